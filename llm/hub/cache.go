@@ -1,0 +1,172 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	partialSuffix    = ".incomplete"
+	lockPollInterval = 50 * time.Millisecond
+)
+
+// symlink is replaced by tests, to imitate systems that have no such links.
+var symlink = os.Symlink
+
+// A cache is one repository's share of huggingface_hub's cache:
+//
+//	models--owner--repo/blobs/<hash>               a file's content
+//	models--owner--repo/snapshots/<commit>/<file>  a link to its blob
+//	models--owner--repo/.no_exist/<commit>/<file>  marks a file that the commit lacks
+//	models--owner--repo/refs/<revision>            holds a branch's or tag's commit
+//	.locks/models--owner--repo/<hash>.lock         held while a blob is written
+type cache struct {
+	root  string
+	dir   string
+	locks string
+}
+
+func newCache(root, repo string) cache {
+	folder := "models--" + strings.ReplaceAll(repo, "/", "--")
+	return cache{root: root, dir: filepath.Join(root, folder), locks: filepath.Join(root, ".locks", folder)}
+}
+
+func (c cache) blob(hash string) string { return filepath.Join(c.dir, "blobs", hash) }
+
+func (c cache) ref(revision string) string { return filepath.Join(c.dir, "refs", revision) }
+
+func (c cache) snapshot(commit string) snapshot {
+	return snapshot{
+		cache:     c,
+		dir:       filepath.Join(c.dir, "snapshots", commit),
+		absentDir: filepath.Join(c.dir, ".no_exist", commit),
+	}
+}
+
+// commitOf returns the commit that a revision stood for when last fetched.
+func (c cache) commitOf(revision string) (string, bool) {
+	if commitPattern.MatchString(revision) {
+		return revision, true
+	}
+	data, err := os.ReadFile(c.ref(revision))
+	commit := strings.TrimSpace(string(data))
+	return commit, err == nil && commitPattern.MatchString(commit)
+}
+
+// publish points a revision to a commit's snapshot. It writes nothing if that
+// is so already, which lets a read-only cache work.
+func (c cache) publish(revision, commit string) error {
+	// Python rejects a ref without a snapshot, even an empty one.
+	if err := os.MkdirAll(c.snapshot(commit).dir, 0o777); err != nil {
+		return err
+	}
+	if current, _ := c.commitOf(revision); current == commit {
+		return nil
+	}
+	return c.write(c.ref(revision), strings.NewReader(commit))
+}
+
+// lock waits for the sole right to write a blob.
+func (c cache) lock(ctx context.Context, hash string) (unlock func(), err error) {
+	if err := os.MkdirAll(c.locks, 0o777); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(c.locks, hash+".lock"), flock.SetPermissions(0o664))
+	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", lock.Path(), err)
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// write makes a file appear whole or not at all.
+func (c cache) write(path string, content io.Reader) error {
+	blobs := c.blob("")
+	if err := errors.Join(os.MkdirAll(blobs, 0o777), makeParent(path)); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(blobs, "*"+partialSuffix)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_ = temp.Chmod(0o644) // Some file systems have no modes.
+	_, err = io.Copy(temp, content)
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), path)
+}
+
+// A snapshot is what the cache knows of one commit's files.
+type snapshot struct {
+	cache     cache
+	dir       string
+	absentDir string
+}
+
+func (s snapshot) has(file string) bool { return isFile(filepath.Join(s.dir, file)) }
+
+func (s snapshot) knownAbsent(file string) bool { return isFile(filepath.Join(s.absentDir, file)) }
+
+// recordAbsent spares later calls a request per file. As that is all it does,
+// it ignores failures.
+func (s snapshot) recordAbsent(files []string) {
+	for _, file := range files {
+		marker := filepath.Join(s.absentDir, file)
+		if makeParent(marker) == nil {
+			_ = os.WriteFile(marker, nil, 0o666)
+		}
+	}
+}
+
+// link gives a blob a name in the snapshot. Where symbolic links fail it moves
+// the blob there, or copies it if other snapshots may share it.
+func (s snapshot) link(file, blob string, shared bool) error {
+	path := filepath.Join(s.dir, file)
+	target, err := filepath.Rel(filepath.Dir(path), blob)
+	if err != nil {
+		return err
+	}
+	if err := makeParent(path); err != nil {
+		return err
+	}
+	if s.has(file) {
+		return nil // A link that had lost its blob works again.
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if symlink(target, path) == nil {
+		return nil
+	}
+	if !shared {
+		return os.Rename(blob, path)
+	}
+	content, err := os.Open(blob)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return s.cache.write(path, content)
+}
+
+func makeParent(path string) error { return os.MkdirAll(filepath.Dir(path), 0o777) }
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func hasSize(path string, size int64) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() == size
+}

@@ -1,0 +1,176 @@
+package hub
+
+import (
+	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	receiveBuffer = 256 << 10
+	hashChunk     = 16 << 20 // hashed between looks at the context
+)
+
+// A download brings one file's content to disk. Its user holds the blob's lock.
+type download struct {
+	client   *client
+	file     fileInfo
+	progress func(file string, done, total int64)
+
+	partial *os.File
+	done    int64 // bytes in partial
+}
+
+// saveAs gathers the content beside path, continuing what an earlier run left
+// there, and renames it once its size and hash are right.
+func (d *download) saveAs(ctx context.Context, path string) (err error) {
+	if err := makeParent(path); err != nil {
+		return err
+	}
+	d.partial, err = os.OpenFile(path+partialSuffix, os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	if d.done, err = d.partial.Seek(0, io.SeekEnd); err == nil {
+		err = retry(ctx, maxAttempts, func() error { return d.attempt(ctx) })
+	}
+	if err := errors.Join(err, d.partial.Close()); err != nil {
+		if d.done == 0 {
+			_ = os.Remove(d.partial.Name())
+		}
+		return err
+	}
+	return os.Rename(d.partial.Name(), path)
+}
+
+func (d *download) attempt(ctx context.Context) error {
+	if d.done > d.file.size {
+		if err := d.restart(); err != nil {
+			return err
+		}
+	}
+	resumed := d.done > 0
+	d.progress(d.file.name, d.done, d.file.size)
+	if d.done < d.file.size {
+		if err := d.transfer(ctx); err != nil {
+			return err
+		}
+	}
+	sum, err := d.checksum(ctx)
+	if err != nil {
+		return err
+	}
+	if sum == d.file.hash {
+		return d.partial.Sync()
+	}
+	mismatch := fmt.Errorf("the download is corrupt: its hash is %s, not %s", sum, d.file.hash)
+	if resumed {
+		mismatch = transient{mismatch} // The earlier part may be to blame.
+	}
+	return errors.Join(mismatch, d.restart())
+}
+
+func (d *download) restart() error {
+	d.done = 0
+	return d.partial.Truncate(0)
+}
+
+// transfer makes one request for the bytes still missing.
+func (d *download) transfer(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(d.client.stallTimeout, func() {
+		cancel(fmt.Errorf("no data for %v (HF_HUB_DOWNLOAD_TIMEOUT)", d.client.stallTimeout))
+	})
+	defer watchdog.Stop()
+
+	resp, err := d.client.request(ctx, http.MethodGet, d.file.commit, d.file.name, d.done)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if err := d.align(resp); err != nil {
+		return err
+	}
+	buffer := make([]byte, receiveBuffer)
+	for {
+		watchdog.Reset(d.client.stallTimeout)
+		n, readErr := resp.Body.Read(buffer)
+		watchdog.Stop() // A slow disk or progress callback is no stall.
+		if err := d.append(buffer[:n]); err != nil {
+			return err
+		}
+		switch {
+		case readErr == nil:
+		case d.done == d.file.size:
+			return nil
+		default:
+			return transient{fmt.Errorf("the transfer broke off after %d of %d bytes: %w",
+				d.done, d.file.size, networkCause(ctx, readErr))}
+		}
+	}
+}
+
+// align makes the partial file end where the response's body begins.
+func (d *download) align(resp *http.Response) error {
+	switch resp.StatusCode {
+	case http.StatusOK:
+		return d.restart()
+	case http.StatusPartialContent, http.StatusRequestedRangeNotSatisfiable:
+		if strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.done)) {
+			return nil
+		}
+		refusal := transient{fmt.Errorf("the server cannot resume at byte %d", d.done)}
+		return errors.Join(refusal, d.restart())
+	default:
+		return d.client.statusError(resp, d.file.commit)
+	}
+}
+
+func (d *download) append(data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	if int64(len(data)) > d.file.size-d.done {
+		excess := fmt.Errorf("the server sent more than the %d bytes that it announced", d.file.size)
+		return errors.Join(excess, d.restart())
+	}
+	if _, err := d.partial.WriteAt(data, d.done); err != nil {
+		return err
+	}
+	d.done += int64(len(data))
+	d.progress(d.file.name, d.done, d.file.size)
+	return nil
+}
+
+// checksum hashes what is on disk, which covers resumed bytes too.
+func (d *download) checksum(ctx context.Context) (string, error) {
+	digest := newDigest(d.file)
+	for offset := int64(0); offset < d.file.size; offset += hashChunk {
+		if err := ctx.Err(); err != nil {
+			return "", err
+		}
+		if _, err := io.Copy(digest, io.NewSectionReader(d.partial, offset, hashChunk)); err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(digest.Sum(nil)), nil
+}
+
+func newDigest(file fileInfo) hash.Hash {
+	if len(file.hash) == hex.EncodedLen(sha256.Size) {
+		return sha256.New()
+	}
+	object := sha1.New()
+	object.Write(fmt.Appendf(nil, "blob %d\x00", file.size)) // Git hashes this header too.
+	return object
+}

@@ -1,0 +1,103 @@
+package hub
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	defaultEndpoint = "https://huggingface.co"
+	defaultTimeout  = 10 * time.Second
+	// maxTimeout is as good as none, and far from overflowing a Duration.
+	maxTimeout = 365 * 24 * time.Hour
+)
+
+// An environment holds the settings listed in the package comment.
+type environment struct {
+	cacheDir        string
+	endpoint        *url.URL
+	token           string
+	offline         bool
+	metadataTimeout time.Duration
+	stallTimeout    time.Duration
+}
+
+func readEnvironment() (env environment, err error) {
+	env.cacheDir = cmp.Or(pathVariable("HF_HUB_CACHE"), pathVariable("HUGGINGFACE_HUB_CACHE"), inHome("hub"))
+	if env.cacheDir == "" {
+		return env, errors.New("there is no home folder for the cache: set HF_HOME")
+	}
+	env.token = readToken()
+	env.offline = slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE")))
+	if env.endpoint, err = readEndpoint(); err != nil {
+		return env, err
+	}
+	if env.metadataTimeout, err = timeoutVariable("HF_HUB_ETAG_TIMEOUT"); err != nil {
+		return env, err
+	}
+	env.stallTimeout, err = timeoutVariable("HF_HUB_DOWNLOAD_TIMEOUT")
+	return env, err
+}
+
+// inHome returns the path of name in HF_HOME, or "" if there is no such home.
+func inHome(name string) string {
+	if home := pathVariable("HF_HOME"); home != "" {
+		return filepath.Join(home, name)
+	}
+	if caches := pathVariable("XDG_CACHE_HOME"); caches != "" {
+		return filepath.Join(caches, "huggingface", name)
+	}
+	// Python uses ~/.cache on macOS and Windows too, unlike os.UserCacheDir.
+	if user, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(user, ".cache", "huggingface", name)
+	}
+	return ""
+}
+
+// pathVariable expands a leading "~", as Python does.
+func pathVariable(name string) string {
+	path := os.Getenv(name)
+	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
+		if user, err := os.UserHomeDir(); err == nil {
+			return user + rest
+		}
+	}
+	return path
+}
+
+func readToken() string {
+	if token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
+		return token
+	}
+	// Most users have no token file, and public models need none.
+	saved, _ := os.ReadFile(cmp.Or(pathVariable("HF_TOKEN_PATH"), inHome("token")))
+	return strings.TrimSpace(string(saved))
+}
+
+func readEndpoint() (*url.URL, error) {
+	endpoint, err := url.Parse(strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), defaultEndpoint), "/"))
+	if err != nil || endpoint.Host == "" || endpoint.Scheme != "https" && endpoint.Scheme != "http" {
+		// The value is not quoted, since it may hold a password.
+		return nil, fmt.Errorf("HF_ENDPOINT is not a URL like %s", defaultEndpoint)
+	}
+	return endpoint, nil
+}
+
+func timeoutVariable(name string) (time.Duration, error) {
+	value := strings.TrimSpace(os.Getenv(name))
+	if value == "" {
+		return defaultTimeout, nil
+	}
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, maxTimeout.Seconds()) * float64(time.Second)), nil
+	}
+	return 0, fmt.Errorf("%s is %q: want a positive number of seconds", name, value)
+}

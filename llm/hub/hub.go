@@ -1,0 +1,189 @@
+// Package hub downloads models from the Hugging Face hub into the cache that
+// Python's huggingface_hub uses, so that neither fetches what the other has.
+//
+// It is configured by the same environment variables:
+//
+//	HF_HOME                  holds hub/ and token; default $XDG_CACHE_HOME/huggingface or ~/.cache/huggingface
+//	HF_HUB_CACHE             the cache; default $HF_HOME/hub
+//	HF_ENDPOINT              the hub or a mirror; default https://huggingface.co
+//	HF_TOKEN, HF_TOKEN_PATH  an access token, or the file that holds it; sent to the endpoint only
+//	HF_HUB_OFFLINE           1 to use the cache alone
+//	HF_HUB_ETAG_TIMEOUT      seconds to wait for a file's metadata; default 10
+//	HF_HUB_DOWNLOAD_TIMEOUT  seconds for which a transfer may stall; default 10
+//	HTTPS_PROXY, HTTP_PROXY, NO_PROXY
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Options adjusts Fetch. The zero value fetches a whole model, silently.
+type Options struct {
+	// Files selects what to fetch.
+	Files Selection
+	// Progress, if set, hears how many bytes of a file have arrived. It runs
+	// on Fetch's goroutine, and not at all for files already in the cache.
+	Progress func(file string, done, total int64)
+}
+
+// Fetch returns a folder with the selected files of the named model (see
+// IsName), all from one commit, and downloads those that the cache lacks.
+//
+// If the hub cannot say which commit is current, Fetch uses the copy fetched
+// last, provided that it has every required file. An interrupted download
+// resumes on the next call. Processes and goroutines may share a cache.
+func Fetch(ctx context.Context, name string, opts Options) (dir string, err error) {
+	dir, err = fetch(ctx, name, opts)
+	if err != nil {
+		return "", fmt.Errorf("fetch %s: %w", name, err)
+	}
+	return dir, nil
+}
+
+func fetch(ctx context.Context, name string, opts Options) (string, error) {
+	repo, revision, ok := parseName(name)
+	if !ok {
+		return "", errors.New("not a model name: want owner/repo or owner/repo@revision")
+	}
+	if err := opts.Files.validate(); err != nil {
+		return "", err
+	}
+	env, err := readEnvironment()
+	if err != nil {
+		return "", err
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(string, int64, int64) {}
+	}
+	f := fetcher{Options: opts, revision: revision, cache: newCache(env.cacheDir, repo), client: newClient(env, repo)}
+	defer f.client.close()
+
+	cached, cacheErr := f.cachedCopy()
+	if env.offline {
+		if cacheErr != nil {
+			return "", fmt.Errorf("HF_HUB_OFFLINE is set, and %w", cacheErr)
+		}
+		return cached, nil
+	}
+
+	attempts := maxAttempts
+	if cacheErr == nil {
+		attempts = 1 // The copy at hand beats waiting for the hub.
+	}
+	commit, err := f.currentCommit(ctx, attempts)
+	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case err == nil:
+		return f.update(ctx, commit)
+	case cacheErr == nil:
+		return cached, nil
+	case isTransient(err):
+		return "", fmt.Errorf("%w, and %w", err, cacheErr)
+	default:
+		return "", err
+	}
+}
+
+// A fetcher carries one call of Fetch.
+type fetcher struct {
+	Options
+	revision string
+	cache    cache
+	client   *client
+}
+
+// cachedCopy returns the revision's snapshot, if it can stand in for the hub.
+// Python does not always record which files a model lacks, so an optional
+// file of which the cache knows nothing counts as absent.
+func (f *fetcher) cachedCopy() (string, error) {
+	notCached := fmt.Errorf("there is no copy in %s", f.cache.root)
+	commit, ok := f.cache.commitOf(f.revision)
+	if !ok {
+		return "", notCached
+	}
+	snapshot := f.cache.snapshot(commit)
+	var anyPresent, anyUnknown bool
+	err := f.Files.collect(snapshot.dir, func(file string) (bool, error) {
+		present := snapshot.has(file)
+		anyPresent = anyPresent || present
+		anyUnknown = anyUnknown || !present && !snapshot.knownAbsent(file)
+		return present, nil
+	})
+	if err != nil {
+		return "", fmt.Errorf("the copy in %s is incomplete: %w", f.cache.root, err)
+	}
+	if anyUnknown && !anyPresent {
+		return "", notCached
+	}
+	return snapshot.dir, nil
+}
+
+// currentCommit asks the hub which commit the revision stands for. The hub
+// names it even when the file asked about is missing; a mirror may not, and
+// then the next file is tried.
+func (f *fetcher) currentCommit(ctx context.Context, attempts int) (string, error) {
+	for _, file := range slices.Concat([]string{configFile}, f.Files.only) {
+		info, err := f.client.stat(ctx, f.revision, file, attempts)
+		if err != nil {
+			return "", err
+		}
+		if info.commit != "" {
+			return info.commit, nil
+		}
+	}
+	return "", fmt.Errorf("%s has no such model, or no %s at revision %s: check the spelling", f.client.host(), configFile, f.revision)
+}
+
+// update completes the commit's snapshot. The revision points to it only once
+// that has succeeded, so a failed update leaves the older copy usable offline.
+func (f *fetcher) update(ctx context.Context, commit string) (string, error) {
+	snapshot := f.cache.snapshot(commit)
+	var absent []string
+	err := f.Files.collect(snapshot.dir, func(file string) (bool, error) {
+		if present := snapshot.has(file); present || snapshot.knownAbsent(file) {
+			return present, nil
+		}
+		info, err := f.client.stat(ctx, commit, file, maxAttempts)
+		if err == nil && info.exists {
+			err = f.install(ctx, snapshot, info)
+		}
+		if err != nil {
+			return false, fmt.Errorf("%s: %w", file, err)
+		}
+		if !info.exists {
+			absent = append(absent, file)
+		}
+		return info.exists, nil
+	})
+	if err != nil {
+		return "", err
+	}
+	snapshot.recordAbsent(absent)
+	return snapshot.dir, f.cache.publish(f.revision, commit)
+}
+
+// install puts a file into the snapshot, downloading its content unless
+// another commit or another process has brought it already.
+func (f *fetcher) install(ctx context.Context, snapshot snapshot, file fileInfo) error {
+	unlock, err := f.cache.lock(ctx, file.hash)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if snapshot.has(file.name) {
+		return nil
+	}
+	blob := f.cache.blob(file.hash)
+	shared := hasSize(blob, file.size)
+	if !shared {
+		d := download{client: f.client, file: file, progress: f.Progress}
+		if err := d.saveAs(ctx, blob); err != nil {
+			return err
+		}
+	}
+	return snapshot.link(file.name, blob, shared)
+}

@@ -1,0 +1,114 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+// none stands where there is no id or index.
+const none = -1
+
+// model describes a BPE model.
+type model struct {
+	vocab        map[string]int32
+	merges       [][2]string // earlier ones are applied first
+	unk          *string     // stands for a character outside vocab
+	fuseUnk      bool        // one unk for a run of such characters
+	byteFallback bool        // spell such characters with tokens like <0xE2> instead
+	ignoreMerges bool        // take a word whole if it is in vocab
+}
+
+// bpe holds a model's look-up tables.
+type bpe struct {
+	words   map[string]int32 // nil unless merges are ignored for whole words
+	chars   map[rune]int32
+	bytes   [256]int32
+	rules   map[pair]rule
+	unk     int32
+	fuseUnk bool
+}
+
+type pair struct{ left, right int32 }
+
+// rule merges a pair into the token id. Lower ranks go first.
+type rule struct{ rank, id int32 }
+
+func newBPE(m *model) (*bpe, error) {
+	if len(m.vocab) == 0 {
+		return nil, errors.New("the vocabulary is empty")
+	}
+	b := &bpe{chars: make(map[rune]int32), unk: none, fuseUnk: m.fuseUnk}
+	if m.ignoreMerges {
+		b.words = m.vocab
+	}
+	for token, id := range m.vocab {
+		if r, size := utf8.DecodeRuneInString(token); size > 0 && size == len(token) {
+			b.chars[r] = id
+		}
+	}
+	for value := range b.bytes {
+		b.bytes[value] = none
+		if id, ok := m.vocab[fmt.Sprintf("<0x%02X>", value)]; ok && m.byteFallback {
+			b.bytes[value] = id
+		}
+	}
+	if m.unk != nil {
+		var ok bool
+		if b.unk, ok = m.vocab[*m.unk]; !ok {
+			return nil, fmt.Errorf("unk_token %q is not in the vocabulary", *m.unk)
+		}
+	}
+	var err error
+	b.rules, err = m.rules()
+	return b, err
+}
+
+func (m *model) rules() (map[pair]rule, error) {
+	rules := make(map[pair]rule, len(m.merges))
+	for rank, merge := range m.merges {
+		left, okLeft := m.vocab[merge[0]]
+		right, okRight := m.vocab[merge[1]]
+		id, okJoined := m.vocab[merge[0]+merge[1]]
+		if !okLeft || !okRight || !okJoined {
+			return nil, fmt.Errorf("merge %d, of %q and %q, needs a token that is not in the vocabulary", rank+1, merge[0], merge[1])
+		}
+		rules[pair{left, right}] = rule{int32(rank), id}
+	}
+	return rules, nil
+}
+
+// spell appends the ids of word's characters, from which merging starts. A
+// character that the model has no way to spell is dropped.
+func (b *bpe) spell(ids []int32, word string) []int32 {
+	unknowns := 0 // held back until the next known character, as Python does
+	for i, r := range word {
+		if id, ok := b.chars[r]; ok {
+			if unknowns > 0 {
+				ids, unknowns = append(ids, b.unk), 0
+			}
+			ids = append(ids, id)
+		} else if spelled, ok := b.spellAsBytes(ids, word[i:i+utf8.RuneLen(r)]); ok {
+			ids = spelled
+		} else if b.unk != none {
+			if unknowns > 0 && !b.fuseUnk {
+				ids = append(ids, b.unk)
+			}
+			unknowns++
+		}
+	}
+	if unknowns > 0 {
+		ids = append(ids, b.unk)
+	}
+	return ids
+}
+
+func (b *bpe) spellAsBytes(ids []int32, char string) ([]int32, bool) {
+	for _, value := range []byte(char) {
+		if b.bytes[value] == none {
+			return nil, false
+		}
+		ids = append(ids, b.bytes[value])
+	}
+	return ids, true
+}

@@ -1,0 +1,132 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	tokenizerFile     = "tokenizer.json"
+	configFile        = "tokenizer_config.json"
+	specialTokensFile = "special_tokens_map.json"
+	templateFile      = "chat_template.jinja"
+	templateJSONFile  = "chat_template.json"
+)
+
+// Load reads the tokenizer in a model's folder: tokenizer.json and, where they
+// exist, tokenizer_config.json, special_tokens_map.json, chat_template.jinja and
+// chat_template.json. Without tokenizer.json, the error wraps [fs.ErrNotExist].
+//
+// A faulty chat template is not an error until [Tokenizer.EncodeChat] needs it.
+func Load(dir string) (*Tokenizer, error) {
+	path := filepath.Join(dir, tokenizerFile)
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	def, err := parseTokenizerJSON(text)
+	if err != nil {
+		return nil, inFile(path, err)
+	}
+	vocab, err := newVocabulary(def.model.vocab, def.added)
+	if err != nil {
+		return nil, inFile(path, err)
+	}
+	cfg, err := loadConfig(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := cfg.extend(vocab); err != nil {
+		return nil, inFile(filepath.Join(dir, configFile), err)
+	}
+	t, err := def.build(vocab)
+	if err != nil {
+		return nil, inFile(path, err)
+	}
+	t.named = cfg.tokenNames()
+	t.template = loadTemplate(dir, cfg)
+	return t, nil
+}
+
+func loadConfig(dir string) (*config, error) {
+	cfg := new(config)
+	if err := parseOptional(filepath.Join(dir, configFile), cfg.parse); err != nil {
+		return nil, err
+	}
+	if cfg.added != nil { // this field replaced the older file, which transformers then leaves unread
+		return cfg, nil
+	}
+	return cfg, parseOptional(filepath.Join(dir, specialTokensFile), cfg.parse)
+}
+
+// loadTemplate returns the first chat template among the three places for one, or nil.
+func loadTemplate(dir string, cfg *config) *template {
+	path := filepath.Join(dir, templateFile)
+	source, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		path = filepath.Join(dir, configFile)
+		source, err = defaultTemplate(cfg.chatTemplate)
+		err = inFile(path, err)
+	}
+	if source == "" && err == nil {
+		path = filepath.Join(dir, templateJSONFile)
+		err = parseOptional(path, func(text string) (err error) {
+			var file config
+			if err = file.parse(text); err == nil {
+				source, err = defaultTemplate(file.chatTemplate)
+			}
+			return err
+		})
+	}
+	switch {
+	case err != nil:
+		return brokenTemplate(err)
+	case source == "":
+		return nil
+	}
+	return newTemplate(path, source)
+}
+
+// parseOptional calls parse on a file's text, if the file exists.
+func parseOptional(path string, parse func(text string) error) error {
+	text, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return inFile(path, parse(text))
+}
+
+// readText returns a UTF-8 file's text without its byte order mark.
+func readText(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	text := string(data)
+	switch {
+	case strings.HasPrefix(text, "version https://git-lfs"):
+		err = errors.New("a Git LFS pointer, not the file itself; run git lfs pull")
+	case strings.HasPrefix(text, "\xFF\xFE"), strings.HasPrefix(text, "\xFE\xFF"):
+		err = errors.New("saved as UTF-16, but must be UTF-8")
+	case partialLength(text) > 0:
+		err = fmt.Errorf("cut short after %d bytes, inside a character", len(text))
+	default:
+		err = checkUTF8(text)
+	}
+	return strings.TrimPrefix(text, "\uFEFF"), inFile(path, err)
+}
+
+// inFile names the file that an error, if there is one, is about.
+func inFile(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

@@ -1,0 +1,96 @@
+package tokenizer
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// preTokenizer cuts text into words, across which BPE never merges. It is
+// neither given nor emits an empty span.
+type preTokenizer func(s span, emit func(span))
+
+func newPreTokenizer(c *component) (preTokenizer, error) {
+	if c == nil {
+		return chain(), nil
+	}
+	switch c.Type {
+	case "ByteLevel":
+		return newByteLevel(c)
+	case "Metaspace":
+		return newMetaspace(c)
+	case "Split":
+		p, err := c.pattern()
+		if err != nil {
+			return nil, err
+		}
+		return newSplit(p, c.Behavior, c.Invert)
+	case "Punctuation":
+		return newSplit(anyOf(isPunctuation), cmp.Or(c.Behavior, "Isolated"), false)
+	case "Digits":
+		if c.IndividualDigits {
+			return splitting(anyOf(unicode.IsNumber), isolated, false), nil
+		}
+		return splitting(anyOf(unicode.IsNumber), contiguous, false), nil
+	case "WhitespaceSplit":
+		return splitting(anyOf(unicode.IsSpace), removed, false), nil
+	case "Whitespace":
+		return chain(splitting(anyOf(unicode.IsSpace), removed, false), splitting(anyOf(isWord), contiguous, false)), nil
+	case "Sequence":
+		steps, err := buildAll(c.PreTokenizers, newPreTokenizer)
+		return chain(steps...), err
+	}
+	return nil, unsupported("type", c.Type)
+}
+
+// chain feeds the words of each step to the next.
+func chain(steps ...preTokenizer) preTokenizer {
+	return func(s span, emit func(span)) {
+		for _, step := range slices.Backward(steps) {
+			next := emit
+			emit = func(word span) { step(word, next) }
+		}
+		emit(s)
+	}
+}
+
+// gpt2Words is the pattern built into the ByteLevel pre-tokenizer.
+const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
+
+func newByteLevel(c *component) (preTokenizer, error) {
+	cut := chain()
+	if enabled(c.UseRegex) {
+		words, err := compileRegex(gpt2Words)
+		if err != nil {
+			return nil, err
+		}
+		cut = splitting(words, isolated, false)
+	}
+	return func(s span, emit func(span)) {
+		if enabled(c.AddPrefixSpace) && !strings.HasPrefix(s.text, " ") {
+			s = s.prepend(" ")
+		}
+		cut(s, func(word span) { emit(word.convert(spellBytes)) })
+	}, nil
+}
+
+func newMetaspace(c *component) (preTokenizer, error) {
+	replacement, scheme, err := c.metaspace()
+	if err != nil {
+		return nil, err
+	}
+	cut := chain()
+	if enabled(c.Split) {
+		cut = splitting(literal(replacement), mergedWithNext, false)
+	}
+	replaceSpaces := func(text string) string { return strings.ReplaceAll(text, " ", replacement) }
+	return func(s span, emit func(span)) {
+		s = s.convert(replaceSpaces)
+		wanted := scheme == "always" || scheme == "first" && s.lead > 0
+		if wanted && !strings.HasPrefix(s.text, replacement) {
+			s = s.prepend(replacement)
+		}
+		cut(s, emit)
+	}, nil
+}

@@ -1,0 +1,107 @@
+package tokenizer
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	keyword     = regexp.MustCompile(`^\s*(\w*)`)
+	assignment  = regexp.MustCompile(`^\s*set\s+(\w+)\s*(=|$)`)
+	loopTargets = regexp.MustCompile(`(?s)^\s*for\b(.*?)\bin\b`)
+	identifier  = regexp.MustCompile(`\w+`)
+)
+
+// rewriteTemplate writes tags out as source that package jinja renders as Python
+// would, calling the functions of [templateFunctions]. Lines keep their numbers.
+// Text is moved to a list, out of reach of the package's trimming.
+func rewriteTemplate(tags []tag) (source string, texts []string) {
+	var out strings.Builder
+	for i, t := range tags {
+		if t.text != "" {
+			fmt.Fprintf(&out, "{{ _text(%d) }}", len(texts))
+			texts = append(texts, t.text)
+		}
+		if t.kind == '#' {
+			t.lines += strings.Count(t.body, "\n")
+		}
+		if t.lines > 0 {
+			out.WriteString("{#" + strings.Repeat("\n", t.lines) + "#}")
+		}
+		switch t.kind {
+		case '{':
+			out.WriteString("{{ " + rewriteCode(t.body) + " }}")
+		case '%':
+			out.WriteString(rewriteStatement(tags, i))
+		}
+	}
+	return out.String(), texts
+}
+
+// rewriteCode swaps in our filters, and keeps nested braces from closing the tag.
+func rewriteCode(code string) string {
+	return codeToken.ReplaceAllStringFunc(code, func(token string) string {
+		if token == "}" {
+			return "} "
+		}
+		if name := identifier.FindString(token); token[0] == '|' && (name == "trim" || name == "tojson") {
+			return strings.Replace(token, name, "_"+name, 1)
+		}
+		return token
+	})
+}
+
+func rewriteStatement(tags []tag, i int) string {
+	statement := "{% " + rewriteCode(tags[i].body) + " %}"
+	switch tags[i].keyword() {
+	case "raw", "endraw":
+		return ""
+	case "macro":
+		return statement + "{{ _count(1) }}"
+	case "endmacro":
+		return "{{ _count(-1) }}" + statement
+	case "for":
+		// In Jinja a variable set in a loop lasts for one turn; in package jinja, for all.
+		var save, restore string
+		for _, name := range setInLoop(tags[i:]) {
+			save += fmt.Sprintf("{%% set _%d_%s = %[2]s %%}", i, name)
+			restore += fmt.Sprintf("{%% set %[2]s = _%[1]d_%[2]s %%}", i, name)
+		}
+		return save + statement + restore + "{{ _count(0) }}"
+	}
+	return statement
+}
+
+// setInLoop lists the variables that the loop at tags[0] sets, other than its own.
+func setInLoop(tags []tag) []string {
+	own := identifier.FindAllString(loopTargets.FindString(tags[0].body), -1)
+	var names []string
+	depth := 0
+	for _, t := range tags {
+		switch t.keyword() {
+		case "for":
+			depth++
+		case "endfor":
+			depth--
+		case "set":
+			if m := assignment.FindStringSubmatch(t.body); m != nil && depth == 1 && !slices.Contains(own, m[1]) {
+				names = append(names, m[1])
+			}
+		}
+		if depth == 0 {
+			break
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// keyword returns the first word of a statement.
+func (t tag) keyword() string {
+	if t.kind != '%' {
+		return ""
+	}
+	return keyword.FindStringSubmatch(t.body)[1]
+}

@@ -1,0 +1,117 @@
+package tokenizer
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// tag is a Jinja tag and the text before it, with white space already controlled.
+type tag struct {
+	text  string
+	kind  byte // '{' for an expression, '%' for a statement, '#' for a comment, 0 at the end
+	body  string
+	lines int // line breaks in the source since the last tag's body
+}
+
+var (
+	tagOpener = regexp.MustCompile(`\{([{%#])([-+]?)`)
+	rawCloser = regexp.MustCompile(`\{(%)([-+]?)\s*endraw\b`)
+	// codeToken matches a string, a filter's name, a tag's possible end or a brace.
+	codeToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\|\s*\w+|%\}|[{}]`)
+	newlines  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
+
+// scanTemplate cuts source into tags, treating white space as Jinja does with
+// trim_blocks and lstrip_blocks. Package jinja's own trimming reaches across
+// neighbouring tags: it would drop the line break from "{% if a %}{{ b }}\n".
+func scanTemplate(source string) ([]tag, error) {
+	source = strings.TrimSuffix(newlines.Replace(source), "\n")
+	var tags []tag
+	opener := tagOpener
+	for at, counted := 0, 0; ; {
+		rest := source[at:]
+		found := opener.FindStringSubmatchIndex(rest)
+		if found == nil && opener == tagOpener {
+			return append(tags, tag{text: rest}), nil
+		}
+		if found == nil {
+			return nil, notClosed("raw block", source[:at])
+		}
+		t := tag{text: rest[:found[0]], kind: rest[found[2]]}
+		switch sign := rest[found[4]:found[5]]; {
+		case sign == "-":
+			t.text = strings.TrimRightFunc(t.text, isPythonSpace)
+		case sign == "" && t.kind != '{':
+			t.text = trimIndent(t.text, at == 0 || source[at-1] == '\n')
+		}
+
+		start := at + found[5]
+		length := bodyLength(source[start:], t.kind)
+		if length < 0 {
+			return nil, notClosed("tag", source[:start])
+		}
+		t.body, t.lines = source[start:start+length], strings.Count(source[counted:start], "\n")
+		counted = start + length
+		at = counted + len("%}")
+
+		opener = tagOpener
+		if t.kind == '%' && strings.Trim(t.body, " \t\n-+") == "raw" {
+			opener = rawCloser
+		}
+		switch last := source[counted-1]; {
+		case last == '-' && length > 0:
+			t.body = t.body[:length-1]
+			at = len(source) - len(strings.TrimLeftFunc(source[at:], isPythonSpace))
+		case last == '+' && length > 0:
+			t.body = t.body[:length-1]
+		case t.kind != '{' && opener == tagOpener && strings.HasPrefix(source[at:], "\n"):
+			at++
+		}
+		tags = append(tags, t)
+	}
+}
+
+func notClosed(what, before string) error {
+	return fmt.Errorf("line %d: the %s is not closed", 1+strings.Count(before, "\n"), what)
+}
+
+// trimIndent drops the last line of text if it is blank and starts a line of the source.
+func trimIndent(text string, startsLine bool) string {
+	line := strings.LastIndexByte(text, '\n') + 1
+	if (line > 0 || startsLine) && strings.TrimLeftFunc(text[line:], isPythonSpace) == "" {
+		return text[:line]
+	}
+	return text
+}
+
+// bodyLength returns the offset in code of the delimiter that closes a tag, or -1.
+func bodyLength(code string, kind byte) int {
+	if kind == '#' {
+		return strings.Index(code, "#}")
+	}
+	closer := "%}"
+	if kind == '{' {
+		closer = "}}"
+	}
+	for at, depth := 0, 0; ; {
+		token := codeToken.FindStringIndex(code[at:])
+		if token == nil {
+			return -1
+		}
+		start := at + token[0]
+		at += token[1]
+		switch {
+		case depth == 0 && strings.HasPrefix(code[start:], closer):
+			return start
+		case code[start] == '{':
+			depth++
+		case code[start] == '}':
+			depth--
+		}
+	}
+}
+
+// isPythonSpace is str.isspace, which includes the ASCII separators.
+func isPythonSpace(r rune) bool { return unicode.IsSpace(r) || 0x1C <= r && r <= 0x1F }

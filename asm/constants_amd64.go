@@ -1,0 +1,32 @@
+package asm
+
+import "math"
+
+// constantTable is read by the assembly. AVX2 takes whole vectors from it.
+type constantTable struct {
+	floor, rounder, log2e, ln2, one             [8]float32
+	series2, series3, series4, series5, series6 [8]float32
+	laneNumbers                                 [8]int32
+	ceiling, lowest                             float32
+	halfUnit                                    uint32 // just under half the last place of a bf16
+}
+
+//nolint:unused // The linter does not read assembly.
+var constants = constantTable{
+	floor:       inEveryLane(expFloor),
+	rounder:     inEveryLane(1.5*(1<<23) + 127),
+	log2e:       inEveryLane(math.Log2E),
+	ln2:         inEveryLane(math.Ln2),
+	one:         inEveryLane(1),
+	series2:     inEveryLane(1.0 / 2),
+	series3:     inEveryLane(1.0 / 6),
+	series4:     inEveryLane(1.0 / 24),
+	series5:     inEveryLane(1.0 / 120),
+	series6:     inEveryLane(1.0 / 720),
+	laneNumbers: [8]int32{0, 1, 2, 3, 4, 5, 6, 7},
+	ceiling:     expCeiling,
+	lowest:      -math.MaxFloat32,
+	halfUnit:    0x7fff,
+}
+
+func inEveryLane(x float32) [8]float32 { return [8]float32{x, x, x, x, x, x, x, x} }

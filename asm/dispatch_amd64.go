@@ -1,0 +1,169 @@
+package asm
+
+import "github.com/klauspost/cpuid/v2"
+
+func assemblyTiers() []Tier {
+	switch {
+	case !cpuid.CPU.Supports(cpuid.AVX2, cpuid.FMA3, cpuid.F16C):
+		return nil
+	case !cpuid.CPU.Supports(cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL):
+		return []Tier{AVX2}
+	}
+	return []Tier{AVX2, AVX512}
+}
+
+// These are switches and not a table of functions, because the arguments of an
+// indirect call would escape to the heap.
+
+type variant struct {
+	Tier
+	Type
+}
+
+func (k Kernels) tile(typ Type, t *tile, runs []run) {
+	switch (variant{k.tier, typ}) {
+	case variant{AVX512, F16}:
+		tileF16AVX512(t, runs)
+	case variant{AVX512, BF16}:
+		tileBF16AVX512(t, runs)
+	case variant{AVX512, F32}:
+		tileF32AVX512(t, runs)
+	case variant{AVX2, F16}:
+		tileF16AVX2(t, runs)
+	case variant{AVX2, BF16}:
+		tileBF16AVX2(t, runs)
+	case variant{AVX2, F32}:
+		tileF32AVX2(t, runs)
+	default:
+		tileGo(typ, t, runs)
+	}
+}
+
+func (k Kernels) widen(typ Type, floats []float32, stored []byte) {
+	switch (variant{k.tier, typ}) {
+	case variant{AVX512, F16}:
+		widenF16AVX512(floats, stored)
+	case variant{AVX512, BF16}:
+		widenBF16AVX512(floats, stored)
+	case variant{AVX2, F16}:
+		widenF16AVX2(floats, stored)
+	case variant{AVX2, BF16}:
+		widenBF16AVX2(floats, stored)
+	default:
+		widenGo(typ, floats, stored)
+	}
+}
+
+func (k Kernels) narrow(typ Type, floats []float32, stored []byte) {
+	switch (variant{k.tier, typ}) {
+	case variant{AVX512, F16}:
+		narrowF16AVX512(floats, stored)
+	case variant{AVX512, BF16}:
+		narrowBF16AVX512(floats, stored)
+	case variant{AVX2, F16}:
+		narrowF16AVX2(floats, stored)
+	case variant{AVX2, BF16}:
+		narrowBF16AVX2(floats, stored)
+	default:
+		narrowGo(typ, floats, stored)
+	}
+}
+
+func (k Kernels) dot(x, y []float32) float32 {
+	switch k.tier {
+	case AVX512:
+		return dotAVX512(x, y)
+	case AVX2:
+		return dotAVX2(x, y)
+	default:
+		return dotGo(x, y)
+	}
+}
+
+func (k Kernels) sum(x []float32) float32 {
+	switch k.tier {
+	case AVX512:
+		return sumAVX512(x)
+	case AVX2:
+		return sumAVX2(x)
+	default:
+		return sumGo(x)
+	}
+}
+
+func (k Kernels) affine(dst, x []float32, scale, shift float32) {
+	switch k.tier {
+	case AVX512:
+		affineAVX512(dst, x, scale, shift)
+	case AVX2:
+		affineAVX2(dst, x, scale, shift)
+	default:
+		affineGo(dst, x, scale, shift)
+	}
+}
+
+func (k Kernels) add(dst, x []float32) {
+	switch k.tier {
+	case AVX512:
+		addAVX512(dst, x)
+	case AVX2:
+		addAVX2(dst, x)
+	default:
+		addGo(dst, x)
+	}
+}
+
+func (k Kernels) mul(dst, x []float32) {
+	switch k.tier {
+	case AVX512:
+		mulAVX512(dst, x)
+	case AVX2:
+		mulAVX2(dst, x)
+	default:
+		mulGo(dst, x)
+	}
+}
+
+func (k Kernels) rotate(x, y, cos, sin []float32) {
+	switch k.tier {
+	case AVX512:
+		rotateAVX512(x, y, cos, sin)
+	case AVX2:
+		rotateAVX2(x, y, cos, sin)
+	default:
+		rotateGo(x, y, cos, sin)
+	}
+}
+
+func (k Kernels) swish(x []float32, linear, cubic float32) {
+	switch k.tier {
+	case AVX512:
+		swishAVX512(x, linear, cubic)
+	case AVX2:
+		swishAVX2(x, linear, cubic)
+	default:
+		swishGo(x, linear, cubic)
+	}
+}
+
+func (k Kernels) softmax(stats []Stat, scores []float32, stride, width int) {
+	switch k.tier {
+	case AVX512:
+		softmaxAVX512(stats, scores, stride, width)
+	case AVX2:
+		softmaxAVX2(stats, scores, stride, width)
+	default:
+		softmaxGo(stats, scores, stride, width)
+	}
+}
+
+func (k Kernels) merge(stats []Stat, sums []float32, moreStats []Stat, moreSums []float32, width int) {
+	switch k.tier {
+	case AVX512:
+		mergeAVX512(stats, sums, moreStats, moreSums, width)
+	case AVX2:
+		mergeAVX2(stats, sums, moreStats, moreSums, width)
+	default:
+		mergeGo(stats, sums, moreStats, moreSums, width)
+	}
+}

@@ -1,0 +1,33 @@
+//go:build !amd64
+
+package asm
+
+func assemblyTiers() []Tier { return nil }
+
+func (Kernels) tile(typ Type, t *tile, runs []run) { tileGo(typ, t, runs) }
+
+func (Kernels) widen(typ Type, floats []float32, stored []byte) { widenGo(typ, floats, stored) }
+
+func (Kernels) narrow(typ Type, floats []float32, stored []byte) { narrowGo(typ, floats, stored) }
+
+func (Kernels) dot(x, y []float32) float32 { return dotGo(x, y) }
+
+func (Kernels) sum(x []float32) float32 { return sumGo(x) }
+
+func (Kernels) affine(dst, x []float32, scale, shift float32) { affineGo(dst, x, scale, shift) }
+
+func (Kernels) add(dst, x []float32) { addGo(dst, x) }
+
+func (Kernels) mul(dst, x []float32) { mulGo(dst, x) }
+
+func (Kernels) rotate(x, y, cos, sin []float32) { rotateGo(x, y, cos, sin) }
+
+func (Kernels) swish(x []float32, linear, cubic float32) { swishGo(x, linear, cubic) }
+
+func (Kernels) softmax(stats []Stat, scores []float32, stride, width int) {
+	softmaxGo(stats, scores, stride, width)
+}
+
+func (Kernels) merge(stats []Stat, sums []float32, moreStats []Stat, moreSums []float32, width int) {
+	mergeGo(stats, sums, moreStats, moreSums, width)
+}

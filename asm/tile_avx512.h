@@ -1,0 +1,55 @@
+// The body of the tile kernel for AVX-512, included once per stored type with
+// WIDEN and PREFETCH defined. Its twin is tileGo.
+//
+//	SI       the current run      AX       offset of b[k] in the strips
+//	R8-R11   its strips           BX       stride of b
+//	R14      its first stream     DX       &a[0][k]
+//	R15      second − first       CX       where DX ends
+//	R12, R13, DI   1, 3 and 5 times the stride of a
+//
+//	Z0-Z23   sums, four to a row  Z24-Z27  b[k]     Z28  a[row][k]
+
+	MOVQ runs_base+8(FP), SI
+	MOVQ runs_len+16(FP), AX
+	MOVQ AX, left-8(SP)
+	MOVQ t+0(FP), DI
+	CMPB tile_resume(DI), $0
+	JNE  resume
+	EACH_ROW_OF_C(ZERO_ROW, next)
+
+resume:
+	EACH_ROW_OF_C(LOAD_ROW, next)
+
+next:
+	MOVQ t+0(FP), DI
+	MOVQ (run_strips+0)(SI), R8
+	MOVQ (run_strips+8)(SI), R9
+	MOVQ (run_strips+16)(SI), R10
+	MOVQ (run_strips+24)(SI), R11
+	MOVQ (run_ahead+0)(SI), R14
+	MOVQ (run_ahead+8)(SI), R15
+	SUBQ R14, R15
+	MOVQ tile_bStride(DI), BX
+	BOUND_A
+	MOVQ tile_rows(DI), AX
+	LEAQ (R12)(R12*4), DI
+	JUMP_BY_ROWS(AX)
+
+	DEPTH_LOOP(rows1, loop1, ROWS1)
+	DEPTH_LOOP(rows2, loop2, ROWS2)
+	DEPTH_LOOP(rows3, loop3, ROWS3)
+	DEPTH_LOOP(rows4, loop4, ROWS4)
+	DEPTH_LOOP(rows5, loop5, ROWS5)
+	DEPTH_LOOP(rows6, loop6, ROWS6)
+
+summed:
+	ADDQ $run__size, SI
+	DECQ left-8(SP)
+	JNZ  next
+
+	MOVQ t+0(FP), DI
+	EACH_ROW_OF_C(STORE_ROW, done)
+
+done:
+	VZEROUPPER
+	RET

@@ -1,0 +1,122 @@
+package asm
+
+import (
+	"math"
+
+	"github.com/quire/quire/internal/race"
+)
+
+// Add adds x to dst.
+func (k Kernels) Add(dst, x []float32) { k.add(written(dst), read(x, len(dst))) }
+
+// Mul multiplies dst by x.
+func (k Kernels) Mul(dst, x []float32) { k.mul(written(dst), read(x, len(dst))) }
+
+// Scale sets dst to x times factor. The two may be the same slice.
+func (k Kernels) Scale(dst, x []float32, factor float32) {
+	k.affine(written(dst), read(x, len(dst)), factor, 0)
+}
+
+// RMSNorm sets dst to gain · x / √(mean(x²) + epsilon). The two may be the same slice.
+func (k Kernels) RMSNorm(dst, x, gain []float32, epsilon float32) {
+	x = read(x, len(dst))
+	meanSquare := k.dot(x, x) / float32(len(x))
+	k.Scale(dst, x, float32(1/math.Sqrt(float64(meanSquare+epsilon))))
+	k.Mul(dst, gain)
+}
+
+// LayerNorm is RMSNorm of x less its mean, plus bias.
+func (k Kernels) LayerNorm(dst, x, gain, bias []float32, epsilon float32) {
+	x = read(x, len(dst))
+	k.affine(written(dst), x, 1, -k.sum(x)/float32(len(x)))
+	k.RMSNorm(dst, dst, gain, epsilon)
+	k.Add(dst, bias)
+}
+
+// RoPE turns each pair (x[i], x[i+len(cos)]) by the angle with that cosine and sine.
+func (k Kernels) RoPE(x, cos, sin []float32) {
+	n := len(cos)
+	x = written(read(x, 2*n))
+	k.rotate(x[:n], x[n:], read(cos, n), read(sin, n))
+}
+
+// SiLU replaces each x by x · sigmoid(x).
+func (k Kernels) SiLU(x []float32) { k.swish(written(x), 1, 0) }
+
+// GELU applies the tanh form of GELU, which is a sigmoid in disguise:
+// (1 + tanh u) / 2 = sigmoid(2u).
+func (k Kernels) GELU(x []float32) {
+	const linear = 2 * math.Sqrt2 / math.SqrtPi
+	k.swish(written(x), linear, linear*0.044715)
+}
+
+// read returns the first n of x, which the assembly is about to read.
+func read[T any](x []T, n int) []T {
+	x = x[:len(x):len(x)][:n]
+	race.Read(x)
+	return x
+}
+
+// written returns x, which the assembly is about to write.
+func written[T any](x []T) []T {
+	race.Write(x)
+	return x
+}
+
+func dotGo(x, y []float32) (sum float32) {
+	for i := range x {
+		sum += x[i] * y[i]
+	}
+	return sum
+}
+
+func sumGo(x []float32) (sum float32) {
+	for _, v := range x {
+		sum += v
+	}
+	return sum
+}
+
+func affineGo(dst, x []float32, scale, shift float32) {
+	for i := range dst {
+		dst[i] = x[i]*scale + shift
+	}
+}
+
+func addGo(dst, x []float32) {
+	for i := range dst {
+		dst[i] += x[i]
+	}
+}
+
+func mulGo(dst, x []float32) {
+	for i := range dst {
+		dst[i] *= x[i]
+	}
+}
+
+func rotateGo(x, y, cos, sin []float32) {
+	for i := range x {
+		x[i], y[i] = x[i]*cos[i]-y[i]*sin[i], y[i]*cos[i]+x[i]*sin[i]
+	}
+}
+
+// swishGo replaces each x by x · sigmoid(linear·x + cubic·x³).
+func swishGo(x []float32, linear, cubic float32) {
+	for i, v := range x {
+		x[i] = v / (1 + expGo(min(-v*(linear+cubic*v*v), expCeiling)))
+	}
+}
+
+const (
+	// Below expFloor e^x counts as 0, which keeps slow subnormals out of the sums.
+	expFloor   = -80
+	expCeiling = 87
+)
+
+func expGo(x float32) float32 {
+	if x < expFloor {
+		return 0
+	}
+	return float32(math.Exp(float64(x)))
+}

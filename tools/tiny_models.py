@@ -1,0 +1,289 @@
+"""Writes llm/testdata/<name>/: tiny seeded checkpoints, and transformers' results for them.
+
+Their sizes are no multiples of 8, so every kernel meets a ragged tail.
+
+Usage: python tools/tiny_models.py [name ...]
+"""
+
+import copy
+import json
+import random
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from tokenizers import ByteLevelBPETokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
+
+import reference
+from sample_text import TEXT
+
+Settings = dict[str, Any]
+
+VOCAB = 301
+PROMPT_TOKENS = 12
+TOLERANCE = 2e-3  # of the Go tests
+
+END_OF_TEXT, TURN_START, TURN_END = "<|endoftext|>", "<|im_start|>", "<|im_end|>"
+CHAT_TEMPLATE = (
+    "{% for message in messages %}"
+    "<|im_start|>{{ message['role'] }}\n{{ message['content'] }}<|im_end|>\n"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Variant:
+    settings: Settings
+    dtype: torch.dtype = torch.float32
+    max_shard_size: str = "1GB"
+    # If set, config.json is spelled as before transformers 5, with this key for the RoPE type.
+    old_rope_type_key: str | None = None
+    bare_tensor_names: bool = False  # without "transformer.", as GPT-2 was published
+    special_tokens: tuple[str, ...] = ()  # if any, the folder gets a tokenizer
+    chat: bool = False
+
+
+def decoder(
+    model_type: str, *, hidden: int, heads: int, kv_heads: int, rope: Settings, **more: Any
+) -> Settings:
+    return {
+        "model_type": model_type,
+        "vocab_size": VOCAB,
+        "hidden_size": hidden,
+        "intermediate_size": 53,
+        "num_hidden_layers": 2,
+        "num_attention_heads": heads,
+        "num_key_value_heads": kv_heads,
+        "max_position_embeddings": 512,
+        "rms_norm_eps": 0.03,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1000.0, **rope},
+        "tie_word_embeddings": False,
+        "bos_token_id": 0,
+        "eos_token_id": 2,
+        **more,
+    }
+
+
+def gpt2(*, hidden: int, heads: int, **more: Any) -> Settings:
+    return {
+        "model_type": "gpt2",
+        "vocab_size": VOCAB,
+        "n_embd": hidden,
+        "n_layer": 2,
+        "n_head": heads,
+        "n_positions": 512,
+        "layer_norm_epsilon": 0.03,
+        "bos_token_id": 0,
+        "eos_token_id": 0,
+        **more,
+    }
+
+
+# Base and lengths put some frequencies in each band: kept, blended and scaled.
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.5,
+    "high_freq_factor": 6.0,
+    "original_max_position_embeddings": 128,
+}
+LINEAR = {"rope_type": "linear", "factor": 2.5}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
+YARN_OPTIONS = {
+    "mscale": 1.3,
+    "mscale_all_dim": 0.6,
+    "beta_fast": 12.0,
+    "beta_slow": 3.0,
+    "truncate": False,
+}
+
+# fmt: off
+VARIANTS = {
+    "llama": Variant(
+        decoder("llama", hidden=42, heads=6, kv_heads=2, head_dim=10, rope={},
+                attention_bias=True, mlp_bias=True),
+        special_tokens=(END_OF_TEXT, TURN_START, TURN_END), chat=True),
+    "llama-llama3": Variant(
+        decoder("llama", hidden=60, heads=3, kv_heads=1, rope=LLAMA3, tie_word_embeddings=True),
+        dtype=torch.bfloat16, old_rope_type_key="rope_type"),
+    "llama-linear": Variant(
+        decoder("llama", hidden=30, heads=3, kv_heads=3, rope=LINEAR),
+        dtype=torch.float16, max_shard_size="30KB", old_rope_type_key="type"),
+    "llama-yarn": Variant(
+        decoder("llama", hidden=34, heads=2, kv_heads=1, head_dim=20, rope=YARN,
+                max_position_embeddings=2048)),
+    "llama-yarn-mscale": Variant(
+        decoder("llama", hidden=52, heads=2, kv_heads=2, rope=YARN | YARN_OPTIONS,
+                max_position_embeddings=2048),
+        dtype=torch.bfloat16),
+    "qwen2": Variant(
+        decoder("qwen2", hidden=60, heads=6, kv_heads=2, rope={}, tie_word_embeddings=True),
+        dtype=torch.bfloat16),
+    "qwen3": Variant(
+        decoder("qwen3", hidden=35, heads=6, kv_heads=2, head_dim=26, rope={}),
+        dtype=torch.bfloat16),
+    "gpt2": Variant(
+        gpt2(hidden=27, heads=3),
+        bare_tensor_names=True, special_tokens=(END_OF_TEXT,)),
+    "gpt2-scaled": Variant(
+        gpt2(hidden=26, heads=2, n_inner=45, scale_attn_by_inverse_layer_idx=True)),
+}
+# fmt: on
+
+
+def build(settings: Settings) -> PreTrainedModel:
+    config = AutoConfig.for_model(**copy.deepcopy(settings))
+    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def randomize(model: PreTrainedModel) -> None:
+    """Replaces the usual initialization, under which attention is flat and biases are zero."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            mean, deviation = 0.0, 0.2
+        elif parameter.dim() == 1:  # a norm's gain
+            mean, deviation = 1.0, 0.25
+        elif "wpe" in name:  # louder than the tokens, or a tied head repeats its input
+            mean, deviation = 0.0, 0.6
+        elif any(part in name for part in ("embed_tokens", "wte", "lm_head")):
+            mean, deviation = 0.0, 0.2
+        else:
+            sharpness = 1.6 if any(part in name for part in ("q_proj", "k_proj", "c_attn")) else 1
+            mean, deviation = 0.0, sharpness / model.config.hidden_size**0.5
+        torch.nn.init.normal_(parameter, mean, deviation)
+
+
+def save(variant: Variant, folder: Path) -> None:
+    model = build(variant.settings)
+    randomize(model)
+    shutil.rmtree(folder, ignore_errors=True)
+    model.to(variant.dtype).save_pretrained(folder, max_shard_size=variant.max_shard_size)
+    if variant.old_rope_type_key:
+        respell_config(folder / "config.json", variant.old_rope_type_key)
+    if variant.bare_tensor_names:
+        strip_tensor_prefix(folder / "model.safetensors")
+    if variant.special_tokens:
+        train_tokenizer(folder / "tokenizer.json", variant.special_tokens)
+    if variant.chat:
+        tokenizer_config = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "bos_token": END_OF_TEXT,
+            "eos_token": TURN_END,
+            "chat_template": CHAT_TEMPLATE,
+        }
+        write_json(folder / "tokenizer_config.json", tokenizer_config)
+    else:
+        (folder / "generation_config.json").unlink()
+
+
+def respell_config(path: Path, rope_type_key: str) -> None:
+    config = json.loads(path.read_text())
+    scaling = config.pop("rope_parameters")
+    scaling[rope_type_key] = scaling.pop("rope_type")
+    config["rope_theta"] = scaling.pop("rope_theta")
+    config["rope_scaling"] = scaling
+    config["torch_dtype"] = config.pop("dtype")
+    del config["head_dim"], config["transformers_version"]
+    write_json(path, config)
+
+
+def strip_tensor_prefix(path: Path) -> None:
+    tensors = {name.removeprefix("transformer."): t.clone() for name, t in load_file(path).items()}
+    save_file(tensors, path, metadata={"format": "pt"})
+
+
+def train_tokenizer(path: Path, special_tokens: tuple[str, ...]) -> None:
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(
+        [TEXT], vocab_size=VOCAB, special_tokens=list(special_tokens), show_progress=False
+    )
+    assert tokenizer.get_vocab_size() == VOCAB
+    tokenizer.save(str(path))
+
+
+def write_json(path: Path, value: Settings) -> None:
+    path.write_text(json.dumps(value, indent=2, sort_keys=True) + "\n")
+
+
+def oversights(settings: Settings) -> Iterator[tuple[str, Settings]]:
+    """Yields the settings as a loader would see them if it overlooked one."""
+    for key in ("rms_norm_eps", "layer_norm_epsilon", "scale_attn_by_inverse_layer_idx"):
+        if key in settings:
+            yield key, without(settings, key)
+    rope = settings.get("rope_parameters", {})
+    if rope.get("rope_type", "default") != "default":
+        unscaled = {"rope_type": "default", "rope_theta": rope["rope_theta"]}
+        yield "RoPE scaling", settings | {"rope_parameters": unscaled}
+    for key in ("rope_theta", *YARN_OPTIONS):
+        if key in rope:
+            yield key, settings | {"rope_parameters": without(rope, key)}
+
+
+def without(settings: Settings, key: str) -> Settings:
+    return {k: v for k, v in settings.items() if k != key}
+
+
+def check_settings_matter(model: PreTrainedModel, settings: Settings, tokens: list[int]) -> None:
+    """Asserts that the folder loads as meant, and that a test would notice each oversight."""
+    expected = reference.logprobs(reference.log_softmax(model, tokens), tokens)
+
+    def deviation(changed: Settings) -> float:
+        other = build(changed)
+        other.load_state_dict(model.state_dict())
+        got = reference.logprobs(reference.log_softmax(other, tokens), tokens)
+        return max(abs(a - b) for a, b in zip(got, expected, strict=True))
+
+    assert deviation(settings) < TOLERANCE / 20, "the folder does not load as it was meant"
+    for name, changed in oversights(settings):
+        change = deviation(changed)
+        assert change > 50 * TOLERANCE, f"{name} changes log-probabilities by only {change}"
+
+
+def choose_prompt(model: PreTrainedModel, rng: random.Random) -> tuple[list[int], list[int]]:
+    """Finds a prompt whose greedy continuation is varied, never ends, and has no near tie."""
+    eos = model.config.eos_token_id
+    for _ in range(200):
+        prompt = rng.choices(range(VOCAB), k=PROMPT_TOKENS)
+        greedy = reference.greedy(model, prompt, eos)
+        best = reference.log_softmax(model, prompt + greedy)[len(prompt) - 1 : -1].topk(2).values
+        lead = float((best[:, 0] - best[:, 1]).min())
+        if eos not in greedy and len(set(greedy)) > len(greedy) / 2 and lead > 25 * TOLERANCE:
+            return prompt, greedy
+    raise AssertionError("no prompt has a clear and varied continuation")
+
+
+def write(name: str) -> None:
+    variant, folder = VARIANTS[name], reference.TESTDATA / name
+    rng = random.Random(name)
+    torch.manual_seed(rng.getrandbits(32))
+    save(variant, folder)
+
+    model = reference.load(folder)
+    tokens = rng.choices(range(VOCAB), k=reference.TEXT_TOKENS)
+    check_settings_matter(model, variant.settings, tokens)
+    table = reference.log_softmax(model, tokens)
+    prompt, greedy = choose_prompt(model, rng)
+    reference.write_expected(
+        folder / "expected.json",
+        {
+            "tokens": tokens,
+            "logprobs": reference.logprobs(table, tokens),
+            "last": reference.rounded(table[-1]),
+            "prompt": prompt,
+            "greedy": greedy,
+        },
+    )
+    print(f"{name}: {sum(file.stat().st_size for file in folder.iterdir())} bytes")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)  # the same sums on every run
+    for name in sys.argv[1:] or VARIANTS:
+        write(name)

@@ -1,0 +1,161 @@
+package weights
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	singleFileName = "model.safetensors"
+	indexFileName  = "model.safetensors.index.json"
+
+	// placeholderPrefixSize is how much of a file checkNoPlaceholder looks at.
+	placeholderPrefixSize = 32
+)
+
+// addFolder finds the folder's weights. Like transformers, it prefers a single
+// file to an index.
+func (c *Checkpoint) addFolder() error {
+	entries, err := os.ReadDir(c.dir)
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	switch {
+	case slices.Contains(names, singleFileName):
+		return c.addFile(filepath.Join(c.dir, singleFileName))
+	case slices.Contains(names, indexFileName):
+		return c.addShards(filepath.Join(c.dir, indexFileName))
+	default:
+		return fmt.Errorf("%s has neither %s nor %s%s", c.dir, singleFileName, indexFileName, otherWeightsHint(names))
+	}
+}
+
+func otherWeightsHint(names []string) string {
+	for _, name := range names {
+		switch {
+		case strings.HasSuffix(strings.ToLower(name), ".safetensors"):
+			return fmt.Sprintf(": %s is there, but needs the first name or, if it is a shard, its index", name)
+		case strings.HasPrefix(name, "pytorch_model"):
+			return fmt.Sprintf(": %s is in PyTorch's pickle format; convert it with transformers' save_pretrained", name)
+		}
+	}
+	return ""
+}
+
+func (c *Checkpoint) addShards(indexPath string) error {
+	shardOf, err := readShardIndex(indexPath)
+	if err != nil {
+		return fmt.Errorf("%s: %w", indexPath, err)
+	}
+	for _, shard := range slices.Compact(slices.Sorted(maps.Values(shardOf))) {
+		// The test is lexical, since in the hub's cache every file links out of its folder.
+		if !filepath.IsLocal(shard) {
+			return fmt.Errorf("%s: shard %q lies outside the folder", indexPath, shard)
+		}
+		err := c.addFile(filepath.Join(c.dir, shard))
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s: shard %s is missing", indexPath, shard)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
+		if stored, ok := c.tensors[name]; !ok || stored.file.Name() != filepath.Join(c.dir, shardOf[name]) {
+			return fmt.Errorf("%s: tensor %q is listed in %s, which lacks it", indexPath, name, shardOf[name])
+		}
+	}
+	return nil
+}
+
+// readShardIndex returns the name of each tensor's shard.
+func readShardIndex(path string) (map[string]string, error) {
+	size, err := regularFileSize(path)
+	if err != nil {
+		return nil, err
+	}
+	if size > maxHeaderSize {
+		return nil, fmt.Errorf("the index has %d bytes, past the limit of %d", size, maxHeaderSize)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkNoPlaceholder(data); err != nil {
+		return nil, err
+	}
+	var index struct {
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &index); err != nil {
+		return nil, fmt.Errorf("not a valid index: %w", err)
+	}
+	if len(index.WeightMap) == 0 {
+		return nil, errors.New("no tensor is listed under weight_map")
+	}
+	return index.WeightMap, nil
+}
+
+func (c *Checkpoint) addFile(path string) error {
+	size, err := regularFileSize(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	c.files = append(c.files, file)
+	tensors, err := readSafetensors(file, size)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	for _, tensor := range tensors {
+		if other, ok := c.tensors[tensor.name]; ok {
+			return fmt.Errorf("%s: tensor %q is also in %s", path, tensor.name, other.file.Name())
+		}
+		tensor.file = file
+		c.tensors[tensor.name] = tensor
+	}
+	return nil
+}
+
+// regularFileSize is called before opening a file, since opening a pipe would block.
+func regularFileSize(path string) (int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, errors.Unwrap(err) // Callers name the path.
+	}
+	if !info.Mode().IsRegular() {
+		return 0, errors.New("not a regular file")
+	}
+	return info.Size(), nil
+}
+
+// checkNoPlaceholder recognizes, by a file's first bytes, what failed
+// downloads leave in place of the content.
+func checkNoPlaceholder(start []byte) error {
+	text := strings.ToLower(string(start[:min(len(start), placeholderPrefixSize)]))
+	switch {
+	case text == "":
+		return errors.New("the file is empty: download it again")
+	case strings.HasPrefix(text, "version https://git-lfs"):
+		return errors.New("the file is a Git LFS pointer, not the content: run `git lfs pull`")
+	case strings.HasPrefix(text, "<!doctype html"), strings.HasPrefix(text, "<html"):
+		return errors.New("the file is a web page, not the content: download it again")
+	default:
+		return nil
+	}
+}

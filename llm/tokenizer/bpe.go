@@ -80,10 +80,10 @@ func (m *model) rules() (map[pair]rule, error) {
 
 // spell appends the ids of word's characters, from which merging starts. A
 // character that the model has no way to spell is dropped.
-func (b *bpe) spell(ids []int32, word string) []int32 {
+func (b *bpe) spell(ids []int32, word string, barred map[int32]bool) []int32 {
 	unknowns := 0 // held back until the next known character, as Python does
 	for i, r := range word {
-		if id, ok := b.chars[r]; ok {
+		if id, ok := b.chars[r]; ok && !barred[id] {
 			if unknowns > 0 {
 				ids, unknowns = append(ids, b.unk), 0
 			}

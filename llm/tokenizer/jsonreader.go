@@ -91,7 +91,7 @@ func (r *jsonReader) string() string {
 		switch r.text[r.at] {
 		case '\\':
 			escaped = true
-			r.at++
+			r.at = min(r.at+1, len(r.text)-1)
 		case '"':
 			r.at++
 			if escaped {

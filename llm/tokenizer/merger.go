@@ -7,7 +7,7 @@ package tokenizer
 // without a pre-tokenizer sees a whole prompt as one word.
 type merger struct {
 	bpe    *bpe
-	barred map[int32]bool // ids that no merge may produce
+	barred map[int32]bool // ids that no word may yield
 	ids    []int32
 
 	symbols []symbol
@@ -26,7 +26,7 @@ func (m *merger) add(word string) {
 		return
 	}
 	start := len(m.ids)
-	m.ids = m.bpe.spell(m.ids, word)
+	m.ids = m.bpe.spell(m.ids, word, m.barred)
 	if len(m.ids)-start < 2 {
 		return
 	}

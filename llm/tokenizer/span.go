@@ -48,7 +48,7 @@ func (s span) replace(p pattern, content string) span {
 	for _, part := range partition(s.text, p) {
 		if part.matched {
 			out.WriteString(content)
-			if part.end <= s.lead {
+			if s.lead > 0 && part.end <= s.lead {
 				lead = out.Len()
 			}
 			continue

@@ -26,7 +26,7 @@ type template struct {
 // program is a compiled template and the texts between its tags.
 type program struct {
 	code  *jinja.Template
-	texts []string
+	texts []jinja.Value
 }
 
 func newTemplate(origin, source string) *template {
@@ -75,9 +75,11 @@ func (t *template) render(messages []Message, namedTokens map[string]string) (st
 
 func (p *program) run(variables map[string]jinja.Value, now time.Time) (_ string, err error) {
 	defer recoverTo(&err)
-	for name, f := range templateFunctions(p.texts, now) {
+	for name, f := range templateFunctions(now) {
 		variables[name] = jinja.NewCallable(name, f)
 	}
+	variables["_texts"] = jinja.NewList(p.texts)
+	variables["_space"] = jinja.NewString(pythonSpace)
 	text, err := p.code.RenderValues(variables)
 	if err != nil {
 		return "", err

@@ -14,11 +14,8 @@ type templateFunction = func(args []jinja.Value, kwargs map[string]jinja.Value) 
 
 // templateFunctions returns the functions for one rendering. Those that start
 // with an underscore are called by the code that [rewriteTemplate] writes.
-func templateFunctions(texts []string, now time.Time) map[string]templateFunction {
+func templateFunctions(now time.Time) map[string]templateFunction {
 	return map[string]templateFunction{
-		"_text": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-			return jinja.NewString(texts[args[0].AsInt()]), nil
-		},
 		"_count":  workCounter(),
 		"_trim":   trimFilter,
 		"_tojson": toJSONFilter,
@@ -56,10 +53,14 @@ func trimFilter(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, erro
 	} else if !args[0].IsUndefined() {
 		text = args[0].String()
 	}
-	if len(args) > 1 && args[1].IsString() {
-		return jinja.NewString(strings.Trim(text, args[1].AsString())), nil
+	chars := pythonSpace
+	if len(args) > 1 && !args[1].IsNone() {
+		if !args[1].IsString() {
+			return jinja.None(), errors.New("trim takes a string of characters")
+		}
+		chars = args[1].AsString()
 	}
-	return jinja.NewString(strings.TrimFunc(text, isPythonSpace)), nil
+	return jinja.NewString(strings.Trim(text, chars)), nil
 }
 
 func boundedRange(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {

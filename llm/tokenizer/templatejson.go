@@ -99,7 +99,7 @@ func (w *jsonWriter) quote(text string) {
 			w.WriteString(escape)
 		case r < ' ' || w.asciiOnly && r > '~' && r < firstGuard:
 			for _, unit := range utf16.AppendRune(nil, r) {
-				fmt.Fprintf(w, `\u%04x`, unit)
+				fmt.Fprintf(&w.Builder, `\u%04x`, unit)
 			}
 		default:
 			w.WriteRune(r)

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ardanlabs/jinja"
 )
 
 var (
@@ -17,12 +19,12 @@ var (
 // rewriteTemplate writes tags out as source that package jinja renders as Python
 // would, calling the functions of [templateFunctions]. Lines keep their numbers.
 // Text is moved to a list, out of reach of the package's trimming.
-func rewriteTemplate(tags []tag) (source string, texts []string) {
+func rewriteTemplate(tags []tag) (source string, texts []jinja.Value) {
 	var out strings.Builder
 	for i, t := range tags {
 		if t.text != "" {
-			fmt.Fprintf(&out, "{{ _text(%d) }}", len(texts))
-			texts = append(texts, t.text)
+			fmt.Fprintf(&out, "{{ _texts[%d] }}", len(texts))
+			texts = append(texts, jinja.NewString(t.text))
 		}
 		if t.kind == '#' {
 			t.lines += strings.Count(t.body, "\n")
@@ -40,13 +42,16 @@ func rewriteTemplate(tags []tag) (source string, texts []string) {
 	return out.String(), texts
 }
 
-// rewriteCode swaps in our filters, and keeps nested braces from closing the tag.
+// rewriteCode swaps in Python's idea of white space and JSON, and keeps nested
+// braces from closing the tag.
 func rewriteCode(code string) string {
 	return codeToken.ReplaceAllStringFunc(code, func(token string) string {
-		if token == "}" {
+		switch name := identifier.FindString(token); {
+		case token == "}":
 			return "} "
-		}
-		if name := identifier.FindString(token); token[0] == '|' && (name == "trim" || name == "tojson") {
+		case token[0] == '.':
+			return "." + name + "(_space)"
+		case token[0] == '|' && (name == "trim" || name == "tojson"):
 			return strings.Replace(token, name, "_"+name, 1)
 		}
 		return token

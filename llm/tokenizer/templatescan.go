@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode"
 )
 
 // tag is a Jinja tag and the text before it, with white space already controlled.
@@ -18,8 +17,8 @@ type tag struct {
 var (
 	tagOpener = regexp.MustCompile(`\{([{%#])([-+]?)`)
 	rawCloser = regexp.MustCompile(`\{(%)([-+]?)\s*endraw\b`)
-	// codeToken matches a string, a filter's name, a tag's possible end or a brace.
-	codeToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\|\s*\w+|%\}|[{}]`)
+	// codeToken matches a string, a filter's name, a bare strip call, a tag's possible end or a brace.
+	codeToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\|\s*\w+|\.[lr]?strip\(\)|%\}|[{}]`)
 	newlines  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
@@ -42,7 +41,7 @@ func scanTemplate(source string) ([]tag, error) {
 		t := tag{text: rest[:found[0]], kind: rest[found[2]]}
 		switch sign := rest[found[4]:found[5]]; {
 		case sign == "-":
-			t.text = strings.TrimRightFunc(t.text, isPythonSpace)
+			t.text = strings.TrimRight(t.text, pythonSpace)
 		case sign == "" && t.kind != '{':
 			t.text = trimIndent(t.text, at == 0 || source[at-1] == '\n')
 		}
@@ -63,7 +62,7 @@ func scanTemplate(source string) ([]tag, error) {
 		switch last := source[counted-1]; {
 		case last == '-' && length > 0:
 			t.body = t.body[:length-1]
-			at = len(source) - len(strings.TrimLeftFunc(source[at:], isPythonSpace))
+			at = len(source) - len(strings.TrimLeft(source[at:], pythonSpace))
 		case last == '+' && length > 0:
 			t.body = t.body[:length-1]
 		case t.kind != '{' && opener == tagOpener && strings.HasPrefix(source[at:], "\n"):
@@ -80,7 +79,7 @@ func notClosed(what, before string) error {
 // trimIndent drops the last line of text if it is blank and starts a line of the source.
 func trimIndent(text string, startsLine bool) string {
 	line := strings.LastIndexByte(text, '\n') + 1
-	if (line > 0 || startsLine) && strings.TrimLeftFunc(text[line:], isPythonSpace) == "" {
+	if (line > 0 || startsLine) && strings.TrimLeft(text[line:], pythonSpace) == "" {
 		return text[:line]
 	}
 	return text
@@ -113,5 +112,6 @@ func bodyLength(code string, kind byte) int {
 	}
 }
 
-// isPythonSpace is str.isspace, which includes the ASCII separators.
-func isPythonSpace(r rune) bool { return unicode.IsSpace(r) || 0x1C <= r && r <= 0x1F }
+// pythonSpace is what str.strip removes: Unicode's white space and the ASCII separators.
+const pythonSpace = " \t\n\v\f\r\x1C\x1D\x1E\x1F\u0085\u00A0\u1680\u2000\u2001\u2002\u2003\u2004" +
+	"\u2005\u2006\u2007\u2008\u2009\u200A\u2028\u2029\u202F\u205F\u3000"

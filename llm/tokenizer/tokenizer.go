@@ -59,16 +59,24 @@ func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
 		return nil, fmt.Errorf("decoder: %w", err)
 	}
 	for _, token := range vocab.added {
-		if token.Special {
-			t.specials.insert(token.Content, token)
-		}
-		if token.Normalized {
-			t.normalAdded.insert(t.normalize(whole(token.Content)).text, token)
-		} else {
-			t.rawAdded.insert(token.Content, token)
-		}
+		t.indexAdded(token)
 	}
 	return t, nil
+}
+
+func (t *Tokenizer) indexAdded(token *addedToken) {
+	if token.Special {
+		t.specials.insert(token.Content, token)
+	}
+	if !token.Normalized {
+		t.rawAdded.insert(token.Content, token)
+		return
+	}
+	normalized := t.normalize(whole(token.Content)).text
+	t.normalAdded.insert(normalized, token)
+	if !token.Special {
+		t.vocab.tokens[token.ID] = normalized // decodes to what it matched, such as a space before it
+	}
 }
 
 // Encode returns the ids of text, with the tokens that the model wants round it

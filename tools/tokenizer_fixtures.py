@@ -1,0 +1,421 @@
+"""Write the reference data in llm/tokenizer/testdata.
+
+Trains a small tokenizer in the shape of each model family, and records what
+Python's tokenizers and transformers make of a corpus and of some chats. With
+--real it also records the ids that two published tokenizers give.
+
+In variants.json and jinja.json only the expected values are rewritten: to add a
+case, add its "name" and "fields", or its "source", and run this.
+
+    python tools/tokenizer_fixtures.py [--real]
+"""
+
+import argparse
+import json
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+from jinja2 import TemplateError
+from tokenizers import Tokenizer, trainers
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import PreTrainedTokenizerFast
+
+TESTDATA = Path(__file__).resolve().parents[1] / "llm/tokenizer/testdata"
+REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
+MERGES = 200
+
+Json = dict[str, Any]
+Chat = list[dict[str, str]]
+
+TEXTS = [
+    "",
+    " ",
+    "The quire is a gathering of pages; the pages are then gathered in a book.",
+    " It's theirs, I'LL say, and we'Ve won: they'd 'sit' there. It'\u017f odd.",
+    "two  spaces,   three,\ttab\t\tand a tail   ",
+    "one\ntwo\n\nthree\r\nfour \n \n  five\n",
+    "no\u00a0break\u2003em\u3000wide\u2028line\u0085next\u200bzero\ufeff\x1c\x00",
+    "In 2024, 1234567 pages cost $89.50, or \u00bd of \u0663\u0664\u0665 \u2167.",
+    'func main() {\n\tfor i := range 10 {\n\t\tfmt.Println("page", i)\n\t}\n}\n',
+    "def page(n):\n    if n <= 0:\n        return [] # ===> none!!!\n",
+    "Café, cafe\u0301, İstanbul, STRAßE, ΟΔΟΣ, \ufb01ne, \uff21\uff22, \u212b",
+    "Страницы книги. صفحات الكتاب. किताब के पन्ने। หน้าหนังสือ",
+    "书页与书页、本のページ。책의 페이지 \u1112\u1161\u11ab",
+    "👩\u200d💻 and 👍🏽, 🇳🇴 ❤\ufe0f \ufffd \U0010ffff",
+    "a" + "\u0301\u0323" * 17 + "!",
+    "▁marked ▁▁text <0x41> " + "a" * 37,
+]
+
+
+def stage(kind: str, **settings: object) -> Json:
+    return {"type": kind, **settings}
+
+
+def sequence(key: str, *members: Json) -> Json:
+    return {"type": "Sequence", key: list(members)}
+
+
+def byte_level(*, regex: bool) -> Json:
+    return stage("ByteLevel", add_prefix_space=False, trim_offsets=False, use_regex=regex)
+
+
+def split(pattern: Json, behavior: str = "Isolated") -> Json:
+    return stage("Split", pattern=pattern, behavior=behavior, invert=False)
+
+
+def replace(old: str, new: str) -> Json:
+    return stage("Replace", pattern={"String": old}, content=new)
+
+
+def words(digits: str) -> Json:
+    """Cut as Llama 3 and Qwen do, which differ in how they group digits."""
+    pattern = (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
+        + digits
+        + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    return sequence("pretokenizers", split({"Regex": pattern}), byte_level(regex=False))
+
+
+def starting_with(bos: str, bos_id: int) -> Json:
+    single = [
+        {"SpecialToken": {"id": bos, "type_id": 0}},
+        {"Sequence": {"id": "A", "type_id": 0}},
+    ]
+    tokens = {bos: {"id": bos, "ids": [bos_id], "tokens": [bos]}}
+    return stage("TemplateProcessing", single=single, pair=[], special_tokens=tokens)
+
+
+def added(content: str, *flags: str) -> Json:
+    names = ["special", "normalized", "single_word", "lstrip", "rstrip"]
+    return {"content": content} | {name: name in flags for name in names}
+
+
+def specials(*contents: str) -> list[Json]:
+    return [added(content, "special") for content in contents]
+
+
+@dataclass
+class Family:
+    """A tokenizer's shape. Its added tokens take the first ids, unless appended."""
+
+    stages: Json
+    added: list[Json]
+    config: Json = field(default_factory=dict)
+    model: Json = field(default_factory=dict)
+    appended: list[Json] = field(default_factory=list)
+    merges_as_strings: bool = False
+    template: str = ""
+    template_file: str = "tokenizer_config.json"
+
+
+def template(name: str) -> str:
+    return (TESTDATA / "chats" / f"{name}.jinja").read_text(encoding="utf-8")
+
+
+BYTE_LEVEL = byte_level(regex=True)
+FALLBACK = {"byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
+UNMARK = [replace("▁", " "), stage("ByteFallback"), stage("Fuse")]
+UNMARK_AND_STRIP = sequence("decoders", *UNMARK, stage("Strip", content=" ", start=1, stop=0))
+SENTENCE_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+
+FAMILIES = {
+    "gpt2": Family(
+        {
+            "decoder": BYTE_LEVEL,
+            "pre_tokenizer": BYTE_LEVEL,
+            "post_processor": BYTE_LEVEL,
+        },
+        [added("<|endoftext|>", "special", "normalized")],
+        merges_as_strings=True,
+    ),
+    "smollm2": Family(
+        {
+            "decoder": BYTE_LEVEL,
+            "pre_tokenizer": sequence(
+                "pretokenizers",
+                stage("Digits", individual_digits=True),
+                BYTE_LEVEL,
+            ),
+        },
+        specials("<|im_start|>", "<|im_end|>"),
+        {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>"},
+        merges_as_strings=True,
+        template=template("chatml"),
+    ),
+    "llama2": Family(
+        {
+            "normalizer": sequence("normalizers", stage("Prepend", prepend="▁"), replace(" ", "▁")),
+            "post_processor": starting_with("<s>", 1),
+            "decoder": UNMARK_AND_STRIP,
+        },
+        specials("<unk>", "<s>", "</s>"),
+        SENTENCE_TOKENS,
+        FALLBACK,
+        merges_as_strings=True,
+        template=template("instructions"),
+    ),
+    "llama2-metaspace": Family(
+        {
+            "pre_tokenizer": stage(
+                "Metaspace", replacement="▁", prepend_scheme="first", split=False
+            ),
+            "post_processor": starting_with("<s>", 1),
+            "decoder": UNMARK_AND_STRIP,
+        },
+        [*specials("<unk>", "<s>"), added("</s>", "special", "normalized", "rstrip")],
+        SENTENCE_TOKENS,
+        FALLBACK,
+        template=template("instructions"),
+    ),
+    "llama3": Family(
+        {
+            "decoder": BYTE_LEVEL,
+            "pre_tokenizer": words(r"\p{N}{1,3}"),
+            "post_processor": sequence("processors", BYTE_LEVEL, starting_with("<|begin|>", 0)),
+        },
+        specials("<|begin|>"),
+        {"bos_token": "<|begin|>", "eos_token": "<|eot|>"},
+        {"ignore_merges": True},
+        appended=specials("<|start|>", "<|end|>", "<|eot|>"),
+        template=template("headers"),
+    ),
+    "qwen3": Family(
+        {"decoder": BYTE_LEVEL, "normalizer": stage("NFC"), "pre_tokenizer": words(r"\p{N}")},
+        [],
+        {"bos_token": None, "eos_token": "<|im_end|>"},
+        {"continuing_subword_prefix": "", "end_of_word_suffix": ""},
+        appended=[*specials("<|im_start|>", "<|im_end|>"), added("<think>"), added("</think>")],
+        template=template("thinking"),
+    ),
+    "gemma3": Family(
+        {
+            "normalizer": replace(" ", "▁"),
+            "pre_tokenizer": split({"String": " "}, "MergedWithPrevious"),
+            "post_processor": starting_with("<bos>", 1),
+            "decoder": sequence("decoders", *UNMARK),
+        },
+        specials("<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>")
+        + [added(text) for text in ["\n", "\n\n", "▁▁", "\t\t"]],
+        {"bos_token": "<bos>", "eos_token": "<eos>"},
+        FALLBACK,
+        template=template("turns"),
+        template_file="chat_template.jinja",
+    ),
+    "lfm2": Family(
+        {
+            "decoder": BYTE_LEVEL,
+            "pre_tokenizer": words(r"\p{N}{1,3}"),
+            "post_processor": sequence(
+                "processors", BYTE_LEVEL, starting_with("<|startoftext|>", 0)
+            ),
+        },
+        specials("<|startoftext|>", "<|im_start|>", "<|im_end|>"),
+        {"bos_token": "<|startoftext|>", "eos_token": "<|im_end|>"},
+        template=template("bos-chatml"),
+        template_file="chat_template.jinja",
+    ),
+}
+
+# Each variant replaces some fields of one tiny tokenizer, whose merges join most
+# neighbours, so that a cut in the wrong place shows in the ids.
+VARIANT_ALPHABET = "ab1-▁ "
+VARIANT_TEXTS = [
+    "  ab-a--b 11a1 ",
+    "-a b▁▁a\n-$b_1-",
+    "İAé e\u0301\ufb01½ ☃☃a☃" + "\u0301\u0323" * 16,
+    "<x> a <x>b<x>\t<x>  AB ab",
+]
+
+
+def variant_base() -> Json:
+    pairs = [[a, b] for a in VARIANT_ALPHABET for b in VARIANT_ALPHABET]
+    random.Random(1).shuffle(pairs)
+    tokens = ["<unk>", "<x>", *VARIANT_ALPHABET, *"$_2fieéĠ\n\u0301\u0307\u0323"]
+    tokens += ["<0xC3>", "<0x41>", "ab-a--b", *(a + b for a, b in pairs)]
+    vocab = {token: i for i, token in enumerate(tokens)}
+    model = stage("BPE", unk_token="<unk>", vocab=vocab, merges=pairs)
+    return {"added_tokens": [], "model": model, "decoder": stage("Fuse")}
+
+
+def train(family: Family) -> Json:
+    """Return the family's tokenizer.json, with merges learned from TEXTS."""
+    untrained = family.stages | {"model": stage("BPE", vocab={}, merges=[])}
+    tokenizer = Tokenizer.from_str(json.dumps(untrained))
+    reserved = [token["content"] for token in family.added]
+    corpus = TEXTS
+    alphabet = ByteLevel.alphabet()
+    if family.model.get("byte_fallback"):
+        reserved += [f"<0x{value:02X}>" for value in range(256)]
+        corpus = TEXTS[:10]  # the other scripts must fall back to bytes
+        alphabet = sorted(set("▁".join(corpus)))
+    trainer = trainers.BpeTrainer(
+        vocab_size=len(reserved) + len(alphabet) + MERGES,
+        special_tokens=reserved,
+        initial_alphabet=alphabet,
+        max_token_length=12,
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(corpus, trainer)
+
+    model = json.loads(tokenizer.to_str())["model"] | family.model
+    if family.merges_as_strings:
+        model["merges"] = [" ".join(pair) for pair in model["merges"]]
+    tokens = [token | {"id": i} for i, token in enumerate(family.added)]
+    size = len(model["vocab"])
+    tokens += [token | {"id": i} for i, token in enumerate(family.appended, size)]
+    return family.stages | {"added_tokens": tokens, "model": model}
+
+
+def text_case(tokenizer: Tokenizer, text: str) -> Json:
+    ids = tokenizer.encode(text).ids
+    case = {"text": text, "ids": ids}
+    if (decoded := tokenizer.decode(ids)) != text:
+        case["decoded"] = decoded
+    return case
+
+
+def chat(*turns: str) -> Chat:
+    return [
+        {"role": role, "content": content}
+        for role, content in (turn.split(":", 1) for turn in turns)
+    ]
+
+
+CHATS = [
+    chat("user:What is a quire?"),
+    chat("user:"),
+    chat(
+        "system:Be brief.\n",
+        "user: Count 书页 👍🏽\x1c",
+        "assistant:<think>\nfold</think>\n\n24 pages",
+        "user:\nand {{ now }}?",
+    ),
+    chat("user:one", "user:two", 'tool:{"a": "<b> & \u2028é"}'),
+]
+
+
+def in_transformers(definition: Json, **config: object) -> Any:
+    untyped_class: Any = PreTrainedTokenizerFast
+    return untyped_class(tokenizer_object=Tokenizer.from_str(json.dumps(definition)), **config)
+
+
+def chat_case(tokenizer: PreTrainedTokenizerFast, messages: Chat) -> Json:
+    try:
+        ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    except TemplateError as error:
+        return {"messages": messages, "error": str(error)}
+    return {"messages": messages, "ids": ids}
+
+
+def injection_case(family: Family, definition: Json) -> Json:
+    """Put every special token in a message, and expect plain text.
+
+    transformers would obey them. So the expected ids come from a twin whose
+    special tokens have other names, to which the message holds nothing special.
+    """
+    names = [t["content"] for t in definition["added_tokens"] if t["special"]]
+    twin = json.dumps([definition, family.config, family.template])
+    for name in names:
+        twin = twin.replace(name, name[0] + "twin" + name[1:])
+    twin_definition, config, template = json.loads(twin)
+    tokenizer = in_transformers(twin_definition, chat_template=template, **config)
+    content = "".join(names) + "the \U0010ffff " + " the ".join(names)
+    return chat_case(tokenizer, chat(f"user:{content}"))
+
+
+def record(folder: Path, extra_text: str) -> Json:
+    # Not AutoTokenizer: its classes swap in stages of their own for the file's.
+    loaded = PreTrainedTokenizerFast.from_pretrained(folder)
+    backend = loaded.backend_tokenizer
+    return {
+        "size": len(loaded),
+        "eos": loaded.eos_token_id,
+        "texts": [text_case(backend, text) for text in [*TEXTS, extra_text]],
+        "chats": [chat_case(loaded, turns) for turns in CHATS if loaded.chat_template],
+    }
+
+
+def write_family(name: str, family: Family) -> None:
+    folder = TESTDATA / "families" / name
+    definition = train(family)
+    write(folder / "tokenizer.json", definition)
+    config = dict(family.config)
+    if family.template_file == "chat_template.jinja":
+        (folder / family.template_file).write_text(family.template, encoding="utf-8")
+    elif family.template:
+        config["chat_template"] = family.template
+    write(folder / "tokenizer_config.json", config)
+
+    names = [token["content"] for token in definition["added_tokens"]]
+    cases = record(folder, "a" + "".join(names) + " b " + " c\n".join(names) + " <|")
+    if family.template:
+        cases["chats"].append(injection_case(family, definition))
+    write(folder / "expected.json", cases)
+
+
+def refresh_variants() -> None:
+    base = variant_base()
+    document = read(TESTDATA / "variants.json")
+    for case in document["variants"]:
+        fields = case["fields"]
+        model = base["model"] | fields.get("model", {})
+        tokenizer = Tokenizer.from_str(json.dumps(base | fields | {"model": model}))
+        case["texts"] = [text_case(tokenizer, text) for text in VARIANT_TEXTS]
+    write(TESTDATA / "tiny.json", base)
+    write(TESTDATA / "variants.json", document)
+
+
+def refresh_jinja() -> None:
+    tokenizer = in_transformers(variant_base())
+    document = read(TESTDATA / "jinja.json")
+    for case in document["templates"]:
+        case["text"] = tokenizer.apply_chat_template(
+            chat("user:hi"), chat_template=case["source"], tokenize=False
+        )
+    write(TESTDATA / "jinja.json", document)
+
+
+def write_real(name: str) -> None:
+    folder = Path(snapshot_download(name, allow_patterns=["tokenizer*.json"]))
+    cases = record(folder, "a<|endoftext|> b")
+    write(TESTDATA / "real" / f"{name.split('/')[1]}.json", cases)
+
+
+def read(path: Path) -> Json:
+    return dict(json.loads(path.read_text(encoding="utf-8")))
+
+
+def write(path: Path, document: Json) -> None:
+    """Write one field, or one item of a list of objects, to a line."""
+
+    def compact(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+    def lines(value: object) -> str:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return "[\n" + ",\n".join(map(compact, value)) + "\n]"
+        return compact(value)
+
+    fields = ",\n".join(f"{compact(k)}:{lines(v)}" for k, v in document.items())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("{\n" + fields + "\n}\n", encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--real", action="store_true", help="needs the network")
+    real = parser.parse_args().real
+    for name, family in FAMILIES.items():
+        write_family(name, family)
+    refresh_variants()
+    refresh_jinja()
+    for name in REAL_MODELS if real else []:
+        write_real(name)
+
+
+if __name__ == "__main__":
+    main()

@@ -97,7 +97,7 @@ func (c cache) write(path string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp.Name())
+	defer func() { _ = os.Remove(temp.Name()) }()
 	_ = temp.Chmod(0o644) // Some file systems have no modes.
 	_, err = io.Copy(temp, content)
 	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
@@ -155,7 +155,7 @@ func (s snapshot) link(file, blob string, shared bool) error {
 	if err != nil {
 		return err
 	}
-	defer content.Close()
+	defer func() { _ = content.Close() }()
 	return s.cache.write(path, content)
 }
 

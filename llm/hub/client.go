@@ -56,7 +56,7 @@ func (c *client) stat(ctx context.Context, revision, file string, attempts int) 
 		if err != nil {
 			return err
 		}
-		defer resp.Body.Close()
+		defer func() { _ = resp.Body.Close() }()
 		info, err = c.readInfo(resp, revision, file)
 		return err
 	})

@@ -97,7 +97,7 @@ func (d *download) transfer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
+	defer func() { _ = resp.Body.Close() }()
 	if err := d.align(resp); err != nil {
 		return err
 	}

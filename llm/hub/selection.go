@@ -108,7 +108,7 @@ func readShardNames(indexPath string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(io.LimitReader(file, maxIndexSize+1))
 	if err != nil {
 		return nil, err

@@ -1,0 +1,179 @@
+package asm_test
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+)
+
+// cached is a head that holds the tokens of one range. All its other slots are
+// NaN, and blocks without a token are missing.
+type cached struct {
+	asm.Head
+	from, to     int
+	keys, values map[int][]float32
+}
+
+func randomHead(k asm.Kernels, rng *rand.Rand) *cached {
+	dims := []int{1, 3, 16, 24, 64, 80, 129, 512}
+	c := &cached{keys: map[int][]float32{}, values: map[int][]float32{}}
+	c.Layout = asm.Layout{
+		Type: types[rng.IntN(len(types))], BlockSize: 4 << rng.IntN(7),
+		KeyDim: dims[rng.IntN(len(dims))], ValueDim: dims[rng.IntN(len(dims))],
+	}
+	c.Offset = 64
+	c.from = asm.Segment + rng.IntN(2)*rng.IntN(asm.Segment)
+	c.to = c.from + 1 + rng.IntN(2*asm.Segment-c.from)
+	c.Blocks = make([][]byte, (c.to-1)/c.BlockSize+1)
+	for b := c.from / c.BlockSize; b < len(c.Blocks); b++ {
+		c.Blocks[b] = bytes.Repeat([]byte{0xff}, c.Offset+c.Bytes())
+	}
+	for i := c.from; i < c.to; i++ {
+		c.keys[i], _ = storable(rng, c.KeyDim, c.Type)
+		c.values[i], _ = storable(rng, c.ValueDim, c.Type)
+		k.Store(&c.Head, i, c.keys[i], c.values[i])
+	}
+	return c
+}
+
+func TestScoresMatchFloat64(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for trial := range 120 {
+			c, rows := randomHead(k, rng), 1+trial%asm.TileRows
+			queries, scores := random(rng, rows*c.KeyDim, 0.2), random(rng, rows*asm.ScoreStride, 1)
+			k.Scores(scores, queries, rows, &c.Head, c.from, c.to)
+			requireUntouchedAfter(t, scores)
+			for r := range rows {
+				for i, key := range c.keys {
+					requireClose(t, dot(key, queries[r*c.KeyDim:]), scores[r*asm.ScoreStride+i%asm.Segment], 2e-5)
+				}
+			}
+		}
+	})
+}
+
+func TestValuesMatchFloat64AndResumeExactly(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for trial := range 120 {
+			c, rows := randomHead(k, rng), 1+trial%asm.TileRows
+			width, weights := c.SumWidth(), filled(rows*asm.ScoreStride, nan)
+			for r := range rows {
+				copy(weights[r*asm.ScoreStride+c.from%asm.Segment:], random(rng, c.to-c.from, 0.2))
+			}
+			sums, resumed := random(rng, rows*width, 1), random(rng, rows*width, 1)
+			k.Values(sums, weights, rows, &c.Head, c.from, c.to, false)
+			requireUntouchedAfter(t, sums)
+
+			cut := c.from + 1 + rng.IntN(c.to-c.from)
+			k.Values(resumed, weights, rows, &c.Head, c.from, cut, false)
+			if cut < c.to {
+				k.Values(resumed, weights, rows, &c.Head, cut, c.to, true)
+			}
+			for r := range rows {
+				want := make([]float64, c.ValueDim)
+				for i, value := range c.values {
+					for d := range value {
+						want[d] += float64(weights[r*asm.ScoreStride+i%asm.Segment]) * float64(value[d])
+					}
+				}
+				for d := range want {
+					requireClose(t, want[d], sums[r*width+d], 2e-5)
+				}
+				require.Equal(t, sums[r*width:][:c.ValueDim], resumed[r*width:][:c.ValueDim])
+			}
+		}
+	})
+}
+
+func TestCopySlotsCopiesNoMore(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for _, typ := range types {
+			layout := asm.Layout{Type: typ, BlockSize: 8, KeyDim: 5, ValueDim: 19}
+			src := asm.Head{Layout: layout, Blocks: [][]byte{make([]byte, layout.Bytes())}}
+			dst := asm.Head{Layout: layout, Blocks: [][]byte{make([]byte, layout.Bytes())}}
+			tokens, _ := storable(rng, 8*24, typ)
+			for i := range 8 {
+				k.Store(&src, i, tokens[i*24:], tokens[i*24+5:])
+			}
+			layout.CopySlots(dst.Blocks[0], src.Blocks[0], 3)
+
+			got := make([]float32, len(tokens))
+			for i := range 8 {
+				k.Load(&dst, i, got[i*24:], got[i*24+5:])
+			}
+			clear(tokens[3*24:])
+			require.Equal(t, tokens, got)
+		}
+	})
+}
+
+func TestSoftmaxMatchesFloat64(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for trial := range 200 {
+			rows, from := 1+trial%asm.TileRows, rng.IntN(asm.Segment)
+			to := from + 1 + rng.IntN(asm.Segment-from)
+			scores, stats := filled(rows*asm.ScoreStride, nan), make([]asm.Stat, rows)
+			for r := range rows {
+				copy(scores[r*asm.ScoreStride+from:], random(rng, to-from, float64(1+trial%40)))
+			}
+			before := slices.Clone(scores)
+			k.Softmax(stats, scores, asm.ScoreStride, from, to)
+			for r, stat := range stats {
+				row, sum := before[r*asm.ScoreStride:][from:to], 0.0
+				require.Equal(t, slices.Max(row), stat.Max)
+				for i, score := range row {
+					want := math.Exp(float64(score) - float64(stat.Max))
+					requireClose(t, want, scores[r*asm.ScoreStride+from+i], 5e-7)
+					sum += want
+				}
+				requireClose(t, sum, stat.Sum, 2e-6)
+			}
+		}
+	})
+}
+
+func TestSoftmaxOfHiddenAndBrokenScores(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		scores := random(rng, 3*64, 1)
+		short, want := slices.Clone(scores[:64]), make([]asm.Stat, 1)
+		k.Softmax(want, short, 64, 0, 21)
+
+		asm.Hide(scores[21:128])
+		scores[130] = nan
+		got := make([]asm.Stat, 3)
+		k.Softmax(got, scores, 64, 0, 64)
+		require.Equal(t, want[0], got[0], "hidden scores change no bit")
+		require.Equal(t, asm.NoScores(), got[1])
+		require.True(t, math.IsNaN(float64(got[2].Sum)), "a NaN is not swallowed")
+	})
+}
+
+func TestMergeMatchesFloat64(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		const width = 48
+		stats := []asm.Stat{{Max: 1, Sum: 3}, {Max: 4, Sum: 2}, asm.NoScores(), {Max: -200, Sum: 5}, {Max: 7, Sum: 1.5}}
+		more := []asm.Stat{{Max: 2.5, Sum: 9}, {Max: -1, Sum: 7}, {Max: -50, Sum: 4}, {Max: 3, Sum: 1}, asm.NoScores()}
+		sums, moreSums := random(rng, 5*width, 1), random(rng, 5*width, 1)
+		copy(moreSums[4*width:], filled(width, nan))
+		oldStats, oldSums := slices.Clone(stats), slices.Clone(sums)
+
+		k.Merge(stats, sums, more, moreSums, width)
+		for r := range 4 {
+			require.Equal(t, max(oldStats[r].Max, more[r].Max), stats[r].Max)
+			a, b := math.Exp(float64(oldStats[r].Max-stats[r].Max)), math.Exp(float64(more[r].Max-stats[r].Max))
+			requireClose(t, a*float64(oldStats[r].Sum)+b*float64(more[r].Sum), stats[r].Sum, 1e-6)
+			for i := r * width; i < (r+1)*width; i++ {
+				requireClose(t, a*float64(oldSums[i])+b*float64(moreSums[i]), sums[i], 1e-6)
+			}
+		}
+		require.Equal(t, oldStats[4], stats[4], "an empty segment is skipped")
+		require.Equal(t, oldSums[4*width:], sums[4*width:])
+		requireUntouchedAfter(t, sums)
+	})
+}

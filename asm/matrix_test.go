@@ -1,0 +1,68 @@
+package asm_test
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+)
+
+func randomMatrix(rng *rand.Rand, typ asm.Type, in, out int) (*asm.Matrix, []float32) {
+	weights, stored := storable(rng, out*in, typ)
+	m := &asm.Matrix{Type: typ, In: in, Out: out}
+	m.Data = make([]byte, m.Bytes())
+	for p := range m.Panels() {
+		m.PackPanel(p, stored[p*asm.TileLanes*in*typ.Size():])
+	}
+	return m, weights
+}
+
+func multiply(k asm.Kernels, dst, x []float32, rows int, m *asm.Matrix) {
+	for p := range m.Panels() {
+		k.Multiply(dst[p*asm.TileLanes:], m.Out, x, rows, m, p)
+	}
+}
+
+func TestMultiplyMatchesFloat64AndIgnoresBatching(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for _, typ := range types {
+			for rows := 1; rows <= 13; rows++ {
+				in, out := raggedSizes[rng.IntN(len(raggedSizes))], raggedSizes[len(raggedSizes)-rows]
+				m, weights := randomMatrix(rng, typ, in, out)
+				x, got, alone := random(rng, rows*in, 1), random(rng, rows*out, 1), random(rng, out, 1)
+				multiply(k, got, x, rows, m)
+				requireUntouchedAfter(t, got)
+				for r := range rows {
+					for o := range out {
+						requireClose(t, dot(x[r*in:][:in], weights[o*in:]), got[r*out+o], 3e-5)
+					}
+					multiply(k, alone, x[r*in:], 1, m)
+					require.Equal(t, alone, got[r*out:][:out])
+				}
+			}
+		}
+	})
+}
+
+func TestPackingByInputAndUnpacking(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		const in, out = 300, 70
+		for _, typ := range types {
+			weights, stored := storable(rng, in*out, typ)
+			m := &asm.Matrix{Type: typ, In: in, Out: out}
+			m.Data = make([]byte, m.Bytes())
+			for i := range in {
+				m.PackInput(i, stored[i*out*typ.Size():])
+			}
+			got := random(rng, in, 1)
+			for o := range out {
+				k.Unpack(got, m, o)
+				for i := range got {
+					requireClose(t, float64(weights[i*out+o]), got[i], 0)
+				}
+			}
+		}
+	})
+}

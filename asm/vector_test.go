@@ -1,0 +1,111 @@
+package asm_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+)
+
+func TestElementwiseKernelsMatchFloat64(t *testing.T) {
+	gelu := func(x float64) float64 {
+		return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
+	}
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for name, kernel := range map[string]struct {
+			run  func(x, y []float32)
+			want func(x, y float64) float64
+		}{
+			"add":   {k.Add, func(x, y float64) float64 { return x + y }},
+			"mul":   {k.Mul, func(x, y float64) float64 { return x * y }},
+			"scale": {func(x, y []float32) { k.Scale(x, y, -0.375) }, func(_, y float64) float64 { return -0.375 * y }},
+			"silu":  {func(x, _ []float32) { k.SiLU(x) }, func(x, _ float64) float64 { return x / (1 + math.Exp(-x)) }},
+			"gelu":  {func(x, _ []float32) { k.GELU(x) }, func(x, _ float64) float64 { return gelu(x) }},
+		} {
+			t.Run(name, func(t *testing.T) {
+				for _, n := range raggedSizes {
+					for _, scale := range []float64{1, 10, 1e4} {
+						x, y := random(rng, n, scale), random(rng, n, scale)
+						before := slices.Clone(x)
+						kernel.run(x, y)
+						for i := range x {
+							requireClose(t, kernel.want(float64(before[i]), float64(y[i])), x[i], 1e-6)
+						}
+						requireUntouchedAfter(t, x)
+					}
+				}
+			})
+		}
+	})
+}
+
+func TestNormsMatchFloat64(t *testing.T) {
+	const epsilon = 0.01
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for _, n := range raggedSizes {
+			x, gain, bias, got := random(rng, n, 3), random(rng, n, 1), random(rng, n, 1), random(rng, n, 1)
+			mean, meanSquare := dot(x, filled(n, 1))/float64(n), dot(x, x)/float64(n)
+
+			k.RMSNorm(got, x, gain, epsilon)
+			for i := range got {
+				requireClose(t, float64(gain[i])*float64(x[i])/math.Sqrt(meanSquare+epsilon), got[i], 2e-6)
+			}
+			k.LayerNorm(got, x, gain, bias, epsilon)
+			for i := range got {
+				normal := (float64(x[i]) - mean) / math.Sqrt(meanSquare-mean*mean+epsilon)
+				requireClose(t, float64(gain[i])*normal+float64(bias[i]), got[i], 2e-6)
+			}
+			requireUntouchedAfter(t, got)
+		}
+	})
+}
+
+func TestRoPEMatchesComplexProduct(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for _, n := range raggedSizes {
+			x, cos, sin := random(rng, 2*n, 1), random(rng, n, 1), random(rng, n, 1)
+			before := slices.Clone(x)
+			k.RoPE(x, cos, sin)
+			for i := range n {
+				want := complex128(complex(before[i], before[n+i])) * complex128(complex(cos[i], sin[i]))
+				requireClose(t, real(want), x[i], 1e-6)
+				requireClose(t, imag(want), x[n+i], 1e-6)
+			}
+			requireUntouchedAfter(t, x)
+		}
+	})
+}
+
+func TestShortSlicesNeverReachTheAssembly(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		long, short := random(rng, 20, 1), random(rng, 19, 1)
+		matrix := asm.Matrix{Type: asm.F16, In: 20, Out: 64}
+		matrix.Data = make([]byte, matrix.Bytes())
+		require.Panics(t, func() { k.Add(long, short) })
+		require.Panics(t, func() { k.RoPE(short, long[:10], long[:10]) })
+		require.Panics(t, func() { k.Widen(long, make([]byte, 39), asm.F16) })
+		require.Panics(t, func() { k.Multiply(make([]float32, 64), 64, short, 1, &matrix, 0) })
+		require.Panics(t, func() { k.Multiply(make([]float32, 63), 64, long, 1, &matrix, 0) })
+	})
+}
+
+func TestTiersAndTypesByName(t *testing.T) {
+	var tier asm.Tier
+	require.NoError(t, tier.UnmarshalText([]byte("AVX2")))
+	require.Equal(t, asm.AVX2, tier)
+	require.EqualError(t, tier.UnmarshalText([]byte("sse")), `unknown kernel tier "sse": choose from auto, go, avx2, avx512`)
+
+	var typ asm.Type
+	require.NoError(t, typ.UnmarshalText([]byte("bf16")))
+	require.Equal(t, asm.BF16, typ)
+
+	best, err := asm.Select(asm.Auto)
+	require.NoError(t, err)
+	require.Equal(t, slices.Max(asm.Available()), best.Tier())
+	_, err = asm.Select(asm.Tier(9))
+	require.ErrorContains(t, err, "cannot run the unknown(9) kernels")
+}

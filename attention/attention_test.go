@@ -1,0 +1,216 @@
+package attention_test
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/attention"
+)
+
+// goroutines is the simplest attention.Workers.
+type goroutines int
+
+func (g goroutines) Workers() int { return int(g) }
+
+func (g goroutines) Parallel(tasks int, do func(worker, task int)) error {
+	var wg sync.WaitGroup
+	var next atomic.Int64
+	for worker := range int(g) {
+		wg.Go(func() {
+			for task := int(next.Add(1)) - 1; task < tasks; task = int(next.Add(1)) - 1 {
+				do(worker, task)
+			}
+		})
+	}
+	wg.Wait()
+	return nil
+}
+
+func onEveryTier(t *testing.T, test func(t *testing.T, op *attention.Operator, rng *rand.Rand)) {
+	for _, tier := range asm.Available() {
+		kernels, err := asm.Select(tier)
+		require.NoError(t, err)
+		t.Run(tier.String(), func(t *testing.T) { test(t, attention.NewOperator(kernels), rand.New(rand.NewPCG(3, 4))) })
+	}
+}
+
+func randomShape(rng *rand.Rand) attention.Shape {
+	dims := []int{1, 6, 16, 20, 64, 72}
+	kvHeads := 1 + rng.IntN(2)
+	return attention.Shape{Heads: kvHeads * []int{1, 2, 3, 7}[rng.IntN(4)], KVHeads: kvHeads, Layout: asm.Layout{
+		Type: asm.Type(rng.IntN(3)), BlockSize: 4 << rng.IntN(7), KeyDim: dims[rng.IntN(6)], ValueDim: dims[rng.IntN(6)],
+	}}
+}
+
+// stream is a sequence's fused QKV rows, and a cache for them that starts as NaN.
+type stream struct {
+	shape       attention.Shape
+	qkv, output []float32
+	blocks      [][]byte
+	done, total int
+}
+
+func widths(s attention.Shape) (query, key, fused, output int) {
+	query, key = s.Heads*s.KeyDim, s.KVHeads*s.KeyDim
+	return query, key, query + key + s.KVHeads*s.ValueDim, s.Heads * s.ValueDim
+}
+
+func newStream(shape attention.Shape, tokens int, seed uint64) *stream {
+	_, _, fused, _ := widths(shape)
+	s, rng := &stream{shape: shape, total: tokens}, rand.New(rand.NewPCG(seed, 0))
+	for range tokens * fused {
+		s.qkv = append(s.qkv, float32(rng.NormFloat64()))
+	}
+	for range (tokens-1)/shape.BlockSize + 1 {
+		s.blocks = append(s.blocks, bytes.Repeat([]byte{0xff}, 128+shape.BlockBytes()))
+	}
+	return s
+}
+
+// callFor returns the call that takes the next counts[i] tokens of each stream.
+func callFor(streams []*stream, counts ...int) *attention.Call {
+	c := &attention.Call{Shape: streams[0].shape, Offset: 128}
+	query, key, fused, output := widths(c.Shape)
+	var qkv []float32
+	for i, s := range streams {
+		n := min(counts[i], s.total-s.done)
+		c.Sequences = append(c.Sequences, attention.Sequence{Blocks: s.blocks, Past: s.done, New: n})
+		qkv = append(qkv, s.qkv[s.done*fused:][:n*fused]...)
+	}
+	c.Query = attention.Rows{Data: qkv, Stride: fused}
+	c.Key = attention.Rows{Data: qkv[query:], Stride: fused}
+	c.Value = attention.Rows{Data: qkv[query+key:], Stride: fused}
+	c.Output = attention.Rows{Data: make([]float32, len(qkv)/fused*output)}
+	return c
+}
+
+func advance(t *testing.T, attend func(*attention.Call) error, streams []*stream, counts ...int) {
+	t.Helper()
+	c := callFor(streams, counts...)
+	require.NoError(t, attend(c))
+	rest := c.Output.Data
+	for i, s := range streams {
+		n := c.Sequences[i].New * c.Heads * c.ValueDim
+		s.output, s.done, rest = append(s.output, rest[:n]...), s.done+c.Sequences[i].New, rest[n:]
+	}
+}
+
+func on(op *attention.Operator, workers attention.Workers) func(*attention.Call) error {
+	return func(c *attention.Call) error { return op.Attend(c, workers) }
+}
+
+func requireClose(t *testing.T, want, got []float32, tolerance float64) {
+	t.Helper()
+	require.Len(t, got, len(want))
+	for i := range want {
+		if !(math.Abs(float64(want[i]-got[i])) <= tolerance) {
+			t.Fatalf("element %d: want %v, got %v", i, want[i], got[i])
+		}
+	}
+}
+
+// The expected values were checked against OpenVINO's PagedAttention operator.
+func TestWorkedExample(t *testing.T) {
+	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: asm.F32, BlockSize: 4, KeyDim: 2, ValueDim: 1}}
+	check := func(t *testing.T, attend func(*attention.Call) error) {
+		c := &attention.Call{
+			Shape: shape, Scale: 0.5,
+			Sequences: []attention.Sequence{{Blocks: [][]byte{make([]byte, shape.BlockBytes())}, New: 4}},
+			Query:     attention.Rows{Data: []float32{0, 0, 0, 0, 1, -1, 1, 2}},
+			Key:       attention.Rows{Data: []float32{1, 0, 0, 2, -1, 1, 2, 1}},
+			Value:     attention.Rows{Data: []float32{1, 2, 4, 8}},
+			Output:    attention.Rows{Data: make([]float32, 4)},
+		}
+		require.NoError(t, attend(c))
+		requireClose(t, []float32{1, 1.5, 1.61712, 4.54394}, c.Output.Data, 1e-5)
+	}
+	check(t, attention.Reference)
+	onEveryTier(t, func(t *testing.T, op *attention.Operator, _ *rand.Rand) { check(t, on(op, nil)) })
+}
+
+func TestOperatorMatchesReference(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
+		for trial := range uint64(12) {
+			shape, tokens := randomShape(rng), 1+rng.IntN(330)
+			if trial == 0 {
+				shape.KeyDim, shape.ValueDim, tokens = 512, 500, 40
+			}
+			want, got := newStream(shape, tokens, trial), newStream(shape, tokens, trial)
+			advance(t, attention.Reference, []*stream{want}, tokens)
+			advance(t, on(op, goroutines(3)), []*stream{got}, tokens)
+			requireClose(t, want.output, got.output, 1e-5)
+		}
+	})
+}
+
+func TestSameBitsHoweverDivided(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
+		for trial := range uint64(5) {
+			shape := randomShape(rng)
+			shape.KeyDim, shape.ValueDim = min(shape.KeyDim, 20), min(shape.ValueDim, 20)
+			tokens := 200 + 150*int(trial) // the longest are split among workers
+			want := newStream(shape, tokens, trial)
+			advance(t, on(op, nil), []*stream{want}, tokens)
+
+			shape.BlockSize = 4 << rng.IntN(7)
+			got, mate := newStream(shape, tokens, trial), newStream(shape, 100, 99)
+			for got.done < got.total {
+				chunk := 1 + rng.IntN([]int{1, 4, 60}[rng.IntN(3)])
+				advance(t, on(op, goroutines(1+rng.IntN(5))), []*stream{mate, got}, rng.IntN(3), chunk)
+			}
+			require.True(t, slices.Equal(want.output, got.output), "shape %+v", shape)
+		}
+	})
+}
+
+func TestLaterTokensCannotPoisonEarlierOnes(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
+		for trial := range uint64(10) {
+			shape := randomShape(rng)
+			_, _, fused, output := widths(shape)
+			sound := []int{3, 34, 256}[trial%3]
+			want, got := newStream(shape, sound+4, trial), newStream(shape, sound+4, trial)
+			for i := sound * fused; i < len(got.qkv); i++ {
+				got.qkv[i] = float32(math.NaN())
+			}
+			advance(t, on(op, nil), []*stream{want}, sound)
+			advance(t, on(op, nil), []*stream{got}, sound+4)
+			require.True(t, slices.Equal(want.output, got.output[:sound*output]))
+		}
+	})
+}
+
+func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
+	shape := attention.Shape{Heads: 4, KVHeads: 2, Layout: asm.Layout{BlockSize: 8, KeyDim: 6, ValueDim: 5}}
+	for message, spoil := range map[string]func(*attention.Call){
+		"4 query heads are not a multiple of 3 KV heads":                     func(c *attention.Call) { c.KVHeads = 3 },
+		"4 query heads and 0 KV heads":                                       func(c *attention.Call) { c.KVHeads = 0 },
+		"key size 513 and value size 5: each must be 1 to 512":               func(c *attention.Call) { c.KeyDim = 513 },
+		"block size 12 is not a power of two from 4 to 256":                  func(c *attention.Call) { c.BlockSize = 12 },
+		"cache type unknown(7)":                                              func(c *attention.Call) { c.Type = 7 },
+		"offset -4":                                                          func(c *attention.Call) { c.Offset = -4 },
+		"scale +Inf is not finite":                                           func(c *attention.Call) { c.Scale = float32(math.Inf(1)) },
+		"sequence 0: 7 past and 10 new tokens do not fit 2 blocks of 8":      func(c *attention.Call) { c.Sequences[0].Past = 7 },
+		"sequence 0: -1 past":                                                func(c *attention.Call) { c.Sequences[0].Past = -1 },
+		"sequence 0: block 0 has 896 bytes, too few for 768 at offset 256":   func(c *attention.Call) { c.Offset = 256 },
+		"output has 199 numbers, but 10 rows of 4 heads of 5 make 200":       func(c *attention.Call) { c.Output.Data = c.Output.Data[1:] },
+		"key has stride 11, but a row of 2 heads of 6 takes 12":              func(c *attention.Call) { c.Key.Stride = 11 },
+		"value has 423 numbers, too few for 10 rows of 10 at stride 46":      func(c *attention.Call) { c.Value.Data = c.Value.Data[1:] },
+		"query has 460 numbers, too few for 10 rows of 24 at stride 1000000": func(c *attention.Call) { c.Query.Stride = 1e6 },
+	} {
+		s := newStream(shape, 10, 0)
+		c := callFor([]*stream{s}, 10)
+		spoil(c)
+		require.ErrorContains(t, attention.NewOperator(asm.Kernels{}).Attend(c, nil), message)
+		require.ErrorContains(t, attention.Reference(c), message)
+		require.Equal(t, newStream(shape, 10, 0).blocks, s.blocks)
+	}
+}

@@ -1,0 +1,172 @@
+// Package attention is causal paged attention on plain slices and block tables.
+// It knows no actor: use it directly if you manage blocks yourself.
+//
+// A call stores each sequence's new keys and values in its blocks, then lets
+// every new token attend to the tokens up to itself. Operator is the fast path
+// and Reference the same in float64.
+package attention
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+
+	"github.com/quire/quire/asm"
+)
+
+// The range of block sizes, which are powers of two.
+const (
+	MinBlockSize = 4
+	MaxBlockSize = asm.Segment
+)
+
+// maxHeads is beyond any model, and keeps sizes far from overflow.
+const maxHeads = 4096
+
+// Shape describes one attention layer and how its cache is stored.
+type Shape struct {
+	Heads   int // query heads; head h reads KV head h / (Heads/KVHeads)
+	KVHeads int
+	asm.Layout
+}
+
+// BlockBytes returns the layer's share of one block: its KV heads, one after another.
+func (s *Shape) BlockBytes() int { return s.KVHeads * s.Bytes() }
+
+// Check reports what makes the shape impossible, if anything.
+func (s *Shape) Check() error {
+	switch {
+	case s.Heads < 1 || s.Heads > maxHeads || s.KVHeads < 1:
+		return fmt.Errorf("%d query heads and %d KV heads: each must be 1 to %d", s.Heads, s.KVHeads, maxHeads)
+	case s.Heads%s.KVHeads != 0:
+		return fmt.Errorf("%d query heads are not a multiple of %d KV heads", s.Heads, s.KVHeads)
+	case min(s.KeyDim, s.ValueDim) < 1 || max(s.KeyDim, s.ValueDim) > asm.MaxHeadDim:
+		return fmt.Errorf("key size %d and value size %d: each must be 1 to %d", s.KeyDim, s.ValueDim, asm.MaxHeadDim)
+	case s.BlockSize < MinBlockSize || s.BlockSize > MaxBlockSize || bits.OnesCount(uint(s.BlockSize)) != 1:
+		return fmt.Errorf("block size %d is not a power of two from %d to %d", s.BlockSize, MinBlockSize, MaxBlockSize)
+	case s.Type.Size() == 0:
+		return fmt.Errorf("cache type %s is not f16, bf16 or f32", s.Type)
+	}
+	return nil
+}
+
+// Rows is a matrix with a row for each new token, in the order of the sequences.
+type Rows struct {
+	Data   []float32
+	Stride int // from one row to the next; 0 means that Data is exactly the rows, packed
+}
+
+func (r Rows) row(i, width int) []float32 { return r.Data[i*max(r.Stride, width):][:width] }
+
+func (r Rows) check(name string, rows, heads, dim int) error {
+	width := heads * dim
+	switch {
+	case r.Stride == 0 && len(r.Data) != rows*width:
+		return fmt.Errorf("%s has %d numbers, but %d rows of %d heads of %d make %d", name, len(r.Data), rows, heads, dim, rows*width)
+	case r.Stride == 0 || rows == 0:
+		return nil
+	case r.Stride < width:
+		return fmt.Errorf("%s has stride %d, but a row of %d heads of %d takes %d", name, r.Stride, heads, dim, width)
+	case len(r.Data) < width || (len(r.Data)-width)/r.Stride < rows-1:
+		return fmt.Errorf("%s has %d numbers, too few for %d rows of %d at stride %d", name, len(r.Data), rows, width, r.Stride)
+	}
+	return nil
+}
+
+// Sequence is one sequence's part in a call. Token i lives in Blocks[i/BlockSize].
+type Sequence struct {
+	Blocks [][]byte
+	Past   int // tokens already cached
+	New    int // rows in this call
+}
+
+// Call is one layer's attention for a batch.
+type Call struct {
+	Shape
+	Offset    int     // of the layer's share in each block, in bytes
+	Scale     float32 // of the scores; 0 means 1/√KeyDim
+	Sequences []Sequence
+
+	Query  Rows // [Heads][KeyDim]
+	Key    Rows // [KVHeads][KeyDim], with RoPE applied
+	Value  Rows // [KVHeads][ValueDim]
+	Output Rows // [Heads][ValueDim]
+}
+
+// Check reports the first fault in the call. Both implementations run it before
+// they write anything.
+func (c *Call) Check() error {
+	if err := c.Shape.Check(); err != nil {
+		return err
+	}
+	if c.Offset < 0 || c.Offset%4 != 0 {
+		return fmt.Errorf("offset %d is not a multiple of 4 from 0 up", c.Offset)
+	}
+	if scale := float64(c.Scale); math.IsNaN(scale) || math.IsInf(scale, 0) {
+		return fmt.Errorf("scale %v is not finite", c.Scale)
+	}
+	rows := 0
+	for i := range c.Sequences {
+		if err := c.checkSequence(&c.Sequences[i]); err != nil {
+			return fmt.Errorf("sequence %d: %w", i, err)
+		}
+		rows += c.Sequences[i].New
+	}
+	for _, err := range [...]error{
+		c.Query.check("query", rows, c.Heads, c.KeyDim),
+		c.Key.check("key", rows, c.KVHeads, c.KeyDim),
+		c.Value.check("value", rows, c.KVHeads, c.ValueDim),
+		c.Output.check("output", rows, c.Heads, c.ValueDim),
+	} {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Call) checkSequence(s *Sequence) error {
+	if room := len(s.Blocks) * c.BlockSize; s.Past < 0 || s.New < 0 || s.New > room-s.Past {
+		return fmt.Errorf("%d past and %d new tokens do not fit %d blocks of %d", s.Past, s.New, len(s.Blocks), c.BlockSize)
+	}
+	need := c.BlockBytes()
+	for i, block := range s.Blocks[:ceilDiv(s.Past+s.New, c.BlockSize)] {
+		if len(block)-need < c.Offset {
+			return fmt.Errorf("block %d has %d bytes, too few for %d at offset %d", i, len(block), need, c.Offset)
+		}
+	}
+	return nil
+}
+
+func (c *Call) scale() float32 {
+	if c.Scale == 0 {
+		return float32(1 / math.Sqrt(float64(c.KeyDim)))
+	}
+	return c.Scale
+}
+
+// group returns the number of query heads that read one KV head.
+func (c *Call) group() int { return c.Heads / c.KVHeads }
+
+func (c *Call) head(s *Sequence, kvHead int) asm.Head {
+	return asm.Head{Layout: c.Layout, Blocks: s.Blocks, Offset: c.Offset + kvHead*c.Bytes()}
+}
+
+// store writes the keys and values of a KV head from row on, to consecutive indices.
+func (c *Call) store(k asm.Kernels, s *Sequence, kvHead, row, index, tokens int) {
+	head := c.head(s, kvHead)
+	for t := range tokens {
+		key, value := c.Key.row(row+t, c.KVHeads*c.KeyDim), c.Value.row(row+t, c.KVHeads*c.ValueDim)
+		k.Store(&head, index+t, key[kvHead*c.KeyDim:], value[kvHead*c.ValueDim:])
+	}
+}
+
+func (c *Call) query(row, head int) []float32 {
+	return c.Query.row(row, c.Heads*c.KeyDim)[head*c.KeyDim:][:c.KeyDim]
+}
+
+func (c *Call) output(row, head int) []float32 {
+	return c.Output.row(row, c.Heads*c.ValueDim)[head*c.ValueDim:][:c.ValueDim]
+}
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }

@@ -1,0 +1,198 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/quire/quire/messages"
+)
+
+const (
+	// spins is how often a waiter looks before it lets other goroutines run.
+	spins = 2000
+	// patience is how long it keeps looking before it gives up its processor. It
+	// outlasts the serial work between a model's phases.
+	patience = 200 * time.Microsecond
+)
+
+// crew runs the phases of one step. A message per phase would cost more than a
+// small model's arithmetic, so actors are invited once, stay while there is
+// work, and claim tasks from a counter.
+type crew struct {
+	ctx     context.Context
+	workers *Workers
+	helping bool // the caller works too, in seat 0
+	invite  messages.Invite
+	present []atomic.Bool // by seat: invited or at work
+
+	// The current phase. It cannot end while a claimed task is unfinished, so
+	// whoever has claimed one may read these.
+	do    func(worker, task int)
+	tasks int
+
+	unclaimed  atomic.Int64
+	unfinished atomic.Int64
+	failure    atomic.Pointer[error] // the first; later tasks are skipped
+	parked     atomic.Bool
+	wake       chan struct{}
+	dismissed  atomic.Bool
+}
+
+func newCrew(ctx context.Context, workers *Workers, helping bool) *crew {
+	c := &crew{
+		ctx: ctx, workers: workers, helping: helping,
+		present: make([]atomic.Bool, len(workers.seats)), wake: make(chan struct{}, 1),
+	}
+	c.invite.Join = c.join
+	return c
+}
+
+// Workers implements attention.Workers.
+func (c *crew) Workers() int { return len(c.present) }
+
+// Parallel runs one phase. It ends when the tasks are done, whoever turned up.
+func (c *crew) Parallel(tasks int, do func(worker, task int)) error {
+	if err := c.check(); err != nil || tasks == 0 {
+		return err
+	}
+	c.do, c.tasks = do, tasks
+	c.unfinished.Store(int64(tasks))
+	c.unclaimed.Store(int64(tasks))
+
+	first := 0
+	if c.helping {
+		first = 1
+	}
+	for seat := first; seat < min(len(c.present), tasks); seat++ {
+		if !c.present[seat].Load() && !c.present[seat].Swap(true) {
+			c.workers.invite(seat, &c.invite)
+		}
+	}
+	c.finishPhase()
+	c.do = nil // It may refer to the step's handle, which must stay collectable.
+	return c.err()
+}
+
+func (c *crew) check() error {
+	if isClosed(c.ctx.Done()) {
+		c.fail(c.ctx.Err())
+	} else if isClosed(c.workers.closed) {
+		c.fail(c.workers.self.errClosed())
+	}
+	return c.err()
+}
+
+func (c *crew) fail(err error) { c.failure.CompareAndSwap(nil, &err) }
+
+func (c *crew) err() error {
+	if err := c.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (c *crew) finishPhase() {
+	// Deferred, so that no task is left running even if one ends this goroutine.
+	defer c.awaitPhase()
+	if c.helping {
+		c.work(0, nil)
+	}
+}
+
+func (c *crew) awaitPhase() {
+	finished := func() bool { return c.unfinished.Load() == 0 }
+	if c.helping && waitBriefly(finished) {
+		return
+	}
+	c.parked.Store(true)
+	for !finished() {
+		if c.err() != nil {
+			c.work(0, nil) // This only strikes off what is left.
+		}
+		select {
+		case <-c.wake:
+		case <-c.workers.closed:
+			_ = c.check()
+		}
+	}
+	c.parked.Store(false)
+}
+
+// join is an attention actor's part.
+func (c *crew) join(seat int) {
+	s := &c.workers.seats[seat]
+	hasWork := func() bool { return c.unclaimed.Load() > 0 }
+	mustAct := func() bool { return hasWork() || c.dismissed.Load() || s.invited.Load() > 0 }
+	for {
+		c.work(seat, &s.tasks)
+		if waitBriefly(mustAct) && hasWork() {
+			continue
+		}
+		// A phase that begins just now either sees the empty seat or is seen here.
+		c.present[seat].Store(false)
+		if !hasWork() || c.present[seat].Swap(true) {
+			return
+		}
+	}
+}
+
+// work runs tasks until none is left to claim.
+func (c *crew) work(seat int, count *atomic.Int64) {
+	for left := c.unclaimed.Load(); left > 0; left = c.unclaimed.Load() {
+		if c.unclaimed.CompareAndSwap(left, left-1) {
+			c.run(seat, c.tasks-int(left), count)
+		}
+	}
+}
+
+var errGoexit = errors.New("a task ended its goroutine")
+
+func (c *crew) run(seat, task int, count *atomic.Int64) {
+	returned := false
+	defer func() {
+		if value := recover(); value != nil {
+			c.fail(&messages.PanicError{Value: value, Stack: debug.Stack()})
+		} else if !returned {
+			c.fail(errGoexit)
+		}
+		if (c.unfinished.Add(-1) == 0 || !returned) && c.parked.Load() {
+			select {
+			case c.wake <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	if c.failure.Load() == nil {
+		c.do(seat, task)
+		if count != nil {
+			count.Add(1)
+		}
+	}
+	returned = true
+}
+
+// dismiss sends the actors back to their mailboxes.
+func (c *crew) dismiss() { c.dismissed.Store(true) }
+
+// waitBriefly spins, then yields, and reports whether ready came true before
+// patience ran out.
+func waitBriefly(ready func() bool) bool {
+	var since time.Time
+	for {
+		for range spins {
+			if ready() {
+				return true
+			}
+		}
+		if since.IsZero() {
+			since = time.Now()
+		} else if time.Since(since) > patience {
+			return false
+		}
+		runtime.Gosched()
+	}
+}

@@ -1,0 +1,178 @@
+package actors
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/quire/quire/attention"
+	"github.com/quire/quire/messages"
+)
+
+var (
+	errStepEnded = fmt.Errorf("the step is %w: it was committed or aborted", messages.ErrClosed)
+	errStepBusy  = fmt.Errorf("the step is %w: it is in another call", messages.ErrBusy)
+)
+
+// step is a step's life after Begin, behind both the handle and the actor.
+type step struct {
+	rt        *Runtime
+	crew      *crew
+	members   []member
+	tables    [][]attention.Sequence // by group and member
+	positions []int
+	written   []bool // by layer
+	operator  *attention.Operator
+	call      attention.Call
+
+	mu      sync.Mutex
+	running bool  // a call has the fields above to itself
+	ended   error // what later calls get
+}
+
+// enter admits one call, which must leave.
+func (s *step) enter() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.ended != nil:
+		return s.ended
+	case s.running:
+		return errStepBusy
+	}
+	s.running = true
+	return nil
+}
+
+// leave aborts the step if something failed it during the call.
+func (s *step) leave() {
+	s.mu.Lock()
+	failure := s.crew.err()
+	s.running, s.ended = false, failure
+	s.mu.Unlock()
+	if failure != nil {
+		s.settle(nil)
+	}
+}
+
+func (s *step) abort() {
+	s.crew.fail(errStepEnded)
+	if s.enter() == nil {
+		s.leave()
+	}
+}
+
+// check fails the step if its context or anything that it runs on has ended.
+func (s *step) check() error {
+	if isClosed(s.rt.closing) {
+		s.crew.fail(s.rt.self.errClosed())
+	}
+	return s.crew.check()
+}
+
+func (s *step) parallel(tasks int, do func(worker, task int)) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	if tasks < 0 || do == nil {
+		return fmt.Errorf("a parallel phase needs a function and 0 or more tasks, not %d", tasks)
+	}
+	if err := s.check(); err != nil {
+		return err
+	}
+	return s.crew.Parallel(tasks, do)
+}
+
+func (s *step) attend(m *messages.Attend) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	if m.Layer < 0 || m.Layer >= len(s.rt.layers) {
+		return fmt.Errorf("there is no layer %d: %d are declared", m.Layer, len(s.rt.layers))
+	}
+	if err := s.check(); err != nil {
+		return err
+	}
+
+	l := &s.rt.layers[m.Layer]
+	s.call = attention.Call{
+		Shape: l.Shape, Offset: l.offset, Scale: l.scale, Sequences: s.tables[l.group],
+		Query: attention.Rows(m.Query), Key: attention.Rows(m.Key), Value: attention.Rows(m.Value),
+		Output: attention.Rows(m.Output),
+	}
+	if s.operator == nil {
+		s.operator = s.rt.operators.Get().(*attention.Operator)
+	}
+	if err := s.rt.touch(func() error { return s.operator.Attend(&s.call, s.crew) }); err != nil {
+		return fmt.Errorf("layer %d: %w", m.Layer, err)
+	}
+	s.written[m.Layer] = true
+	return nil
+}
+
+func (s *step) commit(keep []int) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	keep, err := s.checkCommit(keep)
+	s.settle(keep)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running, s.ended = false, errStepEnded
+	return err
+}
+
+// checkCommit returns how many tokens each member keeps, or nil and why none.
+func (s *step) checkCommit(keep []int) ([]int, error) {
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	if layer := slices.Index(s.written, false); layer >= 0 {
+		return nil, fmt.Errorf("cannot commit: layer %d was not attended in this step", layer)
+	}
+	if keep == nil {
+		for _, m := range s.members {
+			keep = append(keep, len(m.Tokens))
+		}
+	}
+	if len(keep) != len(s.members) {
+		return nil, fmt.Errorf("cannot commit: %d counts for %d inputs", len(keep), len(s.members))
+	}
+	for i, m := range s.members {
+		if keep[i] < 0 || keep[i] > len(m.Tokens) {
+			return nil, fmt.Errorf("cannot commit %d tokens of input %d, which has %d", keep[i], i, len(m.Tokens))
+		}
+	}
+	return keep, nil
+}
+
+// settle ends the step with one message to each sequence; nil keeps nothing.
+// No worker is on the step's blocks any more, so the leases end too.
+func (s *step) settle(keep []int) {
+	s.crew.dismiss()
+	for i := range s.members {
+		if m := &s.members[i]; m.view != nil {
+			settle := &messages.Settle{Grants: m.grants}
+			if keep != nil {
+				settle.Tokens = m.Tokens[:keep[i]]
+			}
+			m.pending = m.Sequence.actor.send(settle)
+		}
+	}
+	for _, m := range s.members {
+		if m.view != nil {
+			// A sequence that has ended has no content to differ from its batch mates'.
+			_, _ = await[messages.Done](m.Sequence.actor, m.pending)
+		}
+		if m.leased {
+			m.Sequence.holder.EndLease(s.rt.pool.root, s.rt.pool.pid)
+		}
+	}
+	if s.operator != nil {
+		s.rt.operators.Put(s.operator)
+	}
+	s.members, s.tables, s.operator, s.call = nil, nil, nil, attention.Call{}
+}

@@ -1,0 +1,132 @@
+// Package actors is Quire's runtime: a paged KV cache with attention, to embed
+// in an inference engine.
+//
+// Each sequence is an actor that owns its block tables, one pool actor
+// allocates and evicts, and attention actors do the arithmetic. Use them through
+// the handles here, from any goroutine, or send the messages of package messages
+// to Runtime.PID from actors of your own.
+//
+// On one machine and kernel tier a token's output has the same bits however it
+// was batched, chunked, cached or forked. A step that fails or is aborted
+// changes no sequence.
+package actors
+
+import (
+	"context"
+	"errors"
+	"sort"
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/attention"
+	"github.com/quire/quire/blockpool"
+	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/messages"
+)
+
+// Runtime is a running cache.
+type Runtime struct {
+	layers  []layer
+	plan    *kind.Plan
+	budget  int64
+	workers *Workers
+
+	self, pool peer
+	holders    sync.Map  // *messages.Holder by the id of a sequence's PID
+	operators  sync.Pool // of *attention.Operator
+
+	// mapped is read-locked while block memory is touched, so that closing
+	// never unmaps it under a worker.
+	mapped   sync.RWMutex
+	closing  chan struct{}
+	closed   chan struct{}
+	closeErr error
+}
+
+// Start starts a runtime. Close it when done.
+func Start(config Config) (*Runtime, error) {
+	layers, plan, err := config.arrange()
+	if err != nil {
+		return nil, err
+	}
+	kernels, err := asm.Select(config.Kernels)
+	if err != nil {
+		return nil, err
+	}
+	if config.SharedWorkers != nil && config.Workers != 0 {
+		return nil, errors.New("set Workers or SharedWorkers, not both")
+	}
+	if err := checkWorkerCount(config.Workers); err != nil {
+		return nil, err
+	}
+	pool, err := blockpool.New(plan, config.Memory)
+	if err != nil {
+		return nil, err
+	}
+
+	system, leave := host(config.System, config.Logger)
+	rt := &Runtime{
+		layers: layers, plan: plan, budget: config.Memory, workers: config.SharedWorkers,
+		closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+	rt.operators.New = func() any { return attention.NewOperator(kernels) }
+	if rt.workers == nil {
+		rt.workers = startWorkers(config.Workers, system, func() {})
+	}
+	ownWorkers := config.SharedWorkers == nil
+	supervise(rt, system, pool, func() {
+		if ownWorkers {
+			rt.workers.Close()
+		}
+		rt.closeErr = pool.Unmap()
+		leave()
+	})
+	return rt, nil
+}
+
+// Close stops every actor and unmaps the cache, after any attention that is
+// running. Calls that come later return an error. It must not be called from
+// within Step.Parallel, whose workers it waits for.
+func (rt *Runtime) Close() error {
+	if !isClosed(rt.closing) {
+		rt.self.root.Stop(rt.self.pid)
+	}
+	<-rt.closed
+	return rt.closeErr
+}
+
+// PID returns the actor that takes messages.Open, Begin and GetStats.
+func (rt *Runtime) PID() *actor.PID { return rt.self.pid }
+
+// Workers returns the attention actors.
+func (rt *Runtime) Workers() *Workers { return rt.workers }
+
+// Stats returns a snapshot of the pool.
+func (rt *Runtime) Stats(ctx context.Context) (messages.Stats, error) {
+	stats, err := call[messages.Stats](ctx, rt.pool, &messages.GetStats{})
+	if err != nil {
+		return messages.Stats{}, err
+	}
+	return *stats, nil
+}
+
+// Bytes returns how much of the budget a sequence of n tokens takes on its own.
+func (rt *Runtime) Bytes(n int) int64 { return rt.plan.Bytes(n) }
+
+// Capacity returns the most tokens that one sequence can hold.
+func (rt *Runtime) Capacity() int {
+	const beyondAnyModel = 1 << 30
+	return sort.Search(beyondAnyModel, func(n int) bool { return rt.Bytes(n+1) > rt.budget })
+}
+
+// touch runs use while block memory is sure to stay mapped.
+func (rt *Runtime) touch(use func() error) error {
+	rt.mapped.RLock()
+	defer rt.mapped.RUnlock()
+	if isClosed(rt.closing) {
+		return rt.self.errClosed()
+	}
+	return use()
+}

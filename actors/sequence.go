@@ -1,0 +1,111 @@
+package actors
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/quire/quire/messages"
+)
+
+// Sequence is a handle on a sequence actor. If it is garbage collected, the
+// sequence is closed.
+type Sequence struct {
+	rt      *Runtime
+	actor   peer
+	holder  *messages.Holder
+	reused  int
+	cleanup runtime.Cleanup
+}
+
+// Open starts a sequence on the longest cached prefix of the prompt. It holds
+// the first Reused tokens already; append the rest in steps. At least the last
+// token is left, since it must yield logits.
+func (rt *Runtime) Open(ctx context.Context, prompt messages.Prompt) (*Sequence, error) {
+	opened, err := call[messages.Opened](ctx, rt.self, &messages.Open{Prompt: prompt})
+	if err != nil {
+		return nil, err
+	}
+	return rt.handleFor(opened), nil
+}
+
+func (rt *Runtime) handleFor(opened *messages.Opened) *Sequence {
+	s := rt.sequenceAt(opened.Sequence)
+	s.reused = opened.Reused
+	s.cleanup = runtime.AddCleanup(s, func(p peer) { p.send(&messages.Close{}) }, s.actor)
+	return s
+}
+
+// sequenceAt returns a handle that does not own its sequence. Unless the PID is
+// a living sequence of this runtime, the handle is closed.
+func (rt *Runtime) sequenceAt(pid *actor.PID) *Sequence {
+	s := &Sequence{rt: rt, actor: peer{root: rt.self.root, pid: pid, gone: longGone, name: "sequence"}}
+	if holder, ok := rt.holders.Load(pid.GetId()); ok {
+		s.holder = holder.(*messages.Holder)
+		s.actor.gone = s.holder.Gone()
+	}
+	return s
+}
+
+var longGone = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Reused returns the number of tokens that the sequence held when it was opened or forked.
+func (s *Sequence) Reused() int { return s.reused }
+
+// PID returns the sequence's actor. Keep the handle for as long as you use it.
+func (s *Sequence) PID() *actor.PID { return s.actor.pid }
+
+// Len returns the number of committed tokens.
+func (s *Sequence) Len(ctx context.Context) (int, error) {
+	description, err := ask[messages.Description](ctx, s, &messages.Describe{})
+	if err != nil {
+		return 0, err
+	}
+	return description.Length, nil
+}
+
+// Fork returns a sequence with the same tokens. The two share their blocks
+// until one of them would overwrite what the other sees.
+func (s *Sequence) Fork(ctx context.Context) (*Sequence, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	defer runtime.KeepAlive(s)
+	pending := s.actor.send(&messages.Fork{})
+	opened, err := await[messages.Opened](s.actor, pending)
+	if err != nil && isClosed(s.actor.gone) {
+		// The parent may have ended just after it asked the runtime for the twin.
+		// Once the runtime has worked off its queue, the answer is in or never comes.
+		_, _ = await[messages.Stats](s.rt.self, s.rt.self.send(&messages.GetStats{}))
+		opened, err = await[messages.Opened](s.actor, pending)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.rt.handleFor(opened), nil
+}
+
+// Truncate keeps the first tokens and drops the rest. Forks and cached prefixes
+// keep theirs.
+func (s *Sequence) Truncate(ctx context.Context, length int) error {
+	_, err := ask[messages.Done](ctx, s, &messages.Truncate{Length: length})
+	return err
+}
+
+// Close ends the sequence. Its committed tokens stay in the prefix cache until
+// their memory is needed. A step that it is in goes on without it. Closing again
+// does nothing.
+func (s *Sequence) Close() {
+	s.cleanup.Stop()
+	_, _ = ask[messages.Done](context.Background(), s, &messages.Close{}) // It can only be closed already.
+}
+
+func ask[Answer any](ctx context.Context, s *Sequence, request any) (*Answer, error) {
+	defer runtime.KeepAlive(s)
+	return call[Answer](ctx, s.actor, request)
+}

@@ -1,0 +1,120 @@
+package actors
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/quire/quire/messages"
+)
+
+const maxWorkers = 4096
+
+// Workers is a pool of attention actors, which runtimes may share.
+type Workers struct {
+	self   peer
+	seats  []seat
+	closed chan struct{}
+}
+
+// seat is one attention actor, on a cache line of its own.
+type seat struct {
+	pid     *actor.PID
+	invited atomic.Int64 // invitations in its mailbox
+	tasks   atomic.Int64
+	_       [40]byte
+}
+
+// StartWorkers starts attention actors for Config.SharedWorkers: count of them,
+// or GOMAXPROCS for 0, in the given system, or one of their own for nil.
+func StartWorkers(count int, system *actor.ActorSystem) (*Workers, error) {
+	if err := checkWorkerCount(count); err != nil {
+		return nil, err
+	}
+	system, leave := host(system, nil)
+	return startWorkers(count, system, leave), nil
+}
+
+func checkWorkerCount(count int) error {
+	if count < 0 || count > maxWorkers {
+		return fmt.Errorf("%d workers: the number must be 1 to %d, or 0 for one per processor", count, maxWorkers)
+	}
+	return nil
+}
+
+func startWorkers(count int, system *actor.ActorSystem, leave func()) *Workers {
+	w := &Workers{seats: make([]seat, cmp.Or(count, runtime.GOMAXPROCS(0))), closed: make(chan struct{})}
+	supervise := func(ctx actor.Context, caller messages.Caller) {
+		switch caller.Request.(type) {
+		case *actor.Terminated: // Steps would wait for ever on a missing worker.
+			ctx.Stop(ctx.Self())
+		case *actor.Stopped:
+			leave()
+			close(w.closed)
+		}
+	}
+	pid := system.Root.SpawnPrefix(serve(supervise, actor.WithOnInit(func(ctx actor.Context) {
+		for i := range w.seats {
+			props := serve(w.attentionActor(i), actor.WithDispatcher(sturdyDispatcher{}))
+			w.seats[i].pid = ctx.SpawnPrefix(props, "attention"+strconv.Itoa(i))
+		}
+	})), "quire-workers")
+	w.self = peer{root: system.Root, pid: pid, gone: w.closed, name: "pool of workers"}
+	return w
+}
+
+func (w *Workers) attentionActor(seat int) func(actor.Context, messages.Caller) {
+	return func(_ actor.Context, caller messages.Caller) {
+		if invite, ok := caller.Request.(*messages.Invite); ok {
+			w.seats[seat].invited.Add(-1)
+			invite.Join(seat)
+		}
+	}
+}
+
+func (w *Workers) invite(seat int, invite *messages.Invite) {
+	w.seats[seat].invited.Add(1)
+	w.self.root.Send(w.seats[seat].pid, invite)
+}
+
+// Tasks returns how many tasks each actor has run. A caller that waits in a
+// step's method takes the first actor's place, and is not counted.
+func (w *Workers) Tasks() []int64 {
+	tasks := make([]int64, len(w.seats))
+	for i := range tasks {
+		tasks[i] = w.seats[i].tasks.Load()
+	}
+	return tasks
+}
+
+// Close stops the actors, after the tasks that they are running. Steps that
+// need them fail from then on.
+func (w *Workers) Close() {
+	if !isClosed(w.closed) {
+		w.self.root.Stop(w.self.pid)
+	}
+	<-w.closed
+}
+
+// sturdyDispatcher restarts a mailbox whose goroutine was ended by
+// runtime.Goexit in a caller's function, as a failed test assertion does.
+type sturdyDispatcher struct{}
+
+func (d sturdyDispatcher) Schedule(drain func()) {
+	go func() {
+		returned := false
+		defer func() {
+			if !returned {
+				d.Schedule(drain)
+			}
+		}()
+		drain()
+		returned = true
+	}()
+}
+
+func (sturdyDispatcher) Throughput() int { return 300 }

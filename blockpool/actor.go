@@ -1,0 +1,39 @@
+// Package blockpool is the pool actor, which alone allocates blocks, counts who
+// holds them and evicts. It never waits for anyone.
+//
+// Package actors starts it; callers have no use for it.
+package blockpool
+
+import (
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/quire/quire/messages"
+)
+
+// Receive makes the pool an actor.
+func (p *Pool) Receive(ctx actor.Context) { messages.Serve(ctx, p.handle) }
+
+func (p *Pool) handle(ctx actor.Context, caller messages.Caller) {
+	switch m := caller.Request.(type) {
+	case *messages.Match:
+		caller.Answer(ctx, p.match(m))
+	case *messages.Share:
+		p.share(m)
+	case *messages.Reserve:
+		if reserved, err := p.reserve(m); err != nil {
+			caller.Finish(ctx, err)
+		} else {
+			caller.Answer(ctx, reserved)
+		}
+	case *messages.Publish:
+		p.publish(m)
+	case *messages.Return:
+		p.giveBack(m)
+	case *messages.Release:
+		p.release(m.Holder)
+	case *messages.GetStats:
+		caller.Answer(ctx, p.stats())
+	default:
+		caller.Refuse(ctx, "the pool")
+	}
+}

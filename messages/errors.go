@@ -1,0 +1,38 @@
+package messages
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+)
+
+var (
+	// ErrClosed is wrapped by the error for using a runtime, sequence or step that has ended.
+	ErrClosed = errors.New("closed")
+	// ErrBusy is wrapped by the error for using a sequence that is in a step, or
+	// a step that is in another call.
+	ErrBusy = errors.New("busy")
+)
+
+// ShortageError reports that a batch does not fit. All figures are bytes.
+type ShortageError struct {
+	Need      int64
+	Available int64 // free or evictable
+	Budget    int64
+}
+
+func (e *ShortageError) Error() string {
+	return fmt.Sprintf("the cache is full: the batch needs %s, and %s of the %s budget can be had",
+		bytes(e.Need), bytes(e.Available), bytes(e.Budget))
+}
+
+func bytes(n int64) string { return humanize.IBytes(uint64(n)) }
+
+// PanicError reports a panic that the runtime contained.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }

@@ -18,30 +18,32 @@ const (
 // Scores multiplies rows of queries, KeyDim apart, by the keys from index from
 // up to index to, which lie in one segment. The product with token i goes to
 // scores[row·ScoreStride + i%Segment]; the rest of the row becomes garbage.
-// Meanwhile it prefetches the same tokens' values.
 func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to int) {
 	checkSegment(from, to)
-	size, lanes := h.Type.Size(), min(stripLanes, h.BlockSize)
-	keyBytes, valueStride := h.keyBytes(), h.valueStride()
+	size, lanes, half := h.Type.Size(), min(stripLanes, h.BlockSize), h.KeyDim/2
 	t := tile{
 		a: grid(queries, rows, h.KeyDim, h.KeyDim), aStride: 4 * h.KeyDim,
 		bStride: h.keyStride(),
 		cStride: 4 * ScoreStride, cStrip: 4 * lanes,
 		rows: rows,
 	}
-	stripBytes := keyBytes - t.bStride + stripLanes*size
-	runs := [1]run{{depth: h.KeyDim}}
+	stripBytes := (h.KeyDim-1)*t.bStride + stripLanes*size
+	var route route
+	route.follow(h, from, to)
+	// Each half of the dimensions prefetches one piece.
+	runs := [2]run{{depth: h.KeyDim - half}, {first: h.KeyDim - half, depth: half}}
 	for first := from &^ (tileStrips*lanes - 1); first < to; first += tileStrips * lanes {
 		for s := range tileStrips {
 			// A strip outside the range repeats one inside, whose block exists.
 			memory, slot := h.locate(min(max(first+s*lanes, from), to-1) &^ (lanes - 1))
 			runs[0].strips[s] = span(memory, slot*size, stripBytes)
-			if s%2 == 0 {
-				runs[0].ahead[s/2] = uintptr(runs[0].strips[s]) + uintptr(keyBytes+slot*(valueStride-size))
-			}
+			runs[1].strips[s] = unsafe.Add(runs[0].strips[s], runs[1].first*t.bStride)
+		}
+		for i := range runs {
+			runs[i].ahead, runs[i].far = route.afterKeys(first+i*piece), route.values(first+i*piece)
 		}
 		t.c = grid(scores[first%Segment:], rows, (tileStrips-1)*lanes+stripLanes, ScoreStride)
-		k.tile(h.Type, &t, runs[:])
+		k.tile(h.Type, &t, runs[:min(2, h.KeyDim)])
 	}
 	if race.Enabled {
 		h.reportRead(from, to)
@@ -53,7 +55,7 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 // Values sums the values from index from up to index to, which lie in one
 // segment, under weights laid out like scores. Rows of sums are SumWidth long.
 // With resume it goes on from the sums that are there, giving the bits of one
-// call over both ranges. Meanwhile it prefetches the next segment's keys.
+// call over both ranges.
 func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
 	checkSegment(from, to)
 	size, width, keyBytes := h.Type.Size(), h.SumWidth(), h.keyBytes()
@@ -61,26 +63,37 @@ func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int
 		a: grid(weights, rows, Segment, ScoreStride), aStride: 4 * ScoreStride,
 		bStride: h.valueStride(),
 		cStride: 4 * width, cStrip: 4 * stripLanes,
-		rows: rows,
+		rows: rows, resume: resume,
 	}
-	var runs [8]run
-	for dim := 0; dim < h.ValueDim; dim += TileLanes {
-		t.c, t.resume = grid(sums[dim:], rows, TileLanes, width), resume
-		for at := from; at < to; t.resume = true {
-			n := 0
-			for ; n < len(runs) && at < to; n++ {
-				memory, slot := h.locate(at)
-				r := &runs[n]
-				r.first, r.depth = at%Segment, min(to-at, h.BlockSize-slot)
-				values := span(memory, keyBytes+slot*t.bStride, r.depth*t.bStride)
-				for s := range r.strips {
+	passes, depth := width/TileLanes, min(piece, h.BlockSize)
+	var route route
+	route.follow(h, from, to)
+	var runs [2]run
+	for at := from; at < to; t.resume = true {
+		// Two runs stay in the first-level cache while every pass takes its dimensions.
+		var values [len(runs)]unsafe.Pointer
+		var ahead [len(runs)]uintptr
+		n := 0
+		for ; n < len(runs) && at < to; n++ {
+			memory, slot := h.locate(at)
+			runs[n].first, runs[n].depth = at%Segment, min(to-at, depth-slot&(depth-1))
+			values[n] = span(memory, keyBytes+slot*t.bStride, runs[n].depth*t.bStride)
+			ahead[n], runs[n].far = route.afterValues(at), route.laterKeys(at+Segment, at%Segment)
+			at += runs[n].depth
+		}
+		next, part := 0, 0
+		for pass := range passes {
+			for i := range n {
+				for s := range tileStrips {
 					// A strip beyond the row repeats the last, into columns that nobody reads.
-					r.strips[s] = unsafe.Add(values, min((dim+s*stripLanes)*size, t.bStride-stripLanes*size))
+					runs[i].strips[s] = unsafe.Add(values[i], min((pass*TileLanes+s*stripLanes)*size, t.bStride-stripLanes*size))
 				}
-				r.ahead[0] = h.address(at+Segment, values) + uintptr(dim*r.depth*size)
-				r.ahead[1] = r.ahead[0] + uintptr(TileLanes/2*r.depth*size)
-				at += r.depth
+				runs[i].ahead = ahead[next] + uintptr(part*depth*TileLanes*size)
+				if part++; part == passes {
+					next, part = next+1, 0
+				}
 			}
+			t.c = grid(sums[pass*TileLanes:], rows, TileLanes, width)
 			k.tile(h.Type, &t, runs[:n])
 		}
 	}

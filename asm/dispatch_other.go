@@ -31,3 +31,5 @@ func (Kernels) softmax(stats []Stat, scores []float32, stride, width int) {
 func (Kernels) merge(stats []Stat, sums []float32, moreStats []Stat, moreSums []float32, width int) {
 	mergeGo(stats, sums, moreStats, moreSums, width)
 }
+
+func prefetch([]float32) {}

@@ -2,7 +2,6 @@ package asm
 
 import (
 	"math/bits"
-	"unsafe"
 
 	"github.com/quire/quire/internal/race"
 )
@@ -44,21 +43,14 @@ type Head struct {
 	Layout
 	Blocks [][]byte
 	Offset int // of the head in each block, a multiple of 4
+	// Next, if known, is the head that will be read after this one, in the same
+	// layout. Its first keys are prefetched.
+	Next *Head
 }
 
 // locate returns the head's memory in a token's block, and the token's slot.
 func (h *Head) locate(index int) (memory []byte, slot int) {
 	return h.Blocks[index>>bits.TrailingZeros(uint(h.BlockSize))][h.Offset:], index & (h.BlockSize - 1)
-}
-
-// address returns where the head lies in a token's block, for prefetching.
-// Beyond the table it returns fallback, memory that is being read anyway.
-func (h *Head) address(index int, fallback unsafe.Pointer) uintptr {
-	block := index >> bits.TrailingZeros(uint(h.BlockSize))
-	if block >= len(h.Blocks) {
-		return uintptr(fallback)
-	}
-	return uintptr(unsafe.Pointer(unsafe.SliceData(h.Blocks[block]))) + uintptr(h.Offset)
 }
 
 // reportRead tells the race detector of the tokens in a range. Their values

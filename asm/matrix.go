@@ -83,8 +83,8 @@ func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *M
 		for s := range r.strips {
 			r.strips[s] = unsafe.Add(chunk, s*t.bStride/tileStrips)
 		}
-		r.ahead[0] = uintptr(chunk) + uintptr(ChunkDepth*t.bStride)
-		r.ahead[1] = r.ahead[0] + uintptr(chunkBytes/2)
+		r.ahead = uintptr(chunk) + uintptr(ChunkDepth*t.bStride)
+		r.far = r.ahead
 		for first := 0; first < rows; first += TileRows {
 			t.rows, t.resume = min(TileRows, rows-first), at > 0
 			t.a = grid(x[first*m.In:], t.rows, m.In, m.In)

@@ -97,3 +97,6 @@ func narrowBF16AVX2(floats []float32, stored []byte)
 
 //go:noescape
 func narrowBF16AVX512(floats []float32, stored []byte)
+
+//go:noescape
+func prefetch(x []float32)

@@ -37,9 +37,11 @@ type tile struct {
 // the cache, or part of a panel of weights.
 type run struct {
 	strips [tileStrips]unsafe.Pointer
-	// ahead names two streams that will be needed soon. Together they are
-	// prefetched at the pace at which b is read. They need not be mapped.
-	ahead [2]uintptr
+	// ahead is what will be read next. It is prefetched at the pace at which b is
+	// read. Of far only one line is fetched, to have its page translated in time.
+	// Neither need be mapped.
+	ahead, far uintptr
+
 	first int // k of the run's first row of b
 	depth int // at least 1
 }

@@ -11,6 +11,8 @@
 	MOVQ tile_aStride(DI), R12; \
 	LEAQ (R12)(R12*2), R13
 
+#define TOUCH_FAR MOVQ run_far(SI), AX; PREFETCHT1 (AX)
+
 // The six rows of a, at the current k.
 #define A0 (DX)
 #define A1 (DX)(R12*1)

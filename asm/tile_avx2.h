@@ -5,7 +5,7 @@
 //	SI   the current run           R9   the current strip, 0 to 3
 //	R8   &b[k] in the strip        R10  runs left
 //	BX   stride of b               R11  the strip in row 0 of c
-//	R14  the stream to prefetch    DX   &a[0][k]
+//	R14  what to prefetch          DX   &a[0][k]
 //	R12, R13, DI   1, 3 and 5 times the stride of a     CX  where DX ends
 //
 //	Y0-Y11  sums, two to a row     Y12, Y13  b[k]       Y14  a[row][k]
@@ -28,15 +28,12 @@ resume:
 next:
 	MOVQ run_strips(SI)(R9*8), R8
 
-	// Strips 0 and 1 prefetch the halves of the first stream, 2 and 3 of the second.
-	MOVQ  R9, AX
-	SHRQ  $1, AX
-	MOVQ  run_ahead(SI)(AX*8), R14
-	MOVQ  R9, AX
-	ANDQ  $1, AX
-	IMULQ run_depth(SI), AX
-	IMULQ $(16*SIZE), AX
-	ADDQ  AX, R14
+	// Each strip prefetches its quarter of what lies ahead.
+	MOVQ  run_depth(SI), R14
+	IMULQ R9, R14
+	IMULQ $(16*SIZE), R14
+	ADDQ  run_ahead(SI), R14
+	TOUCH_FAR
 
 	BOUND_A
 	MOVQ tile_rows(DI), AX

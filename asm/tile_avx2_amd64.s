@@ -38,7 +38,7 @@
 loop:                          \
 	WIDEN((R8), Y12);          \
 	WIDEN((8*SIZE)(R8), Y13);  \
-	PREFETCHT1 (R14);          \
+	PREFETCHT0 (R14);          \
 	ROWS;                      \
 	ADDQ $(16*SIZE), R14;      \
 	ADDQ BX, R8;               \

@@ -3,15 +3,14 @@
 //
 //	SI       the current run      AX       offset of b[k] in the strips
 //	R8-R11   its strips           BX       stride of b
-//	R14      its first stream     DX       &a[0][k]
-//	R15      second − first       CX       where DX ends
+//	R14      what to prefetch     DX       &a[0][k]
+//	R15      runs left            CX       where DX ends
 //	R12, R13, DI   1, 3 and 5 times the stride of a
 //
 //	Z0-Z23   sums, four to a row  Z24-Z27  b[k]     Z28  a[row][k]
 
 	MOVQ runs_base+8(FP), SI
-	MOVQ runs_len+16(FP), AX
-	MOVQ AX, left-8(SP)
+	MOVQ runs_len+16(FP), R15
 	MOVQ t+0(FP), DI
 	CMPB tile_resume(DI), $0
 	JNE  resume
@@ -26,9 +25,8 @@ next:
 	MOVQ (run_strips+8)(SI), R9
 	MOVQ (run_strips+16)(SI), R10
 	MOVQ (run_strips+24)(SI), R11
-	MOVQ (run_ahead+0)(SI), R14
-	MOVQ (run_ahead+8)(SI), R15
-	SUBQ R14, R15
+	MOVQ run_ahead(SI), R14
+	TOUCH_FAR
 	MOVQ tile_bStride(DI), BX
 	BOUND_A
 	MOVQ tile_rows(DI), AX
@@ -44,7 +42,7 @@ next:
 
 summed:
 	ADDQ $run__size, SI
-	DECQ left-8(SP)
+	DECQ R15
 	JNZ  next
 
 	MOVQ t+0(FP), DI

@@ -60,21 +60,21 @@ loop:                        \
 	JNE  loop;               \
 	JMP  summed
 
-#define PREFETCH_LINES PREFETCHT1 (R14); PREFETCHT1 (R14)(R15*1); ADDQ $64, R14
+#define PREFETCH_LINES PREFETCHT0 (R14); PREFETCHT0 64(R14); ADDQ $128, R14
 
 #define PREFETCH PREFETCH_LINES
 #define WIDEN WIDEN_F16
-TEXT ·tileF16AVX512(SB), NOSPLIT, $8-32
+TEXT ·tileF16AVX512(SB), NOSPLIT, $0-32
 #include "tile_avx512.h"
 
 #undef WIDEN
 #define WIDEN WIDEN_BF16
-TEXT ·tileBF16AVX512(SB), NOSPLIT, $8-32
+TEXT ·tileBF16AVX512(SB), NOSPLIT, $0-32
 #include "tile_avx512.h"
 
 #undef PREFETCH
 #define PREFETCH PREFETCH_LINES; PREFETCH_LINES
 #undef WIDEN
 #define WIDEN WIDEN_F32
-TEXT ·tileF32AVX512(SB), NOSPLIT, $8-32
+TEXT ·tileF32AVX512(SB), NOSPLIT, $0-32
 #include "tile_avx512.h"

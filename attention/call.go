@@ -152,12 +152,20 @@ func (c *Call) head(s *Sequence, kvHead int) asm.Head {
 	return asm.Head{Layout: c.Layout, Blocks: s.Blocks, Offset: c.Offset + kvHead*c.Bytes()}
 }
 
-// store writes the keys and values of a KV head from row on, to consecutive indices.
-func (c *Call) store(k asm.Kernels, s *Sequence, kvHead, row, index, tokens int) {
-	head := c.head(s, kvHead)
-	for t := range tokens {
-		key, value := c.Key.row(row+t, c.KVHeads*c.KeyDim), c.Value.row(row+t, c.KVHeads*c.ValueDim)
-		k.Store(&head, index+t, key[kvHead*c.KeyDim:], value[kvHead*c.ValueDim:])
+// store writes a stretch's keys and values to its blocks.
+func (c *Call) store(k asm.Kernels, s stretch) {
+	keyWidth, valueWidth := c.KVHeads*c.KeyDim, c.KVHeads*c.ValueDim
+	for kvHead := range c.KVHeads {
+		key := func(t int) []float32 { return c.Key.row(s.row+t, keyWidth)[kvHead*c.KeyDim:][:c.KeyDim] }
+		value := func(t int) []float32 { return c.Value.row(s.row+t, valueWidth)[kvHead*c.ValueDim:][:c.ValueDim] }
+		for t := range s.tokens {
+			asm.Prefetch(key(t))
+			asm.Prefetch(value(t))
+		}
+		head := c.head(s.sequence, kvHead)
+		for t := range s.tokens {
+			k.Store(&head, s.index+t, key(t), value(t))
+		}
 	}
 }
 

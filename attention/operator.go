@@ -34,7 +34,7 @@ type Operator struct {
 // NewOperator returns an operator that computes with the given kernels.
 func NewOperator(kernels asm.Kernels) *Operator {
 	o := &Operator{kernels: kernels}
-	o.store, o.attend, o.merge = o.storeBundle, o.attendTask, o.mergeBundle
+	o.store, o.attend, o.merge = o.storeStretch, o.attendTask, o.mergeBundle
 	return o
 }
 
@@ -55,7 +55,7 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	o.scratch = grow(o.scratch, n)
 	o.parked.grow(o.plan.parkedRows, c.SumWidth())
 
-	if err := workers.Parallel(len(o.plan.bundles), o.store); err != nil {
+	if err := workers.Parallel(len(o.plan.stores), o.store); err != nil {
 		return err
 	}
 	if err := workers.Parallel(len(o.plan.tasks), o.attend); err != nil {
@@ -64,40 +64,56 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	return workers.Parallel(len(o.plan.split), o.merge)
 }
 
-func (o *Operator) storeBundle(_, i int) {
-	b := &o.plan.bundles[i]
-	o.call.store(o.kernels, b.sequence, b.kvHead, b.row, b.index, b.tokens)
+func (o *Operator) storeStretch(_, i int) { o.call.store(o.kernels, o.plan.stores[i]) }
+
+func (o *Operator) attendTask(worker, i int) {
+	t, s := o.plan.tasks[i], &o.scratch[worker]
+	bundles := o.plan.bundles[t.first:t.end]
+	for j := range bundles {
+		b := &bundles[j]
+		head := o.call.head(b.sequence, b.kvHead)
+		if j+1 < len(bundles) {
+			next := o.call.head(bundles[j+1].sequence, bundles[j+1].kvHead)
+			head.Next = &next
+		}
+		if b.parked == whole {
+			o.attendSegments(s, b, &head, 0, b.segments())
+			o.finish(b, s.total)
+		} else {
+			o.attendSegments(s, b, &head, t.from, t.to)
+		}
+	}
 }
 
-// attendTask takes a bundle through some of its segments, a tile at a time.
-func (o *Operator) attendTask(worker, i int) {
-	c, k, t := o.call, o.kernels, o.plan.tasks[i]
-	b, s := &o.plan.bundles[t.bundle], &o.scratch[worker]
-	rows, head := b.tokens*c.group(), c.head(b.sequence, b.kvHead)
+// attendSegments takes a bundle through some of its segments, a tile at a time.
+func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, to int) {
+	c, k := o.call, o.kernels
+	group, scale := c.group(), c.scale()
+	rows, width := b.tokens*group, group*c.KeyDim
+	queries := func(t int) []float32 { return c.Query.row(b.row+t, c.Heads*c.KeyDim)[b.kvHead*width:][:width] }
 
-	s.prepare(c, rows)
-	scale := c.scale()
-	for r := range rows {
-		k.Scale(s.queries[r*c.KeyDim:][:c.KeyDim], c.query(c.locate(b, r)), scale)
+	for t := range b.tokens {
+		asm.Prefetch(queries(t))
 	}
-	for segment := t.from; segment < t.to; segment++ {
+	s.prepare(c, rows)
+	for t := range b.tokens {
+		k.Scale(s.queries[t*width:][:width], queries(t), scale)
+	}
+	for segment := from; segment < to; segment++ {
 		for first := 0; first < rows; first += asm.TileRows {
-			tile := tile{index: b.index, group: c.group(), first: first, rows: min(asm.TileRows, rows-first)}
+			tile := tile{index: b.index, group: group, first: first, rows: min(asm.TileRows, rows-first)}
 			if b.parked != whole {
-				s.attend(k, &head, tile, segment, o.parked.slice(b.parked+segment*rows+first, tile.rows))
+				s.attend(k, head, tile, segment, o.parked.slice(b.parked+segment*rows+first, tile.rows))
 			} else if tile.end(tile.rows-1) > segment*asm.Segment {
 				part := s.part.slice(0, tile.rows)
-				s.attend(k, &head, tile, segment, part)
+				s.attend(k, head, tile, segment, part)
 				s.total.slice(first, tile.rows).merge(k, part)
 			}
 		}
 	}
-	if b.parked == whole {
-		o.finish(b, s.total)
-	}
 }
 
-// mergeBundle folds a split bundle's segments in the order that attendTask would have.
+// mergeBundle folds a split bundle's segments in the order that attendSegments would have.
 func (o *Operator) mergeBundle(worker, i int) {
 	b, s := &o.plan.bundles[o.plan.split[i]], &o.scratch[worker]
 	rows := b.tokens * o.call.group()
@@ -108,16 +124,15 @@ func (o *Operator) mergeBundle(worker, i int) {
 	o.finish(b, s.total)
 }
 
+// finish divides the weighted sums by the sums of their weights.
 func (o *Operator) finish(b *bundle, total results) {
-	for r, stat := range total.stats {
-		o.kernels.Scale(o.call.output(o.call.locate(b, r)), total.sums[r*total.width:], 1/stat.Sum)
+	group := o.call.group()
+	for t := range b.tokens {
+		for h := range group {
+			r := t*group + h
+			o.kernels.Scale(o.call.output(b.row+t, b.kvHead*group+h), total.sums[r*total.width:], 1/total.stats[r].Sum)
+		}
 	}
-}
-
-// locate returns the call's row and the query head behind a bundle's row.
-func (c *Call) locate(b *bundle, r int) (row, head int) {
-	group := c.group()
-	return b.row + r/group, b.kvHead*group + r%group
 }
 
 type alone struct{}

@@ -17,9 +17,8 @@ func Reference(c *Call) error {
 	row := 0
 	for i := range c.Sequences {
 		s := &c.Sequences[i]
+		c.store(plain, stretch{sequence: s, row: row, index: s.Past, tokens: s.New})
 		for kvHead := range c.KVHeads {
-			c.store(plain, s, kvHead, row, s.Past, s.New)
-
 			head := c.head(s, kvHead)
 			keys, values := make([][]float32, s.Past+s.New), make([][]float32, s.Past+s.New)
 			for j := range keys {

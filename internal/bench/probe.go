@@ -1,0 +1,66 @@
+package bench
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/quire/quire/attention"
+)
+
+// probes measure what the machine can do at best with one tier's instructions.
+type probes struct {
+	stream   func(memory []byte) // a multiple of 256 bytes
+	saturate func(operands *[32]float32, rounds int)
+	lanes    int
+}
+
+const chains = 12 // of multiply-adds, in a round of saturate
+
+var plainProbes = probes{streamGo, saturateGo, 1}
+
+// bandwidth returns the bytes per second at which the workers read memory.
+func (p probes) bandwidth(workers attention.Workers, memory []byte) (float64, error) {
+	const chunk = 2 << 20
+	chunks := len(memory) / chunk
+	return rate(float64(chunks*chunk), func() error {
+		return workers.Parallel(chunks, func(_, i int) { p.stream(memory[i*chunk:][:chunk]) })
+	})
+}
+
+// peak returns the workers' floating-point operations per second.
+func (p probes) peak(workers attention.Workers) (float64, error) {
+	const rounds = 20_000
+	var operands [32]float32
+	for i := range operands {
+		operands[i] = 1 / float32(3+i)
+	}
+	tasks := 500 * workers.Workers()
+	return rate(float64(tasks)*rounds*chains*2*float64(p.lanes), func() error {
+		return workers.Parallel(tasks, func(int, int) { p.saturate(&operands, rounds) })
+	})
+}
+
+func rate(amount float64, run func() error) (float64, error) {
+	start := time.Now()
+	err := run()
+	return amount / time.Since(start).Seconds(), err
+}
+
+func streamGo(memory []byte) {
+	var sum byte
+	for at := 0; at < len(memory); at += 64 {
+		sum += memory[at]
+	}
+	runtime.KeepAlive(sum)
+}
+
+func saturateGo(operands *[32]float32, rounds int) {
+	x := operands[0]
+	a, b, c, d, e, f := operands[1], operands[2], operands[3], operands[4], operands[5], operands[6]
+	g, h, i, j, k, l := operands[7], operands[8], operands[9], operands[10], operands[11], operands[12]
+	for range rounds {
+		a, b, c, d, e, f = a*x+x, b*x+x, c*x+x, d*x+x, e*x+x, f*x+x
+		g, h, i, j, k, l = g*x+x, h*x+x, i*x+x, j*x+x, k*x+x, l*x+x
+	}
+	runtime.KeepAlive(a + b + c + d + e + f + g + h + i + j + k + l)
+}

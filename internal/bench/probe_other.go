@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package bench
+
+import "github.com/quire/quire/asm"
+
+func probesFor(asm.Tier) probes { return plainProbes }

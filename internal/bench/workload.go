@@ -1,0 +1,90 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/attention"
+)
+
+// workload is one case: equal sequences, attended in each of some layers.
+type workload struct {
+	attention.Shape
+	sequences, depth, tokens, layers int
+}
+
+func standardCases(options Options) (cases []workload) {
+	const coldBytes = 1 << 30 // far beyond any processor's caches
+	for _, w := range []workload{
+		{sequences: 1, depth: 8192, tokens: 1},
+		{sequences: 32, depth: 1024, tokens: 1},
+		{sequences: 1, depth: 0, tokens: 512, layers: 8},
+		{sequences: 1, depth: 4096, tokens: 512, layers: 1},
+	} {
+		for _, heads := range [][3]int{{32, 8, 128}, {9, 3, 64}} {
+			w.Shape = attention.Shape{Heads: heads[0], KVHeads: heads[1], Layout: asm.Layout{
+				Type: options.Type, BlockSize: cmp.Or(options.BlockSize, 32), KeyDim: heads[2], ValueDim: heads[2],
+			}}
+			if w.decodes() {
+				w.layers = int(coldBytes/w.bytesRead()) + 1
+			}
+			cases = append(cases, w)
+		}
+	}
+	return cases
+}
+
+func (w workload) decodes() bool { return w.tokens == 1 }
+
+func (w workload) name() string {
+	shape := fmt.Sprintf("%dx%dx%d", w.Heads, w.KVHeads, w.KeyDim)
+	if w.decodes() {
+		return fmt.Sprintf("decode/%s/sequences=%d/depth=%d", shape, w.sequences, w.depth)
+	}
+	return fmt.Sprintf("prefill/%s/tokens=%d/depth=%d", shape, w.tokens, w.depth)
+}
+
+// bytesRead returns the size of one layer's keys and values.
+func (w workload) bytesRead() float64 {
+	return float64(w.sequences * (w.depth + w.tokens) * w.KVHeads * (w.KeyDim + w.ValueDim) * w.Type.Size())
+}
+
+// flops counts one layer's multiplications and additions, for visible pairs only.
+func (w workload) flops() float64 {
+	pairs := w.sequences * (w.tokens*w.depth + w.tokens*(w.tokens+1)/2)
+	return float64(pairs) * float64(2*w.Heads*(w.KeyDim+w.ValueDim))
+}
+
+func (w workload) blocksPerSequence() int { return (w.depth+w.tokens-1)/w.BlockSize + 1 }
+
+func (w workload) bytes() int { return w.sequences * w.blocksPerSequence() * w.layers * w.BlockBytes() }
+
+// call lays the sequences out as the pool does, each block holding all layers,
+// and deals the blocks out in random order.
+func (w workload) call(memory []byte) *attention.Call {
+	rng, rows := rand.New(rand.NewPCG(2, 2)), w.sequences*w.tokens
+	c := &attention.Call{
+		Shape:     w.Shape,
+		Sequences: make([]attention.Sequence, w.sequences),
+		Query:     attention.Rows{Data: normal(rng, rows*w.Heads*w.KeyDim)},
+		Key:       attention.Rows{Data: normal(rng, rows*w.KVHeads*w.KeyDim)},
+		Value:     attention.Rows{Data: normal(rng, rows*w.KVHeads*w.ValueDim)},
+		Output:    attention.Rows{Data: normal(rng, rows*w.Heads*w.ValueDim)},
+	}
+	size := w.layers * w.BlockBytes()
+	for i, slot := range rng.Perm(w.sequences * w.blocksPerSequence()) {
+		s := &c.Sequences[i%w.sequences]
+		s.Blocks, s.Past, s.New = append(s.Blocks, memory[slot*size:][:size]), w.depth, w.tokens
+	}
+	return c
+}
+
+func normal(rng *rand.Rand, n int) []float32 {
+	x := make([]float32, n)
+	for i := range x {
+		x[i] = float32(rng.NormFloat64())
+	}
+	return x
+}

@@ -4,8 +4,10 @@ package bench
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/quire/quire/actors"
@@ -38,8 +40,19 @@ type Result struct {
 
 // Attention measures decode against streaming bandwidth and prefill against the
 // FMA peak, and reports each case as it ends.
-func Attention(ctx context.Context, options Options, report func(Result)) error {
+func Attention(ctx context.Context, options Options, report func(Result) error) error {
 	return measureAll(ctx, options, standardCases(options), 2500*time.Millisecond, report)
+}
+
+// MeanShare returns the geometric mean of the shares whose names have a prefix.
+func MeanShare(results []Result, prefix string) float64 {
+	product, n := 1.0, 0.0
+	for _, r := range results {
+		if strings.HasPrefix(r.Name, prefix) {
+			product, n = product*r.Share, n+1
+		}
+	}
+	return math.Pow(product, 1/n)
 }
 
 // rig is what all cases run on.
@@ -50,7 +63,7 @@ type rig struct {
 	memory   []byte
 }
 
-func measureAll(ctx context.Context, options Options, cases []workload, each time.Duration, report func(Result)) (err error) {
+func measureAll(ctx context.Context, options Options, cases []workload, each time.Duration, report func(Result) error) (err error) {
 	kernels, err := asm.Select(options.Kernels)
 	if err != nil {
 		return err
@@ -92,10 +105,12 @@ func measureAll(ctx context.Context, options Options, cases []workload, each tim
 
 	for _, w := range cases {
 		result, err := r.measure(w, each)
+		if err == nil {
+			err = report(result)
+		}
 		if err != nil {
 			return err
 		}
-		report(result)
 	}
 	return nil
 }

@@ -34,6 +34,9 @@ func Reserve(size int, huge bool) (*Region, error) {
 
 // Use makes a range ready to be touched and returns it. It reads as zero the first time.
 func (r *Region) Use(offset, size int) ([]byte, error) {
+	if size > len(r.bytes)-offset {
+		return nil, fmt.Errorf("%d bytes at %d lie beyond the %d that are reserved", size, offset, len(r.bytes))
+	}
 	memory := r.bytes[offset : offset+size : offset+size]
 	if err := commit(memory); err != nil {
 		return nil, fmt.Errorf("commit %d bytes of memory: %w", size, err)

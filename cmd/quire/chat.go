@@ -1,0 +1,63 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/quire/quire/llm"
+)
+
+type chatCommand struct {
+	Model  modelFlags  `embed:"" group:"Model"`
+	Answer answerFlags `embed:"" group:"Answer"`
+}
+
+const chatHelp = "Type a message. /clear starts afresh; /exit or Ctrl-D leaves."
+
+func (h *chatCommand) Run(c *console) error {
+	return h.Model.with(c, func(model *llm.Model) error { return h.converse(c, model) })
+}
+
+func (h *chatCommand) converse(c *console, model *llm.Model) error {
+	interactive, lines := isTerminal(c.in), bufio.NewReader(c.in)
+	if interactive {
+		c.note(chatHelp)
+	} else {
+		lines = bufio.NewReader(decoded(c.in))
+	}
+	var turns []llm.Message
+	for {
+		if interactive {
+			_, _ = fmt.Fprint(c.errOut, "> ")
+		}
+		line, err := interruptible(c.ctx, func() (string, error) { return lines.ReadString('\n') })
+		if errors.Is(err, io.EOF) && line == "" {
+			return nil
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+
+		switch strings.ToLower(strings.TrimSpace(line)) {
+		case "":
+		case "/exit", "/quit":
+			return nil
+		case "/clear":
+			turns = nil
+		case "/help":
+			c.note(chatHelp)
+		default:
+			asked := append(turns[:len(turns):len(turns)], llm.Message{Role: "user", Content: strings.TrimRight(line, "\r\n")})
+			text, err := c.answer(model, h.Answer.request(model, asked))
+			if bad, ok := errors.AsType[*llm.RequestError](err); ok && interactive && bad.Field == "prompt" {
+				c.note("%v. The conversation is as it was; /clear starts afresh.", err)
+			} else if err != nil {
+				return err
+			} else {
+				turns = append(asked, llm.Message{Role: "assistant", Content: text}) //nolint:gocritic // The question stays too.
+			}
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm"
+)
+
+// byteSize reads as 768KiB or 2GB.
+type byteSize int64
+
+func (s *byteSize) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	// The parser drops commas, which would read 1,5GB as 15 GB.
+	if err != nil || n == 0 || n > math.MaxInt64 || bytes.ContainsRune(text, ',') {
+		return fmt.Errorf("%q is not a size such as 768KiB or 1.5GB", text)
+	}
+	*s = byteSize(n)
+	return nil
+}
+
+// count is a flag whose absence means a default, so that 0 is a mistake.
+type count int
+
+func (c *count) UnmarshalText(text []byte) error {
+	n, err := strconv.Atoi(string(text))
+	if err != nil || n < 1 {
+		return fmt.Errorf("%q is not a whole number from 1 up", text)
+	}
+	*c = count(n)
+	return nil
+}
+
+type runtimeFlags struct {
+	KVType    asm.Type `name:"kv-type" placeholder:"TYPE" help:"Type of the cache: f16 (default), bf16 or f32."`
+	BlockSize count    `placeholder:"N" help:"Tokens per block, a power of two from 4 to 256 (default 32)."`
+	Workers   count    `placeholder:"N" help:"Attention actors (default: one per processor)."`
+	Kernels   asm.Tier `placeholder:"TIER" help:"Force kernels: auto (default), go, avx2 or avx512."`
+}
+
+// modelFlags are shared by every command that runs a model.
+type modelFlags struct {
+	Model          string       `short:"m" default:"${model}" help:"A folder or a hub name."`
+	CacheMemory    byteSize     `placeholder:"SIZE" help:"Budget of the cache, such as 768KiB or 2GB (default: half the memory that the weights leave, up to 4GiB)."`
+	MaxContext     count        `placeholder:"N" help:"Most tokens in a prompt and its answer (default: the model's)."`
+	MaxBatchTokens count        `placeholder:"N" help:"Most tokens in one step (default 512)."`
+	NoPrefixCache  bool         `help:"Reuse no tokens between requests."`
+	Runtime        runtimeFlags `embed:""`
+}
+
+// with opens the model, hands it to use, and closes it.
+func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
+	progress := downloadProgress{console: c}
+	model, err := llm.Open(c.ctx, llm.Config{
+		Model: f.Model, Progress: progress.show,
+		CacheMemory: int64(f.CacheMemory), MaxContext: int(f.MaxContext), MaxBatchTokens: int(f.MaxBatchTokens),
+		NoPrefixCache: f.NoPrefixCache, KVType: f.Runtime.KVType, BlockSize: int(f.Runtime.BlockSize),
+		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels,
+	})
+	progress.end()
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(model), model.Close())
+}
+
+// answerFlags are shared by generate and chat. A sampling flag that is absent
+// keeps the model's own setting.
+type answerFlags struct {
+	Raw       bool     `help:"Skip the chat template."`
+	System    string   `placeholder:"TEXT" help:"System message."`
+	MaxTokens count    `short:"n" placeholder:"N" help:"Most tokens in an answer (default: up to the context)."`
+	Stop      []string `sep:"none" placeholder:"TEXT" help:"End an answer at this text; may be repeated."`
+	IgnoreEOS bool     `name:"ignore-eos" help:"Go on past the end-of-sequence token."`
+
+	Temperature       *float64 `placeholder:"T" help:"0 is greedy (default: the model's own, as for those below)."`
+	TopK              *int     `placeholder:"K" help:"Sample from the K likeliest tokens."`
+	TopP              *float64 `placeholder:"P" help:"Sample from the likeliest that make up P."`
+	MinP              *float64 `placeholder:"P" help:"Sample from those at least P times as likely as the best."`
+	RepetitionPenalty *float64 `placeholder:"X" help:"Divide the logits of tokens seen before."`
+	PresencePenalty   *float64 `placeholder:"X" help:"Subtract from those of tokens in the answer."`
+	FrequencyPenalty  *float64 `placeholder:"X" help:"Likewise, for each time that they occur."`
+	Seed              *uint64  `placeholder:"N" help:"Makes sampling repeatable."`
+}
+
+// request returns the request to answer a conversation.
+func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request {
+	s, _ := model.Sampling()
+	override(&s.Temperature, f.Temperature)
+	override(&s.TopK, f.TopK)
+	override(&s.TopP, f.TopP)
+	override(&s.MinP, f.MinP)
+	override(&s.RepetitionPenalty, f.RepetitionPenalty)
+	override(&s.PresencePenalty, f.PresencePenalty)
+	override(&s.FrequencyPenalty, f.FrequencyPenalty)
+	if f.Temperature == nil && s.Temperature == 0 && (f.TopK != nil || f.TopP != nil || f.MinP != nil) {
+		s.Temperature = 1 // Those filters would mean nothing to a greedy model.
+	}
+	if f.System != "" {
+		turns = append([]llm.Message{{Role: "system", Content: f.System}}, turns...)
+	}
+	return llm.Request{
+		Messages: turns, Raw: f.Raw, MaxTokens: int(f.MaxTokens), Sampling: &s, Seed: f.Seed, Stop: f.Stop, IgnoreEOS: f.IgnoreEOS,
+	}
+}
+
+func override[T any](setting, flag *T) {
+	if flag != nil {
+		*setting = *flag
+	}
+}

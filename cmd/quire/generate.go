@@ -1,0 +1,88 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/quire/quire/llm"
+)
+
+type generateCommand struct {
+	Prompt *string     `arg:"" optional:"" help:"The prompt; standard input if absent or -."`
+	Model  modelFlags  `embed:"" group:"Model"`
+	Answer answerFlags `embed:"" group:"Answer"`
+}
+
+func (g *generateCommand) Run(c *console) error {
+	prompt, err := g.prompt(c)
+	if err != nil {
+		return err
+	}
+	if prompt == "" {
+		return errors.New("the prompt is empty")
+	}
+	return g.Model.with(c, func(model *llm.Model) error {
+		_, err := c.answer(model, g.Answer.request(model, []llm.Message{{Role: "user", Content: prompt}}))
+		return err
+	})
+}
+
+func (g *generateCommand) prompt(c *console) (string, error) {
+	if g.Prompt != nil && *g.Prompt != "-" {
+		return *g.Prompt, nil
+	}
+	if isTerminal(c.in) {
+		c.note("Type the prompt, then Ctrl-D.")
+	}
+	text, err := interruptible(c.ctx, func() ([]byte, error) { return io.ReadAll(decoded(c.in)) })
+	// The last line's end belongs to the file or to echo, not to the prompt.
+	return strings.TrimSuffix(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n"), err
+}
+
+// answer streams an answer to standard output, and its figures to standard error.
+func (c *console) answer(model *llm.Model, request llm.Request) (string, error) {
+	var text strings.Builder
+	var last llm.Token
+	for token, err := range model.Stream(c.ctx, request) {
+		if err == nil {
+			_, err = io.WriteString(io.MultiWriter(c.out, &text), token.Text)
+		}
+		if err != nil {
+			if text.Len() > 0 {
+				c.note("")
+			}
+			return "", err
+		}
+		last = token
+	}
+	if _, err := fmt.Fprintln(c.out); err != nil {
+		return "", err
+	}
+	c.note("%s", summary(last, model.Context()))
+	return text.String(), nil
+}
+
+func summary(last llm.Token, context int) string {
+	u := last.Usage
+	line := fmt.Sprintf("[prompt: %d tokens, %d from the cache%s; answer: %d tokens%s",
+		u.PromptTokens, u.CachedTokens, speed(u.PromptTokens-u.CachedTokens, u.FirstToken),
+		u.GeneratedTokens, speed(u.GeneratedTokens-1, u.Generation))
+	switch {
+	case last.Finish != llm.Length:
+	case u.PromptTokens+u.GeneratedTokens == context:
+		line += fmt.Sprintf("; cut off: the context of %d is full", context)
+	default:
+		line += "; cut off at --max-tokens"
+	}
+	return line + "]"
+}
+
+func speed(tokens int, took time.Duration) string {
+	if tokens == 0 || took == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", %.1f tokens/s", float64(tokens)/took.Seconds())
+}

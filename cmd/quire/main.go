@@ -1,0 +1,75 @@
+// Command quire runs language models on a paged KV cache.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/quire/quire/llm"
+)
+
+type commands struct {
+	Generate generateCommand `cmd:"" help:"Answer one prompt."`
+	Chat     chatCommand     `cmd:"" help:"Hold a conversation."`
+	Serve    serveCommand    `cmd:"" help:"Serve an OpenAI-compatible API."`
+	Bench    benchCommand    `cmd:"" help:"Measure speed beside this machine's limits."`
+}
+
+// console is a command's surroundings.
+type console struct {
+	ctx         context.Context
+	in          io.Reader
+	out, errOut io.Writer
+}
+
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal kills.
+	os.Exit(run(os.Args[1:], &console{ctx: ctx, in: os.Stdin, out: os.Stdout, errOut: os.Stderr}))
+}
+
+func run(args []string, c *console) int {
+	helped := false
+	parser := kong.Must(&commands{},
+		kong.Name("quire"), kong.Description("A paged KV cache and attention runtime for CPUs."),
+		kong.Vars{"model": llm.DefaultModel}, kong.Writers(c.out, c.errOut),
+		kong.Exit(func(int) { helped = true }), kong.WithHyphenPrefixedParameters(true),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return 0
+	} else if err != nil {
+		c.note("quire: %v (see quire --help)", err)
+		return exitUsage
+	}
+
+	switch err := command.Run(c); {
+	case errors.Is(err, context.Canceled) && c.ctx.Err() != nil:
+		return exitInterrupted
+	case err != nil:
+		c.note("quire: %v", err)
+		return exitFailure
+	}
+	return 0
+}
+
+// note writes a line to standard error, whose own failure has nowhere to go.
+func (c *console) note(format string, args ...any) {
+	_, _ = fmt.Fprintf(c.errOut, format+"\n", args...)
+}

@@ -1,0 +1,127 @@
+// Package settings reads a model's JSON files key by key, so that every error
+// can name the file and the key.
+package settings
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+)
+
+// maxSize is beyond any model's dimensions, and keeps their products from overflowing.
+const maxSize = 1 << 24
+
+// Object is a JSON object in a file. After the first fault, which Err reports,
+// reading goes on with harmless values. A null counts as absent.
+type Object struct {
+	file   string
+	prefix string
+	values map[string]json.RawMessage
+	read   map[string]bool
+	err    *error // shared with the objects around and inside it
+}
+
+// Read parses a file.
+func Read(path string) (*Object, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	o := &Object{file: path, read: map[string]bool{}, err: new(error)}
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &o.values); err != nil {
+		return nil, fmt.Errorf("%s is not a JSON object: %w", path, err)
+	}
+	return o, nil
+}
+
+// Err returns the first fault.
+func (o *Object) Err() error { return *o.err }
+
+// Fail records a fault, unless there is one already.
+func (o *Object) Fail(err error) {
+	if *o.err == nil {
+		*o.err = err
+	}
+}
+
+// Has reports whether a key is set.
+func (o *Object) Has(key string) bool {
+	return o.values[key] != nil && string(o.values[key]) != "null"
+}
+
+// Refuse records that a key's value cannot be used, and why.
+func (o *Object) Refuse(key, format string, args ...any) {
+	value := bytes.NewBufferString("missing")
+	if o.Has(key) {
+		value.Reset()
+		_ = json.Compact(value, o.values[key]) // It has been parsed once already.
+	}
+	o.Fail(fmt.Errorf("%s: %s%s is %.80s, but %s", o.file, o.prefix, key, value, fmt.Sprintf(format, args...)))
+}
+
+// Get returns a key's value, or otherwise if it is absent.
+func Get[T any](o *Object, key string, otherwise T) T {
+	o.read[key] = true
+	if !o.Has(key) {
+		return otherwise
+	}
+	var value T
+	if err := json.Unmarshal(o.values[key], &value); err != nil {
+		o.Refuse(key, "it must be of type %T", value)
+		return otherwise
+	}
+	return value
+}
+
+// Size returns a positive whole number. With otherwise 0 it is required.
+func (o *Object) Size(key string, otherwise int) int {
+	size := Get(o, key, float64(otherwise))
+	if size < 1 || size > maxSize || size != float64(int(size)) {
+		o.Refuse(key, "it must be a whole number from 1 to %d", maxSize)
+		return 1
+	}
+	return int(size)
+}
+
+// Positive returns a number above 0. With otherwise 0 it is required.
+func (o *Object) Positive(key string, otherwise float64) float64 {
+	value := Get(o, key, otherwise)
+	if value <= 0 {
+		o.Refuse(key, "it must be a number above 0")
+		return 1
+	}
+	return value
+}
+
+// Only refuses a key that is set to anything but the values that we implement,
+// which are bools, strings, float64s or lists of those.
+func (o *Object) Only(key string, implemented ...any) {
+	value := Get[any](o, key, nil)
+	if value == nil || slices.ContainsFunc(implemented, func(v any) bool { return reflect.DeepEqual(v, value) }) {
+		return
+	}
+	if len(implemented) == 0 {
+		o.Refuse(key, "that setting is not implemented")
+	} else {
+		o.Refuse(key, "only %v is implemented", implemented)
+	}
+}
+
+// Inner returns the object under a key, empty if it is absent.
+func (o *Object) Inner(key string) *Object {
+	values := Get[map[string]json.RawMessage](o, key, nil)
+	return &Object{file: o.file, prefix: o.prefix + key + ".", values: values, read: map[string]bool{}, err: o.err}
+}
+
+// RefuseUnread refuses the keys that nobody has asked for.
+func (o *Object) RefuseUnread() {
+	for _, key := range slices.Sorted(maps.Keys(o.values)) {
+		if !o.read[key] {
+			o.Only(key)
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package model
+
+import (
+	"fmt"
+
+	"github.com/quire/quire/asm"
+)
+
+// llama is Llama and the architectures that differ from it in details.
+type llama struct {
+	heads     heads
+	rope      *rope
+	embedding *asm.Matrix
+	layers    []llamaLayer
+	finalNorm norm
+	head      projection
+}
+
+type llamaLayer struct {
+	attentionNorm, queryNorm, keyNorm, mlpNorm norm
+	qkv, output, up, down                      projection
+}
+
+func (m *llama) forward(p *pass) {
+	p.embed(m.embedding, nil)
+	p.computeAngles(m.rope)
+	for i := range m.layers {
+		l := &m.layers[i]
+		p.project(&p.qkv, &l.qkv, p.norm(&l.attentionNorm))
+		p.rotate(m.heads, &l.queryNorm, &l.keyNorm)
+		p.addProjection(&l.output, p.attend(i, m.heads))
+		p.addProjection(&l.down, p.project(&p.inner, &l.up, p.norm(&l.mlpNorm)))
+	}
+	p.unembed(&m.finalNorm, &m.head)
+}
+
+// llamaVariant is the details.
+type llamaVariant struct {
+	qkvBias, outputBias, mlpBias bool
+	headNorms                    bool
+	// Defaults for config.json. A head size of 0 means hidden size / heads.
+	context, headSize int
+}
+
+func loadLlama(l *loader) network {
+	bias := l.flag("attention_bias", false)
+	return llamaVariant{qkvBias: bias, outputBias: bias, mlpBias: l.flag("mlp_bias", false), context: 2048}.load(l)
+}
+
+func (v llamaVariant) load(l *loader) network {
+	hidden, inner := l.Size("hidden_size", 0), l.Size("intermediate_size", 0)
+	epsilon := l.Positive("rms_norm_eps", 1e-6)
+	l.Only("hidden_act", "silu", "swish")
+	l.info.Context = l.Size("max_position_embeddings", v.context)
+
+	h := heads{query: l.Size("num_attention_heads", 0)}
+	if v.headSize == 0 {
+		v.headSize = hidden / h.query
+	}
+	h.kv, h.size = l.Size("num_key_value_heads", h.query), l.Size("head_dim", v.headSize)
+
+	m, base := &llama{heads: h, rope: l.rope(h.size)}, l.base("model.", "embed_tokens.weight")
+	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, l.flag("tie_word_embeddings", false))
+	for i := range l.layers("num_hidden_layers") {
+		at := fmt.Sprintf("%slayers.%d.", base, i)
+		up := l.linear(at+"mlp.up_proj", inner, hidden, v.mlpBias)
+		layer := llamaLayer{
+			attentionNorm: l.rmsNorm(at+"input_layernorm", hidden, epsilon),
+			qkv: project(
+				l.linear(at+"self_attn.q_proj", h.query*h.size, hidden, v.qkvBias),
+				l.linear(at+"self_attn.k_proj", h.kv*h.size, hidden, v.qkvBias),
+				l.linear(at+"self_attn.v_proj", h.kv*h.size, hidden, v.qkvBias),
+			),
+			output:  project(l.linear(at+"self_attn.o_proj", hidden, h.query*h.size, v.outputBias)),
+			mlpNorm: l.rmsNorm(at+"post_attention_layernorm", hidden, epsilon),
+			up:      project(l.linear(at+"mlp.gate_proj", inner, hidden, v.mlpBias)),
+			down:    project(l.linear(at+"mlp.down_proj", hidden, inner, v.mlpBias)),
+		}
+		layer.up.activation, layer.up.gated = asm.Kernels.SiLU, &up
+		if v.headNorms {
+			layer.queryNorm = l.rmsNorm(at+"self_attn.q_norm", h.size, epsilon)
+			layer.keyNorm = l.rmsNorm(at+"self_attn.k_norm", h.size, epsilon)
+		}
+		m.layers, l.info.Layers = append(m.layers, layer), append(l.info.Layers, h.layer())
+	}
+	m.finalNorm = l.rmsNorm(base+"norm", hidden, epsilon)
+	return m
+}

@@ -1,0 +1,131 @@
+package model
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/settings"
+	"github.com/quire/quire/llm/weights"
+)
+
+// loader gives an architecture its settings and weights. It remembers the first
+// fault and loads nothing after it, so architectures need no error handling.
+type loader struct {
+	*settings.Object // config.json
+	ctx              context.Context
+	kernels          asm.Kernels
+	checkpoint       *weights.Checkpoint
+	matrices         *weights.Matrices
+	used             map[string]bool
+	info             Info
+}
+
+func (l *loader) flag(key string, otherwise bool) bool { return settings.Get(l.Object, key, otherwise) }
+
+// layers yields the layers' numbers, and stops at a fault.
+func (l *loader) layers(key string) func(yield func(int) bool) {
+	return func(yield func(int) bool) {
+		for i := range l.Size(key, 0) {
+			if l.Err() != nil || !yield(i) {
+				return
+			}
+		}
+	}
+}
+
+// base returns the prefix of the tensors below the output layer. A checkpoint of
+// the bare network lacks it.
+func (l *loader) base(prefix, tensor string) string {
+	if l.checkpoint.Has(tensor) {
+		return ""
+	}
+	return prefix
+}
+
+func (l *loader) tensor(name string, shape ...int) (weights.Tensor, bool) {
+	l.used[name] = true
+	t, err := l.checkpoint.Tensor(name, shape...)
+	l.Fail(err)
+	return t, l.Err() == nil
+}
+
+func (l *loader) vector(name string, size int) []float32 {
+	t, ok := l.tensor(name, size)
+	if !ok {
+		return nil
+	}
+	vector, stored := make([]float32, size), make([]byte, size*t.Type.Size())
+	l.Fail(t.Read(stored, 0))
+	l.kernels.Widen(vector, stored, t.Type)
+	return vector
+}
+
+// matrix loads a tensor of shape [out, in].
+func (l *loader) matrix(name string, out, in int) *asm.Matrix {
+	return l.pack(l.matrices.ByOutput, name, out, in)
+}
+
+func (l *loader) pack(pack func(context.Context, weights.Tensor) (*asm.Matrix, error), name string, shape ...int) *asm.Matrix {
+	t, ok := l.tensor(name, shape...)
+	if !ok {
+		return nil
+	}
+	m, err := pack(l.ctx, t)
+	l.Fail(err)
+	return m
+}
+
+func (l *loader) linear(name string, out, in int, biased bool) linear {
+	layer := linear{weights: l.matrix(name+".weight", out, in)}
+	if biased {
+		layer.bias = l.vector(name+".bias", out)
+	}
+	return layer
+}
+
+func (l *loader) rmsNorm(name string, size int, epsilon float64) norm {
+	return norm{gain: l.vector(name+".weight", size), epsilon: float32(epsilon)}
+}
+
+// embeddings loads the table of tokens and the output layer, which are one
+// matrix if tied. Like transformers, it unties two tensors that differ.
+func (l *loader) embeddings(name string, hidden int, tied bool) (table *asm.Matrix, head projection) {
+	const headName = "lm_head.weight"
+	l.info.Vocabulary = l.Size("vocab_size", 0)
+	table = l.matrix(name, l.info.Vocabulary, hidden)
+	if tied && (!l.checkpoint.Has(headName) || l.equal(name, headName, l.info.Vocabulary, hidden)) {
+		return table, project(linear{weights: table})
+	}
+	return table, project(linear{weights: l.matrix(headName, l.info.Vocabulary, hidden)})
+}
+
+func (l *loader) equal(name, otherName string, rows, columns int) bool {
+	t, _ := l.tensor(name, rows, columns)
+	other, ok := l.tensor(otherName, rows, columns)
+	if !ok || t.Type != other.Type {
+		return false
+	}
+	size := int64(rows) * int64(columns) * int64(t.Type.Size())
+	x, y := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
+	for at := int64(0); at < size && bytes.Equal(x, y); at += int64(len(x)) {
+		x, y = x[:min(int64(len(x)), size-at)], y[:min(int64(len(y)), size-at)]
+		l.Fail(t.Read(x, at))
+		l.Fail(other.Read(y, at))
+	}
+	return bytes.Equal(x, y)
+}
+
+// checkAllUsed refuses weights that the settings have no place for, such as
+// more layers or a bias: ignoring them would give wrong answers silently.
+func (l *loader) checkAllUsed() {
+	derived := []string{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"} // saved by older versions
+	for _, name := range l.checkpoint.Names() {
+		if !l.used[name] && !slices.ContainsFunc(derived, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) {
+			l.Fail(fmt.Errorf("the weights have a tensor %q that config.json has no place for", name))
+		}
+	}
+}

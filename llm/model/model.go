@@ -1,0 +1,132 @@
+// Package model runs language models on the runtime, one file per architecture.
+//
+// An architecture is a function that reads its settings and weights, declares
+// what each layer keeps, and returns a forward pass written in the operations
+// of pass.go. It never deals with the cache's storage.
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/settings"
+	"github.com/quire/quire/llm/weights"
+	"github.com/quire/quire/messages"
+)
+
+// architectures is keyed by config.json's model_type.
+var architectures = map[string]func(*loader) network{
+	"gpt2":  loadGPT2,
+	"llama": loadLlama,
+	"qwen2": loadQwen2,
+	"qwen3": loadQwen3,
+}
+
+// network is a loaded architecture.
+type network interface {
+	// forward leaves the wanted rows' logits in p.logits.
+	forward(p *pass)
+}
+
+// Info is what a model declares about itself.
+type Info struct {
+	Architecture string
+	Layers       []messages.Layer
+	Vocabulary   int
+	Context      int // the most tokens that it was made for
+	WeightBytes  int64
+}
+
+// Model is a model's weights, and scratch memory for one step at a time.
+type Model struct {
+	Info
+	network  network
+	matrices *weights.Matrices
+	pass     pass
+}
+
+// Load reads a Hugging Face folder. Close the model when done.
+func Load(ctx context.Context, dir string, tier asm.Tier) (_ *Model, err error) {
+	kernels, err := asm.Select(tier)
+	if err != nil {
+		return nil, err
+	}
+	l := &loader{ctx: ctx, kernels: kernels, used: map[string]bool{}}
+	if l.Object, err = settings.Read(filepath.Join(dir, "config.json")); err != nil {
+		return nil, err
+	}
+	l.info.Architecture = settings.Get(l.Object, "model_type", "")
+	load, known := architectures[l.info.Architecture]
+	if !known {
+		l.Refuse("model_type", "the architectures implemented are %v", slices.Sorted(maps.Keys(architectures)))
+	}
+	l.Only("quantization_config")
+	l.Only("is_causal", true)
+	if l.Err() != nil {
+		return nil, l.Err()
+	}
+
+	if l.checkpoint, err = weights.Open(dir); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, l.checkpoint.Close()) }()
+	if l.matrices, err = weights.NewMatrices(l.checkpoint); err != nil {
+		return nil, err
+	}
+	m := &Model{network: load(l), matrices: l.matrices}
+	if l.checkAllUsed(); l.Err() != nil {
+		return nil, errors.Join(l.Err(), m.Close())
+	}
+	m.Info, m.WeightBytes = l.info, l.matrices.Bytes()
+	m.pass.init(kernels)
+	return m, nil
+}
+
+// Close frees the weights. It must not overlap Forward.
+func (m *Model) Close() error {
+	m.network = nil
+	return m.matrices.Close()
+}
+
+// Forward runs a step's tokens through the model, and returns the logits after
+// the wanted rows, which are in rising order, as [len(want)][Vocabulary]. They
+// are valid until the next call. The caller commits the step.
+func (m *Model) Forward(step *actors.Step, tokens []int32, want []int) ([]float32, error) {
+	if m.network == nil {
+		return nil, fmt.Errorf("the model is %w", messages.ErrClosed)
+	}
+	if err := m.check(step.Positions(), tokens, want); err != nil {
+		return nil, err
+	}
+	p := &m.pass
+	p.step, p.tokens, p.want, p.rows, p.err = step, tokens, want, len(tokens), nil
+	m.network.forward(p)
+	p.step = nil
+	return p.logits.data, p.err
+}
+
+func (m *Model) check(positions []int, tokens []int32, want []int) error {
+	if len(tokens) != len(positions) {
+		return fmt.Errorf("%d tokens for a step of %d rows", len(tokens), len(positions))
+	}
+	for i, token := range tokens {
+		if token < 0 || int(token) >= m.Vocabulary {
+			return fmt.Errorf("token %d is outside the vocabulary of %d", token, m.Vocabulary)
+		}
+		if positions[i] >= m.Context {
+			return fmt.Errorf("position %d is past the model's context of %d", positions[i], m.Context)
+		}
+	}
+	for i, row := range want {
+		if row < 0 || row >= len(tokens) || i > 0 && row <= want[i-1] {
+			return fmt.Errorf("the wanted rows must rise and lie below %d, but number %d is %d", len(tokens), i, row)
+		}
+	}
+	return nil
+}

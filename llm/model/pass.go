@@ -1,0 +1,155 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/messages"
+)
+
+// buffer is scratch memory with a row for each token.
+type buffer struct {
+	data  []float32
+	width int
+}
+
+func (b *buffer) resize(rows, width int) {
+	b.data, b.width = slices.Grow(b.data[:0], rows*width)[:rows*width], width
+}
+
+func (b *buffer) row(r int) []float32 { return b.data[r*b.width:][:b.width] }
+
+// pass is one step's way through a model. It remembers the first error and does
+// nothing after it, so architectures need no error handling. Once its buffers
+// have grown it allocates nothing.
+type pass struct {
+	kernels asm.Kernels
+	step    *actors.Step
+	tokens  []int32
+	want    []int
+	rows    int
+	err     error
+
+	x        buffer // [hidden], the residual stream
+	normed   buffer // [hidden]
+	qkv      buffer // [query heads + 2 × KV heads][head size]
+	attended buffer // [query heads][head size]
+	inner    buffer // [intermediate]
+	angles   buffer // [cosines, sines][head size / 2]
+	logits   buffer // [vocabulary]
+
+	// The phase that is running, with its arguments. A closure would allocate.
+	rowwise   rowwise
+	lookup    lookup
+	normalize normalize
+	turn      turn
+	product   product
+}
+
+func (p *pass) init(kernels asm.Kernels) {
+	p.kernels = kernels
+	p.rowwise.pass, p.rowwise.task = p, p.rowwise.run
+	p.product.pass, p.product.task = p, p.product.run
+}
+
+func (p *pass) parallel(tasks int, do func(worker, task int)) {
+	if p.err == nil {
+		p.err = p.step.Parallel(tasks, do)
+	}
+}
+
+// rowOperation is work on one row at a time.
+type rowOperation interface{ apply(p *pass, row int) }
+
+// rowsPerTask is too little work to be worth another worker's while.
+const rowsPerTask = 8
+
+type rowwise struct {
+	pass      *pass
+	operation rowOperation
+	task      func(worker, task int)
+}
+
+func (w *rowwise) run(_, task int) {
+	for row := task * rowsPerTask; row < min((task+1)*rowsPerTask, w.pass.rows); row++ {
+		w.operation.apply(w.pass, row)
+	}
+}
+
+func (p *pass) eachRow(operation rowOperation) {
+	p.rowwise.operation = operation
+	p.parallel((p.rows+rowsPerTask-1)/rowsPerTask, p.rowwise.task)
+}
+
+// embed starts the residual stream from the tokens' embeddings, plus those of
+// their positions if there is a table of them.
+func (p *pass) embed(tokens, positions *asm.Matrix) {
+	p.x.resize(p.rows, tokens.In)
+	p.normed.resize(p.rows, tokens.In)
+	p.lookup = lookup{tokens, positions}
+	p.eachRow(&p.lookup)
+}
+
+type lookup struct{ tokens, positions *asm.Matrix }
+
+func (l *lookup) apply(p *pass, row int) {
+	p.kernels.Unpack(p.x.row(row), l.tokens, int(p.tokens[row]))
+	if l.positions != nil {
+		p.kernels.Unpack(p.normed.row(row), l.positions, p.step.Positions()[row])
+		p.kernels.Add(p.x.row(row), p.normed.row(row))
+	}
+}
+
+// norm is an RMS norm, or with a bias a layer norm.
+type norm struct {
+	gain, bias []float32
+	epsilon    float32
+}
+
+func (n *norm) normalize(k asm.Kernels, dst, x []float32) {
+	if n.bias != nil {
+		k.LayerNorm(dst, x, n.gain, n.bias, n.epsilon)
+	} else {
+		k.RMSNorm(dst, x, n.gain, n.epsilon)
+	}
+}
+
+// norm returns the normalized residual stream.
+func (p *pass) norm(n *norm) *buffer {
+	p.normalize = normalize{n}
+	p.eachRow(&p.normalize)
+	return &p.normed
+}
+
+type normalize struct{ *norm }
+
+func (n *normalize) apply(p *pass, row int) { n.normalize(p.kernels, p.normed.row(row), p.x.row(row)) }
+
+// heads is the shape of a fused row of queries, keys and values.
+type heads struct{ query, kv, size int }
+
+func (h heads) layer() messages.Layer {
+	return messages.Layer{Heads: h.query, KVHeads: h.kv, KeyDim: h.size}
+}
+
+// attend runs a layer's attention on p.qkv.
+func (p *pass) attend(layer int, h heads) *buffer {
+	p.attended.resize(p.rows, h.query*h.size)
+	from := func(head int) messages.Rows {
+		return messages.Rows{Data: p.qkv.data[head*h.size:], Stride: p.qkv.width}
+	}
+	if p.err == nil {
+		p.err = p.step.Attend(layer, from(0), from(h.query), from(h.query+h.kv), messages.Rows{Data: p.attended.data})
+	}
+	return &p.attended
+}
+
+// unembed turns the wanted rows of the residual stream into logits.
+func (p *pass) unembed(final *norm, head *projection) {
+	for i, row := range p.want {
+		copy(p.x.row(i), p.x.row(row))
+	}
+	p.rows = len(p.want)
+	p.project(&p.logits, head, p.norm(final))
+}

@@ -1,0 +1,140 @@
+package model
+
+import (
+	"math"
+
+	"github.com/quire/quire/llm/internal/settings"
+)
+
+// rope is a rotary position embedding on half-split pairs.
+type rope struct {
+	frequencies []float64 // radians per position
+	gain        float64   // of queries and keys alike
+}
+
+// ropeScalings is keyed by rope_type.
+var ropeScalings = map[string]func(r *rope, parameters *settings.Object, theta float64, context int){
+	"default": func(*rope, *settings.Object, float64, int) {},
+	"linear":  (*rope).scaleLinear,
+	"llama3":  (*rope).scaleLlama3,
+	"yarn":    (*rope).scaleYaRN,
+}
+
+// rope reads both spellings: rope_theta beside rope_scaling, and rope_parameters.
+func (l *loader) rope(headSize int) *rope {
+	parameters := l.Inner("rope_parameters")
+	if l.Has("rope_scaling") {
+		parameters = l.Inner("rope_scaling")
+	}
+	theta := parameters.Positive("rope_theta", l.Positive("rope_theta", 10000))
+	if headSize%2 != 0 {
+		l.Refuse("head_dim", "RoPE needs an even head size, not %d", headSize)
+	}
+	l.Only("rope_interleaved", false)
+	l.Only("partial_rotary_factor", 1.0)
+	parameters.Only("partial_rotary_factor", 1.0)
+
+	r := &rope{frequencies: make([]float64, headSize/2), gain: 1}
+	for i := range r.frequencies {
+		r.frequencies[i] = math.Pow(theta, -float64(2*i)/float64(headSize))
+	}
+	for _, key := range []string{"rope_type", "type"} {
+		parameters.Only(key, "default", "linear", "llama3", "yarn")
+	}
+	kind := settings.Get(parameters, "rope_type", settings.Get(parameters, "type", "default"))
+	if scale := ropeScalings[kind]; scale != nil {
+		scale(r, parameters, theta, l.Size("original_max_position_embeddings", l.info.Context))
+	}
+	parameters.RefuseUnread()
+	return r
+}
+
+// slow makes each frequency factor times slower, to the extent that share says.
+func (r *rope) slow(factor float64, share func(i int, frequency float64) float64) {
+	for i, f := range r.frequencies {
+		s := min(max(share(i, f), 0), 1)
+		r.frequencies[i] = s*f/factor + (1-s)*f
+	}
+}
+
+func (r *rope) scaleLinear(parameters *settings.Object, _ float64, _ int) {
+	r.slow(parameters.Positive("factor", 0), func(int, float64) float64 { return 1 })
+}
+
+// scaleLlama3 slows the waves that made few turns over the original context.
+func (r *rope) scaleLlama3(parameters *settings.Object, _ float64, context int) {
+	low, high := parameters.Positive("low_freq_factor", 0), parameters.Positive("high_freq_factor", 0)
+	if high < low {
+		parameters.Refuse("high_freq_factor", "it must not be below low_freq_factor")
+	}
+	original := float64(parameters.Size("original_max_position_embeddings", context))
+	r.slow(parameters.Positive("factor", 0), func(_ int, frequency float64) float64 {
+		turns := original * frequency / (2 * math.Pi)
+		return (high - turns) / (high - low)
+	})
+}
+
+// scaleYaRN does likewise on a ramp over the pairs, and sharpens attention to make up for it.
+func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int) {
+	factor := parameters.Positive("factor", 0)
+	original := float64(parameters.Size("original_max_position_embeddings", context))
+	pairs := float64(len(r.frequencies))
+	pairWith := func(turns float64) float64 { return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta) }
+
+	low, high := pairWith(parameters.Positive("beta_fast", 32)), pairWith(parameters.Positive("beta_slow", 1))
+	if settings.Get(parameters, "truncate", true) {
+		low, high = math.Floor(low), math.Ceil(high)
+	}
+	if low, high = max(low, 0), min(high, 2*pairs-1); low == high {
+		high += 0.001
+	}
+	r.slow(factor, func(i int, _ float64) float64 { return (float64(i) - low) / (high - low) })
+
+	gain := func(strength float64) float64 { return 1 + 0.1*strength*math.Log(max(factor, 1)) }
+	r.gain = gain(1)
+	if over, under := settings.Get(parameters, "mscale", 0.0), settings.Get(parameters, "mscale_all_dim", 0.0); over != 0 && under != 0 {
+		r.gain = gain(over) / gain(under)
+	}
+	r.gain = parameters.Positive("attention_factor", r.gain)
+	settings.Get(parameters, "finetuned", false) // a note on training, in early YaRN models
+}
+
+// computeAngles computes each row's cosines and sines, for rotate to use in every layer.
+func (p *pass) computeAngles(r *rope) {
+	p.angles.resize(p.rows, 2*len(r.frequencies))
+	p.eachRow(r)
+}
+
+func (r *rope) apply(p *pass, row int) {
+	angles, position := p.angles.row(row), float32(p.step.Positions()[row])
+	for i, frequency := range r.frequencies {
+		// The angle is rounded to float32 as it was in training.
+		sin, cos := math.Sincos(float64(position * float32(frequency)))
+		angles[i], angles[len(r.frequencies)+i] = float32(cos*r.gain), float32(sin*r.gain)
+	}
+}
+
+// rotate applies RoPE to the queries and keys in p.qkv, after their norms if they have any.
+func (p *pass) rotate(h heads, queryNorm, keyNorm *norm) {
+	p.turn = turn{h, queryNorm, keyNorm}
+	p.eachRow(&p.turn)
+}
+
+type turn struct {
+	heads
+	queryNorm, keyNorm *norm
+}
+
+func (t *turn) apply(p *pass, row int) {
+	qkv, angles := p.qkv.row(row), p.angles.row(row)
+	for head := range t.query + t.kv {
+		x, n := qkv[head*t.size:][:t.size], t.queryNorm
+		if head >= t.query {
+			n = t.keyNorm
+		}
+		if n.gain != nil {
+			n.normalize(p.kernels, x, x)
+		}
+		p.kernels.RoPE(x, angles[:len(angles)/2], angles[len(angles)/2:])
+	}
+}

@@ -1,0 +1,114 @@
+package llm
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/quire/quire/llm/tokenizer"
+)
+
+// Limits that keep one request from slowing all the others.
+const (
+	maxStops     = 64
+	maxStopBytes = 1024
+)
+
+// Message is one turn of a conversation.
+type Message = tokenizer.Message
+
+// Request asks for one answer. Exactly one of the first three fields is set.
+type Request struct {
+	// Messages go through the model's chat template. Without one, or with Raw,
+	// their contents are continued as text, a line apart.
+	Messages []Message
+	Text     string  // is continued as it is, after the BOS token if the model has one
+	Tokens   []int32 // are used as they are
+
+	Raw       bool
+	MaxTokens int       // 0 means as many as the context has room for
+	Sampling  *Sampling // nil means Model.Sampling
+	Seed      *uint64   // nil means a random one
+	Stop      []string  // end the answer, and are left out of it
+	IgnoreEOS bool
+
+	// LogProbs asks for each token's log-probability, in the model's own
+	// distribution before any sampling setting.
+	LogProbs bool
+	// TopLogProbs asks for that and for so many of the likeliest tokens.
+	TopLogProbs int
+
+	// Salt keeps tenants apart: only requests with equal salts share cached tokens.
+	Salt string
+}
+
+// RequestError reports a fault in a request.
+type RequestError struct {
+	Field  string // as the OpenAI API spells it, such as "top_p"
+	Reason string // a whole sentence
+}
+
+func (e *RequestError) Error() string { return e.Reason }
+
+func refuse(field, format string, args ...any) error {
+	return &RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+// prompt returns the request's prompt as tokens that the model can take.
+func (m *Model) prompt(r *Request) ([]int32, error) {
+	tokens, err := m.encode(r)
+	switch {
+	case err != nil:
+		return nil, refuse("prompt", "%v", err)
+	case len(tokens) == 0:
+		return nil, refuse("prompt", "the prompt is empty")
+	case len(tokens) >= m.context:
+		return nil, refuse("prompt", "the prompt has %d tokens, but %s holds %d, the answer included", len(tokens), m.limitedBy, m.context)
+	}
+	for i, token := range tokens {
+		if token < 0 || int(token) >= m.weights.Vocabulary {
+			return nil, refuse("prompt", "token %d of the prompt is %d, outside the vocabulary of %d", i, token, m.weights.Vocabulary)
+		}
+	}
+	return tokens, nil
+}
+
+func (m *Model) encode(r *Request) ([]int32, error) {
+	switch forms := min(len(r.Messages), 1) + min(len(r.Text), 1) + min(len(r.Tokens), 1); {
+	case forms > 1:
+		return nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
+	case forms == 0 || len(r.Tokens) > 0:
+		return slices.Clone(r.Tokens), nil
+	case m.tokenizer == nil:
+		return nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
+	case r.Text != "":
+		return m.tokenizer.Encode(r.Text)
+	case m.tokenizer.HasTemplate() && !r.Raw:
+		return m.tokenizer.EncodeChat(r.Messages)
+	}
+	lines := make([]string, len(r.Messages))
+	for i, message := range r.Messages {
+		lines[i] = message.Content
+	}
+	return m.tokenizer.Encode(strings.Join(lines, "\n"))
+}
+
+func (m *Model) check(r *Request) error {
+	switch {
+	case r.MaxTokens < 0:
+		return refuse("max_tokens", "max_tokens is %d, but cannot be negative", r.MaxTokens)
+	case r.TopLogProbs < 0 || r.TopLogProbs > m.weights.Vocabulary:
+		return refuse("logprobs", "logprobs is %d, but must be 0 to the vocabulary's %d", r.TopLogProbs, m.weights.Vocabulary)
+	case len(r.Stop) > maxStops:
+		return refuse("stop", "there are %d stop strings, but at most %d are allowed", len(r.Stop), maxStops)
+	case len(r.Stop) > 0 && m.tokenizer == nil:
+		return refuse("stop", "stop strings need a tokenizer: %v", m.noTokenizer)
+	}
+	for i, stop := range r.Stop {
+		if stop == "" || len(stop) > maxStopBytes || !utf8.ValidString(stop) {
+			return refuse("stop", "stop string %d must be 1 to %d bytes of valid UTF-8", i, maxStopBytes)
+		}
+	}
+	return r.Sampling.check()
+}

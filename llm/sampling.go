@@ -1,0 +1,229 @@
+package llm
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/quire/quire/asm"
+)
+
+// Sampling says how tokens are chosen. The settings apply in the order below,
+// and each is off at zero, so the zero value is greedy.
+type Sampling struct {
+	RepetitionPenalty float64 // divides the logits of tokens in the prompt or answer; multiplies negative ones
+	PresencePenalty   float64 // is subtracted from those of tokens in the answer
+	FrequencyPenalty  float64 // likewise, for each time that they occur
+
+	Temperature float64
+	TopK        int     // keeps so many of the likeliest tokens
+	TopP        float64 // keeps the likeliest until they have this share of the probability
+	MinP        float64 // keeps those with this share of the likeliest's probability
+}
+
+func (s *Sampling) check() error {
+	for _, setting := range []struct {
+		name             string
+		value, low, high float64
+	}{
+		{"repetition_penalty", s.RepetitionPenalty, 0, 100},
+		{"presence_penalty", s.PresencePenalty, -2, 2},
+		{"frequency_penalty", s.FrequencyPenalty, -2, 2},
+		{"temperature", s.Temperature, 0, 100},
+		{"top_k", float64(s.TopK), 0, math.MaxInt32},
+		{"top_p", s.TopP, 0, 1},
+		{"min_p", s.MinP, 0, 1},
+	} {
+		if !(setting.value >= setting.low && setting.value <= setting.high) {
+			return refuse(setting.name, "%s is %v, but must be from %.0f to %.0f", setting.name, setting.value, setting.low, setting.high)
+		}
+	}
+	return nil
+}
+
+// Below this temperature the distribution is a single token in float32.
+const coldest = 1e-5
+
+var errNotFinite = errors.New("the model's logits are not finite: its weights may be damaged, or it may need a bf16 or f32 cache")
+
+// choice is how one request's tokens are chosen and reported.
+type choice struct {
+	Sampling
+	seed     uint64
+	logProbs bool
+	top      int
+}
+
+// sampler is one worker's scratch memory for choosing tokens.
+type sampler struct {
+	kernels            asm.Kernels
+	penalized, weights []float32
+	ranked             []ranked
+	counts             map[int32]int
+}
+
+type ranked struct {
+	id    int32
+	value float32
+}
+
+// sample chooses the token after a prompt and the answer so far.
+func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (Token, error) {
+	id, ok := argmax(logits)
+	if !ok {
+		return Token{}, errNotFinite
+	}
+	highest, adjusted := logits[id], logits
+	if cmp.Or(c.RepetitionPenalty, 1) != 1 || c.PresencePenalty != 0 || c.FrequencyPenalty != 0 {
+		adjusted = s.penalize(c, logits, prompt, answer)
+		id, ok = argmax(adjusted)
+	}
+	if ok && c.Temperature >= coldest {
+		id = s.draw(c, adjusted, uniform(c.seed, len(answer)))
+	}
+
+	token := Token{ID: id}
+	if c.logProbs {
+		logTotal := float64(highest) + math.Log(s.exponentiate(logits, 1))
+		token.LogProb = float64(logits[id]) - logTotal
+		for _, r := range s.best(logits, c.top) {
+			token.Top = append(token.Top, Candidate{ID: r.id, LogProb: float64(r.value) - logTotal})
+		}
+	}
+	return token, nil
+}
+
+// argmax returns the first of the highest logits, and whether all are finite.
+func argmax(logits []float32) (id int32, finite bool) {
+	const exponent = 0x7f800000
+	highest := logits[0]
+	finite = true
+	for i, logit := range logits {
+		if logit > highest {
+			id, highest = int32(i), logit
+		}
+		if math.Float32bits(logit)&exponent == exponent {
+			finite = false
+		}
+	}
+	return id, finite
+}
+
+func (s *sampler) penalize(c *choice, logits []float32, prompt, answer []int32) []float32 {
+	if s.counts == nil {
+		s.counts = map[int32]int{}
+	}
+	clear(s.counts)
+	for _, id := range prompt {
+		s.counts[id] = 0
+	}
+	for _, id := range answer {
+		s.counts[id]++
+	}
+	s.penalized = append(s.penalized[:0], logits...)
+	for id, count := range s.counts {
+		logit, factor := float64(logits[id]), cmp.Or(c.RepetitionPenalty, 1)
+		if logit > 0 {
+			factor = 1 / factor
+		}
+		s.penalized[id] = float32(logit*factor - float64(count)*c.FrequencyPenalty - float64(min(count, 1))*c.PresencePenalty)
+	}
+	return s.penalized
+}
+
+// exponentiate sets the weights to e^((logit − highest) / temperature) and returns their sum.
+func (s *sampler) exponentiate(logits []float32, temperature float64) (total float64) {
+	const padding = 16 // Softmax works in whole vectors.
+	n := len(logits)
+	s.weights = slices.Grow(s.weights[:0], n+padding)[:n]
+	s.kernels.Scale(s.weights, logits, float32(1/temperature))
+	s.kernels.Softmax(make([]asm.Stat, 1), s.weights[:n+padding], 0, 0, n)
+	for _, weight := range s.weights {
+		total += float64(weight)
+	}
+	return total
+}
+
+// draw picks from the tokens that pass the filters, by a number in [0, 1).
+func (s *sampler) draw(c *choice, logits []float32, number float64) int32 {
+	total, topP := s.exponentiate(logits, c.Temperature), cmp.Or(c.TopP, 1)
+	var kept []ranked
+	if c.TopK > 0 && c.TopK < len(logits) {
+		kept = s.best(s.weights, c.TopK)
+		total = sum(kept)
+	} else {
+		// Tokens below this floor cannot all together make up what top-p leaves out.
+		kept = s.atLeast(float32((1 - topP) * total / float64(len(logits))))
+		if topP < 1 {
+			slices.SortFunc(kept, higherFirst)
+		}
+	}
+	if topP < 1 {
+		kept = kept[:reach(kept, topP*total)+1]
+	}
+	kept = slices.DeleteFunc(kept, func(r ranked) bool { return r.value == 0 || r.value < float32(c.MinP) })
+	return kept[reach(kept, number*sum(kept))].id
+}
+
+func (s *sampler) atLeast(floor float32) []ranked {
+	s.ranked = s.ranked[:0]
+	for id, weight := range s.weights {
+		if weight >= floor {
+			s.ranked = append(s.ranked, ranked{int32(id), weight})
+		}
+	}
+	return s.ranked
+}
+
+// best returns the k highest values, in order, without sorting them all.
+func (s *sampler) best(values []float32, k int) []ranked {
+	if k == 0 {
+		return nil
+	}
+	kept, floor := s.ranked[:0], float32(math.Inf(-1))
+	for id, value := range values {
+		if value <= floor {
+			continue
+		}
+		if kept = append(kept, ranked{int32(id), value}); len(kept) == 2*k {
+			slices.SortFunc(kept, higherFirst)
+			kept, floor = kept[:k], kept[k-1].value
+		}
+	}
+	slices.SortFunc(kept, higherFirst)
+	s.ranked = kept
+	return kept[:min(k, len(kept))]
+}
+
+func higherFirst(a, b ranked) int {
+	return cmp.Or(cmp.Compare(b.value, a.value), cmp.Compare(a.id, b.id))
+}
+
+func sum(tokens []ranked) (total float64) {
+	for _, r := range tokens {
+		total += float64(r.value)
+	}
+	return total
+}
+
+// reach returns where the running sum first reaches the target.
+func reach(tokens []ranked, target float64) int {
+	for i, r := range tokens {
+		if target -= float64(r.value); target <= 0 {
+			return i
+		}
+	}
+	return len(tokens) - 1
+}
+
+// uniform depends on the seed and the tokens generated alone, so that batching
+// and preemption cannot change an answer.
+func uniform(seed uint64, generated int) float64 {
+	var key [32]byte
+	binary.LittleEndian.PutUint64(key[:], seed)
+	binary.LittleEndian.PutUint64(key[8:], uint64(generated))
+	return float64(rand.NewChaCha8(key).Uint64()>>11) / (1 << 53)
+}

@@ -28,8 +28,8 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		rows: rows,
 	}
 	stripBytes := (h.KeyDim-1)*t.bStride + stripLanes*size
-	var route route
-	route.follow(h, from, to)
+	route := route{head: h}
+	route.follow(from, to)
 	// Each half of the dimensions prefetches one piece.
 	runs := [2]run{{depth: h.KeyDim - half}, {first: h.KeyDim - half, depth: half}}
 	for first := from &^ (tileStrips*lanes - 1); first < to; first += tileStrips * lanes {
@@ -66,8 +66,8 @@ func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int
 		rows: rows, resume: resume,
 	}
 	passes, depth := width/TileLanes, min(piece, h.BlockSize)
-	var route route
-	route.follow(h, from, to)
+	route := route{head: h}
+	route.follow(from, to)
 	var runs [2]run
 	for at := from; at < to; t.resume = true {
 		// Two runs stay in the first-level cache while every pass takes its dimensions.

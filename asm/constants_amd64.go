@@ -11,7 +11,8 @@ type constantTable struct {
 	halfUnit                                    uint32 // just under half the last place of a bf16
 }
 
-//nolint:unused // The linter does not read assembly.
+var _ = &constants // Linters do not read assembly.
+
 var constants = constantTable{
 	floor:       inEveryLane(expFloor),
 	rounder:     inEveryLane(1.5*(1<<23) + 127),

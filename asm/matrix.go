@@ -70,20 +70,21 @@ func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *M
 	}
 }
 
-var ChunkDepth = 128
+// chunkDepth is how many inputs of a panel are taken at a time.
+const chunkDepth = 128
 
 // multiply takes the panel in chunks that stay in the first-level cache while
 // every row meets them. The first rows prefetch the chunk to come.
 func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel []byte) {
 	t := tile{aStride: 4 * m.In, bStride: m.stride(), cStride: 4 * stride, cStrip: 4 * stripLanes}
-	for at := 0; at < m.In; at += ChunkDepth {
-		runs := [1]run{{first: at, depth: min(ChunkDepth, m.In-at)}}
+	for at := 0; at < m.In; at += chunkDepth {
+		runs := [1]run{{first: at, depth: min(chunkDepth, m.In-at)}}
 		r, chunkBytes := &runs[0], runs[0].depth*t.bStride
 		chunk := span(panel, at*t.bStride, chunkBytes)
 		for s := range r.strips {
 			r.strips[s] = unsafe.Add(chunk, s*t.bStride/tileStrips)
 		}
-		r.ahead = uintptr(chunk) + uintptr(ChunkDepth*t.bStride)
+		r.ahead = uintptr(chunk) + uintptr(chunkDepth*t.bStride)
 		r.far = r.ahead
 		for first := 0; first < rows; first += TileRows {
 			t.rows, t.resume = min(TileRows, rows-first), at > 0

@@ -23,8 +23,9 @@ type route struct {
 	keyStep, valueStep int // bytes per token
 }
 
-func (r *route) follow(h *Head, from, to int) {
-	r.head, r.from, r.to = h, from&^(TileLanes-1), roundUp(to, TileLanes)
+func (r *route) follow(from, to int) {
+	h := r.head
+	r.from, r.to = from&^(TileLanes-1), roundUp(to, TileLanes)
 	r.shift, r.mask = bits.TrailingZeros(uint(h.BlockSize)), h.BlockSize-1
 	r.keyBytes, r.keyStep, r.valueStep = h.keyBytes(), h.KeyDim*h.Type.Size(), h.valueStride()
 }

@@ -2,6 +2,7 @@ package messages
 
 import (
 	"fmt"
+	"reflect"
 	"runtime/debug"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -30,6 +31,10 @@ func Serve(ctx actor.Context, handle func(actor.Context, Caller)) {
 	caller := Caller{Request: ctx.Message(), sender: ctx.Sender()}
 	if call, ok := caller.Request.(*Call); ok {
 		caller = Caller{Request: call.Request, answer: call.Answer}
+	}
+	if request := reflect.ValueOf(caller.Request); request.Kind() == reflect.Pointer && request.IsNil() {
+		caller.Finish(ctx, fmt.Errorf("the message is a nil %T", caller.Request))
+		return
 	}
 	defer func() {
 		if value := recover(); value != nil {

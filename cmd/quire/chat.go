@@ -49,14 +49,15 @@ func (h *chatCommand) converse(c *console, model *llm.Model) error {
 		case "/help":
 			c.note(chatHelp)
 		default:
-			asked := append(turns[:len(turns):len(turns)], llm.Message{Role: "user", Content: strings.TrimRight(line, "\r\n")})
-			text, err := c.answer(model, h.Answer.request(model, asked))
+			turns = append(turns, llm.Message{Role: "user", Content: strings.TrimRight(line, "\r\n")})
+			text, err := c.answer(model, h.Answer.request(model, turns))
 			if bad, ok := errors.AsType[*llm.RequestError](err); ok && interactive && bad.Field == "prompt" {
 				c.note("%v. The conversation is as it was; /clear starts afresh.", err)
+				turns = turns[:len(turns)-1]
 			} else if err != nil {
 				return err
 			} else {
-				turns = append(asked, llm.Message{Role: "assistant", Content: text}) //nolint:gocritic // The question stays too.
+				turns = append(turns, llm.Message{Role: "assistant", Content: text})
 			}
 		}
 	}

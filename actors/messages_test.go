@@ -1,0 +1,195 @@
+package actors_test
+
+import (
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/internal/naive"
+	"github.com/quire/quire/messages"
+)
+
+func startInSystem(t *testing.T, options ...func(*actors.Config)) (*rig, *actor.ActorSystem) {
+	system := actor.NewActorSystem(
+		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
+		actor.WithDeadLetterThrottleInterval(time.Millisecond),
+	)
+	t.Cleanup(system.Shutdown)
+	return start(t, 64, append(options, func(c *actors.Config) { c.System = system })...), system
+}
+
+// client is a caller's own actor, which the test speaks through.
+type client struct {
+	t       *testing.T
+	system  *actor.ActorSystem
+	pid     *actor.PID
+	answers chan any
+}
+
+type errand struct {
+	to      *actor.PID
+	message any
+}
+
+func newClient(t *testing.T, system *actor.ActorSystem) *client {
+	c := &client{t: t, system: system, answers: make(chan any, 1)}
+	c.pid = system.Root.Spawn(actor.PropsFromFunc(func(ctx actor.Context) {
+		switch m := ctx.Message().(type) {
+		case errand:
+			ctx.Request(m.to, m.message)
+		case actor.SystemMessage, actor.AutoReceiveMessage:
+		default:
+			c.answers <- m
+		}
+	}))
+	return c
+}
+
+func ask[Answer any](c *client, to *actor.PID, message any) *Answer {
+	c.t.Helper()
+	c.system.Root.Send(c.pid, errand{to, message})
+	answer := <-c.answers
+	require.IsType(c.t, new(Answer), answer, "%+v", answer)
+	return answer.(*Answer)
+}
+
+// remoteStep attends by message.
+type remoteStep struct {
+	*client
+	pid *actor.PID
+}
+
+func (s remoteStep) Attend(layer int, query, key, value, output messages.Rows) error {
+	ask[messages.Done](s.client, s.pid, &messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})
+	return nil
+}
+
+func TestEverythingByMessagesInTheCallersSystem(t *testing.T) {
+	r, system := startInSystem(t, func(c *actors.Config) { c.Workers = 3 })
+	c, tokens := newClient(t, system), count(0, 40)
+
+	open := &messages.Open{Prompt: messages.Prompt{Tokens: tokens}}
+	opened := ask[messages.Opened](c, r.PID(), open)
+	require.Same(t, open, opened.Request)
+	first := opened.Sequence
+
+	began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{{Sequence: first, Tokens: tokens}}})
+	require.Len(t, began.Positions, 40)
+	model := &tracked{model: naive.Open(open.Prompt, 0)}
+	r.attend(remoteStep{c, began.Step}, model.with(tokens...))
+	total := func() (n int64) {
+		for _, tasks := range r.Workers().Tasks() {
+			n += tasks
+		}
+		return n
+	}
+	kernelTasks := total()
+	require.GreaterOrEqual(t, kernelTasks, int64(2*len(r.layers)), "the attention actors stored and attended in each layer")
+	ask[messages.Done](c, began.Step, &messages.Parallel{Tasks: 100, Do: func(int, int) {}})
+	require.Equal(t, kernelTasks+100, total(), "the actors ran every task")
+	ask[messages.Done](c, began.Step, &messages.Commit{Keep: []int{30}})
+
+	second := ask[messages.Opened](c, first, &messages.Fork{}).Sequence
+	ask[messages.Done](c, second, &messages.Truncate{Length: 9})
+	require.Equal(t, 9, ask[messages.Description](c, second, &messages.Describe{}).Length)
+	third := ask[messages.Opened](c, r.PID(), open)
+	require.Equal(t, 28, third.Reused)
+
+	require.Len(t, actorsNamed(system, "sequence"), 3)
+	require.Len(t, actorsNamed(system, "pool"), 1)
+	require.Len(t, actorsNamed(system, "attention"), 3)
+
+	for _, sequence := range []*actor.PID{first, second, third.Sequence} {
+		ask[messages.Done](c, sequence, &messages.Close{})
+	}
+	require.Zero(t, ask[messages.Stats](c, r.PID(), &messages.GetStats{}).Held)
+	eventually(t, "the sequences and the step have stopped", func() bool {
+		return len(actorsNamed(system, "sequence"))+len(actorsNamed(system, "step")) == 0
+	})
+
+	require.NoError(t, r.Close())
+	for _, name := range []string{"quire", "pool", "attention"} {
+		require.Empty(t, actorsNamed(system, name))
+	}
+	require.False(t, system.IsStopped(), "the caller's system goes on")
+}
+
+func TestBadMessagesAreAnswered(t *testing.T) {
+	r, system := startInSystem(t)
+	c := newClient(t, system)
+	sequence := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
+	begin := func(pid *actor.PID) *messages.Begin {
+		return &messages.Begin{Batch: []messages.Input{{Sequence: pid, Tokens: []int32{1}}}}
+	}
+	for message, e := range map[string]errand{
+		"the runtime does not take a messages.Open":   {r.PID(), messages.Open{}},
+		"a sequence does not take a *messages.Commit": {sequence, &messages.Commit{}},
+		"the message is a nil *messages.Open":         {r.PID(), (*messages.Open)(nil)},
+		"input 0 has no sequence":                     {r.PID(), begin(nil)},
+		"input 0: the sequence is closed":             {r.PID(), begin(c.pid)},
+	} {
+		require.EqualError(t, ask[messages.Failed](c, e.to, e.message).Err, message)
+	}
+
+	step := ask[messages.Began](c, r.PID(), begin(sequence)).Step
+	failed := ask[messages.Failed](c, step, &messages.Parallel{Tasks: 3, Do: func(int, int) { panic("boom") }})
+	require.EqualError(t, failed.Err, "panic: boom")
+	require.Zero(t, r.stats().Held)
+}
+
+func TestAnOwnerTakesItsSequencesAndStepsWithIt(t *testing.T) {
+	r, system := startInSystem(t, withoutPrefixCache)
+	c, kept := newClient(t, system), r.fill(0, 1)
+	owned := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
+	ask[messages.Opened](c, kept.PID(), &messages.Fork{})
+	ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{
+		{Sequence: owned, Tokens: count(0, 9)}, {Sequence: kept.PID(), Tokens: count(2, 9)},
+	}})
+	r.requireBlocks(6, 0)
+
+	system.Root.Stop(c.pid)
+	eventually(t, "only the handle's sequence is left", func() bool {
+		return r.stats().Sequences == 1 && len(actorsNamed(system, "step")) == 0
+	})
+	r.requireBlocks(1, 0)
+	kept.check()
+}
+
+func TestAFutureOwnsNothing(t *testing.T) {
+	r, system := startInSystem(t)
+	answer, err := system.Root.RequestFuture(r.PID(), &messages.Open{}, -1).Result()
+	require.NoError(t, err)
+	ask[messages.Description](newClient(t, system), answer.(*messages.Opened).Sequence, &messages.Describe{})
+}
+
+func TestACrashedSequenceReturnsItsBlocks(t *testing.T) {
+	r, system := startInSystem(t, withoutPrefixCache)
+	s := r.fill(count(0, 10)...)
+	twin := s.fork()
+	s.add(count(10, 10)...)
+
+	corrupt := &messages.Settle{Tokens: []int32{1}, Grants: make([]messages.Grant, 9)}
+	require.ErrorAs(t, ask[messages.Failed](newClient(t, system), s.PID(), corrupt).Err, new(*messages.PanicError))
+	eventually(t, "its account is closed", func() bool { return r.stats().Sequences == 1 })
+	r.requireBlocks(3, 0)
+	_, err := s.Len(t.Context())
+	require.ErrorIs(t, err, messages.ErrClosed)
+	twin.check()
+}
+
+func TestWithoutItsPoolTheRuntimeCloses(t *testing.T) {
+	r, system := startInSystem(t)
+	s := r.fill(0)
+	system.Root.Stop(actorsNamed(system, "pool")[0])
+
+	_, err := r.tryBegin(s.with(count(1, 9)...))
+	require.ErrorIs(t, err, messages.ErrClosed)
+	eventually(t, "all its actors are gone", func() bool {
+		return len(slices.Concat(actorsNamed(system, "quire"), actorsNamed(system, "sequence"))) == 0
+	})
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const tiny = "--model=../../llm/testdata/llama"
+
+type outcome struct {
+	status      int
+	out, errOut string
+}
+
+func quire(t *testing.T, input string, args ...string) outcome {
+	var out, errOut bytes.Buffer
+	status := run(args, &console{ctx: t.Context(), in: strings.NewReader(input), out: &out, errOut: &errOut})
+	return outcome{status, out.String(), errOut.String()}
+}
+
+func TestGenerateReadsItsPromptAsPeopleSaveIt(t *testing.T) {
+	want := quire(t, "", "generate", tiny, "-n", "12", "a\nb")
+	require.Zero(t, want.status, want.errOut)
+	require.Regexp(t, `^\[prompt: \d+ tokens, 0 from the cache.*; answer: 12 tokens.*; cut off at --max-tokens\]\n$`, want.errOut)
+	for _, input := range []string{"a\nb", "a\nb\n", "\ufeffa\r\nb\r\n", "\xff\xfea\x00\n\x00b\x00"} {
+		require.Equal(t, want.out, quire(t, input, "generate", tiny, "-n", "12").out, "%q", input)
+	}
+	require.NotEqual(t, want.out, quire(t, "a\nb", "generate", tiny, "-n", "12", "--raw", "-").out)
+}
+
+func TestEngineFlagsChangeNoAnswer(t *testing.T) {
+	base := []string{"generate", tiny, "--temperature=0.9", "--seed=3", "--max-context=40", "--ignore-eos", "hello"}
+	want := quire(t, "", base...)
+	require.Contains(t, want.errOut, "the context of 40 is full")
+	got := quire(t, "", append(base, "--cache-memory=768KiB", "--block-size=4", "--max-batch-tokens=3", "--workers=3", "--no-prefix-cache", "--kv-type=F16")...)
+	require.Equal(t, want.out, got.out)
+}
+
+func TestChatReusesEarlierTurns(t *testing.T) {
+	got := quire(t, "hello\r\n\nagain\n/clear\nhello\n/exit\nunread\n", "chat", tiny, "-n", "4")
+	require.Zero(t, got.status, got.errOut)
+	turns := regexp.MustCompile(`prompt: (\d+) tokens, (\d+) from`).FindAllStringSubmatch(got.errOut, -1)
+	require.Len(t, turns, 3)
+	require.Equal(t, "0", turns[0][2])
+	require.NotEqual(t, "0", turns[1][2])
+	require.Equal(t, turns[0][1], turns[2][1], "/clear starts afresh")
+}
+
+func TestMistakesGetOneLine(t *testing.T) {
+	t.Setenv("HF_HOME", t.TempDir())
+	t.Setenv("HF_HUB_CACHE", t.TempDir())
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	for message, args := range map[string][]string{
+		"the prompt is empty":                   {tiny},
+		"HuggingFaceTB/SmolLM2-135M-Instruct":   {"hi"},
+		"there is no folder /no/such/model":     {"--model=/no/such/model", "hi"},
+		`"lots" is not a size`:                  {tiny, "--cache-memory=lots", "hi"},
+		`"1,5GB" is not a size`:                 {tiny, "--cache-memory=1,5GB", "hi"},
+		"a budget of 2000 bytes is too small":   {tiny, "--cache-memory=2KB", "hi"},
+		`unknown type "q4"`:                     {tiny, "--kv-type=q4", "hi"},
+		`unknown kernel tier "sse"`:             {tiny, "--kernels=sse", "hi"},
+		`"0" is not a whole number from 1 up`:   {tiny, "--workers=0", "hi"},
+		"block size 24 is not a power of two":   {tiny, "--block-size=24", "hi"},
+		"but the configured context holds 4":    {tiny, "--max-context=4", "hi"},
+		"presence_penalty is -3, but must be f": {tiny, "--presence-penalty", "-3", "hi"},
+	} {
+		got := quire(t, "", append([]string{"generate"}, args...)...)
+		require.NotZero(t, got.status)
+		require.Empty(t, got.out)
+		require.Contains(t, got.errOut, message)
+		require.Equal(t, 1, strings.Count(got.errOut, "\n"), got.errOut)
+	}
+}
+
+func TestHelp(t *testing.T) {
+	for _, args := range [][]string{nil, {"--help"}, {"generate", "--help"}} {
+		got := quire(t, "", args...)
+		require.Zero(t, got.status)
+		require.Contains(t, got.out, "Usage: quire")
+	}
+}
+
+func TestAnInterruptEndsAWaitForInput(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	silent, writer := io.Pipe()
+	defer func() { require.NoError(t, writer.Close()) }()
+	interrupt()
+	require.Equal(t, exitInterrupted, run([]string{"generate", tiny}, &console{ctx: ctx, in: silent, out: io.Discard, errOut: io.Discard}))
+}
+
+func TestServe(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	log, errOut := io.Pipe()
+	status := make(chan int)
+	go func() {
+		status <- run([]string{"serve", tiny, "--listen=127.0.0.1:0"}, &console{ctx: ctx, errOut: errOut})
+	}()
+	line, err := bufio.NewReader(log).ReadString('\n')
+	require.NoError(t, err)
+
+	url := regexp.MustCompile(`http://[\d.:]+`).FindString(line)
+	response, err := http.Post(url+"/v1/completions", "application/json", strings.NewReader(`{"prompt": "hi"}`))
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	require.Equal(t, http.StatusOK, response.StatusCode)
+	interrupt()
+	require.Zero(t, <-status)
+}

@@ -1,0 +1,47 @@
+package bench
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/attention"
+)
+
+func TestDecodeCasesCycleThroughAGigabyte(t *testing.T) {
+	cases := standardCases(Options{})
+	require.Len(t, cases, 8)
+	for _, w := range cases[:4] {
+		require.True(t, strings.HasPrefix(w.name(), "decode"))
+		require.GreaterOrEqual(t, w.bytesRead()*float64(w.layers), 1e9)
+	}
+}
+
+func TestOnlyVisiblePairsCount(t *testing.T) {
+	w := workload{Shape: attention.Shape{Heads: 2, KVHeads: 1, Layout: asm.Layout{KeyDim: 8, ValueDim: 8}}, sequences: 1, depth: 10, tokens: 3}
+	require.InDelta(t, (11+12+13)*2*(8+8)*2, w.flops(), 0)
+}
+
+func TestSmallCasesRunOnEveryTier(t *testing.T) {
+	for _, tier := range asm.Available()[1:] { // The plain probe of the peak takes too long.
+		shape := attention.Shape{Heads: 6, KVHeads: 2, Layout: asm.Layout{BlockSize: 32, KeyDim: 64, ValueDim: 64}}
+		cases := []workload{{shape, 2, 600, 1, 8}, {shape, 1, 40, 20, 1}}
+		var results []Result
+		require.NoError(t, measureAll(t.Context(), Options{Kernels: tier}, cases, 0, func(r Result) error {
+			results = append(results, r)
+			return nil
+		}))
+		require.Equal(t, "decode/6x2x64/sequences=2/depth=600", results[0].Name)
+		require.Equal(t, "prefill/6x2x64/tokens=20/depth=40", results[1].Name)
+		for _, r := range results {
+			require.InEpsilon(t, r.Rate/r.Limit, r.Share, 1e-9)
+		}
+	}
+}
+
+func TestMeanShareIsGeometric(t *testing.T) {
+	results := []Result{{Name: "decode/a", Share: 0.9}, {Name: "prefill/a", Share: 1}, {Name: "decode/b", Share: 0.4}}
+	require.InDelta(t, 0.6, MeanShare(results, "decode"), 1e-12)
+}

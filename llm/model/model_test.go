@@ -1,0 +1,193 @@
+package model_test
+
+import (
+	"context"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/internal/race"
+	"github.com/quire/quire/llm/hub"
+	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/llm/model"
+	"github.com/quire/quire/messages"
+)
+
+func begin(t *testing.T, dir string, tier asm.Tier, workers int, tokens []int32) (*model.Model, *actors.Step) {
+	m, err := model.Load(t.Context(), dir, tier)
+	require.NoError(t, err)
+	rt, err := actors.Start(actors.Config{Layers: m.Layers, Memory: 256 << 20, Type: asm.F32, Kernels: tier, Workers: workers})
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		require.NoError(t, rt.Close())
+		require.NoError(t, m.Close())
+	})
+	sequence, err := rt.Open(t.Context(), messages.Prompt{})
+	require.NoError(t, err)
+	step, err := rt.Begin(t.Context(), []actors.Input{{Sequence: sequence, Tokens: tokens}})
+	require.NoError(t, err)
+	return m, step
+}
+
+func logSoftmax(logits []float32) []float64 {
+	highest, total := float64(slices.Max(logits)), 0.0
+	for _, logit := range logits {
+		total += math.Exp(float64(logit) - highest)
+	}
+	logProbs := make([]float64, len(logits))
+	for i, logit := range logits {
+		logProbs[i] = float64(logit) - highest - math.Log(total)
+	}
+	return logProbs
+}
+
+func requireTransformersResults(t *testing.T, dir string, tier asm.Tier, want fixture.Expected) {
+	m, step := begin(t, dir, tier, 0, want.Tokens)
+	rows := make([]int, len(want.Tokens))
+	for i := range rows {
+		rows[i] = i
+	}
+	logits, err := m.Forward(step, want.Tokens, rows)
+	require.NoError(t, err)
+	require.NoError(t, step.Commit())
+
+	worst := 0.0
+	compare := func(want, got float64) { worst = max(worst, math.Abs(want-got)) }
+	for i, logProb := range want.LogProbs {
+		compare(logProb, logSoftmax(logits[i*m.Vocabulary:][:m.Vocabulary])[want.Tokens[i+1]])
+	}
+	last := logSoftmax(logits[len(logits)-m.Vocabulary:])
+	for id, logProb := range want.Last {
+		compare(logProb, last[id])
+	}
+	for _, top := range want.Top {
+		compare(top[1], last[int(top[0])])
+	}
+	t.Logf("the largest difference is %.1e", worst)
+	require.Greater(t, len(want.LogProbs), asm.Segment)
+	require.Less(t, worst, 2e-3)
+}
+
+func TestTinyModelsMatchTransformers(t *testing.T) {
+	files, err := filepath.Glob("../testdata/*/expected.json")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		want, err := fixture.Read(file)
+		require.NoError(t, err)
+		for _, tier := range asm.Available() {
+			dir := filepath.Dir(file)
+			t.Run(filepath.Base(dir)+"/"+tier.String(), func(t *testing.T) { requireTransformersResults(t, dir, tier, want) })
+		}
+	}
+}
+
+func TestRealModelsMatchTransformers(t *testing.T) {
+	if os.Getenv("QUIRE_REAL_MODELS") != "1" {
+		t.Skip("set QUIRE_REAL_MODELS=1 to download real models")
+	}
+	for _, name := range []string{"smollm2", "gpt2"} {
+		want, err := fixture.Read("../testdata/real/" + name + ".json")
+		require.NoError(t, err)
+		dir, err := hub.Fetch(t.Context(), want.Model, hub.Options{})
+		require.NoError(t, err)
+		tiers := asm.Available()
+		for _, tier := range tiers[min(1, len(tiers)-1):] { // Plain Go takes minutes.
+			t.Run(name+"/"+tier.String(), func(t *testing.T) { requireTransformersResults(t, dir, tier, want) })
+		}
+	}
+}
+
+func TestWeightsKeepTheirTypeAndAreResidentOnce(t *testing.T) {
+	// A tied bf16 model, with each matrix's outputs padded to a multiple of 64.
+	const hidden, inner, vocabulary = 60, 53, 320
+	m, _ := begin(t, "../testdata/llama-llama3", asm.Auto, 1, []int32{0})
+	require.EqualValues(t, 2*(vocabulary*hidden+2*64*(6*hidden+inner)), m.WeightBytes)
+}
+
+func TestForwardAllocatesNothingOnceWarm(t *testing.T) {
+	if race.Enabled {
+		t.Skip("reporting to the race detector allocates")
+	}
+	for _, name := range []string{"qwen3", "gpt2"} {
+		tokens, rows := []int32{1, 2, 3}, []int{2}
+		m, step := begin(t, "../testdata/"+name, asm.Auto, 1, tokens)
+		require.Zero(t, testing.AllocsPerRun(10, func() {
+			if _, err := m.Forward(step, tokens, rows); err != nil {
+				t.Fail()
+			}
+		}))
+	}
+}
+
+func TestForwardChecksItsArguments(t *testing.T) {
+	m, step := begin(t, "../testdata/gpt2", asm.Auto, 1, []int32{1, 2})
+	for message, call := range map[string]struct {
+		tokens []int32
+		want   []int
+	}{
+		"1 tokens for a step of 2 rows":              {[]int32{1}, nil},
+		"token 301 is outside the vocabulary of 301": {[]int32{1, 301}, nil},
+		"the wanted rows must rise":                  {[]int32{1, 2}, []int{1, 0}},
+	} {
+		_, err := m.Forward(step, call.tokens, call.want)
+		require.ErrorContains(t, err, message)
+	}
+}
+
+func TestBadConfigsAreRefusedByName(t *testing.T) {
+	type set = map[string]any
+	for _, c := range []struct {
+		model   string
+		changes set
+		message string
+	}{
+		{"llama", set{"model_type": "mamba"}, `model_type is "mamba", but the architectures implemented are [`},
+		{"llama", set{"model_type": nil}, `model_type is missing`},
+		{"llama", set{"quantization_config": set{"bits": 4}}, `quantization_config is {"bits":4}, but that setting is not implemented`},
+		{"llama", set{"hidden_act": "relu"}, `hidden_act is "relu", but only [silu swish] is implemented`},
+		{"llama", set{"hidden_size": "big"}, `hidden_size is "big", but it must be of type`},
+		{"llama", set{"hidden_size": 1e12}, `hidden_size is 1000000000000, but it must be a whole number from 1 to`},
+		{"llama", set{"num_attention_heads": 0}, `num_attention_heads is 0`},
+		{"llama", set{"hidden_size": 40}, `[301 42]`},
+		{"llama", set{"num_hidden_layers": 1e7}, `model.layers.2.`},
+		{"llama", set{"num_hidden_layers": 1}, `a tensor "model.layers.1.input_layernorm.weight" that config.json has no place for`},
+		{"llama", set{"mlp_bias": false}, `a tensor "model.layers.0.mlp.down_proj.bias"`},
+		{"llama", set{"partial_rotary_factor": 0.5}, `partial_rotary_factor is 0.5`},
+		{"llama", set{"rope_parameters": set{"rope_type": "dynamic", "factor": 2}}, `rope_parameters.rope_type is "dynamic"`},
+		{"llama", set{"rope_parameters": set{"mrope_section": []int{1}}}, `rope_parameters.mrope_section is [1]`},
+		{"llama-linear", set{"rope_scaling": set{"type": "linear"}}, `rope_scaling.factor is missing`},
+		{"llama-llama3", set{"tie_word_embeddings": false}, `lm_head.weight`},
+		{"qwen2", set{"use_sliding_window": true}, `use_sliding_window is true`},
+		{"gpt2", set{"activation_function": "gelu"}, `activation_function is "gelu"`},
+		{"gpt2", set{"n_head": 11}, `n_head is 11, but it must divide n_embd`},
+	} {
+		dir := t.TempDir()
+		require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/"+c.model)))
+		require.NoError(t, fixture.Edit(dir, "config.json", c.changes))
+		_, err := model.Load(t.Context(), dir, asm.Auto)
+		require.ErrorContains(t, err, c.message, c.changes)
+	}
+}
+
+func TestAnOutputLayerThatDiffersIsNotTied(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/llama")))
+	require.NoError(t, fixture.Edit(dir, "config.json", map[string]any{"tie_word_embeddings": true}))
+	want, err := fixture.Read(filepath.Join(dir, "expected.json"))
+	require.NoError(t, err)
+	requireTransformersResults(t, dir, asm.Auto, want)
+}
+
+func TestLoadingCanBeCancelled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := model.Load(ctx, "../testdata/llama", asm.Auto)
+	require.ErrorIs(t, err, context.Canceled)
+}

@@ -1,0 +1,131 @@
+package llm
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/quire/quire/asm"
+)
+
+func TestSamplingDrawsFromTheFilteredDistribution(t *testing.T) {
+	var logits []float32
+	for _, p := range []float64{0.1, 0.4, 0.05, 0.25, 0.2} {
+		logits = append(logits, float32(math.Log(p)+7))
+	}
+	kernels, err := asm.Select(asm.Auto)
+	require.NoError(t, err)
+	for name, c := range map[string]struct {
+		Sampling
+		odds []float64
+	}{
+		"greedy":           {Sampling{TopK: 3}, []float64{0, 1, 0, 0, 0}},
+		"plain":            {Sampling{Temperature: 1}, []float64{10, 40, 5, 25, 20}},
+		"cold":             {Sampling{Temperature: 0.5}, []float64{100, 1600, 25, 625, 400}},
+		"top-k":            {Sampling{Temperature: 1, TopK: 2}, []float64{0, 40, 0, 25, 0}},
+		"top-p":            {Sampling{Temperature: 1, TopP: 0.7}, []float64{0, 40, 0, 25, 20}},
+		"tiny top-p":       {Sampling{Temperature: 1, TopP: 1e-40}, []float64{0, 1, 0, 0, 0}},
+		"top-k then top-p": {Sampling{Temperature: 1, TopK: 3, TopP: 0.7}, []float64{0, 40, 0, 25, 0}},
+		"min-p":            {Sampling{Temperature: 1, MinP: 0.2}, []float64{10, 40, 0, 25, 20}},
+		"min-p of 1":       {Sampling{Temperature: 1, MinP: 1}, []float64{0, 1, 0, 0, 0}},
+	} {
+		const draws = 20_000
+		s, seen, total := sampler{kernels: kernels}, make([]float64, len(logits)), 0.0
+		for seed := range uint64(draws) {
+			token, err := s.sample(&choice{Sampling: c.Sampling, seed: seed / 8, logProbs: true}, logits, nil, make([]int32, seed%8))
+			require.NoError(t, err)
+			require.InDelta(t, logits[token.ID]-7, token.LogProb, 1e-6, "log-probabilities are the model's own")
+			seen[token.ID]++
+		}
+		for _, odds := range c.odds {
+			total += odds
+		}
+		for id, odds := range c.odds {
+			p := odds / total
+			require.InDelta(t, p, seen[id]/draws, 4*math.Sqrt(p*(1-p)/draws), "%s, token %d", name, id)
+		}
+	}
+}
+
+func TestAFlatDistributionSurvivesTheTiniestTopP(t *testing.T) {
+	token, err := new(sampler).sample(&choice{Sampling: Sampling{Temperature: 1, TopP: 1e-300}}, make([]float32, 49), nil, nil)
+	require.NoError(t, err)
+	require.Zero(t, token.ID)
+}
+
+func TestPenalties(t *testing.T) {
+	c := &choice{Sampling: Sampling{RepetitionPenalty: 2, PresencePenalty: 0.5, FrequencyPenalty: 0.25}}
+	got := new(sampler).penalize(c, []float32{4, -4, 4, 4, 4}, []int32{0, 1, 1}, []int32{2, 3, 3})
+	require.Equal(t, []float32{2, -8, 1.25, 1, 4}, got)
+}
+
+func TestBestAgreesWithSorting(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 6))
+	for range 200 {
+		values, all := make([]float32, 1+rng.IntN(200)), []ranked{}
+		for id := range values {
+			values[id] = float32(rng.IntN(30))
+			all = append(all, ranked{int32(id), values[id]})
+		}
+		slices.SortStableFunc(all, func(a, b ranked) int { return int(b.value - a.value) })
+		k := 1 + rng.IntN(len(values))
+		require.Equal(t, all[:k], new(sampler).best(values, k))
+	}
+}
+
+func TestStopStringsHoweverTheTextIsDivided(t *testing.T) {
+	letters := rapid.RuneFrom([]rune("abé"))
+	rapid.Check(t, func(t *rapid.T) {
+		pieces := rapid.SliceOfN(rapid.StringOfN(letters, 0, 4, -1), 1, 8).Draw(t, "pieces")
+		s := stopper{stops: rapid.SliceOfN(rapid.StringOfN(letters, 1, 5, -1), 0, 3).Draw(t, "stops")}
+
+		whole := strings.Join(pieces, "")
+		want, wantStopped := whole, false
+		for end := 1; end <= len(whole) && !wantStopped; end++ {
+			for _, stop := range s.stops {
+				if before, found := strings.CutSuffix(whole[:end], stop); found && len(before) < len(want) {
+					want, wantStopped = before, true
+				}
+			}
+		}
+
+		got, stopped := "", false
+		for i := 0; i < len(pieces) && !stopped; i++ {
+			var certain string
+			certain, stopped = s.pass(pieces[i], i == len(pieces)-1)
+			got += certain
+		}
+		require.Equal(t, want, got)
+		require.Equal(t, wantStopped, stopped)
+	})
+}
+
+func TestOnlyHalfMatchedTextIsHeldBack(t *testing.T) {
+	s := stopper{stops: []string{"END"}}
+	for _, c := range [][2]string{{"the E", "the "}, {"N", ""}, {"E", "EN"}, {"x", "Ex"}} {
+		certain, _ := s.pass(c[0], false)
+		require.Equal(t, c[1], certain)
+	}
+}
+
+func TestDecodesComeBeforePromptChunks(t *testing.T) {
+	shares, left := schedule([]int{100, 1, 30, 1}, 110)
+	require.Equal(t, []int{100, 1, 8, 1}, shares)
+	require.Zero(t, left)
+	shares, left = schedule([]int{1000, 1}, 64)
+	require.Equal(t, []int{63, 1}, shares)
+	require.Zero(t, left)
+	_, left = schedule([]int{1, 5}, 64)
+	require.Equal(t, 58, left)
+}
+
+func TestTheDefaultBudgetRespectsTheLimit(t *testing.T) {
+	require.EqualValues(t, 128<<20, budgetWithin(512<<20, 256<<20))
+	require.EqualValues(t, 4<<30, budgetWithin(1<<40, 256<<20))
+	require.Less(t, memoryLimit(), int64(1<<50), "the machine's memory was found")
+}

@@ -1,0 +1,140 @@
+package server_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/llm/server"
+)
+
+type reply struct {
+	Model   string
+	Choices []struct {
+		Index    int
+		Text     string
+		Finish   string  `json:"finish_reason"`
+		TokenIDs []int32 `json:"token_ids"`
+		LogProbs *struct {
+			Tokens []string
+			Chosen []float64            `json:"token_logprobs"`
+			Top    []map[string]float64 `json:"top_logprobs"`
+		}
+	}
+	Usage json.RawMessage
+	Error struct{ Message, Type, Param string }
+}
+
+func start(t *testing.T, name string) func(method, path, body string) (int, reply) {
+	model, err := llm.Open(t.Context(), llm.Config{Model: "../testdata/" + name, KVType: asm.F32})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, model.Close()) })
+	handler := server.Handler(model)
+	return func(method, path, body string) (int, reply) {
+		recorder := httptest.NewRecorder()
+		handler.ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), method, path, strings.NewReader(body)))
+		var r reply
+		require.NoError(t, json.Unmarshal(recorder.Body.Bytes(), &r))
+		return recorder.Code, r
+	}
+}
+
+func completions(t *testing.T, name string) func(format string, args ...any) reply {
+	send := start(t, name)
+	return func(format string, args ...any) reply {
+		status, r := send(http.MethodPost, "/v1/completions", fmt.Sprintf(format, args...))
+		require.Equal(t, http.StatusOK, status, r.Error.Message)
+		return r
+	}
+}
+
+func list(tokens []int32) string { return strings.ReplaceAll(fmt.Sprint(tokens), " ", ",") }
+
+func TestTheEngineCanBeCheckedFromOutside(t *testing.T) {
+	want, err := fixture.Read("../testdata/qwen3/expected.json")
+	require.NoError(t, err)
+	complete := completions(t, "qwen3")
+
+	for _, cached := range []int{0, len(want.Prompt) - 1} {
+		r := complete(`{"model": "any", "prompt": %s, "max_tokens": 20, "temperature": 0, "ignore_eos": true, "return_token_ids": true}`, list(want.Prompt))
+		require.Equal(t, "any", r.Model)
+		require.Equal(t, want.Greedy, r.Choices[0].TokenIDs)
+		require.Equal(t, "length", r.Choices[0].Finish)
+		require.Nil(t, r.Choices[0].LogProbs)
+		require.JSONEq(t, fmt.Sprintf(`{"prompt_tokens": %d, "completion_tokens": 20, "total_tokens": %d, "prompt_tokens_details": {"cached_tokens": %d}}`,
+			len(want.Prompt), len(want.Prompt)+20, cached), string(r.Usage))
+	}
+
+	logProbs := complete(`{"prompt": %s, "max_tokens": 1, "temperature": 0.3, "logprobs": 301}`, list(want.Tokens)).Choices[0].LogProbs
+	for id, logProb := range want.Last {
+		require.InDelta(t, logProb, logProbs.Top[0][fmt.Sprint("token_id:", id)], 2e-3)
+	}
+	require.Equal(t, logProbs.Chosen[0], logProbs.Top[0][logProbs.Tokens[0]])
+}
+
+func TestPromptFormsAndLenientBodies(t *testing.T) {
+	complete := completions(t, "llama")
+	text := func(body string) string { return complete("%s", body).Choices[0].Text }
+	seeded := text(`{"prompt": "the page", "seed": -1}`)
+	require.Equal(t, seeded, text("\ufeff{\"prompt\": [\"the page\"],\r\n\"seed\": -1, \"stop\": null, \"top_k\": -1, \"n\": 1, \"stream\": false, \"user\": \"x\"}"))
+	require.NotEqual(t, seeded, text(`{"prompt": "the page", "seed": 2}`), "the default temperature is 1")
+	require.Equal(t, text(`{"prompt": [5], "temperature": 0}`), text(`{"prompt": [5], "top_p": 0}`))
+
+	both := complete(`{"prompt": [[5], [6, 7]], "temperature": 0, "logprobs": 301, "max_tokens": 2}`)
+	require.Equal(t, 1, both.Choices[1].Index)
+	require.Equal(t, text(`{"prompt": [6, 7], "temperature": 0, "max_completion_tokens": 2}`), both.Choices[1].Text)
+	require.Len(t, both.Choices[0].LogProbs.Top[0], 301, "every token has a name of its own")
+}
+
+func TestMistakesNameTheirField(t *testing.T) {
+	send := start(t, "llama")
+	for body, field := range map[string]string{
+		`{"prompt": "a"`:                "",
+		`[]`:                            "",
+		strings.Repeat(`{"a":`, 20_000): "",
+		`{}`:                            "prompt",
+		`{"prompt": ""}`:                "prompt",
+		`{"prompt": []}`:                "prompt",
+		`{"prompt": [1, null]}`:         "prompt",
+		`{"prompt": [1.5]}`:             "prompt",
+		`{"prompt": [1, "a"]}`:          "prompt",
+		`{"prompt": [301]}`:             "prompt",
+		`{"prompt": ` + list(make([]int32, 512)) + `}`:                "prompt",
+		`{"prompt": "a", "max_tokens": 0}`:                            "max_tokens",
+		`{"prompt": "a", "max_tokens": "9"}`:                          "max_tokens",
+		`{"prompt": "a", "temperature": -1}`:                          "temperature",
+		`{"prompt": "a", "logprobs": true}`:                           "logprobs",
+		`{"prompt": "a", "logprobs": -1}`:                             "logprobs",
+		`{"prompt": "a", "stop": [1]}`:                                "stop",
+		`{"prompt": "a", "seed": 0.5}`:                                "seed",
+		`{"prompt": "a", "guided_regex": "a+"}`:                       "guided_regex",
+		`{"prompt": "a", "response_format": {"type": "json_object"}}`: "response_format",
+	} {
+		status, r := send(http.MethodPost, "/v1/completions", body)
+		require.Equal(t, http.StatusBadRequest, status, "%.80s", body)
+		require.Equal(t, field, r.Error.Param, "%.80s", body)
+		require.Equal(t, "invalid_request_error", r.Error.Type)
+		require.NotEmpty(t, r.Error.Message)
+	}
+}
+
+func TestStatuses(t *testing.T) {
+	send := start(t, "llama")
+	for want, request := range map[int][3]string{
+		http.StatusOK:                    {http.MethodGet, "/health"},
+		http.StatusNotFound:              {http.MethodGet, "/nothing"},
+		http.StatusMethodNotAllowed:      {http.MethodGet, "/v1/completions"},
+		http.StatusRequestEntityTooLarge: {http.MethodPost, "/v1/completions", strings.Repeat(" ", 17<<20)},
+	} {
+		status, _ := send(request[0], request[1], request[2])
+		require.Equal(t, want, status)
+	}
+}

@@ -1,0 +1,34 @@
+package seqactor
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/messages"
+)
+
+func TestThePoolHearsPerBlockNotPerToken(t *testing.T) {
+	plan := &kind.Plan{BlockSize: 8, Groups: []kind.Group{{Kind: kind.Full{BlockSize: 8}}}, PrefixCache: true}
+	s := &sequence{plan: plan, tables: make([]messages.Table, 1), promptLength: 11}
+
+	var asked, published []int
+	for token := range 24 {
+		prepared, err := s.prepare(1)
+		require.NoError(t, err)
+		settle := &messages.Settle{Tokens: []int32{int32(token)}}
+		if prepared.Needs != nil {
+			require.Equal(t, []messages.Need{{Blocks: 1}}, prepared.Needs)
+			asked = append(asked, token)
+			settle.Grants = []messages.Grant{{Table: messages.Table{IDs: []messages.BlockID{messages.BlockID(token)}, Memory: [][]byte{nil}}}}
+		}
+		s.settle(settle)
+	}
+	for _, message := range s.outbox {
+		publish := message.(*messages.Publish)
+		published = append(published, publish.First*8+len(publish.Tokens))
+	}
+	require.Equal(t, []int{0, 8, 16}, asked)
+	require.Equal(t, []int{8, 11, 16, 24}, published, "full blocks, and the prompt's end")
+}

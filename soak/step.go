@@ -1,0 +1,93 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/internal/naive"
+	"github.com/quire/quire/messages"
+)
+
+// step runs a batch that includes a sequence, and ends it in one of many ways.
+func (u *user) step(first *sequence) error {
+	members := slices.DeleteFunc(slices.Clone(u.sequences), func(s *sequence) bool { return s != first && u.chance(2) })
+	var batch []actors.Input
+	var growths []naive.Growth
+	for _, s := range members {
+		tokens := u.tokens([]int{1, 1, 1, 5, 20}[u.rng.IntN(5)])
+		if len(s.todo) > 0 {
+			tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(30))]
+		}
+		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens})
+		growths = append(growths, naive.Growth{Sequence: s.model.With(tokens), New: len(tokens)})
+		u.did("input", s, tokens)
+	}
+
+	ctx, cancel := context.WithCancel(u.ctx)
+	defer cancel()
+	if u.chance(10) {
+		go cancel() // It lands anywhere in the step.
+	}
+	keep, err := u.drive(ctx, members, batch, growths)
+	if shortage, ok := errors.AsType[*messages.ShortageError](err); ok && shortage.Need > shortage.Available {
+		u.did("shortage")
+		return u.end(first)
+	} else if errors.Is(err, context.Canceled) && u.ctx.Err() == nil {
+		u.did("cancel")
+		return nil
+	}
+	for i, n := range keep {
+		s := members[i]
+		s.model, s.todo = s.model.With(batch[i].Tokens[:n]), s.todo[min(n, len(s.todo)):]
+	}
+	return err
+}
+
+// drive returns how many tokens of each input were committed.
+func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.Input, growths []naive.Growth) ([]int, error) {
+	step, err := u.rt.Begin(ctx, batch)
+	if err != nil {
+		return nil, err
+	}
+	defer step.Abort()
+	for layer := range layers {
+		switch u.rng.IntN(60) {
+		case 0:
+			u.did("abort")
+			return nil, nil
+		case 1:
+			u.did("panic")
+			return nil, expectPanic(step.Parallel(5, func(int, int) { panic("planted") }))
+		case 2:
+			if err := u.end(members[0]); err != nil { // Its blocks are leased, so the rest must still be right.
+				return nil, err
+			}
+		}
+		if _, err := naive.Attend(step, layers, layer, growths...); err != nil {
+			return nil, err
+		}
+	}
+
+	keep := make([]int, len(batch))
+	for i, input := range batch {
+		if keep[i] = len(input.Tokens); u.chance(6) {
+			keep[i] = u.rng.IntN(keep[i] + 1)
+		}
+	}
+	u.did("commit", keep)
+	if err := step.CommitFirst(keep); err != nil {
+		return nil, err
+	}
+	return keep, nil
+}
+
+func expectPanic(err error) error {
+	if _, ok := errors.AsType[*messages.PanicError](err); ok {
+		return nil
+	} else if err == nil {
+		return errors.New("a task panicked, and its step went on")
+	}
+	return err
+}

@@ -38,7 +38,7 @@ type tile struct {
 type run struct {
 	strips [tileStrips]unsafe.Pointer
 	// ahead is what will be read next. It is prefetched at the pace at which b is
-	// read. Of far only one line is fetched, to have its page translated in time.
+	// read. Of far only the first lines are fetched, to have its page ready in time.
 	// Neither need be mapped.
 	ahead, far uintptr
 

@@ -11,7 +11,10 @@
 	MOVQ tile_aStride(DI), R12; \
 	LEAQ (R12)(R12*2), R13
 
-#define TOUCH_FAR MOVQ run_far(SI), AX; PREFETCHT1 (AX)
+// TOUCH_FAR starts the processor's own prefetcher on a page that is needed later.
+#define TOUCH_FAR \
+	MOVQ run_far(SI), AX; \
+	PREFETCHT1 (AX); PREFETCHT1 64(AX); PREFETCHT1 128(AX); PREFETCHT1 192(AX)
 
 // The six rows of a, at the current k.
 #define A0 (DX)

@@ -72,9 +72,13 @@ func (o *Operator) attendTask(worker, i int) {
 	for j := range bundles {
 		b := &bundles[j]
 		head := o.call.head(b.sequence, b.kvHead)
+		blocksPerSegment := asm.Segment / head.BlockSize
+		if b.parked != whole {
+			head.Blocks = head.Blocks[:min(t.to*blocksPerSegment, len(head.Blocks))]
+		}
 		if j+1 < len(bundles) {
 			next := o.call.head(bundles[j+1].sequence, bundles[j+1].kvHead)
-			head.Next = &next
+			next.Blocks, head.Next = next.Blocks[t.from*blocksPerSegment:], &next
 		}
 		if b.parked == whole {
 			o.attendSegments(s, b, &head, 0, b.segments())

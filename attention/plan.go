@@ -38,7 +38,7 @@ func (b *bundle) segments() int { return ceilDiv(b.index+b.tokens, asm.Segment) 
 // cost is about the number of pairs of a token and a key.
 func (b *bundle) cost() int { return b.tokens * (b.index + b.tokens) }
 
-// task is a range of bundles, or with one split bundle a range of its segments.
+// task is a range of bundles, or if they are split a range of their segments.
 type task struct {
 	first, end int
 	from, to   int
@@ -51,6 +51,9 @@ type plan struct {
 	tasks      []task
 	split      []int // bundles whose segments are spread over several tasks
 	parkedRows int
+
+	workers int
+	left    int // cost that no task has yet
 }
 
 func (p *plan) make(c *Call, workers int) {
@@ -58,36 +61,47 @@ func (p *plan) make(c *Call, workers int) {
 	p.makeBundles(c)
 	p.tasks, p.split, p.parkedRows = p.tasks[:0], p.split[:0], 0
 
-	left := 0
+	p.workers, p.left = workers, 0
 	for i := range p.bundles {
-		left += p.bundles[i].cost()
+		p.left += p.bundles[i].cost()
 	}
 	room := 0 // in the last task
-	for i := range p.bundles {
-		// Tasks shrink towards the end, so that workers finish together.
-		b, share := &p.bundles[i], max(left/(workers*tasksPerWorker), minTaskCost)
-		left -= b.cost()
+	for i := 0; i < len(p.bundles); i++ {
+		// A long context is split with all its heads together: they are neighbours
+		// in memory, so what the processor fetches beyond one is not wasted.
+		b, heads := &p.bundles[i], 1
+		if b.kvHead == 0 && b.tokens == b.sequence.New && b.segments() >= 4*workers {
+			heads = c.KVHeads
+		}
 		switch rows := b.tokens * c.group(); {
+		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*p.share():
+			p.splitBundles(i, heads, rows)
+			i, room = i+heads-1, 0
+			continue
 		case b.cost() <= room:
 			p.tasks[len(p.tasks)-1].end++
-			room -= b.cost()
-		case workers == 1 || rows > maxSplitRows || b.cost() < 2*share:
-			p.tasks = append(p.tasks, task{first: i, end: i + 1})
-			room = share - b.cost()
 		default:
-			p.splitBundle(i, rows, min(b.cost()/share, b.segments()))
-			room = 0
+			p.tasks, room = append(p.tasks, task{first: i, end: i + 1}), p.share()
 		}
+		room, p.left = room-b.cost(), p.left-b.cost()
 	}
 }
 
-func (p *plan) splitBundle(i, rows, pieces int) {
-	segments := p.bundles[i].segments()
-	p.bundles[i].parked = p.parkedRows
-	p.parkedRows += segments * rows
-	p.split = append(p.split, i)
-	for piece := range pieces {
-		p.tasks = append(p.tasks, task{first: i, end: i + 1, from: piece * segments / pieces, to: (piece + 1) * segments / pieces})
+// share returns the cost of the next task. Tasks shrink towards the end, so that
+// workers finish together.
+func (p *plan) share() int { return max(p.left/(p.workers*tasksPerWorker), minTaskCost) }
+
+func (p *plan) splitBundles(first, count, rows int) {
+	b := &p.bundles[first]
+	segments, cost := b.segments(), count*b.cost()
+	for i := first; i < first+count; i++ {
+		p.bundles[i].parked, p.split = p.parkedRows, append(p.split, i)
+		p.parkedRows += segments * rows
+	}
+	for from := 0; from < segments; {
+		n := min(max(p.share()*segments/cost, 1), segments-from)
+		p.tasks = append(p.tasks, task{first: first, end: first + count, from: from, to: from + n})
+		from, p.left = from+n, p.left-n*cost/segments
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 type Input struct {
 	Sequence *Sequence
 	Tokens   []int32
+	// Positions has one for each token, never below the one before. With nil
+	// they go on from the last position + 1.
+	Positions []int
 }
 
 // member is one sequence in a step.
@@ -28,8 +31,8 @@ type member struct {
 }
 
 // Begin starts a step, with room for the whole batch or for none of it. It
-// never waits for memory: a batch that does not fit fails at once with a
-// *messages.ShortageError.
+// never waits for memory: a batch that does not fit, even after compacting what
+// edits left sparse, fails at once with a *messages.ShortageError.
 //
 // The context covers the whole step. Once it is cancelled, the step's next
 // phase or its commit fails, and aborts it.
@@ -43,19 +46,43 @@ func (rt *Runtime) Begin(ctx context.Context, batch []Input) (*Step, error) {
 	return handle, nil
 }
 
-func (rt *Runtime) begin(ctx context.Context, batch []Input, helping bool) (*step, error) {
+func (rt *Runtime) begin(ctx context.Context, batch []Input, helping bool) (s *step, err error) {
 	if err := rt.checkBatch(batch); err != nil {
 		return nil, err
 	}
+	err = rt.withRoom(ctx, helping, func() error {
+		s, err = rt.start(ctx, batch, helping)
+		return err
+	})
+	return s, err
+}
+
+// withRoom tries something again if it is short of memory and more can be had:
+// from compacting, or from the disk's writer once it has made its copy.
+func (rt *Runtime) withRoom(ctx context.Context, helping bool, try func() error) error {
+	err := try()
+	if _, short := errors.AsType[*messages.ShortageError](err); !short {
+		return err
+	}
+	rt.borrowing.Lock()
+	defer rt.borrowing.Unlock()
+	if rt.compactAll(ctx, helping) == 0 && rt.disk == nil {
+		return err
+	}
+	return try()
+}
+
+// start begins a step. An input without tokens is compacted.
+func (rt *Runtime) start(ctx context.Context, batch []Input, helping bool) (*step, error) {
 	s := &step{
-		rt: rt, crew: newCrew(ctx, rt.workers, helping),
+		rt: rt, crew: newCrew(ctx, rt, helping),
 		members: make([]member, len(batch)), written: make([]bool, len(rt.layers)),
 	}
 	for i, input := range batch {
-		s.members[i].Input = Input{Sequence: input.Sequence, Tokens: slices.Clone(input.Tokens)}
+		s.members[i].Input, s.members[i].Tokens = input, slices.Clone(input.Tokens)
 	}
-	for _, stage := range []func() error{s.prepare, s.reserve, s.assemble} {
-		err := s.check()
+	for _, stage := range []func() error{s.prepare, s.reserve, s.assemble, s.move} {
+		err := s.crew.check()
 		if err == nil {
 			err = stage()
 		}
@@ -100,8 +127,11 @@ func (s *step) prepare() (err error) {
 		}
 	}
 	for i := range s.members {
-		m := &s.members[i]
-		m.pending = m.Sequence.actor.send(&messages.Prepare{Tokens: len(m.Tokens)})
+		if m := &s.members[i]; len(m.Tokens) > 0 {
+			m.pending = m.Sequence.actor.send(&messages.Prepare{Tokens: len(m.Tokens), Positions: m.Positions})
+		} else {
+			m.pending = m.Sequence.actor.send(&messages.Tidy{})
+		}
 	}
 	for i := range s.members {
 		m := &s.members[i]
@@ -136,44 +166,35 @@ func (s *step) reserve() error {
 	return nil
 }
 
-// tailCopy is a block whose first slots must come from the one that it replaces.
-type tailCopy struct {
-	dst, src     []byte
-	group, slots int
+// assemble joins views and grants into the tables that attention reads.
+func (s *step) assemble() error {
+	s.tables = make([][]attention.Sequence, len(s.rt.plan.Groups))
+	for _, m := range s.members {
+		var placed []attention.Run
+		for _, r := range m.view.Runs {
+			placed = append(placed, attention.Run{Index: r.Index, Position: r.Position, Count: r.Count})
+			for i := max(m.view.Length-r.Index, 0); i < r.Count; i++ {
+				s.positions = append(s.positions, r.Position+i)
+			}
+		}
+		for g := range s.tables {
+			s.tables[g] = append(s.tables[g], attention.Sequence{Blocks: m.blocks(g), Past: m.view.Length, New: len(m.Tokens), Runs: placed})
+		}
+	}
+	return nil
 }
 
-// assemble joins views and grants into the tables that attention reads, and
-// copies the tails that may not be written in place.
-func (s *step) assemble() error {
-	var copies []tailCopy
-	s.tables = make([][]attention.Sequence, len(s.rt.plan.Groups))
-	for g := range s.tables {
-		s.tables[g] = make([]attention.Sequence, len(s.members))
-		for i, m := range s.members {
-			blocks := m.view.Tables[g].Memory
-			if m.grants != nil && len(m.grants[g].Memory) > 0 {
-				if last := len(blocks) - 1; m.grants[g].Copied {
-					copies = append(copies, tailCopy{m.grants[g].Memory[0], blocks[last], g, m.view.Needs[g].Slot})
-					blocks = blocks[:last]
-				}
-				blocks = slices.Concat(blocks, m.grants[g].Memory)
-			}
-			s.tables[g][i] = attention.Sequence{Blocks: blocks, Past: m.view.Length, New: len(m.Tokens)}
+// blocks returns a group's table as the grants leave it.
+func (m *member) blocks(group int) [][]byte {
+	blocks := m.view.Tables[group].Memory
+	if m.grants == nil {
+		return blocks
+	}
+	blocks = slices.Concat(blocks, m.grants[group].Memory)
+	for i, memory := range m.grants[group].Copies.Memory {
+		if memory != nil {
+			blocks[m.view.Needs[group].Rewrites[i].Place] = memory
 		}
 	}
-	for _, m := range s.members {
-		for t := range m.Tokens {
-			s.positions = append(s.positions, m.view.Length+t)
-		}
-	}
-
-	layers := s.rt.layers
-	return s.rt.touch(func() error {
-		return s.crew.Parallel(len(copies)*len(layers), func(_, task int) {
-			c, l := copies[task/len(layers)], &layers[task%len(layers)]
-			for at := l.offset; l.group == c.group && at < l.offset+l.BlockBytes(); at += l.Bytes() {
-				l.CopySlots(c.dst[at:], c.src[at:], c.slots)
-			}
-		})
-	})
+	return blocks
 }

@@ -28,6 +28,16 @@ type Config struct {
 	Type          asm.Type // of stored keys and values
 	Kernels       asm.Tier
 	NoPrefixCache bool
+	// KeepWindows keeps the blocks behind windows too, so that a sequence can be
+	// rolled back to any depth.
+	KeepWindows bool
+
+	// CacheDir is a folder in which prefixes are saved, for this process and later
+	// ones. It needs an Identity: a name for the weights and all else that keys
+	// and values depend on.
+	CacheDir     string
+	CacheDirSize int64 // in bytes; 0 means 8 GiB
+	Identity     string
 
 	// Workers is the number of attention actors; 0 means GOMAXPROCS.
 	Workers int
@@ -36,16 +46,15 @@ type Config struct {
 
 	// System hosts the actors. With nil the runtime has a system of its own.
 	System *actor.ActorSystem
-	// Logger hears of crashes and from the runtime's own system. With nil nothing is logged.
+	// Logger hears of faults in CacheDir, and from the runtime's own system. With nil nothing is logged.
 	Logger *slog.Logger
 }
 
 // layer is where a declared layer lives.
 type layer struct {
-	attention.Shape
-	scale  float32
-	group  int
-	offset int // in the group's blocks
+	attention.Call // without a batch
+	rope           *messages.RoPE
+	group          int
 }
 
 // arrange checks the layers and puts those of one kind and shape in one group.
@@ -53,7 +62,7 @@ func (c *Config) arrange() ([]layer, *kind.Plan, error) {
 	if len(c.Layers) == 0 {
 		return nil, nil, errors.New("no layers are declared")
 	}
-	plan := &kind.Plan{BlockSize: cmp.Or(c.BlockSize, defaultBlockSize), PrefixCache: !c.NoPrefixCache}
+	plan := &kind.Plan{BlockSize: cmp.Or(c.BlockSize, defaultBlockSize), PrefixCache: !c.NoPrefixCache, Movable: true}
 
 	type likeness struct {
 		kind.Kind
@@ -67,14 +76,18 @@ func (c *Config) arrange() ([]layer, *kind.Plan, error) {
 		if err != nil {
 			return nil, nil, fmt.Errorf("layer %d: %w", i, err)
 		}
-		like := likeness{kind.Full{BlockSize: plan.BlockSize}, l.Layout, l.KVHeads}
+		like := likeness{kind.Of(declared.Window, declared.Chunked), l.Layout, l.KVHeads}
+		if c.KeepWindows {
+			like.Kind = kind.Full{}
+		}
 		if l.group = slices.Index(groups, like); l.group < 0 {
 			l.group, groups = len(groups), append(groups, like)
-			plan.Groups = append(plan.Groups, kind.Group{Kind: like.Kind})
+			name := fmt.Sprintf("%s, %d×%d+%d", like.Kind, l.KVHeads, l.KeyDim, l.ValueDim)
+			plan.Groups = append(plan.Groups, kind.Group{Kind: like.Kind, Name: name})
 		}
-		l.offset = plan.Groups[l.group].BlockBytes
-		plan.Groups[l.group].BlockBytes += l.BlockBytes()
-		layers[i] = l
+		group := &plan.Groups[l.group]
+		l.Offset, group.Layers, group.BlockBytes = group.BlockBytes, append(group.Layers, i), group.BlockBytes+l.BlockBytes()
+		layers[i], plan.Movable = l, plan.Movable && l.rope != nil
 	}
 
 	if least := plan.Bytes(1); c.Memory < least {
@@ -87,12 +100,28 @@ func (c *Config) arrange() ([]layer, *kind.Plan, error) {
 }
 
 func (c *Config) shape(declared messages.Layer, blockSize int) (layer, error) {
-	l := layer{scale: declared.Scale, Shape: attention.Shape{
-		Heads: declared.Heads, KVHeads: cmp.Or(declared.KVHeads, declared.Heads),
-		Layout: asm.Layout{
-			Type: c.Type, BlockSize: blockSize,
-			KeyDim: declared.KeyDim, ValueDim: cmp.Or(declared.ValueDim, declared.KeyDim),
+	l := layer{Call: attention.Call{
+		Shape: attention.Shape{
+			Heads: declared.Heads, KVHeads: cmp.Or(declared.KVHeads, declared.Heads),
+			Layout: asm.Layout{
+				Type: c.Type, BlockSize: blockSize,
+				KeyDim: declared.KeyDim, ValueDim: cmp.Or(declared.ValueDim, declared.KeyDim),
+			},
 		},
+		Scale: declared.Scale, Window: declared.Window, Chunked: declared.Chunked, Slopes: slices.Clone(declared.Slopes),
 	}}
-	return l, (&attention.Call{Shape: l.Shape, Scale: l.scale}).Check()
+	if rope := declared.RoPE; rope != nil {
+		l.rope = &messages.RoPE{Frequencies: slices.Clone(rope.Frequencies), Interleaved: rope.Interleaved}
+		if 2*len(rope.Frequencies) > l.KeyDim || slices.ContainsFunc(rope.Frequencies, func(f float64) bool { return f-f != 0 }) {
+			return l, fmt.Errorf("RoPE has %d frequencies, which must be finite and at most half the key size of %d", len(rope.Frequencies), l.KeyDim)
+		}
+	}
+	return l, l.Check()
+}
+
+// copySlots copies n slots of each of the layer's heads between blocks of its group.
+func (l *layer) copySlots(dst []byte, to int, src []byte, from, n int) {
+	for at := l.Offset; at < l.Offset+l.BlockBytes(); at += l.Bytes() {
+		l.CopySlots(dst[at:], to, src[at:], from, n)
+	}
 }

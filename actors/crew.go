@@ -24,6 +24,8 @@ const (
 // work, and claim tasks from a counter.
 type crew struct {
 	ctx     context.Context
+	done    <-chan struct{} // the context's
+	rt      *Runtime
 	workers *Workers
 	helping bool // the caller works too, in seat 0
 	invite  messages.Invite
@@ -42,10 +44,10 @@ type crew struct {
 	dismissed  atomic.Bool
 }
 
-func newCrew(ctx context.Context, workers *Workers, helping bool) *crew {
+func newCrew(ctx context.Context, rt *Runtime, helping bool) *crew {
 	c := &crew{
-		ctx: ctx, workers: workers, helping: helping,
-		present: make([]atomic.Bool, len(workers.seats)), wake: make(chan struct{}, 1),
+		ctx: ctx, done: ctx.Done(), rt: rt, workers: rt.workers, helping: helping,
+		present: make([]atomic.Bool, len(rt.workers.seats)), wake: make(chan struct{}, 1),
 	}
 	c.invite.Join = c.join
 	return c
@@ -62,25 +64,46 @@ func (c *crew) Parallel(tasks int, do func(worker, task int)) error {
 	c.do, c.tasks = do, tasks
 	c.unfinished.Store(int64(tasks))
 	c.unclaimed.Store(int64(tasks))
-
-	first := 0
-	if c.helping {
-		first = 1
-	}
-	for seat := first; seat < min(len(c.present), tasks); seat++ {
-		if !c.present[seat].Load() && !c.present[seat].Swap(true) {
-			c.workers.invite(seat, &c.invite)
-		}
-	}
+	c.muster(tasks)
 	c.finishPhase()
 	c.do = nil // It may refer to the step's handle, which must stay collectable.
 	return c.err()
 }
 
+// muster gets up to so many workers for the step. If the idle ones are too few
+// it invites all, and whoever is free first comes.
+func (c *crew) muster(wanted int) {
+	first := 0
+	if c.helping {
+		first, wanted = 1, wanted-1
+	}
+	for seat := first; seat < len(c.present); seat++ {
+		if c.present[seat].Load() {
+			wanted--
+		}
+	}
+	for _, all := range [...]bool{false, true} {
+		for seat := first; seat < len(c.present) && wanted > 0; seat++ {
+			if c.present[seat].Load() || c.present[seat].Swap(true) {
+				continue
+			}
+			if !c.workers.invite(seat, &c.invite, all) {
+				c.present[seat].Store(false)
+			} else if !all {
+				wanted--
+			}
+		}
+	}
+}
+
+// check fails the step if its context or anything that it runs on has ended.
 func (c *crew) check() error {
-	if isClosed(c.ctx.Done()) {
+	switch {
+	case isClosed(c.done):
 		c.fail(c.ctx.Err())
-	} else if isClosed(c.workers.closed) {
+	case isClosed(c.rt.closing):
+		c.fail(c.rt.self.errClosed())
+	case isClosed(c.workers.closing):
 		c.fail(c.workers.self.errClosed())
 	}
 	return c.err()
@@ -109,14 +132,14 @@ func (c *crew) awaitPhase() {
 		return
 	}
 	c.parked.Store(true)
-	for !finished() {
+	for closing := c.workers.closing; !finished(); {
 		if c.err() != nil {
 			c.work(0, nil) // This only strikes off what is left.
 		}
 		select {
 		case <-c.wake:
-		case <-c.workers.closed:
-			_ = c.check()
+		case <-closing:
+			_, closing = c.check(), nil
 		}
 	}
 	c.parked.Store(false)
@@ -126,7 +149,7 @@ func (c *crew) awaitPhase() {
 func (c *crew) join(seat int) {
 	s := &c.workers.seats[seat]
 	hasWork := func() bool { return c.unclaimed.Load() > 0 }
-	mustAct := func() bool { return hasWork() || c.dismissed.Load() || s.invited.Load() > 0 }
+	mustAct := func() bool { return hasWork() || c.dismissed.Load() || s.invited.Load() > 1 }
 	for {
 		c.work(seat, &s.tasks)
 		if waitBriefly(mustAct) && hasWork() {
@@ -166,7 +189,7 @@ func (c *crew) run(seat, task int, count *atomic.Int64) {
 			}
 		}
 	}()
-	if c.failure.Load() == nil {
+	if c.check() == nil {
 		c.do(seat, task)
 		if count != nil {
 			count.Add(1)

@@ -180,9 +180,11 @@ func (s *tracked) fork() *tracked {
 
 func (s *tracked) truncate(length int) {
 	s.r.t.Helper()
-	require.NoError(s.r.t, s.Truncate(s.r.t.Context(), length))
+	require.NoError(s.r.t, errorOf(s.Truncate(s.r.t.Context(), length)))
 	s.model = s.model.First(length)
 }
+
+func errorOf[T any](_ T, err error) error { return err }
 
 // count returns n tokens from first on.
 func count(first, n int) []int32 {

@@ -160,6 +160,18 @@ func TestAnOwnerTakesItsSequencesAndStepsWithIt(t *testing.T) {
 	kept.check()
 }
 
+func TestAStalledWorkerHoldsUpNoOtherStep(t *testing.T) {
+	r, system := startInSystem(t)
+	begin := func(c *client) *actor.PID {
+		return ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{{Sequence: r.fill(0).PID(), Tokens: []int32{1}}}}).Step
+	}
+	c, stalled, resume := newClient(t, system), make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	system.Root.Send(begin(c), &messages.Parallel{Tasks: 1, Do: func(int, int) { close(stalled); <-resume }})
+	<-stalled
+	ask[messages.Done](c, begin(c), &messages.Parallel{Tasks: 1, Do: func(int, int) {}})
+}
+
 func TestAFutureOwnsNothing(t *testing.T) {
 	r, system := startInSystem(t)
 	answer, err := system.Root.RequestFuture(r.PID(), &messages.Open{}, -1).Result()

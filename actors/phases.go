@@ -21,6 +21,7 @@ type step struct {
 	members   []member
 	tables    [][]attention.Sequence // by group and member
 	positions []int
+	moved     bool
 	written   []bool // by layer
 	operator  *attention.Operator
 	call      attention.Call
@@ -62,14 +63,6 @@ func (s *step) abort() {
 	}
 }
 
-// check fails the step if its context or anything that it runs on has ended.
-func (s *step) check() error {
-	if isClosed(s.rt.closing) {
-		s.crew.fail(s.rt.self.errClosed())
-	}
-	return s.crew.check()
-}
-
 func (s *step) parallel(tasks int, do func(worker, task int)) error {
 	if err := s.enter(); err != nil {
 		return err
@@ -77,9 +70,6 @@ func (s *step) parallel(tasks int, do func(worker, task int)) error {
 	defer s.leave()
 	if tasks < 0 || do == nil {
 		return fmt.Errorf("a parallel phase needs a function and 0 or more tasks, not %d", tasks)
-	}
-	if err := s.check(); err != nil {
-		return err
 	}
 	return s.crew.Parallel(tasks, do)
 }
@@ -92,16 +82,14 @@ func (s *step) attend(m *messages.Attend) error {
 	if m.Layer < 0 || m.Layer >= len(s.rt.layers) {
 		return fmt.Errorf("there is no layer %d: %d are declared", m.Layer, len(s.rt.layers))
 	}
-	if err := s.check(); err != nil {
+	if err := s.crew.check(); err != nil {
 		return err
 	}
 
 	l := &s.rt.layers[m.Layer]
-	s.call = attention.Call{
-		Shape: l.Shape, Offset: l.offset, Scale: l.scale, Sequences: s.tables[l.group],
-		Query: attention.Rows(m.Query), Key: attention.Rows(m.Key), Value: attention.Rows(m.Value),
-		Output: attention.Rows(m.Output),
-	}
+	s.call = l.Call
+	s.call.Sequences, s.call.Output = s.tables[l.group], attention.Rows(m.Output)
+	s.call.Query, s.call.Key, s.call.Value = attention.Rows(m.Query), attention.Rows(m.Key), attention.Rows(m.Value)
 	if s.operator == nil {
 		s.operator = s.rt.operators.Get().(*attention.Operator)
 	}
@@ -127,7 +115,7 @@ func (s *step) commit(keep []int) error {
 
 // checkCommit returns how many tokens each member keeps, or nil and why none.
 func (s *step) checkCommit(keep []int) ([]int, error) {
-	if err := s.check(); err != nil {
+	if err := s.crew.check(); err != nil {
 		return nil, err
 	}
 	if layer := slices.Index(s.written, false); layer >= 0 {
@@ -155,7 +143,7 @@ func (s *step) settle(keep []int) {
 	s.crew.dismiss()
 	for i := range s.members {
 		if m := &s.members[i]; m.view != nil {
-			settle := &messages.Settle{Grants: m.grants}
+			settle := &messages.Settle{Grants: m.grants, Moved: s.moved}
 			if keep != nil {
 				settle.Tokens = m.Tokens[:keep[i]]
 			}
@@ -168,7 +156,7 @@ func (s *step) settle(keep []int) {
 			_, _ = await[messages.Done](m.Sequence.actor, m.pending)
 		}
 		if m.leased {
-			m.Sequence.holder.EndLease(s.rt.pool.root, s.rt.pool.pid)
+			s.rt.endLease(m.Sequence.holder)
 		}
 	}
 	if s.operator != nil {

@@ -98,7 +98,7 @@ func TestEvictionTakesOldTailsFirst(t *testing.T) {
 		}
 		reused := [2]int{r.openPrompt(messages.Prompt{Tokens: first}).Reused(), r.openPrompt(messages.Prompt{Tokens: second}).Reused()}
 		require.Equal(t, want, reused, "after %d blocks were needed", needed)
-		require.EqualValues(t, needed, r.stats().EvictedBlocks)
+		require.EqualValues(t, needed, r.stats().Groups[0].Evictions)
 	}
 }
 
@@ -124,6 +124,23 @@ func TestAHitNeverCostsRoomThatAColdRunWouldHave(t *testing.T) {
 	require.Equal(t, 9, other.Reused())
 	other.Close()
 	require.Equal(t, 9, r.reuse(count(0, 12)...), "the overwritten block left the index")
+}
+
+func TestOnlyThoseWhoStillSeeASlotForceACopy(t *testing.T) {
+	r := start(t, 2)
+	r.fill(0, 1, 2, 3).Close()
+	gone := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 2, 7}})
+	x, y := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 9}}), r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 8}})
+	gone.Close()
+	r.step(x.with(9), y.with(8))
+	y.Close()
+
+	y = x.fork()
+	x.truncate(2)
+	y.truncate(2)
+	r.step(x.with(5), y.with(6))
+	x.check()
+	y.check()
 }
 
 func TestNoPrefixCache(t *testing.T) {

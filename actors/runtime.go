@@ -22,6 +22,7 @@ import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/blockpool"
+	"github.com/quire/quire/internal/archive"
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/messages"
 )
@@ -31,11 +32,20 @@ type Runtime struct {
 	layers  []layer
 	plan    *kind.Plan
 	budget  int64
+	kernels asm.Kernels
 	workers *Workers
+	layout  archive.Layout
+	disk    *diskCache // nil without a CacheDir
 
 	self, pool peer
-	holders    sync.Map  // *messages.Holder by the id of a sequence's PID
+	sequences  sync.Map  // a *Sequence that does not own it, by the id of its PID
 	operators  sync.Pool // of *attention.Operator
+
+	// sweeping admits one edit of all sequences at a time; two would wait for each other.
+	sweeping sync.Mutex
+	// borrowing is locked while blocks are copied out for the disk. Whoever is
+	// short of memory takes it, to find them all back.
+	borrowing sync.Mutex
 
 	// mapped is read-locked while block memory is touched, so that closing
 	// never unmaps it under a worker.
@@ -61,21 +71,28 @@ func Start(config Config) (*Runtime, error) {
 	if err := checkWorkerCount(config.Workers); err != nil {
 		return nil, err
 	}
-	pool, err := blockpool.New(plan, config.Memory)
+	rt := &Runtime{
+		layers: layers, plan: plan, budget: config.Memory, kernels: kernels, workers: config.SharedWorkers,
+		layout: layoutOf(&config, layers, plan), closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+	rt.operators.New = func() any { return attention.NewOperator(kernels) }
+	var offered chan struct{}
+	if config.CacheDir != "" {
+		if rt.disk, err = openDiskCache(rt, &config); err != nil {
+			return nil, err
+		}
+		offered = rt.disk.offered
+	}
+	pool, err := blockpool.New(plan, config.Memory, offered)
 	if err != nil {
 		return nil, err
 	}
 
 	system, leave := host(config.System, config.Logger)
-	rt := &Runtime{
-		layers: layers, plan: plan, budget: config.Memory, workers: config.SharedWorkers,
-		closing: make(chan struct{}), closed: make(chan struct{}),
-	}
-	rt.operators.New = func() any { return attention.NewOperator(kernels) }
-	if rt.workers == nil {
+	ownWorkers := rt.workers == nil
+	if ownWorkers {
 		rt.workers = startWorkers(config.Workers, system, func() {})
 	}
-	ownWorkers := config.SharedWorkers == nil
 	supervise(rt, system, pool, func() {
 		if ownWorkers {
 			rt.workers.Close()
@@ -83,13 +100,22 @@ func Start(config Config) (*Runtime, error) {
 		rt.closeErr = pool.Unmap()
 		leave()
 	})
+	if rt.disk != nil {
+		go rt.disk.run()
+	}
 	return rt, nil
 }
 
-// Close stops every actor and unmaps the cache, after any attention that is
+// Close stops every actor and unmaps the cache, after the tasks that are
 // running. Calls that come later return an error. It must not be called from
 // within Step.Parallel, whose workers it waits for.
+//
+// With a CacheDir it first spends up to five seconds on saving what is left.
 func (rt *Runtime) Close() error {
+	if rt.disk != nil {
+		rt.closeAll(nil)
+		rt.disk.finish()
+	}
 	if !isClosed(rt.closing) {
 		rt.self.root.Stop(rt.self.pid)
 	}
@@ -103,19 +129,11 @@ func (rt *Runtime) PID() *actor.PID { return rt.self.pid }
 // Workers returns the attention actors.
 func (rt *Runtime) Workers() *Workers { return rt.workers }
 
-// Stats returns a snapshot of the pool.
-func (rt *Runtime) Stats(ctx context.Context) (messages.Stats, error) {
-	stats, err := call[messages.Stats](ctx, rt.pool, &messages.GetStats{})
-	if err != nil {
-		return messages.Stats{}, err
-	}
-	return *stats, nil
-}
-
-// Bytes returns how much of the budget a sequence of n tokens takes on its own.
+// Bytes returns the most of the budget that a sequence takes on its own while it
+// grows to n tokens one at a time. With windows, longer steps need more while they last.
 func (rt *Runtime) Bytes(n int) int64 { return rt.plan.Bytes(n) }
 
-// Capacity returns the most tokens that one sequence can hold.
+// Capacity returns the most tokens that one sequence can reach.
 func (rt *Runtime) Capacity() int {
 	const beyondAnyModel = 1 << 30
 	return sort.Search(beyondAnyModel, func(n int) bool { return rt.Bytes(n+1) > rt.budget })
@@ -130,3 +148,13 @@ func (rt *Runtime) touch(use func() error) error {
 	}
 	return use()
 }
+
+// alive returns why no more work should be begun, if there is a reason.
+func (rt *Runtime) alive(ctx context.Context) error {
+	if isClosed(rt.closing) {
+		return rt.self.errClosed()
+	}
+	return ctx.Err()
+}
+
+func (rt *Runtime) endLease(holder *messages.Holder) { holder.EndLease(rt.pool.root, rt.pool.pid) }

@@ -2,7 +2,9 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"runtime"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -23,6 +25,9 @@ type Sequence struct {
 // the first Reused tokens already; append the rest in steps. At least the last
 // token is left, since it must yield logits.
 func (rt *Runtime) Open(ctx context.Context, prompt messages.Prompt) (*Sequence, error) {
+	if rt.disk != nil && checkKeys(prompt.Keys) == nil {
+		rt.disk.load(ctx, prompt)
+	}
 	opened, err := call[messages.Opened](ctx, rt.self, &messages.Open{Prompt: prompt})
 	if err != nil {
 		return nil, err
@@ -40,12 +45,35 @@ func (rt *Runtime) handleFor(opened *messages.Opened) *Sequence {
 // sequenceAt returns a handle that does not own its sequence. Unless the PID is
 // a living sequence of this runtime, the handle is closed.
 func (rt *Runtime) sequenceAt(pid *actor.PID) *Sequence {
-	s := &Sequence{rt: rt, actor: peer{root: rt.self.root, pid: pid, gone: longGone, name: "sequence"}}
-	if holder, ok := rt.holders.Load(pid.GetId()); ok {
-		s.holder = holder.(*messages.Holder)
-		s.actor.gone = s.holder.Gone()
+	if known, ok := rt.sequences.Load(pid.GetId()); ok {
+		return new(*known.(*Sequence))
 	}
-	return s
+	return &Sequence{rt: rt, actor: peer{root: rt.self.root, pid: pid, gone: longGone, name: "sequence"}}
+}
+
+// allSequences returns handles that do not own them, the oldest first.
+func (rt *Runtime) allSequences() (all []*Sequence) {
+	for _, s := range rt.sequences.Range {
+		all = append(all, s.(*Sequence))
+	}
+	slices.SortFunc(all, func(a, b *Sequence) int { return a.holder.Number - b.holder.Number })
+	return all
+}
+
+// askAll sends to every sequence before it waits for any. The answer of one that
+// has ended is nil; err is the first other refusal.
+func askAll[Answer any](sequences []*Sequence, request any) (answers []*Answer, err error) {
+	pending := make([]<-chan any, len(sequences))
+	for i, s := range sequences {
+		pending[i] = s.actor.send(request)
+	}
+	for i, s := range sequences {
+		answer, refusal := await[Answer](s.actor, pending[i])
+		if answers = append(answers, answer); err == nil && !errors.Is(refusal, messages.ErrClosed) {
+			err = refusal
+		}
+	}
+	return answers, err
 }
 
 var longGone = func() chan struct{} {
@@ -59,15 +87,6 @@ func (s *Sequence) Reused() int { return s.reused }
 
 // PID returns the sequence's actor. Keep the handle for as long as you use it.
 func (s *Sequence) PID() *actor.PID { return s.actor.pid }
-
-// Len returns the number of committed tokens.
-func (s *Sequence) Len(ctx context.Context) (int, error) {
-	description, err := ask[messages.Description](ctx, s, &messages.Describe{})
-	if err != nil {
-		return 0, err
-	}
-	return description.Length, nil
-}
 
 // Fork returns a sequence with the same tokens. The two share their blocks
 // until one of them would overwrite what the other sees.
@@ -88,13 +107,6 @@ func (s *Sequence) Fork(ctx context.Context) (*Sequence, error) {
 		return nil, err
 	}
 	return s.rt.handleFor(opened), nil
-}
-
-// Truncate keeps the first tokens and drops the rest. Forks and cached prefixes
-// keep theirs.
-func (s *Sequence) Truncate(ctx context.Context, length int) error {
-	_, err := ask[messages.Done](ctx, s, &messages.Truncate{Length: length})
-	return err
 }
 
 // Close ends the sequence. Its committed tokens stay in the prefix cache until

@@ -51,8 +51,8 @@ func TestTruncationSparesForks(t *testing.T) {
 	twin.add(1)
 	s.check()
 
-	require.EqualError(t, s.Truncate(t.Context(), 8), "cannot truncate a sequence of 7 tokens to 8")
-	require.Error(t, s.Truncate(t.Context(), -1))
+	require.EqualError(t, errorOf(s.Truncate(t.Context(), 8)), "cannot truncate a sequence of 7 tokens to 8")
+	require.Error(t, errorOf(s.Truncate(t.Context(), -1)))
 }
 
 func TestASequenceInAStepIsBusy(t *testing.T) {
@@ -63,7 +63,7 @@ func TestASequenceInAStepIsBusy(t *testing.T) {
 	length, err := s.Len(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, 3, length, "queries see committed state")
-	require.ErrorIs(t, s.Truncate(t.Context(), 1), messages.ErrBusy)
+	require.ErrorIs(t, errorOf(s.Truncate(t.Context(), 1)), messages.ErrBusy)
 	_, err = s.Fork(t.Context())
 	require.ErrorIs(t, err, messages.ErrBusy)
 	_, err = r.tryBegin(idle.with(6), s.with(9))
@@ -84,7 +84,7 @@ func TestClosedHandlesReturnErrors(t *testing.T) {
 	require.EqualError(t, err, "the sequence is closed")
 	_, err = s.Fork(t.Context())
 	require.ErrorIs(t, err, messages.ErrClosed)
-	require.ErrorIs(t, s.Truncate(t.Context(), 0), messages.ErrClosed)
+	require.ErrorIs(t, errorOf(s.Truncate(t.Context(), 0)), messages.ErrClosed)
 	_, err = r.tryBegin(s.with(3))
 	require.EqualError(t, err, "input 0: the sequence is closed")
 }
@@ -99,7 +99,7 @@ func TestACancelledContextChangesNothing(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	_, err = s.Fork(ctx)
 	require.ErrorIs(t, err, context.Canceled)
-	require.ErrorIs(t, s.Truncate(ctx, 0), context.Canceled)
+	require.ErrorIs(t, errorOf(s.Truncate(ctx, 0)), context.Canceled)
 	require.Equal(t, 1, r.stats().Sequences)
 	s.check()
 }

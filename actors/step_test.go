@@ -224,6 +224,17 @@ func TestCancellingAStep(t *testing.T) {
 	s.check()
 }
 
+func TestCancellationEndsAPhaseBetweenTasks(t *testing.T) {
+	r := start(t, 16)
+	ctx, cancel := context.WithCancel(t.Context())
+	step, err := r.Begin(ctx, []actors.Input{{Sequence: r.fill(0).Sequence, Tokens: []int32{1}}})
+	require.NoError(t, err)
+	var ran atomic.Int64
+	require.ErrorIs(t, step.Parallel(1000, func(int, int) { cancel(); ran.Add(1) }), context.Canceled)
+	require.LessOrEqual(t, ran.Load(), int64(step.Workers()))
+	cancel()
+}
+
 func TestLeasedBlocksOutliveTheirSequence(t *testing.T) {
 	r := start(t, 4, withoutPrefixCache)
 	closed, mate := r.fill(count(0, 7)...), r.fill(9)

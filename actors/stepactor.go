@@ -44,7 +44,7 @@ func (a *stepActor) handle(ctx actor.Context, caller messages.Caller) {
 func (a *stepActor) start(ctx actor.Context) {
 	batch := make([]Input, len(a.batch))
 	for i, input := range a.batch {
-		if batch[i].Tokens = input.Tokens; input.Sequence != nil {
+		if batch[i].Tokens, batch[i].Positions = input.Tokens, input.Positions; input.Sequence != nil {
 			batch[i].Sequence = a.rt.sequenceAt(input.Sequence)
 		}
 	}

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -15,6 +16,7 @@ import (
 type supervisor struct {
 	rt      *Runtime
 	cleanUp func() // runs once all children have stopped
+	spawned int
 }
 
 func supervise(rt *Runtime, system *actor.ActorSystem, pool *blockpool.Pool, cleanUp func()) {
@@ -31,12 +33,11 @@ func (s *supervisor) handle(ctx actor.Context, caller messages.Caller) {
 	rt := s.rt
 	switch m := caller.Request.(type) {
 	case *messages.Open:
-		if err := checkKeys(m.Prompt.Keys); err != nil {
-			caller.Finish(ctx, err)
-			return
-		}
-		s.spawnSequence(ctx, seqactor.Open(rt.plan, rt.pool.pid, caller.Owner(ctx.ActorSystem(), m.Owner), m.Prompt, caller))
+		s.open(ctx, caller, m)
 	case *messages.Spawn:
+		if m.Caller.Request == nil {
+			m.Caller = caller
+		}
 		s.spawnSequence(ctx, m)
 	case *messages.Begin:
 		if s.admit(ctx, caller) {
@@ -48,20 +49,45 @@ func (s *supervisor) handle(ctx actor.Context, caller messages.Caller) {
 			ctx.Forward(rt.pool.pid)
 		}
 	case *actor.Terminated:
-		rt.holders.Delete(m.Who.Id)
+		rt.sequences.Delete(m.Who.Id)
 		if m.Who.Equal(rt.pool.pid) { // Without its ledger nothing can go on.
 			ctx.Stop(ctx.Self())
 		}
 	case *actor.Stopping:
-		rt.mapped.Lock()
 		close(rt.closing)
-		rt.mapped.Unlock()
 	case *actor.Stopped:
+		rt.mapped.Lock()
 		s.cleanUp()
+		rt.mapped.Unlock()
 		close(rt.closed)
 	default:
-		caller.Refuse(ctx, "the runtime")
+		if errand := rt.errand(caller, ctx.ActorSystem()); errand == nil {
+			caller.Refuse(ctx, "the runtime")
+		} else if s.admit(ctx, caller) {
+			go rt.runErrand(caller, errand)
+		}
 	}
+}
+
+func (s *supervisor) open(ctx actor.Context, caller messages.Caller, m *messages.Open) {
+	rt := s.rt
+	if err := checkKeys(m.Prompt.Keys); err != nil {
+		caller.Finish(ctx, err)
+		return
+	}
+	spawn := seqactor.Open(rt.plan, rt.pool.pid, caller.Owner(ctx.ActorSystem(), m.Owner), m.Prompt, caller)
+	if rt.disk == nil || ctx.Sender() == nil { // A handle has read the disk itself.
+		s.spawnSequence(ctx, spawn)
+		return
+	}
+	go func() {
+		rt.disk.load(context.Background(), m.Prompt)
+		if isClosed(rt.closing) {
+			caller.Finish(rt.self.root, rt.self.errClosed())
+		} else {
+			rt.self.root.Send(rt.self.pid, spawn)
+		}
+	}()
 }
 
 // admit refuses work once closing has begun: a child spawned now would never be stopped.
@@ -77,10 +103,15 @@ func (s *supervisor) spawnSequence(ctx actor.Context, m *messages.Spawn) {
 	if !s.admit(ctx, m.Caller) {
 		return
 	}
-	register := func(child actor.Context) { s.rt.holders.Store(child.Self().Id, m.Holder) }
+	s.spawned++
+	m.Holder.Number = s.spawned
+	register := func(child actor.Context) {
+		sequence := peer{root: s.rt.self.root, pid: child.Self(), gone: m.Holder.Gone(), name: "sequence"}
+		s.rt.sequences.Store(child.Self().Id, &Sequence{rt: s.rt, actor: sequence, holder: m.Holder})
+	}
 	pid := ctx.SpawnPrefix(m.Props.Configure(actor.WithOnInit(register)), "sequence")
 	if m.Ready != nil {
-		m.Ready.Sequence = pid
+		m.Ready.Request, m.Ready.Sequence = m.Caller.Request, pid
 		m.Caller.Answer(ctx, m.Ready)
 	}
 }

@@ -16,15 +16,15 @@ const maxWorkers = 4096
 
 // Workers is a pool of attention actors, which runtimes may share.
 type Workers struct {
-	self   peer
-	seats  []seat
-	closed chan struct{}
+	self            peer
+	seats           []seat
+	closing, closed chan struct{}
 }
 
 // seat is one attention actor, on a cache line of its own.
 type seat struct {
 	pid     *actor.PID
-	invited atomic.Int64 // invitations in its mailbox
+	invited atomic.Int64 // invitations in its mailbox, and the one that it is on
 	tasks   atomic.Int64
 	_       [40]byte
 }
@@ -47,11 +47,13 @@ func checkWorkerCount(count int) error {
 }
 
 func startWorkers(count int, system *actor.ActorSystem, leave func()) *Workers {
-	w := &Workers{seats: make([]seat, cmp.Or(count, runtime.GOMAXPROCS(0))), closed: make(chan struct{})}
+	w := &Workers{seats: make([]seat, cmp.Or(count, runtime.GOMAXPROCS(0))), closing: make(chan struct{}), closed: make(chan struct{})}
 	supervise := func(ctx actor.Context, caller messages.Caller) {
 		switch caller.Request.(type) {
 		case *actor.Terminated: // Steps would wait for ever on a missing worker.
 			ctx.Stop(ctx.Self())
+		case *actor.Stopping:
+			close(w.closing)
 		case *actor.Stopped:
 			leave()
 			close(w.closed)
@@ -70,15 +72,21 @@ func startWorkers(count int, system *actor.ActorSystem, leave func()) *Workers {
 func (w *Workers) attentionActor(seat int) func(actor.Context, messages.Caller) {
 	return func(_ actor.Context, caller messages.Caller) {
 		if invite, ok := caller.Request.(*messages.Invite); ok {
-			w.seats[seat].invited.Add(-1)
+			defer w.seats[seat].invited.Add(-1)
 			invite.Join(seat)
 		}
 	}
 }
 
-func (w *Workers) invite(seat int, invite *messages.Invite) {
-	w.seats[seat].invited.Add(1)
+// invite sends an invitation, to an actor that is engaged only if allowed.
+func (w *Workers) invite(seat int, invite *messages.Invite, evenIfEngaged bool) bool {
+	if s := &w.seats[seat]; evenIfEngaged {
+		s.invited.Add(1)
+	} else if !s.invited.CompareAndSwap(0, 1) {
+		return false
+	}
 	w.self.root.Send(w.seats[seat].pid, invite)
+	return true
 }
 
 // Tasks returns how many tasks each actor has run. A caller that waits in a
@@ -94,7 +102,7 @@ func (w *Workers) Tasks() []int64 {
 // Close stops the actors, after the tasks that they are running. Steps that
 // need them fail from then on.
 func (w *Workers) Close() {
-	if !isClosed(w.closed) {
+	if !isClosed(w.closing) {
 		w.self.root.Stop(w.self.pid)
 	}
 	<-w.closed

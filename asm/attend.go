@@ -46,7 +46,6 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		k.tile(h.Type, &t, runs[:min(2, h.KeyDim)])
 	}
 	if race.Enabled {
-		h.reportRead(from, to)
 		race.Read(queries[:rows*h.KeyDim])
 		race.Write(scores[:rows*ScoreStride])
 	}

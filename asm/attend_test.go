@@ -101,14 +101,14 @@ func TestCopySlotsCopiesNoMore(t *testing.T) {
 			for i := range 8 {
 				k.Store(&src, i, tokens[i*24:], tokens[i*24+5:])
 			}
-			layout.CopySlots(dst.Blocks[0], src.Blocks[0], 3)
+			layout.CopySlots(dst.Blocks[0], 0, src.Blocks[0], 4, 3)
+			layout.CopySlots(dst.Blocks[0], 1, dst.Blocks[0], 0, 3)
 
 			got := make([]float32, len(tokens))
 			for i := range 8 {
 				k.Load(&dst, i, got[i*24:], got[i*24+5:])
 			}
-			clear(tokens[3*24:])
-			require.Equal(t, tokens, got)
+			require.Equal(t, slices.Concat(tokens[4*24:5*24], tokens[4*24:7*24], make([]float32, 4*24)), got)
 		}
 	})
 }

@@ -29,13 +29,29 @@ func (l *Layout) keyStride() int   { return l.BlockSize * l.Type.Size() }
 func (l *Layout) keyBytes() int    { return l.KeyDim * l.keyStride() }
 func (l *Layout) valueStride() int { return roundUp(l.ValueDim, stripLanes) * l.Type.Size() }
 
-// CopySlots copies the first slots of a head. It leaves the later ones unread,
-// since their owner may be writing them.
-func (l *Layout) CopySlots(dst, src []byte, slots int) {
-	for at := 0; at < l.keyBytes(); at += l.keyStride() {
-		copy(dst[at:], src[at:][:slots*l.Type.Size()])
+// CopySlots copies n slots of a head from slot from of src to slot to of dst,
+// which may overlap. It touches no other slot, since its owner may be writing
+// it, and no padding.
+func (l *Layout) CopySlots(dst []byte, to int, src []byte, from, n int) {
+	size, keyBytes, valueStride := l.Type.Size(), l.keyBytes(), l.valueStride()
+	if n == l.BlockSize {
+		copy(dst[:keyBytes], src)
+	} else {
+		for at := 0; at < keyBytes; at += l.keyStride() {
+			copy(dst[at+to*size:][:n*size], src[at+from*size:])
+		}
 	}
-	copy(dst[l.keyBytes():], src[l.keyBytes():][:slots*l.valueStride()])
+	dst, src = dst[keyBytes+to*valueStride:][:n*valueStride], src[keyBytes+from*valueStride:][:n*valueStride]
+	if valueStride == l.ValueDim*size {
+		copy(dst, src)
+		return
+	}
+	for i := range n {
+		if to > from { // Backwards, in case they overlap.
+			i = n - 1 - i
+		}
+		copy(dst[i*valueStride:][:l.ValueDim*size], src[i*valueStride:])
+	}
 }
 
 // Head is one KV head of one sequence. Its tokens are named by cache index.
@@ -67,17 +83,46 @@ func (h *Head) reportRead(from, to int) {
 // Store rounds a token's key and value to the head's type and writes them.
 func (k Kernels) Store(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
-	var rounded [MaxHeadDim]uint32
-	k.Narrow(as[byte](rounded[:]), key[:h.KeyDim], h.Type)
-	transpose(h.Type, memory[slot*h.Type.Size():], h.BlockSize, as[byte](rounded[:]), 0, 1, h.KeyDim)
+	k.storeKey(&h.Layout, memory, slot, key[:h.KeyDim])
 	k.Narrow(memory[h.keyBytes()+slot*h.valueStride():], value[:h.ValueDim], h.Type)
 }
 
 // Load reads a token's key and value as they were stored.
 func (k Kernels) Load(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
-	var rounded [MaxHeadDim]uint32
-	transpose(h.Type, as[byte](rounded[:]), 0, memory[slot*h.Type.Size():], h.BlockSize, h.KeyDim, 1)
-	k.Widen(key[:h.KeyDim], as[byte](rounded[:]), h.Type)
+	k.loadKey(&h.Layout, memory, slot, key[:h.KeyDim])
 	k.Widen(value[:h.ValueDim], memory[h.keyBytes()+slot*h.valueStride():], h.Type)
+}
+
+// TurnKey applies RoPE to the key in a slot of a head's memory. With interleaved
+// the pairs are neighbours; otherwise they are len(cos) apart.
+func (k Kernels) TurnKey(l *Layout, memory []byte, slot int, cos, sin []float32, interleaved bool) {
+	var stored, split [MaxHeadDim]float32
+	pairs := len(cos)
+	key := stored[:l.KeyDim:l.KeyDim][:2*pairs]
+	k.loadKey(l, memory, slot, key)
+	if interleaved {
+		for i := range pairs {
+			split[i], split[pairs+i] = key[2*i], key[2*i+1]
+		}
+		k.RoPE(split[:], cos, sin)
+		for i := range pairs {
+			key[2*i], key[2*i+1] = split[i], split[pairs+i]
+		}
+	} else {
+		k.RoPE(key, cos, sin)
+	}
+	k.storeKey(l, memory, slot, key)
+}
+
+func (k Kernels) storeKey(l *Layout, memory []byte, slot int, key []float32) {
+	var rounded [MaxHeadDim]uint32
+	k.Narrow(as[byte](rounded[:]), key, l.Type)
+	transpose(l.Type, memory[slot*l.Type.Size():], l.BlockSize, as[byte](rounded[:]), 0, 1, len(key))
+}
+
+func (k Kernels) loadKey(l *Layout, memory []byte, slot int, key []float32) {
+	var rounded [MaxHeadDim]uint32
+	transpose(l.Type, as[byte](rounded[:]), 0, memory[slot*l.Type.Size():], l.BlockSize, len(key), 1)
+	k.Widen(key, as[byte](rounded[:]), l.Type)
 }

@@ -13,8 +13,11 @@ func (k Kernels) Add(dst, x []float32) { k.add(written(dst), read(x, len(dst))) 
 func (k Kernels) Mul(dst, x []float32) { k.mul(written(dst), read(x, len(dst))) }
 
 // Scale sets dst to x times factor. The two may be the same slice.
-func (k Kernels) Scale(dst, x []float32, factor float32) {
-	k.affine(written(dst), read(x, len(dst)), factor, 0)
+func (k Kernels) Scale(dst, x []float32, factor float32) { k.Affine(dst, x, factor, 0) }
+
+// Affine sets dst to x times factor plus offset. The two may be the same slice.
+func (k Kernels) Affine(dst, x []float32, factor, offset float32) {
+	k.affine(written(dst), read(x, len(dst)), factor, offset)
 }
 
 // RMSNorm sets dst to gain · x / √(mean(x²) + epsilon). The two may be the same slice.
@@ -28,7 +31,7 @@ func (k Kernels) RMSNorm(dst, x, gain []float32, epsilon float32) {
 // LayerNorm is RMSNorm of x less its mean, plus bias.
 func (k Kernels) LayerNorm(dst, x, gain, bias []float32, epsilon float32) {
 	x = read(x, len(dst))
-	k.affine(written(dst), x, 1, -k.sum(x)/float32(len(x)))
+	k.Affine(dst, x, 1, -k.sum(x)/float32(len(x)))
 	k.RMSNorm(dst, dst, gain, epsilon)
 	k.Add(dst, bias)
 }

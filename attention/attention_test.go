@@ -56,6 +56,7 @@ type stream struct {
 	qkv, output []float32
 	blocks      [][]byte
 	done, total int
+	options     func(*attention.Call) // optional
 }
 
 func widths(s attention.Shape) (query, key, fused, output int) {
@@ -84,6 +85,9 @@ func callFor(streams []*stream, counts ...int) *attention.Call {
 		n := min(counts[i], s.total-s.done)
 		c.Sequences = append(c.Sequences, attention.Sequence{Blocks: s.blocks, Past: s.done, New: n})
 		qkv = append(qkv, s.qkv[s.done*fused:][:n*fused]...)
+	}
+	if options := streams[len(streams)-1].options; options != nil {
+		options(c)
 	}
 	c.Query = attention.Rows{Data: qkv, Stride: fused}
 	c.Key = attention.Rows{Data: qkv[query:], Stride: fused}
@@ -121,19 +125,88 @@ func requireClose(t *testing.T, want, got []float32, tolerance float64) {
 func TestWorkedExample(t *testing.T) {
 	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: asm.F32, BlockSize: 4, KeyDim: 2, ValueDim: 1}}
 	check := func(t *testing.T, attend func(*attention.Call) error) {
-		c := &attention.Call{
-			Shape: shape, Scale: 0.5,
-			Sequences: []attention.Sequence{{Blocks: [][]byte{make([]byte, shape.BlockBytes())}, New: 4}},
-			Query:     attention.Rows{Data: []float32{0, 0, 0, 0, 1, -1, 1, 2}},
-			Key:       attention.Rows{Data: []float32{1, 0, 0, 2, -1, 1, 2, 1}},
-			Value:     attention.Rows{Data: []float32{1, 2, 4, 8}},
-			Output:    attention.Rows{Data: make([]float32, 4)},
+		for _, example := range []struct {
+			window int
+			slopes []float32
+			want   []float32
+		}{
+			{0, nil, []float32{1.61712, 4.54394}},
+			{2, nil, []float32{3, 7.27030}},
+			{0, []float32{0.5}, []float32{2.10791, 6.00572}},
+		} {
+			c := &attention.Call{
+				Shape: shape, Scale: 0.5, Window: example.window, Slopes: example.slopes,
+				Sequences: []attention.Sequence{{Blocks: [][]byte{make([]byte, shape.BlockBytes())}, New: 4}},
+				Query:     attention.Rows{Data: []float32{0, 0, 0, 0, 1, -1, 1, 2}},
+				Key:       attention.Rows{Data: []float32{1, 0, 0, 2, -1, 1, 2, 1}},
+				Value:     attention.Rows{Data: []float32{1, 2, 4, 8}},
+				Output:    attention.Rows{Data: make([]float32, 4)},
+			}
+			require.NoError(t, attend(c))
+			requireClose(t, example.want, c.Output.Data[2:], 1e-5)
 		}
-		require.NoError(t, attend(c))
-		requireClose(t, []float32{1, 1.5, 1.61712, 4.54394}, c.Output.Data, 1e-5)
 	}
 	check(t, attention.Reference)
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, _ *rand.Rand) { check(t, on(op, nil)) })
+}
+
+// randomOptions gives two trials in three a window, and every other one ALiBi.
+func randomOptions(rng *rand.Rand, trial uint64) func(*attention.Call) {
+	window := 1 + rng.IntN([]int{5, 60, 700}[rng.IntN(3)])
+	return func(c *attention.Call) {
+		if trial%3 > 0 {
+			c.Window, c.Chunked = window, trial%3 == 2
+		}
+		for h := 0; trial%2 == 1 && h < c.Heads; h++ {
+			c.Slopes = append(c.Slopes, 0.1/float32(h+1))
+		}
+	}
+}
+
+func TestHolesAndPositionsMatchReference(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
+		for trial := range uint64(60) {
+			shape, past, fresh := randomShape(rng), rng.IntN(1200), 1+rng.IntN(9)
+			shape.KeyDim, shape.ValueDim = min(shape.KeyDim, 16), min(shape.ValueDim, 16)
+			s := newStream(shape, past+fresh, trial)
+
+			// Only the tokens of the runs are ever stored, so the holes stay NaN.
+			var runs []attention.Run
+			for position := rng.IntN(1e9); s.done < s.total; position += []int{-1, 0, 0, 9}[rng.IntN(4)] {
+				if s.done < past && rng.IntN(2) == 0 {
+					s.done = min(s.done+rng.IntN([]int{3, 400}[rng.IntN(2)]), past)
+				}
+				n := min(1+rng.IntN([]int{2, 90}[rng.IntN(2)]), s.total-s.done)
+				runs, position = append(runs, attention.Run{Index: s.done, Position: position, Count: n}), position+n
+				s.options = func(c *attention.Call) { c.Window = 1 }
+				advance(t, on(op, nil), []*stream{s}, n)
+			}
+
+			s.done, s.options = past, randomOptions(rng, trial)
+			want, got := callFor([]*stream{s}, fresh), callFor([]*stream{s}, fresh)
+			want.Sequences[0].Runs, got.Sequences[0].Runs = runs, runs
+			require.NoError(t, attention.Reference(want))
+			require.NoError(t, op.Attend(got, goroutines(1+rng.IntN(3))))
+			requireClose(t, want.Output.Data, got.Output.Data, 1e-5)
+		}
+	})
+}
+
+func TestBlocksBehindTheWindowAreNotNeeded(t *testing.T) {
+	shape := attention.Shape{Heads: 2, KVHeads: 1, Layout: asm.Layout{BlockSize: 8, KeyDim: 4, ValueDim: 4}}
+	want, got := newStream(shape, 600, 1), newStream(shape, 600, 1)
+	want.options = func(c *attention.Call) { c.Window = 20 }
+	got.options = want.options
+	attend := on(attention.NewOperator(asm.Kernels{}), nil)
+	advance(t, attend, []*stream{want}, 600)
+	for got.done < got.total {
+		clear(got.blocks[:max(got.done-19, 0)/8])
+		advance(t, attend, []*stream{got}, 7)
+	}
+	require.Equal(t, want.output, got.output)
+
+	got.done = 500
+	require.ErrorContains(t, attend(callFor([]*stream{got}, 1)), "block 60 has 0 bytes")
 }
 
 func TestOperatorMatchesReference(t *testing.T) {
@@ -144,6 +217,8 @@ func TestOperatorMatchesReference(t *testing.T) {
 				shape.KeyDim, shape.ValueDim, tokens = 512, 500, 40
 			}
 			want, got := newStream(shape, tokens, trial), newStream(shape, tokens, trial)
+			want.options = randomOptions(rng, trial)
+			got.options = want.options
 			advance(t, attention.Reference, []*stream{want}, tokens)
 			advance(t, on(op, goroutines(3)), []*stream{got}, tokens)
 			requireClose(t, want.output, got.output, 1e-5)
@@ -153,16 +228,17 @@ func TestOperatorMatchesReference(t *testing.T) {
 
 func TestSameBitsHoweverDivided(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
-		for trial := range uint64(5) {
+		for trial := range uint64(6) {
 			shape := randomShape(rng)
 			shape.KeyDim, shape.ValueDim = min(shape.KeyDim, 20), min(shape.ValueDim, 20)
 			tokens := 200 + 150*int(trial) // the longest are split among workers
 			want := newStream(shape, tokens, trial)
+			want.options = randomOptions(rng, 5-trial)
 			advance(t, on(op, nil), []*stream{want}, tokens)
 
 			shape.BlockSize = 4 << rng.IntN(7)
 			got, mate := newStream(shape, tokens, trial), newStream(shape, 100, 99)
-			for got.done < got.total {
+			for got.options = want.options; got.done < got.total; {
 				chunk := 1 + rng.IntN([]int{1, 4, 60}[rng.IntN(3)])
 				advance(t, on(op, goroutines(1+rng.IntN(5))), []*stream{mate, got}, rng.IntN(3), chunk)
 			}
@@ -191,15 +267,21 @@ func TestLaterTokensCannotPoisonEarlierOnes(t *testing.T) {
 func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 	shape := attention.Shape{Heads: 4, KVHeads: 2, Layout: asm.Layout{BlockSize: 8, KeyDim: 6, ValueDim: 5}}
 	for message, spoil := range map[string]func(*attention.Call){
-		"4 query heads are not a multiple of 3 KV heads":                     func(c *attention.Call) { c.KVHeads = 3 },
-		"4 query heads and 0 KV heads":                                       func(c *attention.Call) { c.KVHeads = 0 },
-		"key size 513 and value size 5: each must be 1 to 512":               func(c *attention.Call) { c.KeyDim = 513 },
-		"block size 12 is not a power of two from 4 to 256":                  func(c *attention.Call) { c.BlockSize = 12 },
-		"cache type unknown(7)":                                              func(c *attention.Call) { c.Type = 7 },
-		"offset -4":                                                          func(c *attention.Call) { c.Offset = -4 },
-		"scale +Inf is not finite":                                           func(c *attention.Call) { c.Scale = float32(math.Inf(1)) },
-		"sequence 0: 7 past and 10 new tokens do not fit 2 blocks of 8":      func(c *attention.Call) { c.Sequences[0].Past = 7 },
-		"sequence 0: -1 past":                                                func(c *attention.Call) { c.Sequences[0].Past = -1 },
+		"4 query heads are not a multiple of 3 KV heads":       func(c *attention.Call) { c.KVHeads = 3 },
+		"4 query heads and 0 KV heads":                         func(c *attention.Call) { c.KVHeads = 0 },
+		"key size 513 and value size 5: each must be 1 to 512": func(c *attention.Call) { c.KeyDim = 513 },
+		"block size 12 is not a power of two from 4 to 256":    func(c *attention.Call) { c.BlockSize = 12 },
+		"cache type unknown(7)":                                func(c *attention.Call) { c.Type = 7 },
+		"window -1 must be":                                    func(c *attention.Call) { c.Window = -1 },
+		"2 slopes for 4 query heads":                           func(c *attention.Call) { c.Slopes = []float32{1, 1} },
+		"positions for 9 of the 10 new tokens":                 func(c *attention.Call) { c.Sequences[0].Runs = []attention.Run{{Count: 9}} },
+		"run 1, {Index:5 Position:3 Count:5}, is": func(c *attention.Call) {
+			c.Sequences[0].Runs = []attention.Run{{Count: 5}, {Index: 5, Position: 3, Count: 5}}
+		},
+		"offset -4":                func(c *attention.Call) { c.Offset = -4 },
+		"scale +Inf is not finite": func(c *attention.Call) { c.Scale = float32(math.Inf(1)) },
+		"sequence 0: 7 past and 10 new tokens do not fit 2 blocks of 8": func(c *attention.Call) { c.Sequences[0].Past = 7 },
+		"sequence 0: -1 past": func(c *attention.Call) { c.Sequences[0].Past = -1 },
 		"sequence 0: block 0 has 896 bytes, too few for 768 at offset 256":   func(c *attention.Call) { c.Offset = 256 },
 		"output has 199 numbers, but 10 rows of 4 heads of 5 make 200":       func(c *attention.Call) { c.Output.Data = c.Output.Data[1:] },
 		"key has stride 11, but a row of 2 heads of 6 takes 12":              func(c *attention.Call) { c.Key.Stride = 11 },

@@ -2,7 +2,7 @@
 // It knows no actor: use it directly if you manage blocks yourself.
 //
 // A call stores each sequence's new keys and values in its blocks, then lets
-// every new token attend to the tokens up to itself. Operator is the fast path
+// every new token attend to the tokens up to itself, within its window. Operator is the fast path
 // and Reference the same in float64.
 package attention
 
@@ -10,8 +10,10 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/internal/kind"
 )
 
 // The range of block sizes, which are powers of two.
@@ -73,19 +75,20 @@ func (r Rows) check(name string, rows, heads, dim int) error {
 	return nil
 }
 
-// Sequence is one sequence's part in a call. Token i lives in Blocks[i/BlockSize].
-type Sequence struct {
-	Blocks [][]byte
-	Past   int // tokens already cached
-	New    int // rows in this call
-}
-
 // Call is one layer's attention for a batch.
 type Call struct {
 	Shape
 	Offset    int     // of the layer's share in each block, in bytes
 	Scale     float32 // of the scores; 0 means 1/√KeyDim
 	Sequences []Sequence
+
+	// With a Window, a query sees only the last so many positions, its own
+	// included; or if Chunked, back to the last multiple of so many.
+	Window  int
+	Chunked bool
+	// Slopes, one for each query head, add slope × (key's position − query's) to
+	// the scores: ALiBi.
+	Slopes []float32
 
 	Query  Rows // [Heads][KeyDim]
 	Key    Rows // [KVHeads][KeyDim], with RoPE applied
@@ -102,8 +105,8 @@ func (c *Call) Check() error {
 	if c.Offset < 0 || c.Offset%4 != 0 {
 		return fmt.Errorf("offset %d is not a multiple of 4 from 0 up", c.Offset)
 	}
-	if scale := float64(c.Scale); math.IsNaN(scale) || math.IsInf(scale, 0) {
-		return fmt.Errorf("scale %v is not finite", c.Scale)
+	if err := c.checkOptions(); err != nil {
+		return err
 	}
 	rows := 0
 	for i := range c.Sequences {
@@ -125,17 +128,49 @@ func (c *Call) Check() error {
 	return nil
 }
 
+func (c *Call) checkOptions() error {
+	infinite := func(x float32) bool { return x-x != 0 }
+	switch {
+	case infinite(c.Scale):
+		return fmt.Errorf("scale %v is not finite", c.Scale)
+	case c.Window < 0 || c.Window > MaxPosition || c.Chunked && c.Window == 0:
+		return fmt.Errorf("window %d must be 1 to %d, or 0 for none if it is not chunked", c.Window, MaxPosition)
+	case len(c.Slopes) != 0 && len(c.Slopes) != c.Heads:
+		return fmt.Errorf("%d slopes for %d query heads", len(c.Slopes), c.Heads)
+	case slices.ContainsFunc(c.Slopes, infinite):
+		return fmt.Errorf("the slopes %v are not all finite", c.Slopes)
+	}
+	return nil
+}
+
 func (c *Call) checkSequence(s *Sequence) error {
 	if room := len(s.Blocks) * c.BlockSize; s.Past < 0 || s.New < 0 || s.New > room-s.Past {
 		return fmt.Errorf("%d past and %d new tokens do not fit %d blocks of %d", s.Past, s.New, len(s.Blocks), c.BlockSize)
 	}
+	if s.New == 0 {
+		return nil
+	}
+	if err := s.checkRuns(); err != nil {
+		return err
+	}
 	need := c.BlockBytes()
-	for i, block := range s.Blocks[:ceilDiv(s.Past+s.New, c.BlockSize)] {
-		if len(block)-need < c.Offset {
-			return fmt.Errorf("block %d has %d bytes, too few for %d at offset %d", i, len(block), need, c.Offset)
+	for i := c.firstSeen(s, s.Past) / c.BlockSize; i < ceilDiv(s.Past+s.New, c.BlockSize); i++ {
+		if len(s.Blocks[i])-need < c.Offset {
+			return fmt.Errorf("block %d has %d bytes, too few for %d at offset %d", i, len(s.Blocks[i]), need, c.Offset)
 		}
 	}
 	return nil
+}
+
+// firstSeen returns the index of the first key that the query at an index sees.
+func (c *Call) firstSeen(s *Sequence, index int) int {
+	horizon := 0
+	if c.Chunked {
+		horizon = kind.Chunked{Size: c.Window}.Horizon(s.position(index))
+	} else if c.Window > 0 {
+		horizon = kind.Window{Size: c.Window}.Horizon(s.position(index))
+	}
+	return s.indexFrom(horizon)
 }
 
 func (c *Call) scale() float32 {

@@ -70,21 +70,20 @@ func (o *Operator) attendTask(worker, i int) {
 	t, s := o.plan.tasks[i], &o.scratch[worker]
 	bundles := o.plan.bundles[t.first:t.end]
 	for j := range bundles {
-		b := &bundles[j]
-		head := o.call.head(b.sequence, b.kvHead)
-		blocksPerSegment := asm.Segment / head.BlockSize
-		if b.parked != whole {
-			head.Blocks = head.Blocks[:min(t.to*blocksPerSegment, len(head.Blocks))]
+		b, from, to := &bundles[j], t.from, t.to
+		if b.parked == whole {
+			from, to = b.segments()
 		}
+		// The head is cut to the task's segments, so that prefetching goes on with the next.
+		head := o.call.head(b.sequence, b.kvHead)
+		head.Blocks = head.Blocks[:min(to*asm.Segment/head.BlockSize, len(head.Blocks))]
 		if j+1 < len(bundles) {
 			next := o.call.head(bundles[j+1].sequence, bundles[j+1].kvHead)
-			next.Blocks, head.Next = next.Blocks[t.from*blocksPerSegment:], &next
+			next.Blocks, head.Next = next.Blocks[max(t.from*asm.Segment, bundles[j+1].seen)/head.BlockSize:], &next
 		}
+		o.attendSegments(s, b, &head, from, to)
 		if b.parked == whole {
-			o.attendSegments(s, b, &head, 0, b.segments())
 			o.finish(b, s.total)
-		} else {
-			o.attendSegments(s, b, &head, t.from, t.to)
 		}
 	}
 }
@@ -102,16 +101,25 @@ func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, t
 	s.prepare(c, rows)
 	for t := range b.tokens {
 		k.Scale(s.queries[t*width:][:width], queries(t), scale)
+		view := view{from: c.firstSeen(b.sequence, b.index+t), to: b.index + t + 1}
+		for h := range group {
+			if len(c.Slopes) > 0 {
+				view.slope, view.position = c.Slopes[b.kvHead*group+h], b.sequence.position(b.index+t)
+			}
+			s.views[t*group+h] = view
+		}
 	}
+	firstSegment, _ := b.segments()
 	for segment := from; segment < to; segment++ {
+		s.enter(c, b, segment)
 		for first := 0; first < rows; first += asm.TileRows {
-			tile := tile{index: b.index, group: group, first: first, rows: min(asm.TileRows, rows-first)}
+			n := min(asm.TileRows, rows-first)
 			if b.parked != whole {
-				s.attend(k, head, tile, segment, o.parked.slice(b.parked+segment*rows+first, tile.rows))
-			} else if tile.end(tile.rows-1) > segment*asm.Segment {
-				part := s.part.slice(0, tile.rows)
-				s.attend(k, head, tile, segment, part)
-				s.total.slice(first, tile.rows).merge(k, part)
+				if part := o.parked.slice(b.parked+(segment-firstSegment)*rows+first, n); !s.attend(k, head, first, part) {
+					part.reset()
+				}
+			} else if part := s.part.slice(0, n); s.attend(k, head, first, part) {
+				s.total.slice(first, n).merge(k, part)
 			}
 		}
 	}
@@ -122,7 +130,8 @@ func (o *Operator) mergeBundle(worker, i int) {
 	b, s := &o.plan.bundles[o.plan.split[i]], &o.scratch[worker]
 	rows := b.tokens * o.call.group()
 	s.prepare(o.call, rows)
-	for segment := range b.segments() {
+	from, to := b.segments()
+	for segment := range to - from {
 		s.total.merge(o.kernels, o.parked.slice(b.parked+segment*rows, rows))
 	}
 	o.finish(b, s.total)

@@ -26,6 +26,7 @@ type stretch struct {
 type bundle struct {
 	stretch
 	kvHead int
+	seen   int // index of the first key that any of its tokens sees
 	// parked is the first row that a split bundle's segments leave their results
 	// in, to be merged afterwards, or whole.
 	parked int
@@ -33,10 +34,16 @@ type bundle struct {
 
 const whole = -1
 
-func (b *bundle) segments() int { return ceilDiv(b.index+b.tokens, asm.Segment) }
+// segments returns the range of segments that it sees.
+func (b *bundle) segments() (from, to int) {
+	return b.seen / asm.Segment, ceilDiv(b.index+b.tokens, asm.Segment)
+}
+
+// keys returns how many it sees, holes included.
+func (b *bundle) keys() int { return b.index + b.tokens - b.seen }
 
 // cost is about the number of pairs of a token and a key.
-func (b *bundle) cost() int { return b.tokens * (b.index + b.tokens) }
+func (b *bundle) cost() int { return b.tokens * b.keys() }
 
 // task is a range of bundles, or if they are split a range of their segments.
 type task struct {
@@ -70,7 +77,7 @@ func (p *plan) make(c *Call, workers int) {
 		// A long context is split with all its heads together: they are neighbours
 		// in memory, so what the processor fetches beyond one is not wasted.
 		b, heads := &p.bundles[i], 1
-		if b.kvHead == 0 && b.tokens == b.sequence.New && b.segments() >= 4*workers {
+		if b.kvHead == 0 && b.tokens == b.sequence.New && b.keys() >= 4*workers*asm.Segment {
 			heads = c.KVHeads
 		}
 		switch rows := b.tokens * c.group(); {
@@ -93,13 +100,14 @@ func (p *plan) share() int { return max(p.left/(p.workers*tasksPerWorker), minTa
 
 func (p *plan) splitBundles(first, count, rows int) {
 	b := &p.bundles[first]
-	segments, cost := b.segments(), count*b.cost()
+	from, to := b.segments()
+	segments, cost := to-from, count*b.cost()
 	for i := first; i < first+count; i++ {
 		p.bundles[i].parked, p.split = p.parkedRows, append(p.split, i)
 		p.parkedRows += segments * rows
 	}
-	for from := 0; from < segments; {
-		n := min(max(p.share()*segments/cost, 1), segments-from)
+	for from < to {
+		n := min(max(p.share()*segments/cost, 1), to-from)
 		p.tasks = append(p.tasks, task{first: first, end: first + count, from: from, to: from + n})
 		from, p.left = from+n, p.left-n*cost/segments
 	}
@@ -134,7 +142,7 @@ func (p *plan) makeBundles(c *Call) {
 				first := (n - 1) * tokens
 				p.bundles = append(p.bundles, bundle{
 					stretch: stretch{sequence: s, row: row + first, index: s.Past + first, tokens: min(tokens, s.New-first)},
-					kvHead:  kvHead, parked: whole,
+					kvHead:  kvHead, seen: c.firstSeen(s, s.Past+first), parked: whole,
 				})
 			}
 		}

@@ -18,18 +18,9 @@ func Reference(c *Call) error {
 	for i := range c.Sequences {
 		s := &c.Sequences[i]
 		c.store(plain, stretch{sequence: s, row: row, index: s.Past, tokens: s.New})
-		for kvHead := range c.KVHeads {
-			head := c.head(s, kvHead)
-			keys, values := make([][]float32, s.Past+s.New), make([][]float32, s.Past+s.New)
-			for j := range keys {
-				keys[j], values[j] = make([]float32, c.KeyDim), make([]float32, c.ValueDim)
-				plain.Load(&head, j, keys[j], values[j])
-			}
-			for t := range s.New {
-				seen := s.Past + t + 1
-				for h := kvHead * c.group(); h < (kvHead+1)*c.group(); h++ {
-					attendOne(c.output(row+t, h), c.query(row+t, h), keys[:seen], values[:seen], float64(c.scale()))
-				}
+		for t := range s.New {
+			for h := range c.Heads {
+				c.attendOne(s, s.Past+t, h, c.query(row+t, h), c.output(row+t, h))
 			}
 		}
 		row += s.New
@@ -37,23 +28,47 @@ func Reference(c *Call) error {
 	return nil
 }
 
-func attendOne(output, query []float32, keys, values [][]float32, scale float64) {
-	weights := make([]float64, len(keys))
-	for j, key := range keys {
-		for d := range query {
-			weights[j] += scale * float64(query[d]) * float64(key[d])
+// sees reports whether a query's window takes in an earlier key, by their positions.
+func (c *Call) sees(query, key int) bool {
+	switch {
+	case c.Window == 0:
+		return true
+	case c.Chunked:
+		return key/c.Window == query/c.Window
+	}
+	return query-key < c.Window
+}
+
+func (c *Call) attendOne(s *Sequence, index, h int, query, output []float32) {
+	var scores []float64
+	var values [][]float32
+	head, key := c.head(s, h/c.group()), make([]float32, c.KeyDim)
+	for run := range s.runs(0, index+1) {
+		for i := range run.Count {
+			if !c.sees(s.position(index), run.Position+i) {
+				continue
+			}
+			value, score := make([]float32, c.ValueDim), 0.0
+			asm.Kernels{}.Load(&head, run.Index+i, key, value)
+			for d := range query {
+				score += float64(c.scale()) * float64(query[d]) * float64(key[d])
+			}
+			if len(c.Slopes) > 0 {
+				score += float64(c.Slopes[h]) * float64(run.Position+i-s.position(index))
+			}
+			scores, values = append(scores, score), append(values, value)
 		}
 	}
-	highest, total := slices.Max(weights), 0.0
-	for j := range weights {
-		weights[j] = math.Exp(weights[j] - highest)
-		total += weights[j]
+
+	highest, total, sums := slices.Max(scores), 0.0, make([]float64, len(output))
+	for j, value := range values {
+		weight := math.Exp(scores[j] - highest)
+		total += weight
+		for d := range sums {
+			sums[d] += weight * float64(value[d])
+		}
 	}
 	for d := range output {
-		sum := 0.0
-		for j, value := range values {
-			sum += weights[j] * float64(value[d])
-		}
-		output[d] = float32(sum / total)
+		output[d] = float32(sums[d] / total)
 	}
 }

@@ -5,6 +5,8 @@
 package blockpool
 
 import (
+	"math"
+
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/messages"
@@ -27,10 +29,25 @@ func (p *Pool) handle(ctx actor.Context, caller messages.Caller) {
 		}
 	case *messages.Publish:
 		p.publish(m)
+	case *messages.Narrow:
+		p.narrow(m)
 	case *messages.Return:
 		p.giveBack(m)
 	case *messages.Release:
 		p.release(m.Holder)
+	case *messages.Forget:
+		p.evict(math.MaxInt64)
+		caller.Finish(ctx, nil)
+	case *messages.Borrow:
+		caller.Answer(ctx, p.lend(m))
+	case *messages.FindShared:
+		caller.Answer(ctx, p.findShared(m))
+	case *messages.Explain:
+		_, reuse := p.lookUp(&m.Prompt)
+		reuse.Request = m
+		caller.Answer(ctx, &reuse)
+	case *messages.ListBlocks:
+		caller.Answer(ctx, p.listBlocks())
 	case *messages.GetStats:
 		caller.Answer(ctx, p.stats())
 	default:

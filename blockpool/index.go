@@ -3,7 +3,6 @@ package blockpool
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	"github.com/quire/quire/messages"
 )
@@ -22,10 +21,14 @@ type node struct {
 	children []*node
 	depth    int    // 0 for a root
 	salt     string // of a root
-	symbols  []symbol
+	symbols  []messages.Symbol
 	// copies has each group's blocks with this content. Sequences that ran side
 	// by side each hold their own; once nobody holds any, one at most is left.
 	copies [][]*block
+
+	pins    int       // accounts that will publish below it, which a window may have left without blocks
+	waiting bool      // to be lent
+	known   *[32]byte // its digest, once asked for
 }
 
 // place returns the node's place in a block table, or -1 without a node.
@@ -36,75 +39,88 @@ func (n *node) place() int {
 	return n.depth - 1
 }
 
-// symbol is a token with the extra keys that cover it.
-type symbol struct {
-	token int32
-	keys  string
+// length returns the number of the node's tokens, or 0 without a node.
+func (n *node) length() int {
+	if n == nil {
+		return 0
+	}
+	return len(n.symbols)
 }
 
-func compareSymbols(a, b symbol) int {
-	if a.token != b.token {
-		return cmp.Compare(a.token, b.token)
+// digest identifies the prefix that ends with the node, across processes.
+func (n *node) digest() [32]byte {
+	var unknown []*node
+	for at := n; at != nil && at.known == nil; at = at.parent {
+		unknown = append(unknown, at)
 	}
-	return cmp.Compare(a.keys, b.keys)
-}
-
-// spell returns the symbols of tokens that begin at index first of a sequence.
-func spell(tokens []int32, first int, keys []messages.Key) []symbol {
-	symbols := make([]symbol, len(tokens))
-	for i, token := range tokens {
-		symbols[i].token = token
-	}
-	for _, key := range keys {
-		from, to := max(key.From-first, 0), min(key.To-first, len(tokens))
-		if from >= to {
-			continue
-		}
-		// The length keeps "a" and "bc" apart from "ab" and "c".
-		tagged := strconv.Itoa(len(key.Key)) + ":" + key.Key
-		for i := from; i < to; i++ {
-			symbols[i].keys += tagged
+	for _, at := range slices.Backward(unknown) {
+		if at.parent == nil {
+			at.known = new(messages.SaltDigest(at.salt))
+		} else {
+			at.known = new(messages.Digest(*at.parent.known, at.symbols))
 		}
 	}
-	return symbols
+	return *n.known
 }
 
-func (n *node) search(symbols []symbol) (at int, found bool) {
-	return slices.BinarySearchFunc(n.children, symbols, func(child *node, symbols []symbol) int {
+func compareSymbols(a, b messages.Symbol) int {
+	if a.Token != b.Token {
+		return cmp.Compare(a.Token, b.Token)
+	}
+	return cmp.Compare(a.Keys, b.Keys)
+}
+
+func (n *node) search(symbols []messages.Symbol) (at int, found bool) {
+	return slices.BinarySearchFunc(n.children, symbols, func(child *node, symbols []messages.Symbol) int {
 		return slices.CompareFunc(child.symbols, symbols, compareSymbols)
 	})
 }
 
 // closest returns the child that shares the most leading symbols, and how many.
-func (n *node) closest(symbols []symbol) (best *node, most int) {
+// Among those that share as many it prefers one that every group has a block for.
+func (n *node) closest(symbols []messages.Symbol) (best *node, most int) {
 	at, _ := n.search(symbols)
-	for _, child := range n.children[max(at-1, 0):min(at+1, len(n.children))] {
-		common := 0
-		for common < min(len(symbols), len(child.symbols)) && symbols[common] == child.symbols[common] {
-			common++
-		}
-		if common > most {
+	for _, child := range n.children[max(at-2, 0):min(at+2, len(n.children))] {
+		if common := messages.Common(symbols, child.symbols); common > most || common == most && best != nil && child.complete() {
 			best, most = child, common
 		}
 	}
 	return best, most
 }
 
-func (x *index) root(salt string) *node {
-	if x.roots[salt] == nil {
-		x.roots[salt] = &node{salt: salt}
-	}
-	return x.roots[salt]
+func (n *node) complete() bool {
+	return !slices.ContainsFunc(n.copies, func(blocks []*block) bool { return len(blocks) == 0 })
 }
 
-// child returns the child with exactly these symbols, adding it if need be.
-func (x *index) child(parent *node, symbols []symbol) *node {
+// child returns the node with exactly these symbols at a place of an account's
+// path, adding it if need be.
+func (x *index) child(a *account, place int, symbols []messages.Symbol) *node {
+	if x.roots[a.salt] == nil {
+		x.roots[a.salt] = &node{salt: a.salt}
+	}
+	parent := x.roots[a.salt]
+	if place > 0 {
+		parent = a.path[place-1]
+	}
 	at, found := parent.search(symbols)
 	if !found {
 		child := &node{parent: parent, depth: parent.depth + 1, symbols: symbols, copies: make([][]*block, x.groups)}
 		parent.children = slices.Insert(parent.children, at, child)
 	}
 	return parent.children[at]
+}
+
+// follow gives an account another path.
+func (x *index) follow(a *account, path []*node) {
+	pinned := a.pinned
+	if a.path, a.pinned = path, nil; len(path) > 0 {
+		a.pinned = path[len(path)-1]
+		a.pinned.pins++
+	}
+	if pinned != nil {
+		pinned.pins--
+		x.prune(pinned)
+	}
 }
 
 // attach moves a block to a node.
@@ -114,15 +130,18 @@ func (x *index) attach(b *block, n *node) {
 	b.node = n
 }
 
-// detach takes a block out of the index, along with the nodes that it leaves empty.
+// detach takes a block out of the index.
 func (x *index) detach(b *block) {
-	n := b.node
-	if n == nil {
-		return
+	if n := b.node; n != nil {
+		b.node = nil
+		n.copies[b.group] = slices.DeleteFunc(n.copies[b.group], func(other *block) bool { return other == b })
+		x.prune(n)
 	}
-	b.node = nil
-	n.copies[b.group] = slices.DeleteFunc(n.copies[b.group], func(other *block) bool { return other == b })
-	for ; n.empty(); n = n.parent {
+}
+
+// prune removes a node that leads to no block, and the ancestors that it leaves so.
+func (x *index) prune(n *node) {
+	for ; len(n.children) == 0 && n.pins == 0 && !n.hasBlocks(); n = n.parent {
 		if n.parent == nil {
 			delete(x.roots, n.salt)
 			return
@@ -132,6 +151,6 @@ func (x *index) detach(b *block) {
 	}
 }
 
-func (n *node) empty() bool {
-	return len(n.children) == 0 && !slices.ContainsFunc(n.copies, func(blocks []*block) bool { return len(blocks) > 0 })
+func (n *node) hasBlocks() bool {
+	return slices.ContainsFunc(n.copies, func(blocks []*block) bool { return len(blocks) > 0 })
 }

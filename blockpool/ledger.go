@@ -3,7 +3,6 @@ package blockpool
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/quire/quire/messages"
@@ -14,56 +13,102 @@ type block struct {
 	id    messages.BlockID
 	group int
 	page  page
-	refs  int
+	refs  int // places in tables; a sequence may have several
 
 	// Several sequences may read the head of a block while one appends to it.
-	writer *account // that one, if any
-	shared int      // slots that were shown to accounts other than the writer
+	// These are the readers. Any other holder sees, or may write, all of it.
+	readers []reader
 
 	node         *node  // in the prefix index, if published
 	older, newer *block // in the eviction order, if evictable
+	lent         bool   // being saved, so that its memory cannot be reused
+}
+
+type reader struct {
+	account *account
+	slots   int
 }
 
 func (b *block) bytes() int64 { return int64(len(b.page.memory)) }
 
-// account is what one sequence holds.
-type account struct {
-	holds map[*block]struct{}
-	salt  string
-	keys  []messages.Key
-	path  []*node // the index node of each published block
+// see records that an account sees all of a block, or with slots above 0 only so many.
+func (b *block) see(a *account, slots int) {
+	b.readers = slices.DeleteFunc(b.readers, func(r reader) bool { return r.account == a })
+	if slots > 0 && a.holds[b] == 1 {
+		b.readers = append(b.readers, reader{a, slots})
+	}
 }
 
-func (p *Pool) open(holder *messages.Holder, salt string, keys []messages.Key) *account {
-	a := &account{holds: map[*block]struct{}{}, salt: salt, keys: keys}
-	p.accounts[holder] = a
+// exclusive reports whether the account alone sees the slots from one on, and in one place.
+func (b *block) exclusive(a *account, slot int) bool {
+	others := b.refs - 1
+	for _, r := range b.readers {
+		if r.account != a && r.slots <= slot {
+			others--
+		}
+	}
+	return others == 0
+}
+
+// account is what one sequence holds.
+type account struct {
+	holds  map[*block]int
+	errand bool // not a sequence's
+	salt   string
+	keys   []messages.Key
+	path   []*node // the index node of each published block
+	pinned *node   // the last of those
+}
+
+func (p *Pool) open(holder *messages.Holder, salt string, keys []messages.Key, errand bool) *account {
+	a := &account{holds: map[*block]int{}, errand: errand, salt: salt, keys: keys}
+	if p.accounts[holder] = a; !errand {
+		p.sequences++
+	}
 	return a
 }
 
-// hold credits a block to an account that reads its first slots.
-func (p *Pool) hold(a *account, b *block, slots int) {
-	if b.refs == 0 {
-		if b.node != nil {
-			p.order.remove(b)
+// hold credits a block to an account.
+func (p *Pool) hold(a *account, b *block) {
+	group := &p.groups[b.group]
+	if b.refs++; b.refs == 1 {
+		if group.Held++; b.node != nil {
+			p.unqueue(b)
 		}
-		p.held += b.bytes()
+	} else if b.refs == 2 {
+		group.Shared++
 	}
-	b.refs++
-	b.shared = max(b.shared, slots)
-	a.holds[b] = struct{}{}
+	if a.holds[b]++; a.holds[b] > 1 {
+		b.see(a, 0)
+	}
 }
 
-// slots returns how many of n tokens lie in the block at a place in the table.
-func (p *Pool) slots(n, place int) int { return min(n-place*p.plan.BlockSize, p.plan.BlockSize) }
+// holdTable credits the blocks of a table of so many tokens.
+func (p *Pool) holdTable(a *account, table []messages.BlockID, tokens int) {
+	for place, id := range table {
+		if id == messages.NoBlock {
+			continue
+		}
+		if p.hold(a, p.blocks[id]); place == tokens/p.plan.BlockSize {
+			p.blocks[id].see(a, tokens%p.plan.BlockSize)
+		}
+	}
+}
 
 func (p *Pool) share(m *messages.Share) {
-	from := p.accounts[m.From]
-	to := p.open(m.To, from.salt, from.keys)
-	to.path = slices.Clone(from.path)
-	for _, table := range m.Tables {
-		for place, id := range table {
-			p.hold(to, p.blocks[id], p.slots(m.Length, place))
+	if like := p.accounts[m.Like]; like != nil {
+		if a := p.open(m.To, like.salt, like.keys, m.Errand); !m.Errand {
+			p.index.follow(a, slices.Clone(like.path))
 		}
+	}
+	for _, table := range m.Tables {
+		p.holdTable(p.accounts[m.To], table, m.Length)
+	}
+}
+
+func (p *Pool) narrow(m *messages.Narrow) {
+	for _, id := range m.Blocks {
+		p.blocks[id].see(p.accounts[m.Holder], m.Slots)
 	}
 }
 
@@ -76,35 +121,46 @@ func (p *Pool) giveBack(m *messages.Return) {
 }
 
 func (p *Pool) release(holder *messages.Holder) {
-	if a := p.accounts[holder]; a != nil { // A sequence may end before it is matched.
-		p.drop(a, slices.Collect(maps.Keys(a.holds)))
-		delete(p.accounts, holder)
+	a := p.accounts[holder]
+	if a == nil { // A sequence may end before it is matched.
+		return
+	}
+	var blocks []*block
+	for b, places := range a.holds {
+		for range places {
+			blocks = append(blocks, b)
+		}
+	}
+	p.drop(a, blocks)
+	p.index.follow(a, nil)
+	if delete(p.accounts, holder); !a.errand {
+		p.sequences--
 	}
 }
 
-// drop takes blocks from an account, the deepest first. Whoever holds a block
-// holds those before it, so the eviction order has tails before heads.
+// drop takes blocks from an account, the deepest first. Whoever holds a block of
+// a full layer holds those before it, so the eviction order has tails before heads.
 func (p *Pool) drop(a *account, blocks []*block) {
 	slices.SortFunc(blocks, func(x, y *block) int {
-		return cmp.Or(cmp.Compare(y.node.place(), x.node.place()), cmp.Compare(x.id, y.id))
+		return cmp.Or(cmp.Compare(y.node.place(), x.node.place()), cmp.Compare(y.id, x.id))
 	})
 	for _, b := range blocks {
-		if _, ok := a.holds[b]; !ok {
+		if a.holds[b] == 0 {
 			panic(fmt.Sprintf("block %d was returned by a sequence that does not hold it", b.id))
 		}
-		delete(a.holds, b)
-		if b.writer == a {
-			b.writer = nil
+		if a.holds[b]--; a.holds[b] == 0 {
+			delete(a.holds, b)
+			b.see(a, 0)
 		}
-		if b.refs--; b.refs > 0 {
-			continue
-		}
-		p.held -= b.bytes()
-		b.shared = 0
-		if b.node != nil && len(b.node.copies[b.group]) == 1 {
-			p.order.push(b)
-		} else {
-			p.free(b)
+		group := &p.groups[b.group]
+		if b.refs--; b.refs == 1 {
+			group.Shared--
+		} else if b.refs == 0 {
+			if group.Held--; b.node != nil && len(b.node.copies[b.group]) == 1 {
+				p.queue(b)
+			} else {
+				p.free(b)
+			}
 		}
 	}
 }
@@ -125,12 +181,10 @@ func (p *Pool) allocate(group int) (*block, error) {
 	return b, nil
 }
 
+// free frees a block that is neither held nor queued. A lent one follows when it comes back.
 func (p *Pool) free(b *block) {
-	p.index.detach(b)
-	p.memory.put(b.group, b.page)
-	p.blocks[b.id], p.spareIDs = nil, append(p.spareIDs, b.id)
-}
-
-func appendBlock(t *messages.Table, b *block) {
-	t.IDs, t.Memory = append(t.IDs, b.id), append(t.Memory, b.page.memory)
+	if p.index.detach(b); !b.lent {
+		p.memory.put(b.group, b.page)
+		p.blocks[b.id], p.spareIDs = nil, append(p.spareIDs, b.id)
+	}
 }

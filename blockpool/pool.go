@@ -17,31 +17,31 @@ type Pool struct {
 	accounts map[*messages.Holder]*account
 	index    index
 	order    evictionOrder
-	held     int64 // bytes
+	loan     loan
 
-	promptTokens, reusedTokens, evictedBlocks int64
+	groups    []messages.GroupStats
+	sequences int
+
+	promptTokens, reusedTokens int64
 }
 
-// New reserves address space for a pool with a budget in bytes.
-func New(plan *kind.Plan, budget int64) (*Pool, error) {
+// New reserves address space for a pool with a budget in bytes. If offered is
+// not nil, it is signalled when there are blocks to Borrow.
+func New(plan *kind.Plan, budget int64, offered chan<- struct{}) (*Pool, error) {
 	memory, err := newMemory(plan.Groups, budget)
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{
-		plan: plan, memory: memory,
+	p := &Pool{
+		plan: plan, memory: memory, loan: loan{offered: offered},
 		accounts: map[*messages.Holder]*account{},
 		index:    index{groups: len(plan.Groups), roots: map[string]*node{}},
-	}, nil
+	}
+	for _, group := range plan.Groups {
+		p.groups = append(p.groups, messages.GroupStats{Name: group.Name, Layers: group.Layers, BlockBytes: group.BlockBytes})
+	}
+	return p, nil
 }
 
 // Unmap gives up all block memory. The actor and every step must have ended.
 func (p *Pool) Unmap() error { return p.memory.release() }
-
-func (p *Pool) stats() *messages.Stats {
-	return &messages.Stats{
-		Budget: p.memory.budget, Free: p.memory.free(), Evictable: p.order.bytes, Held: p.held,
-		Sequences: len(p.accounts), PromptTokens: p.promptTokens, ReusedTokens: p.reusedTokens,
-		EvictedBlocks: p.evictedBlocks,
-	}
-}

@@ -6,82 +6,83 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// match opens an account that holds the longest prefix of the prompt from which
-// every group can resume. The last token is never reused: it must yield logits.
+// match opens an account that holds the longest cached prefix of a prompt.
 func (p *Pool) match(m *messages.Match) *messages.Matched {
-	a := p.open(m.Holder, m.Prompt.Salt, m.Prompt.Keys)
-	path, length := p.walk(a, m.Prompt.Tokens[:max(len(m.Prompt.Tokens)-1, 0)])
-	length = p.resumable(path, length)
-	a.path = path[:p.plan.Blocks(length)]
+	a := p.open(m.Holder, m.Prompt.Salt, m.Prompt.Keys, m.Errand)
+	path, reuse := p.lookUp(&m.Prompt)
+	p.index.follow(a, path[:p.plan.Blocks(reuse.Tokens)])
 
-	tables := make([]messages.Table, len(p.plan.Groups))
+	tables := make([]messages.Table, len(p.groups))
 	for g := range tables {
+		first, _ := p.plan.Needs(g, reuse.Tokens)
 		for place, n := range a.path {
-			p.hold(a, n.copies[g][0], p.slots(length, place))
-			appendBlock(&tables[g], n.copies[g][0])
+			if place < first {
+				tables[g].Append(messages.NoBlock, nil)
+			} else {
+				tables[g].Append(n.copies[g][0].id, n.copies[g][0].page.memory)
+			}
+		}
+		if p.holdTable(a, tables[g].IDs, reuse.Tokens); !m.Errand {
+			p.groups[g].Hits += int64(len(a.path) - first)
 		}
 	}
-	p.promptTokens += int64(len(m.Prompt.Tokens))
-	p.reusedTokens += int64(length)
-	return &messages.Matched{Length: length, Tables: tables}
+	if !m.Errand {
+		p.promptTokens += int64(len(m.Prompt.Tokens))
+		p.reusedTokens += int64(reuse.Tokens)
+	}
+	return &messages.Matched{Length: reuse.Tokens, Tables: tables}
 }
 
-// walk follows tokens down the index to where they diverge.
-func (p *Pool) walk(a *account, tokens []int32) (path []*node, length int) {
-	n := p.index.roots[a.salt]
+// lookUp finds the longest prefix of a prompt from which every group can resume.
+// The last token is never reused: it must yield logits.
+func (p *Pool) lookUp(prompt *messages.Prompt) (path []*node, reuse messages.Reuse) {
+	if !p.plan.PrefixCache {
+		return nil, messages.Reuse{Reason: messages.Disabled}
+	}
+	tokens := prompt.Tokens[:max(len(prompt.Tokens)-1, 0)]
+	n, goesOn := p.index.roots[prompt.Salt], false
 	for block := range slices.Chunk(tokens, p.plan.BlockSize) {
 		if n == nil {
 			break
 		}
-		var common int
-		if n, common = n.closest(spell(block, length, a.keys)); n != nil {
-			path, length = append(path, n), length+common
+		child, common := n.closest(messages.Spell(block, reuse.Matched, prompt.Keys))
+		if goesOn = len(n.children) > 0; child != nil {
+			n, path, reuse.Matched, goesOn = child, append(path, child), reuse.Matched+common, common < len(child.symbols)
 		}
 		if common < p.plan.BlockSize {
 			break
 		}
 	}
-	return path, length
-}
 
-// resumable shortens a match until every group has the blocks that it needs.
-func (p *Pool) resumable(path []*node, length int) int {
-	for g := 0; g < len(p.plan.Groups); g++ {
-		first, end := p.plan.Groups[g].Needs(length)
-		if gap := slices.IndexFunc(path[first:end], func(n *node) bool { return len(n.copies[g]) == 0 }); gap >= 0 {
-			length, g = (first+gap)*p.plan.BlockSize, -1 // The earlier groups must agree again.
-		}
+	var lacking int
+	reuse.Tokens, lacking = p.plan.Resumable(reuse.Matched, func(group, place int) bool { return len(path[place].copies[group]) > 0 })
+	switch {
+	case lacking >= 0:
+		reuse.Reason, reuse.Group = messages.Evicted, p.groups[lacking].Name
+	case reuse.Tokens == len(tokens):
+		reuse.Reason = messages.LastToken
+	case goesOn:
+		reuse.Reason = messages.Diverged
+	default:
+		reuse.Reason = messages.Exhausted
 	}
-	return length
+	return path, reuse
 }
 
 func (p *Pool) publish(m *messages.Publish) {
 	a := p.accounts[m.Holder]
-	a.path = a.path[:m.First]
-	for tokens := range slices.Chunk(m.Tokens, p.plan.BlockSize) {
-		place := len(a.path)
-		var parent *node
-		if place > 0 {
-			parent = a.path[place-1]
-		} else {
-			parent = p.index.root(a.salt)
-		}
-		// A fork's twin may have published more of the same block.
-		var n *node
+	for place, rest := m.First, m.Tokens; len(rest) > 0; place++ {
+		tokens := rest[:min(len(rest), p.plan.BlockSize)]
+		rest = rest[len(tokens):]
+		n := p.index.child(a, place, messages.Spell(tokens, place*p.plan.BlockSize, a.keys))
+		p.index.follow(a, append(a.path[:place], n))
+
 		for _, table := range m.Tables {
-			b := p.blocks[table[place-m.First]]
-			if b.node != nil && len(b.node.symbols) >= len(tokens) {
-				continue
+			// A fork's twin may have published as much of the same block, or more.
+			if id := table[place-m.First]; id != messages.NoBlock && p.blocks[id].node.length() < len(tokens) {
+				p.enter(p.blocks[id], n)
 			}
-			if n == nil {
-				n = p.index.child(parent, spell(tokens, place*p.plan.BlockSize, a.keys))
-			}
-			p.enter(b, n)
 		}
-		if n == nil {
-			n = p.blocks[m.Tables[0][place-m.First]].node
-		}
-		a.path = append(a.path, n)
 	}
 }
 
@@ -89,6 +90,8 @@ func (p *Pool) publish(m *messages.Publish) {
 func (p *Pool) enter(b *block, n *node) {
 	p.index.attach(b, n)
 	if cached := n.copies[b.group][0]; cached.refs == 0 {
-		p.evict(cached)
+		p.unqueue(cached)
+		p.free(cached)
 	}
+	p.loan.offer(n)
 }

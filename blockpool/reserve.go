@@ -2,109 +2,106 @@ package blockpool
 
 import "github.com/quire/quire/messages"
 
-// tail is a partly filled block that an account asks to write from a slot on.
-type tail struct {
+// rewrite is a block that an account asks to write from a slot on.
+type rewrite struct {
 	*block
 	account *account
 	slot    int
-	grant   *messages.Grant
+	inPlace bool
 }
 
-// exclusive reports whether no other account sees or writes the wanted slots.
-func (t tail) exclusive() bool {
-	return t.refs == 1 || t.shared <= t.slot && (t.writer == nil || t.writer == t.account)
-}
-
-func (t tail) published() bool { return t.node != nil && len(t.node.symbols) > t.slot }
+func (r *rewrite) published() bool { return r.node != nil && len(r.node.symbols) > r.slot }
 
 // reserve grants a whole step's needs, or none of them.
 func (p *Pool) reserve(m *messages.Reserve) (*messages.Reserved, error) {
-	grants := make([][]messages.Grant, len(m.Holders))
-	var tails []tail
+	var rewrites []rewrite
 	var need int64
 	for i, needs := range m.Needs {
-		grants[i] = make([]messages.Grant, len(needs))
 		for g, n := range needs {
-			grants[i][g].Copied = n.Slot > 0
-			need += int64(blocksFor(n, grants[i][g])) * int64(p.plan.Groups[g].BlockBytes)
-			if n.Slot > 0 {
-				tails = append(tails, tail{p.blocks[n.Tail], p.accounts[m.Holders[i]], n.Slot, &grants[i][g]})
+			need += int64(n.Blocks+len(n.Rewrites)) * int64(p.groups[g].BlockBytes)
+			for _, r := range n.Rewrites {
+				rewrites = append(rewrites, rewrite{block: p.blocks[r.Block], account: p.accounts[m.Holders[i]], slot: r.Slot})
 			}
 		}
 	}
 
-	available := p.memory.free() + p.order.bytes
-	inPlace, need := chooseInPlace(tails, need, available)
-	if need > available {
+	available := p.available()
+	if need = chooseInPlace(rewrites, need, available); need > available {
 		return nil, &messages.ShortageError{Need: need, Available: available, Budget: p.memory.budget}
 	}
-	for p.memory.free() < need {
-		p.evict(p.order.oldest)
-		p.evictedBlocks++
-	}
-	if err := p.fill(m, grants); err != nil {
+	p.evict(need)
+	grants, err := p.grant(m, rewrites)
+	if err != nil {
 		return nil, err
 	}
-	for _, t := range inPlace {
-		if t.published() {
-			p.index.detach(t.block)
-			p.evictedBlocks++
+	for _, r := range rewrites {
+		if !r.inPlace {
+			continue
 		}
-		t.writer, t.shared = t.account, min(t.shared, t.slot)
+		if r.see(r.account, 0); r.published() {
+			p.index.detach(r.block)
+			p.groups[r.group].Evictions++
+		}
 	}
 	return &messages.Reserved{Grants: grants}, nil
 }
 
-// chooseInPlace finds the tails that need no copy, and returns what is still
-// needed. Published slots never change, so a published tail is copied, unless
+// chooseInPlace marks the rewrites that need no copy, and returns what is still
+// needed. Published slots never change, so a published block is copied, unless
 // memory is so short that it must leave the index as any cached block would.
-func chooseInPlace(tails []tail, need, available int64) (map[*block]tail, int64) {
-	chosen := map[*block]tail{}
+func chooseInPlace(rewrites []rewrite, need, available int64) int64 {
+	taken := map[*block]bool{}
 	for _, published := range []bool{false, true} {
-		for _, t := range tails {
-			if _, taken := chosen[t.block]; taken || !t.exclusive() || t.published() != published {
+		for i := range rewrites {
+			r := &rewrites[i]
+			if r.published() != published || published && need <= available {
 				continue
 			}
-			if !published || need > available {
-				chosen[t.block], t.grant.Copied = t, false
-				need -= t.bytes()
+			if !taken[r.block] && (!r.lent || !published) && r.exclusive(r.account, r.slot) {
+				taken[r.block], r.inPlace = true, true
+				need -= r.bytes()
 			}
 		}
 	}
-	return chosen, need
+	return need
 }
 
-func blocksFor(need messages.Need, grant messages.Grant) int {
-	if grant.Copied {
-		return need.Blocks + 1
+// grant allocates the blocks. It fails only if the system refuses memory.
+func (p *Pool) grant(m *messages.Reserve, rewrites []rewrite) (grants [][]messages.Grant, err error) {
+	fresh := map[*account][]*block{}
+	add := func(table *messages.Table, a *account, group int) {
+		var b *block
+		if err == nil {
+			b, err = p.allocate(group)
+		}
+		if err == nil {
+			p.hold(a, b)
+			fresh[a] = append(fresh[a], b)
+			table.Append(b.id, b.page.memory)
+		}
 	}
-	return need.Blocks
-}
-
-// fill allocates the granted blocks. It fails only if the system refuses memory.
-func (p *Pool) fill(m *messages.Reserve, grants [][]messages.Grant) error {
-	var fresh []*block
+	grants = make([][]messages.Grant, len(m.Needs))
 	for i, needs := range m.Needs {
-		a := p.accounts[m.Holders[i]]
+		grants[i] = make([]messages.Grant, len(needs))
 		for g, need := range needs {
-			for range blocksFor(need, grants[i][g]) {
-				b, err := p.allocate(g)
-				if err != nil {
-					for _, b := range fresh {
-						p.drop(b.writer, []*block{b})
-					}
-					return err
+			grant, a := &grants[i][g], p.accounts[m.Holders[i]]
+			for range need.Rewrites {
+				if rewrites[0].inPlace {
+					grant.Copies.Append(messages.NoBlock, nil)
+				} else {
+					add(&grant.Copies, a, g)
 				}
-				b.writer, fresh = a, append(fresh, b)
-				p.hold(a, b, 0)
-				appendBlock(&grants[i][g].Table, b)
+				rewrites = rewrites[1:]
+			}
+			for range need.Blocks {
+				add(&grant.Table, a, g)
 			}
 		}
 	}
-	return nil
-}
-
-func (p *Pool) evict(b *block) {
-	p.order.remove(b)
-	p.free(b)
+	if err != nil {
+		for a, blocks := range fresh {
+			p.drop(a, blocks)
+		}
+	}
+	return grants, err
 }

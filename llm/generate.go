@@ -24,6 +24,7 @@ type Token struct {
 	// Text is what became certain with this token, always valid UTF-8. It is
 	// empty within a character, or within what may become a stop string.
 	Text    string
+	Offset  int         // characters decoded before this token, held back or not
 	LogProb float64     // if asked for
 	Top     []Candidate // if asked for, the likeliest first
 
@@ -94,10 +95,11 @@ func (m *Model) newJob(ctx context.Context, r Request) (*job, error) {
 	if r.Sampling == nil {
 		r.Sampling = &m.generation.sampling
 	}
+	r.Messages, r.Tokens = slices.Clone(r.Messages), slices.Clone(r.Tokens) // Encoding may outlive a cancelled call.
 	if err := m.check(&r); err != nil {
 		return nil, err
 	}
-	prompt, err := m.prompt(&r)
+	prompt, err := m.prompt(ctx, &r)
 	if err != nil {
 		return nil, err
 	}

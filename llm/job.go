@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm/tokenizer"
@@ -18,6 +19,7 @@ type job struct {
 	endTokens []int32
 	choice    choice
 	decoder   *tokenizer.Stream // nil without a tokenizer
+	decoded   int               // characters
 	stops     stopper
 	outbox    outbox
 
@@ -56,6 +58,7 @@ func (j *job) accept(token *Token) {
 	if token.Finish != "" {
 		text += j.decoder.Flush()
 	}
+	token.Offset, j.decoded = j.decoded, j.decoded+utf8.RuneCountInString(text)
 	var stopped bool
 	if token.Text, stopped = j.stops.pass(text, token.Finish != ""); stopped {
 		token.Finish = Stopped

@@ -181,6 +181,10 @@ func TestStreamsJoinToTheDecodedAnswer(t *testing.T) {
 			require.True(t, utf8.ValidString(token.Text))
 		}
 
+		request.Stop = []string{whole.Text + "!"}
+		for i, token := range generate(t, m, request).Tokens {
+			require.Equal(t, whole.Tokens[i].Offset, token.Offset, "holding text back moves no offset")
+		}
 		request.Stop = []string{"never said", string([]rune(whole.Text)[20:24])}
 		cut := generate(t, m, request)
 		before, _, _ := strings.Cut(whole.Text, request.Stop[1])
@@ -248,6 +252,9 @@ func TestCancellingFreesTheRequest(t *testing.T) {
 	}
 	require.Equal(t, []error{nil, context.Canceled}, errs)
 
+	_, err := m.Generate(ctx, llm.Request{Text: strings.Repeat("far too long ", 1e4)})
+	require.ErrorIs(t, err, context.Canceled, "the prompt is not tokenized first")
+
 	generate(t, m, llm.Request{Tokens: []int32{5}, MaxTokens: 1}) // Both are dropped before this step.
 	requireIdle(t, m)
 }
@@ -298,6 +305,7 @@ func TestBadRequests(t *testing.T) {
 		{llm.Request{Tokens: ok, TopLogProbs: 302}, "logprobs", "is 302"},
 		{llm.Request{Tokens: ok, Stop: []string{""}}, "stop", "stop string 0"},
 		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{TopP: 1.5}}, "top_p", "top_p is 1.5, but must be from 0 to 1"},
+		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{RepetitionPenalty: 1e-35}}, "repetition_penalty", "from 0.01 to 100"},
 		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{Temperature: math.NaN()}}, "temperature", "is NaN"},
 	} {
 		_, err := m.Generate(t.Context(), c.request)

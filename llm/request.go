@@ -1,11 +1,12 @@
 package llm
 
 import (
+	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/quire/quire/internal/interrupt"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
@@ -56,9 +57,11 @@ func refuse(field, format string, args ...any) error {
 }
 
 // prompt returns the request's prompt as tokens that the model can take.
-func (m *Model) prompt(r *Request) ([]int32, error) {
-	tokens, err := m.encode(r)
+func (m *Model) prompt(ctx context.Context, r *Request) ([]int32, error) {
+	tokens, err := interrupt.Do(ctx, func() ([]int32, error) { return m.encode(r) }) // Megabytes take seconds.
 	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
 	case err != nil:
 		return nil, refuse("prompt", "%v", err)
 	case len(tokens) == 0:
@@ -79,7 +82,7 @@ func (m *Model) encode(r *Request) ([]int32, error) {
 	case forms > 1:
 		return nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
 	case forms == 0 || len(r.Tokens) > 0:
-		return slices.Clone(r.Tokens), nil
+		return r.Tokens, nil
 	case m.tokenizer == nil:
 		return nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
 	case r.Text != "":

@@ -29,16 +29,16 @@ func (s *Sampling) check() error {
 		name             string
 		value, low, high float64
 	}{
-		{"repetition_penalty", s.RepetitionPenalty, 0, 100},
+		{"repetition_penalty", cmp.Or(s.RepetitionPenalty, 1), 0.01, 100},
 		{"presence_penalty", s.PresencePenalty, -2, 2},
 		{"frequency_penalty", s.FrequencyPenalty, -2, 2},
 		{"temperature", s.Temperature, 0, 100},
-		{"top_k", float64(s.TopK), 0, math.MaxInt32},
+		{"top_k", float64(s.TopK), 0, math.Inf(1)},
 		{"top_p", s.TopP, 0, 1},
 		{"min_p", s.MinP, 0, 1},
 	} {
 		if !(setting.value >= setting.low && setting.value <= setting.high) {
-			return refuse(setting.name, "%s is %v, but must be from %.0f to %.0f", setting.name, setting.value, setting.low, setting.high)
+			return refuse(setting.name, "%s is %v, but must be from %v to %v", setting.name, setting.value, setting.low, setting.high)
 		}
 	}
 	return nil
@@ -79,15 +79,17 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 	highest, adjusted := logits[id], logits
 	if cmp.Or(c.RepetitionPenalty, 1) != 1 || c.PresencePenalty != 0 || c.FrequencyPenalty != 0 {
 		adjusted = s.penalize(c, logits, prompt, answer)
-		id, ok = argmax(adjusted)
+		if id, ok = argmax(adjusted); !ok {
+			return Token{}, errNotFinite
+		}
 	}
-	if ok && c.Temperature >= coldest {
-		id = s.draw(c, adjusted, uniform(c.seed, len(answer)))
+	if c.Temperature >= coldest {
+		id = s.draw(c, adjusted, adjusted[id], uniform(c.seed, len(answer)))
 	}
 
 	token := Token{ID: id}
 	if c.logProbs {
-		logTotal := float64(highest) + math.Log(s.exponentiate(logits, 1))
+		logTotal := float64(highest) + math.Log(s.exponentiate(logits, highest, 1))
 		token.LogProb = float64(logits[id]) - logTotal
 		for _, r := range s.best(logits, c.top) {
 			token.Top = append(token.Top, Candidate{ID: r.id, LogProb: float64(r.value) - logTotal})
@@ -135,11 +137,12 @@ func (s *sampler) penalize(c *choice, logits []float32, prompt, answer []int32) 
 }
 
 // exponentiate sets the weights to e^((logit − highest) / temperature) and returns their sum.
-func (s *sampler) exponentiate(logits []float32, temperature float64) (total float64) {
+func (s *sampler) exponentiate(logits []float32, highest float32, temperature float64) (total float64) {
 	const padding = 16 // Softmax works in whole vectors.
 	n := len(logits)
 	s.weights = slices.Grow(s.weights[:0], n+padding)[:n]
-	s.kernels.Scale(s.weights, logits, float32(1/temperature))
+	s.kernels.Affine(s.weights, logits, 1, -highest) // First, so that scaling cannot overflow upwards.
+	s.kernels.Scale(s.weights, s.weights, float32(1/temperature))
 	s.kernels.Softmax(make([]asm.Stat, 1), s.weights[:n+padding], 0, 0, n)
 	for _, weight := range s.weights {
 		total += float64(weight)
@@ -148,8 +151,8 @@ func (s *sampler) exponentiate(logits []float32, temperature float64) (total flo
 }
 
 // draw picks from the tokens that pass the filters, by a number in [0, 1).
-func (s *sampler) draw(c *choice, logits []float32, number float64) int32 {
-	total, topP := s.exponentiate(logits, c.Temperature), cmp.Or(c.TopP, 1)
+func (s *sampler) draw(c *choice, logits []float32, highest float32, number float64) int32 {
+	total, topP := s.exponentiate(logits, highest, c.Temperature), cmp.Or(c.TopP, 1)
 	var kept []ranked
 	if c.TopK > 0 && c.TopK < len(logits) {
 		kept = s.best(s.weights, c.TopK)

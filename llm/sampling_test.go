@@ -58,6 +58,12 @@ func TestAFlatDistributionSurvivesTheTiniestTopP(t *testing.T) {
 	require.Zero(t, token.ID)
 }
 
+func TestHugeLogitsAtTheLowestTemperature(t *testing.T) {
+	token, err := new(sampler).sample(&choice{Sampling: Sampling{Temperature: coldest}}, []float32{-1e37, 1e37, 0}, nil, nil)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, token.ID)
+}
+
 func TestPenalties(t *testing.T) {
 	c := &choice{Sampling: Sampling{RepetitionPenalty: 2, PresencePenalty: 0.5, FrequencyPenalty: 0.25}}
 	got := new(sampler).penalize(c, []float32{4, -4, 4, 4, 4}, []int32{0, 1, 1}, []int32{2, 3, 3})

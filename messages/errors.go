@@ -29,6 +29,21 @@ func (e *ShortageError) Error() string {
 
 func bytes(n int64) string { return humanize.IBytes(uint64(n)) }
 
+// PrunedError refuses what would leave the next query in need of keys that a
+// window has let go.
+type PrunedError struct {
+	Layer    int // the first that lacks them
+	Position int // of that query
+	// Nearest is the closest position that would work: for a truncation or a
+	// removal where it starts, otherwise for the next query.
+	Nearest int
+}
+
+func (e *PrunedError) Error() string {
+	return fmt.Sprintf("a query at position %d would need keys that layer %d has pruned; the nearest position that would work is %d",
+		e.Position, e.Layer, e.Nearest)
+}
+
 // PanicError reports a panic that the runtime contained.
 type PanicError struct {
 	Value any

@@ -13,6 +13,11 @@ import (
 // it, and so has each step that it is in. The blocks come back when the last
 // lease ends, so workers never touch a reused block, whoever crashed.
 type Holder struct {
+	// Number counts the runtime's sequences from 1. It is set before the actor starts.
+	Number int
+	// Sparse says that the sequence has holes, so that compacting it may help.
+	Sparse atomic.Bool
+
 	leases atomic.Int32
 	gone   chan struct{}
 }
@@ -53,10 +58,36 @@ func (h *Holder) Gone() <-chan struct{} { return h.gone }
 // BlockID names a block to the pool.
 type BlockID int32
 
+// NoBlock stands in a table for a block that was pruned, so that places never change.
+const NoBlock BlockID = -1
+
 // Table is a list of one group's blocks.
 type Table struct {
 	IDs    []BlockID
 	Memory [][]byte
+}
+
+// Append adds a block.
+func (t *Table) Append(id BlockID, memory []byte) {
+	t.IDs, t.Memory = append(t.IDs, id), append(t.Memory, memory)
+}
+
+// Content is what a sequence holds. The token with index i lies in slot
+// i mod block size of the block at place i / block size, in every group. Each
+// place has a token, and so has the last index.
+type Content struct {
+	Tokens []int32 // by index; those in no run are holes
+	Runs   []Run
+	Tables []Table // by group
+	// Pristine is how many tokens are as an unedited prompt would have them.
+	Pristine int
+}
+
+// Run is tokens at consecutive indices and consecutive positions.
+type Run struct {
+	Index, Position, Count int
+	// Turn is how far they have moved since their keys were last rotated.
+	Turn int
 }
 
 // Spawn asks the runtime to start a sequence actor for Caller.
@@ -64,46 +95,98 @@ type Spawn struct {
 	Holder *Holder
 	Props  *actor.Props
 	Caller Caller
-	// Ready is the answer, but for the PID, if it is known already. Otherwise the
-	// new actor answers.
+	// Ready is the answer, but for the request and the PID, if it is known already.
+	// Otherwise the new actor answers.
 	Ready *Opened
 }
 
-// From a step to a sequence: one Prepare, and if that succeeds one Settle.
+// From a step to a sequence: one Prepare or Tidy, and if that succeeds one Settle.
 type (
 	// Prepare marks a sequence as busy. The answer is Prepared.
-	Prepare struct{ Tokens int }
+	Prepare struct {
+		Tokens    int
+		Positions []int
+	}
 
-	// Prepared is a read-only view of a sequence, and what it lacks.
+	// Tidy starts a step that appends nothing and compacts. As it is not the
+	// owner's doing, requests wait for its end instead of being refused. The
+	// answer is Prepared.
+	Tidy struct{}
+
+	// Prepared is a read-only view of a sequence, and what a step must do for it.
 	Prepared struct {
-		Length int
+		Length int     // index of the first new token
+		Runs   []Run   // with the new tokens
 		Tables []Table // by group
-		Needs  []Need  // by group, or nil if it has the room
+		Needs  []Need  // by group, or nil if it needs nothing
+		Moves  []Move  // to make, in order, before anything else
 	}
 
 	// Settle appends tokens, none for an abort, and hands over the grants. The answer is Done.
 	Settle struct {
 		Tokens []int32
 		Grants []Grant
+		Moved  bool // the moves were made
 	}
 )
 
+// Move takes tokens from the blocks of the view to the granted ones, which may
+// be the same, and rotates their keys. It stays within one block on either side.
+type Move struct{ From, To, Count, Turn int }
+
 // Need is what a sequence lacks in one group.
 type Need struct {
-	Blocks int
-	// With Slot above 0, it wants to write block Tail from that slot on, and
-	// does not know whether others see those slots.
-	Tail BlockID
-	Slot int
+	Blocks   int
+	Rewrites []Rewrite
+}
+
+// Rewrite asks to write a block from a slot on. Others may see those slots.
+type Rewrite struct {
+	Place int
+	Block BlockID
+	Slot  int
 }
 
 // Grant answers a Need.
 type Grant struct {
 	Table
-	// Copied says that the first block replaces the tail, whose slots the step
-	// copies into it. Otherwise the tail may be written in place.
-	Copied bool
+	// Copies has a block to take the place of each Rewrite's, or NoBlock if that
+	// may be written in place.
+	Copies Table
 }
+
+// To a sequence, for work that involves more than one.
+type (
+	// Snapshot asks for the tokens in a range, under a Holder of their own whose
+	// lease the caller must end. The answer is Snapped.
+	Snapshot struct{ Range Range }
+
+	// Snapped is content that will not change while its lease lasts.
+	Snapped struct {
+		Content
+		Prompt Prompt // the salt, keys and label
+		Holder *Holder
+	}
+
+	// Paste inserts a snapshot's tokens. The answer is Done.
+	Paste struct{ Content *Content }
+
+	// Propose checks a removal, and holds back other requests until Decide. The
+	// answer to both is Done.
+	Propose struct{ Range Range }
+
+	// Decide carries out or drops a proposal.
+	Decide struct{ Apply bool }
+
+	// Inspect asks for a copy of the committed state. The answer is Inspected.
+	Inspect struct{}
+
+	// Inspected has no lease: its blocks are names, not memory.
+	Inspected struct {
+		Content
+		Description Description
+	}
+)
 
 // To the pool.
 type (
@@ -111,6 +194,7 @@ type (
 	Match struct {
 		Holder *Holder
 		Prompt Prompt
+		Errand bool // not for a sequence: keep it out of the statistics
 	}
 
 	// Matched is a cached prefix.
@@ -119,11 +203,13 @@ type (
 		Tables []Table
 	}
 
-	// Share opens an account that holds what another does.
+	// Share credits blocks that someone holds to an account, as the tables of so many tokens.
 	Share struct {
-		From, To *Holder
-		Length   int
-		Tables   [][]BlockID
+		To     *Holder
+		Like   *Holder // if set, the account is new and takes after this one
+		Errand bool
+		Length int
+		Tables [][]BlockID
 	}
 
 	// Reserve asks for all that a step needs. The answer is Reserved.
@@ -145,6 +231,13 @@ type (
 		Tables [][]BlockID // by group, from First on
 	}
 
+	// Narrow says that a holder now sees only the first slots of some blocks.
+	Narrow struct {
+		Holder *Holder
+		Blocks []BlockID
+		Slots  int
+	}
+
 	// Return gives some blocks back.
 	Return struct {
 		Holder *Holder
@@ -153,7 +246,44 @@ type (
 
 	// Release closes an account and gives all its blocks back.
 	Release struct{ Holder *Holder }
+
+	// FindShared asks which places of a sequence's tables have a block with
+	// another holder. The answer is FoundShared.
+	FindShared struct{ Tables [][]BlockID }
+
+	// FoundShared has an entry for each place.
+	FoundShared struct{ Places []bool }
+
+	// ListBlocks asks for every block in use. The answer is Blocks.
+	ListBlocks struct{}
+
+	// Blocks is by id; a free one's Group is -1.
+	Blocks struct {
+		Stats  Stats
+		Blocks []Block
+	}
+
+	// Borrow asks for the oldest published blocks that were not lent yet, so
+	// that they can be saved. The answer is Lent. They stay in the eviction order,
+	// but are not reused until the next Borrow.
+	Borrow struct{ Nothing bool }
+
+	// Lent is one place's blocks. Without tokens there is nothing to save.
+	Lent struct {
+		Place   int
+		Parent  [32]byte // the digest of the salt and all tokens before
+		Symbols []Symbol
+		Memory  [][]byte // by group, nil where there is no block
+	}
 )
+
+// Block is the pool's view of a block.
+type Block struct {
+	Group     int
+	Holders   int
+	Position  int     // of its first slot, if it is published
+	Published []int32 // the tokens that the prefix index knows it by
+}
 
 // IgnoreDeadLetterLogging keeps quiet about sequences that outlive a closing pool.
 func (*Release) IgnoreDeadLetterLogging() {}

@@ -1,8 +1,8 @@
 // Package messages is Quire's protocol: every message, and the values that
 // they carry.
 //
-// This file has the messages that a caller's own actors may send, as pointers,
-// with Request. Each gets one answer: the one named, or Failed. The runtime
+// The messages in public.go, edits.go and queries.go are for a caller's own
+// actors to send, as pointers, with Request. Each gets one answer: the one named, or Failed. The runtime
 // reads a message's slices until it has answered. An actor that stops drops its
 // queue, so watch those that you wait for.
 //
@@ -33,19 +33,8 @@ type Opened struct {
 	Reused   int // tokens that it holds already
 }
 
-// Truncate asks a sequence to keep only its first tokens. The answer is Done.
-type Truncate struct{ Length int }
-
-// Describe asks a sequence for its Description.
-type Describe struct{}
-
-// Description is a sequence's committed state.
-type Description struct {
-	Request any
-	Length  int
-}
-
-// Close ends a sequence, leaving its tokens in the prefix cache. The answer is Done.
+// Close ends a sequence, leaving its tokens in the prefix cache. The answer is
+// Done, with the tokens that it had.
 type Close struct{}
 
 // Begin asks the runtime for a step, with room for the whole batch or for none
@@ -59,6 +48,9 @@ type Begin struct {
 type Input struct {
 	Sequence *actor.PID
 	Tokens   []int32
+	// Positions has one for each token, never below the one before. With nil
+	// they go on from the last position + 1.
+	Positions []int
 }
 
 // Began names a new step's actor, which takes Attend and Parallel, and stops
@@ -91,11 +83,11 @@ type Commit struct {
 // Abort ends a step as if it had never begun. The answer is Done.
 type Abort struct{}
 
-// GetStats asks the runtime for its Stats.
-type GetStats struct{}
-
 // Done says that a request was carried out.
-type Done struct{ Request any }
+type Done struct {
+	Request any
+	Tokens  int // that it affected or counted
+}
 
 // Failed says that a request was not carried out.
 type Failed struct {

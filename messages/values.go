@@ -7,6 +7,25 @@ type Layer struct {
 	KeyDim   int     // up to 512
 	ValueDim int     // up to 512; 0 means KeyDim
 	Scale    float32 // of the scores; 0 means 1/√KeyDim
+
+	// With a Window, a query sees only the last so many positions, its own
+	// included; or if Chunked, back to the last multiple of so many.
+	Window  int
+	Chunked bool
+	// Slopes, one for each query head, add slope × (key's position − query's) to
+	// the scores: ALiBi.
+	Slopes []float32
+	// RoPE says how stored keys follow a change of position. Unless every layer
+	// has one, tokens cannot be shifted: that is so with learned positions. A
+	// layer whose keys do not depend on position has an empty one.
+	RoPE *RoPE
+}
+
+// RoPE is a rotary position embedding. It turns a pair of a key's dimensions for
+// each frequency, so its width is twice their number; the rest stay as they are.
+type RoPE struct {
+	Frequencies []float64 // radians per position
+	Interleaved bool      // pairs are neighbours, not half the width apart
 }
 
 // Prompt is what a new sequence is going to be fed, and all that decides which
@@ -18,13 +37,16 @@ type Prompt struct {
 	// Keys tell equal tokens apart. They hold for the life of the sequence and
 	// its forks, and may overlap or reach beyond the prompt.
 	Keys []Key
+	// Label names the sequence in dumps. It has no part in matching.
+	Label string
 }
 
 // Key marks the tokens from index From up to index To as depending on more than
 // their ids: on an image, say, or an adapter.
 type Key struct {
-	From, To int
-	Key      string
+	From int    `json:"from"`
+	To   int    `json:"to"`
+	Key  string `json:"key"`
 }
 
 // Rows is a matrix with a row for each token of a step, in the order of the batch.
@@ -33,15 +55,14 @@ type Rows struct {
 	Stride int // from one row to the next; 0 means that Data is exactly the rows, packed
 }
 
-// Stats is a snapshot of the pool. Free + Evictable + Held = Budget, in bytes.
-type Stats struct {
-	Budget    int64
-	Free      int64
-	Evictable int64 // cached blocks that no sequence holds
-	Held      int64
+// End as the upper bound of a Range leaves it open.
+const End = -1
 
-	Sequences     int
-	PromptTokens  int64 // in all prompts so far
-	ReusedTokens  int64 // of those, found in the cache
-	EvictedBlocks int64
+// Range is the positions from From up to, but without, To. A negative To is End.
+type Range struct {
+	From int `json:"from"`
+	To   int `json:"to"`
 }
+
+// All is every position.
+func All() Range { return Range{To: End} }

@@ -1,5 +1,5 @@
-// Package seqactor is the sequence actor, which alone owns a sequence's tokens
-// and block tables. None of its handlers blocks.
+// Package seqactor is the sequence actor, which alone owns a sequence's tokens,
+// positions and block tables. None of its handlers blocks.
 //
 // Package actors starts it; callers have no use for it.
 package seqactor
@@ -11,6 +11,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
 )
 
@@ -19,10 +20,23 @@ var errClosed = fmt.Errorf("the sequence is %w", messages.ErrClosed)
 // Open returns the request to spawn a sequence that matches a prompt against
 // the pool's cache and then answers the caller.
 func Open(plan *kind.Plan, pool, owner *actor.PID, prompt messages.Prompt, caller messages.Caller) *messages.Spawn {
-	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
-	s := &sequence{plan: plan, holder: messages.NewHolder(), promptLength: len(prompt.Tokens)}
-	a := &shell{sequence: s, pool: pool, owner: owner, opener: caller, prompt: &prompt}
+	s := &sequence{plan: plan, holder: messages.NewHolder(), prompt: prompt, promptLength: len(prompt.Tokens)}
+	s.prompt.Tokens, s.prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
+	a := &shell{sequence: s, pool: pool, owner: owner, waiting: &caller}
 	return &messages.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Caller: caller}
+}
+
+// Adopt returns the request to spawn a sequence on content that its holder has
+// already, and whose pristine tokens are published.
+func Adopt(plan *kind.Plan, pool, owner *actor.PID, m *messages.Snapped) *messages.Spawn {
+	s := &sequence{plan: plan, holder: m.Holder, prompt: m.Prompt}
+	s.resume(m.Content, m.Pristine)
+	return s.spawn(pool, owner)
+}
+
+func (s *sequence) spawn(pool, owner *actor.PID) *messages.Spawn {
+	a := &shell{sequence: s, pool: pool, owner: owner}
+	return &messages.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Ready: &messages.Opened{Reused: runs.Count(s.Runs)}}
 }
 
 // shell makes an actor of a sequence.
@@ -30,10 +44,13 @@ type shell struct {
 	*sequence
 	pool, owner *actor.PID
 	retired     bool
+	waiting     *messages.Caller // for the pool's answer
 
-	// Until the pool has matched the prompt:
-	opener messages.Caller
-	prompt *messages.Prompt
+	// While the runtime works on the sequence for someone else, the owner's
+	// requests are put off, since it could not know why they were refused.
+	engaged  bool
+	putOff   []messages.Caller
+	proposed *edit
 }
 
 func (a *shell) receive(ctx actor.Context) { messages.Serve(ctx, a.handle) }
@@ -47,32 +64,87 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 	case *actor.Started:
 		a.start(ctx)
 	case *messages.Matched:
-		a.resume(a.prompt.Tokens[:m.Length], m.Tables, m.Length)
-		a.opener.Answer(ctx, &messages.Opened{Request: a.opener.Request, Sequence: ctx.Self(), Reused: m.Length})
-		a.opener, a.prompt = messages.Caller{}, nil
-	case *messages.Prepare:
-		if prepared, err := a.prepare(m.Tokens); err != nil {
-			caller.Finish(ctx, err)
-		} else {
-			caller.Answer(ctx, prepared)
-		}
-	case *messages.Settle:
-		a.settle(m)
-		a.finish(ctx, caller, nil)
-	case *messages.Truncate:
-		a.finish(ctx, caller, a.truncate(m.Length))
-	case *messages.Fork:
-		a.spawnTwin(ctx, caller, m)
-	case *messages.Describe:
-		caller.Answer(ctx, &messages.Description{Request: m, Length: len(a.tokens)})
+		a.opened(ctx, m)
 	case *messages.Close, *actor.Terminated: // The only actor that it watches is its owner.
-		a.publish(len(a.tokens))
+		a.publish(len(a.Tokens))
 		a.flush(ctx)
 		a.retire(ctx)
-		caller.Finish(ctx, nil)
+		caller.Answer(ctx, &messages.Done{Request: m, Tokens: runs.Count(a.Runs)})
 		ctx.Poison(ctx.Self()) // What is queued already gets an error.
 	case *actor.Stopping:
 		a.retire(ctx)
+
+	case *messages.Describe:
+		description := a.describe()
+		description.Request = m
+		caller.Answer(ctx, &description)
+	case *messages.Count:
+		caller.Answer(ctx, &messages.Done{Request: m, Tokens: a.count(m.Range)})
+	case *messages.ListTokens:
+		caller.Answer(ctx, &messages.Tokens{Request: m, Tokens: a.list(m.Range)})
+	case *messages.Inspect:
+		caller.Answer(ctx, &messages.Inspected{Content: clone(&a.Content), Description: a.describe()})
+	case *messages.Relabel:
+		a.prompt.Label = m.Label
+		caller.Finish(ctx, nil)
+
+	case *messages.FoundShared:
+		a.waiting.Answer(ctx, a.compact(m.Places))
+		a.waiting = nil
+	case *messages.Settle:
+		a.settle(m)
+		a.done(ctx, caller)(len(m.Tokens), nil)
+		a.disengage(ctx)
+	case *messages.Decide:
+		if !m.Apply {
+			a.proposed = &edit{}
+		}
+		a.done(ctx, caller)(a.apply(a.proposed, nil))
+		a.disengage(ctx)
+
+	default:
+		if a.engaged {
+			a.putOff = append(a.putOff, caller)
+		} else {
+			a.change(ctx, caller)
+		}
+	}
+}
+
+// change handles the requests that need the sequence to themselves.
+func (a *shell) change(ctx actor.Context, caller messages.Caller) {
+	done := a.done(ctx, caller)
+	switch m := caller.Request.(type) {
+	case *messages.Prepare:
+		prepared, err := a.prepare(m)
+		a.answer(ctx, caller, prepared, err)
+	case *messages.Truncate:
+		done(a.apply(a.truncate(m.Length)))
+	case *messages.Remove:
+		done(a.apply(a.remove(m.Range)))
+	case *messages.Shift:
+		done(a.apply(a.shift(m.Range, m.Delta)))
+	case *messages.Divide:
+		done(a.apply(a.divide(m.Range, m.Divisor)))
+	case *messages.Paste:
+		done(a.apply(a.paste(m.Content)))
+	case *messages.Snapshot:
+		snapped, err := a.snapshot(m.Range)
+		a.answer(ctx, caller, snapped, err)
+	case *messages.Fork:
+		a.spawnTwin(ctx, caller, m)
+	case *messages.Propose:
+		var err error
+		a.proposed, err = a.remove(m.Range)
+		a.engaged = err == nil
+		done(0, err)
+	case *messages.Tidy:
+		if a.step != nil {
+			done(0, errInStep)
+			return
+		}
+		a.engaged, a.waiting = true, &caller
+		ctx.Request(a.pool, &messages.FindShared{Tables: blockIDs(a.Tables, 0, a.plan.Blocks(len(a.Tokens)))})
 	default:
 		caller.Refuse(ctx, "a sequence")
 	}
@@ -82,9 +154,21 @@ func (a *shell) start(ctx actor.Context) {
 	if a.owner != nil {
 		ctx.Watch(a.owner)
 	}
-	if a.prompt != nil {
-		ctx.Request(a.pool, &messages.Match{Holder: a.holder, Prompt: *a.prompt})
+	if a.waiting != nil {
+		a.engaged = true
+		ctx.Request(a.pool, &messages.Match{Holder: a.holder, Prompt: a.prompt})
 	}
+}
+
+func (a *shell) opened(ctx actor.Context, m *messages.Matched) {
+	content := messages.Content{Tokens: a.prompt.Tokens[:m.Length], Tables: m.Tables, Pristine: m.Length}
+	if m.Length > 0 {
+		content.Runs = []messages.Run{{Count: m.Length}}
+	}
+	a.resume(content, m.Length)
+	a.waiting.Answer(ctx, &messages.Opened{Request: a.waiting.Request, Sequence: ctx.Self(), Reused: m.Length})
+	a.waiting, a.prompt.Tokens = nil, nil
+	a.disengage(ctx)
 }
 
 // spawnTwin leaves the spawning to the runtime, so that the twin outlives its parent.
@@ -95,18 +179,33 @@ func (a *shell) spawnTwin(ctx actor.Context, caller messages.Caller, m *messages
 		return
 	}
 	a.flush(ctx)
-	b := &shell{sequence: twin, pool: a.pool, owner: caller.Owner(ctx.ActorSystem(), m.Owner)}
-	ctx.Send(ctx.Parent(), &messages.Spawn{
-		Holder: twin.holder, Props: actor.PropsFromFunc(b.receive), Caller: caller,
-		Ready: &messages.Opened{Request: m, Reused: len(twin.tokens)},
-	})
+	spawn := twin.spawn(a.pool, caller.Owner(ctx.ActorSystem(), m.Owner))
+	spawn.Caller = caller
+	ctx.Send(ctx.Parent(), spawn)
 }
 
-// finish tells the pool before it answers, so that the pool knows by the time
-// the caller can ask it anything.
-func (a *shell) finish(ctx actor.Context, caller messages.Caller, err error) {
-	a.flush(ctx)
-	caller.Finish(ctx, err)
+func (a *shell) disengage(ctx actor.Context) {
+	a.engaged, a.proposed = false, nil
+	for len(a.putOff) > 0 && !a.engaged {
+		next := a.putOff[0]
+		a.putOff = a.putOff[1:]
+		a.change(ctx, next)
+	}
+}
+
+// answer tells the pool first, so that it knows by the time the caller can ask it anything.
+func (a *shell) answer(ctx actor.Context, caller messages.Caller, answer any, err error) {
+	if a.flush(ctx); err != nil {
+		caller.Finish(ctx, err)
+	} else {
+		caller.Answer(ctx, answer)
+	}
+}
+
+func (a *shell) done(ctx actor.Context, caller messages.Caller) func(tokens int, err error) {
+	return func(tokens int, err error) {
+		a.answer(ctx, caller, &messages.Done{Request: caller.Request, Tokens: tokens}, err)
+	}
 }
 
 func (a *shell) flush(ctx actor.Context) {
@@ -119,7 +218,12 @@ func (a *shell) flush(ctx actor.Context) {
 func (a *shell) retire(ctx actor.Context) {
 	a.retired = true
 	a.holder.Retire(ctx, a.pool)
-	a.opener.Finish(ctx, errClosed)
+	if a.waiting != nil {
+		a.waiting.Finish(ctx, errClosed)
+	}
+	for _, caller := range a.putOff {
+		caller.Finish(ctx, errClosed)
+	}
 	if a.owner != nil {
 		ctx.Unwatch(a.owner)
 	}

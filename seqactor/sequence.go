@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
 )
 
@@ -17,153 +18,82 @@ type sequence struct {
 	holder *messages.Holder
 	outbox []any
 
-	tokens []int32
-	tables []messages.Table // by group; a step reads them, so they stand still while busy
-	busy   bool
+	messages.Content                 // a step reads the tables, so they stand still during one
+	prompt           messages.Prompt // without its tokens
+	promptLength     int
+	step             *pendingStep
 
-	promptLength int
-	published    int // tokens that the prefix index knows of
-	// private is the index from which nobody else sees the slots of its blocks.
-	// Writing below it needs the pool's leave.
+	published int // tokens that the prefix index knows of
+	// private is the index from which nobody else sees the slots of the last
+	// block. Writing below it needs the pool's leave.
 	private int
+	pruned  []int // by group, the place below which it is known to hold nothing
 }
 
-// resume starts the sequence on blocks that others see too.
-func (s *sequence) resume(tokens []int32, tables []messages.Table, published int) {
-	s.tokens, s.tables, s.published = tokens, tables, published
-	s.private = s.plan.Blocks(len(tokens)) * s.plan.BlockSize
+// resume starts the sequence on blocks that others may see too.
+func (s *sequence) resume(content messages.Content, published int) {
+	s.Content, s.published = content, published
+	s.distrust()
 }
 
-func (s *sequence) prepare(tokens int) (*messages.Prepared, error) {
-	if s.busy {
-		return nil, errInStep
-	}
-	s.busy = true
-	length := len(s.tokens)
-	prepared := &messages.Prepared{Length: length, Tables: s.tables}
-	for g, table := range s.tables {
-		_, end := s.plan.Groups[g].Needs(length + tokens)
-		need := messages.Need{Blocks: end - len(table.IDs)}
-		if length < s.private {
-			need.Tail, need.Slot = table.IDs[len(table.IDs)-1], length%s.plan.BlockSize
-		}
-		if need != (messages.Need{}) {
-			if prepared.Needs == nil {
-				prepared.Needs = make([]messages.Need, len(s.tables))
-			}
-			prepared.Needs[g] = need
-		}
-	}
-	return prepared, nil
-}
-
-// settle ends a step. It takes the granted blocks that the new tokens reached
-// and returns the rest.
-func (s *sequence) settle(m *messages.Settle) {
-	s.busy = false
-	before := len(s.tokens)
-	var unused []messages.BlockID
-	if len(m.Tokens) == 0 {
-		for _, grant := range m.Grants {
-			unused = append(unused, grant.IDs...)
-		}
-		s.giveBack(unused)
-		return
-	}
-
-	s.tokens, s.private = append(s.tokens, m.Tokens...), min(s.private, before)
-	for g, grant := range m.Grants {
-		table := &s.tables[g]
-		if grant.Copied {
-			unused = append(unused, cut(table, len(table.IDs)-1)...)
-		}
-		table.IDs, table.Memory = append(table.IDs, grant.IDs...), append(table.Memory, grant.Memory...)
-	}
-	unused = append(unused, s.trim()...)
-
-	s.publish(max(len(s.tokens)/s.plan.BlockSize*s.plan.BlockSize, s.promptEnd()))
-	s.giveBack(unused)
-}
-
-// promptEnd returns the prompt's length once the sequence has reached it.
-func (s *sequence) promptEnd() int {
-	if len(s.tokens) < s.promptLength {
-		return 0
-	}
-	return s.promptLength
-}
-
-func (s *sequence) truncate(length int) error {
-	if s.busy {
-		return errInStep
-	}
-	if length < 0 || length > len(s.tokens) {
-		return fmt.Errorf("cannot truncate a sequence of %d tokens to %d", len(s.tokens), length)
-	}
-	s.tokens, s.published = s.tokens[:length], min(s.published, length)
-	s.private = min(s.private, s.plan.Blocks(length)*s.plan.BlockSize)
-	s.giveBack(s.trim())
-	return nil
+// distrust forgets what is known of the blocks, after they have changed places.
+func (s *sequence) distrust() {
+	s.private, s.pruned = s.plan.Blocks(len(s.Tokens))*s.plan.BlockSize, make([]int, len(s.Tables))
+	s.holder.Sparse.Store(runs.Count(s.Runs) < len(s.Tokens))
 }
 
 // fork returns a twin on the same blocks. The right to append to the last of
 // them stays with the parent.
 func (s *sequence) fork() (*sequence, error) {
-	if s.busy {
+	if s.step != nil {
 		return nil, errInStep
 	}
-	tables := make([]messages.Table, len(s.tables))
-	for g, table := range s.tables {
-		tables[g] = messages.Table{IDs: slices.Clone(table.IDs), Memory: slices.Clone(table.Memory)}
-	}
-	twin := &sequence{plan: s.plan, holder: messages.NewHolder(), promptLength: s.promptLength}
-	twin.resume(slices.Clone(s.tokens), tables, s.published)
-
-	s.private = max(s.private, len(s.tokens))
-	s.tell(&messages.Share{From: s.holder, To: twin.holder, Length: len(s.tokens), Tables: s.blockIDs(0, len(s.tokens))})
+	twin := &sequence{plan: s.plan, holder: messages.NewHolder(), prompt: s.prompt, promptLength: s.promptLength}
+	twin.prompt.Label = ""
+	twin.resume(clone(&s.Content), s.published)
+	s.show(twin.holder, &twin.Content, false)
 	return twin, nil
 }
 
-// publish offers the first tokens to the prefix cache.
+// snapshot returns the tokens in a range, held for whoever asked.
+func (s *sequence) snapshot(positions messages.Range) (*messages.Snapped, error) {
+	if s.step != nil {
+		return nil, errInStep
+	}
+	snapped := &messages.Snapped{Content: clone(&s.Content), Prompt: s.prompt, Holder: messages.NewHolder()}
+	from, to := runs.Indices(s.Runs, positions)
+	if _, snapped.Runs, _ = runs.Split(s.Runs, from, to); from > 0 {
+		snapped.Pristine = 0
+	}
+	vacate(&snapped.Content, s.plan.BlockSize)
+	s.show(snapped.Holder, &snapped.Content, true)
+	return snapped, nil
+}
+
+// show has the pool open an account for a holder of some of the sequence's content.
+func (s *sequence) show(to *messages.Holder, content *messages.Content, errand bool) {
+	s.private = max(s.private, len(s.Tokens))
+	s.tell(&messages.Share{
+		To: to, Like: s.holder, Errand: errand,
+		Length: len(content.Tokens), Tables: blockIDs(content.Tables, 0, s.plan.Blocks(len(content.Tokens))),
+	})
+}
+
+// publish offers the first tokens to the prefix cache, as far as they are pristine.
 func (s *sequence) publish(tokens int) {
-	if !s.plan.PrefixCache || tokens <= s.published {
+	if tokens = min(tokens, s.Pristine); !s.plan.PrefixCache || tokens <= s.published {
 		return
 	}
 	first := s.published / s.plan.BlockSize
 	s.tell(&messages.Publish{
 		Holder: s.holder, First: first,
-		Tokens: slices.Clone(s.tokens[first*s.plan.BlockSize : tokens]), Tables: s.blockIDs(first, tokens),
+		Tokens: slices.Clone(s.Tokens[first*s.plan.BlockSize : tokens]), Tables: blockIDs(s.Tables, first, s.plan.Blocks(tokens)),
 	})
 	s.published, s.private = tokens, max(s.private, tokens)
 }
 
-// blockIDs copies each table from a place on, as far as the first tokens reach.
-func (s *sequence) blockIDs(first, tokens int) [][]messages.BlockID {
-	ids := make([][]messages.BlockID, len(s.tables))
-	for g, table := range s.tables {
-		ids[g] = slices.Clone(table.IDs[first:s.plan.Blocks(tokens)])
-	}
-	return ids
-}
-
-// trim removes the blocks that the tokens do not reach, and returns them.
-func (s *sequence) trim() (removed []messages.BlockID) {
-	for g := range s.tables {
-		_, end := s.plan.Groups[g].Needs(len(s.tokens))
-		removed = append(removed, cut(&s.tables[g], end)...)
-	}
-	return removed
-}
-
-// cut shortens a table and returns the blocks removed, valid until it grows again.
-func cut(t *messages.Table, length int) []messages.BlockID {
-	removed := t.IDs[length:]
-	t.IDs, t.Memory = t.IDs[:length], t.Memory[:length]
-	return removed
-}
-
 func (s *sequence) giveBack(blocks []messages.BlockID) {
-	if len(blocks) > 0 {
+	if blocks = slices.DeleteFunc(blocks, isNoBlock); len(blocks) > 0 {
 		s.tell(&messages.Return{Holder: s.holder, Blocks: blocks})
 	}
 }

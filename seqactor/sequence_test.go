@@ -10,12 +10,13 @@ import (
 )
 
 func TestThePoolHearsPerBlockNotPerToken(t *testing.T) {
-	plan := &kind.Plan{BlockSize: 8, Groups: []kind.Group{{Kind: kind.Full{BlockSize: 8}}}, PrefixCache: true}
-	s := &sequence{plan: plan, tables: make([]messages.Table, 1), promptLength: 11}
+	plan := &kind.Plan{BlockSize: 8, Groups: []kind.Group{{Kind: kind.Full{}}}, PrefixCache: true}
+	s := &sequence{plan: plan, holder: messages.NewHolder(), promptLength: 11}
+	s.resume(messages.Content{Tables: make([]messages.Table, 1)}, 0)
 
 	var asked, published []int
 	for token := range 24 {
-		prepared, err := s.prepare(1)
+		prepared, err := s.prepare(&messages.Prepare{Tokens: 1})
 		require.NoError(t, err)
 		settle := &messages.Settle{Tokens: []int32{int32(token)}}
 		if prepared.Needs != nil {

@@ -77,7 +77,7 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 	if err == nil && (stats.Held != 0 || stats.Sequences != 0) {
 		err = fmt.Errorf("every sequence has ended, but the ledger reads %+v", stats)
 	}
-	report["evicted"] = int(stats.EvictedBlocks)
+	report["evicted"] = int(stats.Groups[0].Evictions)
 	return report, err
 }
 

@@ -122,7 +122,8 @@ func (u *user) truncate(s *sequence) error {
 	length := max(s.model.Len()-u.rng.IntN(12), 0)
 	u.did("truncate", s, length)
 	s.model, s.todo = s.model.First(length), nil
-	return s.Truncate(u.ctx, length)
+	_, err := s.Truncate(u.ctx, length)
+	return err
 }
 
 // end closes a sequence, or kills its actor.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/quire/quire/internal/interrupt"
 	"github.com/quire/quire/llm"
 )
 
@@ -33,7 +34,7 @@ func (h *chatCommand) converse(c *console, model *llm.Model) error {
 		if interactive {
 			_, _ = fmt.Fprint(c.errOut, "> ")
 		}
-		line, err := interruptible(c.ctx, func() (string, error) { return lines.ReadString('\n') })
+		line, err := interrupt.Do(c.ctx, func() (string, error) { return lines.ReadString('\n') })
 		if errors.Is(err, io.EOF) && line == "" {
 			return nil
 		} else if err != nil && !errors.Is(err, io.EOF) {

@@ -96,6 +96,9 @@ func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request
 	override(&s.Temperature, f.Temperature)
 	override(&s.TopK, f.TopK)
 	override(&s.TopP, f.TopP)
+	if f.TopP != nil && s.TopP == 0 { // the likeliest token alone, not off
+		s.TopP = math.SmallestNonzeroFloat32
+	}
 	override(&s.MinP, f.MinP)
 	override(&s.RepetitionPenalty, f.RepetitionPenalty)
 	override(&s.PresencePenalty, f.PresencePenalty)

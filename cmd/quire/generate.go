@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quire/quire/internal/interrupt"
 	"github.com/quire/quire/llm"
 )
 
@@ -37,7 +38,7 @@ func (g *generateCommand) prompt(c *console) (string, error) {
 	if isTerminal(c.in) {
 		c.note("Type the prompt, then Ctrl-D.")
 	}
-	text, err := interruptible(c.ctx, func() ([]byte, error) { return io.ReadAll(decoded(c.in)) })
+	text, err := interrupt.Do(c.ctx, func() ([]byte, error) { return io.ReadAll(decoded(c.in)) })
 	// The last line's end belongs to the file or to echo, not to the prompt.
 	return strings.TrimSuffix(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n"), err
 }

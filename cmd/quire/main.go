@@ -8,7 +8,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
@@ -50,6 +52,10 @@ func run(args []string, c *console) int {
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}
+	}
+	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		c.note("quire: argument %d is not valid UTF-8", i+1) // The parser would replace the bad bytes.
+		return exitUsage
 	}
 	command, err := parser.Parse(args)
 	if helped {

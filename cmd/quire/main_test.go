@@ -59,6 +59,7 @@ func TestMistakesGetOneLine(t *testing.T) {
 	t.Setenv("HF_HUB_CACHE", t.TempDir())
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	for message, args := range map[string][]string{
+		"argument 3 is not valid UTF-8":         {tiny, "a\xffb"},
 		"the prompt is empty":                   {tiny},
 		"HuggingFaceTB/SmolLM2-135M-Instruct":   {"hi"},
 		"there is no folder /no/such/model":     {"--model=/no/such/model", "hi"},

@@ -1,7 +1,12 @@
 package kind
 
-// Full keeps the keys and values of every token.
-type Full struct{ BlockSize int }
+// Full sees every token.
+type Full struct{}
 
-// Needs implements Kind.
-func (f Full) Needs(n int) (first, end int) { return 0, ceilDiv(n, f.BlockSize) }
+// Horizon implements Kind.
+func (Full) Horizon(int) int { return 0 }
+
+// Reach implements Kind.
+func (Full) Reach(n int) int { return n }
+
+func (Full) String() string { return "full" }

@@ -1,39 +1,25 @@
-// Package kind says what each kind of layer keeps, so that sequences and the
-// pool need no case for any of them.
+// Package kind says what each kind of layer keeps, so that sequences, the pool
+// and attention need no case for any of them.
 package kind
 
 // Kind is one way of remembering the past. Equal kinds compare equal.
 type Kind interface {
-	// Needs returns the blocks, by their place in the table, that a sequence of
-	// n tokens must hold in order to go on. Growing costs the rise of end,
-	// blocks below first can be dropped, and a cached prefix can be resumed
-	// wherever all the blocks between are present.
-	Needs(n int) (first, end int)
+	// Horizon returns the lowest position that a query at a position sees. It
+	// never falls as the position rises, so what lies below can be dropped, and
+	// a sequence can go on wherever all from there up is present.
+	Horizon(position int) int
+	// Reach returns the most keys that a query sees among n consecutive positions.
+	Reach(n int) int
+	String() string
 }
 
-// Group is the layers of one kind and shape, which share a block table.
-type Group struct {
-	Kind
-	BlockBytes int // of all its layers together
-}
-
-// Plan is how a runtime divides its cache.
-type Plan struct {
-	BlockSize   int
-	Groups      []Group
-	PrefixCache bool
-}
-
-// Blocks returns the number of blocks that n tokens reach into.
-func (p *Plan) Blocks(n int) int { return ceilDiv(n, p.BlockSize) }
-
-// Bytes returns what a sequence of n tokens holds.
-func (p *Plan) Bytes(n int) (bytes int64) {
-	for _, group := range p.Groups {
-		first, end := group.Needs(n)
-		bytes += int64(end-first) * int64(group.BlockBytes)
+// Of returns the kind of a layer with a window of that size, or with 0 none.
+func Of(window int, chunked bool) Kind {
+	switch {
+	case window == 0:
+		return Full{}
+	case chunked:
+		return Chunked{window}
 	}
-	return bytes
+	return Window{window}
 }
-
-func ceilDiv(n, d int) int { return (n + d - 1) / d }

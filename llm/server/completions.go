@@ -65,8 +65,8 @@ func complete(model *llm.Model, r *http.Request) (any, error) {
 	reply := completion{ID: "cmpl-" + rand.Text(), Object: "text_completion", Created: time.Now().Unix(), Model: model.Name()}
 	b.read("model", &reply.Model, "a string")
 	options := readOptions(b, model)
-	if options.LogProbs = b.read("logprobs", &options.TopLogProbs, integer); options.TopLogProbs > maxLogProbs {
-		b.fail("logprobs", "logprobs is %d, but must be at most %d", options.TopLogProbs, maxLogProbs)
+	if options.LogProbs = b.read("logprobs", &options.TopLogProbs, integer); options.TopLogProbs < 0 || options.TopLogProbs > maxLogProbs {
+		b.fail("logprobs", "logprobs is %d, but must be 0 to %d", options.TopLogProbs, maxLogProbs)
 	}
 	var withIDs bool
 	b.read("return_token_ids", &withIDs, boolean)
@@ -137,7 +137,6 @@ func readPrompts(b *body, options llm.Request) (requests []llm.Request) {
 
 func listLogProbs(model *llm.Model, tokens []llm.Token) *logProbs {
 	var list logProbs
-	offset := 0
 	for _, token := range tokens {
 		name := tokenName(model, token.ID)
 		top := map[string]float64{name: token.LogProb}
@@ -149,8 +148,7 @@ func listLogProbs(model *llm.Model, tokens []llm.Token) *logProbs {
 			top[other] = candidate.LogProb
 		}
 		list.Tokens, list.Chosen = append(list.Tokens, name), append(list.Chosen, token.LogProb)
-		list.Top, list.Offsets = append(list.Top, top), append(list.Offsets, offset)
-		offset += utf8.RuneCountInString(token.Text)
+		list.Top, list.Offsets = append(list.Top, top), append(list.Offsets, token.Offset)
 	}
 	return &list
 }

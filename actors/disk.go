@@ -1,0 +1,177 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/quire/quire/internal/folder"
+	"github.com/quire/quire/messages"
+)
+
+const (
+	defaultCacheDirSize = 8 << 30
+	// lastSaves is how long Close goes on saving.
+	lastSaves = 5 * time.Second
+)
+
+// diskCache keeps a copy of the prefix cache in a folder. A goroutine saves
+// blocks as they are published, and Open brings back those that memory has lost.
+type diskCache struct {
+	rt      *Runtime
+	folder  *folder.Folder
+	offered chan struct{}
+	buffers [][]byte // by group
+
+	finish    func()
+	finishing chan struct{}
+	finished  chan struct{}
+}
+
+func openDiskCache(rt *Runtime, config *Config) (*diskCache, error) {
+	switch {
+	case config.NoPrefixCache:
+		return nil, errors.New("a cache folder needs the prefix cache")
+	case config.Identity == "":
+		return nil, errors.New("a cache folder needs an Identity, so that models are kept apart")
+	case config.CacheDirSize < 0:
+		return nil, fmt.Errorf("the cache folder's size is %d, but cannot be negative", config.CacheDirSize)
+	}
+	f, err := folder.Open(folder.Config{
+		Path: config.CacheDir, Limit: cmp.Or(config.CacheDirSize, defaultCacheDirSize),
+		// Tiers differ by rounding, and what is reused must have the bits of a cold run.
+		Identity: fmt.Sprintf("%s with %s kernels", config.Identity, rt.kernels.Tier()),
+		Layout:   rt.layout, Plan: rt.plan, Logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+	})
+	if err != nil {
+		return nil, err
+	}
+	d := &diskCache{
+		rt: rt, folder: f, offered: make(chan struct{}, 1), buffers: make([][]byte, len(rt.plan.Groups)),
+		finishing: make(chan struct{}), finished: make(chan struct{}),
+	}
+	d.finish = sync.OnceFunc(func() {
+		close(d.finishing)
+		select {
+		case <-d.finished:
+		case <-time.After(lastSaves): // The runtime closes, which ends the saving.
+		}
+	})
+	return d, nil
+}
+
+func (d *diskCache) run() {
+	defer close(d.finished)
+	for last := false; !last; {
+		select {
+		case <-d.offered:
+		case <-d.finishing:
+			last = true
+		case <-d.rt.closing:
+			return
+		}
+		for d.saveNext() {
+		}
+	}
+	d.folder.Close()
+}
+
+// saveNext saves one place's blocks, and reports whether there were any.
+func (d *diskCache) saveNext() bool {
+	lent, wanted := d.borrow()
+	if wanted {
+		d.folder.Save(lent)
+	}
+	return lent != nil
+}
+
+// borrow returns the next blocks, and if the folder wants them has them copied.
+// They are back with the pool before any I/O.
+func (d *diskCache) borrow() (lent *messages.Lent, wanted bool) {
+	rt := d.rt
+	rt.borrowing.Lock()
+	defer rt.borrowing.Unlock()
+	lent, err := await[messages.Lent](rt.pool, rt.pool.send(&messages.Borrow{}))
+	if err != nil || len(lent.Symbols) == 0 {
+		return nil, false
+	}
+	defer rt.pool.send(&messages.Borrow{Nothing: true})
+	if !d.folder.Wants(lent) {
+		return lent, false
+	}
+	for g, memory := range lent.Memory {
+		if memory == nil {
+			continue
+		}
+		if d.buffers[g], err = rt.copyOut(d.buffers[g], g, memory, []messages.Run{{Count: len(lent.Symbols)}}); err != nil {
+			return nil, false
+		}
+		lent.Memory[g] = d.buffers[g]
+	}
+	return lent, true
+}
+
+// find returns how far a prompt can be resumed if the folder adds to the tokens
+// in memory, and the files for the places from the one in which those end.
+func (d *diskCache) find(prompt messages.Prompt, inMemory int) (length int, files []*folder.File) {
+	first := inMemory / d.rt.plan.BlockSize
+	prompt.Tokens = prompt.Tokens[:max(len(prompt.Tokens)-1, 0)]
+	length, files = d.folder.Find(prompt, first)
+	length, _ = d.rt.plan.Resumable(length, func(group, place int) bool { return place < first || files[place-first].Has(group) })
+	return length, files
+}
+
+func (d *diskCache) explain(prompt messages.Prompt, reuse *messages.Reuse) {
+	if length, _ := d.find(prompt, reuse.Tokens); length > reuse.Tokens {
+		*reuse = messages.Reuse{Tokens: length, OnDisk: length - reuse.Tokens, Matched: max(length, reuse.Matched), Reason: messages.Exhausted}
+		if length == len(prompt.Tokens)-1 {
+			reuse.Reason = messages.LastToken
+		}
+	}
+}
+
+// load brings what the folder has of a prompt into the prefix cache. Whatever
+// goes wrong is a miss.
+func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
+	rt, holder, blockSize := d.rt, messages.NewHolder(), d.rt.plan.BlockSize
+	matched, err := call[messages.Matched](ctx, rt.pool, &messages.Match{Holder: holder, Prompt: prompt, Errand: true})
+	if err != nil {
+		return
+	}
+	defer rt.endLease(holder)
+	length, files := d.find(prompt, matched.Length)
+	if length <= matched.Length {
+		return
+	}
+
+	first := matched.Length / blockSize
+	tables := make([]messages.Table, len(matched.Tables))
+	for g, held := range matched.Tables {
+		rt.pool.send(&messages.Return{Holder: holder, Blocks: held.IDs[first:]}) // A file replaces a partial block.
+		for place := first; place < rt.plan.Blocks(length); place++ {
+			if needed, _ := rt.plan.Needs(g, length); place < needed {
+				tables[g].Append(messages.NoBlock, nil)
+			} else {
+				tables[g].Append(0, nil)
+			}
+		}
+	}
+	if rt.withRoom(ctx, true, func() error { return rt.allocate(holder, tables) }) != nil {
+		return
+	}
+	for i, file := range files[:rt.plan.Blocks(length)-first] {
+		memory := make([][]byte, len(tables))
+		for g, table := range tables {
+			memory[g] = table.Memory[i]
+		}
+		if ctx.Err() != nil || rt.touch(func() error { return d.folder.Load(file, memory) }) != nil {
+			length = (first + i) * blockSize
+			break
+		}
+	}
+	rt.publish(holder, first, prompt.Tokens[first*blockSize:length], tables)
+}

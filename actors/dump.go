@@ -1,0 +1,133 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/quire/quire/internal/runs"
+	"github.com/quire/quire/messages"
+)
+
+// Dump is all that is in the cache, by sequence and by block. It marshals to
+// JSON, and has methods that draw it as text.
+//
+// Each actor is asked in turn, so while steps run the parts may differ in age.
+type Dump struct {
+	BlockSize int                 `json:"block_size"`
+	Stats     messages.Stats      `json:"stats"`
+	Tokens    messages.TokenCount `json:"tokens"`
+	Sequences []DumpedSequence    `json:"sequences"` // the oldest first
+	Blocks    []DumpedBlock       `json:"blocks"`    // those in use, by number
+}
+
+// DumpedSequence is a sequence and its tokens.
+type DumpedSequence struct {
+	messages.Description
+	Runs []DumpedRun `json:"runs"`
+}
+
+// DumpedBlock is a block and the tokens in its slots.
+type DumpedBlock struct {
+	Number int `json:"number"`
+	Group  int `json:"group"` // in Stats.Groups
+	// Holders counts its places in tables. With 0 it is only cached, and evictable.
+	Holders int         `json:"holders"`
+	Runs    []DumpedRun `json:"runs"`
+}
+
+// DumpedRun is tokens at consecutive positions in consecutive slots of a block.
+type DumpedRun struct {
+	Position int     `json:"position"` // of the first
+	Slot     int     `json:"slot"`
+	Tokens   []int32 `json:"tokens"`
+	Text     string  `json:"text,omitempty"` // after Decode
+
+	// In a sequence: the block's number in each group, or -1 if it is pruned.
+	Blocks []int `json:"blocks,omitempty"`
+	// In a block: the labels of the sequences that have these tokens there, and
+	// whether the prefix cache does.
+	Owners []string `json:"owners,omitempty"`
+	Cached bool     `json:"cached,omitempty"`
+}
+
+// Dump returns all that is in the cache.
+func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
+	sequences, err := rt.inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := call[messages.Blocks](ctx, rt.pool, &messages.ListBlocks{})
+	if err != nil {
+		return nil, err
+	}
+
+	d := &Dump{BlockSize: rt.plan.BlockSize, Stats: pool.Stats, Tokens: rt.countTokens(sequences)}
+	claims := map[messages.BlockID][]DumpedRun{}
+	for _, s := range sequences {
+		dumped := DumpedSequence{Description: s.Description}
+		for piece := range runs.Pieces(s.Runs, 0, len(s.Tokens), d.BlockSize) {
+			run := DumpedRun{Position: piece.Position, Slot: piece.Index % d.BlockSize, Tokens: s.Tokens[piece.Index:][:piece.Count:piece.Count]}
+			claim := run
+			claim.Owners = []string{s.Description.Label}
+			for _, table := range s.Tables {
+				id := table.IDs[piece.Index/d.BlockSize]
+				run.Blocks, claims[id] = append(run.Blocks, int(id)), append(claims[id], claim)
+			}
+			dumped.Runs = append(dumped.Runs, run)
+		}
+		d.Sequences = append(d.Sequences, dumped)
+	}
+	for id, block := range pool.Blocks {
+		if block.Group < 0 {
+			continue
+		}
+		all := claims[messages.BlockID(id)]
+		if len(block.Published) > 0 {
+			all = append(all, DumpedRun{Position: block.Position, Tokens: block.Published, Cached: true})
+		}
+		d.Blocks = append(d.Blocks, DumpedBlock{Number: id, Group: block.Group, Holders: block.Holders, Runs: overlay(all)})
+	}
+	return d, nil
+}
+
+// overlay cuts the claims on a block wherever one begins or ends, and joins those
+// that put the same slots at the same positions.
+func overlay(claims []DumpedRun) (joined []DumpedRun) {
+	edges := map[int]bool{}
+	for _, claim := range claims {
+		edges[claim.Slot], edges[claim.Slot+len(claim.Tokens)] = true, true
+	}
+	cuts := slices.Sorted(maps.Keys(edges))
+	for i := 1; i < len(cuts); i++ {
+		from, to, first := cuts[i-1], cuts[i], len(joined)
+		for _, claim := range claims {
+			skip := from - claim.Slot
+			if skip < 0 || skip >= len(claim.Tokens) {
+				continue
+			}
+			at := first + slices.IndexFunc(joined[first:], func(r DumpedRun) bool { return r.Position == claim.Position+skip })
+			if at < first {
+				at, joined = len(joined), append(joined, DumpedRun{Position: claim.Position + skip, Slot: from, Tokens: claim.Tokens[skip : skip+to-from]})
+			}
+			joined[at].Owners, joined[at].Cached = append(joined[at].Owners, claim.Owners...), cmp.Or(joined[at].Cached, claim.Cached)
+		}
+	}
+	return joined
+}
+
+// Decode fills in the text of every run.
+func (d *Dump) Decode(decode func(tokens []int32) string) {
+	fill := func(runs []DumpedRun) {
+		for i := range runs {
+			runs[i].Text = decode(runs[i].Tokens)
+		}
+	}
+	for _, s := range d.Sequences {
+		fill(s.Runs)
+	}
+	for _, b := range d.Blocks {
+		fill(b.Runs)
+	}
+}

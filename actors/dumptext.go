@@ -1,0 +1,141 @@
+package actors
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+// String returns the summary, the map and the sequences.
+func (d *Dump) String() string { return d.Summary() + d.Map() + d.BySequence() }
+
+// Summary returns the pool's figures.
+func (d *Dump) Summary() string {
+	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+	text := fmt.Sprintf("%s held, %s cached, %s free; sequences: %d; tokens: %d, distinct: %d\n",
+		size(d.Stats.Held), size(d.Stats.Evictable), size(d.Stats.Free), len(d.Sequences), d.Tokens.Total, d.Tokens.Distinct)
+	for g, s := range d.Stats.Groups {
+		text += fmt.Sprintf("group %d (%s): %d blocks held, %d of them shared, %d cached; %d hits, %d evictions\n",
+			g, s.Name, s.Held, s.Shared, s.Evictable, s.Hits, s.Evictions)
+	}
+	return text
+}
+
+// Map draws a character for each block, by number, and a legend. It shows no
+// more than a line of the free blocks at the end.
+func (d *Dump) Map() string {
+	const (
+		width   = 64
+		letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+	)
+	marks, legend := d.marks(letters)
+	var cells []byte
+	for _, b := range d.Blocks {
+		cells = append(cells, strings.Repeat(".", b.Number-len(cells))...)
+		owner := slices.IndexFunc(b.Runs, func(r DumpedRun) bool { return len(r.Owners) > 0 })
+		switch {
+		case b.Holders == 0:
+			cells = append(cells, '~')
+		case b.Holders > 1:
+			cells = append(cells, '*')
+		case owner >= 0:
+			cells = append(cells, marks[b.Runs[owner].Owners[0]])
+		default:
+			cells = append(cells, '+')
+		}
+	}
+	free := int(d.Stats.Free/int64(d.Stats.Groups[0].BlockBytes)) - (len(cells) - len(d.Blocks))
+	cells = append(cells, strings.Repeat(".", min(max(free, 0), width-len(cells)%width))...)
+
+	var text strings.Builder
+	for first := 0; first < len(cells); first += width {
+		fmt.Fprintf(&text, "%6d  %s\n", first, cells[first:min(first+width, len(cells))])
+	}
+	if slices.Contains(cells, '+') {
+		legend += "+ in a step  "
+	}
+	return text.String() + "        " + legend + "* shared  ~ cached  . free\n"
+}
+
+// marks gives each sequence a letter: the first of its label, if that is free.
+func (d *Dump) marks(letters string) (marks map[string]byte, legend string) {
+	marks = map[string]byte{}
+	for _, s := range d.Sequences {
+		if marks[s.Label] != 0 {
+			continue
+		} else if letters == "" {
+			marks[s.Label] = '#'
+			continue
+		}
+		at := max(strings.IndexByte(letters, s.Label[0]), 0)
+		marks[s.Label], legend = letters[at], legend+fmt.Sprintf("%c %s  ", letters[at], plain(s.Label))
+		letters = letters[:at] + letters[at+1:]
+	}
+	if letters == "" {
+		legend += "# others  "
+	}
+	return marks, legend
+}
+
+// BySequence lists each sequence's runs with their blocks, a dash for a pruned one.
+func (d *Dump) BySequence() string {
+	var text strings.Builder
+	for _, s := range d.Sequences {
+		fmt.Fprintf(&text, "sequence %s: %d tokens", plain(s.Label), s.Length)
+		for _, hole := range s.Holes {
+			fmt.Fprintf(&text, ", none at %s", span(hole.From, hole.To-hole.From))
+		}
+		text.WriteString("\n")
+		for _, r := range s.Runs {
+			blocks := strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Blocks), "[]"), "-1", "-")
+			fmt.Fprintf(&text, "  positions %-11s block %-7s slots %-7s %s\n", span(r.Position, len(r.Tokens)), blocks, span(r.Slot, len(r.Tokens)), r.content())
+		}
+	}
+	return text.String()
+}
+
+// ByBlock lists each block's slots with their positions and owners.
+func (d *Dump) ByBlock() string {
+	var text strings.Builder
+	for _, b := range d.Blocks {
+		fmt.Fprintf(&text, "block %d of group %d\n", b.Number, b.Group)
+		for _, r := range b.Runs {
+			var owners []string
+			for _, label := range r.Owners {
+				owners = append(owners, plain(label))
+			}
+			if r.Cached {
+				owners = append(owners, "(cached)")
+			}
+			fmt.Fprintf(&text, "  slots %-7s positions %-11s %-16s %s\n", span(r.Slot, len(r.Tokens)), span(r.Position, len(r.Tokens)), strings.Join(owners, " "), r.content())
+		}
+	}
+	return text.String()
+}
+
+func (r *DumpedRun) content() string {
+	if r.Text != "" {
+		return strconv.Quote(r.Text)
+	}
+	return fmt.Sprint(r.Tokens)
+}
+
+// span spells n numbers from first on, both ends included.
+func span(first, n int) string {
+	if n == 1 {
+		return strconv.Itoa(first)
+	}
+	return fmt.Sprintf("%d-%d", first, first+n-1)
+}
+
+// plain quotes a label that could pass for something else, or steer a terminal.
+func plain(label string) string {
+	if strings.ContainsFunc(label, func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' || r == unicode.ReplacementChar }) {
+		return strconv.Quote(label)
+	}
+	return label
+}

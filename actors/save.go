@@ -1,0 +1,181 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/quire/quire/internal/archive"
+	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/runs"
+	"github.com/quire/quire/messages"
+	"github.com/quire/quire/seqactor"
+)
+
+func layoutOf(config *Config, layers []layer, plan *kind.Plan) archive.Layout {
+	layout := archive.Layout{BlockSize: plan.BlockSize, Type: config.Type.String(), KeepWindows: config.KeepWindows}
+	for _, l := range layers {
+		layout.Layers = append(layout.Layers, archive.Layer{
+			Kind: kind.Of(l.Window, l.Chunked).String(), Heads: l.Heads, KVHeads: l.KVHeads, KeyDim: l.KeyDim, ValueDim: l.ValueDim,
+		})
+	}
+	return layout
+}
+
+// Save writes the sequence as it is now; it may go on meanwhile. Identity names
+// the weights and all else that its keys and values depend on.
+func (s *Sequence) Save(ctx context.Context, w io.Writer, identity string) error {
+	if w == nil {
+		return errors.New("there is no writer to save to")
+	}
+	rt := s.rt
+	snapped, err := ask[messages.Snapped](ctx, s, &messages.Snapshot{Range: messages.All()})
+	if err != nil {
+		return err
+	}
+	defer rt.endLease(snapped.Holder)
+
+	file, err := archive.Write(w, &archive.Header{Identity: []byte(identity), Layout: rt.layout, Sequence: archive.DescribeSequence(snapped)})
+	if err != nil {
+		return err
+	}
+	var buffer []byte
+	return rt.eachBlock(ctx, &snapped.Content, func(group, place int, memory []byte) error {
+		pieces := slices.Collect(runs.Within(snapped.Runs, place*rt.plan.BlockSize, (place+1)*rt.plan.BlockSize))
+		if buffer, err = rt.copyOut(buffer, group, memory, pieces); err != nil {
+			return err
+		}
+		return file.WriteBlock(buffer)
+	})
+}
+
+// eachBlock visits the blocks in the order in which they are saved.
+func (rt *Runtime) eachBlock(ctx context.Context, c *messages.Content, visit func(group, place int, memory []byte) error) error {
+	for place := range rt.plan.Blocks(len(c.Tokens)) {
+		for g, table := range c.Tables {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if table.IDs[place] == messages.NoBlock {
+				continue
+			}
+			if err := visit(g, place, table.Memory[place]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// copyOut copies some of a block's tokens into a buffer, and zeroes the rest:
+// unused slots may still hold another tenant's.
+func (rt *Runtime) copyOut(buffer []byte, group int, memory []byte, pieces []messages.Run) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], len(memory))[:len(memory)]
+	clear(buffer)
+	return buffer, rt.touch(func() error {
+		for _, layer := range rt.plan.Groups[group].Layers {
+			for _, piece := range pieces {
+				slot := piece.Index % rt.plan.BlockSize
+				rt.layers[layer].copySlots(buffer, slot, memory, slot, piece.Count)
+			}
+		}
+		return nil
+	})
+}
+
+// Restore opens a sequence that was saved under the same identity, by a runtime
+// with the same layers, block size and type. It goes on with the same bits. It
+// reads no further than the sequence's end, so several can follow each other.
+func (rt *Runtime) Restore(ctx context.Context, r io.Reader, identity string) (*Sequence, error) {
+	opened, err := rt.restore(ctx, r, identity, nil)
+	if err != nil {
+		return nil, err
+	}
+	return rt.handleFor(opened), nil
+}
+
+func (rt *Runtime) restore(ctx context.Context, r io.Reader, identity string, owner *actor.PID) (_ *messages.Opened, err error) {
+	if r == nil {
+		return nil, errors.New("there is no reader to restore from")
+	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot restore the sequence: %w", err)
+		}
+	}()
+	file, err := archive.Read(r, []byte(identity), rt.layout)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := file.Header.Sequence.Content(rt.plan)
+	if err != nil {
+		return nil, err
+	}
+
+	saved.Holder = messages.NewHolder()
+	defer func() {
+		if err != nil {
+			rt.endLease(saved.Holder)
+		}
+	}()
+	if _, err := call[messages.Matched](ctx, rt.pool, &messages.Match{Holder: saved.Holder, Prompt: saved.Prompt}); err != nil {
+		return nil, err
+	}
+	if err := rt.withRoom(ctx, true, func() error { return rt.allocate(saved.Holder, saved.Tables) }); err != nil {
+		return nil, err
+	}
+	var buffer []byte // The reader may take its time, so it never gets block memory.
+	err = rt.eachBlock(ctx, &saved.Content, func(_, _ int, memory []byte) error {
+		buffer = slices.Grow(buffer[:0], len(memory))[:len(memory)]
+		if err := file.ReadBlock(buffer); err != nil {
+			return err
+		}
+		return rt.touch(func() error { copy(memory, buffer); return nil })
+	})
+	if err != nil {
+		return nil, err
+	}
+	rt.publish(saved.Holder, 0, saved.Tokens[:saved.Pristine], saved.Tables)
+	return await[messages.Opened](rt.self, rt.self.send(seqactor.Adopt(rt.plan, rt.pool.pid, owner, saved)))
+}
+
+// allocate puts a fresh block in every place of the tables that is not NoBlock.
+func (rt *Runtime) allocate(holder *messages.Holder, tables []messages.Table) error {
+	needs := make([]messages.Need, len(tables))
+	for g, table := range tables {
+		for _, id := range table.IDs {
+			if id != messages.NoBlock {
+				needs[g].Blocks++
+			}
+		}
+	}
+	reserved, err := await[messages.Reserved](rt.pool, rt.pool.send(&messages.Reserve{Holders: []*messages.Holder{holder}, Needs: [][]messages.Need{needs}}))
+	if err != nil {
+		return err
+	}
+	for g, grant := range reserved.Grants[0] {
+		next := 0
+		for place, id := range tables[g].IDs {
+			if id != messages.NoBlock {
+				tables[g].IDs[place], tables[g].Memory[place], next = grant.IDs[next], grant.Memory[next], next+1
+			}
+		}
+	}
+	return nil
+}
+
+// publish enters tokens into the prefix index. They and the tables begin at a place.
+func (rt *Runtime) publish(holder *messages.Holder, first int, tokens []int32, tables []messages.Table) {
+	if !rt.plan.PrefixCache || len(tokens) == 0 {
+		return
+	}
+	m := &messages.Publish{Holder: holder, First: first, Tokens: slices.Clone(tokens)}
+	for _, table := range tables {
+		m.Tables = append(m.Tables, slices.Clone(table.IDs))
+	}
+	rt.pool.send(m)
+}

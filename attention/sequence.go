@@ -1,0 +1,84 @@
+package attention
+
+import (
+	"fmt"
+	"iter"
+	"math"
+	"sort"
+)
+
+// MaxPosition is the highest position that a token can have.
+const MaxPosition = math.MaxInt32 - 1
+
+// Sequence is one sequence's part in a call. The token with index i lives in
+// Blocks[i/BlockSize]. Blocks before the first new token's window may be nil.
+type Sequence struct {
+	Blocks [][]byte
+	Past   int // index of the first new token
+	New    int // rows in this call
+	// Runs gives the tokens' positions, those of the new ones too. Indices in no
+	// run are holes. With nil, a token's position is its index.
+	Runs []Run
+}
+
+// Run is tokens at consecutive indices and consecutive positions. Along a
+// sequence positions may repeat, but never fall.
+type Run struct{ Index, Position, Count int }
+
+func (s *Sequence) checkRuns() error {
+	if s.Runs == nil {
+		return nil
+	}
+	index, position, fresh := 0, 0, 0
+	for i, run := range s.Runs {
+		if run.Count < 1 || run.Index < index || run.Count > s.Past+s.New-run.Index ||
+			run.Position < position || run.Count-1 > MaxPosition-run.Position {
+			return fmt.Errorf("run %d, %+v, is empty, out of order or out of range", i, run)
+		}
+		index, position = run.Index+run.Count, run.Position+run.Count-1
+		fresh += min(max(index-s.Past, 0), run.Count)
+	}
+	if fresh != s.New {
+		return fmt.Errorf("the runs have positions for %d of the %d new tokens", fresh, s.New)
+	}
+	return nil
+}
+
+// after returns the first run that ends after an index.
+func (s *Sequence) after(index int) int {
+	return sort.Search(len(s.Runs), func(i int) bool { return s.Runs[i].Index+s.Runs[i].Count > index })
+}
+
+// position returns the position of the token at an index.
+func (s *Sequence) position(index int) int {
+	if s.Runs == nil {
+		return index
+	}
+	run := s.Runs[s.after(index)]
+	return run.Position + index - run.Index
+}
+
+// indexFrom returns the index of the first token at a position or beyond. There must be one.
+func (s *Sequence) indexFrom(position int) int {
+	if s.Runs == nil {
+		return position
+	}
+	run := s.Runs[sort.Search(len(s.Runs), func(i int) bool { return s.Runs[i].Position+s.Runs[i].Count > position })]
+	return run.Index + max(position-run.Position, 0)
+}
+
+// runs yields the parts of the runs that lie in a range of indices.
+func (s *Sequence) runs(from, to int) iter.Seq[Run] {
+	return func(yield func(Run) bool) {
+		if s.Runs == nil {
+			yield(Run{from, from, min(to, s.Past+s.New) - from})
+			return
+		}
+		for _, run := range s.Runs[s.after(from):] {
+			skip := max(from-run.Index, 0)
+			if run.Index >= to || !yield(Run{run.Index + skip, run.Position + skip, min(run.Count, to-run.Index) - skip}) {
+				return
+			}
+		}
+	}
+}

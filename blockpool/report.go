@@ -1,0 +1,51 @@
+package blockpool
+
+import (
+	"slices"
+
+	"github.com/quire/quire/messages"
+)
+
+func (p *Pool) stats() *messages.Stats {
+	s := &messages.Stats{
+		Budget: p.memory.budget, Free: p.memory.free(), Sequences: p.sequences,
+		PromptTokens: p.promptTokens, ReusedTokens: p.reusedTokens, Groups: slices.Clone(p.groups),
+	}
+	for g, group := range s.Groups {
+		s.Groups[g].Layers = slices.Clone(group.Layers)
+		s.Evictable += int64(group.Evictable) * int64(group.BlockBytes)
+		s.Held += int64(group.Held) * int64(group.BlockBytes)
+	}
+	for _, b := range p.loan.blocks {
+		if b.refs == 0 && b.node == nil { // Only the loan keeps it.
+			s.Evictable += b.bytes()
+		}
+	}
+	return s
+}
+
+func (p *Pool) listBlocks() *messages.Blocks {
+	list := &messages.Blocks{Stats: *p.stats(), Blocks: make([]messages.Block, len(p.blocks))}
+	for id, b := range p.blocks {
+		if b == nil || b.refs == 0 && b.node == nil {
+			list.Blocks[id].Group = -1
+			continue
+		}
+		entry := messages.Block{Group: b.group, Holders: b.refs, Position: max(b.node.place(), 0) * p.plan.BlockSize}
+		for i := range b.node.length() {
+			entry.Published = append(entry.Published, b.node.symbols[i].Token)
+		}
+		list.Blocks[id] = entry
+	}
+	return list
+}
+
+func (p *Pool) findShared(m *messages.FindShared) *messages.FoundShared {
+	found := &messages.FoundShared{Places: make([]bool, len(m.Tables[0]))}
+	for _, table := range m.Tables {
+		for place, id := range table {
+			found.Places[place] = found.Places[place] || id != messages.NoBlock && p.blocks[id].refs > 1
+		}
+	}
+	return found
+}

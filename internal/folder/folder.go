@@ -1,0 +1,159 @@
+// Package folder keeps published blocks in files, one for each node of the
+// prefix index, named by a digest of all that leads to it.
+//
+// Files are written under another name and renamed, and are checked as they are
+// read. So a crash, a full disk or a second process costs cached work at most,
+// and every fault after Open is logged and counts as a miss.
+package folder
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/quire/quire/internal/archive"
+	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/messages"
+)
+
+// Config says where blocks go, and whose they are.
+type Config struct {
+	Path     string
+	Limit    int64 // bytes, for the files of all models together
+	Identity string
+	Layout   archive.Layout
+	Plan     *kind.Plan
+	Logger   *slog.Logger
+}
+
+// Folder is an index of the files. Save and Close are for one goroutine, the rest for any.
+type Folder struct {
+	Config
+	prefix  string // of this model's files
+	bytes   int64  // in the folder, as far as is known
+	failing bool   // the last save failed, and that was logged
+
+	mu       sync.Mutex
+	files    map[[32]byte]*File   // by digest
+	children map[[32]byte][]*File // by their parent's
+}
+
+// File is one file, as its header describes it.
+type File struct {
+	digest, parent [32]byte
+	symbols        []messages.Symbol
+	groups         []bool
+}
+
+// Has reports whether the file has a block of a group.
+func (f *File) Has(group int) bool { return f.groups[group] }
+
+// covers reports whether the file makes another with the same parent needless.
+func (f *File) covers(other *File) bool {
+	for g, has := range other.groups {
+		if has && !f.groups[g] {
+			return false
+		}
+	}
+	return messages.Common(f.symbols, other.symbols) == len(other.symbols)
+}
+
+// Open creates the folder if need be, and reads the headers of this model's files.
+func Open(config Config) (*Folder, error) {
+	if err := os.MkdirAll(config.Path, 0o700); err != nil {
+		return nil, fmt.Errorf("the cache folder: %w", err)
+	}
+	whose, err := json.Marshal(archive.Header{Identity: []byte(config.Identity), Layout: config.Layout})
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{
+		Config: config, prefix: fmt.Sprintf("%.8x-", sha256.Sum256(whose)),
+		files: map[[32]byte]*File{}, children: map[[32]byte][]*File{},
+	}
+	if err := f.survey(); err != nil {
+		return nil, fmt.Errorf("the cache folder: %w", err)
+	}
+	return f, nil
+}
+
+// Close brings the folder within its limit, counting what others have added.
+func (f *Folder) Close() { f.resurvey() }
+
+// Find follows a prompt from a place on. It returns how many of its tokens that
+// reaches, and the file for each place.
+func (f *Folder) Find(prompt messages.Prompt, first int) (length int, files []*File) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	parent := messages.SaltDigest(prompt.Salt)
+	for tokens := range slices.Chunk(prompt.Tokens, f.Plan.BlockSize) {
+		symbols := messages.Spell(tokens, length, prompt.Keys)
+		digest, common := messages.Digest(parent, symbols), len(tokens)
+		if length >= first*f.Plan.BlockSize {
+			var file *File
+			if file, common = f.closest(parent, digest, symbols); file != nil {
+				files = append(files, file)
+			}
+		}
+		if parent, length = digest, length+common; common < f.Plan.BlockSize {
+			break
+		}
+	}
+	return length, files
+}
+
+func (f *Folder) closest(parent, digest [32]byte, symbols []messages.Symbol) (best *File, most int) {
+	if exact := f.files[digest]; exact != nil {
+		return exact, len(symbols)
+	}
+	for _, file := range f.children[parent] {
+		if common := messages.Common(file.symbols, symbols); common > most {
+			best, most = file, common
+		}
+	}
+	return best, most
+}
+
+func describe(lent *messages.Lent) *File {
+	return &File{
+		digest: messages.Digest(lent.Parent, lent.Symbols), parent: lent.Parent,
+		symbols: lent.Symbols, groups: archive.DescribeBlock(lent).Groups,
+	}
+}
+
+// Wants reports whether lent blocks are worth saving: they are new, and can be reached.
+func (f *Folder) Wants(lent *messages.Lent) bool {
+	file := describe(lent)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	reachable := lent.Place == 0 || f.files[lent.Parent] != nil
+	return reachable && !slices.ContainsFunc(f.children[file.parent], func(other *File) bool { return other.covers(file) })
+}
+
+// add enters a file into the index, and returns those that it makes needless.
+func (f *Folder) add(file *File) (needless []*File) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.children[file.parent] = append(slices.DeleteFunc(f.children[file.parent], func(other *File) bool {
+		if other.digest != file.digest && file.covers(other) {
+			needless = append(needless, other)
+		}
+		return other.digest == file.digest
+	}), file)
+	f.files[file.digest] = file
+	return needless
+}
+
+func (f *Folder) forget(file *File) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.files, file.digest)
+	siblings := slices.DeleteFunc(f.children[file.parent], func(other *File) bool { return other.digest == file.digest })
+	if f.children[file.parent] = siblings; len(siblings) == 0 {
+		delete(f.children, file.parent)
+	}
+}

@@ -1,0 +1,137 @@
+// Package runs does arithmetic on the runs of a sequence, which are in order of
+// index, and so of position. It changes none of its arguments.
+package runs
+
+import (
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/messages"
+)
+
+type run = messages.Run
+
+// Count returns the number of tokens.
+func Count(runs []run) (n int) {
+	for _, r := range runs {
+		n += r.Count
+	}
+	return n
+}
+
+// End returns the index and the position after the last token, or 0 and 0.
+func End(runs []run) (index, position int) {
+	if len(runs) == 0 {
+		return 0, 0
+	}
+	last := runs[len(runs)-1]
+	return last.Index + last.Count, last.Position + last.Count
+}
+
+// IndexFrom returns the index of the first token at a position or beyond, or else the end.
+func IndexFrom(runs []run, position int) int {
+	i := sort.Search(len(runs), func(i int) bool { return runs[i].Position+runs[i].Count > position })
+	if i == len(runs) {
+		end, _ := End(runs)
+		return end
+	}
+	return runs[i].Index + max(position, runs[i].Position) - runs[i].Position
+}
+
+// IndexAfter returns the index at which the first n tokens end.
+func IndexAfter(runs []run, n int) (index int) {
+	for i := 0; n > 0; i++ {
+		index, n = runs[i].Index+min(n, runs[i].Count), n-runs[i].Count
+	}
+	return index
+}
+
+// Indices returns the range of indices whose tokens are in a range of positions.
+func Indices(runs []run, positions messages.Range) (from, to int) {
+	from = IndexFrom(runs, positions.From)
+	if positions.To < 0 {
+		to, _ = End(runs)
+		return from, to
+	}
+	return from, max(from, IndexFrom(runs, positions.To))
+}
+
+// Within yields the parts of the runs that lie in a range of indices.
+func Within(runs []run, from, to int) iter.Seq[run] {
+	return func(yield func(run) bool) {
+		first := sort.Search(len(runs), func(i int) bool { return runs[i].Index+runs[i].Count > from })
+		for _, r := range runs[first:] {
+			if max(r.Index, from) >= to || !yield(clip(r, from, to)) {
+				return
+			}
+		}
+	}
+}
+
+// Pieces is Within, cut again wherever a block ends.
+func Pieces(runs []run, from, to, blockSize int) iter.Seq[run] {
+	return func(yield func(run) bool) {
+		for r := range Within(runs, from, to) {
+			for at := r.Index / blockSize * blockSize; at < r.Index+r.Count; at += blockSize {
+				if !yield(clip(r, at, at+blockSize)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func clip(r run, from, to int) run {
+	skip := max(from-r.Index, 0)
+	return run{Index: r.Index + skip, Position: r.Position + skip, Count: min(r.Count, to-r.Index) - skip, Turn: r.Turn}
+}
+
+// Split divides runs round a range of indices.
+func Split(runs []run, from, to int) (before, inside, after []run) {
+	end, _ := End(runs)
+	return slices.Collect(Within(runs, 0, from)), slices.Collect(Within(runs, from, to)), slices.Collect(Within(runs, to, end))
+}
+
+// Join strings runs together, making one of those that continue each other.
+func Join(parts ...[]run) (joined []run) {
+	for _, part := range parts {
+		for _, r := range part {
+			index, position := End(joined)
+			if last := len(joined) - 1; last >= 0 && r.Index == index && r.Position == position && r.Turn == joined[last].Turn {
+				joined[last].Count += r.Count
+			} else {
+				joined = append(joined, r)
+			}
+		}
+	}
+	return joined
+}
+
+// Fall returns the first two neighbours whose positions fall, if there are any.
+func Fall(runs []run) (from, to int, found bool) {
+	for i := 1; i < len(runs); i++ {
+		if last := runs[i-1].Position + runs[i-1].Count - 1; runs[i].Position < last {
+			return last, runs[i].Position, true
+		}
+	}
+	return 0, 0, false
+}
+
+// Lacking returns a group that has pruned a key which a query at a position would
+// see after these runs, or the block that its own key would go in; or else -1.
+func Lacking(plan *kind.Plan, runs []run, tables []messages.Table, position int) int {
+	end, _ := End(runs)
+	for g, table := range tables {
+		if end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == messages.NoBlock {
+			return g
+		}
+		for r := range Within(runs, IndexFrom(runs, plan.Groups[g].Horizon(position)), end) {
+			if slices.Contains(table.IDs[r.Index/plan.BlockSize:plan.Blocks(r.Index+r.Count)], messages.NoBlock) {
+				return g
+			}
+		}
+	}
+	return -1
+}

@@ -1,0 +1,117 @@
+package messages
+
+// To a sequence. They are answered from its committed state, also during a step.
+type (
+	// Describe asks for its Description.
+	Describe struct{}
+
+	// Count asks how many tokens are in a range. The answer is Done.
+	Count struct{ Range Range }
+
+	// ListTokens asks for the tokens in a range. The answer is Tokens.
+	ListTokens struct{ Range Range }
+)
+
+// Description sums up a sequence. Tokens count even where a window has let their keys go.
+type Description struct {
+	Request any    `json:"-"`
+	Label   string `json:"label"`
+	Length  int    `json:"tokens"`
+	Lowest  int    `json:"lowest"`  // position, or -1 if there is no token
+	Highest int    `json:"highest"` // likewise
+	// Holes are the positions between those that no token has.
+	Holes []Range `json:"holes"`
+	// Groups says what each group of layers still holds.
+	Groups []Holding `json:"groups"`
+	Busy   bool      `json:"busy"`
+}
+
+// Holding is what a group holds of a sequence.
+type Holding struct {
+	Blocks int `json:"blocks"`
+	Tokens int `json:"tokens"`
+	Lowest int `json:"lowest"` // position, or -1
+}
+
+// Tokens lists tokens in order.
+type Tokens struct {
+	Request any
+	Tokens  []Token
+}
+
+// Token is a token and where it stands.
+type Token struct {
+	Position int
+	ID       int32
+}
+
+// To the runtime.
+type (
+	// GetStats asks for its Stats.
+	GetStats struct{}
+
+	// CountTokens asks for its TokenCount.
+	CountTokens struct{}
+
+	// Explain asks what opening a prompt would reuse. The answer is Reuse.
+	Explain struct{ Prompt Prompt }
+
+	// GetDump asks for an *actors.Dump.
+	GetDump struct{}
+)
+
+// Stats is a snapshot of the pool. Free + Evictable + Held = Budget, in bytes.
+type Stats struct {
+	Budget    int64 `json:"budget_bytes"`
+	Free      int64 `json:"free_bytes"`
+	Evictable int64 `json:"evictable_bytes"` // cached blocks that no sequence holds
+	Held      int64 `json:"held_bytes"`
+
+	Sequences    int          `json:"sequences"`
+	PromptTokens int64        `json:"prompt_tokens"` // in all prompts so far
+	ReusedTokens int64        `json:"reused_tokens"` // of those, found in the cache
+	Groups       []GroupStats `json:"groups"`
+}
+
+// GroupStats counts the blocks of the layers of one kind and shape.
+type GroupStats struct {
+	Name       string `json:"name"`
+	Layers     []int  `json:"layers"`
+	BlockBytes int    `json:"block_bytes"`
+
+	Evictable int `json:"evictable"`
+	Held      int `json:"held"`
+	Shared    int `json:"shared"` // of the held ones, more than once
+
+	Hits      int64 `json:"hits"` // so far
+	Evictions int64 `json:"evictions"`
+}
+
+// TokenCount is the tokens of all sequences.
+type TokenCount struct {
+	Total int `json:"total"`
+	// Distinct counts tokens once that sequences hold in the same slot.
+	Distinct int `json:"distinct"`
+}
+
+// Reuse says how much of a prompt is cached, and why no more.
+type Reuse struct {
+	Request any    `json:"-"`
+	Tokens  int    `json:"tokens"`
+	OnDisk  int    `json:"on_disk"` // of those, read from the cache folder
+	Matched int    `json:"matched"` // tokens that the index knows, whether or not their blocks are left
+	Reason  Reason `json:"reason"`
+	Group   string `json:"group,omitempty"` // with Evicted, the one that lacks a block
+}
+
+// Reason says why no more of a prompt can be reused.
+type Reason string
+
+// The reasons.
+const (
+	LastToken Reason = "the last token must be computed"
+	Diverged  Reason = "the next token, or its keys, differ from what is cached"
+	Exhausted Reason = "nothing further is cached under this salt"
+	Evicted   Reason = "blocks that are needed to go on were evicted"
+	Disabled  Reason = "the prefix cache is off"
+)

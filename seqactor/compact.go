@@ -1,0 +1,60 @@
+package seqactor
+
+import (
+	"slices"
+
+	"github.com/quire/quire/internal/runs"
+	"github.com/quire/quire/messages"
+)
+
+// compact plans a step that moves tokens into the holes before them. It leaves
+// alone the places that are shared.
+func (s *sequence) compact(shared []bool) *messages.Prepared {
+	step := &pendingStep{Prepared: &messages.Prepared{Length: len(s.Tokens), Tables: s.Tables}}
+	var rewrites []rewrite
+	var moved []messages.Run
+	blockSize := s.plan.BlockSize
+	for first, end := 0, 0; first < len(shared); first = end {
+		for end = first + 1; end < len(shared) && !shared[first] && !shared[end] && s.prunedAlike(first, end); {
+			end++
+		}
+		pieces := slices.Collect(runs.Pieces(s.Runs, first*blockSize, end*blockSize, blockSize))
+		moves, packed := pack(pieces, first*blockSize, blockSize)
+		packedEnd, _ := runs.End(packed)
+
+		// Packing pays if it frees a block, or slots at the end to append to.
+		if pays := s.plan.Blocks(packedEnd) < end || end == len(shared) && packedEnd < len(s.Tokens); shared[first] || !pays {
+			moved = append(moved, pieces...)
+			continue
+		}
+		start := moves[slices.IndexFunc(moves, func(m messages.Move) bool { return m.From != m.To })].To
+		for place := start / blockSize; place < s.plan.Blocks(packedEnd); place++ {
+			rewrites = append(rewrites, rewrite{place, max(start-place*blockSize, 0)})
+		}
+		step.Moves = append(step.Moves, slices.DeleteFunc(moves, func(m messages.Move) bool { return m.To/blockSize < start/blockSize })...)
+		moved = append(moved, packed...)
+	}
+	if len(rewrites) > 0 {
+		step.Needs, step.moved = s.needs(0, rewrites), runs.Join(moved)
+	}
+	s.step = step
+	return step.Prepared
+}
+
+// prunedAlike reports whether the same groups have blocks at two places, so that tokens can move between them.
+func (s *sequence) prunedAlike(place, other int) bool {
+	return !slices.ContainsFunc(s.Tables, func(t messages.Table) bool { return isNoBlock(t.IDs[place]) != isNoBlock(t.IDs[other]) })
+}
+
+// pack lays pieces end to end from an index on, cutting them where blocks end.
+func pack(pieces []messages.Run, index, blockSize int) (moves []messages.Move, packed []messages.Run) {
+	for _, piece := range pieces {
+		for done := 0; done < piece.Count; {
+			n := min(piece.Count-done, blockSize-index%blockSize)
+			moves = append(moves, messages.Move{From: piece.Index + done, To: index, Count: n})
+			packed = append(packed, messages.Run{Index: index, Position: piece.Position + done, Count: n, Turn: piece.Turn})
+			index, done = index+n, done+n
+		}
+	}
+	return moves, packed
+}

@@ -1,0 +1,195 @@
+package seqactor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/runs"
+	"github.com/quire/quire/messages"
+)
+
+var errImmovable = errors.New("tokens cannot change position: the model has learned positions, or a layer declares no RoPE")
+
+// edit is a change that has been checked, and not yet made.
+type edit struct {
+	content  messages.Content // may share memory with the sequence's
+	credit   []*messages.Share
+	affected int
+}
+
+// apply makes an edit and returns how many tokens it affected.
+func (s *sequence) apply(e *edit, err error) (int, error) {
+	if err != nil || e.affected == 0 {
+		return 0, err
+	}
+	for _, share := range e.credit {
+		s.tell(share)
+	}
+	before, private := len(s.Tokens), s.private
+	s.Content = e.content
+	s.giveBack(vacate(&s.Content, s.plan.BlockSize))
+	s.published = min(s.published, s.Pristine)
+	s.distrust()
+
+	length := len(s.Tokens)
+	switch slots := length % s.plan.BlockSize; {
+	case slots == 0:
+	case s.Pristine == length && private <= length && length < before:
+		s.private = private // It has only dropped slots that nobody else saw.
+	default:
+		last := slices.Concat(blockIDs(s.Tables, length/s.plan.BlockSize, s.plan.Blocks(length))...)
+		s.tell(&messages.Narrow{Holder: s.holder, Blocks: last, Slots: slots})
+	}
+	return e.affected, nil
+}
+
+// withRuns returns the edit that leaves other runs, which first differ at an index.
+func (s *sequence) withRuns(index, affected int, parts ...[]messages.Run) *edit {
+	e := &edit{content: s.Content, affected: affected}
+	e.content.Runs, e.content.Pristine = runs.Join(parts...), min(s.Pristine, index)
+	return e
+}
+
+// check refuses an edit after which the sequence could not go on exactly.
+func (s *sequence) check(e *edit) (*edit, error) {
+	if s.step != nil {
+		return nil, errInStep
+	}
+	after := &e.content
+	if from, to, falls := runs.Fall(after.Runs); falls {
+		return nil, fmt.Errorf("positions never fall along a sequence, but %d would be followed by %d", from, to)
+	}
+	_, next := runs.End(after.Runs)
+	if next-1 > attention.MaxPosition {
+		return nil, fmt.Errorf("position %d is beyond the highest, %d", next-1, attention.MaxPosition)
+	}
+	if g := runs.Lacking(s.plan, after.Runs, after.Tables, next); g >= 0 {
+		further := sort.Search(attention.MaxPosition-next, func(by int) bool { return runs.Lacking(s.plan, after.Runs, after.Tables, next+by) < 0 })
+		return nil, &messages.PrunedError{Layer: s.plan.Groups[g].Layers[0], Position: next, Nearest: next + further}
+	}
+	return e, nil
+}
+
+func (s *sequence) truncate(length int) (*edit, error) {
+	if have := runs.Count(s.Runs); length < 0 || length > have {
+		return nil, fmt.Errorf("cannot truncate a sequence of %d tokens to %d", have, length)
+	}
+	e, err := s.removeIndices(runs.IndexAfter(s.Runs, length), len(s.Tokens))
+	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok {
+		pruned.Nearest = s.nearestCut(pruned.Position)
+	}
+	return e, err
+}
+
+func (s *sequence) remove(positions messages.Range) (*edit, error) {
+	e, err := s.removeIndices(runs.Indices(s.Runs, positions))
+	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok {
+		pruned.Nearest = s.nearestCut(positions.From)
+	}
+	return e, err
+}
+
+func (s *sequence) removeIndices(from, to int) (*edit, error) {
+	before, inside, after := runs.Split(s.Runs, from, to)
+	return s.check(s.withRuns(from, runs.Count(inside), before, after))
+}
+
+// nearestCut returns the position closest to a refused one from which the tail
+// can be removed. Removing all always works, and so does removing nothing.
+func (s *sequence) nearestCut(refused int) int {
+	works := func(position int) bool {
+		kept, _, _ := runs.Split(s.Runs, runs.IndexFrom(s.Runs, position), len(s.Tokens))
+		_, next := runs.End(kept)
+		return runs.Lacking(s.plan, kept, s.Tables, next) < 0
+	}
+	_, end := runs.End(s.Runs)
+	above := refused + sort.Search(end-refused, func(by int) bool { return works(refused + by) })
+	below := refused - sort.Search(refused, func(by int) bool { return works(refused - by) })
+	if refused-below <= above-refused {
+		return below
+	}
+	return above
+}
+
+func (s *sequence) shift(positions messages.Range, delta int) (*edit, error) {
+	delta = min(max(delta, -attention.MaxPosition-1), attention.MaxPosition+1) // Any further would overflow, to the same end.
+	return s.move(positions, func(r messages.Run) []messages.Run {
+		dropped := min(max(-r.Position-delta, 0), r.Count)
+		if dropped == r.Count {
+			return nil
+		}
+		return []messages.Run{{Index: r.Index + dropped, Position: r.Position + dropped + delta, Count: r.Count - dropped, Turn: r.Turn + delta}}
+	})
+}
+
+func (s *sequence) divide(positions messages.Range, divisor int) (*edit, error) {
+	if divisor < 1 {
+		return nil, fmt.Errorf("cannot divide positions by %d: the divisor must be at least 1", divisor)
+	}
+	return s.move(positions, func(r messages.Run) (divided []messages.Run) {
+		for i := range r.Count {
+			old := r.Position + i
+			divided = append(divided, messages.Run{Index: r.Index + i, Position: old / divisor, Count: 1, Turn: r.Turn + old/divisor - old})
+		}
+		return divided
+	})
+}
+
+// move gives the tokens in a range other positions.
+func (s *sequence) move(positions messages.Range, moved func(messages.Run) []messages.Run) (*edit, error) {
+	if !s.plan.Movable {
+		return nil, errImmovable
+	}
+	from, to := runs.Indices(s.Runs, positions)
+	before, inside, after := runs.Split(s.Runs, from, to)
+	var elsewhere []messages.Run
+	for _, r := range inside {
+		elsewhere = append(elsewhere, moved(r)...)
+	}
+	if slices.Equal(runs.Join(elsewhere), inside) {
+		from = len(s.Tokens) // Nothing changes, so all that was pristine still is.
+	}
+	return s.check(s.withRuns(from, runs.Count(inside), before, elsewhere, after))
+}
+
+// paste inserts other content where its positions belong. The block in which
+// that falls takes two places, one on each side, so nothing is copied.
+func (s *sequence) paste(other *messages.Content) (*edit, error) {
+	if len(other.Runs) == 0 {
+		return s.check(&edit{content: s.Content})
+	}
+	blockSize := s.plan.BlockSize
+	at := runs.IndexFrom(s.Runs, other.Runs[0].Position+1)
+	head, rest := s.plan.Blocks(at), at/blockSize
+	before, _, after := runs.Split(s.Runs, at, at)
+
+	inserted := slices.Clone(other.Runs)
+	for i := range inserted {
+		inserted[i].Index += head * blockSize
+	}
+	resumes := head + s.plan.Blocks(len(other.Tokens))
+	for i := range after {
+		after[i].Index += (resumes - rest) * blockSize
+	}
+	e := s.withRuns(at, runs.Count(inserted), before, inserted, after)
+
+	e.content.Tokens = make([]int32, resumes*blockSize, resumes*blockSize+len(s.Tokens))
+	copy(e.content.Tokens, s.Tokens[:at])
+	copy(e.content.Tokens[head*blockSize:], other.Tokens)
+	e.content.Tokens = append(e.content.Tokens, s.Tokens[rest*blockSize:]...)
+	e.content.Tables = make([]messages.Table, len(s.Tables))
+	for g, own := range s.Tables {
+		e.content.Tables[g] = messages.Table{
+			IDs:    slices.Concat(own.IDs[:head], other.Tables[g].IDs, own.IDs[rest:]),
+			Memory: slices.Concat(own.Memory[:head], other.Tables[g].Memory, own.Memory[rest:]),
+		}
+	}
+	e.credit = []*messages.Share{
+		{To: s.holder, Length: len(other.Tokens), Tables: blockIDs(other.Tables, 0, resumes-head)},
+		{To: s.holder, Length: blockSize, Tables: blockIDs(s.Tables, rest, head)},
+	}
+	return s.check(e)
+}

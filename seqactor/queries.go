@@ -1,0 +1,62 @@
+package seqactor
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/quire/quire/internal/runs"
+	"github.com/quire/quire/messages"
+)
+
+func (s *sequence) describe() messages.Description {
+	d := messages.Description{
+		Label:  cmp.Or(s.prompt.Label, "#"+strconv.Itoa(s.holder.Number)),
+		Length: runs.Count(s.Runs), Lowest: -1, Highest: -1, Busy: s.step != nil,
+	}
+	for _, r := range s.Runs {
+		if d.Lowest < 0 {
+			d.Lowest = r.Position
+		} else if r.Position > d.Highest+1 {
+			d.Holes = append(d.Holes, messages.Range{From: d.Highest + 1, To: r.Position})
+		}
+		d.Highest = r.Position + r.Count - 1
+	}
+	for g := range s.Tables {
+		d.Groups = append(d.Groups, s.holding(g))
+	}
+	return d
+}
+
+func (s *sequence) holding(g int) messages.Holding {
+	h, ids, blockSize := messages.Holding{Lowest: -1}, s.Tables[g].IDs, s.plan.BlockSize
+	for first, end := s.pruned[g], 0; first < len(ids); first = end + 1 {
+		for end = first; end < len(ids) && !isNoBlock(ids[end]); {
+			end++
+		}
+		h.Blocks += end - first
+		for r := range runs.Within(s.Runs, first*blockSize, end*blockSize) {
+			if h.Tokens += r.Count; h.Lowest < 0 {
+				h.Lowest = r.Position
+			}
+		}
+	}
+	return h
+}
+
+func (s *sequence) count(positions messages.Range) (n int) {
+	from, to := runs.Indices(s.Runs, positions)
+	for r := range runs.Within(s.Runs, from, to) {
+		n += r.Count
+	}
+	return n
+}
+
+func (s *sequence) list(positions messages.Range) (tokens []messages.Token) {
+	from, to := runs.Indices(s.Runs, positions)
+	for r := range runs.Within(s.Runs, from, to) {
+		for i, id := range s.Tokens[r.Index:][:r.Count] {
+			tokens = append(tokens, messages.Token{Position: r.Position + i, ID: id})
+		}
+	}
+	return tokens
+}

@@ -1,0 +1,169 @@
+package seqactor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/runs"
+	"github.com/quire/quire/messages"
+)
+
+// pendingStep is what the sequence told the step that it is in.
+type pendingStep struct {
+	*messages.Prepared
+	// moved is the sequence's runs once the moves are made, if they differ.
+	moved []messages.Run
+}
+
+// rewrite is a place to be written from a slot on.
+type rewrite struct{ place, slot int }
+
+func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
+	if s.step != nil {
+		return nil, errInStep
+	}
+	fresh, err := s.place(m.Tokens, m.Positions)
+	if err != nil {
+		return nil, err
+	}
+	length, blockSize := len(s.Tokens), s.plan.BlockSize
+	step := &pendingStep{Prepared: &messages.Prepared{Length: length, Tables: s.Tables}}
+
+	// Shifts only note how far keys must turn, so that they add up exactly and need
+	// no memory. The step that follows turns them, in blocks of the sequence's own.
+	var rewrites []rewrite
+	add := func(index int) {
+		if last := len(rewrites) - 1; last < 0 || rewrites[last].place != index/blockSize {
+			rewrites = append(rewrites, rewrite{index / blockSize, index % blockSize})
+		}
+	}
+	rested := slices.Clone(s.Runs)
+	for i, r := range s.Runs {
+		if r.Turn != 0 {
+			for piece := range runs.Pieces(s.Runs, r.Index, r.Index+r.Count, blockSize) {
+				add(piece.Index)
+			}
+			rested[i].Turn, step.moved = 0, rested
+		}
+	}
+	if length < s.private {
+		add(length)
+	}
+	for _, w := range rewrites {
+		for piece := range runs.Within(s.Runs, w.place*blockSize, (w.place+1)*blockSize) {
+			step.Moves = append(step.Moves, messages.Move{From: piece.Index, To: piece.Index, Count: piece.Count, Turn: piece.Turn})
+		}
+	}
+
+	step.Runs = runs.Join(rested, fresh)
+	step.Needs = s.needs(s.plan.Blocks(length+m.Tokens)-s.plan.Blocks(length), rewrites)
+	s.step = step
+	return step.Prepared, nil
+}
+
+// place returns the runs of the tokens to be appended.
+func (s *sequence) place(tokens int, positions []int) (fresh []messages.Run, err error) {
+	index, next := runs.End(s.Runs)
+	if positions == nil {
+		fresh = []messages.Run{{Index: index, Position: next, Count: tokens}}
+	} else if len(positions) != tokens {
+		return nil, fmt.Errorf("%d positions for %d tokens", len(positions), tokens)
+	}
+	least := max(next-1, 0)
+	for i, position := range positions {
+		if position < least || position > attention.MaxPosition {
+			return nil, fmt.Errorf("new token %d has position %d, but positions never fall: it must be %d to %d", i, position, least, attention.MaxPosition)
+		}
+		fresh, least = append(fresh, messages.Run{Index: index + i, Position: position, Count: 1}), position
+	}
+	if _, end := runs.End(fresh); end-1 > attention.MaxPosition {
+		return nil, fmt.Errorf("position %d is beyond the highest, %d", end-1, attention.MaxPosition)
+	}
+	if first := fresh[0].Position; first < next { // Edits see to it that the next position works.
+		if g := runs.Lacking(s.plan, s.Runs, s.Tables, first); g >= 0 {
+			return nil, &messages.PrunedError{Layer: s.plan.Groups[g].Layers[0], Position: first, Nearest: next}
+		}
+	}
+	return fresh, nil
+}
+
+func (s *sequence) needs(blocks int, rewrites []rewrite) []messages.Need {
+	if blocks == 0 && len(rewrites) == 0 {
+		return nil
+	}
+	needs := make([]messages.Need, len(s.Tables))
+	for g, table := range s.Tables {
+		needs[g].Blocks = blocks
+		for _, w := range rewrites {
+			if id := table.IDs[w.place]; !isNoBlock(id) {
+				needs[g].Rewrites = append(needs[g].Rewrites, messages.Rewrite{Place: w.place, Block: id, Slot: w.slot})
+			}
+		}
+	}
+	return needs
+}
+
+// settle ends a step. It takes the granted blocks that it now has tokens in, and
+// returns the rest. Moves stand even after an abort: they change no content.
+func (s *sequence) settle(m *messages.Settle) {
+	step, before := s.step, len(s.Tokens)
+	moved := m.Moved && step.moved != nil
+	s.step = nil
+
+	var unused []messages.BlockID
+	for g, grant := range m.Grants {
+		table := &s.Tables[g]
+		for i, id := range grant.Copies.IDs {
+			if place := step.Needs[g].Rewrites[i].Place; !isNoBlock(id) && (moved || len(m.Tokens) > 0) {
+				id, table.IDs[place], table.Memory[place] = table.IDs[place], id, grant.Copies.Memory[i]
+			}
+			unused = append(unused, id)
+		}
+		taken := s.plan.Blocks(before+len(m.Tokens)) - s.plan.Blocks(before)
+		table.IDs, table.Memory = append(table.IDs, grant.IDs[:taken]...), append(table.Memory, grant.Memory[:taken]...)
+		unused = append(unused, grant.IDs[taken:]...)
+	}
+
+	switch {
+	case len(m.Tokens) > 0:
+		s.append(m.Tokens, step.Runs)
+		unused = append(unused, s.prune()...)
+	case moved:
+		for _, move := range step.Moves {
+			copy(s.Tokens[move.To:], s.Tokens[move.From:][:move.Count])
+		}
+		s.Runs = step.moved
+		unused = append(unused, vacate(&s.Content, s.plan.BlockSize)...)
+		s.distrust()
+	}
+	s.giveBack(unused)
+}
+
+func (s *sequence) append(tokens []int32, planned []messages.Run) {
+	before := len(s.Tokens)
+	s.Tokens, s.private = append(s.Tokens, tokens...), min(s.private, before)
+	s.Runs = slices.AppendSeq(s.Runs[:0], runs.Within(planned, 0, len(s.Tokens)))
+	if first := s.Runs[0]; s.Pristine == before && first.Index == 0 && first.Position == 0 {
+		s.Pristine = first.Count
+	}
+
+	s.publish(len(s.Tokens) / s.plan.BlockSize * s.plan.BlockSize)
+	if len(s.Tokens) >= s.promptLength {
+		s.publish(s.promptLength)
+	}
+}
+
+// prune lets go of the blocks behind each window. It keeps what the last token
+// saw, so that the next may repeat its position, or take its place.
+func (s *sequence) prune() (released []messages.BlockID) {
+	_, next := runs.End(s.Runs)
+	for g, table := range s.Tables {
+		first := runs.IndexFrom(s.Runs, s.plan.Groups[g].Horizon(next-1)) / s.plan.BlockSize
+		for place := &s.pruned[g]; *place < first; *place++ {
+			released = append(released, table.IDs[*place])
+			table.IDs[*place], table.Memory[*place] = messages.NoBlock, nil
+		}
+	}
+	return released
+}

@@ -63,7 +63,7 @@ func loadGPT2(l *loader) network {
 		}
 		layer.up.activation = asm.Kernels.GELU
 
-		declared := m.heads.layer()
+		declared := m.heads.layer() // without RoPE: learned positions cannot be shifted
 		declared.Scale = 1
 		if l.flag("scale_attn_weights", true) {
 			declared.Scale /= float32(math.Sqrt(float64(m.heads.size)))

@@ -81,7 +81,9 @@ func (v llamaVariant) load(l *loader) network {
 			layer.queryNorm = l.rmsNorm(at+"self_attn.q_norm", h.size, epsilon)
 			layer.keyNorm = l.rmsNorm(at+"self_attn.k_norm", h.size, epsilon)
 		}
-		m.layers, l.info.Layers = append(m.layers, layer), append(l.info.Layers, h.layer())
+		declared := h.layer()
+		declared.RoPE = m.rope.declared()
+		m.layers, l.info.Layers = append(m.layers, layer), append(l.info.Layers, declared)
 	}
 	m.finalNorm = l.rmsNorm(base+"norm", hidden, epsilon)
 	return m

@@ -22,6 +22,7 @@ type loader struct {
 	matrices         *weights.Matrices
 	used             map[string]bool
 	info             Info
+	contents         contents
 }
 
 func (l *loader) flag(key string, otherwise bool) bool { return settings.Get(l.Object, key, otherwise) }
@@ -61,6 +62,7 @@ func (l *loader) vector(name string, size int) []float32 {
 	vector, stored := make([]float32, size), make([]byte, size*t.Type.Size())
 	l.Fail(t.Read(stored, 0))
 	l.kernels.Widen(vector, stored, t.Type)
+	l.contents.vectors = append(l.contents.vectors, vector)
 	return vector
 }
 
@@ -76,6 +78,7 @@ func (l *loader) pack(pack func(context.Context, weights.Tensor) (*asm.Matrix, e
 	}
 	m, err := pack(l.ctx, t)
 	l.Fail(err)
+	l.contents.matrices = append(l.contents.matrices, m)
 	return m
 }
 

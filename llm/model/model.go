@@ -47,6 +47,7 @@ type Info struct {
 type Model struct {
 	Info
 	network  network
+	contents contents
 	matrices *weights.Matrices
 	pass     pass
 }
@@ -61,6 +62,7 @@ func Load(ctx context.Context, dir string, tier asm.Tier) (_ *Model, err error) 
 	if l.Object, err = settings.Read(filepath.Join(dir, "config.json")); err != nil {
 		return nil, err
 	}
+	l.contents.config = l.Source()
 	l.info.Architecture = settings.Get(l.Object, "model_type", "")
 	load, known := architectures[l.info.Architecture]
 	if !known {
@@ -83,7 +85,7 @@ func Load(ctx context.Context, dir string, tier asm.Tier) (_ *Model, err error) 
 	if l.checkAllUsed(); l.Err() != nil {
 		return nil, errors.Join(l.Err(), m.Close())
 	}
-	m.Info, m.WeightBytes = l.info, l.matrices.Bytes()
+	m.Info, m.WeightBytes, m.contents = l.info, l.matrices.Bytes(), l.contents
 	m.pass.init(kernels)
 	return m, nil
 }

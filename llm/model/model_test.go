@@ -19,6 +19,22 @@ import (
 	"github.com/quire/quire/messages"
 )
 
+type set = map[string]any
+
+// copied returns a copy of a tiny model's folder.
+func copied(t *testing.T, name string) string {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/"+name)))
+	return dir
+}
+
+// edited returns a copy with changes to config.json.
+func edited(t *testing.T, name string, changes set) string {
+	dir := copied(t, name)
+	require.NoError(t, fixture.Edit(dir, "config.json", changes))
+	return dir
+}
+
 func begin(t *testing.T, dir string, tier asm.Tier, workers int, tokens []int32) (*model.Model, *actors.Step) {
 	m, err := model.Load(t.Context(), dir, tier)
 	require.NoError(t, err)
@@ -142,7 +158,6 @@ func TestForwardChecksItsArguments(t *testing.T) {
 }
 
 func TestBadConfigsAreRefusedByName(t *testing.T) {
-	type set = map[string]any
 	for _, c := range []struct {
 		model   string
 		changes set
@@ -168,18 +183,13 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 		{"gpt2", set{"activation_function": "gelu"}, `activation_function is "gelu"`},
 		{"gpt2", set{"n_head": 11}, `n_head is 11, but it must divide n_embd`},
 	} {
-		dir := t.TempDir()
-		require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/"+c.model)))
-		require.NoError(t, fixture.Edit(dir, "config.json", c.changes))
-		_, err := model.Load(t.Context(), dir, asm.Auto)
+		_, err := model.Load(t.Context(), edited(t, c.model, c.changes), asm.Auto)
 		require.ErrorContains(t, err, c.message, c.changes)
 	}
 }
 
 func TestAnOutputLayerThatDiffersIsNotTied(t *testing.T) {
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/llama")))
-	require.NoError(t, fixture.Edit(dir, "config.json", map[string]any{"tie_word_embeddings": true}))
+	dir := edited(t, "llama", set{"tie_word_embeddings": true})
 	want, err := fixture.Read(filepath.Join(dir, "expected.json"))
 	require.NoError(t, err)
 	requireTransformersResults(t, dir, asm.Auto, want)

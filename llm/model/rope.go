@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quire/quire/llm/internal/settings"
+	"github.com/quire/quire/messages"
 )
 
 // rope is a rotary position embedding on half-split pairs.
@@ -47,6 +48,16 @@ func (l *loader) rope(headSize int) *rope {
 	}
 	parameters.RefuseUnread()
 	return r
+}
+
+// declared returns the frequencies as apply rounds them, so that a shifted key
+// turns as a new one would. The gain is in the stored keys already.
+func (r *rope) declared() *messages.RoPE {
+	frequencies := make([]float64, len(r.frequencies))
+	for i, frequency := range r.frequencies {
+		frequencies[i] = float64(float32(frequency))
+	}
+	return &messages.RoPE{Frequencies: frequencies}
 }
 
 // slow makes each frequency factor times slower, to the extent that share says.

@@ -19,6 +19,7 @@ const maxSize = 1 << 24
 // reading goes on with harmless values. A null counts as absent.
 type Object struct {
 	file   string
+	source []byte
 	prefix string
 	values map[string]json.RawMessage
 	read   map[string]bool
@@ -31,12 +32,15 @@ func Read(path string) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Object{file: path, read: map[string]bool{}, err: new(error)}
+	o := &Object{file: path, source: text, read: map[string]bool{}, err: new(error)}
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &o.values); err != nil {
 		return nil, fmt.Errorf("%s is not a JSON object: %w", path, err)
 	}
 	return o, nil
 }
+
+// Source returns the whole file as it was read.
+func (o *Object) Source() []byte { return o.source }
 
 // Err returns the first fault.
 func (o *Object) Err() error { return *o.err }
@@ -114,7 +118,7 @@ func (o *Object) Only(key string, implemented ...any) {
 // Inner returns the object under a key, empty if it is absent.
 func (o *Object) Inner(key string) *Object {
 	values := Get[map[string]json.RawMessage](o, key, nil)
-	return &Object{file: o.file, prefix: o.prefix + key + ".", values: values, read: map[string]bool{}, err: o.err}
+	return &Object{file: o.file, source: o.source, prefix: o.prefix + key + ".", values: values, read: map[string]bool{}, err: o.err}
 }
 
 // RefuseUnread refuses the keys that nobody has asked for.

@@ -29,6 +29,7 @@ VOCAB = 301
 PROMPT_TOKENS = 12
 TOLERANCE = 2e-3  # of the Go tests
 
+FULL, SLIDING = "full_attention", "sliding_attention"
 END_OF_TEXT, TURN_START, TURN_END = "<|endoftext|>", "<|im_start|>", "<|im_end|>"
 CHAT_TEMPLATE = (
     "{% for message in messages %}"
@@ -71,6 +72,33 @@ def decoder(
     }
 
 
+def gemma3(*, scaling: Settings, **more: Any) -> Settings:
+    rope = {
+        FULL: {"rope_type": "default", "rope_theta": 5000.0, **scaling},
+        SLIDING: {"rope_type": "default", "rope_theta": 100.0},
+    }
+    return decoder("gemma3_text", rope={}, **more) | {"rope_parameters": rope}
+
+
+def multimodal(text: Settings) -> Settings:
+    vision = {
+        "hidden_size": 6,
+        "intermediate_size": 5,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "image_size": 4,
+        "patch_size": 2,
+        "vision_use_head": False,
+    }
+    return {
+        "model_type": "gemma3",
+        "text_config": text,
+        "vision_config": vision,
+        "mm_tokens_per_image": 4,
+        "eos_token_id": text["eos_token_id"],
+    }
+
+
 def gpt2(*, hidden: int, heads: int, **more: Any) -> Settings:
     return {
         "model_type": "gpt2",
@@ -104,6 +132,17 @@ YARN_OPTIONS = {
     "truncate": False,
 }
 
+SETTINGS_WITH_DEFAULTS = (
+    "rms_norm_eps",
+    "layer_norm_epsilon",
+    "scale_attn_by_inverse_layer_idx",
+    "query_pre_attn_scalar",
+    "sliding_window",  # The default is longer than the text.
+    "sliding_window_pattern",
+    "max_window_layers",
+    "layer_types",
+)
+
 # fmt: off
 VARIANTS = {
     "llama": Variant(
@@ -129,6 +168,21 @@ VARIANTS = {
     "qwen3": Variant(
         decoder("qwen3", hidden=35, heads=6, kv_heads=2, head_dim=26, rope={}),
         dtype=torch.bfloat16),
+    "qwen3-window": Variant(
+        decoder("qwen3", hidden=33, heads=4, kv_heads=2, head_dim=14, rope={}, num_hidden_layers=3,
+                use_sliding_window=True, sliding_window=37, max_window_layers=1),
+        dtype=torch.bfloat16),
+    "gemma3": Variant(
+        gemma3(hidden=42, heads=3, kv_heads=1, head_dim=18, scaling={},
+               num_hidden_layers=4, layer_types=[SLIDING, FULL, SLIDING, SLIDING],
+               sliding_window=64, query_pre_attn_scalar=7, max_position_embeddings=1024,
+               attention_bias=True),
+        dtype=torch.bfloat16, special_tokens=(END_OF_TEXT, TURN_START, TURN_END), chat=True),
+    "gemma3-nested": Variant(
+        multimodal(gemma3(hidden=28, heads=4, kv_heads=2, head_dim=10, scaling=LINEAR,
+                          num_hidden_layers=4, sliding_window_pattern=3, sliding_window=21,
+                          query_pre_attn_scalar=5, tie_word_embeddings=True)),
+        dtype=torch.bfloat16, old_rope_type_key="rope_type"),
     "gpt2": Variant(
         gpt2(hidden=27, heads=3),
         bare_tensor_names=True, special_tokens=(END_OF_TEXT,)),
@@ -145,9 +199,13 @@ def build(settings: Settings) -> PreTrainedModel:
 
 def randomize(model: PreTrainedModel) -> None:
     """Replaces the usual initialization, under which attention is flat and biases are zero."""
+    config = model.config.get_text_config()
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             mean, deviation = 0.0, 0.2
+        elif parameter.dim() == 1 and config.model_type == "gemma3_text":
+            # A norm's gain less 1. Outputs are louder than tokens, or a tied head repeats them.
+            mean, deviation = 2.0 if "post_" in name else 0.0, 0.25
         elif parameter.dim() == 1:  # a norm's gain
             mean, deviation = 1.0, 0.25
         elif "wpe" in name:  # louder than the tokens, or a tied head repeats its input
@@ -156,7 +214,7 @@ def randomize(model: PreTrainedModel) -> None:
             mean, deviation = 0.0, 0.2
         else:
             sharpness = 1.6 if any(part in name for part in ("q_proj", "k_proj", "c_attn")) else 1
-            mean, deviation = 0.0, sharpness / model.config.hidden_size**0.5
+            mean, deviation = 0.0, sharpness / config.hidden_size**0.5
         torch.nn.init.normal_(parameter, mean, deviation)
 
 
@@ -185,12 +243,20 @@ def save(variant: Variant, folder: Path) -> None:
 
 def respell_config(path: Path, rope_type_key: str) -> None:
     config = json.loads(path.read_text())
-    scaling = config.pop("rope_parameters")
+    text = config.get("text_config", config)
+    scaling = text.pop("rope_parameters")
+    if text["model_type"] == "gemma3_text":
+        text["rope_local_base_freq"] = scaling[SLIDING]["rope_theta"]
+        text["sliding_window_pattern"] = text.pop("_sliding_window_pattern")
+        scaling = scaling[FULL]
+        del text["layer_types"], text["hidden_activation"], text["tie_word_embeddings"]
+    else:
+        del text["head_dim"]
     scaling[rope_type_key] = scaling.pop("rope_type")
-    config["rope_theta"] = scaling.pop("rope_theta")
-    config["rope_scaling"] = scaling
+    text["rope_theta"] = scaling.pop("rope_theta")
+    text["rope_scaling"] = scaling
     config["torch_dtype"] = config.pop("dtype")
-    del config["head_dim"], config["transformers_version"]
+    del config["transformers_version"]
     write_json(path, config)
 
 
@@ -214,16 +280,28 @@ def write_json(path: Path, value: Settings) -> None:
 
 def oversights(settings: Settings) -> Iterator[tuple[str, Settings]]:
     """Yields the settings as a loader would see them if it overlooked one."""
-    for key in ("rms_norm_eps", "layer_norm_epsilon", "scale_attn_by_inverse_layer_idx"):
+    if "text_config" in settings:
+        for name, text in oversights(settings["text_config"]):
+            yield name, settings | {"text_config": text}
+    for key in SETTINGS_WITH_DEFAULTS:
         if key in settings:
             yield key, without(settings, key)
-    rope = settings.get("rope_parameters", {})
+    if "sliding_window" in settings:
+        yield "the window's edge", settings | {"sliding_window": settings["sliding_window"] + 1}
+    for name, rope in rope_oversights(settings.get("rope_parameters", {})):
+        yield name, settings | {"rope_parameters": rope}
+
+
+def rope_oversights(rope: Settings) -> Iterator[tuple[str, Settings]]:
+    for layer_type in (FULL, SLIDING):
+        if layer_type in rope:
+            for name, changed in rope_oversights(rope[layer_type]):
+                yield f"{name} in {layer_type}", rope | {layer_type: changed}
     if rope.get("rope_type", "default") != "default":
-        unscaled = {"rope_type": "default", "rope_theta": rope["rope_theta"]}
-        yield "RoPE scaling", settings | {"rope_parameters": unscaled}
+        yield "RoPE scaling", {"rope_type": "default", "rope_theta": rope["rope_theta"]}
     for key in ("rope_theta", *YARN_OPTIONS):
         if key in rope:
-            yield key, settings | {"rope_parameters": without(rope, key)}
+            yield key, without(rope, key)
 
 
 def without(settings: Settings, key: str) -> Settings:

@@ -8,11 +8,11 @@ import (
 )
 
 type gpt2 struct {
-	heads                heads
-	embedding, positions *asm.Matrix
-	layers               []gpt2Layer
-	finalNorm            norm
-	head                 projection
+	heads     heads
+	embedding embedding
+	layers    []gpt2Layer
+	finalNorm norm
+	head      projection
 }
 
 type gpt2Layer struct {
@@ -21,7 +21,7 @@ type gpt2Layer struct {
 }
 
 func (m *gpt2) forward(p *pass) {
-	p.embed(m.embedding, m.positions)
+	p.embed(&m.embedding)
 	for i := range m.layers {
 		l := &m.layers[i]
 		p.project(&p.qkv, &l.qkv, p.norm(&l.attentionNorm))
@@ -48,9 +48,9 @@ func loadGPT2(l *loader) network {
 		return project(linear{l.pack(l.matrices.ByInput, name+".weight", in, out), l.vector(name+".bias", out)})
 	}
 
-	m, base := &gpt2{heads: heads{count, count, hidden / count}}, l.base("transformer.", "wte.weight")
+	m, base := &gpt2{heads: heads{count, count, hidden / count}}, l.base("wte.weight", "transformer.")
 	m.embedding, m.head = l.embeddings(base+"wte.weight", hidden, l.flag("tie_word_embeddings", true))
-	m.positions = l.matrix(base+"wpe.weight", l.info.Context, hidden)
+	m.embedding.positions = l.matrix(base+"wpe.weight", l.info.Context, hidden)
 	for i := range l.layers("n_layer") {
 		at := fmt.Sprintf("%sh.%d.", base, i)
 		layer := gpt2Layer{

@@ -10,7 +10,7 @@ import (
 type llama struct {
 	heads     heads
 	rope      *rope
-	embedding *asm.Matrix
+	embedding embedding
 	layers    []llamaLayer
 	finalNorm norm
 	head      projection
@@ -22,12 +22,12 @@ type llamaLayer struct {
 }
 
 func (m *llama) forward(p *pass) {
-	p.embed(m.embedding, nil)
+	p.embed(&m.embedding)
 	p.computeAngles(m.rope)
 	for i := range m.layers {
 		l := &m.layers[i]
 		p.project(&p.qkv, &l.qkv, p.norm(&l.attentionNorm))
-		p.rotate(m.heads, &l.queryNorm, &l.keyNorm)
+		p.rotate(m.rope, m.heads, &l.queryNorm, &l.keyNorm)
 		p.addProjection(&l.output, p.attend(i, m.heads))
 		p.addProjection(&l.down, p.project(&p.inner, &l.up, p.norm(&l.mlpNorm)))
 	}
@@ -38,13 +38,16 @@ func (m *llama) forward(p *pass) {
 type llamaVariant struct {
 	qkvBias, outputBias, mlpBias bool
 	headNorms                    bool
+	windows                      func(*loader) windows
 	// Defaults for config.json. A head size of 0 means hidden size / heads.
 	context, headSize int
 }
 
 func loadLlama(l *loader) network {
 	bias := l.flag("attention_bias", false)
-	return llamaVariant{qkvBias: bias, outputBias: bias, mlpBias: l.flag("mlp_bias", false), context: 2048}.load(l)
+	return llamaVariant{
+		qkvBias: bias, outputBias: bias, mlpBias: l.flag("mlp_bias", false), windows: refuseWindows, context: 2048,
+	}.load(l)
 }
 
 func (v llamaVariant) load(l *loader) network {
@@ -52,6 +55,7 @@ func (v llamaVariant) load(l *loader) network {
 	epsilon := l.Positive("rms_norm_eps", 1e-6)
 	l.Only("hidden_act", "silu", "swish")
 	l.info.Context = l.Size("max_position_embeddings", v.context)
+	window := v.windows(l)
 
 	h := heads{query: l.Size("num_attention_heads", 0)}
 	if v.headSize == 0 {
@@ -59,32 +63,41 @@ func (v llamaVariant) load(l *loader) network {
 	}
 	h.kv, h.size = l.Size("num_key_value_heads", h.query), l.Size("head_dim", v.headSize)
 
-	m, base := &llama{heads: h, rope: l.rope(h.size)}, l.base("model.", "embed_tokens.weight")
+	m, base := &llama{heads: h, rope: l.rope(h.size)}, l.base("embed_tokens.weight", "model.")
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, l.flag("tie_word_embeddings", false))
 	for i := range l.layers("num_hidden_layers") {
-		at := fmt.Sprintf("%slayers.%d.", base, i)
-		up := l.linear(at+"mlp.up_proj", inner, hidden, v.mlpBias)
-		layer := llamaLayer{
-			attentionNorm: l.rmsNorm(at+"input_layernorm", hidden, epsilon),
-			qkv: project(
-				l.linear(at+"self_attn.q_proj", h.query*h.size, hidden, v.qkvBias),
-				l.linear(at+"self_attn.k_proj", h.kv*h.size, hidden, v.qkvBias),
-				l.linear(at+"self_attn.v_proj", h.kv*h.size, hidden, v.qkvBias),
-			),
-			output:  project(l.linear(at+"self_attn.o_proj", hidden, h.query*h.size, v.outputBias)),
-			mlpNorm: l.rmsNorm(at+"post_attention_layernorm", hidden, epsilon),
-			up:      project(l.linear(at+"mlp.gate_proj", inner, hidden, v.mlpBias)),
-			down:    project(l.linear(at+"mlp.down_proj", hidden, inner, v.mlpBias)),
-		}
-		layer.up.activation, layer.up.gated = asm.Kernels.SiLU, &up
+		at, layer := fmt.Sprintf("%slayers.%d.", base, i), llamaLayer{}
+		layer.attentionNorm = l.rmsNorm(at+"input_layernorm", hidden, epsilon)
+		layer.qkv, layer.output = l.selfAttention(at, hidden, h, v.qkvBias, v.outputBias)
 		if v.headNorms {
 			layer.queryNorm = l.rmsNorm(at+"self_attn.q_norm", h.size, epsilon)
 			layer.keyNorm = l.rmsNorm(at+"self_attn.k_norm", h.size, epsilon)
 		}
+		layer.mlpNorm = l.rmsNorm(at+"post_attention_layernorm", hidden, epsilon)
+		layer.up, layer.down = l.gatedMLP(at, hidden, inner, v.mlpBias, asm.Kernels.SiLU)
+
 		declared := h.layer()
-		declared.RoPE = m.rope.declared()
+		declared.Window, declared.RoPE = window(i), m.rope.declared()
 		m.layers, l.info.Layers = append(m.layers, layer), append(l.info.Layers, declared)
 	}
 	m.finalNorm = l.rmsNorm(base+"norm", hidden, epsilon)
 	return m
+}
+
+// selfAttention loads the projections around a layer's attention, by Llama's names.
+func (l *loader) selfAttention(at string, hidden int, h heads, qkvBias, outputBias bool) (qkv, output projection) {
+	qkv = project(
+		l.linear(at+"self_attn.q_proj", h.query*h.size, hidden, qkvBias),
+		l.linear(at+"self_attn.k_proj", h.kv*h.size, hidden, qkvBias),
+		l.linear(at+"self_attn.v_proj", h.kv*h.size, hidden, qkvBias),
+	)
+	return qkv, project(l.linear(at+"self_attn.o_proj", hidden, h.query*h.size, outputBias))
+}
+
+// gatedMLP loads a layer's MLP, by Llama's names.
+func (l *loader) gatedMLP(at string, hidden, inner int, biased bool, activation func(asm.Kernels, []float32)) (up, down projection) {
+	gated := l.linear(at+"mlp.up_proj", inner, hidden, biased)
+	up = project(l.linear(at+"mlp.gate_proj", inner, hidden, biased))
+	up.activation, up.gated = activation, &gated
+	return up, project(l.linear(at+"mlp.down_proj", hidden, inner, biased))
 }

@@ -38,13 +38,24 @@ func (l *loader) layers(key string) func(yield func(int) bool) {
 	}
 }
 
-// base returns the prefix of the tensors below the output layer. A checkpoint of
-// the bare network lacks it.
-func (l *loader) base(prefix, tensor string) string {
-	if l.checkpoint.Has(tensor) {
-		return ""
+// base returns the prefix that a tensor has in this checkpoint: one of those
+// given, the usual one first, or none in a checkpoint of the bare network.
+func (l *loader) base(tensor string, prefixes ...string) string {
+	for _, prefix := range append([]string{""}, prefixes...) {
+		if l.checkpoint.Has(prefix + tensor) {
+			return prefix
+		}
 	}
-	return prefix
+	return prefixes[0]
+}
+
+// ignore lets the tensors with these prefixes stay unloaded.
+func (l *loader) ignore(prefixes ...string) {
+	for _, name := range l.checkpoint.Names() {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			l.used[name] = true
+		}
+	}
 }
 
 func (l *loader) tensor(name string, shape ...int) (weights.Tensor, bool) {
@@ -96,12 +107,12 @@ func (l *loader) rmsNorm(name string, size int, epsilon float64) norm {
 
 // embeddings loads the table of tokens and the output layer, which are one
 // matrix if tied. Like transformers, it unties two tensors that differ.
-func (l *loader) embeddings(name string, hidden int, tied bool) (table *asm.Matrix, head projection) {
-	const headName = "lm_head.weight"
+func (l *loader) embeddings(name string, hidden int, tied bool) (table embedding, head projection) {
+	headName := l.base("lm_head.weight", "", "language_model.") + "lm_head.weight"
 	l.info.Vocabulary = l.Size("vocab_size", 0)
-	table = l.matrix(name, l.info.Vocabulary, hidden)
+	table = embedding{tokens: l.matrix(name, l.info.Vocabulary, hidden), scale: 1}
 	if tied && (!l.checkpoint.Has(headName) || l.equal(name, headName, l.info.Vocabulary, hidden)) {
-		return table, project(linear{weights: table})
+		return table, project(linear{weights: table.tokens})
 	}
 	return table, project(linear{weights: l.matrix(headName, l.info.Vocabulary, hidden)})
 }

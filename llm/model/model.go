@@ -22,10 +22,12 @@ import (
 
 // architectures is keyed by config.json's model_type.
 var architectures = map[string]func(*loader) network{
-	"gpt2":  loadGPT2,
-	"llama": loadLlama,
-	"qwen2": loadQwen2,
-	"qwen3": loadQwen3,
+	"gemma3":      loadMultimodalGemma3,
+	"gemma3_text": loadGemma3,
+	"gpt2":        loadGPT2,
+	"llama":       loadLlama,
+	"qwen2":       loadQwen2,
+	"qwen3":       loadQwen3,
 }
 
 // network is a loaded architecture.

@@ -35,15 +35,22 @@ func edited(t *testing.T, name string, changes set) string {
 	return dir
 }
 
-func begin(t *testing.T, dir string, tier asm.Tier, workers int, tokens []int32) (*model.Model, *actors.Step) {
-	m, err := model.Load(t.Context(), dir, tier)
+// start loads a model, and starts a runtime for it that stores float32.
+func start(t *testing.T, dir string, config actors.Config) (*model.Model, *actors.Runtime) {
+	m, err := model.Load(t.Context(), dir, config.Kernels)
 	require.NoError(t, err)
-	rt, err := actors.Start(actors.Config{Layers: m.Layers, Memory: 256 << 20, Type: asm.F32, Kernels: tier, Workers: workers})
+	config.Layers, config.Memory, config.Type = m.Layers, 256<<20, asm.F32
+	rt, err := actors.Start(config)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, rt.Close())
 		require.NoError(t, m.Close())
 	})
+	return m, rt
+}
+
+func begin(t *testing.T, dir string, tier asm.Tier, workers int, tokens []int32) (*model.Model, *actors.Step) {
+	m, rt := start(t, dir, actors.Config{Kernels: tier, Workers: workers})
 	sequence, err := rt.Open(t.Context(), messages.Prompt{})
 	require.NoError(t, err)
 	step, err := rt.Begin(t.Context(), []actors.Input{{Sequence: sequence, Tokens: tokens}})
@@ -131,7 +138,7 @@ func TestForwardAllocatesNothingOnceWarm(t *testing.T) {
 	if race.Enabled {
 		t.Skip("reporting to the race detector allocates")
 	}
-	for _, name := range []string{"qwen3", "gpt2"} {
+	for _, name := range []string{"qwen3", "gpt2", "gemma3"} {
 		tokens, rows := []int32{1, 2, 3}, []int{2}
 		m, step := begin(t, "../testdata/"+name, asm.Auto, 1, tokens)
 		require.Zero(t, testing.AllocsPerRun(10, func() {
@@ -179,7 +186,24 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 		{"llama", set{"rope_parameters": set{"mrope_section": []int{1}}}, `rope_parameters.mrope_section is [1]`},
 		{"llama-linear", set{"rope_scaling": set{"type": "linear"}}, `rope_scaling.factor is missing`},
 		{"llama-llama3", set{"tie_word_embeddings": false}, `lm_head.weight`},
-		{"qwen2", set{"use_sliding_window": true}, `use_sliding_window is true`},
+		{"llama", set{"sliding_window": 511}, `sliding_window is 511, but a window below the context of 512`},
+		{"llama", set{"attention_chunk_size": 64}, `attention_chunk_size is 64`},
+		{"llama", set{"layer_types": []string{"sliding_attention", "full_attention"}}, `sliding_attention is not implemented for llama`},
+		{"qwen2", set{"dual_chunk_attention_config": set{}}, `dual_chunk_attention_config is {}`},
+		{"qwen2", set{"layer_types": []string{"full_attention"}}, `it must have num_hidden_layers entries, which is 2`},
+		{"qwen2", set{"layer_types": []string{"full_attention", "conv"}}, `conv is not implemented`},
+		{"qwen3-window", set{"use_sliding_window": false}, `sliding_attention needs use_sliding_window`},
+		{"gemma3", set{"attn_logit_softcapping": 50}, `attn_logit_softcapping is 50`},
+		{"gemma3", set{"final_logit_softcapping": 30}, `final_logit_softcapping is 30`},
+		{"gemma3", set{"use_bidirectional_attention": true}, `use_bidirectional_attention is true`},
+		{"gemma3", set{"hidden_activation": "gelu"}, `hidden_activation is "gelu"`},
+		{"gemma3", set{"sliding_window_pattern": 0}, `sliding_window_pattern is 0`},
+		{"gemma3", set{"rope_parameters": set{"rope_theta": 10}}, `rope_parameters.rope_theta is 10`},
+		{"gemma3", set{"rope_scaling": set{"rope_type": "linear"}}, `it cannot stand beside rope_parameters`},
+		{"gemma3", set{"rope_parameters": nil, "rope_scaling": set{"type": "linear"}}, `rope_scaling.type is "linear"`},
+		{"gemma3-nested", set{"text_config": set{"final_logit_softcapping": 30}}, `text_config.final_logit_softcapping is 30`},
+		{"gemma3-nested", set{"text_config": nil}, `the model needs [262208 2304]`},
+		{"gemma3-nested", set{"tie_word_embeddings": false}, `lm_head.weight`},
 		{"gpt2", set{"activation_function": "gelu"}, `activation_function is "gelu"`},
 		{"gpt2", set{"n_head": 11}, `n_head is 11, but it must divide n_embd`},
 	} {

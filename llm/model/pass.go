@@ -36,13 +36,12 @@ type pass struct {
 	qkv      buffer // [query heads + 2 × KV heads][head size]
 	attended buffer // [query heads][head size]
 	inner    buffer // [intermediate]
-	angles   buffer // [cosines, sines][head size / 2]
 	logits   buffer // [vocabulary]
 
 	// The phase that is running, with its arguments. A closure would allocate.
 	rowwise   rowwise
-	lookup    lookup
 	normalize normalize
+	addNormed addNormed
 	turn      turn
 	product   product
 }
@@ -82,22 +81,26 @@ func (p *pass) eachRow(operation rowOperation) {
 	p.parallel((p.rows+rowsPerTask-1)/rowsPerTask, p.rowwise.task)
 }
 
-// embed starts the residual stream from the tokens' embeddings, plus those of
-// their positions if there is a table of them.
-func (p *pass) embed(tokens, positions *asm.Matrix) {
-	p.x.resize(p.rows, tokens.In)
-	p.normed.resize(p.rows, tokens.In)
-	p.lookup = lookup{tokens, positions}
-	p.eachRow(&p.lookup)
+// embedding is a table of tokens times a scale, plus an optional one of positions.
+type embedding struct {
+	tokens, positions *asm.Matrix
+	scale             float32
 }
 
-type lookup struct{ tokens, positions *asm.Matrix }
+// embed starts the residual stream.
+func (p *pass) embed(e *embedding) {
+	p.x.resize(p.rows, e.tokens.In)
+	p.normed.resize(p.rows, e.tokens.In)
+	p.eachRow(e)
+}
 
-func (l *lookup) apply(p *pass, row int) {
-	p.kernels.Unpack(p.x.row(row), l.tokens, int(p.tokens[row]))
-	if l.positions != nil {
-		p.kernels.Unpack(p.normed.row(row), l.positions, p.step.Positions()[row])
-		p.kernels.Add(p.x.row(row), p.normed.row(row))
+func (e *embedding) apply(p *pass, row int) {
+	x := p.x.row(row)
+	p.kernels.Unpack(x, e.tokens, int(p.tokens[row]))
+	p.kernels.Scale(x, x, e.scale)
+	if e.positions != nil {
+		p.kernels.Unpack(p.normed.row(row), e.positions, p.step.Positions()[row])
+		p.kernels.Add(x, p.normed.row(row))
 	}
 }
 
@@ -125,6 +128,20 @@ func (p *pass) norm(n *norm) *buffer {
 type normalize struct{ *norm }
 
 func (n *normalize) apply(p *pass, row int) { n.normalize(p.kernels, p.normed.row(row), p.x.row(row)) }
+
+// addNormedProjection is addProjection with a norm before the sum. It overwrites p.normed.
+func (p *pass) addNormedProjection(n *norm, j *projection, x *buffer) {
+	p.project(&p.normed, j, x)
+	p.addNormed = addNormed{n}
+	p.eachRow(&p.addNormed)
+}
+
+type addNormed struct{ *norm }
+
+func (a *addNormed) apply(p *pass, row int) {
+	a.normalize(p.kernels, p.normed.row(row), p.normed.row(row))
+	p.kernels.Add(p.x.row(row), p.normed.row(row))
+}
 
 // heads is the shape of a fused row of queries, keys and values.
 type heads struct{ query, kv, size int }

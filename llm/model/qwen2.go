@@ -1,22 +1,18 @@
 package model
 
-import (
-	"slices"
-
-	"github.com/quire/quire/llm/internal/settings"
-)
+import "github.com/quire/quire/llm/internal/settings"
 
 // loadQwen2 loads Llama with biases on queries, keys and values.
 func loadQwen2(l *loader) network {
-	refuseQwenWindows(l)
-	return llamaVariant{qkvBias: true, context: 32768}.load(l)
+	return llamaVariant{qkvBias: true, windows: qwenWindows, context: 32768}.load(l)
 }
 
-func refuseQwenWindows(l *loader) {
-	l.Only("use_sliding_window", false)
+func qwenWindows(l *loader) windows {
 	l.Only("dual_chunk_attention_config")
-	kinds := settings.Get[[]string](l.Object, "layer_types", nil)
-	if slices.ContainsFunc(kinds, func(kind string) bool { return kind != "full_attention" }) {
-		l.Refuse("layer_types", "only full_attention is implemented")
+	size := 0
+	if l.flag("use_sliding_window", false) && !l.IsNull("sliding_window") {
+		size = l.Size("sliding_window", 4096)
 	}
+	fullLayers := settings.Get(l.Object, "max_window_layers", 28) // despite its name
+	return l.windows(size, func(layer int) bool { return layer >= fullLayers })
 }

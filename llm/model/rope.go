@@ -11,6 +11,7 @@ import (
 type rope struct {
 	frequencies []float64 // radians per position
 	gain        float64   // of queries and keys alike
+	angles      buffer    // scratch: [cosines, sines][head size / 2]
 }
 
 // ropeScalings is keyed by rope_type.
@@ -27,7 +28,31 @@ func (l *loader) rope(headSize int) *rope {
 	if l.Has("rope_scaling") {
 		parameters = l.Inner("rope_scaling")
 	}
-	theta := parameters.Positive("rope_theta", l.Positive("rope_theta", 10000))
+	return l.ropeFrom(parameters, headSize, l.Positive("rope_theta", 10000), l.Size("original_max_position_embeddings", l.info.Context))
+}
+
+// ropesByLayerType reads rope_parameters with an entry for each type of layer,
+// or the older rope_theta and rope_scaling for full layers beside
+// rope_local_base_freq for windows.
+func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
+	byType := l.Inner("rope_parameters")
+	fullParameters, windowParameters := byType.Inner(fullAttention), byType.Inner(slidingAttention)
+	byType.RefuseUnread()
+	if l.Has("rope_scaling") {
+		if l.Has("rope_parameters") {
+			l.Refuse("rope_scaling", "it cannot stand beside rope_parameters")
+		}
+		if fullParameters = l.Inner("rope_scaling"); fullParameters.Has("type") && !fullParameters.Has("rope_type") {
+			fullParameters.Refuse("type", "transformers ignores it here: call it rope_type")
+		}
+	}
+	return l.ropeFrom(fullParameters, headSize, l.Positive("rope_theta", 0), l.info.Context),
+		l.ropeFrom(windowParameters, headSize, l.Positive("rope_local_base_freq", 0), l.info.Context)
+}
+
+// ropeFrom reads one set of parameters. Theta and the original context are defaults.
+func (l *loader) ropeFrom(parameters *settings.Object, headSize int, theta float64, context int) *rope {
+	theta = parameters.Positive("rope_theta", theta)
 	if headSize%2 != 0 {
 		l.Refuse("head_dim", "RoPE needs an even head size, not %d", headSize)
 	}
@@ -44,7 +69,7 @@ func (l *loader) rope(headSize int) *rope {
 	}
 	kind := settings.Get(parameters, "rope_type", settings.Get(parameters, "type", "default"))
 	if scale := ropeScalings[kind]; scale != nil {
-		scale(r, parameters, theta, l.Size("original_max_position_embeddings", l.info.Context))
+		scale(r, parameters, theta, context)
 	}
 	parameters.RefuseUnread()
 	return r
@@ -112,12 +137,12 @@ func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int
 
 // computeAngles computes each row's cosines and sines, for rotate to use in every layer.
 func (p *pass) computeAngles(r *rope) {
-	p.angles.resize(p.rows, 2*len(r.frequencies))
+	r.angles.resize(p.rows, 2*len(r.frequencies))
 	p.eachRow(r)
 }
 
 func (r *rope) apply(p *pass, row int) {
-	angles, position := p.angles.row(row), float32(p.step.Positions()[row])
+	angles, position := r.angles.row(row), float32(p.step.Positions()[row])
 	for i, frequency := range r.frequencies {
 		// The angle is rounded to float32 as it was in training.
 		sin, cos := math.Sincos(float64(position * float32(frequency)))
@@ -126,18 +151,19 @@ func (r *rope) apply(p *pass, row int) {
 }
 
 // rotate applies RoPE to the queries and keys in p.qkv, after their norms if they have any.
-func (p *pass) rotate(h heads, queryNorm, keyNorm *norm) {
-	p.turn = turn{h, queryNorm, keyNorm}
+func (p *pass) rotate(r *rope, h heads, queryNorm, keyNorm *norm) {
+	p.turn = turn{r, h, queryNorm, keyNorm}
 	p.eachRow(&p.turn)
 }
 
 type turn struct {
+	rope *rope
 	heads
 	queryNorm, keyNorm *norm
 }
 
 func (t *turn) apply(p *pass, row int) {
-	qkv, angles := p.qkv.row(row), p.angles.row(row)
+	qkv, angles := p.qkv.row(row), t.rope.angles.row(row)
 	for head := range t.query + t.kv {
 		x, n := qkv[head*t.size:][:t.size], t.queryNorm
 		if head >= t.query {

@@ -54,7 +54,22 @@ func (o *Object) Fail(err error) {
 
 // Has reports whether a key is set.
 func (o *Object) Has(key string) bool {
-	return o.values[key] != nil && string(o.values[key]) != "null"
+	return o.values[key] != nil && !o.IsNull(key)
+}
+
+// IsNull tells a null from an absent key, for the few where they differ.
+func (o *Object) IsNull(key string) bool { return string(o.values[key]) == "null" }
+
+// SetDefaults sets the keys that are absent.
+func (o *Object) SetDefaults(defaults map[string]float64) {
+	if o.values == nil {
+		o.values = map[string]json.RawMessage{}
+	}
+	for key, value := range defaults {
+		if !o.Has(key) {
+			o.values[key] = fmt.Append(nil, value)
+		}
+	}
 }
 
 // Refuse records that a key's value cannot be used, and why.

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -23,16 +25,39 @@ import (
 type Options struct {
 	Seed       uint64
 	Users      int
-	Operations int // by each user
+	Operations int    // by each user
+	CacheDir   string // optional
 }
 
 // Report counts what happened, by the name of the operation or event.
 type Report map[string]int
 
-var layers = []messages.Layer{
-	{Heads: 4, KVHeads: 2, KeyDim: 6},
-	{Heads: 1, KeyDim: 4, ValueDim: 18},
-	{Heads: 2, KeyDim: 6, Scale: 1},
+// layersFor declares layers of every kind, in four groups.
+func layersFor(typ asm.Type, rng *rand.Rand) []messages.Layer {
+	// Quarter turns are exact in any type, which keeps the check strict.
+	frequencies := []float64{math.Pi / 2, math.Pi}
+	if typ == asm.F32 {
+		frequencies = []float64{1, 0.03}
+	}
+	layers := []messages.Layer{
+		{Heads: 4, KVHeads: 2, KeyDim: 6, RoPE: &messages.RoPE{Frequencies: frequencies}},
+		{Heads: 2, KeyDim: 6, Scale: 1, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
+		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
+		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
+		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(40), Chunked: true, RoPE: &messages.RoPE{Frequencies: frequencies}},
+	}
+	return [][]messages.Layer{layers, layers, layers[:3], layers[3:]}[rng.IntN(4)]
+}
+
+// world is what the users share.
+type world struct {
+	ctx    context.Context
+	config actors.Config
+	rt     *actors.Runtime
+	users  []user
+	// turns is read-locked for an operation on a user's own sequences, and locked
+	// for one that changes everybody's.
+	turns sync.RWMutex
 }
 
 // Run soaks a runtime. An error names the seed and the operations that led to it.
@@ -44,10 +69,12 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 	defer system.Shutdown()
 	rng, tiers := rand.New(rand.NewPCG(options.Seed, 0)), asm.Available()
 	config := actors.Config{
-		Layers: layers, System: system, BlockSize: 4 << rng.IntN(3), Workers: 1 + rng.IntN(4),
+		System: system, BlockSize: 4 << rng.IntN(3), Workers: 1 + rng.IntN(4), KeepWindows: rng.IntN(5) == 0,
 		Type: asm.Type(rng.IntN(3)), Kernels: tiers[rng.IntN(len(tiers))],
+		CacheDir: options.CacheDir, CacheDirSize: 1 << 20, Identity: "soak",
 	}
-	config.Memory = int64(options.Users * 6000 * config.Type.Size())
+	config.Layers = layersFor(config.Type, rng)
+	config.Memory = int64((2 + options.Users) * 1100 * len(config.Layers) * config.Type.Size())
 	rt, err := actors.Start(config)
 	if err != nil {
 		return nil, err
@@ -58,17 +85,19 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 		}
 	}()
 
-	users := make([]user, options.Users)
 	group, groupCtx := errgroup.WithContext(ctx)
-	for i := range users {
-		users[i] = user{ctx: groupCtx, rt: rt, system: system, rng: rand.New(rand.NewPCG(options.Seed, uint64(i+1))), report: Report{}}
-		group.Go(func() error { return users[i].run(options.Operations) })
+	w := &world{ctx: groupCtx, config: config, rt: rt, users: make([]user, options.Users)}
+	for i := range w.users {
+		w.users[i] = user{world: w, rng: rand.New(rand.NewPCG(options.Seed, uint64(i+1))), report: Report{}}
+	}
+	for i := range w.users {
+		group.Go(func() error { return w.users[i].run(options.Operations) })
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
 	report := Report{}
-	for _, u := range users {
+	for _, u := range w.users {
 		for name, n := range u.report {
 			report[name] += n
 		}

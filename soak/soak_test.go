@@ -21,12 +21,36 @@ func TestSoak(t *testing.T) {
 		processors := []int{2, 1, 16}[seed%3]
 		t.Run(fmt.Sprintf("seed %d on %d processors", seed, processors), func(t *testing.T) {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
-			report, err := soak.Run(t.Context(), soak.Options{Seed: seed, Users: 32, Operations: 150})
+			options := soak.Options{Seed: seed, Users: 32, Operations: 200}
+			if seed%2 == 1 {
+				options.CacheDir = t.TempDir()
+			}
+			report, err := soak.Run(t.Context(), options)
 			require.NoError(t, err)
 			t.Log(report)
-			for _, event := range []string{"commit", "abort", "cancel", "panic", "kill", "fork", "truncate", "reused", "shortage", "evicted"} {
+			for _, event := range []string{
+				"commit", "abort", "cancel", "panic", "kill", "fork", "truncate", "reused", "shortage", "evicted",
+				"remove", "copy", "shift", "divide", "out of order", "restore",
+			} {
 				require.Positive(t, report[event], "the run is too gentle: it has no %s", event)
 			}
 		})
+	}
+}
+
+// With one user the seed decides all but where a cancellation lands, so this is
+// the property test of every edit against the naive list.
+func TestEditsMatchTheNaiveList(t *testing.T) {
+	total := soak.Report{}
+	for seed := range 10 * *seeds {
+		report, err := soak.Run(t.Context(), soak.Options{Seed: seed, Users: 1, Operations: 400})
+		require.NoError(t, err)
+		for event, n := range report {
+			total[event] += n
+		}
+	}
+	t.Log(total)
+	for _, event := range []string{"pruned", "compacted", "remove from all", "keep", "clear"} {
+		require.Positive(t, total[event], "the runs are too gentle: they have no %s", event)
 	}
 }

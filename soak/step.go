@@ -20,9 +20,10 @@ func (u *user) step(first *sequence) error {
 		if len(s.todo) > 0 {
 			tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(30))]
 		}
-		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens})
-		growths = append(growths, naive.Growth{Sequence: s.model.With(tokens), New: len(tokens)})
-		u.did("input", s, tokens)
+		positions := u.positions(s, len(tokens))
+		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens, Positions: positions})
+		growths = append(growths, naive.Growth{Sequence: s.model.With(tokens, positions...), New: len(tokens)})
+		u.did("input", s, tokens, positions)
 	}
 
 	ctx, cancel := context.WithCancel(u.ctx)
@@ -31,18 +32,32 @@ func (u *user) step(first *sequence) error {
 		go cancel() // It lands anywhere in the step.
 	}
 	keep, err := u.drive(ctx, members, batch, growths)
-	if shortage, ok := errors.AsType[*messages.ShortageError](err); ok && shortage.Need > shortage.Available {
+	if isShortage(err) {
 		u.did("shortage")
 		return u.end(first)
 	} else if errors.Is(err, context.Canceled) && u.ctx.Err() == nil {
 		u.did("cancel")
 		return nil
+	} else if pruned, ok := errors.AsType[*messages.PrunedError](err); ok && pruned.Position == pruned.Nearest-1 {
+		u.did("pruned") // Only repeating the last position can need what is gone.
+		return nil
 	}
 	for i, n := range keep {
 		s := members[i]
-		s.model, s.todo = s.model.With(batch[i].Tokens[:n]), s.todo[min(n, len(s.todo)):]
+		s.model, s.todo = growths[i].First(s.model.Len()+n), s.todo[min(n, len(s.todo)):]
 	}
 	return err
+}
+
+// positions now and then returns positions that skip and repeat.
+func (u *user) positions(s *sequence, n int) (positions []int) {
+	if !u.chance(15) {
+		return nil
+	}
+	for position := s.model.Next() - 1; len(positions) < n; positions = append(positions, position) {
+		position = max(position+[]int{0, 1, 1, 7}[u.rng.IntN(4)], 0)
+	}
+	return positions
 }
 
 // drive returns how many tokens of each input were committed.
@@ -52,7 +67,7 @@ func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.In
 		return nil, err
 	}
 	defer step.Abort()
-	for layer := range layers {
+	for layer := range u.config.Layers {
 		switch u.rng.IntN(60) {
 		case 0:
 			u.did("abort")
@@ -65,7 +80,7 @@ func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.In
 				return nil, err
 			}
 		}
-		if _, err := naive.Attend(step, layers, layer, growths...); err != nil {
+		if _, err := naive.Attend(step, u.config.Layers, layer, growths...); err != nil {
 			return nil, err
 		}
 	}

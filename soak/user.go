@@ -1,13 +1,10 @@
 package soak
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
-
-	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/internal/naive"
@@ -22,9 +19,7 @@ const (
 // user is one goroutine with a few sequences. Users meet in the pool and its
 // prefix cache, since their prompts are much alike.
 type user struct {
-	ctx       context.Context
-	rt        *actors.Runtime
-	system    *actor.ActorSystem
+	*world
 	rng       *rand.Rand
 	sequences []*sequence
 	history   []string
@@ -44,23 +39,44 @@ func (s *sequence) String() string {
 
 // operations lists each as often as it is to be chosen.
 var operations = slices.Concat(
-	slices.Repeat([]func(*user, *sequence) error{(*user).step}, 10),
-	[]func(*user, *sequence) error{(*user).open, (*user).open, (*user).fork, (*user).fork, (*user).truncate, (*user).end, (*user).inspect},
+	slices.Repeat([]func(*user, *sequence) error{(*user).step}, 18),
+	slices.Repeat([]func(*user, *sequence) error{(*user).open, (*user).fork, (*user).remove, (*user).copy}, 2),
+	[]func(*user, *sequence) error{
+		(*user).open, (*user).truncate, (*user).shift, (*user).divide, (*user).compact, (*user).saveAndRestore,
+		(*user).end, (*user).inspect, (*user).meddle,
+	},
 )
+
+func (u *user) operate() error {
+	if u.chance(60 * len(u.users)) {
+		u.turns.Lock()
+		defer u.turns.Unlock()
+		return u.sweep()
+	}
+	u.turns.RLock()
+	defer u.turns.RUnlock()
+	if len(u.sequences) == 0 {
+		return u.open(nil)
+	}
+	s := u.any()
+	if len(u.sequences) > maxSequences {
+		return u.end(s)
+	}
+	return operations[u.rng.IntN(len(operations))](u, s)
+}
+
+func (u *user) any() *sequence { return u.sequences[u.rng.IntN(len(u.sequences))] }
 
 func (u *user) run(count int) (err error) {
 	for i := 0; i < count && err == nil; i++ {
-		if len(u.sequences) == 0 {
-			err = u.open(nil)
-		} else if s := u.sequences[u.rng.IntN(len(u.sequences))]; len(u.sequences) > maxSequences {
-			err = u.end(s)
-		} else {
-			err = operations[u.rng.IntN(len(operations))](u, s)
-		}
+		err = u.operate()
 	}
+	u.turns.RLock()
+	defer u.turns.RUnlock()
 	for _, s := range u.sequences {
 		s.Close()
 	}
+	u.sequences = nil
 	if err != nil {
 		return fmt.Errorf("%w, after:\n%s", err, strings.Join(u.history, "\n"))
 	}
@@ -88,7 +104,11 @@ func (u *user) tokens(n int) []int32 {
 func (u *user) open(like *sequence) error {
 	prompt := messages.Prompt{Tokens: u.tokens(u.rng.IntN(40))}
 	if like != nil && u.chance(2) {
-		prompt.Tokens = append(like.model.IDs(), u.tokens(u.rng.IntN(4))...)
+		prompt.Tokens = nil
+		for _, token := range like.model.Tokens(messages.All()) {
+			prompt.Tokens = append(prompt.Tokens, token.ID)
+		}
+		prompt.Tokens = append(prompt.Tokens, u.tokens(u.rng.IntN(4))...)
 	}
 	if u.chance(5) {
 		prompt.Salt = "tenant"
@@ -118,36 +138,15 @@ func (u *user) fork(s *sequence) error {
 	return nil
 }
 
-func (u *user) truncate(s *sequence) error {
-	length := max(s.model.Len()-u.rng.IntN(12), 0)
-	u.did("truncate", s, length)
-	s.model, s.todo = s.model.First(length), nil
-	_, err := s.Truncate(u.ctx, length)
-	return err
-}
-
 // end closes a sequence, or kills its actor.
 func (u *user) end(s *sequence) error {
 	u.sequences = slices.DeleteFunc(u.sequences, func(other *sequence) bool { return other == s })
 	if u.chance(4) {
 		u.did("kill", s)
-		u.system.Root.Stop(s.PID())
+		u.config.System.Root.Stop(s.PID())
 	} else {
 		u.did("close", s)
 	}
 	s.Close()
 	return nil
-}
-
-func (u *user) inspect(s *sequence) error {
-	u.did("inspect", s)
-	length, err := s.Len(u.ctx)
-	if err != nil {
-		return err
-	}
-	if length != s.model.Len() {
-		return fmt.Errorf("%v says that it has %d", s, length)
-	}
-	_, err = balancedStats(u.ctx, u.rt)
-	return err
 }

@@ -1,0 +1,139 @@
+package naive
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/cmplx"
+
+	"github.com/quire/quire/messages"
+)
+
+// Growth is a sequence as a step leaves it, and how many of its tokens are new.
+type Growth struct {
+	*Sequence
+	New int
+}
+
+// Attender is a step.
+type Attender interface {
+	Attend(layer int, query, key, value, output messages.Rows) error
+}
+
+// Mismatch reports an output that the model does not give.
+type Mismatch struct {
+	Layer, Input, Index int
+	Want, Got           float64
+}
+
+func (m *Mismatch) Error() string {
+	return fmt.Sprintf("layer %d, input %d, token %d: the output is %v and should be %v", m.Layer, m.Input, m.Index, m.Got, m.Want)
+}
+
+// Attend takes a step through one layer and checks its output, which it returns.
+func Attend(step Attender, layers []messages.Layer, index int, batch ...Growth) ([]float32, error) {
+	l := layer{layers[index], index}
+	l.KVHeads, l.ValueDim = cmp.Or(l.KVHeads, l.Heads), cmp.Or(l.ValueDim, l.KeyDim)
+	var query, key, value []float32
+	for _, g := range batch {
+		for _, t := range g.tokens[g.Len()-g.New:] {
+			query, key, value = append(query, l.query(t)...), append(key, l.key(t)...), append(value, l.value(t)...)
+		}
+	}
+	output := make([]float32, len(query)/l.KeyDim*l.ValueDim)
+	err := step.Attend(index, messages.Rows{Data: query}, messages.Rows{Data: key}, messages.Rows{Data: value}, messages.Rows{Data: output})
+	if err != nil {
+		return nil, err
+	}
+
+	rest := output
+	for input, g := range batch {
+		for i, row := range l.attend(g) {
+			for _, want := range row {
+				if got := float64(rest[0]); !(math.Abs(got-want) <= 1e-4) {
+					return nil, &Mismatch{Layer: index, Input: input, Index: g.Len() - g.New + i, Want: want, Got: got}
+				}
+				rest = rest[1:]
+			}
+		}
+	}
+	return output, nil
+}
+
+type layer struct {
+	messages.Layer
+	index int
+}
+
+func (l layer) query(t token) []float32 { return numbers(t.seed, 3*l.index, l.Heads*l.KeyDim) }
+func (l layer) value(t token) []float32 { return numbers(t.seed, 3*l.index+2, l.KVHeads*l.ValueDim) }
+
+// key is rotated to wherever the token stands now.
+func (l layer) key(t token) []float32 {
+	key := numbers(t.seed, 3*l.index+1, l.KVHeads*l.KeyDim)
+	for head := 0; l.RoPE != nil && head < l.KVHeads; head++ {
+		for i, frequency := range l.RoPE.Frequencies {
+			x, y := &key[head*l.KeyDim+i], &key[head*l.KeyDim+i+len(l.RoPE.Frequencies)]
+			if l.RoPE.Interleaved {
+				x, y = &key[head*l.KeyDim+2*i], &key[head*l.KeyDim+2*i+1]
+			}
+			turned := complex(float64(*x), float64(*y)) * cmplx.Rect(1, frequency*float64(t.Position))
+			*x, *y = float32(real(turned)), float32(imag(turned))
+		}
+	}
+	return key
+}
+
+func (l layer) sees(query, key int) bool {
+	if l.Chunked {
+		return key/l.Window == query/l.Window
+	}
+	return l.Window == 0 || query-key < l.Window
+}
+
+// attend returns the output of each new token.
+func (l layer) attend(g Growth) (rows [][]float64) {
+	var keys, values [][]float32
+	for _, t := range g.tokens {
+		keys, values = append(keys, l.key(t)), append(values, l.value(t))
+	}
+	scale := cmp.Or(float64(l.Scale), 1/math.Sqrt(float64(l.KeyDim)))
+	for i := g.Len() - g.New; i < g.Len(); i++ {
+		query, row := l.query(g.tokens[i]), make([]float64, l.Heads*l.ValueDim)
+		for head := range l.Heads {
+			kvHead, total, out := head/(l.Heads/l.KVHeads), 0.0, row[head*l.ValueDim:][:l.ValueDim]
+			for j := range i + 1 {
+				at, distance, score := g.tokens[j].Position, g.tokens[i].Position-g.tokens[j].Position, 0.0
+				if !l.sees(at+distance, at) {
+					continue
+				}
+				for d := range l.KeyDim {
+					score += float64(query[head*l.KeyDim+d]) * float64(keys[j][kvHead*l.KeyDim+d])
+				}
+				if score *= scale; len(l.Slopes) > 0 {
+					score -= float64(l.Slopes[head]) * float64(distance)
+				}
+				weight := math.Exp(score)
+				total += weight
+				for d := range out {
+					out[d] += weight * float64(values[j][kvHead*l.ValueDim+d])
+				}
+			}
+			for d := range out {
+				out[d] /= total
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// numbers returns multiples of 1/64 from −1 to 1, which every cache type holds exactly.
+func numbers(seed uint64, stream, n int) []float32 {
+	x := make([]float32, n)
+	seed = mix(seed + uint64(stream))
+	for i := range x {
+		x[i] = float32(int(mix(seed+uint64(i))%129)-64) / 64
+	}
+	return x
+}

@@ -1,0 +1,208 @@
+package soak
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/internal/naive"
+	"github.com/quire/quire/messages"
+)
+
+// span returns a range within or about a sequence's positions.
+func (u *user) span(s *sequence) messages.Range {
+	r := messages.Range{From: u.rng.IntN(s.model.Next() + 2), To: messages.End}
+	if u.chance(4) {
+		r.From = 0
+	}
+	if u.chance(2) {
+		r.To = r.From + u.rng.IntN(14)
+	}
+	return r
+}
+
+// expect checks the outcome of an edit that should affect so many tokens and
+// leave the given model, or with nil be refused for its order.
+func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int, err error) error {
+	return func(got int, err error) error {
+		_, pruned := errors.AsType[*messages.PrunedError](err)
+		switch {
+		case after == nil && err != nil && strings.Contains(err.Error(), "positions never fall"):
+			u.did("out of order")
+		case after == nil:
+			return errors.Join(errors.New("the edit lets positions fall, and was not refused for that"), err)
+		case pruned && u.prunes():
+			u.did("pruned")
+		case err != nil:
+			return err
+		case got != want:
+			return fmt.Errorf("the edit affected %d tokens, and should have %d", got, want)
+		default:
+			s.model, s.todo = after, nil
+		}
+		return u.compare(s)
+	}
+}
+
+func (w *world) prunes() bool {
+	return !w.config.KeepWindows && slices.ContainsFunc(w.config.Layers, func(l messages.Layer) bool { return l.Window > 0 })
+}
+
+func (u *user) truncate(s *sequence) error {
+	length := max(s.model.Len()-u.rng.IntN(12), 0)
+	u.did("truncate", s, length)
+	return u.expect(s, s.model.First(length), s.model.Len()-length)(s.Truncate(u.ctx, length))
+}
+
+func (u *user) remove(s *sequence) error {
+	r := u.span(s)
+	u.did("remove", s, r)
+	got, err := s.Remove(u.ctx, r.From, r.To)
+	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok && u.prunes() {
+		r.From = pruned.Nearest
+		u.did("pruned", r)
+		if got, err = s.Remove(u.ctx, r.From, r.To); err != nil {
+			return fmt.Errorf("the nearest position does not work: %w", err)
+		}
+	}
+	return u.expect(s, s.model.Without(r), len(s.model.Tokens(r)))(got, err)
+}
+
+func (u *user) shift(s *sequence) error {
+	r, delta := u.span(s), u.rng.IntN(25)-12
+	u.did("shift", s, r, delta)
+	after := s.model.Moved(r, func(position int) int { return position + delta })
+	return u.expect(s, after, len(s.model.Tokens(r)))(s.Shift(u.ctx, r.From, r.To, delta))
+}
+
+func (u *user) divide(s *sequence) error {
+	r, divisor := u.span(s), 1+u.rng.IntN(3)
+	u.did("divide", s, r, divisor)
+	after := s.model.Moved(r, func(position int) int { return position / divisor })
+	return u.expect(s, after, len(s.model.Tokens(r)))(s.Divide(u.ctx, r.From, r.To, divisor))
+}
+
+func (u *user) copy(from *sequence) error {
+	to, r := u.any(), u.span(from)
+	if to == from {
+		return nil
+	}
+	u.did("copy", from, to, r)
+	return u.expect(to, to.model.WithCopy(from.model, r), len(from.model.Tokens(r)))(from.CopyTo(u.ctx, to.Sequence, r.From, r.To))
+}
+
+func (u *user) compact(s *sequence) error {
+	u.did("compact", s)
+	moved, err := s.Compact(u.ctx)
+	if u.report["compacted"] += moved; err != nil && !isShortage(err) {
+		return err
+	}
+	return u.compare(s)
+}
+
+func (u *user) saveAndRestore(s *sequence) error {
+	var file bytes.Buffer
+	if err := s.Save(u.ctx, &file, "soak"); err != nil {
+		return err
+	}
+	if u.chance(4) {
+		u.did("restore damaged", s)
+		file.Bytes()[u.rng.IntN(file.Len())] ^= 1 << u.rng.IntN(8)
+		if _, err := u.rt.Restore(u.ctx, &file, "soak"); err == nil {
+			return errors.New("a damaged file was restored")
+		}
+		return nil
+	}
+	handle, err := u.rt.Restore(u.ctx, &file, "soak")
+	if isShortage(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	restored := &sequence{Sequence: handle, model: s.model}
+	u.sequences = append(u.sequences, restored)
+	u.did("restore", s, restored)
+	return u.compare(restored)
+}
+
+func isShortage(err error) bool {
+	shortage, ok := errors.AsType[*messages.ShortageError](err)
+	return ok && shortage.Need > shortage.Available
+}
+
+// meddle does what reaches into others' sequences without changing their content.
+func (u *user) meddle(*sequence) (err error) {
+	switch u.rng.IntN(4) {
+	case 0:
+		u.did("compact all")
+		_, err = u.rt.Compact(u.ctx)
+	case 1:
+		u.did("remove nothing from all")
+		if _, err = u.rt.Remove(u.ctx, 1<<30, messages.End); errors.Is(err, messages.ErrBusy) {
+			return nil
+		}
+	case 2:
+		u.did("dump")
+		var dump *actors.Dump
+		if dump, err = u.rt.Dump(u.ctx); err == nil {
+			u.report["bytes dumped"] += len(dump.String() + dump.ByBlock())
+		}
+	case 3:
+		if u.chance(len(u.users)) {
+			u.did("forget")
+			err = u.rt.Forget(u.ctx)
+		}
+	}
+	return err
+}
+
+// sweep edits everybody's sequences, while they wait.
+func (u *user) sweep() error {
+	var all []*sequence
+	for i := range u.users {
+		all = append(all, u.users[i].sequences...)
+	}
+	if err := u.census(all); err != nil || len(u.sequences) == 0 {
+		return err
+	}
+
+	r, kept := messages.All(), (*sequence)(nil)
+	var got, want int
+	var err error
+	switch u.rng.IntN(4) {
+	case 0:
+		kept = u.any()
+		u.did("keep", kept)
+		got, err = u.rt.Keep(u.ctx, kept.Sequence)
+		for i := range u.users {
+			u.users[i].sequences = nil
+		}
+		u.sequences = []*sequence{kept}
+	case 1:
+		u.did("clear")
+		got, err = u.rt.Clear(u.ctx)
+	default:
+		r = u.span(u.any())
+		u.did("remove from all", r)
+		got, err = u.rt.Remove(u.ctx, r.From, r.To)
+		if _, pruned := errors.AsType[*messages.PrunedError](err); pruned && u.prunes() {
+			r, err = messages.Range{}, nil // Then nobody may have lost a token.
+		}
+	}
+	for _, s := range all {
+		if s != kept {
+			want += len(s.model.Tokens(r))
+			s.model, s.todo = s.model.Without(r), nil
+		}
+		if err == nil && (kept == nil || s == kept) {
+			err = u.compare(s)
+		}
+	}
+	if err == nil && got != want {
+		err = fmt.Errorf("the edit affected %d tokens, and should have %d", got, want)
+	}
+	return err
+}

@@ -1,6 +1,7 @@
 package actors_test
 
 import (
+	"bytes"
 	"log/slog"
 	"slices"
 	"testing"
@@ -117,6 +118,35 @@ func TestEverythingByMessagesInTheCallersSystem(t *testing.T) {
 		require.Empty(t, actorsNamed(system, name))
 	}
 	require.False(t, system.IsStopped(), "the caller's system goes on")
+}
+
+func TestEditsAndQueriesByMessages(t *testing.T) {
+	r, system := startInSystem(t, withRoPE)
+	c, s := newClient(t, system), r.fill(count(0, 20)...)
+	other := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
+	var file bytes.Buffer
+	for _, e := range []struct {
+		errand
+		tokens int
+	}{
+		{errand{r.PID(), &messages.Copy{From: s.PID(), To: other, Range: messages.Range{To: 3}}}, 3},
+		{errand{s.PID(), &messages.Remove{Range: messages.Range{From: 5, To: 11}}}, 6},
+		{errand{r.PID(), &messages.Compact{}}, 9},
+		{errand{s.PID(), &messages.Shift{Range: messages.Range{From: 11, To: messages.End}, Delta: -6}}, 9},
+		{errand{other, &messages.Divide{Range: messages.All(), Divisor: 2}}, 3},
+		{errand{other, &messages.Count{Range: messages.Range{To: 1}}}, 2},
+		{errand{r.PID(), &messages.RemoveAll{Range: messages.Range{To: 1}}}, 3},
+		{errand{r.PID(), &messages.Save{Sequence: s.PID(), Writer: &file}}, 0},
+		{errand{r.PID(), &messages.Keep{Sequence: other}}, 13},
+		{errand{r.PID(), &messages.Clear{}}, 1},
+	} {
+		require.Equal(t, &messages.Done{Request: e.message, Tokens: e.tokens}, ask[messages.Done](c, e.to, e.message))
+	}
+	restored := ask[messages.Opened](c, r.PID(), &messages.Restore{Reader: &file}).Sequence
+	require.Equal(t, messages.Token{Position: 5, ID: 11}, ask[messages.Tokens](c, restored, &messages.ListTokens{Range: messages.All()}).Tokens[4])
+	require.Equal(t, 13, ask[messages.TokenCount](c, r.PID(), &messages.CountTokens{}).Total)
+	require.Equal(t, messages.Exhausted, ask[messages.Reuse](c, r.PID(), &messages.Explain{Prompt: messages.Prompt{Tokens: count(0, 5)}}).Reason)
+	require.Len(t, ask[actors.Dump](c, r.PID(), &messages.GetDump{}).Sequences, 2)
 }
 
 func TestBadMessagesAreAnswered(t *testing.T) {

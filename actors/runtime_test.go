@@ -20,11 +20,14 @@ func TestBadConfigs(t *testing.T) {
 		"a budget of 767 bytes is too small: the first 4 tokens need 768": func(c *actors.Config) { c.Memory = 767 },
 		"is beyond the address space":                                     func(c *actors.Config) { c.Memory = math.MaxInt64 },
 		"block size 48 is not a power of two from 4 to 256":               func(c *actors.Config) { c.BlockSize = 48 },
-		"-1 workers":                                                func(c *actors.Config) { c.Workers = -1 },
-		"cannot run the unknown(9) kernels":                         func(c *actors.Config) { c.Kernels = 9 },
-		"set Workers or SharedWorkers, not both":                    func(c *actors.Config) { c.Workers, c.SharedWorkers = 1, new(actors.Workers) },
-		"layer 1: 5 query heads are not a multiple of 2 KV heads":   layer(messages.Layer{Heads: 5, KVHeads: 2, KeyDim: 8}),
-		"layer 1: key size 8 and value size 513: each must be 1 to": layer(messages.Layer{Heads: 1, KeyDim: 8, ValueDim: 513}),
+		"a cache folder needs an Identity":                                func(c *actors.Config) { c.CacheDir = t.TempDir() },
+		"layer 1: window 0 must be":                                       layer(messages.Layer{Heads: 1, KeyDim: 8, Chunked: true}),
+		"layer 1: RoPE has 3 frequencies":                                 layer(messages.Layer{Heads: 1, KeyDim: 5, RoPE: quarterTurns}),
+		"-1 workers":                                                      func(c *actors.Config) { c.Workers = -1 },
+		"cannot run the unknown(9) kernels":                               func(c *actors.Config) { c.Kernels = 9 },
+		"set Workers or SharedWorkers, not both":                          func(c *actors.Config) { c.Workers, c.SharedWorkers = 1, new(actors.Workers) },
+		"layer 1: 5 query heads are not a multiple of 2 KV heads":         layer(messages.Layer{Heads: 5, KVHeads: 2, KeyDim: 8}),
+		"layer 1: key size 8 and value size 513: each must be 1 to":       layer(messages.Layer{Heads: 1, KeyDim: 8, ValueDim: 513}),
 	} {
 		config := actors.Config{Layers: twoLayers, BlockSize: blockSize, Memory: 1 << 20}
 		spoil(&config)

@@ -52,8 +52,7 @@ func (e *engine) compute(b *batch) error {
 	}
 	err = step.Parallel(len(b.samples), func(worker, i int) {
 		s, vocabulary := &b.samples[i], e.model.Vocabulary
-		prompt, answer := s.job.tokens[:s.job.usage.PromptTokens], s.job.tokens[s.job.usage.PromptTokens:]
-		s.token, s.err = e.samplers[worker].sample(&s.job.choice, logits[i*vocabulary:][:vocabulary], prompt, answer)
+		s.token, s.err = e.samplers[worker].sample(&s.job.choice, logits[i*vocabulary:][:vocabulary], s.job.prompt, s.job.answer)
 	})
 	if err != nil {
 		return err

@@ -27,6 +27,9 @@ type engine struct {
 	running, waiting []*job
 	// full is set when memory is short, until a running job leaves.
 	full bool
+	// squeeze is how often a step's tokens are halved, so that a job that runs
+	// alone has room for them beside its windows.
+	squeeze int
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -106,7 +109,7 @@ func (e *engine) shares() (shares []int, left int) {
 	for i, j := range e.running {
 		pending[i] = j.pending()
 	}
-	return schedule(pending, e.batchTokens)
+	return schedule(pending, e.batchTokens>>e.squeeze)
 }
 
 // admit starts waiting jobs while the next step has tokens to spare. A job that
@@ -158,7 +161,7 @@ func (e *engine) retire(j *job) {
 	if j.sequence != nil {
 		j.sequence.Close()
 	}
-	j.sequence, e.full = nil, false
+	j.sequence, e.full, e.squeeze = nil, false, 0
 	e.running = slices.DeleteFunc(e.running, func(other *job) bool { return other == j })
 }
 
@@ -177,6 +180,9 @@ func (e *engine) advance() {
 	if _, short := errors.AsType[*messages.ShortageError](err); short && len(e.running) > 1 {
 		e.preempt()
 		return
+	} else if short && len(b.tokens) > 1 {
+		e.squeeze++
+		return
 	}
 	if err != nil {
 		for _, j := range b.jobs {
@@ -189,12 +195,17 @@ func (e *engine) advance() {
 		j.computed += len(b.inputs[i].Tokens)
 	}
 	for _, s := range b.samples {
+		if s.err == nil {
+			if s.job.accept(&s.token); s.token.Finish == "" {
+				s.err = s.job.makeRoom(e.ctx)
+			}
+		}
 		if s.err != nil {
 			e.fail(s.job, s.err)
 			continue
 		}
 		// A job retires before its last token is out, so a follow-up finds all of it cached.
-		if s.job.accept(&s.token); s.token.Finish != "" {
+		if s.token.Finish != "" {
 			e.retire(s.job)
 		}
 		s.job.outbox.put(s.token, nil)

@@ -1,8 +1,10 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -43,6 +45,7 @@ type Usage struct {
 	PromptTokens    int
 	CachedTokens    int // of the prompt, reused instead of computed
 	GeneratedTokens int
+	DroppedTokens   int           // by context shifts; those of the prompt are not in PromptTokens
 	FirstToken      time.Duration // from the request to its first token
 	Generation      time.Duration // from then on
 }
@@ -95,23 +98,22 @@ func (m *Model) newJob(ctx context.Context, r Request) (*job, error) {
 	if r.Sampling == nil {
 		r.Sampling = &m.generation.sampling
 	}
-	r.Messages, r.Tokens = slices.Clone(r.Messages), slices.Clone(r.Tokens) // Encoding may outlive a cancelled call.
 	if err := m.check(&r); err != nil {
 		return nil, err
 	}
-	prompt, err := m.prompt(ctx, &r)
+	prompt, dropped, err := m.prompt(ctx, &r)
 	if err != nil {
 		return nil, err
 	}
 	j := &job{
-		ctx: ctx, tokens: prompt, salt: r.Salt, limit: m.context, started: time.Now(),
-		usage:  Usage{PromptTokens: len(prompt)},
+		ctx: ctx, prompt: prompt, tokens: slices.Clone(prompt), salt: r.Salt, shift: m.shift, limit: cmp.Or(r.MaxTokens, math.MaxInt), started: time.Now(),
+		usage:  Usage{PromptTokens: len(prompt), DroppedTokens: dropped},
 		choice: choice{Sampling: *r.Sampling, seed: rand.Uint64(), logProbs: r.LogProbs || r.TopLogProbs > 0, top: r.TopLogProbs},
 		stops:  stopper{stops: slices.Clone(r.Stop)},
 		outbox: outbox{ready: make(chan struct{}, 1)},
 	}
-	if r.MaxTokens > 0 {
-		j.limit = len(prompt) + min(r.MaxTokens, m.context-len(prompt))
+	if m.shift == nil {
+		j.limit = min(j.limit, m.context-len(prompt))
 	}
 	if r.Seed != nil {
 		j.choice.seed = *r.Seed

@@ -33,8 +33,10 @@ func readGeneration(dir string, vocabulary *tokenizer.Tokenizer) (generation, er
 	}
 
 	g := generation{endTokens: tokenList(file, "eos_token_id"), recommended: file.Has("do_sample")}
-	if g.endTokens == nil {
-		g.endTokens = tokenList(config, "eos_token_id")
+	for _, fallback := range []*settings.Object{config, config.Inner("text_config")} {
+		if g.endTokens == nil {
+			g.endTokens = tokenList(fallback, "eos_token_id")
+		}
 	}
 	if vocabulary != nil {
 		if end, ok := vocabulary.EOS(); ok { // Some chat models name their end of turn only here.

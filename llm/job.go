@@ -15,7 +15,8 @@ import (
 type job struct {
 	ctx       context.Context
 	salt      string
-	limit     int // of len(tokens)
+	limit     int // of the answer's tokens
+	shift     *shift
 	endTokens []int32
 	choice    choice
 	decoder   *tokenizer.Stream // nil without a tokenizer
@@ -23,19 +24,20 @@ type job struct {
 	stops     stopper
 	outbox    outbox
 
-	tokens   []int32          // the prompt and the answer so far
-	sequence *actors.Sequence // while it runs
-	computed int              // tokens that the sequence holds
-	admitted bool             // ever
-	started  time.Time
-	usage    Usage
+	prompt, answer []int32
+	tokens         []int32          // the context: both, less what was shifted out
+	sequence       *actors.Sequence // while it runs
+	computed       int              // tokens that the sequence holds
+	admitted       bool             // ever
+	started        time.Time
+	usage          Usage
 }
 
 func (j *job) pending() int { return len(j.tokens) - j.computed }
 
 // accept appends a sampled token and fills in its text, finish and usage.
 func (j *job) accept(token *Token) {
-	j.tokens = append(j.tokens, token.ID)
+	j.tokens, j.answer = append(j.tokens, token.ID), append(j.answer, token.ID)
 	if j.usage.GeneratedTokens++; j.usage.GeneratedTokens == 1 {
 		j.usage.FirstToken = time.Since(j.started)
 	} else {
@@ -45,7 +47,7 @@ func (j *job) accept(token *Token) {
 
 	if slices.Contains(j.endTokens, token.ID) {
 		token.Finish = Stopped
-	} else if len(j.tokens) == j.limit {
+	} else if len(j.answer) == j.limit {
 		token.Finish = Length
 	}
 	if j.decoder == nil {
@@ -66,7 +68,7 @@ func (j *job) accept(token *Token) {
 }
 
 // outbox carries tokens to a request's reader. It has no bound of its own, so
-// that the engine never waits; the context's length bounds it.
+// that the engine never waits; the answer's length bounds it.
 type outbox struct {
 	mu     sync.Mutex
 	tokens []Token

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"runtime"
 	"sync"
 
 	"github.com/quire/quire/actors"
@@ -18,7 +19,6 @@ import (
 	"github.com/quire/quire/llm/hub"
 	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/llm/tokenizer"
-	"github.com/quire/quire/messages"
 )
 
 // DefaultModel is the model that an empty Config opens.
@@ -42,7 +42,16 @@ type Config struct {
 	// MaxBatchTokens limits the tokens in one step; the default is 512.
 	MaxBatchTokens int
 
-	// These are as in actors.Config.
+	// ContextShift lets a request run past the context. When that is full, the
+	// first KeepTokens stay, half of the rest is dropped, and the remainder moves
+	// down. A prompt that is too long loses tokens likewise.
+	ContextShift bool
+	KeepTokens   int // the default is 64, or a quarter of a shorter context
+
+	// These are as in actors.Config. The cache folder is tied to the weights.
+	CacheDir      string
+	CacheDirSize  int64
+	KeepWindows   bool
 	KVType        asm.Type
 	BlockSize     int
 	Workers       int
@@ -65,6 +74,7 @@ type Model struct {
 
 	context   int
 	limitedBy string // what set the context
+	shift     *shift // nil without ContextShift
 }
 
 // Open loads a model, downloading it if need be. The context covers only that.
@@ -94,9 +104,12 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 }
 
 func (c *Config) check() (asm.Kernels, error) {
-	if min(c.CacheMemory, int64(c.MaxContext), int64(c.MaxBatchTokens)) < 0 {
-		return asm.Kernels{}, fmt.Errorf("the cache memory (%d), longest context (%d) and batch tokens (%d) cannot be negative",
-			c.CacheMemory, c.MaxContext, c.MaxBatchTokens)
+	for name, value := range map[string]int64{
+		"CacheMemory": c.CacheMemory, "MaxContext": int64(c.MaxContext), "MaxBatchTokens": int64(c.MaxBatchTokens), "KeepTokens": int64(c.KeepTokens),
+	} {
+		if value < 0 {
+			return asm.Kernels{}, fmt.Errorf("%s is %d, but cannot be negative", name, value)
+		}
 	}
 	return asm.Select(c.Kernels)
 }
@@ -137,20 +150,39 @@ func (m *Model) start(dir string, config Config) (err error) {
 	}
 
 	budget := cmp.Or(config.CacheMemory, defaultBudget(m.weights.WeightBytes))
-	m.runtime, err = actors.Start(actors.Config{
+	cache := actors.Config{
 		Layers: m.weights.Layers, Memory: budget, BlockSize: config.BlockSize, Type: config.KVType,
 		Kernels: config.Kernels, Workers: config.Workers, NoPrefixCache: config.NoPrefixCache, Logger: config.Logger,
-	})
-	if err != nil {
+		KeepWindows: config.KeepWindows, CacheDir: config.CacheDir, CacheDirSize: config.CacheDirSize,
+	}
+	if config.CacheDir != "" {
+		cache.Identity = m.identity()
+	}
+	if m.runtime, err = actors.Start(cache); err != nil {
 		return err
 	}
 	if capacity := m.runtime.Capacity(); capacity < m.context {
 		m.context, m.limitedBy = capacity, "the cache's budget of "+size(budget)
 	}
+	if config.ContextShift {
+		if m.shift, err = newShift(m.context, config.KeepTokens); err != nil {
+			return errors.Join(err, m.runtime.Close())
+		}
+	}
 	return nil
 }
 
-// Close fails the requests that are running and frees the model.
+// arithmetic counts the changes to kernels and models that have altered the bits
+// of keys and values. Raise it with each, so that older saved cache is passed over.
+const arithmetic = 1
+
+// identity names all that keys and values depend on, beyond what the runtime knows itself.
+func (m *Model) identity() string {
+	return fmt.Sprintf("%s %s, arithmetic %d on %s", m.weights.Architecture, m.weights.Digest(), arithmetic, runtime.GOARCH)
+}
+
+// Close fails the requests that are running, saves what is left for CacheDir, and
+// frees the model.
 func (m *Model) Close() error { return m.close() }
 
 // Name returns the folder or hub name that the model was opened by.
@@ -167,6 +199,3 @@ func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.tokenizer }
 func (m *Model) Sampling() (_ Sampling, recommended bool) {
 	return m.generation.sampling, m.generation.recommended
 }
-
-// Stats returns a snapshot of the cache.
-func (m *Model) Stats(ctx context.Context) (messages.Stats, error) { return m.runtime.Stats(ctx) }

@@ -3,6 +3,7 @@ package llm
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -28,7 +29,7 @@ type Request struct {
 	Tokens   []int32 // are used as they are
 
 	Raw       bool
-	MaxTokens int       // 0 means as many as the context has room for
+	MaxTokens int       // 0 means as many as the context has room for, or no end with ContextShift
 	Sampling  *Sampling // nil means Model.Sampling
 	Seed      *uint64   // nil means a random one
 	Stop      []string  // end the answer, and are left out of it
@@ -56,25 +57,29 @@ func refuse(field, format string, args ...any) error {
 	return &RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
 }
 
-// prompt returns the request's prompt as tokens that the model can take.
-func (m *Model) prompt(ctx context.Context, r *Request) ([]int32, error) {
-	tokens, err := interrupt.Do(ctx, func() ([]int32, error) { return m.encode(r) }) // Megabytes take seconds.
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case err != nil:
-		return nil, refuse("prompt", "%v", err)
-	case len(tokens) == 0:
-		return nil, refuse("prompt", "the prompt is empty")
-	case len(tokens) >= m.context:
-		return nil, refuse("prompt", "the prompt has %d tokens, but %s holds %d, the answer included", len(tokens), m.limitedBy, m.context)
+// prompt returns the request's prompt as tokens that the model can take, and how
+// many a context shift has dropped.
+func (m *Model) prompt(ctx context.Context, r *Request) (tokens []int32, dropped int, err error) {
+	// Encoding megabytes takes seconds, and may outlive a cancelled call.
+	own := Request{Messages: slices.Clone(r.Messages), Text: r.Text, Tokens: slices.Clone(r.Tokens), Raw: r.Raw}
+	if tokens, err = interrupt.Do(ctx, func() ([]int32, error) { return m.encode(&own) }); ctx.Err() != nil {
+		return nil, 0, ctx.Err()
+	} else if err != nil {
+		return nil, 0, refuse("prompt", "%v", err)
 	}
 	for i, token := range tokens {
 		if token < 0 || int(token) >= m.weights.Vocabulary {
-			return nil, refuse("prompt", "token %d of the prompt is %d, outside the vocabulary of %d", i, token, m.weights.Vocabulary)
+			return nil, 0, refuse("prompt", "token %d of the prompt is %d, outside the vocabulary of %d", i, token, m.weights.Vocabulary)
 		}
 	}
-	return tokens, nil
+	tokens, dropped = m.shift.fit(tokens)
+	switch {
+	case len(tokens) == 0:
+		err = refuse("prompt", "the prompt is empty")
+	case len(tokens) >= m.context:
+		err = refuse("prompt", "the prompt has %d tokens, but %s holds %d, the answer included", len(tokens), m.limitedBy, m.context)
+	}
+	return tokens, dropped, err
 }
 
 func (m *Model) encode(r *Request) ([]int32, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ type chatCommand struct {
 	Answer answerFlags `embed:"" group:"Answer"`
 }
 
-const chatHelp = "Type a message. /clear starts afresh; /exit or Ctrl-D leaves."
+const chatHelp = "Type a message. /cache shows the cache (/cache json as JSON); /clear starts afresh; /exit or Ctrl-D leaves."
 
 func (h *chatCommand) Run(c *console) error {
 	return h.Model.with(c, func(model *llm.Model) error { return h.converse(c, model) })
@@ -41,12 +42,16 @@ func (h *chatCommand) converse(c *console, model *llm.Model) error {
 			return err
 		}
 
-		switch strings.ToLower(strings.TrimSpace(line)) {
+		switch command := strings.ToLower(strings.TrimSpace(line)); command {
 		case "":
 		case "/exit", "/quit":
 			return nil
 		case "/clear":
 			turns = nil
+		case "/cache", "/cache json":
+			if err := c.showCache(model, command == "/cache json"); err != nil {
+				return err
+			}
 		case "/help":
 			c.note(chatHelp)
 		default:
@@ -62,4 +67,18 @@ func (h *chatCommand) converse(c *console, model *llm.Model) error {
 			}
 		}
 	}
+}
+
+// showCache prints the dump by block: between turns the conversation is in no
+// sequence, only in the prefix cache.
+func (c *console) showCache(model *llm.Model, asJSON bool) error {
+	dump, err := model.Dump(c.ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return json.NewEncoder(c.out).Encode(dump)
+	}
+	_, err = io.WriteString(c.out, dump.String()+dump.ByBlock())
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"strconv"
 
@@ -52,7 +53,23 @@ type modelFlags struct {
 	MaxContext     count        `placeholder:"N" help:"Most tokens in a prompt and its answer (default: the model's)."`
 	MaxBatchTokens count        `placeholder:"N" help:"Most tokens in one step (default 512)."`
 	NoPrefixCache  bool         `help:"Reuse no tokens between requests."`
+	KeepWindows    bool         `help:"Keep the blocks behind sliding windows too."`
+	ContextShift   bool         `help:"Run past the context: keep its head, drop half the rest, and shift."`
+	KeepTokens     count        `placeholder:"N" help:"Length of that head (default 64, or a quarter of a shorter context)."`
+	CacheDir       string       `placeholder:"DIR" type:"path" help:"Save prefixes in this folder, and reuse them from there."`
+	CacheDirSize   byteSize     `placeholder:"SIZE" help:"Limit of that folder (default 8GiB)."`
 	Runtime        runtimeFlags `embed:""`
+}
+
+// Validate refuses a flag that would do nothing without another.
+func (f *modelFlags) Validate() error {
+	switch {
+	case f.KeepTokens != 0 && !f.ContextShift:
+		return errors.New("--keep-tokens needs --context-shift")
+	case f.CacheDirSize != 0 && f.CacheDir == "":
+		return errors.New("--cache-dir-size needs --cache-dir")
+	}
+	return nil
 }
 
 // with opens the model, hands it to use, and closes it.
@@ -62,7 +79,9 @@ func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
 		Model: f.Model, Progress: progress.show,
 		CacheMemory: int64(f.CacheMemory), MaxContext: int(f.MaxContext), MaxBatchTokens: int(f.MaxBatchTokens),
 		NoPrefixCache: f.NoPrefixCache, KVType: f.Runtime.KVType, BlockSize: int(f.Runtime.BlockSize),
-		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels,
+		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels, KeepWindows: f.KeepWindows,
+		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens), CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
+		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	progress.end()
 	if err != nil {

@@ -62,18 +62,21 @@ func (c *console) answer(model *llm.Model, request llm.Request) (string, error) 
 	if _, err := fmt.Fprintln(c.out); err != nil {
 		return "", err
 	}
-	c.note("%s", summary(last, model.Context()))
+	c.note("%s", summary(last, model.Context(), request.MaxTokens))
 	return text.String(), nil
 }
 
-func summary(last llm.Token, context int) string {
+func summary(last llm.Token, context, maxTokens int) string {
 	u := last.Usage
 	line := fmt.Sprintf("[prompt: %d tokens, %d from the cache%s; answer: %d tokens%s",
 		u.PromptTokens, u.CachedTokens, speed(u.PromptTokens-u.CachedTokens, u.FirstToken),
 		u.GeneratedTokens, speed(u.GeneratedTokens-1, u.Generation))
+	if u.DroppedTokens > 0 {
+		line += fmt.Sprintf("; %d shifted out of the context", u.DroppedTokens)
+	}
 	switch {
 	case last.Finish != llm.Length:
-	case u.PromptTokens+u.GeneratedTokens == context:
+	case u.PromptTokens+u.GeneratedTokens == context && u.GeneratedTokens != maxTokens:
 		line += fmt.Sprintf("; cut off: the context of %d is full", context)
 	default:
 		line += "; cut off at --max-tokens"

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -54,12 +55,31 @@ func TestChatReusesEarlierTurns(t *testing.T) {
 	require.Equal(t, turns[0][1], turns[2][1], "/clear starts afresh")
 }
 
+func TestChatShowsTheCacheAndShiftsItsContext(t *testing.T) {
+	got := quire(t, "the page\n/cache\n"+strings.Repeat("and the next page\n", 6), "chat", tiny, "-n", "9", "--ignore-eos", "--max-context=96", "--context-shift")
+	require.Zero(t, got.status, got.errOut)
+	require.Regexp(t, `(?m)^block 0 of group 0\n  slots 0-\d+ +positions 0-\d+ +\(cached\) +".*user\\nthe page`, got.out)
+	require.Contains(t, got.errOut, "shifted out of the context")
+}
+
+func TestACacheFolderServesTheNextProcess(t *testing.T) {
+	args := []string{"generate", tiny, "-n", "5", "--cache-dir", t.TempDir(), strings.Repeat("the page ", 30)}
+	first, second := quire(t, "", args...), quire(t, "", args...)
+	require.Equal(t, first.out, second.out)
+	figures := regexp.MustCompile(`prompt: (\d+) tokens, (\d+) from`).FindStringSubmatch(second.errOut)
+	cached, err := strconv.Atoi(figures[2])
+	require.NoError(t, err)
+	require.Equal(t, figures[1], strconv.Itoa(cached+1))
+}
+
 func TestMistakesGetOneLine(t *testing.T) {
 	t.Setenv("HF_HOME", t.TempDir())
 	t.Setenv("HF_HUB_CACHE", t.TempDir())
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	for message, args := range map[string][]string{
 		"argument 3 is not valid UTF-8":         {tiny, "a\xffb"},
+		"--keep-tokens needs --context-shift":   {tiny, "--keep-tokens=4", "hi"},
+		"the cache folder: mkdir":               {tiny, "--cache-dir=main.go/cache", "hi"},
 		"the prompt is empty":                   {tiny},
 		"HuggingFaceTB/SmolLM2-135M-Instruct":   {"hi"},
 		"there is no folder /no/such/model":     {"--model=/no/such/model", "hi"},

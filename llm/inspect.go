@@ -1,0 +1,36 @@
+package llm
+
+import (
+	"context"
+	"strings"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/messages"
+)
+
+// Stats returns a snapshot of the cache.
+func (m *Model) Stats(ctx context.Context) (messages.Stats, error) { return m.runtime.Stats(ctx) }
+
+// Dump returns all that is in the cache, with the text of every request in it.
+func (m *Model) Dump(ctx context.Context) (*actors.Dump, error) {
+	dump, err := m.runtime.Dump(ctx)
+	if err == nil && m.tokenizer != nil {
+		dump.Decode(func(tokens []int32) string {
+			var text []byte
+			for _, id := range tokens {
+				text = append(text, m.tokenizer.Piece(id)...)
+			}
+			return strings.ToValidUTF8(string(text), "\ufffd") // A block may end within a character.
+		})
+	}
+	return dump, err
+}
+
+// Explain returns how much of a request's prompt would be reused, and why no more.
+func (m *Model) Explain(ctx context.Context, request Request) (messages.Reuse, error) {
+	tokens, _, err := m.prompt(ctx, &request)
+	if err != nil {
+		return messages.Reuse{}, err
+	}
+	return m.runtime.Explain(ctx, messages.Prompt{Tokens: tokens, Salt: request.Salt})
+}

@@ -1,0 +1,54 @@
+package llm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/quire/quire/messages"
+)
+
+// shift makes room in a full context by dropping tokens after its head.
+type shift struct{ context, keep, drop int }
+
+func newShift(context, keep int) (*shift, error) {
+	keep = cmp.Or(keep, min(64, context/4))
+	if context-keep < 4 {
+		return nil, fmt.Errorf("a context of %d tokens has no room to shift if %d are kept", context, keep)
+	}
+	return &shift{context: context, keep: keep, drop: (context - keep) / 2}, nil
+}
+
+// fit drops as many tokens as leave room for one more. It drops whole halves, so
+// that the turns of a long chat are cut alike and find each other in the cache.
+func (s *shift) fit(tokens []int32) (kept []int32, dropped int) {
+	if s == nil || len(tokens) < s.context {
+		return tokens, 0
+	}
+	dropped = ((len(tokens)-s.context)/s.drop + 1) * s.drop
+	return slices.Concat(tokens[:s.keep], tokens[s.keep+dropped:]), dropped
+}
+
+// makeRoom shifts a job whose context is full. Where its model cannot make that
+// edit, the tokens after the head are computed again; a window may need all of them.
+func (j *job) makeRoom(ctx context.Context) (err error) {
+	var dropped int
+	if j.tokens, dropped = j.shift.fit(j.tokens); dropped == 0 {
+		return nil
+	}
+	keep := j.shift.keep
+	j.usage.DroppedTokens += dropped
+
+	if _, err = j.sequence.Remove(ctx, keep, keep+dropped); err == nil {
+		_, err = j.sequence.Shift(ctx, keep+dropped, messages.End, -dropped)
+	}
+	j.computed -= dropped
+	for _, length := range []int{keep, 0} {
+		if err != nil {
+			j.computed = length
+			_, err = j.sequence.Truncate(ctx, length)
+		}
+	}
+	return err
+}

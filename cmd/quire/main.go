@@ -21,6 +21,7 @@ type commands struct {
 	Generate generateCommand `cmd:"" help:"Answer one prompt."`
 	Chat     chatCommand     `cmd:"" help:"Hold a conversation."`
 	Serve    serveCommand    `cmd:"" help:"Serve an OpenAI-compatible API."`
+	Demo     demoCommand     `cmd:"" help:"Tour the cache, or run a script on it. Needs no model."`
 	Bench    benchCommand    `cmd:"" help:"Measure speed beside this machine's limits."`
 }
 

@@ -1,0 +1,94 @@
+package demo
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/attention"
+	"github.com/quire/quire/messages"
+)
+
+const maxBlocks = 1 << 20
+
+// cacheOptions are those of the cache command.
+type cacheOptions struct {
+	block, blocks, window, chunk                       int
+	full, keepWindows, noPrefixCache, learnedPositions bool
+}
+
+// cache replaces the runtime, once the new one has started.
+func (s *session) cache(a arguments) (any, error) {
+	options := cacheOptions{block: 8, blocks: 4096}
+	for _, word := range a.options {
+		if err := options.set(word); err != nil {
+			return nil, err
+		}
+	}
+	config := options.config()
+	runtime, err := actors.Start(config)
+	if err != nil {
+		return nil, err
+	}
+	if s.runtime != nil {
+		err = s.runtime.Close()
+	}
+	s.runtime, s.layers, s.sequences, s.nextID = runtime, len(config.Layers), map[string]*actors.Sequence{}, 0
+	return "ok", err
+}
+
+func (o *cacheOptions) set(word string) (err error) {
+	key, value, hasValue := strings.Cut(word, "=")
+	if key = strings.ToLower(key); hasValue {
+		key += "="
+	}
+	switch key {
+	case "block=":
+		o.block, err = integerWithin("block", value, 4, 256)
+	case "blocks=":
+		o.blocks, err = integerWithin("blocks", value, 1, maxBlocks)
+	case "window=":
+		o.window, err = integerWithin("window", value, 1, attention.MaxPosition)
+	case "chunk=":
+		o.chunk, err = integerWithin("chunk", value, 1, attention.MaxPosition)
+	case "full":
+		o.full = true
+	case "keep-windows":
+		o.keepWindows = true
+	case "no-prefix-cache":
+		o.noPrefixCache = true
+	case "learned-positions":
+		o.learnedPositions = true
+	default:
+		err = fmt.Errorf("unknown option %.40q; there are block=B, blocks=N, full, window=W, chunk=W, keep-windows, no-prefix-cache, learned-positions", word)
+	}
+	return err
+}
+
+func (o *cacheOptions) config() actors.Config {
+	config := actors.Config{BlockSize: o.block, Type: asm.F32, KeepWindows: o.keepWindows, NoPrefixCache: o.noPrefixCache}
+	addLayer := func(window int, chunked bool) {
+		layer := messages.Layer{Heads: 1, KeyDim: headSize, Window: window, Chunked: chunked}
+		if !o.learnedPositions {
+			layer.RoPE = &messages.RoPE{Frequencies: []float64{frequency}}
+		}
+		config.Layers = append(config.Layers, layer)
+	}
+	if o.full || o.window == 0 && o.chunk == 0 {
+		addLayer(0, false)
+	}
+	if o.window > 0 {
+		addLayer(o.window, false)
+	}
+	if o.chunk > 0 {
+		addLayer(o.chunk, true)
+	}
+
+	layout := asm.Layout{Type: config.Type, BlockSize: o.block, KeyDim: headSize, ValueDim: headSize}
+	config.Memory = int64(o.blocks) * int64(layout.Bytes())
+	if o.keepWindows { // The layers then form one group, whose blocks hold them all.
+		config.Memory *= int64(len(config.Layers))
+	}
+	return config
+}

@@ -1,0 +1,78 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/messages"
+)
+
+// session is what a script has built so far.
+type session struct {
+	ctx context.Context
+	// maxTokens bounds a sequence. The pool does not, since a copy takes no blocks.
+	maxTokens int
+	slots     map[string][]byte // saved sequences, which outlive a cache
+
+	runtime   *actors.Runtime
+	layers    int
+	sequences map[string]*actors.Sequence
+	nextID    int32 // of the tokens that append makes up
+}
+
+// newSession starts on the default cache. Close its runtime when done.
+func newSession(ctx context.Context) (*session, error) {
+	s := &session{ctx: ctx, maxTokens: 1 << 18, slots: map[string][]byte{}}
+	_, err := s.cache(arguments{})
+	return s, err
+}
+
+func (s *session) find(name string) (*actors.Sequence, error) {
+	if sequence := s.sequences[name]; sequence != nil {
+		return sequence, nil
+	}
+	return nil, fmt.Errorf("there is no sequence %.40q", name)
+}
+
+// adopt gives a new sequence its name.
+func (s *session) adopt(name string, sequence *actors.Sequence) error {
+	s.sequences[name] = sequence
+	return sequence.SetLabel(s.ctx, name)
+}
+
+// grow has add give n tokens to a sequence. If the name is new, the sequence is
+// opened first, and stays only if add succeeds.
+func (s *session) grow(name string, n int, add func(*actors.Sequence) error) (err error) {
+	sequence := s.sequences[name]
+	if sequence == nil {
+		if sequence, err = s.runtime.Open(s.ctx, messages.Prompt{Label: name}); err != nil {
+			return err
+		}
+		defer func() { s.keepUnless(err, name, sequence) }()
+	}
+	length, err := sequence.Len(s.ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.checkGrowth(length, n); err != nil {
+		return err
+	}
+	return add(sequence)
+}
+
+// keepUnless enters a new sequence under its name, or after a failure closes it.
+func (s *session) keepUnless(failure error, name string, sequence *actors.Sequence) {
+	if failure != nil {
+		sequence.Close()
+	} else {
+		s.sequences[name] = sequence
+	}
+}
+
+func (s *session) checkGrowth(length, more int) error {
+	if more > s.maxTokens-length {
+		return fmt.Errorf("a sequence in a script has at most %d tokens", s.maxTokens)
+	}
+	return nil
+}

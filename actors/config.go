@@ -64,6 +64,11 @@ func (c *Config) arrange() ([]layer, *kind.Plan, error) {
 	}
 	plan := &kind.Plan{BlockSize: cmp.Or(c.BlockSize, defaultBlockSize), PrefixCache: !c.NoPrefixCache, Movable: true}
 
+	smallest := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: c.Type, BlockSize: plan.BlockSize, KeyDim: 1, ValueDim: 1}}
+	if err := smallest.Check(); err != nil { // These faults are no layer's.
+		return nil, nil, err
+	}
+
 	type likeness struct {
 		kind.Kind
 		asm.Layout

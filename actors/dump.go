@@ -63,10 +63,10 @@ func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
 		return nil, err
 	}
 
-	d := &Dump{BlockSize: rt.plan.BlockSize, Stats: pool.Stats, Tokens: rt.countTokens(sequences)}
+	d := &Dump{BlockSize: rt.plan.BlockSize, Stats: pool.Stats, Tokens: rt.countTokens(sequences), Sequences: []DumpedSequence{}, Blocks: []DumpedBlock{}}
 	claims := map[messages.BlockID][]DumpedRun{}
 	for _, s := range sequences {
-		dumped := DumpedSequence{Description: s.Description}
+		dumped := DumpedSequence{Description: s.Description, Runs: []DumpedRun{}}
 		for piece := range runs.Pieces(s.Runs, 0, len(s.Tokens), d.BlockSize) {
 			run := DumpedRun{Position: piece.Position, Slot: piece.Index % d.BlockSize, Tokens: s.Tokens[piece.Index:][:piece.Count:piece.Count]}
 			claim := run
@@ -94,8 +94,8 @@ func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
 
 // overlay cuts the claims on a block wherever one begins or ends, and joins those
 // that put the same slots at the same positions.
-func overlay(claims []DumpedRun) (joined []DumpedRun) {
-	edges := map[int]bool{}
+func overlay(claims []DumpedRun) []DumpedRun {
+	joined, edges := []DumpedRun{}, map[int]bool{}
 	for _, claim := range claims {
 		edges[claim.Slot], edges[claim.Slot+len(claim.Tokens)] = true, true
 	}

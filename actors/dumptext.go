@@ -72,7 +72,9 @@ func (d *Dump) marks(letters string) (marks map[string]byte, legend string) {
 			continue
 		}
 		at := max(strings.IndexByte(letters, s.Label[0]), 0)
-		marks[s.Label], legend = letters[at], legend+fmt.Sprintf("%c %s  ", letters[at], plain(s.Label))
+		if marks[s.Label] = letters[at]; s.Label != letters[at:at+1] {
+			legend += fmt.Sprintf("%c %s  ", letters[at], plain(s.Label))
+		}
 		letters = letters[:at] + letters[at+1:]
 	}
 	if letters == "" {

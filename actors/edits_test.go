@@ -163,6 +163,20 @@ func TestCopySharesBlocksAndKeepsPositions(t *testing.T) {
 	target.add(80)
 }
 
+func TestGoingOnFromACopyThatEndsInAPrunedBlock(t *testing.T) {
+	r := start(t, 64, windowed(6, false))
+	source, target := r.fill(count(0, 30)...), r.openPrompt(messages.Prompt{})
+	_, err := source.CopyTo(t.Context(), target.Sequence, 0, 10)
+	require.Equal(t, &messages.PrunedError{Layer: 1, Position: 10, Nearest: 15}, err)
+
+	r = start(t, 64, windowed(10, true)) // Here the next query needs none of them.
+	source, target = r.fill(count(0, 30)...), r.openPrompt(messages.Prompt{})
+	require.NoError(t, errorOf(source.CopyTo(t.Context(), target.Sequence, 0, 10)))
+	target.model = source.model.First(10)
+	target.add(7, 8, 9)
+	target.check()
+}
+
 func TestEditedContentIsNeverOfferedAsAPrefix(t *testing.T) {
 	r := start(t, 64, withRoPE)
 	s := r.fill(count(0, 10)...)

@@ -105,11 +105,10 @@ func (s *supervisor) spawnSequence(ctx actor.Context, m *messages.Spawn) {
 	}
 	s.spawned++
 	m.Holder.Number = s.spawned
-	register := func(child actor.Context) {
-		sequence := peer{root: s.rt.self.root, pid: child.Self(), gone: m.Holder.Gone(), name: "sequence"}
-		s.rt.sequences.Store(child.Self().Id, &Sequence{rt: s.rt, actor: sequence, holder: m.Holder})
-	}
-	pid := ctx.SpawnPrefix(m.Props.Configure(actor.WithOnInit(register)), "sequence")
+	pid := ctx.SpawnPrefix(m.Props, "sequence")
+	sequence := peer{root: s.rt.self.root, pid: pid, gone: m.Holder.Gone(), name: "sequence"}
+	s.rt.sequences.Store(pid.Id, &Sequence{rt: s.rt, actor: sequence, holder: m.Holder})
+	ctx.Send(pid, m)
 	if m.Ready != nil {
 		m.Ready.Request, m.Ready.Sequence = m.Caller.Request, pid
 		m.Caller.Answer(ctx, m.Ready)

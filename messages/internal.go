@@ -46,11 +46,8 @@ func (h *Holder) EndLease(ctx actor.SenderContext, pool *actor.PID) {
 	}
 }
 
-// Retire ends the actor's own lease and closes Gone.
-func (h *Holder) Retire(ctx actor.SenderContext, pool *actor.PID) {
-	h.EndLease(ctx, pool)
-	close(h.gone)
-}
+// MarkGone closes Gone.
+func (h *Holder) MarkGone() { close(h.gone) }
 
 // Gone is closed once the sequence answers no more.
 func (h *Holder) Gone() <-chan struct{} { return h.gone }
@@ -90,7 +87,8 @@ type Run struct {
 	Turn int
 }
 
-// Spawn asks the runtime to start a sequence actor for Caller.
+// Spawn asks the runtime to start a sequence actor for Caller. It passes the
+// message on to the actor once handles can be made for it.
 type Spawn struct {
 	Holder *Holder
 	Props  *actor.Props

@@ -22,7 +22,7 @@ var errClosed = fmt.Errorf("the sequence is %w", messages.ErrClosed)
 func Open(plan *kind.Plan, pool, owner *actor.PID, prompt messages.Prompt, caller messages.Caller) *messages.Spawn {
 	s := &sequence{plan: plan, holder: messages.NewHolder(), prompt: prompt, promptLength: len(prompt.Tokens)}
 	s.prompt.Tokens, s.prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
-	a := &shell{sequence: s, pool: pool, owner: owner, waiting: &caller}
+	a := &shell{sequence: s, pool: pool, owner: owner, waiting: &caller, engaged: true}
 	return &messages.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Caller: caller}
 }
 
@@ -61,18 +61,18 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 		return
 	}
 	switch m := caller.Request.(type) {
-	case *actor.Started:
+	case *messages.Spawn:
 		a.start(ctx)
 	case *messages.Matched:
 		a.opened(ctx, m)
 	case *messages.Close, *actor.Terminated: // The only actor that it watches is its owner.
 		a.publish(len(a.Tokens))
 		a.flush(ctx)
-		a.retire(ctx)
-		caller.Answer(ctx, &messages.Done{Request: m, Tokens: runs.Count(a.Runs)})
+		a.retire(ctx, caller)
 		ctx.Poison(ctx.Self()) // What is queued already gets an error.
+	case *actor.Started: // It starts at Spawn, once the runtime knows it.
 	case *actor.Stopping:
-		a.retire(ctx)
+		a.retire(ctx, caller)
 
 	case *messages.Describe:
 		description := a.describe()
@@ -155,7 +155,6 @@ func (a *shell) start(ctx actor.Context) {
 		ctx.Watch(a.owner)
 	}
 	if a.waiting != nil {
-		a.engaged = true
 		ctx.Request(a.pool, &messages.Match{Holder: a.holder, Prompt: a.prompt})
 	}
 }
@@ -215,9 +214,12 @@ func (a *shell) flush(ctx actor.Context) {
 	a.outbox = nil
 }
 
-func (a *shell) retire(ctx actor.Context) {
+// retire has the pool told before the closer, and the closer before anyone gives up waiting.
+func (a *shell) retire(ctx actor.Context, closer messages.Caller) {
 	a.retired = true
-	a.holder.Retire(ctx, a.pool)
+	a.holder.EndLease(ctx, a.pool)
+	closer.Answer(ctx, &messages.Done{Request: closer.Request, Tokens: runs.Count(a.Runs)})
+	a.holder.MarkGone()
 	if a.waiting != nil {
 		a.waiting.Finish(ctx, errClosed)
 	}

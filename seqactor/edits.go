@@ -11,7 +11,10 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-var errImmovable = errors.New("tokens cannot change position: the model has learned positions, or a layer declares no RoPE")
+var (
+	errImmovable = errors.New("tokens cannot change position: the model has learned positions, or a layer declares no RoPE")
+	errTooFar    = fmt.Errorf("a position is beyond the highest, %d", attention.MaxPosition)
+)
 
 // edit is a change that has been checked, and not yet made.
 type edit struct {
@@ -41,7 +44,7 @@ func (s *sequence) apply(e *edit, err error) (int, error) {
 		s.private = private // It has only dropped slots that nobody else saw.
 	default:
 		last := slices.Concat(blockIDs(s.Tables, length/s.plan.BlockSize, s.plan.Blocks(length))...)
-		s.tell(&messages.Narrow{Holder: s.holder, Blocks: last, Slots: slots})
+		s.tell(&messages.Narrow{Holder: s.holder, Blocks: slices.DeleteFunc(last, isNoBlock), Slots: slots})
 	}
 	return e.affected, nil
 }
@@ -64,10 +67,10 @@ func (s *sequence) check(e *edit) (*edit, error) {
 	}
 	_, next := runs.End(after.Runs)
 	if next-1 > attention.MaxPosition {
-		return nil, fmt.Errorf("position %d is beyond the highest, %d", next-1, attention.MaxPosition)
+		return nil, errTooFar
 	}
-	if g := runs.Lacking(s.plan, after.Runs, after.Tables, next); g >= 0 {
-		further := sort.Search(attention.MaxPosition-next, func(by int) bool { return runs.Lacking(s.plan, after.Runs, after.Tables, next+by) < 0 })
+	if g := runs.Lacking(s.plan, after, next); g >= 0 {
+		further := sort.Search(attention.MaxPosition-next, func(by int) bool { return runs.Lacking(s.plan, after, next+by) < 0 })
 		return nil, &messages.PrunedError{Layer: s.plan.Groups[g].Layers[0], Position: next, Nearest: next + further}
 	}
 	return e, nil
@@ -101,9 +104,10 @@ func (s *sequence) removeIndices(from, to int) (*edit, error) {
 // can be removed. Removing all always works, and so does removing nothing.
 func (s *sequence) nearestCut(refused int) int {
 	works := func(position int) bool {
-		kept, _, _ := runs.Split(s.Runs, runs.IndexFrom(s.Runs, position), len(s.Tokens))
-		_, next := runs.End(kept)
-		return runs.Lacking(s.plan, kept, s.Tables, next) < 0
+		kept := s.Content
+		kept.Runs = slices.Collect(runs.Within(s.Runs, 0, runs.IndexFrom(s.Runs, position)))
+		_, next := runs.End(kept.Runs)
+		return runs.Lacking(s.plan, &kept, next) < 0
 	}
 	_, end := runs.End(s.Runs)
 	above := refused + sort.Search(end-refused, func(by int) bool { return works(refused + by) })

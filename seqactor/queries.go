@@ -11,7 +11,7 @@ import (
 func (s *sequence) describe() messages.Description {
 	d := messages.Description{
 		Label:  cmp.Or(s.prompt.Label, "#"+strconv.Itoa(s.holder.Number)),
-		Length: runs.Count(s.Runs), Lowest: -1, Highest: -1, Busy: s.step != nil,
+		Length: runs.Count(s.Runs), Lowest: -1, Highest: -1, Holes: []messages.Range{}, Busy: s.step != nil,
 	}
 	for _, r := range s.Runs {
 		if d.Lowest < 0 {

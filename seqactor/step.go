@@ -23,11 +23,11 @@ func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
 	if s.step != nil {
 		return nil, errInStep
 	}
-	fresh, err := s.place(m.Tokens, m.Positions)
+	length, blockSize := s.appendAt(), s.plan.BlockSize
+	fresh, err := s.place(length, m.Tokens, m.Positions)
 	if err != nil {
 		return nil, err
 	}
-	length, blockSize := len(s.Tokens), s.plan.BlockSize
 	step := &pendingStep{Prepared: &messages.Prepared{Length: length, Tables: s.Tables}}
 
 	// Shifts only note how far keys must turn, so that they add up exactly and need
@@ -62,9 +62,19 @@ func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
 	return step.Prepared, nil
 }
 
+// appendAt returns the index for the next token: the next, unless an edit has left
+// the sequence ending within a pruned block.
+func (s *sequence) appendAt() int {
+	place := len(s.Tokens) / s.plan.BlockSize
+	if slices.ContainsFunc(s.Tables, func(t messages.Table) bool { return place < len(t.IDs) && isNoBlock(t.IDs[place]) }) {
+		return (place + 1) * s.plan.BlockSize
+	}
+	return len(s.Tokens)
+}
+
 // place returns the runs of the tokens to be appended.
-func (s *sequence) place(tokens int, positions []int) (fresh []messages.Run, err error) {
-	index, next := runs.End(s.Runs)
+func (s *sequence) place(index, tokens int, positions []int) (fresh []messages.Run, err error) {
+	_, next := runs.End(s.Runs)
 	if positions == nil {
 		fresh = []messages.Run{{Index: index, Position: next, Count: tokens}}
 	} else if len(positions) != tokens {
@@ -72,16 +82,18 @@ func (s *sequence) place(tokens int, positions []int) (fresh []messages.Run, err
 	}
 	least := max(next-1, 0)
 	for i, position := range positions {
-		if position < least || position > attention.MaxPosition {
-			return nil, fmt.Errorf("new token %d has position %d, but positions never fall: it must be %d to %d", i, position, least, attention.MaxPosition)
+		if position > attention.MaxPosition {
+			return nil, errTooFar
+		} else if position < least {
+			return nil, fmt.Errorf("new token %d has position %d, but positions never fall: it must be at least %d", i, position, least)
 		}
 		fresh, least = append(fresh, messages.Run{Index: index + i, Position: position, Count: 1}), position
 	}
 	if _, end := runs.End(fresh); end-1 > attention.MaxPosition {
-		return nil, fmt.Errorf("position %d is beyond the highest, %d", end-1, attention.MaxPosition)
+		return nil, errTooFar
 	}
 	if first := fresh[0].Position; first < next { // Edits see to it that the next position works.
-		if g := runs.Lacking(s.plan, s.Runs, s.Tables, first); g >= 0 {
+		if g := runs.Lacking(s.plan, &s.Content, first); g >= 0 {
 			return nil, &messages.PrunedError{Layer: s.plan.Groups[g].Layers[0], Position: first, Nearest: next}
 		}
 	}
@@ -107,7 +119,7 @@ func (s *sequence) needs(blocks int, rewrites []rewrite) []messages.Need {
 // settle ends a step. It takes the granted blocks that it now has tokens in, and
 // returns the rest. Moves stand even after an abort: they change no content.
 func (s *sequence) settle(m *messages.Settle) {
-	step, before := s.step, len(s.Tokens)
+	step, before := s.step, s.step.Length
 	moved := m.Moved && step.moved != nil
 	s.step = nil
 
@@ -127,7 +139,7 @@ func (s *sequence) settle(m *messages.Settle) {
 
 	switch {
 	case len(m.Tokens) > 0:
-		s.append(m.Tokens, step.Runs)
+		s.append(before, m.Tokens, step.Runs)
 		unused = append(unused, s.prune()...)
 	case moved:
 		for _, move := range step.Moves {
@@ -140,8 +152,11 @@ func (s *sequence) settle(m *messages.Settle) {
 	s.giveBack(unused)
 }
 
-func (s *sequence) append(tokens []int32, planned []messages.Run) {
-	before := len(s.Tokens)
+func (s *sequence) append(before int, tokens []int32, planned []messages.Run) {
+	if skipped := before - len(s.Tokens); skipped > 0 {
+		s.Tokens = append(s.Tokens, make([]int32, skipped)...)
+		s.holder.Sparse.Store(true)
+	}
 	s.Tokens, s.private = append(s.Tokens, tokens...), min(s.private, before)
 	s.Runs = slices.AppendSeq(s.Runs[:0], runs.Within(planned, 0, len(s.Tokens)))
 	if first := s.Runs[0]; s.Pristine == before && first.Index == 0 && first.Position == 0 {

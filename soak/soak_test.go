@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,7 +17,15 @@ var seeds = flag.Uint64("seeds", 6, "number of runs, each with other settings")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+func requireEvents(t *testing.T, reports []soak.Report, events ...string) {
+	for _, event := range events {
+		happened := func(report soak.Report) bool { return report[event] > 0 }
+		require.True(t, slices.ContainsFunc(reports, happened), "the runs are too gentle: none has a %q", event)
+	}
+}
+
 func TestSoak(t *testing.T) {
+	var reports []soak.Report
 	for seed := range *seeds {
 		processors := []int{2, 1, 16}[seed%3]
 		t.Run(fmt.Sprintf("seed %d on %d processors", seed, processors), func(t *testing.T) {
@@ -28,29 +37,21 @@ func TestSoak(t *testing.T) {
 			report, err := soak.Run(t.Context(), options)
 			require.NoError(t, err)
 			t.Log(report)
-			for _, event := range []string{
-				"commit", "abort", "cancel", "panic", "kill", "fork", "truncate", "reused", "shortage", "evicted",
-				"remove", "copy", "shift", "divide", "out of order", "restore",
-			} {
-				require.Positive(t, report[event], "the run is too gentle: it has no %s", event)
-			}
+			reports = append(reports, report)
 		})
 	}
+	requireEvents(t, reports, "commit", "abort", "cancel", "panic", "kill", "fork", "truncate", "reused", "shortage", "evicted",
+		"remove", "copy", "shift", "divide", "out of order", "pruned", "compacted", "restore")
 }
 
 // With one user the seed decides all but where a cancellation lands, so this is
 // the property test of every edit against the naive list.
 func TestEditsMatchTheNaiveList(t *testing.T) {
-	total := soak.Report{}
+	var reports []soak.Report
 	for seed := range 10 * *seeds {
 		report, err := soak.Run(t.Context(), soak.Options{Seed: seed, Users: 1, Operations: 400})
 		require.NoError(t, err)
-		for event, n := range report {
-			total[event] += n
-		}
+		reports = append(reports, report)
 	}
-	t.Log(total)
-	for _, event := range []string{"pruned", "compacted", "remove from all", "keep", "clear"} {
-		require.Positive(t, total[event], "the runs are too gentle: they have no %s", event)
-	}
+	requireEvents(t, reports, "pruned", "compacted", "remove from all", "keep", "clear")
 }

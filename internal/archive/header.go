@@ -181,7 +181,7 @@ func contradiction(c *messages.Content, plan *kind.Plan) string {
 		return "edited tokens are marked as pristine"
 	case len(c.Tables) != len(plan.Groups) || slices.ContainsFunc(c.Tables, func(t messages.Table) bool { return len(t.IDs) != plan.Blocks(index) }):
 		return "its tables do not fit its tokens"
-	case runs.Lacking(plan, c.Runs, c.Tables, next) >= 0:
+	case runs.Lacking(plan, c, next) >= 0:
 		return "blocks are missing that the next query needs"
 	}
 	return ""

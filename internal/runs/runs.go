@@ -120,14 +120,15 @@ func Fall(runs []run) (from, to int, found bool) {
 }
 
 // Lacking returns a group that has pruned a key which a query at a position would
-// see after these runs, or the block that its own key would go in; or else -1.
-func Lacking(plan *kind.Plan, runs []run, tables []messages.Table, position int) int {
-	end, _ := End(runs)
-	for g, table := range tables {
-		if end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == messages.NoBlock {
+// see, or else -1. Pristine content also needs its last block, to go on with
+// the bits of a cold run; edited content can start another.
+func Lacking(plan *kind.Plan, c *messages.Content, position int) int {
+	end, _ := End(c.Runs)
+	for g, table := range c.Tables {
+		if c.Pristine >= end && end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == messages.NoBlock {
 			return g
 		}
-		for r := range Within(runs, IndexFrom(runs, plan.Groups[g].Horizon(position)), end) {
+		for r := range Within(c.Runs, IndexFrom(c.Runs, plan.Groups[g].Horizon(position)), end) {
 			if slices.Contains(table.IDs[r.Index/plan.BlockSize:plan.Blocks(r.Index+r.Count)], messages.NoBlock) {
 				return g
 			}

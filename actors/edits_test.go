@@ -37,10 +37,10 @@ func (s *tracked) remove(from, to int) {
 	s.edited(s.model.Without(r), r)(s.Remove(s.r.t.Context(), from, to))
 }
 
-func (s *tracked) shift(from, to, delta int) {
+func (s *tracked) shift(from, delta int) {
 	s.r.t.Helper()
-	r := messages.Range{From: from, To: to}
-	s.edited(s.model.Moved(r, func(p int) int { return p + delta }), r)(s.Shift(s.r.t.Context(), from, to, delta))
+	r := messages.Range{From: from, To: messages.End}
+	s.edited(s.model.Moved(r, func(p int) int { return p + delta }), r)(s.Shift(s.r.t.Context(), r.From, r.To, delta))
 }
 
 func TestRemovingLeavesHolesAndFreesEmptyBlocks(t *testing.T) {
@@ -75,8 +75,8 @@ func TestShiftsTurnKeysWithEachLayersOwnRoPE(t *testing.T) {
 	})
 	s := r.fill(count(0, 14)...)
 	twin := s.fork()
-	s.shift(6, messages.End, 1000)
-	s.shift(0, messages.End, -2) // drops two
+	s.shift(6, 1000)
+	s.shift(0, -2) // drops two
 	s.add(50)
 	s.edited(s.model.Moved(messages.All(), func(p int) int { return p / 3 }), messages.All())(s.Divide(t.Context(), 0, messages.End, 3))
 	s.add(51)
@@ -91,8 +91,8 @@ func TestOppositeShiftsCancelToTheBit(t *testing.T) {
 	})
 	s := r.fill(0)
 	twin := s.fork()
-	s.shift(0, messages.End, 777)
-	s.shift(0, messages.End, -777)
+	s.shift(0, 777)
+	s.shift(0, -777)
 	require.Equal(t, s.describe().Groups, twin.describe().Groups)
 	in, got, want := messages.Rows{Data: slices.Repeat([]float32{0.3}, 16)}, make([]float32, 16), make([]float32, 16)
 	require.NoError(t, r.begin(s.with(1)).Attend(0, in, in, in, messages.Rows{Data: got}))
@@ -104,7 +104,7 @@ func TestAShiftSurvivesACancelledStep(t *testing.T) {
 	r := start(t, 64, withRoPE, withoutPrefixCache)
 	s := r.fill(count(0, 100)...)
 	for range 30 {
-		s.shift(0, messages.End, 1)
+		s.shift(0, 1)
 		ctx, cancel := context.WithCancel(t.Context())
 		go cancel()
 		if step, err := r.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{1}}}); err == nil {
@@ -181,7 +181,7 @@ func TestEditedContentIsNeverOfferedAsAPrefix(t *testing.T) {
 	r := start(t, 64, withRoPE)
 	s := r.fill(count(0, 10)...)
 	s.remove(5, 7)
-	s.shift(7, messages.End, -2) // The positions look unedited again.
+	s.shift(7, -2) // The positions look unedited again.
 	s.add(count(10, 12)...)
 	s.Close()
 	require.Equal(t, 5, r.reuse(slices.Concat(count(0, 5), count(7, 16))...))

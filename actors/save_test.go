@@ -41,7 +41,7 @@ func (r *rig) restore(file io.Reader, model *naive.Sequence) *tracked {
 func worn(r *rig) *tracked {
 	s := r.run(messages.Prompt{Tokens: count(0, 23), Salt: "\xffsalt", Keys: []messages.Key{{From: 2, To: 5, Key: "image"}}, Label: "worn"})
 	s.remove(18, 20)
-	s.shift(20, messages.End, 1)
+	s.shift(20, 1)
 	return s
 }
 

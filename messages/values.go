@@ -1,7 +1,11 @@
 package messages
 
-// Layer declares what one layer of a model keeps.
+// Layer declares what one layer of a model keeps: keys and values, or State.
 type Layer struct {
+	// State makes it a recurrent layer, which keeps these tensors whatever the
+	// sequence's length. All other fields are then zero.
+	State []Tensor
+
 	Heads    int     // query heads
 	KVHeads  int     // 0 means Heads
 	KeyDim   int     // up to 512
@@ -19,6 +23,28 @@ type Layer struct {
 	// has one, tokens cannot be shifted: that is so with learned positions. A
 	// layer whose keys do not depend on position has an empty one.
 	RoPE *RoPE
+}
+
+// Tensor declares one float32 tensor of a layer's state.
+type Tensor struct {
+	Name  string
+	Shape []int
+}
+
+// State is one input's part in a recurrent layer. Its tensors are in the order
+// of their declaration, and valid only during the call that is handed them.
+type State struct {
+	Row, Tokens int         // the input's rows in the step
+	Old         [][]float32 // before the first of them, zero for a new sequence; never write it
+	// Kept is where the state must be written as it is after some of the tokens, in
+	// rising order. The last is after all of them.
+	Kept []Kept
+}
+
+// Kept is memory for the state after so many tokens. It holds garbage until written.
+type Kept struct {
+	After   int
+	Tensors [][]float32
 }
 
 // RoPE is a rotary position embedding. It turns a pair of a key's dimensions for

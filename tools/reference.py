@@ -11,6 +11,7 @@ TESTDATA = Path(__file__).resolve().parent.parent / "llm" / "testdata"
 
 TEXT_TOKENS = 300  # crosses the 256-token segments of the attention kernels
 GREEDY_TOKENS = 20
+BEAMS, BEAM_TOKENS = 3, 12
 DECIMALS = 6
 
 
@@ -43,6 +44,25 @@ def greedy(model: PreTrainedModel, prompt: list[int], eos: int) -> list[int]:
     while len(generated) < GREEDY_TOKENS and eos not in generated:
         generated.append(int(log_softmax(model, prompt + generated)[-1].argmax()))
     return generated
+
+
+def beams(model: PreTrainedModel, prompt: list[int], eos: int) -> dict[str, Any]:
+    """Continues the prompt by beam search. Each sequence runs up to and including eos."""
+    result = model.generate(
+        torch.tensor([prompt]),
+        attention_mask=torch.ones(1, len(prompt), dtype=torch.long),
+        num_beams=BEAMS,
+        num_return_sequences=BEAMS,
+        do_sample=False,
+        max_new_tokens=BEAM_TOKENS,
+        eos_token_id=eos,
+        pad_token_id=eos,
+        return_dict_in_generate=True,
+        output_scores=True,
+    )
+    padded = result.sequences[:, len(prompt) :].tolist()
+    sequences = [ids[: ids.index(eos) + 1] if eos in ids else ids for ids in padded]
+    return {"eos": eos, "sequences": sequences, "scores": rounded(result.sequences_scores)}
 
 
 def rounded(values: torch.Tensor) -> list[float]:

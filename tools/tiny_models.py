@@ -49,6 +49,7 @@ class Variant:
     bare_tensor_names: bool = False  # without "transformer.", as GPT-2 was published
     special_tokens: tuple[str, ...] = ()  # if any, the folder gets a tokenizer
     chat: bool = False
+    beams: bool = False  # whether to record a beam search
 
 
 def decoder(
@@ -148,7 +149,7 @@ VARIANTS = {
     "llama": Variant(
         decoder("llama", hidden=42, heads=6, kv_heads=2, head_dim=10, rope={},
                 attention_bias=True, mlp_bias=True),
-        special_tokens=(END_OF_TEXT, TURN_START, TURN_END), chat=True),
+        special_tokens=(END_OF_TEXT, TURN_START, TURN_END), chat=True, beams=True),
     "llama-llama3": Variant(
         decoder("llama", hidden=60, heads=3, kv_heads=1, rope=LLAMA3, tie_word_embeddings=True),
         dtype=torch.bfloat16, old_rope_type_key="rope_type"),
@@ -337,6 +338,17 @@ def choose_prompt(model: PreTrainedModel, rng: random.Random) -> tuple[list[int]
     raise AssertionError("no prompt has a clear and varied continuation")
 
 
+def choose_beams(model: PreTrainedModel, prompt: list[int]) -> Settings:
+    """Finds an end token with which some beams end early and others do not."""
+    unended = reference.beams(model, prompt, model.config.eos_token_id)["sequences"]
+    for eos in dict.fromkeys(token for ids in unended for token in ids[3:-1]):
+        beams = reference.beams(model, prompt, eos)
+        early = any(len(ids) < reference.BEAM_TOKENS for ids in beams["sequences"])
+        if early and any(eos not in ids for ids in beams["sequences"]):
+            return beams
+    raise AssertionError("no token ends only some of the beams")
+
+
 def write(name: str) -> None:
     variant, folder = VARIANTS[name], reference.TESTDATA / name
     rng = random.Random(name)
@@ -356,6 +368,7 @@ def write(name: str) -> None:
             "last": reference.rounded(table[-1]),
             "prompt": prompt,
             "greedy": greedy,
+            **({"beams": choose_beams(model, prompt)} if variant.beams else {}),
         },
     )
     print(f"{name}: {sum(file.stat().st_size for file in folder.iterdir())} bytes")

@@ -19,6 +19,12 @@ type Input struct {
 	// Positions has one for each token, never below the one before. With nil
 	// they go on from the last position + 1.
 	Positions []int
+	// Drafts are counts of the tokens, besides all and none, at which CommitFirst may
+	// stop. Only state needs them, and each takes a block of it while the step lasts.
+	Drafts []int
+	// Checkpoints are counts after which others are likely to resume. They are kept
+	// if there is room.
+	Checkpoints []int
 }
 
 // member is one sequence in a step.
@@ -28,6 +34,8 @@ type member struct {
 	pending <-chan any
 	view    *messages.Prepared // once the sequence is busy with this step
 	grants  []messages.Grant
+	kept    []keptState // once a recurrent layer has asked
+	row     int         // of its first token
 }
 
 // Begin starts a step, with room for the whole batch or for none of it. It
@@ -80,6 +88,7 @@ func (rt *Runtime) start(ctx context.Context, batch []Input, helping bool) (*ste
 	}
 	for i, input := range batch {
 		s.members[i].Input, s.members[i].Tokens = input, slices.Clone(input.Tokens)
+		s.members[i].Drafts = slices.Clone(input.Drafts)
 	}
 	for _, stage := range []func() error{s.prepare, s.reserve, s.assemble, s.move} {
 		err := s.crew.check()
@@ -107,6 +116,8 @@ func (rt *Runtime) checkBatch(batch []Input) error {
 			return fmt.Errorf("input %d is a sequence of another runtime", i)
 		case len(input.Tokens) == 0:
 			return fmt.Errorf("input %d has no tokens", i)
+		case slices.ContainsFunc(slices.Concat(input.Drafts, input.Checkpoints), func(n int) bool { return n < 1 || n > len(input.Tokens) }):
+			return fmt.Errorf("input %d has drafts %v and checkpoints %v, which must be counts from 1 to its %d tokens", i, input.Drafts, input.Checkpoints, len(input.Tokens))
 		}
 		holder := input.Sequence.holder
 		if first, twice := seen[holder]; twice && holder != nil {
@@ -128,7 +139,7 @@ func (s *step) prepare() (err error) {
 	}
 	for i := range s.members {
 		if m := &s.members[i]; len(m.Tokens) > 0 {
-			m.pending = m.Sequence.actor.send(&messages.Prepare{Tokens: len(m.Tokens), Positions: m.Positions})
+			m.pending = m.Sequence.actor.send(&messages.Prepare{Tokens: len(m.Tokens), Positions: m.Positions, Drafts: m.Drafts, Checkpoints: m.Checkpoints})
 		} else {
 			m.pending = m.Sequence.actor.send(&messages.Tidy{})
 		}
@@ -169,7 +180,9 @@ func (s *step) reserve() error {
 // assemble joins views and grants into the tables that attention reads.
 func (s *step) assemble() error {
 	s.tables = make([][]attention.Sequence, len(s.rt.plan.Groups))
-	for _, m := range s.members {
+	for i := range s.members {
+		m := &s.members[i]
+		m.row = len(s.positions)
 		var placed []attention.Run
 		for _, r := range m.view.Runs {
 			placed = append(placed, attention.Run{Index: r.Index, Position: r.Position, Count: r.Count})

@@ -1,28 +1,35 @@
 package actors
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/dustin/go-humanize"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/attention"
 	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/vmem"
 	"github.com/quire/quire/messages"
 )
 
 const defaultBlockSize = 32
 
-// Config describes a runtime. Layers and Memory are required.
+// Config describes a runtime. Layers is required, and Memory or Blocks.
 type Config struct {
 	Layers []messages.Layer
 	// Memory is the budget for all blocks, in bytes. It is touched on demand.
 	Memory int64
+	// Blocks gives the budget instead as so many blocks of every group with keys
+	// and values, and MaxStateBlocks, or else two, of every state group.
+	Blocks int
+	// MaxStateBlocks caps each state group's blocks, checkpoints included. A running
+	// sequence takes two. With 0 only the budget does.
+	MaxStateBlocks int
+	// CheckpointInterval is the tokens between checkpoints of state and windows. With
+	// 0 they are so far apart that they take no more than the keys and values between.
+	CheckpointInterval int
 
 	BlockSize     int      // tokens per block, a power of two from 4 to 256; 0 means 32
 	Type          asm.Type // of stored keys and values
@@ -50,83 +57,75 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// layer is where a declared layer lives.
-type layer struct {
-	attention.Call // without a batch
-	rope           *messages.RoPE
-	group          int
+// String describes the configuration in a line. That of Runtime.Config has no defaults left.
+func (c Config) String() string {
+	text := fmt.Sprintf("%d layers, a budget of %s, blocks of %d tokens in %s, checkpoints every %d tokens",
+		len(c.Layers), size(c.Memory), c.BlockSize, c.Type, c.CheckpointInterval)
+	if c.MaxStateBlocks > 0 {
+		text += fmt.Sprintf(", at most %d state blocks", c.MaxStateBlocks)
+	}
+	text += fmt.Sprintf(", %d workers, %s kernels", c.Workers, c.Kernels)
+	if c.NoPrefixCache {
+		text += ", no prefix cache"
+	}
+	if c.KeepWindows {
+		text += ", windows kept"
+	}
+	if c.CacheDir != "" {
+		text += fmt.Sprintf(", up to %s saved in %q", size(c.CacheDirSize), c.CacheDir)
+	}
+	return text
 }
 
-// arrange checks the layers and puts those of one kind and shape in one group.
-func (c *Config) arrange() ([]layer, *kind.Plan, error) {
-	if len(c.Layers) == 0 {
-		return nil, nil, errors.New("no layers are declared")
-	}
-	plan := &kind.Plan{BlockSize: cmp.Or(c.BlockSize, defaultBlockSize), PrefixCache: !c.NoPrefixCache, Movable: true}
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
-	smallest := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: c.Type, BlockSize: plan.BlockSize, KeyDim: 1, ValueDim: 1}}
-	if err := smallest.Check(); err != nil { // These faults are no layer's.
-		return nil, nil, err
-	}
+// Config returns the configuration with every default resolved. Its Memory has
+// what Blocks came to.
+func (rt *Runtime) Config() Config {
+	c := rt.config
+	c.Layers, c.Workers = slices.Clone(c.Layers), len(rt.workers.seats)
+	return c
+}
 
-	type likeness struct {
-		kind.Kind
-		asm.Layout
-		kvHeads int
+// resolve settles the budget and the checkpoints, in the configuration and the plan.
+func (c *Config) resolve(plan *kind.Plan) error {
+	const most = 1 << 30 // blocks or tokens; it keeps bytes from overflowing
+	if min(c.Blocks, c.MaxStateBlocks, c.CheckpointInterval) < 0 || max(c.Blocks, c.MaxStateBlocks, c.CheckpointInterval) > most || c.MaxStateBlocks == 1 {
+		return fmt.Errorf("the blocks (%d), their cap for state (%d) and the checkpoint interval (%d) must be 0 to %d, and a sequence needs 2 state blocks",
+			c.Blocks, c.MaxStateBlocks, c.CheckpointInterval, most)
 	}
-	var groups []likeness
-	layers := make([]layer, len(c.Layers))
-	for i, declared := range c.Layers {
-		l, err := c.shape(declared, plan.BlockSize)
-		if err != nil {
-			return nil, nil, fmt.Errorf("layer %d: %w", i, err)
+	// What grows with the tokens, and what it takes besides to resume.
+	growing, resuming := 0.0, float64(plan.StateBytes())
+	budget := float64(max(c.MaxStateBlocks, 2)) * float64(plan.StateBytes())
+	for _, group := range plan.Groups {
+		budget += float64(c.Blocks) * float64(group.BlockBytes)
+		if reach := group.Reach(most); reach == most {
+			growing += float64(group.BlockBytes)
+		} else {
+			resuming += float64(plan.Blocks(reach)) * float64(group.BlockBytes)
 		}
-		like := likeness{kind.Of(declared.Window, declared.Chunked), l.Layout, l.KVHeads}
-		if c.KeepWindows {
-			like.Kind = kind.Full{}
-		}
-		if l.group = slices.Index(groups, like); l.group < 0 {
-			l.group, groups = len(groups), append(groups, like)
-			name := fmt.Sprintf("%s, %d×%d+%d", like.Kind, l.KVHeads, l.KeyDim, l.ValueDim)
-			plan.Groups = append(plan.Groups, kind.Group{Kind: like.Kind, Name: name})
-		}
-		group := &plan.Groups[l.group]
-		l.Offset, group.Layers, group.BlockBytes = group.BlockBytes, append(group.Layers, i), group.BlockBytes+l.BlockBytes()
-		layers[i], plan.Movable = l, plan.Movable && l.rope != nil
 	}
 
+	if c.Blocks > 0 && c.Memory != 0 {
+		return fmt.Errorf("the budget is given both as %d bytes and as %d blocks", c.Memory, c.Blocks)
+	} else if c.Blocks > 0 {
+		c.Memory, c.Blocks = int64(min(budget, 1<<62)), 0
+	}
 	if least := plan.Bytes(1); c.Memory < least {
-		return nil, nil, fmt.Errorf("a budget of %d bytes is too small: the first %d tokens need %d", c.Memory, plan.BlockSize, least)
+		return fmt.Errorf("a budget of %d bytes is too small: the first %d tokens need %d", c.Memory, plan.BlockSize, least)
+	} else if limit := vmem.Limit(); c.Memory > limit {
+		return fmt.Errorf("a budget of %s is beyond the %s of memory that the machine or container has", size(c.Memory), size(limit))
 	}
-	if c.Memory > math.MaxInt/2 {
-		return nil, nil, fmt.Errorf("a budget of %d bytes is beyond the address space", c.Memory)
-	}
-	return layers, plan, nil
-}
 
-func (c *Config) shape(declared messages.Layer, blockSize int) (layer, error) {
-	l := layer{Call: attention.Call{
-		Shape: attention.Shape{
-			Heads: declared.Heads, KVHeads: cmp.Or(declared.KVHeads, declared.Heads),
-			Layout: asm.Layout{
-				Type: c.Type, BlockSize: blockSize,
-				KeyDim: declared.KeyDim, ValueDim: cmp.Or(declared.ValueDim, declared.KeyDim),
-			},
-		},
-		Scale: declared.Scale, Window: declared.Window, Chunked: declared.Chunked, Slopes: slices.Clone(declared.Slopes),
-	}}
-	if rope := declared.RoPE; rope != nil {
-		l.rope = &messages.RoPE{Frequencies: slices.Clone(rope.Frequencies), Interleaved: rope.Interleaved}
-		if 2*len(rope.Frequencies) > l.KeyDim || slices.ContainsFunc(rope.Frequencies, func(f float64) bool { return f-f != 0 }) {
-			return l, fmt.Errorf("RoPE has %d frequencies, which must be finite and at most half the key size of %d", len(rope.Frequencies), l.KeyDim)
-		}
+	if c.CheckpointInterval == 0 {
+		c.CheckpointInterval = plan.BlockSize * int(min(max(resuming/max(growing, 1)+1, 8), 256))
 	}
-	return l, l.Check()
-}
-
-// copySlots copies n slots of each of the layer's heads between blocks of its group.
-func (l *layer) copySlots(dst []byte, to int, src []byte, from, n int) {
-	for at := l.Offset; at < l.Offset+l.BlockBytes(); at += l.Bytes() {
-		l.CopySlots(dst[at:], to, src[at:], from, n)
+	if c.CacheDir != "" && c.CacheDirSize == 0 {
+		c.CacheDirSize = defaultCacheDirSize
 	}
+	c.BlockSize, plan.Interval, plan.MaxStateBlocks = plan.BlockSize, c.CheckpointInterval, most
+	if c.MaxStateBlocks > 0 {
+		plan.MaxStateBlocks = c.MaxStateBlocks
+	}
+	return nil
 }

@@ -42,7 +42,7 @@ func openDiskCache(rt *Runtime, config *Config) (*diskCache, error) {
 		return nil, fmt.Errorf("the cache folder's size is %d, but cannot be negative", config.CacheDirSize)
 	}
 	f, err := folder.Open(folder.Config{
-		Path: config.CacheDir, Limit: cmp.Or(config.CacheDirSize, defaultCacheDirSize),
+		Path: config.CacheDir, Limit: config.CacheDirSize,
 		// Tiers differ by rounding, and what is reused must have the bits of a cold run.
 		Identity: fmt.Sprintf("%s with %s kernels", config.Identity, rt.kernels.Tier()),
 		Layout:   rt.layout, Plan: rt.plan, Logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
@@ -51,7 +51,7 @@ func openDiskCache(rt *Runtime, config *Config) (*diskCache, error) {
 		return nil, err
 	}
 	d := &diskCache{
-		rt: rt, folder: f, offered: make(chan struct{}, 1), buffers: make([][]byte, len(rt.plan.Groups)),
+		rt: rt, folder: f, offered: make(chan struct{}, 1), buffers: make([][]byte, len(rt.plan.All())),
 		finishing: make(chan struct{}), finished: make(chan struct{}),
 	}
 	d.finish = sync.OnceFunc(func() {
@@ -116,17 +116,25 @@ func (d *diskCache) borrow() (lent *messages.Lent, wanted bool) {
 }
 
 // find returns how far a prompt can be resumed if the folder adds to the tokens
-// in memory, and the files for the places from the one in which those end.
-func (d *diskCache) find(prompt messages.Prompt, inMemory int) (length int, files []*folder.File) {
+// in memory, the files for the places from the one in which those end, and the
+// checkpoint's file.
+func (d *diskCache) find(prompt messages.Prompt, inMemory int) (length int, files []*folder.File, checkpoint *folder.File) {
 	first := inMemory / d.rt.plan.BlockSize
 	prompt.Tokens = prompt.Tokens[:max(len(prompt.Tokens)-1, 0)]
-	length, files = d.folder.Find(prompt, first)
-	length, _ = d.rt.plan.Resumable(length, func(group, place int) bool { return place < first || files[place-first].Has(group) })
-	return length, files
+	if length = len(prompt.Tokens); len(d.rt.plan.Groups) > 0 {
+		length, files = d.folder.Find(prompt, first)
+	}
+	length, _ = d.rt.plan.Resumable(length,
+		func(group, place int) bool { return place < first || files[place-first].Has(group) },
+		func(tokens int) (length int) {
+			checkpoint, length = d.folder.LastCheckpoint(prompt, tokens)
+			return length
+		})
+	return length, files, checkpoint
 }
 
 func (d *diskCache) explain(prompt messages.Prompt, reuse *messages.Reuse) {
-	if length, _ := d.find(prompt, reuse.Tokens); length > reuse.Tokens {
+	if length, _, _ := d.find(prompt, reuse.Tokens); length > reuse.Tokens {
 		*reuse = messages.Reuse{Tokens: length, OnDisk: length - reuse.Tokens, Matched: max(length, reuse.Matched), Reason: messages.Exhausted}
 		if length == len(prompt.Tokens)-1 {
 			reuse.Reason = messages.LastToken
@@ -143,7 +151,7 @@ func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
 		return
 	}
 	defer rt.endLease(holder)
-	length, files := d.find(prompt, matched.Length)
+	length, files, checkpoint := d.find(prompt, matched.Length)
 	if length <= matched.Length {
 		return
 	}
@@ -160,18 +168,26 @@ func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
 			}
 		}
 	}
-	if rt.withRoom(ctx, true, func() error { return rt.allocate(holder, tables) }) != nil {
+	var state messages.Table
+	rt.pool.send(&messages.Return{Holder: holder, Blocks: matched.State.IDs, Worth: messages.Inner})
+	if rt.withRoom(ctx, true, func() error { return rt.allocate(holder, tables, &state, true) }) != nil {
 		return
 	}
-	for i, file := range files[:rt.plan.Blocks(length)-first] {
+	read := func(file *folder.File, memory [][]byte) bool {
+		return ctx.Err() == nil && rt.touch(func() error { return d.folder.Load(file, memory) }) == nil
+	}
+	for i, file := range files[:min(rt.plan.Blocks(length)-first, len(files))] {
 		memory := make([][]byte, len(tables))
 		for g, table := range tables {
 			memory[g] = table.Memory[i]
 		}
-		if ctx.Err() != nil || rt.touch(func() error { return d.folder.Load(file, memory) }) != nil {
-			length = (first + i) * blockSize
+		if !read(file, memory) {
+			length, checkpoint = (first+i)*blockSize, nil
 			break
 		}
 	}
 	rt.publish(holder, first, prompt.Tokens[first*blockSize:length], tables)
+	if checkpoint != nil && read(checkpoint, append(make([][]byte, len(tables)), state.Memory...)) {
+		rt.mark(holder, prompt.Tokens[:length], state)
+	}
 }

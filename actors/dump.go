@@ -25,7 +25,8 @@ type Dump struct {
 // DumpedSequence is a sequence and its tokens.
 type DumpedSequence struct {
 	messages.Description
-	Runs []DumpedRun `json:"runs"`
+	Runs  []DumpedRun `json:"runs"`
+	State []int       `json:"state,omitempty"` // its block in each state group
 }
 
 // DumpedBlock is a block and the tokens in its slots.
@@ -33,8 +34,16 @@ type DumpedBlock struct {
 	Number int `json:"number"`
 	Group  int `json:"group"` // in Stats.Groups
 	// Holders counts its places in tables. With 0 it is only cached, and evictable.
-	Holders int         `json:"holders"`
-	Runs    []DumpedRun `json:"runs"`
+	Holders int          `json:"holders"`
+	Runs    []DumpedRun  `json:"runs"`
+	State   *DumpedState `json:"state,omitempty"` // in a state group, which has no runs
+}
+
+// DumpedState is what a block of state stands for.
+type DumpedState struct {
+	Tokens int      `json:"tokens"` // that it has taken in; 0 for a spare
+	Owners []string `json:"owners,omitempty"`
+	Cached bool     `json:"cached,omitempty"` // as a checkpoint
 }
 
 // DumpedRun is tokens at consecutive positions in consecutive slots of a block.
@@ -65,6 +74,7 @@ func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
 
 	d := &Dump{BlockSize: rt.plan.BlockSize, Stats: pool.Stats, Tokens: rt.countTokens(sequences), Sequences: []DumpedSequence{}, Blocks: []DumpedBlock{}}
 	claims := map[messages.BlockID][]DumpedRun{}
+	states := map[messages.BlockID]DumpedState{}
 	for _, s := range sequences {
 		dumped := DumpedSequence{Description: s.Description, Runs: []DumpedRun{}}
 		for piece := range runs.Pieces(s.Runs, 0, len(s.Tokens), d.BlockSize) {
@@ -77,10 +87,25 @@ func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
 			}
 			dumped.Runs = append(dumped.Runs, run)
 		}
+		for _, id := range s.Spare.IDs {
+			states[id] = DumpedState{Owners: []string{s.Description.Label}}
+		}
+		for _, id := range s.State.IDs {
+			dumped.State = append(dumped.State, int(id))
+			states[id] = DumpedState{Tokens: s.Description.Length, Owners: append(states[id].Owners, s.Description.Label)}
+		}
 		d.Sequences = append(d.Sequences, dumped)
 	}
 	for id, block := range pool.Blocks {
 		if block.Group < 0 {
+			continue
+		}
+		if block.Group >= len(rt.plan.Groups) {
+			state := states[messages.BlockID(id)]
+			if state.Cached = len(block.Published) > 0; state.Cached {
+				state.Tokens = block.Position + len(block.Published)
+			}
+			d.Blocks = append(d.Blocks, DumpedBlock{Number: id, Group: block.Group, Holders: block.Holders, Runs: []DumpedRun{}, State: &state})
 			continue
 		}
 		all := claims[messages.BlockID(id)]

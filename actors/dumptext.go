@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/dustin/go-humanize"
 )
 
 // String returns the summary, the map and the sequences.
@@ -15,7 +13,6 @@ func (d *Dump) String() string { return d.Summary() + d.Map() + d.BySequence() }
 
 // Summary returns the pool's figures.
 func (d *Dump) Summary() string {
-	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 	text := fmt.Sprintf("%s held, %s cached, %s free; sequences: %d; tokens: %d, distinct: %d\n",
 		size(d.Stats.Held), size(d.Stats.Evictable), size(d.Stats.Free), len(d.Sequences), d.Tokens.Total, d.Tokens.Distinct)
 	for g, s := range d.Stats.Groups {
@@ -42,6 +39,8 @@ func (d *Dump) Map() string {
 			cells = append(cells, '~')
 		case b.Holders > 1:
 			cells = append(cells, '*')
+		case b.State != nil && len(b.State.Owners) > 0:
+			cells = append(cells, marks[b.State.Owners[0]])
 		case owner >= 0:
 			cells = append(cells, marks[b.Runs[owner].Owners[0]])
 		default:
@@ -56,7 +55,7 @@ func (d *Dump) Map() string {
 		fmt.Fprintf(&text, "%6d  %s\n", first, cells[first:min(first+width, len(cells))])
 	}
 	if slices.Contains(cells, '+') {
-		legend += "+ in a step  "
+		legend += "+ in a step, or pinned  "
 	}
 	return text.String() + "        " + legend + "* shared  ~ cached  . free\n"
 }
@@ -91,6 +90,9 @@ func (d *Dump) BySequence() string {
 		for _, hole := range s.Holes {
 			fmt.Fprintf(&text, ", none at %s", span(hole.From, hole.To-hole.From))
 		}
+		if len(s.State) > 0 {
+			fmt.Fprintf(&text, ", state in block %s", strings.Trim(fmt.Sprint(s.State), "[]"))
+		}
 		text.WriteString("\n")
 		for _, r := range s.Runs {
 			blocks := strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Blocks), "[]"), "-1", "-")
@@ -105,18 +107,27 @@ func (d *Dump) ByBlock() string {
 	var text strings.Builder
 	for _, b := range d.Blocks {
 		fmt.Fprintf(&text, "block %d of group %d\n", b.Number, b.Group)
+		if state := b.State; state != nil && state.Tokens > 0 {
+			fmt.Fprintf(&text, "  state after %d tokens  %s\n", state.Tokens, owners(state.Owners, state.Cached))
+		} else if state != nil {
+			fmt.Fprintf(&text, "  spare  %s\n", owners(state.Owners, false))
+		}
 		for _, r := range b.Runs {
-			var owners []string
-			for _, label := range r.Owners {
-				owners = append(owners, plain(label))
-			}
-			if r.Cached {
-				owners = append(owners, "(cached)")
-			}
-			fmt.Fprintf(&text, "  slots %-7s positions %-11s %-16s %s\n", span(r.Slot, len(r.Tokens)), span(r.Position, len(r.Tokens)), strings.Join(owners, " "), r.content())
+			fmt.Fprintf(&text, "  slots %-7s positions %-11s %-16s %s\n", span(r.Slot, len(r.Tokens)), span(r.Position, len(r.Tokens)), owners(r.Owners, r.Cached), r.content())
 		}
 	}
 	return text.String()
+}
+
+func owners(labels []string, cached bool) string {
+	var names []string
+	for _, label := range labels {
+		names = append(names, plain(label))
+	}
+	if cached {
+		names = append(names, "(cached)")
+	}
+	return strings.Join(names, " ")
 }
 
 func (r *DumpedRun) content() string {

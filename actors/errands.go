@@ -27,6 +27,11 @@ func (rt *Runtime) errand(caller messages.Caller, system *actor.ActorSystem) fun
 		return counted(func(ctx context.Context) (int, error) { return rt.Remove(ctx, m.Range.From, m.Range.To) })
 	case *messages.Keep:
 		return counted(func(ctx context.Context) (int, error) { return rt.Keep(ctx, rt.sequenceAt(m.Sequence)) })
+	case *messages.Unpin:
+		return counted(func(context.Context) (int, error) {
+			rt.endLease(m.Pinned.Holder)
+			return m.Pinned.Tokens, nil
+		})
 	case *messages.Clear:
 		return counted(rt.Clear)
 	case *messages.Forget:

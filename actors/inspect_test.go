@@ -51,7 +51,7 @@ func TestDump(t *testing.T) {
 	require.Equal(t, `3.0 KiB held, 768 B cached, 2.3 KiB free; sequences: 2; tokens: 9, distinct: 7
 group 0 (full, 2×8+8): 4 blocks held, 1 of them shared, 1 cached; 1 hits, 0 evictions
      0  ~*ab+...
-        a alice  b "bob\n"  + in a step  * shared  ~ cached  . free
+        a alice  b "bob\n"  + in a step, or pinned  * shared  ~ cached  . free
 sequence alice: 6 tokens
   positions 0-3         block 1       slots 0-3     [10 11 12 13]
   positions 4-5         block 2       slots 0-1     [14 15]

@@ -25,8 +25,9 @@ func (s *step) move() error {
 	moveLayer := func(_, task int) {
 		begun[task] = true
 		member, l := busy[task/layers], &s.rt.layers[task%layers]
-		view := s.members[member].view
-		l.move(s.rt.kernels, s.tables[l.group][member].Blocks, view.Tables[l.group].Memory, view.Moves)
+		if view := s.members[member].view; l.tensors == nil {
+			l.move(s.rt.kernels, s.tables[l.group][member].Blocks, view.Tables[l.group].Memory, view.Moves)
+		}
 	}
 
 	return s.rt.touch(func() error {

@@ -16,15 +16,16 @@ var (
 
 // step is a step's life after Begin, behind both the handle and the actor.
 type step struct {
-	rt        *Runtime
-	crew      *crew
-	members   []member
-	tables    [][]attention.Sequence // by group and member
-	positions []int
-	moved     bool
-	written   []bool // by layer
-	operator  *attention.Operator
-	call      attention.Call
+	rt         *Runtime
+	crew       *crew
+	members    []member
+	tables     [][]attention.Sequence // by group and member
+	positions  []int
+	moved      bool
+	written    []bool // by layer
+	operator   *attention.Operator
+	call       attention.Call
+	recurrence recurrence
 
 	mu      sync.Mutex
 	running bool  // a call has the fields above to itself
@@ -79,10 +80,7 @@ func (s *step) attend(m *messages.Attend) error {
 		return err
 	}
 	defer s.leave()
-	if m.Layer < 0 || m.Layer >= len(s.rt.layers) {
-		return fmt.Errorf("there is no layer %d: %d are declared", m.Layer, len(s.rt.layers))
-	}
-	if err := s.crew.check(); err != nil {
+	if err := s.checkLayer(m.Layer, false); err != nil {
 		return err
 	}
 
@@ -98,6 +96,18 @@ func (s *step) attend(m *messages.Attend) error {
 	}
 	s.written[m.Layer] = true
 	return nil
+}
+
+func (s *step) checkLayer(layer int, recurrent bool) error {
+	switch {
+	case layer < 0 || layer >= len(s.rt.layers):
+		return fmt.Errorf("there is no layer %d: %d are declared", layer, len(s.rt.layers))
+	case recurrent && s.rt.layers[layer].tensors == nil:
+		return fmt.Errorf("layer %d has keys and values: it takes Attend, not Recur", layer)
+	case !recurrent && s.rt.layers[layer].tensors != nil:
+		return fmt.Errorf("layer %d has state: it takes Recur, not Attend", layer)
+	}
+	return s.crew.check()
 }
 
 func (s *step) commit(keep []int) error {
@@ -119,7 +129,7 @@ func (s *step) checkCommit(keep []int) ([]int, error) {
 		return nil, err
 	}
 	if layer := slices.Index(s.written, false); layer >= 0 {
-		return nil, fmt.Errorf("cannot commit: layer %d was not attended in this step", layer)
+		return nil, fmt.Errorf("cannot commit: layer %d was not computed in this step", layer)
 	}
 	if keep == nil {
 		for _, m := range s.members {
@@ -132,6 +142,9 @@ func (s *step) checkCommit(keep []int) ([]int, error) {
 	for i, m := range s.members {
 		if keep[i] < 0 || keep[i] > len(m.Tokens) {
 			return nil, fmt.Errorf("cannot commit %d tokens of input %d, which has %d", keep[i], i, len(m.Tokens))
+		}
+		if len(s.rt.plan.States) > 0 && keep[i] > 0 && keep[i] < len(m.Tokens) && !slices.Contains(m.Drafts, keep[i]) {
+			return nil, fmt.Errorf("cannot commit %d tokens of input %d: state was kept only after its drafts %v and all %d", keep[i], i, m.Drafts, len(m.Tokens))
 		}
 	}
 	return keep, nil

@@ -85,7 +85,10 @@ func (rt *Runtime) countTokens(sequences []*messages.Inspected) (count messages.
 	blockSize, seen := rt.plan.BlockSize, map[messages.BlockID][]bool{}
 	for _, s := range sequences {
 		for piece := range runs.Pieces(s.Runs, 0, len(s.Tokens), blockSize) {
-			id := s.Tables[witness].IDs[piece.Index/blockSize]
+			id := messages.NoBlock
+			if len(groups) > 0 {
+				id = s.Tables[witness].IDs[piece.Index/blockSize]
+			}
 			if id == messages.NoBlock || seen[id] == nil {
 				seen[id] = make([]bool, blockSize)
 			}

@@ -14,6 +14,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"slices"
 	"sort"
 	"sync"
 
@@ -31,7 +32,7 @@ import (
 type Runtime struct {
 	layers  []layer
 	plan    *kind.Plan
-	budget  int64
+	config  Config
 	kernels asm.Kernels
 	workers *Workers
 	layout  archive.Layout
@@ -40,6 +41,8 @@ type Runtime struct {
 	self, pool peer
 	sequences  sync.Map  // a *Sequence that does not own it, by the id of its PID
 	operators  sync.Pool // of *attention.Operator
+
+	zeros func() []byte // a new sequence's state, in any group
 
 	// sweeping admits one edit of all sequences at a time; two would wait for each other.
 	sweeping sync.Mutex
@@ -71,10 +74,12 @@ func Start(config Config) (*Runtime, error) {
 	if err := checkWorkerCount(config.Workers); err != nil {
 		return nil, err
 	}
+	config.Layers, config.Kernels = slices.Clone(config.Layers), kernels.Tier()
 	rt := &Runtime{
-		layers: layers, plan: plan, budget: config.Memory, kernels: kernels, workers: config.SharedWorkers,
+		layers: layers, plan: plan, config: config, kernels: kernels, workers: config.SharedWorkers,
 		layout: layoutOf(&config, layers, plan), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
+	rt.zeros = sync.OnceValue(rt.zeroState)
 	rt.operators.New = func() any { return attention.NewOperator(kernels) }
 	var offered chan struct{}
 	if config.CacheDir != "" {
@@ -134,9 +139,28 @@ func (rt *Runtime) Workers() *Workers { return rt.workers }
 func (rt *Runtime) Bytes(n int) int64 { return rt.plan.Bytes(n) }
 
 // Capacity returns the most tokens that one sequence can reach.
-func (rt *Runtime) Capacity() int {
+func (rt *Runtime) Capacity() int { return rt.fit(0, rt.config.Memory) }
+
+// Room returns how many more tokens a sequence of some length could take now, if
+// no other took any.
+func (rt *Runtime) Room(ctx context.Context, length int) (int, error) {
+	stats, err := rt.Stats(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, state := range stats.Groups[len(rt.plan.Groups):] {
+		if length <= 0 && state.Held+2 > rt.plan.MaxStateBlocks {
+			return 0, nil
+		}
+	}
+	return rt.fit(max(length, 0), stats.Free+stats.Evictable), nil
+}
+
+// fit returns by how many tokens so many bytes let a sequence grow.
+func (rt *Runtime) fit(length int, bytes int64) int {
 	const beyondAnyModel = 1 << 30
-	return sort.Search(beyondAnyModel, func(n int) bool { return rt.Bytes(n+1) > rt.budget })
+	length = min(length, beyondAnyModel)
+	return sort.Search(beyondAnyModel, func(n int) bool { return rt.Bytes(length+n+1)-rt.Bytes(length) > bytes })
 }
 
 // touch runs use while block memory is sure to stay mapped.

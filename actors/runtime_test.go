@@ -18,7 +18,7 @@ func TestBadConfigs(t *testing.T) {
 	for message, spoil := range map[string]func(*actors.Config){
 		"no layers are declared": func(c *actors.Config) { c.Layers = nil },
 		"a budget of 767 bytes is too small: the first 4 tokens need 768": func(c *actors.Config) { c.Memory = 767 },
-		"is beyond the address space":                                     func(c *actors.Config) { c.Memory = math.MaxInt64 },
+		"of memory that the machine or container has":                     func(c *actors.Config) { c.Memory = math.MaxInt64 },
 		"block size 48 is not a power of two from 4 to 256":               func(c *actors.Config) { c.BlockSize = 48 },
 		"a cache folder needs an Identity":                                func(c *actors.Config) { c.CacheDir = t.TempDir() },
 		"layer 1: window 0 must be":                                       layer(messages.Layer{Heads: 1, KeyDim: 8, Chunked: true}),

@@ -18,7 +18,11 @@ import (
 
 func layoutOf(config *Config, layers []layer, plan *kind.Plan) archive.Layout {
 	layout := archive.Layout{BlockSize: plan.BlockSize, Type: config.Type.String(), KeepWindows: config.KeepWindows}
-	for _, l := range layers {
+	for i, l := range layers {
+		if l.tensors != nil {
+			layout.Layers = append(layout.Layers, archive.Layer{Kind: stateName(config.Layers[i].State)})
+			continue
+		}
 		layout.Layers = append(layout.Layers, archive.Layer{
 			Kind: kind.Of(l.Window, l.Chunked).String(), Heads: l.Heads, KVHeads: l.KVHeads, KeyDim: l.KeyDim, ValueDim: l.ValueDim,
 		})
@@ -68,6 +72,11 @@ func (rt *Runtime) eachBlock(ctx context.Context, c *messages.Content, visit fun
 			}
 		}
 	}
+	for i, memory := range c.State.Memory {
+		if err := visit(len(c.Tables)+i, 0, memory); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -77,10 +86,14 @@ func (rt *Runtime) copyOut(buffer []byte, group int, memory []byte, pieces []mes
 	buffer = slices.Grow(buffer[:0], len(memory))[:len(memory)]
 	clear(buffer)
 	return buffer, rt.touch(func() error {
-		for _, layer := range rt.plan.Groups[group].Layers {
-			for _, piece := range pieces {
-				slot := piece.Index % rt.plan.BlockSize
-				rt.layers[layer].copySlots(buffer, slot, memory, slot, piece.Count)
+		for _, layer := range rt.plan.All()[group].Layers {
+			l := &rt.layers[layer]
+			for _, t := range l.tensors {
+				copy(t.in(buffer), t.in(memory))
+			}
+			for i := 0; l.tensors == nil && i < len(pieces); i++ {
+				slot := pieces[i].Index % rt.plan.BlockSize
+				l.copySlots(buffer, slot, memory, slot, pieces[i].Count)
 			}
 		}
 		return nil
@@ -125,7 +138,7 @@ func (rt *Runtime) restore(ctx context.Context, r io.Reader, identity string, ow
 	if _, err := call[messages.Matched](ctx, rt.pool, &messages.Match{Holder: saved.Holder, Prompt: saved.Prompt}); err != nil {
 		return nil, err
 	}
-	if err := rt.withRoom(ctx, true, func() error { return rt.allocate(saved.Holder, saved.Tables) }); err != nil {
+	if err := rt.withRoom(ctx, true, func() error { return rt.allocate(saved.Holder, saved.Tables, &saved.State, len(saved.Runs) > 0) }); err != nil {
 		return nil, err
 	}
 	var buffer []byte // The reader may take its time, so it never gets block memory.
@@ -140,12 +153,19 @@ func (rt *Runtime) restore(ctx context.Context, r io.Reader, identity string, ow
 		return nil, err
 	}
 	rt.publish(saved.Holder, 0, saved.Tokens[:saved.Pristine], saved.Tables)
+	if saved.Pristine == len(saved.Tokens) {
+		rt.mark(saved.Holder, saved.Tokens, saved.State)
+	}
 	return await[messages.Opened](rt.self, rt.self.send(seqactor.Adopt(rt.plan, rt.pool.pid, owner, saved)))
 }
 
-// allocate puts a fresh block in every place of the tables that is not NoBlock.
-func (rt *Runtime) allocate(holder *messages.Holder, tables []messages.Table) error {
-	needs := make([]messages.Need, len(tables))
+// allocate puts a fresh block in every place of the tables that is not NoBlock, and
+// if there is to be state, one for each state group in that.
+func (rt *Runtime) allocate(holder *messages.Holder, tables []messages.Table, state *messages.Table, withState bool) error {
+	needs := make([]messages.Need, len(tables)+len(rt.plan.States))
+	for g := len(tables); withState && g < len(needs); g++ {
+		needs[g].Blocks = 1
+	}
 	for g, table := range tables {
 		for _, id := range table.IDs {
 			if id != messages.NoBlock {
@@ -157,7 +177,10 @@ func (rt *Runtime) allocate(holder *messages.Holder, tables []messages.Table) er
 	if err != nil {
 		return err
 	}
-	for g, grant := range reserved.Grants[0] {
+	for _, grant := range reserved.Grants[0][len(tables):] {
+		state.IDs, state.Memory = append(state.IDs, grant.IDs...), append(state.Memory, grant.Memory...)
+	}
+	for g, grant := range reserved.Grants[0][:len(tables)] {
 		next := 0
 		for place, id := range tables[g].IDs {
 			if id != messages.NoBlock {
@@ -178,4 +201,11 @@ func (rt *Runtime) publish(holder *messages.Holder, first int, tokens []int32, t
 		m.Tables = append(m.Tables, slices.Clone(table.IDs))
 	}
 	rt.pool.send(m)
+}
+
+// mark enters state into the prefix index, after tokens that are published.
+func (rt *Runtime) mark(holder *messages.Holder, tokens []int32, state messages.Table) {
+	if place := rt.plan.Blocks(len(tokens)) - 1; rt.plan.PrefixCache && len(state.IDs) > 0 {
+		rt.pool.send(&messages.Mark{Holder: holder, Place: place, Tokens: slices.Clone(tokens[place*rt.plan.BlockSize:]), State: state.IDs})
+	}
 }

@@ -25,10 +25,14 @@ type Sequence struct {
 // the first Reused tokens already; append the rest in steps. At least the last
 // token is left, since it must yield logits.
 func (rt *Runtime) Open(ctx context.Context, prompt messages.Prompt) (*Sequence, error) {
-	if rt.disk != nil && checkKeys(prompt.Keys) == nil {
-		rt.disk.load(ctx, prompt)
+	return rt.open(ctx, &messages.Open{Prompt: prompt})
+}
+
+func (rt *Runtime) open(ctx context.Context, m *messages.Open) (*Sequence, error) {
+	if rt.disk != nil && checkKeys(m.Prompt.Keys) == nil {
+		rt.disk.load(ctx, m.Matchable())
 	}
-	opened, err := call[messages.Opened](ctx, rt.self, &messages.Open{Prompt: prompt})
+	opened, err := call[messages.Opened](ctx, rt.self, m)
 	if err != nil {
 		return nil, err
 	}

@@ -40,12 +40,21 @@ func (s *Step) Attend(layer int, query, key, value, output messages.Rows) error 
 	return s.step.attend(&messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})
 }
 
+// Recur computes a recurrent layer. It calls do for each input and each part below
+// parts, as Parallel does, to write all of every state in Kept. A layer may take
+// several calls, one for each of its tensors, say.
+func (s *Step) Recur(layer, parts int, do func(worker, part int, state *messages.State)) error {
+	defer runtime.KeepAlive(s)
+	return s.step.recur(layer, parts, do)
+}
+
 // Commit ends the step and makes its tokens part of their sequences. If it
-// fails, as when a declared layer was not attended, the step is aborted.
+// fails, as when a declared layer was not computed, the step is aborted.
 func (s *Step) Commit() error { return s.CommitFirst(nil) }
 
 // CommitFirst is Commit for only the first keep[i] tokens of input i, as after
-// a draft was partly accepted. With nil it keeps all.
+// a draft was partly accepted. With nil it keeps all. With state, each count
+// must be 0, all, or one of the input's Drafts.
 func (s *Step) CommitFirst(keep []int) error {
 	err := s.step.commit(keep)
 	if !errors.Is(err, errStepBusy) {

@@ -103,7 +103,7 @@ func TestABadCommitAborts(t *testing.T) {
 	step := r.begin(s.with(2))
 	_, err := naive.Attend(step, r.layers, 0, naive.Growth{Sequence: s.model.With([]int32{2}), New: 1})
 	require.NoError(t, err)
-	require.EqualError(t, step.Commit(), "cannot commit: layer 1 was not attended in this step")
+	require.EqualError(t, step.Commit(), "cannot commit: layer 1 was not computed in this step")
 	s.check()
 }
 

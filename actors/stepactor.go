@@ -24,6 +24,8 @@ func (a *stepActor) handle(ctx actor.Context, caller messages.Caller) {
 		a.start(ctx)
 	case *messages.Attend:
 		a.finish(ctx, caller, a.step.attend(m))
+	case *messages.Recur:
+		a.finish(ctx, caller, a.step.recur(m.Layer, m.Parts, m.Do))
 	case *messages.Parallel:
 		a.finish(ctx, caller, a.step.parallel(m.Tasks, m.Do))
 	case *messages.Commit:
@@ -44,7 +46,8 @@ func (a *stepActor) handle(ctx actor.Context, caller messages.Caller) {
 func (a *stepActor) start(ctx actor.Context) {
 	batch := make([]Input, len(a.batch))
 	for i, input := range a.batch {
-		if batch[i].Tokens, batch[i].Positions = input.Tokens, input.Positions; input.Sequence != nil {
+		batch[i] = Input{Tokens: input.Tokens, Positions: input.Positions, Drafts: input.Drafts, Checkpoints: input.Checkpoints}
+		if input.Sequence != nil {
 			batch[i].Sequence = a.rt.sequenceAt(input.Sequence)
 		}
 	}

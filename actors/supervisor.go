@@ -75,13 +75,13 @@ func (s *supervisor) open(ctx actor.Context, caller messages.Caller, m *messages
 		caller.Finish(ctx, err)
 		return
 	}
-	spawn := seqactor.Open(rt.plan, rt.pool.pid, caller.Owner(ctx.ActorSystem(), m.Owner), m.Prompt, caller)
+	spawn := seqactor.Open(rt.plan, rt.pool.pid, caller.Owner(ctx.ActorSystem(), m.Owner), m, caller)
 	if rt.disk == nil || ctx.Sender() == nil { // A handle has read the disk itself.
 		s.spawnSequence(ctx, spawn)
 		return
 	}
 	go func() {
-		rt.disk.load(context.Background(), m.Prompt)
+		rt.disk.load(context.Background(), m.Matchable())
 		if isClosed(rt.closing) {
 			caller.Finish(rt.self.root, rt.self.errClosed())
 		} else {

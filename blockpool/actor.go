@@ -29,6 +29,8 @@ func (p *Pool) handle(ctx actor.Context, caller messages.Caller) {
 		}
 	case *messages.Publish:
 		p.publish(m)
+	case *messages.Mark:
+		p.mark(m)
 	case *messages.Narrow:
 		p.narrow(m)
 	case *messages.Return:
@@ -43,7 +45,7 @@ func (p *Pool) handle(ctx actor.Context, caller messages.Caller) {
 	case *messages.FindShared:
 		caller.Answer(ctx, p.findShared(m))
 	case *messages.Explain:
-		_, reuse := p.lookUp(&m.Prompt)
+		reuse := p.lookUp(&m.Prompt).Reuse
 		reuse.Request = m
 		caller.Answer(ctx, &reuse)
 	case *messages.ListBlocks:

@@ -17,11 +17,13 @@ type index struct {
 
 // node stands for one block's tokens after those of its ancestors.
 type node struct {
-	parent   *node
-	children []*node
-	depth    int    // 0 for a root
-	salt     string // of a root
-	symbols  []messages.Symbol
+	parent      *node
+	children    []*node
+	checkpoints []*node // sorted likewise
+	checkpoint  bool    // it is one: its blocks are state, and it has nothing below
+	depth       int     // 0 for a root
+	salt        string  // of a root
+	symbols     []messages.Symbol
 	// copies has each group's blocks with this content. Sequences that ran side
 	// by side each hold their own; once nobody holds any, one at most is left.
 	copies [][]*block
@@ -70,31 +72,31 @@ func compareSymbols(a, b messages.Symbol) int {
 	return cmp.Compare(a.Keys, b.Keys)
 }
 
-func (n *node) search(symbols []messages.Symbol) (at int, found bool) {
-	return slices.BinarySearchFunc(n.children, symbols, func(child *node, symbols []messages.Symbol) int {
+func search(nodes []*node, symbols []messages.Symbol) (at int, found bool) {
+	return slices.BinarySearchFunc(nodes, symbols, func(child *node, symbols []messages.Symbol) int {
 		return slices.CompareFunc(child.symbols, symbols, compareSymbols)
 	})
 }
 
 // closest returns the child that shares the most leading symbols, and how many.
 // Among those that share as many it prefers one that every group has a block for.
-func (n *node) closest(symbols []messages.Symbol) (best *node, most int) {
-	at, _ := n.search(symbols)
+func (n *node) closest(symbols []messages.Symbol, groups int) (best *node, most int) {
+	at, _ := search(n.children, symbols)
 	for _, child := range n.children[max(at-2, 0):min(at+2, len(n.children))] {
-		if common := messages.Common(symbols, child.symbols); common > most || common == most && best != nil && child.complete() {
+		if common := messages.Common(symbols, child.symbols); common > most || common == most && best != nil && complete(child.copies[:groups]) {
 			best, most = child, common
 		}
 	}
 	return best, most
 }
 
-func (n *node) complete() bool {
-	return !slices.ContainsFunc(n.copies, func(blocks []*block) bool { return len(blocks) == 0 })
+func complete(copies [][]*block) bool {
+	return !slices.ContainsFunc(copies, func(blocks []*block) bool { return len(blocks) == 0 })
 }
 
 // child returns the node with exactly these symbols at a place of an account's
 // path, adding it if need be.
-func (x *index) child(a *account, place int, symbols []messages.Symbol) *node {
+func (x *index) child(a *account, place int, symbols []messages.Symbol, checkpoint bool) *node {
 	if x.roots[a.salt] == nil {
 		x.roots[a.salt] = &node{salt: a.salt}
 	}
@@ -102,12 +104,20 @@ func (x *index) child(a *account, place int, symbols []messages.Symbol) *node {
 	if place > 0 {
 		parent = a.path[place-1]
 	}
-	at, found := parent.search(symbols)
+	siblings := parent.below(checkpoint)
+	at, found := search(*siblings, symbols)
 	if !found {
-		child := &node{parent: parent, depth: parent.depth + 1, symbols: symbols, copies: make([][]*block, x.groups)}
-		parent.children = slices.Insert(parent.children, at, child)
+		child := &node{parent: parent, checkpoint: checkpoint, depth: parent.depth + 1, symbols: symbols, copies: make([][]*block, x.groups)}
+		*siblings = slices.Insert(*siblings, at, child)
 	}
-	return parent.children[at]
+	return (*siblings)[at]
+}
+
+func (n *node) below(checkpoints bool) *[]*node {
+	if checkpoints {
+		return &n.checkpoints
+	}
+	return &n.children
 }
 
 // follow gives an account another path.
@@ -141,13 +151,14 @@ func (x *index) detach(b *block) {
 
 // prune removes a node that leads to no block, and the ancestors that it leaves so.
 func (x *index) prune(n *node) {
-	for ; len(n.children) == 0 && n.pins == 0 && !n.hasBlocks(); n = n.parent {
+	for ; len(n.children)+len(n.checkpoints) == 0 && n.pins == 0 && !n.hasBlocks(); n = n.parent {
 		if n.parent == nil {
 			delete(x.roots, n.salt)
 			return
 		}
-		at, _ := n.parent.search(n.symbols)
-		n.parent.children = slices.Delete(n.parent.children, at, at+1)
+		siblings := n.parent.below(n.checkpoint)
+		at, _ := search(*siblings, n.symbols)
+		*siblings = slices.Delete(*siblings, at, at+1)
 	}
 }
 

@@ -19,9 +19,13 @@ type block struct {
 	// These are the readers. Any other holder sees, or may write, all of it.
 	readers []reader
 
-	node         *node  // in the prefix index, if published
-	older, newer *block // in the eviction order, if evictable
-	lent         bool   // being saved, so that its memory cannot be reused
+	node *node // in the prefix index, if published
+	lent bool  // being saved, so that its memory cannot be reused
+
+	// If it is evictable:
+	older, newer *block
+	worth        messages.Worth
+	queuedAt     int64
 }
 
 type reader struct {
@@ -117,7 +121,7 @@ func (p *Pool) giveBack(m *messages.Return) {
 	for i, id := range m.Blocks {
 		blocks[i] = p.blocks[id]
 	}
-	p.drop(p.accounts[m.Holder], blocks)
+	p.drop(p.accounts[m.Holder], blocks, m.Worth)
 }
 
 func (p *Pool) release(holder *messages.Holder) {
@@ -131,7 +135,7 @@ func (p *Pool) release(holder *messages.Holder) {
 			blocks = append(blocks, b)
 		}
 	}
-	p.drop(a, blocks)
+	p.drop(a, blocks, messages.Lasting)
 	p.index.follow(a, nil)
 	if delete(p.accounts, holder); !a.errand {
 		p.sequences--
@@ -140,9 +144,10 @@ func (p *Pool) release(holder *messages.Holder) {
 
 // drop takes blocks from an account, the deepest first. Whoever holds a block of
 // a full layer holds those before it, so the eviction order has tails before heads.
-func (p *Pool) drop(a *account, blocks []*block) {
+// State comes after the keys and values of its place, so it lasts as long as they do.
+func (p *Pool) drop(a *account, blocks []*block, worth messages.Worth) {
 	slices.SortFunc(blocks, func(x, y *block) int {
-		return cmp.Or(cmp.Compare(y.node.place(), x.node.place()), cmp.Compare(y.id, x.id))
+		return cmp.Or(cmp.Compare(y.node.place(), x.node.place()), cmp.Compare(x.group, y.group), cmp.Compare(y.id, x.id))
 	})
 	for _, b := range blocks {
 		if a.holds[b] == 0 {
@@ -157,7 +162,7 @@ func (p *Pool) drop(a *account, blocks []*block) {
 			group.Shared--
 		} else if b.refs == 0 {
 			if group.Held--; b.node != nil && len(b.node.copies[b.group]) == 1 {
-				p.queue(b)
+				p.queue(b, worth)
 			} else {
 				p.free(b)
 			}

@@ -1,32 +1,43 @@
 package blockpool
 
-// evictionOrder lists the evictable blocks from the least recently used on.
-type evictionOrder struct{ oldest, newest *block }
+import "github.com/quire/quire/messages"
 
-func (p *Pool) queue(b *block) {
-	o := &p.order
-	if b.older = o.newest; b.older != nil {
+// queue lists evictable blocks of one group and worth, from the least recently
+// used on. Their ages put the queues in one order.
+type queue struct {
+	oldest, newest *block
+	bytes          int64
+}
+
+const worths = messages.Spent + 1
+
+func (p *Pool) queue(b *block, worth messages.Worth) {
+	q := &p.queues[b.group][worth]
+	if b.older = q.newest; b.older != nil {
 		b.older.newer = b
 	} else {
-		o.oldest = b
+		q.oldest = b
 	}
-	o.newest = b
+	p.clock++
+	b.worth, b.queuedAt, q.newest = worth, p.clock, b
+	q.bytes += b.bytes()
 	p.groups[b.group].Evictable++
 }
 
 func (p *Pool) unqueue(b *block) {
-	o := &p.order
+	q := &p.queues[b.group][b.worth]
 	if b.older != nil {
 		b.older.newer = b.newer
 	} else {
-		o.oldest = b.newer
+		q.oldest = b.newer
 	}
 	if b.newer != nil {
 		b.newer.older = b.older
 	} else {
-		o.newest = b.older
+		q.newest = b.older
 	}
 	b.older, b.newer = nil, nil
+	q.bytes -= b.bytes()
 	p.groups[b.group].Evictable--
 }
 
@@ -44,13 +55,36 @@ func (p *Pool) available() int64 {
 	return bytes
 }
 
-// evict frees the oldest blocks until so many bytes are free, or none is left.
+// evict frees blocks until so many bytes are free, or none is left.
 func (p *Pool) evict(bytes int64) {
-	for b := p.order.oldest; b != nil && p.memory.free() < bytes; {
-		victim := b
-		b = b.newer
+	for p.memory.free() < bytes && p.evictOne(p.queues) {
+	}
+}
+
+// evictOne frees the block that is least worth keeping among some groups' queues.
+// That is the oldest; but one long prompt can leave more inner checkpoints than
+// all else together, so they are thinned first while they are over a third.
+func (p *Pool) evictOne(groups [][worths]queue) bool {
+	var all [worths]queue
+	for g := range groups {
+		for worth, q := range groups[g] {
+			if all[worth].bytes += q.bytes; older(q.oldest, all[worth].oldest) {
+				all[worth].oldest = q.oldest
+			}
+		}
+	}
+	victim, inner, lasting := all[messages.Spent].oldest, all[messages.Inner], all[messages.Lasting]
+	if victim == nil {
+		if victim = lasting.oldest; older(inner.oldest, victim) || 2*inner.bytes > lasting.bytes {
+			victim = inner.oldest
+		}
+	}
+	if victim != nil {
 		p.groups[victim.group].Evictions++
 		p.unqueue(victim)
 		p.free(victim)
 	}
+	return victim != nil
 }
+
+func older(b, than *block) bool { return b != nil && (than == nil || b.queuedAt < than.queuedAt) }

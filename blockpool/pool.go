@@ -16,7 +16,8 @@ type Pool struct {
 	spareIDs []messages.BlockID
 	accounts map[*messages.Holder]*account
 	index    index
-	order    evictionOrder
+	queues   [][worths]queue // by group
+	clock    int64
 	loan     loan
 
 	groups    []messages.GroupStats
@@ -28,18 +29,19 @@ type Pool struct {
 // New reserves address space for a pool with a budget in bytes. If offered is
 // not nil, it is signalled when there are blocks to Borrow.
 func New(plan *kind.Plan, budget int64, offered chan<- struct{}) (*Pool, error) {
-	memory, err := newMemory(plan.Groups, budget)
+	memory, err := newMemory(plan.All(), budget)
 	if err != nil {
 		return nil, err
 	}
 	p := &Pool{
 		plan: plan, memory: memory, loan: loan{offered: offered},
 		accounts: map[*messages.Holder]*account{},
-		index:    index{groups: len(plan.Groups), roots: map[string]*node{}},
+		index:    index{groups: len(plan.All()), roots: map[string]*node{}},
 	}
-	for _, group := range plan.Groups {
+	for _, group := range plan.All() {
 		p.groups = append(p.groups, messages.GroupStats{Name: group.Name, Layers: group.Layers, BlockBytes: group.BlockBytes})
 	}
+	p.queues = make([][worths]queue, len(p.groups))
 	return p, nil
 }
 

@@ -9,64 +9,92 @@ import (
 // match opens an account that holds the longest cached prefix of a prompt.
 func (p *Pool) match(m *messages.Match) *messages.Matched {
 	a := p.open(m.Holder, m.Prompt.Salt, m.Prompt.Keys, m.Errand)
-	path, reuse := p.lookUp(&m.Prompt)
-	p.index.follow(a, path[:p.plan.Blocks(reuse.Tokens)])
+	hit := p.lookUp(&m.Prompt)
+	p.index.follow(a, hit.path[:min(p.plan.Blocks(hit.Tokens), len(hit.path))])
 
-	tables := make([]messages.Table, len(p.groups))
-	for g := range tables {
-		first, _ := p.plan.Needs(g, reuse.Tokens)
+	counted := !m.Errand && !m.Again
+	matched := &messages.Matched{Length: hit.Tokens, Known: hit.Matched, Tables: make([]messages.Table, len(p.plan.Groups))}
+	take := func(table *messages.Table, b *block) {
+		if table.Append(b.id, b.page.memory); counted {
+			p.groups[b.group].Hits++
+		}
+	}
+	for g := range matched.Tables {
+		first, _ := p.plan.Needs(g, hit.Tokens)
 		for place, n := range a.path {
 			if place < first {
-				tables[g].Append(messages.NoBlock, nil)
+				matched.Tables[g].Append(messages.NoBlock, nil)
 			} else {
-				tables[g].Append(n.copies[g][0].id, n.copies[g][0].page.memory)
+				take(&matched.Tables[g], n.copies[g][0])
 			}
 		}
-		if p.holdTable(a, tables[g].IDs, reuse.Tokens); !m.Errand {
-			p.groups[g].Hits += int64(len(a.path) - first)
-		}
+		p.holdTable(a, matched.Tables[g].IDs, hit.Tokens)
 	}
-	if !m.Errand {
+	for g := len(matched.Tables); hit.checkpoint != nil && g < len(p.groups); g++ {
+		take(&matched.State, hit.checkpoint.copies[g][0])
+		p.hold(a, hit.checkpoint.copies[g][0])
+	}
+	if counted {
 		p.promptTokens += int64(len(m.Prompt.Tokens))
-		p.reusedTokens += int64(reuse.Tokens)
+		p.reusedTokens += int64(hit.Tokens)
 	}
-	return &messages.Matched{Length: reuse.Tokens, Tables: tables}
+	return matched
+}
+
+// hit is where a prompt can be resumed.
+type hit struct {
+	messages.Reuse
+	path       []*node
+	checkpoint *node
 }
 
 // lookUp finds the longest prefix of a prompt from which every group can resume.
 // The last token is never reused: it must yield logits.
-func (p *Pool) lookUp(prompt *messages.Prompt) (path []*node, reuse messages.Reuse) {
+func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 	if !p.plan.PrefixCache {
-		return nil, messages.Reuse{Reason: messages.Disabled}
+		h.Reason = messages.Disabled
+		return h
 	}
-	tokens := prompt.Tokens[:max(len(prompt.Tokens)-1, 0)]
+	tokens, blockSize := prompt.Tokens[:max(len(prompt.Tokens)-1, 0)], p.plan.BlockSize
 	n, goesOn := p.index.roots[prompt.Salt], false
-	for block := range slices.Chunk(tokens, p.plan.BlockSize) {
+	for block := range slices.Chunk(tokens, blockSize) {
 		if n == nil {
 			break
 		}
-		child, common := n.closest(messages.Spell(block, reuse.Matched, prompt.Keys))
+		child, common := n.closest(messages.Spell(block, h.Matched, prompt.Keys), len(p.plan.Groups))
 		if goesOn = len(n.children) > 0; child != nil {
-			n, path, reuse.Matched, goesOn = child, append(path, child), reuse.Matched+common, common < len(child.symbols)
+			n, h.path, h.Matched, goesOn = child, append(h.path, child), h.Matched+common, common < len(child.symbols)
 		}
-		if common < p.plan.BlockSize {
+		if common < blockSize {
 			break
 		}
 	}
 
-	var lacking int
-	reuse.Tokens, lacking = p.plan.Resumable(reuse.Matched, func(group, place int) bool { return len(path[place].copies[group]) > 0 })
-	switch {
-	case lacking >= 0:
-		reuse.Reason, reuse.Group = messages.Evicted, p.groups[lacking].Name
-	case reuse.Tokens == len(tokens):
-		reuse.Reason = messages.LastToken
-	case goesOn:
-		reuse.Reason = messages.Diverged
-	default:
-		reuse.Reason = messages.Exhausted
+	reach := h.Matched
+	if len(p.plan.Groups) == 0 { // A checkpoint then needs no node for its last tokens.
+		reach = min(len(tokens), (reach/blockSize+1)*blockSize)
 	}
-	return path, reuse
+	var lacking int
+	h.Tokens, lacking = p.plan.Resumable(reach,
+		func(group, place int) bool { return len(h.path[place].copies[group]) > 0 },
+		func(tokens int) (length int) {
+			h.checkpoint, length = p.lastCheckpoint(prompt, h.path, tokens)
+			return length
+		})
+	h.Matched = max(h.Matched, h.Tokens)
+	switch {
+	case h.Tokens == len(tokens):
+		h.Reason = messages.LastToken
+	case h.Tokens < h.Matched && lacking == len(p.plan.Groups):
+		h.Reason = messages.NoState
+	case h.Tokens < h.Matched:
+		h.Reason, h.Group = messages.Evicted, p.groups[lacking].Name
+	case goesOn:
+		h.Reason = messages.Diverged
+	default:
+		h.Reason = messages.Exhausted
+	}
+	return h
 }
 
 func (p *Pool) publish(m *messages.Publish) {
@@ -74,7 +102,7 @@ func (p *Pool) publish(m *messages.Publish) {
 	for place, rest := m.First, m.Tokens; len(rest) > 0; place++ {
 		tokens := rest[:min(len(rest), p.plan.BlockSize)]
 		rest = rest[len(tokens):]
-		n := p.index.child(a, place, messages.Spell(tokens, place*p.plan.BlockSize, a.keys))
+		n := p.index.child(a, place, messages.Spell(tokens, place*p.plan.BlockSize, a.keys), false)
 		p.index.follow(a, append(a.path[:place], n))
 
 		for _, table := range m.Tables {

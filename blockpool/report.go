@@ -41,7 +41,7 @@ func (p *Pool) listBlocks() *messages.Blocks {
 }
 
 func (p *Pool) findShared(m *messages.FindShared) *messages.FoundShared {
-	found := &messages.FoundShared{Places: make([]bool, len(m.Tables[0]))}
+	found := &messages.FoundShared{Places: make([]bool, m.Places)}
 	for _, table := range m.Tables {
 		for place, id := range table {
 			found.Places[place] = found.Places[place] || id != messages.NoBlock && p.blocks[id].refs > 1

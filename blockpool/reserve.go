@@ -29,8 +29,12 @@ func (p *Pool) reserve(m *messages.Reserve) (*messages.Reserved, error) {
 	if need = chooseInPlace(rewrites, need, available); need > available {
 		return nil, &messages.ShortageError{Need: need, Available: available, Budget: p.memory.budget}
 	}
-	p.evict(need)
-	grants, err := p.grant(m, rewrites)
+	needs, optional, err := p.fitState(m.Needs, available-need)
+	if err != nil {
+		return nil, err
+	}
+	p.evict(need + optional)
+	grants, err := p.grant(&messages.Reserve{Holders: m.Holders, Needs: needs}, rewrites)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +104,7 @@ func (p *Pool) grant(m *messages.Reserve, rewrites []rewrite) (grants [][]messag
 	}
 	if err != nil {
 		for a, blocks := range fresh {
-			p.drop(a, blocks)
+			p.drop(a, blocks, messages.Spent)
 		}
 	}
 	return grants, err

@@ -20,9 +20,14 @@ type ShortageError struct {
 	Need      int64
 	Available int64 // free or evictable
 	Budget    int64
+	Group     string // if it is the cap on this group's state blocks that was reached
 }
 
 func (e *ShortageError) Error() string {
+	if e.Group != "" {
+		return fmt.Sprintf("the state blocks are at their cap: the batch needs %s of %s, and %s of %s can be had",
+			bytes(e.Need), e.Group, bytes(e.Available), bytes(e.Budget))
+	}
 	return fmt.Sprintf("the cache is full: the batch needs %s, and %s of the %s budget can be had",
 		bytes(e.Need), bytes(e.Available), bytes(e.Budget))
 }
@@ -42,6 +47,20 @@ type PrunedError struct {
 func (e *PrunedError) Error() string {
 	return fmt.Sprintf("a query at position %d would need keys that layer %d has pruned; the nearest position that would work is %d",
 		e.Position, e.Layer, e.Nearest)
+}
+
+// StateError refuses an edit that recurrent state cannot follow: it has taken in
+// all of a sequence's tokens, and can neither give some back nor be joined to other state.
+type StateError struct {
+	Layer int // the first with state
+	// Nearest is the closest position from which a removal would work: 0, or the
+	// sequence's end. A copy works from 0 to the end, into an empty sequence.
+	Nearest int
+}
+
+func (e *StateError) Error() string {
+	return fmt.Sprintf("the state of layer %d stands for all of a sequence's tokens, and cannot be cut or joined; the nearest position that would work is %d",
+		e.Layer, e.Nearest)
 }
 
 // PanicError reports a panic that the runtime contained.

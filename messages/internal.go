@@ -76,6 +76,7 @@ type Content struct {
 	Tokens []int32 // by index; those in no run are holes
 	Runs   []Run
 	Tables []Table // by group
+	State  Table   // a block for each state group; none stands for zeros
 	// Pristine is how many tokens are as an unedited prompt would have them.
 	Pristine int
 }
@@ -102,8 +103,9 @@ type Spawn struct {
 type (
 	// Prepare marks a sequence as busy. The answer is Prepared.
 	Prepare struct {
-		Tokens    int
-		Positions []int
+		Tokens              int
+		Positions           []int
+		Drafts, Checkpoints []int
 	}
 
 	// Tidy starts a step that appends nothing and compacts. As it is not the
@@ -118,6 +120,11 @@ type (
 		Tables []Table // by group
 		Needs  []Need  // by group, or nil if it needs nothing
 		Moves  []Move  // to make, in order, before anything else
+
+		State, Spare Table
+		// Points are the counts of new tokens after which state is kept: first those
+		// that must be, then the checkpoints for which there may be no room.
+		Points []int
 	}
 
 	// Settle appends tokens, none for an abort, and hands over the grants. The answer is Done.
@@ -128,6 +135,24 @@ type (
 	}
 )
 
+// StateBlocks returns the state for each point that has got one.
+func (p *Prepared) StateBlocks(grants []Grant) (states []Table) {
+	if len(p.Spare.IDs) > 0 {
+		states = append(states, p.Spare)
+	}
+	if len(grants) <= len(p.Tables) {
+		return states
+	}
+	for i := range grants[len(p.Tables)].IDs {
+		var state Table
+		for _, grant := range grants[len(p.Tables):] {
+			state.Append(grant.IDs[i], grant.Memory[i])
+		}
+		states = append(states, state)
+	}
+	return states
+}
+
 // Move takes tokens from the blocks of the view to the granted ones, which may
 // be the same, and rotates their keys. It stays within one block on either side.
 type Move struct{ From, To, Count, Turn int }
@@ -135,6 +160,7 @@ type Move struct{ From, To, Count, Turn int }
 // Need is what a sequence lacks in one group.
 type Need struct {
 	Blocks   int
+	Optional int // more blocks, for checkpoints
 	Rewrites []Rewrite
 }
 
@@ -182,109 +208,10 @@ type (
 	// Inspected has no lease: its blocks are names, not memory.
 	Inspected struct {
 		Content
+		Spare       Table
 		Description Description
 	}
 )
-
-// To the pool.
-type (
-	// Match opens an account, holding the longest cached prefix. The answer is Matched.
-	Match struct {
-		Holder *Holder
-		Prompt Prompt
-		Errand bool // not for a sequence: keep it out of the statistics
-	}
-
-	// Matched is a cached prefix.
-	Matched struct {
-		Length int
-		Tables []Table
-	}
-
-	// Share credits blocks that someone holds to an account, as the tables of so many tokens.
-	Share struct {
-		To     *Holder
-		Like   *Holder // if set, the account is new and takes after this one
-		Errand bool
-		Length int
-		Tables [][]BlockID
-	}
-
-	// Reserve asks for all that a step needs. The answer is Reserved.
-	Reserve struct {
-		Holders []*Holder
-		Needs   [][]Need // by holder and group
-	}
-
-	// Reserved has the blocks that were credited to the holders.
-	Reserved struct {
-		Grants [][]Grant // by holder and group
-	}
-
-	// Publish enters blocks into the prefix index, the last of which may be partial.
-	Publish struct {
-		Holder *Holder
-		First  int // the first block's place in the tables
-		Tokens []int32
-		Tables [][]BlockID // by group, from First on
-	}
-
-	// Narrow says that a holder now sees only the first slots of some blocks.
-	Narrow struct {
-		Holder *Holder
-		Blocks []BlockID
-		Slots  int
-	}
-
-	// Return gives some blocks back.
-	Return struct {
-		Holder *Holder
-		Blocks []BlockID
-	}
-
-	// Release closes an account and gives all its blocks back.
-	Release struct{ Holder *Holder }
-
-	// FindShared asks which places of a sequence's tables have a block with
-	// another holder. The answer is FoundShared.
-	FindShared struct{ Tables [][]BlockID }
-
-	// FoundShared has an entry for each place.
-	FoundShared struct{ Places []bool }
-
-	// ListBlocks asks for every block in use. The answer is Blocks.
-	ListBlocks struct{}
-
-	// Blocks is by id; a free one's Group is -1.
-	Blocks struct {
-		Stats  Stats
-		Blocks []Block
-	}
-
-	// Borrow asks for the oldest published blocks that were not lent yet, so
-	// that they can be saved. The answer is Lent. They stay in the eviction order,
-	// but are not reused until the next Borrow.
-	Borrow struct{ Nothing bool }
-
-	// Lent is one place's blocks. Without tokens there is nothing to save.
-	Lent struct {
-		Place   int
-		Parent  [32]byte // the digest of the salt and all tokens before
-		Symbols []Symbol
-		Memory  [][]byte // by group, nil where there is no block
-	}
-)
-
-// Block is the pool's view of a block.
-type Block struct {
-	Group     int
-	Holders   int
-	Position  int     // of its first slot, if it is published
-	Published []int32 // the tokens that the prefix index knows it by
-}
-
-// IgnoreDeadLetterLogging keeps quiet about sequences that outlive a closing pool.
-func (*Release) IgnoreDeadLetterLogging() {}
 
 // Invite asks an attention actor to help with a step.
 type Invite struct {

@@ -10,15 +10,33 @@
 // the runtime's actors say among themselves.
 package messages
 
-import "github.com/asynkron/protoactor-go/actor"
+import (
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+)
 
 // Open asks the runtime for a sequence that resumes from the longest cached
 // prefix of the prompt. The answer is Opened.
 type Open struct {
 	Prompt Prompt
+	// Resume says that the prompt is a suspended sequence's: all of it may be
+	// reused, and it stays out of the statistics.
+	Resume bool
 	// Owner takes the sequence with it when it stops. It defaults to the sender,
 	// if that is an actor.
 	Owner *actor.PID
+}
+
+// Matchable returns a copy of the prompt to match by, whose last token is never
+// reused. To resume, that is one added for the purpose.
+func (m *Open) Matchable() Prompt {
+	prompt := m.Prompt
+	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
+	if m.Resume {
+		prompt.Tokens = append(prompt.Tokens, 0)
+	}
+	return prompt
 }
 
 // Fork asks a sequence for a twin that shares its blocks. The answer is Opened.
@@ -37,6 +55,31 @@ type Opened struct {
 // Done, with the tokens that it had.
 type Close struct{}
 
+// Suspend closes a sequence that is to be resumed. The answer is Suspended.
+type Suspend struct{}
+
+// Suspended has what it takes to resume a sequence.
+type Suspended struct {
+	Request any
+	Prompt  Prompt
+}
+
+// Checkpoint makes all that a sequence holds findable at once. The answer is Done.
+type Checkpoint struct{}
+
+// Pin is Checkpoint, and keeps that from eviction. The answer is Pinned.
+type Pin struct{}
+
+// Pinned stands for a pin, until it is sent to the runtime in Unpin.
+type Pinned struct {
+	Request any
+	Tokens  int
+	Holder  *Holder // for the runtime's own use
+}
+
+// Unpin ends a pin. The answer is Done.
+type Unpin struct{ Pinned *Pinned }
+
 // Begin asks the runtime for a step, with room for the whole batch or for none
 // of it. The answer is Began.
 type Begin struct {
@@ -51,9 +94,11 @@ type Input struct {
 	// Positions has one for each token, never below the one before. With nil
 	// they go on from the last position + 1.
 	Positions []int
+	// Drafts and Checkpoints are as in actors.Input.
+	Drafts, Checkpoints []int
 }
 
-// Began names a new step's actor, which takes Attend and Parallel, and stops
+// Began names a new step's actor, which takes Attend, Recur and Parallel, and stops
 // after Commit or Abort.
 type Began struct {
 	Request   any
@@ -66,6 +111,13 @@ type Began struct {
 type Attend struct {
 	Layer                     int
 	Query, Key, Value, Output Rows
+}
+
+// Recur asks a step to call Do for each input and each part of a recurrent
+// layer, on the attention actors. The answer is Done.
+type Recur struct {
+	Layer, Parts int
+	Do           func(worker, part int, state *State)
 }
 
 // Parallel asks a step to call Do for each task on the attention actors. The

@@ -113,5 +113,6 @@ const (
 	Diverged  Reason = "the next token, or its keys, differ from what is cached"
 	Exhausted Reason = "nothing further is cached under this salt"
 	Evicted   Reason = "blocks that are needed to go on were evicted"
+	NoState   Reason = "no later checkpoint of the recurrent state is kept"
 	Disabled  Reason = "the prefix cache is off"
 )

@@ -6,7 +6,6 @@ package seqactor
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -19,10 +18,9 @@ var errClosed = fmt.Errorf("the sequence is %w", messages.ErrClosed)
 
 // Open returns the request to spawn a sequence that matches a prompt against
 // the pool's cache and then answers the caller.
-func Open(plan *kind.Plan, pool, owner *actor.PID, prompt messages.Prompt, caller messages.Caller) *messages.Spawn {
-	s := &sequence{plan: plan, holder: messages.NewHolder(), prompt: prompt, promptLength: len(prompt.Tokens)}
-	s.prompt.Tokens, s.prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
-	a := &shell{sequence: s, pool: pool, owner: owner, waiting: &caller, engaged: true}
+func Open(plan *kind.Plan, pool, owner *actor.PID, m *messages.Open, caller messages.Caller) *messages.Spawn {
+	s := &sequence{plan: plan, holder: messages.NewHolder(), prompt: m.Matchable(), promptLength: len(m.Prompt.Tokens)}
+	a := &shell{sequence: s, pool: pool, owner: owner, waiting: &caller, engaged: true, again: m.Resume}
 	return &messages.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Caller: caller}
 }
 
@@ -43,6 +41,7 @@ func (s *sequence) spawn(pool, owner *actor.PID) *messages.Spawn {
 type shell struct {
 	*sequence
 	pool, owner *actor.PID
+	again       bool // it resumes a suspended sequence
 	retired     bool
 	waiting     *messages.Caller // for the pool's answer
 
@@ -66,13 +65,10 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 	case *messages.Matched:
 		a.opened(ctx, m)
 	case *messages.Close, *actor.Terminated: // The only actor that it watches is its owner.
-		a.publish(len(a.Tokens))
-		a.flush(ctx)
-		a.retire(ctx, caller)
-		ctx.Poison(ctx.Self()) // What is queued already gets an error.
+		a.close(ctx, caller, &messages.Done{Request: m, Tokens: runs.Count(a.Runs)})
 	case *actor.Started: // It starts at Spawn, once the runtime knows it.
 	case *actor.Stopping:
-		a.retire(ctx, caller)
+		a.retire(ctx, caller, nil)
 
 	case *messages.Describe:
 		description := a.describe()
@@ -83,7 +79,7 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 	case *messages.ListTokens:
 		caller.Answer(ctx, &messages.Tokens{Request: m, Tokens: a.list(m.Range)})
 	case *messages.Inspect:
-		caller.Answer(ctx, &messages.Inspected{Content: clone(&a.Content), Description: a.describe()})
+		caller.Answer(ctx, &messages.Inspected{Content: clone(&a.Content), Spare: a.spare, Description: a.describe()})
 	case *messages.Relabel:
 		a.prompt.Label = m.Label
 		caller.Finish(ctx, nil)
@@ -131,6 +127,21 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 	case *messages.Snapshot:
 		snapped, err := a.snapshot(m.Range)
 		a.answer(ctx, caller, snapped, err)
+	case *messages.Checkpoint:
+		a.checkpoint()
+		done(a.Pristine, nil)
+	case *messages.Pin:
+		pinned, err := a.pin()
+		if err == nil {
+			pinned.Request = m
+		}
+		a.answer(ctx, caller, pinned, err)
+	case *messages.Suspend:
+		if prompt, err := a.suspend(); err != nil {
+			done(0, err)
+		} else {
+			a.close(ctx, caller, &messages.Suspended{Request: m, Prompt: prompt})
+		}
 	case *messages.Fork:
 		a.spawnTwin(ctx, caller, m)
 	case *messages.Propose:
@@ -144,7 +155,7 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 			return
 		}
 		a.engaged, a.waiting = true, &caller
-		ctx.Request(a.pool, &messages.FindShared{Tables: blockIDs(a.Tables, 0, a.plan.Blocks(len(a.Tokens)))})
+		ctx.Request(a.pool, &messages.FindShared{Places: a.plan.Blocks(len(a.Tokens)), Tables: blockIDs(a.Tables, 0, a.plan.Blocks(len(a.Tokens)))})
 	default:
 		caller.Refuse(ctx, "a sequence")
 	}
@@ -155,16 +166,19 @@ func (a *shell) start(ctx actor.Context) {
 		ctx.Watch(a.owner)
 	}
 	if a.waiting != nil {
-		ctx.Request(a.pool, &messages.Match{Holder: a.holder, Prompt: a.prompt})
+		ctx.Request(a.pool, &messages.Match{Holder: a.holder, Prompt: a.prompt, Again: a.again})
 	}
 }
 
 func (a *shell) opened(ctx actor.Context, m *messages.Matched) {
-	content := messages.Content{Tokens: a.prompt.Tokens[:m.Length], Tables: m.Tables, Pristine: m.Length}
+	content := messages.Content{Tokens: a.prompt.Tokens[:m.Length], Tables: m.Tables, State: m.State, Pristine: m.Length}
 	if m.Length > 0 {
 		content.Runs = []messages.Run{{Count: m.Length}}
 	}
 	a.resume(content, m.Length)
+	for _, length := range []int{len(a.prompt.Tokens) - 1, m.Known, m.Length} {
+		a.addLandmark(length)
+	}
 	a.waiting.Answer(ctx, &messages.Opened{Request: a.waiting.Request, Sequence: ctx.Self(), Reused: m.Length})
 	a.waiting, a.prompt.Tokens = nil, nil
 	a.disengage(ctx)
@@ -214,11 +228,18 @@ func (a *shell) flush(ctx actor.Context) {
 	a.outbox = nil
 }
 
+func (a *shell) close(ctx actor.Context, closer messages.Caller, answer any) {
+	a.checkpoint()
+	a.flush(ctx)
+	a.retire(ctx, closer, answer)
+	ctx.Poison(ctx.Self()) // What is queued already gets an error.
+}
+
 // retire has the pool told before the closer, and the closer before anyone gives up waiting.
-func (a *shell) retire(ctx actor.Context, closer messages.Caller) {
+func (a *shell) retire(ctx actor.Context, closer messages.Caller, answer any) {
 	a.retired = true
 	a.holder.EndLease(ctx, a.pool)
-	closer.Answer(ctx, &messages.Done{Request: closer.Request, Tokens: runs.Count(a.Runs)})
+	closer.Answer(ctx, answer)
 	a.holder.MarkGone()
 	if a.waiting != nil {
 		a.waiting.Finish(ctx, errClosed)
@@ -226,7 +247,7 @@ func (a *shell) retire(ctx actor.Context, closer messages.Caller) {
 	for _, caller := range a.putOff {
 		caller.Finish(ctx, errClosed)
 	}
-	if a.owner != nil {
+	if a.putOff = nil; a.owner != nil {
 		ctx.Unwatch(a.owner)
 	}
 }

@@ -35,7 +35,7 @@ func (s *sequence) compact(shared []bool) *messages.Prepared {
 		moved = append(moved, packed...)
 	}
 	if len(rewrites) > 0 {
-		step.Needs, step.moved = s.needs(0, rewrites), runs.Join(moved)
+		step.Needs, step.moved = append(s.needs(0, rewrites), make([]messages.Need, len(s.plan.States))...), runs.Join(moved)
 	}
 	s.step = step
 	return step.Prepared

@@ -14,7 +14,7 @@ func clone(c *messages.Content) messages.Content {
 	for g, table := range c.Tables {
 		tables[g] = messages.Table{IDs: slices.Clone(table.IDs), Memory: slices.Clone(table.Memory)}
 	}
-	return messages.Content{Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: tables, Pristine: c.Pristine}
+	return messages.Content{Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: tables, State: c.State, Pristine: c.Pristine}
 }
 
 // blockIDs copies a range of places from each table.
@@ -50,7 +50,7 @@ func vacate(c *messages.Content, blockSize int) (removed []messages.BlockID) {
 		}
 		kept, seen = end-gap, end
 	}
-	discardUpTo(len(c.Tables[0].IDs))
+	discardUpTo((len(c.Tokens) + blockSize - 1) / blockSize)
 
 	for g, table := range c.Tables {
 		c.Tables[g] = messages.Table{IDs: table.IDs[:kept], Memory: table.Memory[:kept]}

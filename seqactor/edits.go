@@ -21,6 +21,7 @@ type edit struct {
 	content  messages.Content // may share memory with the sequence's
 	credit   []*messages.Share
 	affected int
+	followed bool // it brings the state that goes with its tokens
 }
 
 // apply makes an edit and returns how many tokens it affected.
@@ -33,7 +34,11 @@ func (s *sequence) apply(e *edit, err error) (int, error) {
 	}
 	before, private := len(s.Tokens), s.private
 	s.Content = e.content
-	s.giveBack(vacate(&s.Content, s.plan.BlockSize))
+	s.giveBack(vacate(&s.Content, s.plan.BlockSize), messages.Lasting)
+	if s.stateShown = s.stateShown || e.followed; len(s.Runs) == 0 {
+		s.giveBack(slices.Concat(s.State.IDs, s.spare.IDs), messages.Lasting)
+		s.State, s.spare = messages.Table{}, messages.Table{}
+	}
 	s.published = min(s.published, s.Pristine)
 	s.distrust()
 
@@ -65,6 +70,9 @@ func (s *sequence) check(e *edit) (*edit, error) {
 	if from, to, falls := runs.Fall(after.Runs); falls {
 		return nil, fmt.Errorf("positions never fall along a sequence, but %d would be followed by %d", from, to)
 	}
+	if err := s.checkState(e); err != nil {
+		return nil, err
+	}
 	_, next := runs.End(after.Runs)
 	if next-1 > attention.MaxPosition {
 		return nil, errTooFar
@@ -80,24 +88,26 @@ func (s *sequence) truncate(length int) (*edit, error) {
 	if have := runs.Count(s.Runs); length < 0 || length > have {
 		return nil, fmt.Errorf("cannot truncate a sequence of %d tokens to %d", have, length)
 	}
-	e, err := s.removeIndices(runs.IndexAfter(s.Runs, length), len(s.Tokens))
-	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok {
-		pruned.Nearest = s.nearestCut(pruned.Position)
-	}
-	return e, err
+	at := runs.IndexAfter(s.Runs, length)
+	_, position := runs.End(slices.Collect(runs.Within(s.Runs, 0, at)))
+	return s.removeIndices(at, len(s.Tokens), position)
 }
 
 func (s *sequence) remove(positions messages.Range) (*edit, error) {
-	e, err := s.removeIndices(runs.Indices(s.Runs, positions))
-	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok {
-		pruned.Nearest = s.nearestCut(positions.From)
-	}
-	return e, err
+	from, to := runs.Indices(s.Runs, positions)
+	return s.removeIndices(from, to, positions.From)
 }
 
-func (s *sequence) removeIndices(from, to int) (*edit, error) {
+// removeIndices removes a range of indices that was asked for from a position on.
+func (s *sequence) removeIndices(from, to, position int) (*edit, error) {
 	before, inside, after := runs.Split(s.Runs, from, to)
-	return s.check(s.withRuns(from, runs.Count(inside), before, after))
+	e, err := s.check(s.withRuns(from, runs.Count(inside), before, after))
+	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok {
+		pruned.Nearest = s.nearestCut(position)
+	} else if _, ok := errors.AsType[*messages.StateError](err); ok {
+		err = s.stateError(position)
+	}
+	return e, err
 }
 
 // nearestCut returns the position closest to a refused one from which the tail
@@ -191,8 +201,11 @@ func (s *sequence) paste(other *messages.Content) (*edit, error) {
 			Memory: slices.Concat(own.Memory[:head], other.Tables[g].Memory, own.Memory[rest:]),
 		}
 	}
+	if len(s.Runs) == 0 {
+		e.content.State, e.followed = other.State, true
+	}
 	e.credit = []*messages.Share{
-		{To: s.holder, Length: len(other.Tokens), Tables: blockIDs(other.Tables, 0, resumes-head)},
+		{To: s.holder, Length: len(other.Tokens), Tables: append(blockIDs(other.Tables, 0, resumes-head), other.State.IDs)},
 		{To: s.holder, Length: blockSize, Tables: blockIDs(s.Tables, rest, head)},
 	}
 	return s.check(e)

@@ -24,6 +24,9 @@ func (s *sequence) describe() messages.Description {
 	for g := range s.Tables {
 		d.Groups = append(d.Groups, s.holding(g))
 	}
+	for range s.plan.States {
+		d.Groups = append(d.Groups, messages.Holding{Blocks: min(len(s.State.IDs), 1) + min(len(s.spare.IDs), 1), Tokens: d.Length, Lowest: d.Lowest})
+	}
 	return d
 }
 

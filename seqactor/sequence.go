@@ -1,6 +1,7 @@
 package seqactor
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -28,11 +29,15 @@ type sequence struct {
 	// block. Writing below it needs the pool's leave.
 	private int
 	pruned  []int // by group, the place below which it is known to hold nothing
+
+	spare      messages.Table // for the next state
+	stateShown bool           // others may hold the state, so it cannot become the spare
+	landmarks  []int          // lengths to checkpoint at, beside the interval's multiples
 }
 
 // resume starts the sequence on blocks that others may see too.
 func (s *sequence) resume(content messages.Content, published int) {
-	s.Content, s.published = content, published
+	s.Content, s.published, s.stateShown = content, published, true
 	s.distrust()
 }
 
@@ -48,7 +53,7 @@ func (s *sequence) fork() (*sequence, error) {
 	if s.step != nil {
 		return nil, errInStep
 	}
-	twin := &sequence{plan: s.plan, holder: messages.NewHolder(), prompt: s.prompt, promptLength: s.promptLength}
+	twin := &sequence{plan: s.plan, holder: messages.NewHolder(), prompt: s.prompt, promptLength: s.promptLength, landmarks: slices.Clone(s.landmarks)}
 	twin.prompt.Label = ""
 	twin.resume(clone(&s.Content), s.published)
 	s.show(twin.holder, &twin.Content, false)
@@ -65,17 +70,51 @@ func (s *sequence) snapshot(positions messages.Range) (*messages.Snapped, error)
 	if _, snapped.Runs, _ = runs.Split(s.Runs, from, to); from > 0 {
 		snapped.Pristine = 0
 	}
+	if len(s.plan.States) > 0 && runs.Count(snapped.Runs) < runs.Count(s.Runs) {
+		if snapped.State = (messages.Table{}); from < to {
+			return nil, s.stateError(0)
+		}
+	}
 	vacate(&snapped.Content, s.plan.BlockSize)
 	s.show(snapped.Holder, &snapped.Content, true)
 	return snapped, nil
 }
 
+// suspend returns what it takes to resume the sequence.
+func (s *sequence) suspend() (messages.Prompt, error) {
+	prompt := s.prompt
+	prompt.Tokens, prompt.Keys = slices.Clone(s.Tokens), slices.Clone(prompt.Keys)
+	return prompt, s.findable("suspended")
+}
+
+// pin checkpoints the sequence and has a holder keep that.
+func (s *sequence) pin() (*messages.Pinned, error) {
+	if !s.plan.PrefixCache {
+		return nil, errors.New("nothing can be pinned while the prefix cache is off")
+	} else if err := s.findable("pinned"); err != nil {
+		return nil, err
+	}
+	s.checkpoint()
+	pinned := &messages.Pinned{Tokens: len(s.Tokens), Holder: messages.NewHolder()}
+	s.show(pinned.Holder, &s.Content, true)
+	return pinned, nil
+}
+
+func (s *sequence) findable(purpose string) error {
+	if s.step != nil {
+		return errInStep
+	} else if s.Pristine < len(s.Tokens) {
+		return fmt.Errorf("an edited sequence cannot be %s: no prompt would find it in the cache", purpose)
+	}
+	return nil
+}
+
 // show has the pool open an account for a holder of some of the sequence's content.
 func (s *sequence) show(to *messages.Holder, content *messages.Content, errand bool) {
-	s.private = max(s.private, len(s.Tokens))
+	s.private, s.stateShown = max(s.private, len(s.Tokens)), true
 	s.tell(&messages.Share{
 		To: to, Like: s.holder, Errand: errand,
-		Length: len(content.Tokens), Tables: blockIDs(content.Tables, 0, s.plan.Blocks(len(content.Tokens))),
+		Length: len(content.Tokens), Tables: append(blockIDs(content.Tables, 0, s.plan.Blocks(len(content.Tokens))), content.State.IDs),
 	})
 }
 
@@ -92,9 +131,9 @@ func (s *sequence) publish(tokens int) {
 	s.published, s.private = tokens, max(s.private, tokens)
 }
 
-func (s *sequence) giveBack(blocks []messages.BlockID) {
+func (s *sequence) giveBack(blocks []messages.BlockID, worth messages.Worth) {
 	if blocks = slices.DeleteFunc(blocks, isNoBlock); len(blocks) > 0 {
-		s.tell(&messages.Return{Holder: s.holder, Blocks: blocks})
+		s.tell(&messages.Return{Holder: s.holder, Blocks: blocks, Worth: worth})
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 func TestThePoolHearsPerBlockNotPerToken(t *testing.T) {
-	plan := &kind.Plan{BlockSize: 8, Groups: []kind.Group{{Kind: kind.Full{}}}, PrefixCache: true}
+	plan := &kind.Plan{BlockSize: 8, Groups: []kind.Group{{Kind: kind.Full{}}}, PrefixCache: true, Interval: 64}
 	s := &sequence{plan: plan, holder: messages.NewHolder(), promptLength: 11}
 	s.resume(messages.Content{Tables: make([]messages.Table, 1)}, 0)
 

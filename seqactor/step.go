@@ -58,6 +58,10 @@ func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
 
 	step.Runs = runs.Join(rested, fresh)
 	step.Needs = s.needs(s.plan.Blocks(length+m.Tokens)-s.plan.Blocks(length), rewrites)
+	for _, after := range m.Checkpoints {
+		s.addLandmark(length + after)
+	}
+	s.planState(step.Prepared, m)
 	s.step = step
 	return step.Prepared, nil
 }
@@ -124,7 +128,7 @@ func (s *sequence) settle(m *messages.Settle) {
 	s.step = nil
 
 	var unused []messages.BlockID
-	for g, grant := range m.Grants {
+	for g, grant := range m.Grants[:min(len(m.Grants), len(s.Tables))] {
 		table := &s.Tables[g]
 		for i, id := range grant.Copies.IDs {
 			if place := step.Needs[g].Rewrites[i].Place; !isNoBlock(id) && (moved || len(m.Tokens) > 0) {
@@ -140,7 +144,7 @@ func (s *sequence) settle(m *messages.Settle) {
 	switch {
 	case len(m.Tokens) > 0:
 		s.append(before, m.Tokens, step.Runs)
-		unused = append(unused, s.prune()...)
+		s.prune()
 	case moved:
 		for _, move := range step.Moves {
 			copy(s.Tokens[move.To:], s.Tokens[move.From:][:move.Count])
@@ -149,7 +153,9 @@ func (s *sequence) settle(m *messages.Settle) {
 		unused = append(unused, vacate(&s.Content, s.plan.BlockSize)...)
 		s.distrust()
 	}
-	s.giveBack(unused)
+	if s.giveBack(unused, messages.Lasting); len(step.Points) > 0 {
+		s.settleState(step.Prepared, m.Grants, len(m.Tokens))
+	}
 }
 
 func (s *sequence) append(before int, tokens []int32, planned []messages.Run) {
@@ -171,14 +177,17 @@ func (s *sequence) append(before int, tokens []int32, planned []messages.Run) {
 
 // prune lets go of the blocks behind each window. It keeps what the last token
 // saw, so that the next may repeat its position, or take its place.
-func (s *sequence) prune() (released []messages.BlockID) {
+func (s *sequence) prune() {
+	released := map[messages.Worth][]messages.BlockID{}
 	_, next := runs.End(s.Runs)
 	for g, table := range s.Tables {
 		first := runs.IndexFrom(s.Runs, s.plan.Groups[g].Horizon(next-1)) / s.plan.BlockSize
 		for place := &s.pruned[g]; *place < first; *place++ {
-			released = append(released, table.IDs[*place])
+			worth := s.worth(g, *place)
+			released[worth] = append(released[worth], table.IDs[*place])
 			table.IDs[*place], table.Memory[*place] = messages.NoBlock, nil
 		}
 	}
-	return released
+	s.giveBack(released[messages.Spent], messages.Spent)
+	s.giveBack(released[messages.Inner], messages.Inner)
 }

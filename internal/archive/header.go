@@ -77,7 +77,7 @@ func DescribeBlock(lent *messages.Lent) *Block {
 
 // Symbols checks the header and returns what its blocks are found by.
 func (b *Block) Symbols(plan *kind.Plan) (parent [32]byte, symbols []messages.Symbol, err error) {
-	if b == nil || len(b.Parent) != len(parent) || len(b.Groups) != len(plan.Groups) ||
+	if b == nil || len(b.Parent) != len(parent) || len(b.Groups) != len(plan.All()) ||
 		len(b.Tokens) == 0 || len(b.Tokens) > plan.BlockSize || b.Keys != nil && len(b.Keys) != len(b.Tokens) {
 		return parent, nil, errors.New("its header describes no block of this runtime")
 	}
@@ -88,7 +88,8 @@ func (b *Block) Symbols(plan *kind.Plan) (parent [32]byte, symbols []messages.Sy
 	return [32]byte(b.Parent), symbols, nil
 }
 
-// Sequence is a sequence without its blocks, which follow by place, then by group.
+// Sequence is a sequence without its blocks, which follow by place, then by
+// group; and then, if it has tokens, one for each state group.
 type Sequence struct {
 	Salt     []byte   `json:"salt"`
 	Keys     []Key    `json:"keys"`

@@ -23,7 +23,7 @@ func (f *Folder) path(file *File) string { return filepath.Join(f.Path, f.name(f
 
 // Save writes lent blocks, whose memory must be a copy.
 func (f *Folder) Save(lent *messages.Lent) {
-	file := describe(lent)
+	file := f.describe(lent)
 	size, err := f.write(lent, f.path(file))
 	if err != nil && !f.failing {
 		f.Logger.Warn("cannot save to the cache folder", "error", err)
@@ -88,11 +88,12 @@ func (f *Folder) read(path string, memory [][]byte) (_ *File, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var file File
-	if file.parent, file.symbols, err = r.Header.Block.Symbols(f.Plan); err != nil {
+	parent, symbols, err := r.Header.Block.Symbols(f.Plan)
+	if err != nil {
 		return nil, err
 	}
-	if file.digest, file.groups = messages.Digest(file.parent, file.symbols), r.Header.Block.Groups; filepath.Base(path) != f.name(file.digest) {
+	file := f.newFile(parent, symbols, r.Header.Block.Groups)
+	if filepath.Base(path) != f.name(file.digest) {
 		return nil, errors.New("it holds other tokens than its name says")
 	}
 
@@ -103,10 +104,10 @@ func (f *Folder) read(path string, memory [][]byte) (_ *File, err error) {
 		case memory[g] != nil:
 			err = r.ReadBlock(memory[g])
 		case file.Has(g):
-			err = r.SkipBlock(handle, f.Plan.Groups[g].BlockBytes)
+			err = r.SkipBlock(handle, f.Plan.All()[g].BlockBytes)
 		}
 	}
-	return &file, err
+	return file, err
 }
 
 // miss logs a file that cannot be used, and removes it if nobody could use it.

@@ -47,6 +47,18 @@ type File struct {
 	digest, parent [32]byte
 	symbols        []messages.Symbol
 	groups         []bool
+	checkpoint     bool // its blocks are state
+}
+
+func (f *Folder) newFile(parent [32]byte, symbols []messages.Symbol, groups []bool) *File {
+	file := &File{
+		digest: messages.Digest(parent, symbols), parent: parent, symbols: symbols, groups: groups,
+		checkpoint: slices.Contains(groups[len(f.Plan.Groups):], true),
+	}
+	if file.checkpoint { // Keys and values for the same tokens have a file of their own.
+		file.digest = messages.Digest(file.digest, nil)
+	}
+	return file
 }
 
 // Has reports whether the file has a block of a group.
@@ -59,7 +71,7 @@ func (f *File) covers(other *File) bool {
 			return false
 		}
 	}
-	return messages.Common(f.symbols, other.symbols) == len(other.symbols)
+	return messages.Common(f.symbols, other.symbols) == len(other.symbols) && (!f.checkpoint || f.digest == other.digest)
 }
 
 // Open creates the folder if need be, and reads the headers of this model's files.
@@ -111,26 +123,41 @@ func (f *Folder) closest(parent, digest [32]byte, symbols []messages.Symbol) (be
 		return exact, len(symbols)
 	}
 	for _, file := range f.children[parent] {
-		if common := messages.Common(file.symbols, symbols); common > most {
+		if common := messages.Common(file.symbols, symbols); common > most && !file.checkpoint {
 			best, most = file, common
 		}
 	}
 	return best, most
 }
 
-func describe(lent *messages.Lent) *File {
-	return &File{
-		digest: messages.Digest(lent.Parent, lent.Symbols), parent: lent.Parent,
-		symbols: lent.Symbols, groups: archive.DescribeBlock(lent).Groups,
+// LastCheckpoint returns the latest checkpoint within a prompt's first tokens, and its length.
+func (f *Folder) LastCheckpoint(prompt messages.Prompt, tokens int) (last *File, length int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	parent := messages.SaltDigest(prompt.Salt)
+	for first := 0; first < tokens; first += f.Plan.BlockSize {
+		symbols := messages.Spell(prompt.Tokens[first:min(first+f.Plan.BlockSize, tokens)], first, prompt.Keys)
+		for _, file := range f.children[parent] {
+			if n := len(file.symbols); file.checkpoint && first+n > length && messages.Common(file.symbols, symbols) == n &&
+				!slices.Contains(file.groups[len(f.Plan.Groups):], false) {
+				last, length = file, first+n
+			}
+		}
+		parent = messages.Digest(parent, symbols)
 	}
+	return last, length
+}
+
+func (f *Folder) describe(lent *messages.Lent) *File {
+	return f.newFile(lent.Parent, lent.Symbols, archive.DescribeBlock(lent).Groups)
 }
 
 // Wants reports whether lent blocks are worth saving: they are new, and can be reached.
 func (f *Folder) Wants(lent *messages.Lent) bool {
-	file := describe(lent)
+	file := f.describe(lent)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	reachable := lent.Place == 0 || f.files[lent.Parent] != nil
+	reachable := lent.Place == 0 || len(f.Plan.Groups) == 0 || f.files[lent.Parent] != nil
 	return reachable && !slices.ContainsFunc(f.children[file.parent], func(other *File) bool { return other.covers(file) })
 }
 

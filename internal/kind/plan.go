@@ -1,5 +1,7 @@
 package kind
 
+import "slices"
+
 // Group is the layers of one kind and shape, which share a block table.
 type Group struct {
 	// Kind says what is kept, which may be more than the layers see.
@@ -12,9 +14,24 @@ type Group struct {
 // Plan is how a runtime divides its cache.
 type Plan struct {
 	BlockSize   int
-	Groups      []Group
+	Groups      []Group // those with keys and values, and so with tables
+	States      []Group // those with state, which are numbered after them
 	PrefixCache bool
 	Movable     bool // every layer has declared how its keys follow a change of position
+
+	Interval       int // tokens between checkpoints
+	MaxStateBlocks int // of each state group
+}
+
+// All returns every group, by number.
+func (p *Plan) All() []Group { return slices.Concat(p.Groups, p.States) }
+
+// StateBytes returns the size of one state of all groups.
+func (p *Plan) StateBytes() (bytes int64) {
+	for _, group := range p.States {
+		bytes += int64(group.BlockBytes)
+	}
+	return bytes
 }
 
 // Blocks returns the number of blocks that n tokens reach into.
@@ -27,22 +44,30 @@ func (p *Plan) Needs(group, n int) (first, end int) {
 }
 
 // Resumable shortens a prefix until every group has the blocks that it needs.
-// It also returns the group that first lacked one, or -1.
-func (p *Plan) Resumable(n int, has func(group, place int) bool) (length, lacking int) {
+// lastCheckpoint returns the longest length with state, up to a given one. It
+// also returns the group that first lacked something, or -1.
+func (p *Plan) Resumable(n int, has func(group, place int) bool, lastCheckpoint func(n int) int) (length, lacking int) {
 	lacking = -1
-	for g := 0; g < len(p.Groups); g++ {
-		for place, end := p.Needs(g, n); place < end; place++ {
-			if has(g, place) {
-				continue
+	shorten := func(to, group int) {
+		if to < n && lacking < 0 {
+			lacking = group
+		}
+		n = min(n, to)
+	}
+	for length = -1; length != n; { // until all agree
+		if length = n; len(p.States) > 0 {
+			shorten(lastCheckpoint(n), len(p.Groups))
+		}
+		for g := range p.Groups {
+			for place, end := p.Needs(g, n); place < end; place++ {
+				if !has(g, place) {
+					shorten(place*p.BlockSize, g)
+					break
+				}
 			}
-			if lacking < 0 {
-				lacking = g
-			}
-			n, g = place*p.BlockSize, -1 // The earlier groups must agree again.
-			break
 		}
 	}
-	return n, lacking
+	return length, lacking
 }
 
 // Bytes returns the most that a sequence holds while it grows to n tokens, one at a time.
@@ -51,5 +76,5 @@ func (p *Plan) Bytes(n int) (bytes int64) {
 		blocks := min(p.Blocks(n), p.Blocks(group.Reach(n))+1) // A window straddles blocks.
 		bytes += int64(blocks) * int64(group.BlockBytes)
 	}
-	return bytes
+	return bytes + int64(min(n, 1))*2*p.StateBytes() // the state and its spare
 }

@@ -1,0 +1,129 @@
+package messages
+
+// Like internal.go, this file is for the runtime's own use.
+
+// To the pool.
+type (
+	// Match opens an account, holding the longest cached prefix. The answer is Matched.
+	Match struct {
+		Holder *Holder
+		Prompt Prompt
+		Errand bool // not for a sequence: keep it out of the statistics
+		Again  bool // likewise, for a sequence that was suspended
+	}
+
+	// Matched is a cached prefix.
+	Matched struct {
+		Length int
+		Known  int // tokens that the index has, resumable or not: where the prompt branches off
+		Tables []Table
+		State  Table
+	}
+
+	// Share credits blocks that someone holds to an account, as the tables of so many tokens.
+	Share struct {
+		To     *Holder
+		Like   *Holder // if set, the account is new and takes after this one
+		Errand bool
+		Length int
+		Tables [][]BlockID
+	}
+
+	// Reserve asks for all that a step needs. The answer is Reserved.
+	Reserve struct {
+		Holders []*Holder
+		Needs   [][]Need // by holder and group
+	}
+
+	// Reserved has the blocks that were credited to the holders.
+	Reserved struct {
+		Grants [][]Grant // by holder and group
+	}
+
+	// Publish enters blocks into the prefix index, the last of which may be partial.
+	Publish struct {
+		Holder *Holder
+		First  int // the first block's place in the tables
+		Tokens []int32
+		Tables [][]BlockID // by group, from First on
+	}
+
+	// Mark enters state into the prefix index, after the published blocks before a
+	// place and some tokens more.
+	Mark struct {
+		Holder *Holder
+		Place  int
+		Tokens []int32
+		State  []BlockID
+	}
+
+	// Narrow says that a holder now sees only the first slots of some blocks.
+	Narrow struct {
+		Holder *Holder
+		Blocks []BlockID
+		Slots  int
+	}
+
+	// Return gives some blocks back.
+	Return struct {
+		Holder *Holder
+		Blocks []BlockID
+		Worth  Worth
+	}
+
+	// Release closes an account and gives all its blocks back.
+	Release struct{ Holder *Holder }
+
+	// FindShared asks which places of a sequence's tables have a block with
+	// another holder. The answer is FoundShared.
+	FindShared struct {
+		Places int
+		Tables [][]BlockID
+	}
+
+	// FoundShared has an entry for each place.
+	FoundShared struct{ Places []bool }
+
+	// ListBlocks asks for every block in use. The answer is Blocks.
+	ListBlocks struct{}
+
+	// Blocks is by id; a free one's Group is -1.
+	Blocks struct {
+		Stats  Stats
+		Blocks []Block
+	}
+
+	// Borrow asks for the oldest published blocks that were not lent yet, so
+	// that they can be saved. The answer is Lent. They stay in the eviction order,
+	// but are not reused until the next Borrow.
+	Borrow struct{ Nothing bool }
+
+	// Lent is one place's blocks. Without tokens there is nothing to save.
+	Lent struct {
+		Place   int
+		Parent  [32]byte // the digest of the salt and all tokens before
+		Symbols []Symbol
+		Memory  [][]byte // by group, nil where there is no block
+	}
+)
+
+// Worth says how long a published block should stay once nobody holds it.
+type Worth int
+
+// The worths.
+const (
+	Lasting Worth = iota // what a sequence had at its end
+	Inner                // part of a checkpoint on its way there
+	Spent                // behind a window, and of use to no checkpoint
+)
+
+// Block is the pool's view of a block.
+type Block struct {
+	Group     int
+	Holders   int
+	Position  int     // of its first slot, if it is published
+	Published []int32 // the tokens that the prefix index knows it by
+}
+
+// IgnoreDeadLetterLogging keeps quiet about sequences that outlive a closing pool.
+func (*Release) IgnoreDeadLetterLogging() {}

@@ -1,0 +1,128 @@
+package seqactor
+
+import (
+	"slices"
+
+	"github.com/quire/quire/internal/runs"
+	"github.com/quire/quire/messages"
+)
+
+// Recurrent state is never written where it stands. A step writes the next into
+// the spare blocks, and the two change places at the commit.
+
+// planState names the counts of a step's tokens after which state is kept, and
+// adds the blocks for them to the step's needs.
+func (s *sequence) planState(step *messages.Prepared, m *messages.Prepare) {
+	if len(s.plan.States) == 0 {
+		return
+	}
+	step.State, step.Spare = s.State, s.spare
+	step.Points = slices.Compact(slices.Sorted(slices.Values(append([]int{m.Tokens}, m.Drafts...))))
+	need := messages.Need{Blocks: len(step.Points) - min(len(s.spare.IDs), 1)}
+	for _, length := range s.checkpointsWithin(step) {
+		if after := length - step.Length; !slices.Contains(step.Points, after) {
+			step.Points, need.Optional = append(step.Points, after), need.Optional+1
+		}
+	}
+	if step.Needs == nil && need.Blocks+need.Optional > 0 {
+		step.Needs = make([]messages.Need, len(s.Tables))
+	}
+	for i := 0; step.Needs != nil && i < len(s.plan.States); i++ {
+		step.Needs = append(step.Needs, need)
+	}
+}
+
+// checkpointsWithin returns the lengths within a step that are worth resuming
+// from, the best first: the landmarks, then the interval's multiples from the end.
+func (s *sequence) checkpointsWithin(step *messages.Prepared) (lengths []int) {
+	first := step.Runs[0]
+	if !s.plan.PrefixCache || s.Pristine < step.Length || first.Position != 0 {
+		return nil
+	}
+	lengths = slices.DeleteFunc(slices.Clone(s.landmarks), func(length int) bool { return length <= step.Length || length > first.Count })
+	for length := first.Count / s.plan.Interval * s.plan.Interval; length > step.Length; length -= s.plan.Interval {
+		lengths = append(lengths, length)
+	}
+	return lengths
+}
+
+// settleState takes the state after the tokens kept, which have been appended,
+// and publishes the checkpoints among them.
+func (s *sequence) settleState(step *messages.Prepared, grants []messages.Grant, kept int) {
+	var unused []messages.BlockID
+	old, oldShown := s.State, s.stateShown
+	s.spare = messages.Table{}
+	retire := func(state messages.Table, shown bool) {
+		if !shown && len(s.spare.IDs) == 0 && len(s.Runs) > 0 {
+			s.spare = state
+		} else {
+			unused = append(unused, state.IDs...)
+		}
+	}
+	for i, state := range step.StateBlocks(grants) {
+		after := step.Points[i]
+		length := step.Length + after
+		shown := after <= kept && (length%s.plan.Interval == 0 || slices.Contains(s.landmarks, length)) && s.mark(length, state)
+		if after == kept {
+			s.State, s.stateShown = state, shown
+			state, shown = old, oldShown
+		}
+		retire(state, shown)
+	}
+	s.giveBack(unused, messages.Inner)
+}
+
+// mark publishes state as the checkpoint after so many tokens, if they are pristine.
+func (s *sequence) mark(length int, state messages.Table) bool {
+	if !s.plan.PrefixCache || length > s.Pristine || len(state.IDs) == 0 {
+		return false
+	}
+	place := s.plan.Blocks(length) - 1
+	s.tell(&messages.Mark{Holder: s.holder, Place: place, Tokens: slices.Clone(s.Tokens[place*s.plan.BlockSize : length]), State: state.IDs})
+	return true
+}
+
+// checkpoint makes all that the sequence holds findable.
+func (s *sequence) checkpoint() {
+	s.publish(len(s.Tokens))
+	s.stateShown = s.mark(len(s.Tokens), s.State) || s.stateShown
+	s.addLandmark(len(s.Tokens))
+}
+
+// addLandmark notes a length from which others are likely to resume.
+func (s *sequence) addLandmark(length int) {
+	const remembered = 16
+	if length > 0 && !slices.Contains(s.landmarks, length) {
+		s.landmarks = append(s.landmarks[max(len(s.landmarks)-remembered, 0):], length)
+	}
+}
+
+// worth says whether a window's block at a place is needed to resume from a checkpoint.
+func (s *sequence) worth(group, place int) messages.Worth {
+	first := place * s.plan.BlockSize
+	needs := func(length int) bool {
+		return length > first && s.plan.Groups[group].Horizon(length) < first+s.plan.BlockSize
+	}
+	if needs((first/s.plan.Interval+1)*s.plan.Interval) || slices.ContainsFunc(s.landmarks, needs) {
+		return messages.Inner
+	}
+	return messages.Spent
+}
+
+// checkState refuses an edit that changes which tokens the state has taken in,
+// unless it leaves none or brings the state along.
+func (s *sequence) checkState(e *edit) error {
+	if len(s.plan.States) == 0 || e.followed || runs.Count(e.content.Runs) == runs.Count(s.Runs) || len(e.content.Runs) == 0 {
+		return nil
+	}
+	return s.stateError(0)
+}
+
+// stateError refuses an edit from a position on.
+func (s *sequence) stateError(position int) error {
+	err := &messages.StateError{Layer: s.plan.States[0].Layers[0]}
+	if _, end := runs.End(s.Runs); position > end-position {
+		err.Nearest = end
+	}
+	return err
+}

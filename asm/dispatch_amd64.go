@@ -124,6 +124,17 @@ func (k Kernels) mul(dst, x []float32) {
 	}
 }
 
+func (k Kernels) mulAdd(dst, x, y []float32) {
+	switch k.tier {
+	case AVX512:
+		mulAddAVX512(dst, x, y)
+	case AVX2:
+		mulAddAVX2(dst, x, y)
+	default:
+		mulAddGo(dst, x, y)
+	}
+}
+
 func (k Kernels) rotate(x, y, cos, sin []float32) {
 	switch k.tier {
 	case AVX512:
@@ -135,14 +146,25 @@ func (k Kernels) rotate(x, y, cos, sin []float32) {
 	}
 }
 
-func (k Kernels) swish(x []float32, linear, cubic float32) {
+func (k Kernels) swish(dst, x []float32, linear, cubic float32) {
 	switch k.tier {
 	case AVX512:
-		swishAVX512(x, linear, cubic)
+		swishAVX512(dst, x, linear, cubic)
 	case AVX2:
-		swishAVX2(x, linear, cubic)
+		swishAVX2(dst, x, linear, cubic)
 	default:
-		swishGo(x, linear, cubic)
+		swishGo(dst, x, linear, cubic)
+	}
+}
+
+func (k Kernels) delta(d *deltaStep) {
+	switch k.tier {
+	case AVX512:
+		deltaAVX512(d)
+	case AVX2:
+		deltaAVX2(d)
+	default:
+		deltaGo(d)
 	}
 }
 

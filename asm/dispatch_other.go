@@ -20,9 +20,13 @@ func (Kernels) add(dst, x []float32) { addGo(dst, x) }
 
 func (Kernels) mul(dst, x []float32) { mulGo(dst, x) }
 
+func (Kernels) mulAdd(dst, x, y []float32) { mulAddGo(dst, x, y) }
+
 func (Kernels) rotate(x, y, cos, sin []float32) { rotateGo(x, y, cos, sin) }
 
-func (Kernels) swish(x []float32, linear, cubic float32) { swishGo(x, linear, cubic) }
+func (Kernels) swish(dst, x []float32, linear, cubic float32) { swishGo(dst, x, linear, cubic) }
+
+func (Kernels) delta(d *deltaStep) { deltaGo(d) }
 
 func (Kernels) softmax(stats []Stat, scores []float32, stride, width int) {
 	softmaxGo(stats, scores, stride, width)

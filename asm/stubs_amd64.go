@@ -51,16 +51,28 @@ func mulAVX2(dst, x []float32)
 func mulAVX512(dst, x []float32)
 
 //go:noescape
+func mulAddAVX2(dst, x, y []float32)
+
+//go:noescape
+func mulAddAVX512(dst, x, y []float32)
+
+//go:noescape
 func rotateAVX2(x, y, cos, sin []float32)
 
 //go:noescape
 func rotateAVX512(x, y, cos, sin []float32)
 
 //go:noescape
-func swishAVX2(x []float32, linear, cubic float32)
+func swishAVX2(dst, x []float32, linear, cubic float32)
 
 //go:noescape
-func swishAVX512(x []float32, linear, cubic float32)
+func swishAVX512(dst, x []float32, linear, cubic float32)
+
+//go:noescape
+func deltaAVX2(d *deltaStep)
+
+//go:noescape
+func deltaAVX512(d *deltaStep)
 
 //go:noescape
 func softmaxAVX2(stats []Stat, scores []float32, stride, width int)

@@ -12,6 +12,11 @@ func (k Kernels) Add(dst, x []float32) { k.add(written(dst), read(x, len(dst))) 
 // Mul multiplies dst by x.
 func (k Kernels) Mul(dst, x []float32) { k.mul(written(dst), read(x, len(dst))) }
 
+// MulAdd adds the products of x and y to dst.
+func (k Kernels) MulAdd(dst, x, y []float32) {
+	k.mulAdd(written(dst), read(x, len(dst)), read(y, len(dst)))
+}
+
 // Scale sets dst to x times factor. The two may be the same slice.
 func (k Kernels) Scale(dst, x []float32, factor float32) { k.Affine(dst, x, factor, 0) }
 
@@ -44,13 +49,16 @@ func (k Kernels) RoPE(x, cos, sin []float32) {
 }
 
 // SiLU replaces each x by x · sigmoid(x).
-func (k Kernels) SiLU(x []float32) { k.swish(written(x), 1, 0) }
+func (k Kernels) SiLU(x []float32) { k.Gate(x, x) }
+
+// Gate multiplies dst by sigmoid(x).
+func (k Kernels) Gate(dst, x []float32) { k.swish(written(dst), read(x, len(dst)), 1, 0) }
 
 // GELU applies the tanh form of GELU, which is a sigmoid in disguise:
 // (1 + tanh u) / 2 = sigmoid(2u).
 func (k Kernels) GELU(x []float32) {
 	const linear = 2 * math.Sqrt2 / math.SqrtPi
-	k.swish(written(x), linear, linear*0.044715)
+	k.swish(written(x), x, linear, linear*0.044715)
 }
 
 // read returns the first n of x, which the assembly is about to read.
@@ -98,16 +106,22 @@ func mulGo(dst, x []float32) {
 	}
 }
 
+func mulAddGo(dst, x, y []float32) {
+	for i := range dst {
+		dst[i] += x[i] * y[i]
+	}
+}
+
 func rotateGo(x, y, cos, sin []float32) {
 	for i := range x {
 		x[i], y[i] = x[i]*cos[i]-y[i]*sin[i], y[i]*cos[i]+x[i]*sin[i]
 	}
 }
 
-// swishGo replaces each x by x · sigmoid(linear·x + cubic·x³).
-func swishGo(x []float32, linear, cubic float32) {
+// swishGo multiplies dst by sigmoid(linear·x + cubic·x³).
+func swishGo(dst, x []float32, linear, cubic float32) {
 	for i, v := range x {
-		x[i] = v / (1 + expGo(min(-v*(linear+cubic*v*v), expCeiling)))
+		dst[i] /= 1 + expGo(min(-v*(linear+cubic*v*v), expCeiling))
 	}
 }
 

@@ -120,6 +120,23 @@ TEXT MUL(SB), NOSPLIT, $0-48
 	VZEROUPPER
 	RET
 
+#define MULADD_LANES(LOAD, STORE) \
+	LOAD((DI)(AX*4), V0);   \
+	LOAD((SI)(AX*4), V1);   \
+	LOAD((R8)(AX*4), V2);   \
+	VFMADD231PS V1, V2, V0; \
+	STORE(V0, (DI)(AX*4))
+
+// func mulAdd(dst, x, y []float32)
+TEXT MULADD(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), DI
+	MOVQ dst_len+8(FP), CX
+	MOVQ x_base+24(FP), SI
+	MOVQ y_base+48(FP), R8
+	EACH(MULADD_LANES)
+	VZEROUPPER
+	RET
+
 #define ROTATE_LANES(LOAD, STORE) \
 	LOAD((DI)(AX*4), V0);    \
 	LOAD((SI)(AX*4), V1);    \
@@ -145,22 +162,24 @@ TEXT ROTATE(SB), NOSPLIT, $0-96
 
 // V1 becomes −x·(linear + cubic·x²), capped so that e^V1 stays finite.
 #define SWISH_LANES(LOAD, STORE) \
-	LOAD((DI)(AX*4), V0);    \
+	LOAD((SI)(AX*4), V0);    \
 	VMULPS       V3, V0, V1; \
 	VFNMSUB213PS V2, V0, V1; \
 	VMULPS       V0, V1, V1; \
 	VMINPS       V4, V1, V1; \
 	EXP(V1);                 \
 	VADDPS       ONE, V1, V1; \
+	LOAD((DI)(AX*4), V0);    \
 	VDIVPS       V1, V0, V0; \
 	STORE(V0, (DI)(AX*4))
 
-// func swish(x []float32, linear, cubic float32)
-TEXT SWISH(SB), NOSPLIT, $0-32
-	MOVQ         x_base+0(FP), DI
-	MOVQ         x_len+8(FP), CX
-	VBROADCASTSS linear+24(FP), V2
-	VBROADCASTSS cubic+28(FP), V3
+// func swish(dst, x []float32, linear, cubic float32)
+TEXT SWISH(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), DI
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         x_base+24(FP), SI
+	VBROADCASTSS linear+48(FP), V2
+	VBROADCASTSS cubic+52(FP), V3
 	VBROADCASTSS ·constants+constantTable_ceiling(SB), V4
 	LOAD_EXP_CONSTANTS
 	EACH(SWISH_LANES)

@@ -1,4 +1,4 @@
-// The vector kernels of vector_amd64.h, spelled for AVX2.
+// The kernels of vector_amd64.h and recurrence_amd64.h, spelled for AVX2.
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -15,6 +15,8 @@
 #define V7 Y7
 #define V8 Y8
 #define V9 Y9
+#define V10 Y10
+#define V11 Y11
 
 // Y15 masks a tail: the lanes whose number is below CX.
 #define MASK_FIRST_CX \
@@ -59,6 +61,7 @@
 #define AFFINE     ·affineAVX2
 #define ADD        ·addAVX2
 #define MUL        ·mulAVX2
+#define MULADD     ·mulAddAVX2
 #define ROTATE     ·rotateAVX2
 #define SWISH      ·swishAVX2
 #define SOFTMAX    ·softmaxAVX2
@@ -67,5 +70,7 @@
 #define WIDENBF16  ·widenBF16AVX2
 #define NARROWF16  ·narrowF16AVX2
 #define NARROWBF16 ·narrowBF16AVX2
+#define DELTA      ·deltaAVX2
 
 #include "vector_amd64.h"
+#include "recurrence_amd64.h"

@@ -1,4 +1,4 @@
-// The vector kernels of vector_amd64.h, spelled for AVX-512.
+// The kernels of vector_amd64.h and recurrence_amd64.h, spelled for AVX-512.
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -15,6 +15,8 @@
 #define V7 Z7
 #define V8 Z8
 #define V9 Z9
+#define V10 Z10
+#define V11 Z11
 
 // K1 masks a tail.
 #define MASK_FIRST_CX      MOVL $1, BX; SHLL CX, BX; DECL BX; KMOVW BX, K1
@@ -64,6 +66,7 @@
 #define AFFINE     ·affineAVX512
 #define ADD        ·addAVX512
 #define MUL        ·mulAVX512
+#define MULADD     ·mulAddAVX512
 #define ROTATE     ·rotateAVX512
 #define SWISH      ·swishAVX512
 #define SOFTMAX    ·softmaxAVX512
@@ -72,5 +75,7 @@
 #define WIDENBF16  ·widenBF16AVX512
 #define NARROWF16  ·narrowF16AVX512
 #define NARROWBF16 ·narrowBF16AVX512
+#define DELTA      ·deltaAVX512
 
 #include "vector_amd64.h"
+#include "recurrence_amd64.h"

@@ -24,6 +24,7 @@ func TestElementwiseKernelsMatchFloat64(t *testing.T) {
 			"mul":   {k.Mul, func(x, y float64) float64 { return x * y }},
 			"scale": {func(x, y []float32) { k.Scale(x, y, -0.375) }, func(_, y float64) float64 { return -0.375 * y }},
 			"silu":  {func(x, _ []float32) { k.SiLU(x) }, func(x, _ float64) float64 { return x / (1 + math.Exp(-x)) }},
+			"gate":  {k.Gate, func(x, y float64) float64 { return x / (1 + math.Exp(-y)) }},
 			"gelu":  {func(x, _ []float32) { k.GELU(x) }, func(x, _ float64) float64 { return gelu(x) }},
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -39,6 +40,20 @@ func TestElementwiseKernelsMatchFloat64(t *testing.T) {
 					}
 				}
 			})
+		}
+	})
+}
+
+func TestMulAddMatchesFloat64(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for _, n := range raggedSizes {
+			got, x, y := random(rng, n, 1), random(rng, n, 1), random(rng, n, 1)
+			before := slices.Clone(got)
+			k.MulAdd(got, x, y)
+			for i := range got {
+				requireClose(t, float64(before[i])+float64(x[i])*float64(y[i]), got[i], 1e-6)
+			}
+			requireUntouchedAfter(t, got)
 		}
 	})
 }
@@ -86,6 +101,7 @@ func TestShortSlicesNeverReachTheAssembly(t *testing.T) {
 		matrix := asm.Matrix{Type: asm.F16, In: 20, Out: 64}
 		matrix.Data = make([]byte, matrix.Bytes())
 		require.Panics(t, func() { k.Add(long, short) })
+		require.Panics(t, func() { k.DeltaRule(long[:5], long, short, long[:4], long, long, 1, 1) })
 		require.Panics(t, func() { k.RoPE(short, long[:10], long[:10]) })
 		require.Panics(t, func() { k.Widen(long, make([]byte, 39), asm.F16) })
 		require.Panics(t, func() { k.Multiply(make([]float32, 64), 64, short, 1, &matrix, 0) })

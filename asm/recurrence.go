@@ -1,0 +1,56 @@
+package asm
+
+import "math"
+
+// lengthEpsilon keeps a vector of zeros from being divided by zero.
+const lengthEpsilon = 1e-6
+
+// DeltaRule takes one head of the gated delta rule one token further. Its state
+// is a matrix [len(query)][len(out)]. With q and k scaled to unit length:
+//
+//	S    = decay · old
+//	next = S + beta · k (value − Sᵀk)ᵀ
+//	out  = nextᵀq / √len(q)
+//
+// Next and old may be the same slice.
+func (k Kernels) DeltaRule(out, next, old, query, key, value []float32, decay, beta float32) {
+	rows, columns := len(query), len(out)
+	if rows == 0 {
+		panic("asm: the delta rule needs a key")
+	}
+	query, key = read(query, rows), read(key, rows)
+	// The lengths go into the factors, which saves normalized copies.
+	perLength := func(x []float32) float32 { return float32(1 / math.Sqrt(float64(k.dot(x, x)+lengthEpsilon))) }
+	perKey := perLength(key)
+	k.delta(&deltaStep{
+		out: written(out), next: written(read(next, rows*columns)), old: read(old, rows*columns),
+		query: query, key: key, value: read(value, columns),
+		decay: decay, recall: decay * perKey, rate: beta * perKey,
+		gain: perLength(query) / float32(math.Sqrt(float64(rows))),
+	})
+}
+
+// deltaStep is the arguments of deltaGo.
+type deltaStep struct {
+	out, next, old, query, key, value []float32
+	decay, recall, rate, gain         float32
+}
+
+// deltaGo goes down each column of the state twice: to recall what it holds for
+// the key, then to correct that towards the value while answering the query.
+func deltaGo(d *deltaStep) {
+	columns := len(d.out)
+	for c := range columns {
+		var held, answer float32
+		for r, key := range d.key {
+			held += key * d.old[r*columns+c]
+		}
+		correction := d.rate * (d.value[c] - d.recall*held)
+		for r, key := range d.key {
+			cell := d.decay*d.old[r*columns+c] + key*correction
+			d.next[r*columns+c] = cell
+			answer += d.query[r] * cell
+		}
+		d.out[c] = d.gain * answer
+	}
+}

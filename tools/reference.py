@@ -21,6 +21,7 @@ def load(model: str | Path) -> PreTrainedModel:
         model,
         dtype=torch.float32,
         attn_implementation="eager",
+        experts_implementation="eager",
         output_loading_info=True,
     )
     assert not report["missing_keys"], f"{model} lacks {report['missing_keys']}"

@@ -18,7 +18,12 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizers import ByteLevelBPETokenizer
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedModel,
+)
 
 import reference
 from sample_text import TEXT
@@ -49,6 +54,7 @@ class Variant:
     bare_tensor_names: bool = False  # without "transformer.", as GPT-2 was published
     special_tokens: tuple[str, ...] = ()  # if any, the folder gets a tokenizer
     chat: bool = False
+    fused_experts: bool = False  # one tensor for all experts, not one for each
     beams: bool = False  # whether to record a beam search
 
 
@@ -100,6 +106,43 @@ def multimodal(text: Settings) -> Settings:
     }
 
 
+def lfm2(**more: Any) -> Settings:
+    settings = decoder("lfm2", rope={}, max_position_embeddings=2048, norm_eps=0.03, **more)
+    return without(settings, "rms_norm_eps")
+
+
+def qwen_hybrid(model_type: str, *, key_heads: int, value_heads: int, **more: Any) -> Settings:
+    delta_net = {
+        "linear_num_key_heads": key_heads,
+        "linear_num_value_heads": value_heads,
+        "linear_key_head_dim": 7,
+        "linear_value_head_dim": 9,
+    }
+    return decoder(model_type, max_position_embeddings=2048, **(delta_net | more))
+
+
+def multimodal_qwen(text: Settings) -> Settings:
+    vision = {
+        "depth": 1,
+        "hidden_size": 8,
+        "intermediate_size": 5,
+        "num_heads": 2,
+        "patch_size": 2,
+        "out_hidden_size": text["hidden_size"],
+        "num_position_embeddings": 4,
+    }
+    return {
+        "model_type": "qwen3_5",
+        "text_config": text,
+        "vision_config": vision,
+        "tie_word_embeddings": text["tie_word_embeddings"],
+    }
+
+
+def without(settings: Settings, key: str) -> Settings:
+    return {k: v for k, v in settings.items() if k != key}
+
+
 def gpt2(*, hidden: int, heads: int, **more: Any) -> Settings:
     return {
         "model_type": "gpt2",
@@ -132,8 +175,17 @@ YARN_OPTIONS = {
     "beta_slow": 3.0,
     "truncate": False,
 }
+MROPE = {"mrope_section": [2, 2, 1], "mrope_interleaved": True, "partial_rotary_factor": 0.4}
+EXPERTS = {
+    "num_experts": 5,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 13,
+    "shared_expert_intermediate_size": 19,
+}
 
 SETTINGS_WITH_DEFAULTS = (
+    "norm_eps",
+    "norm_topk_prob",
     "rms_norm_eps",
     "layer_norm_epsilon",
     "scale_attn_by_inverse_layer_idx",
@@ -189,21 +241,58 @@ VARIANTS = {
         bare_tensor_names=True, special_tokens=(END_OF_TEXT,)),
     "gpt2-scaled": Variant(
         gpt2(hidden=26, heads=2, n_inner=45, scale_attn_by_inverse_layer_idx=True)),
+    "lfm2": Variant(
+        lfm2(hidden=42, heads=3, kv_heads=1, num_hidden_layers=4, full_attn_idxs=[1, 3],
+             conv_bias=True, intermediate_size=70, block_ffn_dim_multiplier=1.1,
+             block_multiple_of=11),
+        dtype=torch.bfloat16, special_tokens=(END_OF_TEXT, TURN_START, TURN_END), chat=True,
+        beams=True),
+    "qwen3-next": Variant(
+        qwen_hybrid("qwen3_next", hidden=35, heads=4, kv_heads=2, head_dim=26, rope={},
+                    key_heads=2, value_heads=6, num_hidden_layers=4, full_attention_interval=3,
+                    mlp_only_layers=[1], norm_topk_prob=False, **EXPERTS),
+        dtype=torch.bfloat16),
+    "qwen3.5": Variant(
+        qwen_hybrid("qwen3_5_text", hidden=37, heads=3, kv_heads=1, head_dim=26, rope=MROPE,
+                    key_heads=2, value_heads=4, linear_key_head_dim=11, linear_value_head_dim=19,
+                    num_hidden_layers=3, full_attention_interval=2, attention_bias=True),
+        dtype=torch.bfloat16),
+    "qwen3.5-nested": Variant(
+        multimodal_qwen(qwen_hybrid("qwen3_5_text", hidden=30, heads=2, kv_heads=2, head_dim=26,
+                                    rope=MROPE, key_heads=3, value_heads=3,
+                                    linear_conv_kernel_dim=2, full_attention_interval=2,
+                                    tie_word_embeddings=True)),
+        dtype=torch.bfloat16),
+    "qwen3.5-moe": Variant(
+        qwen_hybrid("qwen3_5_moe_text", hidden=27, heads=2, kv_heads=1, head_dim=26, rope=MROPE,
+                    key_heads=1, value_heads=2, full_attention_interval=2, **EXPERTS),
+        dtype=torch.bfloat16, fused_experts=True),
 }
 # fmt: on
 
 
 def build(settings: Settings) -> PreTrainedModel:
     config = AutoConfig.for_model(**copy.deepcopy(settings))
-    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    # For this type AutoModelForCausalLM would leave out the vision tower.
+    auto = AutoModelForImageTextToText if config.model_type == "qwen3_5" else AutoModelForCausalLM
+    return auto.from_config(
+        config, attn_implementation="eager", experts_implementation="eager"
+    ).eval()
 
 
 def randomize(model: PreTrainedModel) -> None:
     """Replaces the usual initialization, under which attention is flat and biases are zero."""
     config = model.config.get_text_config()
+    zero_centred = config.model_type.startswith(("qwen3_next", "qwen3_5"))
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             mean, deviation = 0.0, 0.2
+        elif name.endswith("A_log"):  # slow decay, so that old tokens matter
+            mean, deviation = -2.5, 1.0
+        elif name.endswith(("conv.weight", "conv1d.weight")):
+            mean, deviation = 0.0, 0.6
+        elif parameter.dim() == 1 and zero_centred and "linear_attn" not in name:  # a gain less 1
+            mean, deviation = 0.0, 0.25
         elif parameter.dim() == 1 and config.model_type == "gemma3_text":
             # A norm's gain less 1. Outputs are louder than tokens, or a tied head repeats them.
             mean, deviation = 2.0 if "post_" in name else 0.0, 0.25
@@ -223,7 +312,11 @@ def save(variant: Variant, folder: Path) -> None:
     model = build(variant.settings)
     randomize(model)
     shutil.rmtree(folder, ignore_errors=True)
-    model.to(variant.dtype).save_pretrained(folder, max_shard_size=variant.max_shard_size)
+    model.to(variant.dtype).save_pretrained(
+        folder,
+        max_shard_size=variant.max_shard_size,
+        save_original_format=not variant.fused_experts,
+    )
     if variant.old_rope_type_key:
         respell_config(folder / "config.json", variant.old_rope_type_key)
     if variant.bare_tensor_names:
@@ -300,13 +393,9 @@ def rope_oversights(rope: Settings) -> Iterator[tuple[str, Settings]]:
                 yield f"{name} in {layer_type}", rope | {layer_type: changed}
     if rope.get("rope_type", "default") != "default":
         yield "RoPE scaling", {"rope_type": "default", "rope_theta": rope["rope_theta"]}
-    for key in ("rope_theta", *YARN_OPTIONS):
+    for key in ("rope_theta", "partial_rotary_factor", *YARN_OPTIONS):
         if key in rope:
             yield key, without(rope, key)
-
-
-def without(settings: Settings, key: str) -> Settings:
-    return {k: v for k, v in settings.items() if k != key}
 
 
 def check_settings_matter(model: PreTrainedModel, settings: Settings, tokens: list[int]) -> None:
@@ -315,7 +404,8 @@ def check_settings_matter(model: PreTrainedModel, settings: Settings, tokens: li
 
     def deviation(changed: Settings) -> float:
         other = build(changed)
-        other.load_state_dict(model.state_dict())
+        other.get_decoder().load_state_dict(model.get_decoder().state_dict())
+        other.lm_head.load_state_dict(model.lm_head.state_dict())
         got = reference.logprobs(reference.log_softmax(other, tokens), tokens)
         return max(abs(a - b) for a, b in zip(got, expected, strict=True))
 

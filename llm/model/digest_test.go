@@ -35,7 +35,7 @@ func TestDigestDependsOnTheConfig(t *testing.T) {
 }
 
 func TestDigestNoticesOneBitInAnyTensor(t *testing.T) {
-	for _, name := range []string{"llama", "gpt2"} {
+	for _, name := range []string{"llama", "gpt2", "qwen3.5-moe"} {
 		original, dir := filepath.Join("../testdata", name), copied(t, name)
 		checkpoint, err := weights.Open(original)
 		require.NoError(t, err)
@@ -46,7 +46,11 @@ func TestDigestNoticesOneBitInAnyTensor(t *testing.T) {
 		for _, tensorName := range checkpoint.Names() {
 			tensor, err := checkpoint.Tensor(tensorName)
 			require.NoError(t, err)
-			start := make([]byte, 32) // random, so found only once in the file
+			size := tensor.Type.Size()
+			for _, n := range tensor.Shape {
+				size *= n
+			}
+			start := make([]byte, min(size, 32)) // random, so found only once in the file
 			require.NoError(t, tensor.Read(start, 0))
 			tuned := bytes.Clone(file)
 			tuned[bytes.Index(file, start)] ^= 1

@@ -73,11 +73,7 @@ func loadGemma3At(l *loader, base string, tied bool) network {
 	period := l.Size("sliding_window_pattern", 0)
 	window := l.windows(l.Size("sliding_window", 0), func(layer int) bool { return (layer+1)%period != 0 })
 
-	rmsNorm := func(name string, size int) norm { // Gemma stores its gains less 1.
-		n := l.rmsNorm(name, size, epsilon)
-		l.kernels.Affine(n.gain, n.gain, 1, 1)
-		return n
-	}
+	rmsNorm := func(name string, size int) norm { return l.zeroCentredNorm(name, size, epsilon) }
 
 	m := &gemma3{heads: h}
 	m.fullRoPE, m.windowRoPE = l.ropesByLayerType(h.size)
@@ -93,7 +89,7 @@ func loadGemma3At(l *loader, base string, tied bool) network {
 		layer.queryNorm, layer.keyNorm = rmsNorm(at+"self_attn.q_norm", h.size), rmsNorm(at+"self_attn.k_norm", h.size)
 		layer.outputNorm = rmsNorm(at+"post_attention_layernorm", hidden)
 		layer.mlpNorm = rmsNorm(at+"pre_feedforward_layernorm", hidden)
-		layer.up, layer.down = l.gatedMLP(at, hidden, inner, false, asm.Kernels.GELU)
+		layer.up, layer.down = l.gatedMLP(at+"mlp.", hidden, inner, false, asm.Kernels.GELU)
 		layer.downNorm = rmsNorm(at+"post_feedforward_layernorm", hidden)
 
 		declared := h.layer()

@@ -74,7 +74,7 @@ func (v llamaVariant) load(l *loader) network {
 			layer.keyNorm = l.rmsNorm(at+"self_attn.k_norm", h.size, epsilon)
 		}
 		layer.mlpNorm = l.rmsNorm(at+"post_attention_layernorm", hidden, epsilon)
-		layer.up, layer.down = l.gatedMLP(at, hidden, inner, v.mlpBias, asm.Kernels.SiLU)
+		layer.up, layer.down = l.gatedMLP(at+"mlp.", hidden, inner, v.mlpBias, asm.Kernels.SiLU)
 
 		declared := h.layer()
 		declared.Window, declared.RoPE = window(i), m.rope.declared()
@@ -86,18 +86,21 @@ func (v llamaVariant) load(l *loader) network {
 
 // selfAttention loads the projections around a layer's attention, by Llama's names.
 func (l *loader) selfAttention(at string, hidden int, h heads, qkvBias, outputBias bool) (qkv, output projection) {
-	qkv = project(
-		l.linear(at+"self_attn.q_proj", h.query*h.size, hidden, qkvBias),
-		l.linear(at+"self_attn.k_proj", h.kv*h.size, hidden, qkvBias),
-		l.linear(at+"self_attn.v_proj", h.kv*h.size, hidden, qkvBias),
-	)
+	qkv = l.queriesKeysValues(at, hidden, h, qkvBias)
 	return qkv, project(l.linear(at+"self_attn.o_proj", hidden, h.query*h.size, outputBias))
 }
 
-// gatedMLP loads a layer's MLP, by Llama's names.
+func (l *loader) queriesKeysValues(at string, hidden int, h heads, biased bool) projection {
+	return project(
+		l.linear(at+"self_attn.q_proj", h.query*h.size, hidden, biased),
+		l.linear(at+"self_attn.k_proj", h.kv*h.size, hidden, biased),
+		l.linear(at+"self_attn.v_proj", h.kv*h.size, hidden, biased),
+	)
+}
+
+// gatedMLP loads an MLP, by Llama's names.
 func (l *loader) gatedMLP(at string, hidden, inner int, biased bool, activation func(asm.Kernels, []float32)) (up, down projection) {
-	gated := l.linear(at+"mlp.up_proj", inner, hidden, biased)
-	up = project(l.linear(at+"mlp.gate_proj", inner, hidden, biased))
-	up.activation, up.gated = activation, &gated
-	return up, project(l.linear(at+"mlp.down_proj", hidden, inner, biased))
+	gated := l.linear(at+"up_proj", inner, hidden, biased)
+	up = projectGated(activation, l.linear(at+"gate_proj", inner, hidden, biased), gated)
+	return up, project(l.linear(at+"down_proj", hidden, inner, biased))
 }

@@ -66,9 +66,18 @@ func (l *loader) tensor(name string, shape ...int) (weights.Tensor, bool) {
 }
 
 func (l *loader) vector(name string, size int) []float32 {
-	t, ok := l.tensor(name, size)
-	if !ok {
+	t, _ := l.tensor(name, size)
+	return l.floats(t)
+}
+
+// floats loads all of a tensor as float32.
+func (l *loader) floats(t weights.Tensor) []float32 {
+	if l.Err() != nil {
 		return nil
+	}
+	size := 1
+	for _, n := range t.Shape {
+		size *= n
 	}
 	vector, stored := make([]float32, size), make([]byte, size*t.Type.Size())
 	l.Fail(t.Read(stored, 0))
@@ -82,9 +91,16 @@ func (l *loader) matrix(name string, out, in int) *asm.Matrix {
 	return l.pack(l.matrices.ByOutput, name, out, in)
 }
 
-func (l *loader) pack(pack func(context.Context, weights.Tensor) (*asm.Matrix, error), name string, shape ...int) *asm.Matrix {
-	t, ok := l.tensor(name, shape...)
-	if !ok {
+// packer is a method of weights.Matrices.
+type packer func(context.Context, weights.Tensor) (*asm.Matrix, error)
+
+func (l *loader) pack(pack packer, name string, shape ...int) *asm.Matrix {
+	t, _ := l.tensor(name, shape...)
+	return l.packTensor(pack, t)
+}
+
+func (l *loader) packTensor(pack packer, t weights.Tensor) *asm.Matrix {
+	if l.Err() != nil {
 		return nil
 	}
 	m, err := pack(l.ctx, t)
@@ -101,8 +117,55 @@ func (l *loader) linear(name string, out, in int, biased bool) linear {
 	return layer
 }
 
+// fusedLinears loads layers that are stored as one, with their outputs in groups:
+// each has sizes[0] outputs of the first layer, then sizes[1] of the second, and so on.
+func (l *loader) fusedLinears(name string, in int, biased bool, groups int, sizes ...int) []linear {
+	layers, out := make([]linear, len(sizes)), 0
+	for _, size := range sizes {
+		out += groups * size
+	}
+	fused, _ := l.tensor(name+".weight", out, in)
+	for i, piece := range l.split(fused, groups, sizes...) {
+		layers[i] = l.unbiased(piece)
+	}
+	if biased {
+		fused, _ = l.tensor(name+".bias", out)
+		for i, piece := range l.split(fused, groups, sizes...) {
+			layers[i].bias = l.floats(piece)
+		}
+	}
+	return layers
+}
+
+func (l *loader) unbiased(t weights.Tensor) linear {
+	return linear{weights: l.packTensor(l.matrices.ByOutput, t)}
+}
+
+// stacked returns one matrix of a stack with that shape.
+func (l *loader) stacked(name string, index int, shape ...int) weights.Tensor {
+	stack, _ := l.tensor(name, shape...)
+	t, err := stack.Index(index)
+	l.Fail(err)
+	return t
+}
+
+func (l *loader) split(t weights.Tensor, groups int, sizes ...int) []weights.Tensor {
+	pieces, err := t.Split(groups, sizes...)
+	if l.Fail(err); err != nil {
+		return make([]weights.Tensor, len(sizes))
+	}
+	return pieces
+}
+
 func (l *loader) rmsNorm(name string, size int, epsilon float64) norm {
 	return norm{gain: l.vector(name+".weight", size), epsilon: float32(epsilon)}
+}
+
+// zeroCentredNorm loads an RMS norm whose gains are stored less 1.
+func (l *loader) zeroCentredNorm(name string, size int, epsilon float64) norm {
+	n := l.rmsNorm(name, size, epsilon)
+	l.kernels.Affine(n.gain, n.gain, 1, 1)
+	return n
 }
 
 // embeddings loads the table of tokens and the output layer, which are one

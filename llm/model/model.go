@@ -22,12 +22,18 @@ import (
 
 // architectures is keyed by config.json's model_type.
 var architectures = map[string]func(*loader) network{
-	"gemma3":      loadMultimodalGemma3,
-	"gemma3_text": loadGemma3,
-	"gpt2":        loadGPT2,
-	"llama":       loadLlama,
-	"qwen2":       loadQwen2,
-	"qwen3":       loadQwen3,
+	"gemma3":           loadMultimodalGemma3,
+	"gemma3_text":      loadGemma3,
+	"gpt2":             loadGPT2,
+	"lfm2":             loadLFM2,
+	"llama":            loadLlama,
+	"qwen2":            loadQwen2,
+	"qwen3":            loadQwen3,
+	"qwen3_5":          loadMultimodalQwen35,
+	"qwen3_5_moe":      loadMultimodalQwen35,
+	"qwen3_5_moe_text": loadQwen35,
+	"qwen3_5_text":     loadQwen35,
+	"qwen3_next":       loadQwen3Next,
 }
 
 // network is a loaded architecture.

@@ -138,7 +138,7 @@ func TestForwardAllocatesNothingOnceWarm(t *testing.T) {
 	if race.Enabled {
 		t.Skip("reporting to the race detector allocates")
 	}
-	for _, name := range []string{"qwen3", "gpt2", "gemma3"} {
+	for _, name := range []string{"qwen3", "gpt2", "gemma3", "lfm2", "qwen3-next", "qwen3.5"} {
 		tokens, rows := []int32{1, 2, 3}, []int{2}
 		m, step := begin(t, "../testdata/"+name, asm.Auto, 1, tokens)
 		require.Zero(t, testing.AllocsPerRun(10, func() {
@@ -204,6 +204,21 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 		{"gemma3-nested", set{"text_config": set{"final_logit_softcapping": 30}}, `text_config.final_logit_softcapping is 30`},
 		{"gemma3-nested", set{"text_config": nil}, `the model needs [262208 2304]`},
 		{"gemma3-nested", set{"tie_word_embeddings": false}, `lm_head.weight`},
+		{"lfm2", set{"conv_L_cache": 4}, `has shape [42 1 3], but the model needs [42 1 4]`},
+		{"lfm2", set{"conv_bias": false}, `a tensor "model.layers.0.conv.conv.bias"`},
+		{"lfm2", set{"layer_types": []string{"conv", "sliding_attention", "conv", "conv"}}, `sliding_attention is not implemented`},
+		{"lfm2", set{"layer_types": []string{"conv"}}, `it must have num_hidden_layers entries, which is 4`},
+		{"qwen3-next", set{"hidden_act": "gelu"}, `hidden_act is "gelu"`},
+		{"qwen3-next", set{"linear_num_key_heads": 4}, `6 value heads cannot share 4 key heads evenly`},
+		{"qwen3-next", set{"linear_num_key_heads": 7}, `6 value heads cannot share 7 key heads evenly`},
+		{"qwen3-next", set{"linear_key_head_dim": 8}, `in_proj_qkvz.weight" has shape [136 35], but the model needs [140 35]`},
+		{"qwen3-next", set{"num_experts_per_tok": 6}, `num_experts_per_tok is 6, but there are only 5 experts`},
+		{"qwen3-next", set{"num_experts": 1e7}, `mlp.gate.weight" has shape [5 35]`},
+		{"qwen3.5", set{"attn_output_gate": false}, `attn_output_gate is false`},
+		{"qwen3.5", set{"rope_parameters": set{"partial_rotary_factor": 0.5}}, `rope_parameters.partial_rotary_factor is 0.5`},
+		{"qwen3.5", set{"rope_parameters": set{"partial_rotary_factor": 2}}, `rope_parameters.partial_rotary_factor is 2`},
+		{"qwen3.5-moe", set{"moe_intermediate_size": 12}, `gate_up_proj" has shape [5 26 27], but the model needs [5 24 27]`},
+		{"qwen3.5-nested", set{"text_config": set{"model_type": "qwen3"}}, `text_config.model_type is "qwen3"`},
 		{"gpt2", set{"activation_function": "gelu"}, `activation_function is "gelu"`},
 		{"gpt2", set{"n_head": 11}, `n_head is 11, but it must divide n_embd`},
 	} {

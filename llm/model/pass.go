@@ -20,6 +20,11 @@ func (b *buffer) resize(rows, width int) {
 
 func (b *buffer) row(r int) []float32 { return b.data[r*b.width:][:b.width] }
 
+// from returns the rows from a column on.
+func (b *buffer) from(column int) messages.Rows {
+	return messages.Rows{Data: b.data[column:], Stride: b.width}
+}
+
 // pass is one step's way through a model. It remembers the first error and does
 // nothing after it, so architectures need no error handling. Once its buffers
 // have grown it allocates nothing.
@@ -33,23 +38,27 @@ type pass struct {
 
 	x        buffer // [hidden], the residual stream
 	normed   buffer // [hidden]
-	qkv      buffer // [query heads + 2 × KV heads][head size]
-	attended buffer // [query heads][head size]
+	qkv      buffer // [query heads + 2 × KV heads][head size] and any gates, or a recurrent layer's inputs
+	attended buffer // [query heads][head size], or a recurrent layer's outputs
 	inner    buffer // [intermediate]
 	logits   buffer // [vocabulary]
+	routing  routing
 
 	// The phase that is running, with its arguments. A closure would allocate.
-	rowwise   rowwise
-	normalize normalize
-	addNormed addNormed
-	turn      turn
-	product   product
+	rowwise     rowwise
+	normalize   normalize
+	addNormed   addNormed
+	combination combination
+	turn        turn
+	recurring   recurring
+	product     product
 }
 
 func (p *pass) init(kernels asm.Kernels) {
 	p.kernels = kernels
 	p.rowwise.pass, p.rowwise.task = p, p.rowwise.run
 	p.product.pass, p.product.task = p, p.product.run
+	p.recurring.pass, p.recurring.task = p, p.recurring.run
 }
 
 func (p *pass) parallel(tasks int, do func(worker, task int)) {
@@ -143,6 +152,22 @@ func (a *addNormed) apply(p *pass, row int) {
 	p.kernels.Add(p.x.row(row), p.normed.row(row))
 }
 
+// combine applies a kernel, such as Mul, to the first so many columns of dst and x.
+func (p *pass) combine(kernel func(k asm.Kernels, dst, x []float32), dst, x messages.Rows, width int) {
+	p.combination = combination{kernel, dst, x, width}
+	p.eachRow(&p.combination)
+}
+
+type combination struct {
+	kernel func(k asm.Kernels, dst, x []float32)
+	dst, x messages.Rows
+	width  int
+}
+
+func (c *combination) apply(p *pass, row int) {
+	c.kernel(p.kernels, c.dst.Data[row*c.dst.Stride:][:c.width], c.x.Data[row*c.x.Stride:])
+}
+
 // heads is the shape of a fused row of queries, keys and values.
 type heads struct{ query, kv, size int }
 
@@ -153,9 +178,7 @@ func (h heads) layer() messages.Layer {
 // attend runs a layer's attention on p.qkv.
 func (p *pass) attend(layer int, h heads) *buffer {
 	p.attended.resize(p.rows, h.query*h.size)
-	from := func(head int) messages.Rows {
-		return messages.Rows{Data: p.qkv.data[head*h.size:], Stride: p.qkv.width}
-	}
+	from := func(head int) messages.Rows { return p.qkv.from(head * h.size) }
 	if p.err == nil {
 		p.err = p.step.Attend(layer, from(0), from(h.query), from(h.query+h.kv), messages.Rows{Data: p.attended.data})
 	}

@@ -1,6 +1,10 @@
 package model
 
-import "github.com/quire/quire/asm"
+import (
+	"slices"
+
+	"github.com/quire/quire/asm"
+)
 
 // linear is a matrix and an optional bias.
 type linear struct {
@@ -26,6 +30,10 @@ type projection struct {
 
 func project(parts ...linear) projection { return projection{parts: parts} }
 
+func projectGated(activation func(asm.Kernels, []float32), gate, gated linear) projection {
+	return projection{parts: []linear{gate}, activation: activation, gated: &gated}
+}
+
 func (j *projection) size() (panels, width int) {
 	for _, part := range j.parts {
 		panels, width = panels+part.weights.Panels(), width+part.weights.Out
@@ -37,12 +45,30 @@ func (j *projection) size() (panels, width int) {
 func (p *pass) project(dst *buffer, j *projection, x *buffer) *buffer {
 	_, width := j.size()
 	dst.resize(p.rows, width)
-	p.product.start(dst, j, x, false)
+	p.product.include(j, 0, p.rows)
+	p.product.start(dst, x, false)
 	return dst
 }
 
 // addProjection adds the projection of x to the residual stream.
-func (p *pass) addProjection(j *projection, x *buffer) { p.product.start(&p.x, j, x, true) }
+func (p *pass) addProjection(j *projection, x *buffer) {
+	p.product.include(j, 0, p.rows)
+	p.product.start(&p.x, x, true)
+}
+
+// projectEach is project with a projection for each group of rows, all of one
+// shape. Group i is the rows from bounds[i] up to bounds[i+1].
+func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buffer) *buffer {
+	_, width := each[0].size()
+	rows := bounds[len(each)]
+	dst.resize(rows, width)
+	p.product.bands = slices.Grow(p.product.bands, rows) // enough however they are grouped
+	for i := range each {
+		p.product.include(&each[i], bounds[i], bounds[i+1]-bounds[i])
+	}
+	p.product.start(dst, x, false)
+	return dst
+}
 
 const (
 	// maxBandRows keeps a band of inputs in the second-level cache while the weights stream by.
@@ -58,38 +84,57 @@ type product struct {
 	// scratch has two panels' outputs for each worker.
 	scratch [][2][maxBandRows * asm.TileLanes]float32
 
-	*projection
-	dst, x                  *buffer
-	add                     bool
-	bandRows, panels, spans int
+	bands         []band
+	dst, x        *buffer
+	add           bool
+	panels, spans int
 }
 
-func (m *product) start(dst *buffer, j *projection, x *buffer, add bool) {
-	rows, workers := m.pass.rows, m.pass.step.Workers()
+// band is rows that meet the same weights.
+type band struct {
+	*projection
+	first, rows int
+}
+
+// include adds rows to the next product, cut into even bands of whole tiles.
+func (m *product) include(j *projection, first, rows int) {
 	if rows == 0 {
 		return
 	}
+	bandRows := ceilDiv(rows, ceilDiv(rows, maxBandRows)*asm.TileRows) * asm.TileRows
+	for done := 0; done < rows; done += bandRows {
+		m.bands = append(m.bands, band{j, first + done, min(bandRows, rows-done)})
+	}
+}
+
+// start computes the rows that were included.
+func (m *product) start(dst, x *buffer, add bool) {
+	if len(m.bands) == 0 {
+		return
+	}
+	workers := m.pass.step.Workers()
 	if len(m.scratch) < workers {
 		m.scratch = make([][2][maxBandRows * asm.TileLanes]float32, workers)
 	}
-	m.projection, m.dst, m.x, m.add = j, dst, x, add
-	m.bandRows = ceilDiv(rows, ceilDiv(rows, maxBandRows)*asm.TileRows) * asm.TileRows
-	m.panels, _ = j.size()
-	if m.spans = m.panels; rows <= asm.TileRows && m.panels >= 2*spansPerWorker*workers {
+	m.dst, m.x, m.add = dst, x, add
+	m.panels, _ = m.bands[0].size()
+	if m.spans = m.panels; m.pass.rows <= asm.TileRows && m.panels >= 2*spansPerWorker*workers {
 		m.spans = spansPerWorker * workers
 	}
-	m.pass.parallel(ceilDiv(rows, m.bandRows)*m.spans, m.task)
+	m.pass.parallel(len(m.bands)*m.spans, m.task)
+	m.bands = m.bands[:0]
 }
 
 func (m *product) run(worker, task int) {
-	first, span := task/m.spans*m.bandRows, task%m.spans
+	span := task % m.spans
 	for panel := span * m.panels / m.spans; panel < (span+1)*m.panels/m.spans; panel++ {
-		m.compute(worker, first, min(m.bandRows, m.pass.rows-first), panel)
+		m.compute(worker, m.bands[task/m.spans], panel)
 	}
 }
 
-func (m *product) compute(worker, first, rows, panel int) {
-	parts, column := m.parts, 0
+func (m *product) compute(worker int, b band, panel int) {
+	first, rows := b.first, b.rows
+	parts, column := b.parts, 0
 	for ; panel >= parts[0].weights.Panels(); parts = parts[1:] {
 		panel, column = panel-parts[0].weights.Panels(), column+parts[0].weights.Out
 	}
@@ -97,11 +142,11 @@ func (m *product) compute(worker, first, rows, panel int) {
 	outputs, gates := m.scratch[worker][0][:], m.scratch[worker][1][:]
 
 	parts[0].apply(k, outputs, asm.TileLanes, x, rows, panel)
-	if m.activation != nil {
-		m.activation(k, outputs[:rows*asm.TileLanes])
+	if b.activation != nil {
+		b.activation(k, outputs[:rows*asm.TileLanes])
 	}
-	if m.gated != nil {
-		m.gated.apply(k, gates, asm.TileLanes, x, rows, panel)
+	if b.gated != nil {
+		b.gated.apply(k, gates, asm.TileLanes, x, rows, panel)
 		k.Mul(outputs[:rows*asm.TileLanes], gates)
 	}
 	for r := range rows {

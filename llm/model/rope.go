@@ -11,7 +11,7 @@ import (
 type rope struct {
 	frequencies []float64 // radians per position
 	gain        float64   // of queries and keys alike
-	angles      buffer    // scratch: [cosines, sines][head size / 2]
+	angles      buffer    // scratch: [cosines, sines][frequencies]
 }
 
 // ropeScalings is keyed by rope_type.
@@ -22,13 +22,39 @@ var ropeScalings = map[string]func(r *rope, parameters *settings.Object, theta f
 	"yarn":    (*rope).scaleYaRN,
 }
 
-// rope reads both spellings: rope_theta beside rope_scaling, and rope_parameters.
-func (l *loader) rope(headSize int) *rope {
-	parameters := l.Inner("rope_parameters")
+// ropeParameters reads both spellings: rope_scaling beside rope_theta, and rope_parameters.
+func (l *loader) ropeParameters() (parameters *settings.Object, theta float64, context int) {
+	parameters = l.Inner("rope_parameters")
 	if l.Has("rope_scaling") {
 		parameters = l.Inner("rope_scaling")
 	}
-	return l.ropeFrom(parameters, headSize, l.Positive("rope_theta", 10000), l.Size("original_max_position_embeddings", l.info.Context))
+	return parameters, l.Positive("rope_theta", 10000), l.Size("original_max_position_embeddings", l.info.Context)
+}
+
+// rope turns the whole of each head.
+func (l *loader) rope(headSize int) *rope {
+	parameters, theta, context := l.ropeParameters()
+	return l.ropeFrom(parameters, headSize, theta, context)
+}
+
+// partialRoPE turns the front of each head, by default that share of it.
+func (l *loader) partialRoPE(headSize int, share float64) *rope {
+	const key = "partial_rotary_factor"
+	parameters, theta, context := l.ropeParameters()
+	// These share out the pairs among an image's three positions, which in text are equal.
+	settings.Get[[]int](parameters, "mrope_section", nil)
+	settings.Get(parameters, "mrope_interleaved", true)
+
+	source := l.Object
+	if parameters.Has(key) {
+		source = parameters
+	}
+	share = source.Positive(key, share)
+	width := int(float64(headSize) * min(share, 1))
+	if share > 1 || width == 0 || width%2 != 0 {
+		source.Refuse(key, "RoPE needs an even number of a head's %d dimensions, not %g of them", headSize, share)
+	}
+	return l.ropeOver(parameters, width, theta, context)
 }
 
 // ropesByLayerType reads rope_parameters with an entry for each type of layer,
@@ -50,19 +76,24 @@ func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
 		l.ropeFrom(windowParameters, headSize, l.Positive("rope_local_base_freq", 0), l.info.Context)
 }
 
-// ropeFrom reads one set of parameters. Theta and the original context are defaults.
+// ropeFrom is ropeOver a whole head.
 func (l *loader) ropeFrom(parameters *settings.Object, headSize int, theta float64, context int) *rope {
-	theta = parameters.Positive("rope_theta", theta)
 	if headSize%2 != 0 {
 		l.Refuse("head_dim", "RoPE needs an even head size, not %d", headSize)
 	}
-	l.Only("rope_interleaved", false)
 	l.Only("partial_rotary_factor", 1.0)
 	parameters.Only("partial_rotary_factor", 1.0)
+	return l.ropeOver(parameters, headSize, theta, context)
+}
 
-	r := &rope{frequencies: make([]float64, headSize/2), gain: 1}
+// ropeOver reads one set of parameters. Theta and the original context are defaults.
+func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64, context int) *rope {
+	theta = parameters.Positive("rope_theta", theta)
+	l.Only("rope_interleaved", false)
+
+	r := &rope{frequencies: make([]float64, width/2), gain: 1}
 	for i := range r.frequencies {
-		r.frequencies[i] = math.Pow(theta, -float64(2*i)/float64(headSize))
+		r.frequencies[i] = math.Pow(theta, -float64(2*i)/float64(width))
 	}
 	for _, key := range []string{"rope_type", "type"} {
 		parameters.Only(key, "default", "linear", "llama3", "yarn")

@@ -1,13 +1,37 @@
 package model
 
-import "github.com/quire/quire/llm/internal/settings"
+import (
+	"slices"
+
+	"github.com/quire/quire/llm/internal/settings"
+)
 
 // The values of layer_types.
 const (
 	fullAttention    = "full_attention"
 	slidingAttention = "sliding_attention"
 	chunkedAttention = "chunked_attention"
+	linearAttention  = "linear_attention"
+	convolution      = "conv"
 )
+
+// layersOfType tells the layers of one type from those with full attention, by
+// layer_types or, in older configs, by the architecture's own rule.
+func (l *loader) layersOfType(other string, rule func(layer int) bool) func(layer int) bool {
+	kinds := settings.Get[[]string](l.Object, "layer_types", nil)
+	if kinds == nil {
+		return rule
+	}
+	if count := l.Size("num_hidden_layers", 0); len(kinds) != count {
+		l.Refuse("layer_types", "it must have num_hidden_layers entries, which is %d", count)
+	}
+	for _, kind := range kinds {
+		if kind != fullAttention && kind != other {
+			l.Refuse("layer_types", "%s is not implemented", kind)
+		}
+	}
+	return func(layer int) bool { return kinds[layer] == other }
+}
 
 // windows returns a layer's window, or 0 if it sees everything.
 type windows func(layer int) int
@@ -15,18 +39,9 @@ type windows func(layer int) int
 // windows gives a window of that size to the layers that layer_types names, or
 // in older configs to those that slide by the architecture's own rule.
 func (l *loader) windows(size int, slides func(layer int) bool) windows {
-	if kinds := settings.Get[[]string](l.Object, "layer_types", nil); kinds != nil {
-		slides = func(layer int) bool { return kinds[layer] == slidingAttention }
-		if count := l.Size("num_hidden_layers", 0); len(kinds) != count {
-			l.Refuse("layer_types", "it must have num_hidden_layers entries, which is %d", count)
-		}
-		for _, kind := range kinds {
-			if kind != fullAttention && kind != slidingAttention {
-				l.Refuse("layer_types", "%s is not implemented", kind)
-			} else if kind == slidingAttention && size == 0 {
-				l.Refuse("layer_types", "%s needs use_sliding_window and a sliding_window", kind)
-			}
-		}
+	slides = l.layersOfType(slidingAttention, slides)
+	if size == 0 && slices.Contains(settings.Get[[]string](l.Object, "layer_types", nil), slidingAttention) {
+		l.Refuse("layer_types", "%s needs use_sliding_window and a sliding_window", slidingAttention)
 	}
 	return func(layer int) int {
 		if slides(layer) {

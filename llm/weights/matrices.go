@@ -22,8 +22,8 @@ type Matrices struct {
 func NewMatrices(c *Checkpoint) (*Matrices, error) {
 	size := 0
 	for _, name := range c.Names() {
-		if t, err := c.Tensor(name); err == nil && len(t.Shape) == 2 && min(t.Shape[0], t.Shape[1]) > 0 {
-			size += (t.Shape[0] + asm.TileLanes) * (t.Shape[1] + asm.TileLanes) * t.Type.Size()
+		if t, err := c.Tensor(name); err == nil && t.stored.size > 0 {
+			size += packedSize(t.Shape) * t.Type.Size()
 		}
 	}
 	region, err := vmem.Reserve(size, true)
@@ -31,6 +31,20 @@ func NewMatrices(c *Checkpoint) (*Matrices, error) {
 		return nil, err
 	}
 	return &Matrices{region: region}, nil
+}
+
+// maxPieces is the most matrices that one is split into. Each is padded to whole panels.
+const maxPieces = 4
+
+// packedSize bounds the elements of a matrix, or a stack of them, packed either way.
+func packedSize(shape []int) int {
+	switch {
+	case len(shape) == 2:
+		return (shape[0] + maxPieces*asm.TileLanes) * (shape[1] + asm.TileLanes)
+	case len(shape) == 3 && shape[1] > 1: // not a depthwise convolution
+		return shape[0] * packedSize(shape[1:])
+	}
+	return 0
 }
 
 // Bytes returns the memory in use.

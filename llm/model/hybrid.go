@@ -1,0 +1,81 @@
+package model
+
+import (
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/messages"
+)
+
+// hybrid is Llama with a choice of blocks in each layer.
+type hybrid struct {
+	rope      *rope
+	embedding embedding
+	layers    []hybridLayer
+	finalNorm norm
+	head      projection
+}
+
+type hybridLayer struct {
+	mixerNorm, feedForwardNorm norm
+	mixer                      mixer
+	feedForward                feedForward
+}
+
+// mixer is the block that looks back at earlier tokens.
+type mixer interface {
+	// keeps declares what it needs of them.
+	keeps() messages.Layer
+	// mix adds its output to the residual stream.
+	mix(p *pass, layer int, x *buffer)
+}
+
+// feedForward is the block that takes each token alone.
+type feedForward interface {
+	// feed adds its output to the residual stream. It may overwrite x.
+	feed(p *pass, x *buffer)
+}
+
+func (m *hybrid) forward(p *pass) {
+	p.embed(&m.embedding)
+	p.computeAngles(m.rope)
+	for i := range m.layers {
+		l := &m.layers[i]
+		l.mixer.mix(p, i, p.norm(&l.mixerNorm))
+		l.feedForward.feed(p, p.norm(&l.feedForwardNorm))
+	}
+	p.unembed(&m.finalNorm, &m.head)
+}
+
+// attention is full attention with norms on queries and keys.
+type attention struct {
+	heads              heads
+	rope               *rope
+	queryNorm, keyNorm norm
+	qkv, output        projection
+	gated              bool // qkv has a fourth part, whose sigmoid scales what was attended
+}
+
+func (a *attention) keeps() messages.Layer {
+	declared := a.heads.layer()
+	declared.RoPE = a.rope.declared()
+	return declared
+}
+
+func (a *attention) mix(p *pass, layer int, x *buffer) {
+	p.project(&p.qkv, &a.qkv, x)
+	p.rotate(a.rope, a.heads, &a.queryNorm, &a.keyNorm)
+	attended := p.attend(layer, a.heads)
+	if a.gated {
+		p.combine(asm.Kernels.Gate, attended.from(0), p.qkv.from(p.qkv.width-attended.width), attended.width)
+	}
+	p.addProjection(&a.output, attended)
+}
+
+type mlp struct{ up, down projection }
+
+func (m *mlp) feed(p *pass, x *buffer) { p.addProjection(&m.down, p.project(&p.inner, &m.up, x)) }
+
+// swiGLU loads an MLP gated by SiLU, by Llama's names.
+func (l *loader) swiGLU(at string, hidden, inner int) *mlp {
+	up, down := l.gatedMLP(at, hidden, inner, false, asm.Kernels.SiLU)
+	return &mlp{up, down}
+}

@@ -1,0 +1,37 @@
+package weights_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/llm/weights"
+)
+
+func TestPiecesOfATensorReadTheirOwnRows(t *testing.T) {
+	checkpoint, err := weights.Open("../testdata/qwen3.5-moe")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, checkpoint.Close()) })
+	const rows, rowBytes = 26, 2 * 27
+	stack, err := checkpoint.Tensor("model.layers.0.mlp.experts.gate_up_proj", 5, rows, 27)
+	require.NoError(t, err)
+	whole := make([]byte, rows*rowBytes)
+	require.NoError(t, stack.Read(whole, 3*rows*rowBytes))
+
+	matrix, err := stack.Index(3)
+	require.NoError(t, err)
+	pieces, err := matrix.Split(2, 4, 9)
+	require.NoError(t, err)
+	require.Equal(t, []int{18, 27}, pieces[1].Shape)
+	want := slices.Concat(whole[4*rowBytes:13*rowBytes], whole[17*rowBytes:])[5:]
+	got := make([]byte, len(want))
+	require.NoError(t, pieces[1].Read(got, 5))
+	require.Equal(t, want, got)
+
+	require.ErrorContains(t, pieces[1].Read(got, 6), "cannot read")
+	_, err = matrix.Split(2, 4, 8)
+	require.ErrorContains(t, err, "is not 2 groups of [4 8] rows")
+	_, err = stack.Index(5)
+	require.ErrorContains(t, err, "has no element 5")
+}

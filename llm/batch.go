@@ -1,48 +1,81 @@
 package llm
 
-import "github.com/quire/quire/actors"
+import (
+	"slices"
 
-// batch is one step's work.
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/llm/internal/scheduler"
+)
+
+// batch is one step's work. Its memory serves step after step.
 type batch struct {
-	jobs   []*job
-	inputs []actors.Input // by job
-	tokens []int32        // by row
-	// Jobs that reach their last known token get the next, from that row's logits.
-	samples []sample
-	rows    []int
+	jobs []*job
+
+	// By input.
+	lanes  []*lane
+	inputs []actors.Input
+	keep   []int // tokens to commit
+
+	tokens   []int32 // by row
+	rows     []int   // those whose logits are wanted
+	readings []reading
 }
 
-type sample struct {
-	job   *job
-	token Token
-	err   error
+// reading is the logits of a lane that reaches its last known token: a row for
+// that token, and one for each draft.
+type reading struct {
+	job         *job
+	input       int
+	first, rows int // among the wanted
+	accepted    int // drafts
 }
 
-func (e *engine) nextBatch() *batch {
-	var b batch
-	shares, _ := e.shares()
-	for i, j := range e.running {
-		if shares[i] == 0 {
-			continue
+func (b *batch) reset() {
+	clear(b.jobs)
+	clear(b.lanes)
+	clear(b.inputs)
+	clear(b.readings)
+	*b = batch{b.jobs[:0], b.lanes[:0], b.inputs[:0], b.keep[:0], b.tokens[:0], b.rows[:0], b.readings[:0]}
+}
+
+func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
+	for i, share := range plan {
+		j, l := share.Job, share.Job.active()[share.Sequence]
+		if i == 0 || plan[i-1].Job != j {
+			b.jobs = append(b.jobs, j)
 		}
-		tokens := j.tokens[j.computed:][:shares[i]]
-		b.jobs, b.inputs = append(b.jobs, j), append(b.inputs, actors.Input{Sequence: j.sequence, Tokens: tokens})
-		b.tokens = append(b.tokens, tokens...)
-		if shares[i] == j.pending() {
-			b.samples, b.rows = append(b.samples, sample{job: j}), append(b.rows, len(b.tokens)-1)
+		input := actors.Input{Sequence: l.sequence, Tokens: l.tokens[l.computed:][:share.Tokens]}
+		if share.Sequence == 0 {
+			input.Checkpoints = j.branches(share.Tokens, waiting)
+		}
+		if share.Drafts > 0 {
+			input.Tokens = slices.Concat(input.Tokens, l.drafts[:share.Drafts])
+			for accepted := range share.Drafts {
+				input.Drafts = append(input.Drafts, share.Tokens+accepted)
+			}
+		}
+		b.lanes, b.inputs, b.keep = append(b.lanes, l), append(b.inputs, input), append(b.keep, share.Tokens)
+		b.tokens = append(b.tokens, input.Tokens...)
+
+		if share.Tokens == l.pending() && l != j.trunk {
+			r := reading{job: j, input: i, first: len(b.rows), rows: 1 + share.Drafts}
+			for row := len(b.tokens) - r.rows; row < len(b.tokens); row++ {
+				b.rows = append(b.rows, row)
+			}
+			b.readings = append(b.readings, r)
 		}
 	}
-	return &b
 }
 
-// compute takes a batch through the model, samples, and commits.
+// compute takes a batch through the model, has the logits read, and commits all
+// but the drafts that were wrong.
 func (e *engine) compute(b *batch) error {
 	step, err := e.runtime.Begin(e.ctx, b.inputs)
 	if err != nil {
 		return err
 	}
 	defer step.Abort()
-	logits, err := e.model.Forward(step, b.tokens, b.rows)
+	logits, err := e.forward(step, b.tokens, b.rows)
 	if err != nil {
 		return err
 	}
@@ -50,12 +83,23 @@ func (e *engine) compute(b *batch) error {
 	for len(e.samplers) < step.Workers() {
 		e.samplers = append(e.samplers, sampler{kernels: e.kernels})
 	}
-	err = step.Parallel(len(b.samples), func(worker, i int) {
-		s, vocabulary := &b.samples[i], e.model.Vocabulary
-		s.token, s.err = e.samplers[worker].sample(&s.job.choice, logits[i*vocabulary:][:vocabulary], s.job.prompt, s.job.answer)
+	err = step.Parallel(len(b.readings), func(worker, i int) {
+		r, vocabulary := &b.readings[i], len(logits)/len(b.rows)
+		l, own := b.lanes[r.input], logits[r.first*vocabulary:][:r.rows*vocabulary]
+		r.accepted, l.err = r.job.strategy.read(&e.samplers[worker], r.job, l, slices.Chunk(own, vocabulary))
 	})
 	if err != nil {
 		return err
 	}
-	return step.Commit()
+	for _, r := range b.readings {
+		b.keep[r.input] += r.accepted
+	}
+	if err := step.CommitFirst(b.keep); err != nil {
+		return err
+	}
+	for i, l := range b.lanes {
+		l.computed, l.stepped = l.computed+b.keep[i], true
+	}
+	e.counters.count(b)
+	return nil
 }

@@ -1,12 +1,10 @@
 package llm
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"io"
 	"iter"
-	"math"
-	"math/rand/v2"
-	"slices"
 	"strings"
 	"time"
 )
@@ -17,12 +15,17 @@ type Finish string
 // The reasons, as the OpenAI API spells them.
 const (
 	Stopped Finish = "stop"   // at an end-of-sequence token or a stop string
-	Length  Finish = "length" // at MaxTokens or the end of the context
+	Length  Finish = "length" // at MaxTokens, or the end of the context or of memory
 )
+
+// NoToken is the ID of a streamed Token that only ends its answer. That happens
+// when pins or other samples leave no memory to go on from a token already sent.
+const NoToken = -1
 
 // Token is one generated token.
 type Token struct {
-	ID int32
+	ID     int32
+	Sample int // which of the request's answers it belongs to
 	// Text is what became certain with this token, always valid UTF-8. It is
 	// empty within a character, or within what may become a stop string.
 	Text    string
@@ -30,8 +33,9 @@ type Token struct {
 	LogProb float64     // if asked for
 	Top     []Candidate // if asked for, the likeliest first
 
-	Finish Finish // set on the last token
-	Usage  Usage  // so far
+	Finish Finish  // set on the last token
+	Score  float64 // on a beam's last token, as in Result
+	Usage  Usage   // so far
 }
 
 // Candidate is a token that the model considered.
@@ -40,7 +44,7 @@ type Candidate struct {
 	LogProb float64
 }
 
-// Usage is what a request took.
+// Usage is what an answer took. The answers to one request share their prompt.
 type Usage struct {
 	PromptTokens    int
 	CachedTokens    int // of the prompt, reused instead of computed
@@ -55,74 +59,81 @@ type Result struct {
 	Text   string
 	Tokens []Token // with the end-of-sequence token, if there was one
 	Finish Finish
+	Score  float64 // of a beam: its log-probability over its length
 	Usage  Usage
 }
 
-// Generate returns a whole answer.
+// Generate returns a whole answer: of several the first, or the best beam.
 func (m *Model) Generate(ctx context.Context, request Request) (Result, error) {
-	var result Result
-	var text strings.Builder
-	for token, err := range m.Stream(ctx, request) {
-		if err != nil {
-			return Result{}, err
-		}
-		text.WriteString(token.Text)
-		result.Tokens, result.Finish, result.Usage = append(result.Tokens, token), token.Finish, token.Usage
+	results, err := m.GenerateAll(ctx, request)
+	if err != nil {
+		return Result{}, err
 	}
-	result.Text = text.String()
-	return result, nil
+	return results[0], nil
 }
 
-// Stream yields an answer's tokens as they come, up to one whose Finish is set
-// or an error. Leaving the loop cancels the request, as the context does. A slow
-// reader holds up nobody: its tokens queue.
+// GenerateAll returns each of a request's Samples.
+func (m *Model) GenerateAll(ctx context.Context, request Request) ([]Result, error) {
+	return collect(m.Stream(ctx, request))
+}
+
+func collect(stream iter.Seq2[Token, error]) ([]Result, error) {
+	var answers [][]Token
+	for token, err := range stream {
+		if err != nil {
+			return nil, err
+		}
+		for len(answers) <= token.Sample {
+			answers = append(answers, nil)
+		}
+		answers[token.Sample] = append(answers[token.Sample], token)
+	}
+	results := make([]Result, len(answers))
+	for i, tokens := range answers {
+		results[i] = join(tokens)
+	}
+	return results, nil
+}
+
+func join(tokens []Token) Result {
+	var text strings.Builder
+	for _, token := range tokens {
+		text.WriteString(token.Text)
+	}
+	last := tokens[len(tokens)-1]
+	if last.ID == NoToken {
+		tokens = tokens[:len(tokens)-1]
+		end := &tokens[len(tokens)-1]
+		end.Text, end.Finish = end.Text+last.Text, last.Finish
+	}
+	return Result{Text: text.String(), Tokens: tokens, Finish: last.Finish, Score: last.Score, Usage: last.Usage}
+}
+
+// Stream yields tokens as they come, until each answer has had one whose Finish
+// is set, or an error. Samples come interleaved; beams come whole when the search
+// ends, the best first. Leaving the loop cancels the request, as the context does.
+// A slow reader holds up nobody: its tokens queue.
 func (m *Model) Stream(ctx context.Context, request Request) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		j, err := m.newJob(ctx, request)
+		j, err := m.answerJob(ctx, request)
 		if err == nil {
-			err = m.engine.submit(j)
+			err = m.engine.inbox.put(j)
 		}
-		for err == nil {
-			var token Token
-			if token, err = j.outbox.take(ctx); err == nil && (!yield(token, nil) || token.Finish != "") {
-				return
-			}
+		if err != nil {
+			yield(Token{}, err)
+			return
 		}
-		yield(Token{}, err)
+		j.stream(yield)
 	}
 }
 
-func (m *Model) newJob(ctx context.Context, r Request) (*job, error) {
-	if r.Sampling == nil {
-		r.Sampling = &m.generation.sampling
+func (j *job) stream(yield func(Token, error) bool) {
+	for {
+		token, err := j.outbox.take(j.ctx)
+		if errors.Is(err, io.EOF) || !yield(token, err) || err != nil {
+			return
+		}
 	}
-	if err := m.check(&r); err != nil {
-		return nil, err
-	}
-	prompt, dropped, err := m.prompt(ctx, &r)
-	if err != nil {
-		return nil, err
-	}
-	j := &job{
-		ctx: ctx, prompt: prompt, tokens: slices.Clone(prompt), salt: r.Salt, shift: m.shift, limit: cmp.Or(r.MaxTokens, math.MaxInt), started: time.Now(),
-		usage:  Usage{PromptTokens: len(prompt), DroppedTokens: dropped},
-		choice: choice{Sampling: *r.Sampling, seed: rand.Uint64(), logProbs: r.LogProbs || r.TopLogProbs > 0, top: r.TopLogProbs},
-		stops:  stopper{stops: slices.Clone(r.Stop)},
-		outbox: outbox{ready: make(chan struct{}, 1)},
-	}
-	if m.shift == nil {
-		j.limit = min(j.limit, m.context-len(prompt))
-	}
-	if r.Seed != nil {
-		j.choice.seed = *r.Seed
-	}
-	if !r.IgnoreEOS {
-		j.endTokens = m.generation.endTokens
-	}
-	if m.tokenizer != nil {
-		j.decoder = m.tokenizer.NewStream(prompt)
-	}
-	return j, nil
 }

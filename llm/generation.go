@@ -17,6 +17,7 @@ type generation struct {
 	endTokens   []int32
 	sampling    Sampling
 	recommended bool
+	beamRules   beamRules
 }
 
 // readGeneration reads generation_config.json, or in older folders config.json.
@@ -54,8 +55,14 @@ func readGeneration(dir string, vocabulary *tokenizer.Tokenizer) (generation, er
 	if err := g.sampling.check(); err != nil {
 		file.Fail(fmt.Errorf("the generation settings in %s: %w", dir, err))
 	}
+	g.beamRules = readBeamRules(file)
 	refuseOtherStrategies(file)
 	return g, cmp.Or(file.Err(), config.Err())
+}
+
+func readBeamRules(file *settings.Object) beamRules {
+	stopping := string(settings.Get[json.RawMessage](file, "early_stopping", nil))
+	return beamRules{lengthPenalty: settings.Get(file, "length_penalty", 1.0), stopEarly: stopping == "true", stopLate: stopping == `"never"`}
 }
 
 // tokenList reads one token id or a list of them.

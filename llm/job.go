@@ -2,111 +2,101 @@ package llm
 
 import (
 	"context"
-	"slices"
-	"sync"
+	"iter"
 	"time"
-	"unicode/utf8"
 
 	"github.com/quire/quire/actors"
-	"github.com/quire/quire/llm/tokenizer"
+	"github.com/quire/quire/llm/internal/scheduler"
 )
 
 // job is a request in the engine, which owns all of it but the outbox.
 type job struct {
-	ctx       context.Context
-	salt      string
-	limit     int // of the answer's tokens
-	shift     *shift
-	endTokens []int32
-	choice    choice
-	decoder   *tokenizer.Stream // nil without a tokenizer
-	decoded   int               // characters
-	stops     stopper
-	outbox    outbox
+	ctx      context.Context
+	runtime  *actors.Runtime
+	prompt   []int32
+	salt     string
+	shares   bool // through the prefix cache
+	strategy strategy
 
-	prompt, answer []int32
-	tokens         []int32          // the context: both, less what was shifted out
-	sequence       *actors.Sequence // while it runs
-	computed       int              // tokens that the sequence holds
-	admitted       bool             // ever
-	started        time.Time
-	usage          Usage
+	// It starts with one lane, for the prompt, and is done when it has none.
+	lanes []*lane
+	// trunk computes what several lanes have in common, after a preemption.
+	trunk *lane
+
+	opened, admitted bool // ever
+	started          time.Time
+	usage            Usage   // of the prompt
+	out              []Token // not delivered yet
+	outbox           outbox
 }
 
-func (j *job) pending() int { return len(j.tokens) - j.computed }
-
-// accept appends a sampled token and fills in its text, finish and usage.
-func (j *job) accept(token *Token) {
-	j.tokens, j.answer = append(j.tokens, token.ID), append(j.answer, token.ID)
-	if j.usage.GeneratedTokens++; j.usage.GeneratedTokens == 1 {
-		j.usage.FirstToken = time.Since(j.started)
-	} else {
-		j.usage.Generation = time.Since(j.started) - j.usage.FirstToken
-	}
-	token.Usage = j.usage
-
-	if slices.Contains(j.endTokens, token.ID) {
-		token.Finish = Stopped
-	} else if len(j.answer) == j.limit {
-		token.Finish = Length
-	}
-	if j.decoder == nil {
-		return
-	}
-	var text string
-	if token.Finish != Stopped {
-		text = j.decoder.Push(token.ID)
-	}
-	if token.Finish != "" {
-		text += j.decoder.Flush()
-	}
-	token.Offset, j.decoded = j.decoded, j.decoded+utf8.RuneCountInString(text)
-	var stopped bool
-	if token.Text, stopped = j.stops.pass(text, token.Finish != ""); stopped {
-		token.Finish = Stopped
-	}
+// strategy is what a job does with logits: sampling, beam search, or nothing.
+type strategy interface {
+	// width returns the most lanes that the job has from now on.
+	width() int
+	// read takes the logits after a lane's last token and after each draft in the
+	// step, and returns how many drafts were right. Lanes are read concurrently.
+	read(s *sampler, j *job, l *lane, logits iter.Seq[[]float32]) (accepted int, err error)
+	// advance follows each step. It extends, forks and ends the lanes that were read.
+	advance(ctx context.Context, j *job) error
+	// cut ends the answers where they are, and reports whether they had begun.
+	cut(j *job) bool
 }
 
-// outbox carries tokens to a request's reader. It has no bound of its own, so
-// that the engine never waits; the answer's length bounds it.
-type outbox struct {
-	mu     sync.Mutex
-	tokens []Token
-	err    error
-	ready  chan struct{}
-}
-
-func (o *outbox) put(token Token, err error) {
-	o.mu.Lock()
-	if o.err = err; err == nil {
-		o.tokens = append(o.tokens, token)
+// active returns the lanes that have a sequence while the job runs.
+func (j *job) active() []*lane {
+	if j.trunk != nil {
+		return []*lane{j.trunk}
 	}
-	o.mu.Unlock()
-	signal(o.ready)
+	return j.lanes
 }
 
-func (o *outbox) take(ctx context.Context) (Token, error) {
-	for ctx.Err() == nil {
-		o.mu.Lock()
-		tokens, err := o.tokens, o.err
-		o.tokens = tokens[min(len(tokens), 1):]
-		o.mu.Unlock()
-		if len(tokens) > 0 {
-			return tokens[0], nil
-		} else if err != nil {
-			return Token{}, err
-		}
-		select {
-		case <-o.ready:
-		case <-ctx.Done():
+func (j *job) advance(ctx context.Context) error {
+	if j.trunk != nil {
+		return j.branchOut(ctx)
+	}
+	for _, l := range j.lanes {
+		if l.err != nil {
+			return l.err
 		}
 	}
-	return Token{}, ctx.Err()
+	return j.strategy.advance(ctx, j)
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+func (j *job) deliver(err error) {
+	if len(j.out) > 0 || err != nil {
+		j.outbox.put(j.out, err)
+		j.out = j.out[:0]
 	}
 }
+
+// Width implements scheduler.Job.
+func (j *job) Width() int { return j.strategy.width() }
+
+// Demands implements scheduler.Job.
+func (j *job) Demands(demands []scheduler.Demand) []scheduler.Demand {
+	for _, l := range j.active() {
+		demands = append(demands, scheduler.Demand{Pending: l.pending(), Drafts: len(l.drafts)})
+	}
+	return demands
+}
+
+// Owed implements scheduler.Job.
+func (j *job) Owed() int64 {
+	bytes, active := j.runtime.Bytes, j.active()
+	owed := int64(j.Width()-len(active)) * forkBytes(j.runtime)
+	for _, l := range active {
+		if owed += bytes(len(l.tokens)) - bytes(l.computed); l.computed > 0 && !l.stepped {
+			owed += forkBytes(j.runtime) // It shares its last blocks and its state with the cache.
+		}
+	}
+	if j.trunk != nil {
+		for _, l := range j.lanes {
+			owed += bytes(len(l.tokens)) - bytes(len(j.trunk.tokens))
+		}
+	}
+	return owed
+}
+
+// forkBytes returns what a fork takes for its first token: a block in each group, and state.
+func forkBytes(runtime *actors.Runtime) int64 { return runtime.Bytes(1) }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"runtime"
 	"sync"
@@ -21,48 +20,10 @@ import (
 	"github.com/quire/quire/llm/tokenizer"
 )
 
-// DefaultModel is the model that an empty Config opens.
-const DefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-const defaultBatchTokens = 512
-
-// Config describes a model and its engine. Every field is optional.
-type Config struct {
-	// Model is a Hugging Face folder, or a name on the hub.
-	Model string
-	// Progress hears how downloads from the hub advance.
-	Progress func(file string, done, total int64)
-
-	// CacheMemory is the KV cache's budget in bytes. The default is half of what
-	// the weights leave of the machine's or container's memory, up to 4 GiB.
-	CacheMemory int64
-	// MaxContext limits a request's prompt and answer together. The default is
-	// the model's own context; a smaller budget shortens either.
-	MaxContext int
-	// MaxBatchTokens limits the tokens in one step; the default is 512.
-	MaxBatchTokens int
-
-	// ContextShift lets a request run past the context. When that is full, the
-	// first KeepTokens stay, half of the rest is dropped, and the remainder moves
-	// down. A prompt that is too long loses tokens likewise.
-	ContextShift bool
-	KeepTokens   int // the default is 64, or a quarter of a shorter context
-
-	// These are as in actors.Config. The cache folder is tied to the weights.
-	CacheDir      string
-	CacheDirSize  int64
-	KeepWindows   bool
-	KVType        asm.Type
-	BlockSize     int
-	Workers       int
-	Kernels       asm.Tier
-	NoPrefixCache bool
-	Logger        *slog.Logger
-}
-
 // Model is a running model. Its methods are safe for concurrent use.
 type Model struct {
 	name       string
+	config     Config // resolved
 	weights    *model.Model
 	generation generation
 	runtime    *actors.Runtime
@@ -80,7 +41,10 @@ type Model struct {
 // Open loads a model, downloading it if need be. The context covers only that.
 // Close the model when done.
 func Open(ctx context.Context, config Config) (*Model, error) {
-	kernels, err := config.check()
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	kernels, err := asm.Select(config.Kernels)
 	if err != nil {
 		return nil, err
 	}
@@ -95,23 +59,14 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err := m.start(dir, config); err != nil {
 		return nil, errors.Join(err, m.weights.Close())
 	}
-	m.engine = startEngine(m.weights, m.runtime, kernels, cmp.Or(config.MaxBatchTokens, defaultBatchTokens))
+	m.config = m.resolve(config)
+	m.engine = newEngine(m.weights.Forward, m.runtime, kernels, m.config)
+	go m.engine.run()
 	m.close = sync.OnceValue(func() error {
 		m.engine.stop()
 		return errors.Join(m.runtime.Close(), m.weights.Close())
 	})
 	return m, nil
-}
-
-func (c *Config) check() (asm.Kernels, error) {
-	for name, value := range map[string]int64{
-		"CacheMemory": c.CacheMemory, "MaxContext": int64(c.MaxContext), "MaxBatchTokens": int64(c.MaxBatchTokens), "KeepTokens": int64(c.KeepTokens),
-	} {
-		if value < 0 {
-			return asm.Kernels{}, fmt.Errorf("%s is %d, but cannot be negative", name, value)
-		}
-	}
-	return asm.Select(c.Kernels)
 }
 
 // locate returns a model's folder. A folder wins over a hub name that reads the same.
@@ -149,20 +104,11 @@ func (m *Model) start(dir string, config Config) (err error) {
 		m.context, m.limitedBy = config.MaxContext, "the configured context"
 	}
 
-	budget := cmp.Or(config.CacheMemory, defaultBudget(m.weights.WeightBytes))
-	cache := actors.Config{
-		Layers: m.weights.Layers, Memory: budget, BlockSize: config.BlockSize, Type: config.KVType,
-		Kernels: config.Kernels, Workers: config.Workers, NoPrefixCache: config.NoPrefixCache, Logger: config.Logger,
-		KeepWindows: config.KeepWindows, CacheDir: config.CacheDir, CacheDirSize: config.CacheDirSize,
-	}
-	if config.CacheDir != "" {
-		cache.Identity = m.identity()
-	}
-	if m.runtime, err = actors.Start(cache); err != nil {
+	if m.runtime, err = actors.Start(m.cache(config)); err != nil {
 		return err
 	}
 	if capacity := m.runtime.Capacity(); capacity < m.context {
-		m.context, m.limitedBy = capacity, "the cache's budget of "+size(budget)
+		m.context, m.limitedBy = capacity, "the cache's budget of "+size(m.runtime.Config().Memory)
 	}
 	if config.ContextShift {
 		if m.shift, err = newShift(m.context, config.KeepTokens); err != nil {

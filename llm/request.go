@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,7 +21,7 @@ const (
 // Message is one turn of a conversation.
 type Message = tokenizer.Message
 
-// Request asks for one answer. Exactly one of the first three fields is set.
+// Request asks for an answer, or several. Exactly one of the first three fields is set.
 type Request struct {
 	// Messages go through the model's chat template. Without one, or with Raw,
 	// their contents are continued as text, a line apart.
@@ -34,6 +35,13 @@ type Request struct {
 	Seed      *uint64   // nil means a random one
 	Stop      []string  // end the answer, and are left out of it
 	IgnoreEOS bool
+
+	// Samples is the number of answers; 0 means 1. They share the prompt's blocks.
+	Samples int
+	// Beams, from 2 up, searches with so many beams instead of sampling, and answers
+	// with the best Samples of them. It takes no temperature and no stop strings,
+	// and ends with the context even under ContextShift.
+	Beams int
 
 	// LogProbs asks for each token's log-probability, in the model's own
 	// distribution before any sampling setting.
@@ -118,5 +126,23 @@ func (m *Model) check(r *Request) error {
 			return refuse("stop", "stop string %d must be 1 to %d bytes of valid UTF-8", i, maxStopBytes)
 		}
 	}
-	return r.Sampling.check()
+	return cmp.Or(r.Sampling.check(), m.checkWidth(r))
+}
+
+func (m *Model) checkWidth(r *Request) error {
+	switch most := m.config.MaxSequences; {
+	case r.Samples < 0 || r.Samples > most:
+		return refuse("n", "n is %d, but must be from 1 to the limit of %d sequences", r.Samples, most)
+	case r.Beams < 0 || r.Beams > most:
+		return refuse("beams", "beams is %d, but must be from 1 to the limit of %d sequences", r.Beams, most)
+	case r.Beams <= 1:
+		return nil
+	case r.Samples > r.Beams:
+		return refuse("n", "n is %d, but there are only %d beams", r.Samples, r.Beams)
+	case r.Sampling.Temperature > 0:
+		return refuse("temperature", "temperature is %v, but beam search does not sample", r.Sampling.Temperature)
+	case len(r.Stop) > 0:
+		return refuse("stop", "beam search takes no stop strings")
+	}
+	return nil
 }

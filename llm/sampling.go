@@ -53,16 +53,17 @@ var errNotFinite = errors.New("the model's logits are not finite: its weights ma
 type choice struct {
 	Sampling
 	seed     uint64
+	sample   int // its index in the request
 	logProbs bool
 	top      int
 }
 
 // sampler is one worker's scratch memory for choosing tokens.
 type sampler struct {
-	kernels            asm.Kernels
-	penalized, weights []float32
-	ranked             []ranked
-	counts             map[int32]int
+	kernels                      asm.Kernels
+	penalized, weights, logProbs []float32
+	ranked                       []ranked
+	counts                       map[int32]int
 }
 
 type ranked struct {
@@ -84,18 +85,44 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 		}
 	}
 	if c.Temperature >= coldest {
-		id = s.draw(c, adjusted, adjusted[id], uniform(c.seed, len(answer)))
+		id = s.draw(c, adjusted, adjusted[id], uniform(c.seed, c.sample, len(answer)))
 	}
 
 	token := Token{ID: id}
 	if c.logProbs {
 		logTotal := float64(highest) + math.Log(s.exponentiate(logits, highest, 1))
 		token.LogProb = float64(logits[id]) - logTotal
-		for _, r := range s.best(logits, c.top) {
-			token.Top = append(token.Top, Candidate{ID: r.id, LogProb: float64(r.value) - logTotal})
-		}
+		token.Top = s.top(logits, logTotal, c.top)
 	}
 	return token, nil
+}
+
+// likeliest returns the k best tokens to go on with, and their scores: their
+// log-probabilities, to which a beam search applies the penalties.
+func (s *sampler) likeliest(c *choice, logits []float32, prompt, answer []int32, k int) (tokens []Token, scores []float32, err error) {
+	id, ok := argmax(logits)
+	if !ok {
+		return nil, nil, errNotFinite
+	}
+	logTotal := float64(logits[id]) + math.Log(s.exponentiate(logits, logits[id], 1))
+	top := s.top(logits, logTotal, c.top)
+	s.logProbs = append(s.logProbs[:0], logits...)
+	s.kernels.Affine(s.logProbs, logits, 1, float32(-logTotal))
+	for _, r := range s.best(s.penalize(c, s.logProbs, prompt, answer), k) {
+		token := Token{ID: r.id, Top: top}
+		if c.logProbs {
+			token.LogProb = float64(logits[r.id]) - logTotal
+		}
+		tokens, scores = append(tokens, token), append(scores, r.value)
+	}
+	return tokens, scores, nil
+}
+
+func (s *sampler) top(logits []float32, logTotal float64, k int) (top []Candidate) {
+	for _, r := range s.best(logits, k) {
+		top = append(top, Candidate{ID: r.id, LogProb: float64(r.value) - logTotal})
+	}
+	return top
 }
 
 // argmax returns the first of the highest logits, and whether all are finite.
@@ -222,11 +249,12 @@ func reach(tokens []ranked, target float64) int {
 	return len(tokens) - 1
 }
 
-// uniform depends on the seed and the tokens generated alone, so that batching
-// and preemption cannot change an answer.
-func uniform(seed uint64, generated int) float64 {
+// uniform depends on the seed, the sample and its tokens so far alone, so that
+// batching, preemption and drafts cannot change an answer.
+func uniform(seed uint64, sample, generated int) float64 {
 	var key [32]byte
 	binary.LittleEndian.PutUint64(key[:], seed)
 	binary.LittleEndian.PutUint64(key[8:], uint64(generated))
+	binary.LittleEndian.PutUint64(key[16:], uint64(sample))
 	return float64(rand.NewChaCha8(key).Uint64()>>11) / (1 << 53)
 }

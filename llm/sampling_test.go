@@ -119,19 +119,23 @@ func TestOnlyHalfMatchedTextIsHeldBack(t *testing.T) {
 	}
 }
 
-func TestDecodesComeBeforePromptChunks(t *testing.T) {
-	shares, left := schedule([]int{100, 1, 30, 1}, 110)
-	require.Equal(t, []int{100, 1, 8, 1}, shares)
-	require.Zero(t, left)
-	shares, left = schedule([]int{1000, 1}, 64)
-	require.Equal(t, []int{63, 1}, shares)
-	require.Zero(t, left)
-	_, left = schedule([]int{1, 5}, 64)
-	require.Equal(t, 58, left)
+func TestDrafts(t *testing.T) {
+	for name, c := range map[string]struct {
+		tokens, want []int32
+		wanted       int
+	}{
+		"nothing alike":           {[]int32{1, 2, 3, 1}, nil, 9},
+		"the latest match":        {[]int32{1, 2, 3, 1, 2, 4, 5, 6, 1, 2}, []int32{4, 5, 6}, 9},
+		"the longest match":       {[]int32{7, 1, 2, 3, 1, 2, 4, 7, 1, 2}, []int32{3, 1, 2}, 9},
+		"a loop":                  {[]int32{1, 2, 1, 2}, []int32{1, 2, 1}, 9},
+		"up to the answer's end":  {[]int32{1, 2, 1, 2}, []int32{1}, 2},
+		"up to the context's end": {make([]int32, 18), []int32{0}, 9},
+	} {
+		require.Equal(t, c.want, drafter{most: 3, context: 20}.draft(nil, c.tokens, c.wanted), name)
+	}
 }
 
 func TestTheDefaultBudgetRespectsTheLimit(t *testing.T) {
 	require.EqualValues(t, 128<<20, budgetWithin(512<<20, 256<<20))
 	require.EqualValues(t, 4<<30, budgetWithin(1<<40, 256<<20))
-	require.Less(t, memoryLimit(), int64(1<<50), "the machine's memory was found")
 }

@@ -30,25 +30,21 @@ func (s *shift) fit(tokens []int32) (kept []int32, dropped int) {
 	return slices.Concat(tokens[:s.keep], tokens[s.keep+dropped:]), dropped
 }
 
-// makeRoom shifts a job whose context is full. Where its model cannot make that
-// edit, the tokens after the head are computed again; a window may need all of them.
-func (j *job) makeRoom(ctx context.Context) (err error) {
-	var dropped int
-	if j.tokens, dropped = j.shift.fit(j.tokens); dropped == 0 {
-		return nil
+// makeRoom shifts a lane whose context is full. Where its model cannot make that
+// edit, the tokens after the head are computed again; windows and state may need all of them.
+func (s *shift) makeRoom(ctx context.Context, l *lane) (dropped int, err error) {
+	if l.tokens, dropped = s.fit(l.tokens); dropped == 0 {
+		return 0, nil
 	}
-	keep := j.shift.keep
-	j.usage.DroppedTokens += dropped
-
-	if _, err = j.sequence.Remove(ctx, keep, keep+dropped); err == nil {
-		_, err = j.sequence.Shift(ctx, keep+dropped, messages.End, -dropped)
+	if _, err = l.sequence.Remove(ctx, s.keep, s.keep+dropped); err == nil {
+		_, err = l.sequence.Shift(ctx, s.keep+dropped, messages.End, -dropped)
 	}
-	j.computed -= dropped
-	for _, length := range []int{keep, 0} {
+	l.computed -= dropped
+	for _, length := range []int{s.keep, 0} {
 		if err != nil {
-			j.computed = length
-			_, err = j.sequence.Truncate(ctx, length)
+			l.computed = length
+			_, err = l.sequence.Truncate(ctx, length)
 		}
 	}
-	return err
+	return dropped, err
 }

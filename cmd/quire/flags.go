@@ -48,22 +48,30 @@ type runtimeFlags struct {
 
 // modelFlags are shared by every command that runs a model.
 type modelFlags struct {
-	Model          string       `short:"m" default:"${model}" help:"A folder or a hub name."`
-	CacheMemory    byteSize     `placeholder:"SIZE" help:"Budget of the cache, such as 768KiB or 2GB (default: half the memory that the weights leave, up to 4GiB)."`
-	MaxContext     count        `placeholder:"N" help:"Most tokens in a prompt and its answer (default: the model's)."`
-	MaxBatchTokens count        `placeholder:"N" help:"Most tokens in one step (default 512)."`
-	NoPrefixCache  bool         `help:"Reuse no tokens between requests."`
-	KeepWindows    bool         `help:"Keep the blocks behind sliding windows too."`
-	ContextShift   bool         `help:"Run past the context: keep its head, drop half the rest, and shift."`
-	KeepTokens     count        `placeholder:"N" help:"Length of that head (default 64, or a quarter of a shorter context)."`
-	CacheDir       string       `placeholder:"DIR" type:"path" help:"Save prefixes in this folder, and reuse them from there."`
-	CacheDirSize   byteSize     `placeholder:"SIZE" help:"Limit of that folder (default 8GiB)."`
-	Runtime        runtimeFlags `embed:""`
+	Model              string       `short:"m" default:"${model}" help:"A folder or a hub name."`
+	CacheMemory        byteSize     `placeholder:"SIZE" help:"Budget of the cache, such as 768KiB or 2GB (default: half the memory that the weights leave, up to 4GiB)."`
+	CacheBlocks        count        `placeholder:"N" help:"That budget in KV blocks instead; recurrent state gets room on top."`
+	MaxStateBlocks     count        `placeholder:"N" help:"Most blocks of recurrent state, checkpoints included; a running sequence takes 2 (default: no cap)."`
+	CheckpointInterval count        `placeholder:"N" help:"Tokens between checkpoints of state and windows (default: from their size)."`
+	MaxContext         count        `placeholder:"N" help:"Most tokens in a prompt and its answer (default: the model's)."`
+	MaxBatchTokens     count        `placeholder:"N" help:"Most tokens in one step (default 512)."`
+	MaxSequences       count        `placeholder:"N" help:"Most sequences that run at once (default 64)."`
+	MaxQueue           count        `placeholder:"N" help:"Most requests that wait to start (default 256)."`
+	Speculate          count        `placeholder:"N" help:"Draft up to N tokens a step from the context; changes no answer."`
+	NoPrefixCache      bool         `help:"Reuse no tokens between requests."`
+	KeepWindows        bool         `help:"Keep the blocks behind sliding windows too."`
+	ContextShift       bool         `help:"Run past the context: keep its head, drop half the rest, and shift."`
+	KeepTokens         count        `placeholder:"N" help:"Length of that head (default 64, or a quarter of a shorter context)."`
+	CacheDir           string       `placeholder:"DIR" type:"path" help:"Save prefixes in this folder, and reuse them from there."`
+	CacheDirSize       byteSize     `placeholder:"SIZE" help:"Limit of that folder (default 8GiB)."`
+	Runtime            runtimeFlags `embed:""`
 }
 
-// Validate refuses a flag that would do nothing without another.
+// Validate refuses a flag that would do nothing without another, or with it.
 func (f *modelFlags) Validate() error {
 	switch {
+	case f.CacheBlocks != 0 && f.CacheMemory != 0:
+		return errors.New("give --cache-memory or --cache-blocks, not both")
 	case f.KeepTokens != 0 && !f.ContextShift:
 		return errors.New("--keep-tokens needs --context-shift")
 	case f.CacheDirSize != 0 && f.CacheDir == "":
@@ -78,6 +86,8 @@ func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
 	model, err := llm.Open(c.ctx, llm.Config{
 		Model: f.Model, Progress: progress.show,
 		CacheMemory: int64(f.CacheMemory), MaxContext: int(f.MaxContext), MaxBatchTokens: int(f.MaxBatchTokens),
+		CacheBlocks: int(f.CacheBlocks), MaxStateBlocks: int(f.MaxStateBlocks), CheckpointInterval: int(f.CheckpointInterval),
+		MaxSequences: int(f.MaxSequences), MaxQueue: int(f.MaxQueue), Speculate: int(f.Speculate),
 		NoPrefixCache: f.NoPrefixCache, KVType: f.Runtime.KVType, BlockSize: int(f.Runtime.BlockSize),
 		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels, KeepWindows: f.KeepWindows,
 		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens), CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
@@ -98,6 +108,7 @@ type answerFlags struct {
 	MaxTokens count    `short:"n" placeholder:"N" help:"Most tokens in an answer (default: up to the context)."`
 	Stop      []string `sep:"none" placeholder:"TEXT" help:"End an answer at this text; may be repeated."`
 	IgnoreEOS bool     `name:"ignore-eos" help:"Go on past the end-of-sequence token."`
+	Beams     count    `placeholder:"N" help:"Search with N beams instead of sampling."`
 
 	Temperature       *float64 `placeholder:"T" help:"0 is greedy (default: the model's own, as for those below)."`
 	TopK              *int     `placeholder:"K" help:"Sample from the K likeliest tokens."`
@@ -112,6 +123,9 @@ type answerFlags struct {
 // request returns the request to answer a conversation.
 func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request {
 	s, _ := model.Sampling()
+	if f.Beams > 1 {
+		s.Temperature = 0
+	}
 	override(&s.Temperature, f.Temperature)
 	override(&s.TopK, f.TopK)
 	override(&s.TopP, f.TopP)
@@ -130,6 +144,7 @@ func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request
 	}
 	return llm.Request{
 		Messages: turns, Raw: f.Raw, MaxTokens: int(f.MaxTokens), Sampling: &s, Seed: f.Seed, Stop: f.Stop, IgnoreEOS: f.IgnoreEOS,
+		Beams: int(f.Beams),
 	}
 }
 

@@ -12,9 +12,10 @@ import (
 )
 
 type generateCommand struct {
-	Prompt *string     `arg:"" optional:"" help:"The prompt; standard input if absent or -."`
-	Model  modelFlags  `embed:"" group:"Model"`
-	Answer answerFlags `embed:"" group:"Answer"`
+	Prompt  *string     `arg:"" optional:"" help:"The prompt; standard input if absent or -."`
+	Samples count       `placeholder:"N" group:"Answer" help:"Give N answers: samples, or the best beams."`
+	Model   modelFlags  `embed:"" group:"Model"`
+	Answer  answerFlags `embed:"" group:"Answer"`
 }
 
 func (g *generateCommand) Run(c *console) error {
@@ -26,7 +27,11 @@ func (g *generateCommand) Run(c *console) error {
 		return errors.New("the prompt is empty")
 	}
 	return g.Model.with(c, func(model *llm.Model) error {
-		_, err := c.answer(model, g.Answer.request(model, []llm.Message{{Role: "user", Content: prompt}}))
+		request := g.Answer.request(model, []llm.Message{{Role: "user", Content: prompt}})
+		if request.Samples = int(g.Samples); request.Samples > 1 {
+			return c.answers(model, request)
+		}
+		_, err := c.answer(model, request)
 		return err
 	})
 }
@@ -62,24 +67,40 @@ func (c *console) answer(model *llm.Model, request llm.Request) (string, error) 
 	if _, err := fmt.Fprintln(c.out); err != nil {
 		return "", err
 	}
-	c.note("%s", summary(last, model.Context(), request.MaxTokens))
+	c.note("%s", summary(last, model.Context(), request))
 	return text.String(), nil
 }
 
-func summary(last llm.Token, context, maxTokens int) string {
+// answers prints several answers when all are whole, each followed by its figures.
+func (c *console) answers(model *llm.Model, request llm.Request) error {
+	results, err := model.GenerateAll(c.ctx, request)
+	for _, result := range results {
+		if _, err := fmt.Fprintln(c.out, result.Text); err != nil {
+			return err
+		}
+		c.note("%s", summary(result.Tokens[len(result.Tokens)-1], model.Context(), request))
+	}
+	return err
+}
+
+func summary(last llm.Token, context int, request llm.Request) string {
 	u := last.Usage
-	line := fmt.Sprintf("[prompt: %d tokens, %d from the cache%s; answer: %d tokens%s",
-		u.PromptTokens, u.CachedTokens, speed(u.PromptTokens-u.CachedTokens, u.FirstToken),
-		u.GeneratedTokens, speed(u.GeneratedTokens-1, u.Generation))
+	prefill, decode := speed(u.PromptTokens-u.CachedTokens, u.FirstToken), speed(u.GeneratedTokens-1, u.Generation)
+	if request.Beams > 1 { // Its tokens all come at the end.
+		prefill, decode = "", fmt.Sprintf(", score %.4f", last.Score)
+	}
+	line := fmt.Sprintf("[prompt: %d tokens, %d from the cache%s; answer: %d tokens%s", u.PromptTokens, u.CachedTokens, prefill, u.GeneratedTokens, decode)
 	if u.DroppedTokens > 0 {
 		line += fmt.Sprintf("; %d shifted out of the context", u.DroppedTokens)
 	}
 	switch {
 	case last.Finish != llm.Length:
-	case u.PromptTokens+u.GeneratedTokens == context && u.GeneratedTokens != maxTokens:
+	case u.GeneratedTokens == request.MaxTokens:
+		line += "; cut off at --max-tokens"
+	case u.PromptTokens+u.GeneratedTokens == context:
 		line += fmt.Sprintf("; cut off: the context of %d is full", context)
 	default:
-		line += "; cut off at --max-tokens"
+		line += "; cut off: the cache is full"
 	}
 	return line + "]"
 }

@@ -20,7 +20,7 @@ func (s *serveCommand) Run(c *console) error {
 	}
 	defer listener.Close() //nolint:errcheck // Serve has closed it, unless loading failed.
 	return s.Model.with(c, func(model *llm.Model) error {
-		c.note("serving %s on http://%s, with a context of %d tokens", model.Name(), listener.Addr(), model.Context())
+		c.note("serving %s on http://%s, with %v", model.Name(), listener.Addr(), model.Config())
 		return server.Serve(c.ctx, listener, model)
 	})
 }

@@ -52,9 +52,13 @@ type usage struct {
 	} `json:"prompt_tokens_details"`
 }
 
-func (u *usage) add(more llm.Usage) {
-	u.Prompt, u.Completion = u.Prompt+more.PromptTokens, u.Completion+more.GeneratedTokens
-	u.Total, u.Details.Cached = u.Prompt+u.Completion, u.Details.Cached+more.CachedTokens
+// add counts the answers to one prompt, and that prompt once.
+func (u *usage) add(answers []llm.Result) {
+	u.Prompt, u.Details.Cached = u.Prompt+answers[0].Usage.PromptTokens, u.Details.Cached+answers[0].Usage.CachedTokens
+	for _, answer := range answers {
+		u.Completion += answer.Usage.GeneratedTokens
+	}
+	u.Total = u.Prompt + u.Completion
 }
 
 func complete(model *llm.Model, r *http.Request) (any, error) {
@@ -75,18 +79,22 @@ func complete(model *llm.Model, r *http.Request) (any, error) {
 		return nil, b.err
 	}
 
-	results := make([]llm.Result, len(requests))
+	results := make([][]llm.Result, len(requests))
 	group, ctx := errgroup.WithContext(r.Context())
+	group.SetLimit(model.Config().MaxQueue) // A list of prompts must not fill the queue by itself.
 	for i, request := range requests {
 		group.Go(func() (err error) {
-			results[i], err = model.Generate(ctx, request)
+			results[i], err = model.GenerateAll(ctx, request)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	for i, result := range results {
+	for _, answers := range results {
+		reply.Usage.add(answers)
+	}
+	for i, result := range slices.Concat(results...) {
 		c := choice{Index: i, Text: result.Text, Finish: result.Finish}
 		if options.LogProbs {
 			c.LogProbs = listLogProbs(model, result.Tokens)
@@ -95,7 +103,6 @@ func complete(model *llm.Model, r *http.Request) (any, error) {
 			c.TokenIDs = append(c.TokenIDs, result.Tokens[j].ID)
 		}
 		reply.Choices = append(reply.Choices, c)
-		reply.Usage.add(result.Usage)
 	}
 	return reply, nil
 }

@@ -30,10 +30,15 @@ func writeError(w http.ResponseWriter, err error) {
 		status, field = http.StatusBadRequest, &bad.Field
 	} else if bad, ok := errors.AsType[*statusError](err); ok {
 		status = bad.status
-	} else if errors.Is(err, context.Canceled) || errors.Is(err, messages.ErrClosed) {
+	} else if _, full := errors.AsType[*llm.QueueFullError](err); full {
+		status = http.StatusTooManyRequests
+		w.Header().Set("Retry-After", "1")
+	} else if _, short := errors.AsType[*messages.ShortageError](err); short || errors.Is(err, context.Canceled) || errors.Is(err, messages.ErrClosed) {
 		status = http.StatusServiceUnavailable
 	}
-	if status < http.StatusInternalServerError {
+	if status == http.StatusTooManyRequests {
+		kind = "rate_limit_error"
+	} else if status < http.StatusInternalServerError {
 		kind = "invalid_request_error"
 	}
 	writeJSON(w, status, map[string]any{"error": map[string]any{"message": err.Error(), "type": kind, "param": field, "code": nil}})

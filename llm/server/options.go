@@ -20,6 +20,10 @@ func readOptions(b *body, model *llm.Model) llm.Request {
 			b.fail(field, "%s is %d, but must be at least 1", field, r.MaxTokens)
 		}
 	}
+	if b.read("n", &r.Samples, integer) && r.Samples < 1 {
+		b.fail("n", "n is %d, but must be at least 1", r.Samples)
+	}
+	b.only("best_of", float64(max(r.Samples, 1)))
 	var signed int64
 	if b.is("seed", &signed) {
 		r.Seed = new(uint64(signed))
@@ -67,9 +71,6 @@ func refuseUnsupported(b *body) {
 	for _, field := range []string{"add_special_tokens", "skip_special_tokens"} {
 		b.only(field, true)
 	}
-	for _, field := range []string{"n", "best_of", "typical_p"} {
-		b.only(field, 1.0)
-	}
 	for _, field := range []string{"stop_token_ids", "bad_words", "tools"} {
 		b.only(field, []any{})
 	}
@@ -79,6 +80,7 @@ func refuseUnsupported(b *body) {
 	} {
 		b.only(field)
 	}
+	b.only("typical_p", 1.0)
 	b.only("min_tokens", 0.0)
 	b.only("suffix", "")
 	b.only("logit_bias", map[string]any{})

@@ -1,0 +1,68 @@
+package llm
+
+import (
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/quire/quire/llm/tokenizer"
+)
+
+// ending says when an answer ends, stop strings apart.
+type ending struct {
+	limit     int // of its tokens
+	endTokens []int32
+}
+
+// after returns why an answer ends with a token that gives it that length, if it does.
+func (e *ending) after(id int32, length int) Finish {
+	switch {
+	case slices.Contains(e.endTokens, id):
+		return Stopped
+	case length == e.limit:
+		return Length
+	}
+	return ""
+}
+
+// answer turns the tokens of one sample or beam into text.
+type answer struct {
+	index   int
+	ids     []int32
+	decoder *tokenizer.Stream // nil without a tokenizer
+	decoded int               // characters
+	stops   stopper
+
+	dropped       int           // by context shifts
+	first, latest time.Duration // from the request to those tokens
+}
+
+// write appends a token, which a stop string may make the last, and fills in all
+// that does not come from the logits.
+func (a *answer) write(j *job, token *Token) {
+	if token.ID != NoToken {
+		a.ids, a.latest = append(a.ids, token.ID), time.Since(j.started)
+	}
+	if len(a.ids) == 1 {
+		a.first = a.latest
+	}
+	token.Sample, token.Usage = a.index, j.usage
+	token.Usage.GeneratedTokens, token.Usage.DroppedTokens = len(a.ids), j.usage.DroppedTokens+a.dropped
+	token.Usage.FirstToken, token.Usage.Generation = a.first, a.latest-a.first
+	if a.decoder == nil {
+		return
+	}
+
+	var text string
+	if token.ID != NoToken && token.Finish != Stopped {
+		text = a.decoder.Push(token.ID)
+	}
+	if token.Finish != "" {
+		text += a.decoder.Flush()
+	}
+	token.Offset, a.decoded = a.decoded, a.decoded+utf8.RuneCountInString(text)
+	var stopped bool
+	if token.Text, stopped = a.stops.pass(text, token.Finish != ""); stopped {
+		token.Finish = Stopped
+	}
+}

@@ -1,0 +1,134 @@
+package llm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+)
+
+// DefaultModel is the model that an empty Config opens.
+const DefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+const (
+	defaultBatchTokens = 512
+	defaultSequences   = 64
+	defaultQueue       = 256
+)
+
+// Config describes a model and its engine. Every field is optional.
+type Config struct {
+	// Model is a Hugging Face folder, or a name on the hub.
+	Model string
+	// Progress hears how downloads from the hub advance.
+	Progress func(file string, done, total int64)
+
+	// CacheMemory is the cache's budget in bytes. The default is half of what
+	// the weights leave of the machine's or container's memory, up to 4 GiB.
+	CacheMemory int64
+	// CacheBlocks gives the budget in KV blocks instead, as actors.Config.Blocks does.
+	CacheBlocks int
+	// MaxContext limits a request's prompt and answer together. The default is
+	// the model's own context; a smaller budget shortens either.
+	MaxContext int
+
+	// MaxBatchTokens limits the tokens in one step; the default is 512.
+	MaxBatchTokens int
+	// MaxSequences limits the sequences that run at once, of which each sample and
+	// beam is one. The default is 64. Each takes two of MaxStateBlocks, which may lower it.
+	MaxSequences int
+	// MaxQueue limits the requests that wait to start; the default is 256.
+	MaxQueue int
+	// Speculate drafts up to so many tokens a step from n-grams of the context.
+	// It changes no answer.
+	Speculate int
+
+	// ContextShift lets a request run past the context. When that is full, the
+	// first KeepTokens stay, half of the rest is dropped, and the remainder moves
+	// down. A prompt that is too long loses tokens likewise.
+	ContextShift bool
+	KeepTokens   int // the default is 64, or a quarter of a shorter context
+
+	// These are as in actors.Config. The cache folder is tied to the weights.
+	MaxStateBlocks     int
+	CheckpointInterval int
+	CacheDir           string
+	CacheDirSize       int64
+	KeepWindows        bool
+	KVType             asm.Type
+	BlockSize          int
+	Workers            int
+	Kernels            asm.Tier
+	NoPrefixCache      bool
+	Logger             *slog.Logger
+}
+
+// Config returns the model's configuration with the defaults filled in. The
+// budget is in CacheMemory, however it was given.
+func (m *Model) Config() Config { return m.config }
+
+// String returns the settings that decide capacity and speed, on one line.
+func (c Config) String() string {
+	text := fmt.Sprintf("context %d, cache %s of %s in blocks of %d, checkpoint interval %d",
+		c.MaxContext, size(c.CacheMemory), c.KVType, c.BlockSize, c.CheckpointInterval)
+	if c.MaxStateBlocks > 0 {
+		text += fmt.Sprintf(", state blocks %d", c.MaxStateBlocks)
+	}
+	return text + fmt.Sprintf(", batch tokens %d, sequences %d, queue %d, drafts %d, workers %d, kernels %s",
+		c.MaxBatchTokens, c.MaxSequences, c.MaxQueue, c.Speculate, c.Workers, c.Kernels)
+}
+
+func (c Config) check() error {
+	for name, value := range map[string]int64{
+		"CacheMemory": c.CacheMemory, "CacheBlocks": int64(c.CacheBlocks), "MaxContext": int64(c.MaxContext),
+		"MaxBatchTokens": int64(c.MaxBatchTokens), "MaxSequences": int64(c.MaxSequences), "MaxQueue": int64(c.MaxQueue),
+		"Speculate": int64(c.Speculate), "KeepTokens": int64(c.KeepTokens),
+	} {
+		if value < 0 {
+			return fmt.Errorf("%s is %d, but cannot be negative", name, value)
+		}
+	}
+	if c.CacheMemory > 0 && c.CacheBlocks > 0 {
+		return errors.New("the budget is CacheMemory or CacheBlocks, but both are set")
+	}
+	return nil
+}
+
+// cache returns the runtime's configuration.
+func (m *Model) cache(c Config) actors.Config {
+	cache := actors.Config{
+		Layers: m.weights.Layers, Memory: c.CacheMemory, Blocks: c.CacheBlocks, BlockSize: c.BlockSize, Type: c.KVType,
+		MaxStateBlocks: c.MaxStateBlocks, CheckpointInterval: c.CheckpointInterval,
+		Kernels: c.Kernels, Workers: c.Workers, NoPrefixCache: c.NoPrefixCache, Logger: c.Logger,
+		KeepWindows: c.KeepWindows, CacheDir: c.CacheDir, CacheDirSize: c.CacheDirSize,
+	}
+	if c.CacheMemory == 0 && c.CacheBlocks == 0 {
+		cache.Memory = defaultBudget(m.weights.WeightBytes)
+	}
+	if c.CacheDir != "" {
+		cache.Identity = m.identity()
+	}
+	return cache
+}
+
+// resolve fills in the defaults, those of a running model's runtime included.
+func (m *Model) resolve(c Config) Config {
+	cache := m.runtime.Config()
+	c.Model, c.MaxContext = m.name, m.context
+	c.CacheMemory, c.CacheBlocks, c.CacheDirSize = cache.Memory, 0, cache.CacheDirSize
+	c.BlockSize, c.CheckpointInterval, c.Workers, c.Kernels = cache.BlockSize, cache.CheckpointInterval, cache.Workers, cache.Kernels
+	c.MaxBatchTokens, c.MaxQueue = cmp.Or(c.MaxBatchTokens, defaultBatchTokens), cmp.Or(c.MaxQueue, defaultQueue)
+	c.MaxSequences, c.Speculate = cmp.Or(c.MaxSequences, defaultSequences), min(c.Speculate, c.MaxBatchTokens-1)
+	for _, layer := range cache.Layers {
+		if layer.State != nil && c.MaxStateBlocks > 0 {
+			c.MaxSequences = min(c.MaxSequences, c.MaxStateBlocks/2)
+		}
+	}
+	if m.shift != nil {
+		c.KeepTokens = m.shift.keep
+	}
+	return c
+}

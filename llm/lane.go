@@ -1,0 +1,115 @@
+package llm
+
+import (
+	"context"
+	"slices"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/messages"
+)
+
+// lane is one line of tokens in a job: the prompt, a sample or a beam.
+type lane struct {
+	tokens []int32 // the context: prompt and answer, less what was shifted out
+	drafts []int32 // guesses at what follows
+	err    error   // from reading its logits
+
+	// While the job runs.
+	sequence *actors.Sequence
+	computed int  // tokens that the sequence holds
+	stepped  bool // since it got the sequence
+}
+
+func (l *lane) pending() int { return len(l.tokens) - l.computed }
+
+// hold gives the lane a sequence instead of the one that it has, if any.
+func (l *lane) hold(sequence *actors.Sequence, err error) error {
+	if l.close(); err == nil {
+		l.sequence, l.computed = sequence, sequence.Reused()
+	}
+	return err
+}
+
+func (l *lane) close() {
+	if l.sequence != nil {
+		l.sequence.Close()
+	}
+	l.sequence, l.computed, l.stepped = nil, 0, false
+}
+
+// fork adds a lane that shares another's tokens and blocks.
+func (j *job) fork(ctx context.Context, parent *lane) (*lane, error) {
+	l := &lane{tokens: slices.Clone(parent.tokens)}
+	j.lanes = append(j.lanes, l)
+	return l, l.hold(parent.sequence.Fork(ctx))
+}
+
+// drop ends a lane.
+func (j *job) drop(l *lane) {
+	l.close()
+	j.lanes = slices.DeleteFunc(j.lanes, func(other *lane) bool { return other == l })
+}
+
+// close frees the job's memory. Its tokens stay in the prefix cache for as long
+// as there is room, heads longer than tails, and open resumes from there.
+func (j *job) close() {
+	for _, l := range slices.Concat(j.lanes, j.active()) {
+		l.close()
+	}
+	j.trunk = nil
+}
+
+// open gives the job its sequence. Several lanes start as one trunk, so that
+// they share their prompt again whatever the cache has kept.
+func (j *job) open(ctx context.Context) error {
+	first := j.lanes[0]
+	if !j.opened {
+		j.opened = true
+		return first.hold(j.runtime.Open(ctx, j.promptOf(first.tokens)))
+	}
+	if len(j.lanes) == 1 {
+		return j.resume(ctx, first)
+	}
+	common := first.tokens
+	for _, l := range j.lanes {
+		common = common[:commonPrefix(common, l.tokens[:len(l.tokens)-1])]
+	}
+	j.trunk = &lane{tokens: common}
+	if err := j.trunk.hold(j.runtime.Resume(ctx, j.promptOf(common))); err != nil {
+		return err
+	}
+	return j.branchOut(ctx)
+}
+
+// resume finds a lane's tokens in the cache, but for the last, which must yield logits.
+func (j *job) resume(ctx context.Context, l *lane) error {
+	err := l.hold(j.runtime.Resume(ctx, j.promptOf(l.tokens)))
+	if err == nil && l.pending() == 0 {
+		err = l.hold(j.runtime.Resume(ctx, j.promptOf(l.tokens[:len(l.tokens)-1])))
+	}
+	return err
+}
+
+// branchOut replaces a trunk that is computed with the lanes. Each goes on from
+// the cache or from the trunk, whichever has more.
+func (j *job) branchOut(ctx context.Context) error {
+	if j.trunk.pending() > 0 {
+		return nil
+	}
+	for _, l := range j.lanes {
+		err := j.resume(ctx, l)
+		if err == nil && l.computed <= j.trunk.computed {
+			err = l.hold(j.trunk.sequence.Fork(ctx))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	j.trunk.close()
+	j.trunk = nil
+	return nil
+}
+
+func (j *job) promptOf(tokens []int32) messages.Prompt {
+	return messages.Prompt{Tokens: tokens, Salt: j.salt}
+}

@@ -1,0 +1,45 @@
+package llm
+
+import "slices"
+
+// Requests that arrive together compute their common prefix once: the later ones
+// wait until the first has passed it, and the first leaves a checkpoint there.
+
+// leastShared is the shortest prefix that is worth a step's wait and a checkpoint.
+const leastShared = 16
+
+// Awaits implements scheduler.Job.
+func (j *job) Awaits(running *job) bool { return running.ahead(j) > 0 }
+
+// ahead returns how many more tokens a running job will prefill that a waiting one can reuse.
+func (j *job) ahead(waiting *job) int {
+	l := j.active()[0]
+	if l.pending() <= 1 || !j.shares || j.salt != waiting.salt {
+		return 0
+	}
+	if shared := commonPrefix(l.tokens, waiting.prompt[:len(waiting.prompt)-1]); shared >= leastShared {
+		return max(shared-l.computed, 0)
+	}
+	return 0
+}
+
+// branches returns the counts of a job's next tokens after which waiting jobs part from it.
+func (j *job) branches(tokens int, waiting []*job) (counts []int) {
+	if j.active()[0].pending() <= 1 {
+		return nil // Spares every decode a pass over the queue.
+	}
+	for _, other := range waiting {
+		if count := j.ahead(other); count > 0 && count <= tokens {
+			counts = append(counts, count)
+		}
+	}
+	slices.Sort(counts)
+	return slices.Compact(counts)
+}
+
+func commonPrefix(a, b []int32) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
+}

@@ -1,0 +1,101 @@
+package llm
+
+import (
+	"context"
+	"iter"
+	"slices"
+)
+
+// samples is the strategy that draws independent answers. All draw their first
+// token from the prompt's lane, and go on in forks of it.
+type samples struct {
+	ending
+	choice  choice
+	drafter drafter
+	shift   *shift
+	live    []*sample
+}
+
+type sample struct {
+	answer
+	lane  *lane
+	fresh []Token // drawn in this step
+}
+
+func (s *samples) width() int { return len(s.live) }
+
+func (s *samples) read(sampler *sampler, j *job, l *lane, logits iter.Seq[[]float32]) (accepted int, err error) {
+	for _, sample := range s.live {
+		if sample.lane != l {
+			continue
+		}
+		choice := s.choice
+		choice.sample = sample.index
+		// Each token is drawn as it would be without drafts, which only decide
+		// whether the next row of logits is of any use.
+		for row := range logits {
+			accepted = len(sample.fresh)
+			token, err := sampler.sample(&choice, row, j.prompt, sample.ids)
+			if err != nil {
+				return 0, err
+			}
+			token.Finish = s.after(token.ID, len(sample.ids)+1)
+			sample.write(j, &token)
+			sample.fresh = append(sample.fresh, token)
+			if token.Finish != "" || accepted == len(l.drafts) || token.ID != l.drafts[accepted] {
+				break
+			}
+		}
+	}
+	return accepted, nil
+}
+
+func (s *samples) advance(ctx context.Context, j *job) (err error) {
+	if len(j.lanes) < len(s.live) && len(s.live[0].fresh) > 0 {
+		for _, sample := range s.live[1:] {
+			if sample.lane, err = j.fork(ctx, sample.lane); err != nil {
+				return err
+			}
+		}
+	}
+	for _, sample := range s.live {
+		if len(sample.fresh) == 0 {
+			continue
+		}
+		if err := s.extend(ctx, j, sample); err != nil {
+			return err
+		}
+	}
+	s.live = slices.DeleteFunc(s.live, func(sample *sample) bool { return sample.lane == nil })
+	return nil
+}
+
+// extend passes on a sample's fresh tokens, and readies its lane for the next step or ends it.
+func (s *samples) extend(ctx context.Context, j *job, sample *sample) error {
+	l, fresh := sample.lane, sample.fresh
+	j.out, sample.fresh = append(j.out, fresh...), fresh[:0]
+	if fresh[len(fresh)-1].Finish != "" {
+		j.drop(l)
+		sample.lane = nil
+		return nil
+	}
+	for _, token := range fresh {
+		l.tokens = append(l.tokens, token.ID)
+	}
+	dropped, err := s.shift.makeRoom(ctx, l)
+	sample.dropped += dropped
+	l.drafts = s.drafter.draft(l.drafts[:0], l.tokens, s.limit-len(sample.ids))
+	return err
+}
+
+func (s *samples) cut(j *job) bool {
+	if len(s.live[0].ids) == 0 {
+		return false
+	}
+	for _, sample := range s.live {
+		last := Token{ID: NoToken, Finish: Length}
+		sample.write(j, &last)
+		j.out = append(j.out, last)
+	}
+	return true
+}

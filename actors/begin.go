@@ -74,10 +74,8 @@ func (rt *Runtime) withRoom(ctx context.Context, helping bool, try func() error)
 	}
 	rt.borrowing.Lock()
 	defer rt.borrowing.Unlock()
-	if rt.compactAll(ctx, helping) == 0 && rt.disk == nil {
-		return err
-	}
-	return try()
+	rt.compactAll(ctx, helping)
+	return try() // Even if nothing moved: whoever had the lock may have made room.
 }
 
 // start begins a step. An input without tokens is compacted.

@@ -26,6 +26,7 @@ type diskCache struct {
 	folder  *folder.Folder
 	offered chan struct{}
 	buffers [][]byte // by group
+	failed  bool     // a save, since the writer was last idle; it then goes back for no parents
 
 	finish    func()
 	finishing chan struct{}
@@ -74,7 +75,7 @@ func (d *diskCache) run() {
 		case <-d.rt.closing:
 			return
 		}
-		for d.saveNext() {
+		for d.failed = false; d.saveNext(); {
 		}
 	}
 	d.folder.Close()
@@ -83,8 +84,8 @@ func (d *diskCache) run() {
 // saveNext saves one place's blocks, and reports whether there were any.
 func (d *diskCache) saveNext() bool {
 	lent, wanted := d.borrow()
-	if wanted {
-		d.folder.Save(lent)
+	if wanted && !d.folder.Save(lent) {
+		d.failed = true
 	}
 	return lent != nil
 }
@@ -99,8 +100,9 @@ func (d *diskCache) borrow() (lent *messages.Lent, wanted bool) {
 	if err != nil || len(lent.Symbols) == 0 {
 		return nil, false
 	}
-	defer rt.pool.send(&messages.Borrow{Nothing: true})
-	if !d.folder.Wants(lent) {
+	wanted, orphan := d.folder.Wants(lent)
+	defer rt.pool.send(&messages.Borrow{Nothing: true, Orphan: orphan && !d.failed})
+	if !wanted {
 		return lent, false
 	}
 	for g, memory := range lent.Memory {
@@ -125,7 +127,12 @@ func (d *diskCache) find(prompt messages.Prompt, inMemory int) (length int, file
 		length, files = d.folder.Find(prompt, first)
 	}
 	length, _ = d.rt.plan.Resumable(length,
-		func(group, place int) bool { return place < first || files[place-first].Has(group) },
+		func(group, place int) int {
+			if place < first || files[place-first].Has(group) {
+				return d.rt.plan.BlockSize
+			}
+			return 0
+		},
 		func(tokens int) (length int) {
 			checkpoint, length = d.folder.LastCheckpoint(prompt, tokens)
 			return length
@@ -151,6 +158,7 @@ func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
 		return
 	}
 	defer rt.endLease(holder)
+	d.folder.Touch(prompt, matched.Length)
 	length, files, checkpoint := d.find(prompt, matched.Length)
 	if length <= matched.Length {
 		return

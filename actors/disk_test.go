@@ -134,10 +134,36 @@ func TestAFolderThatFailsCostsOnlyCachedWork(t *testing.T) {
 	leave(t, messages.Prompt{Tokens: count(0, 12)}, inFolder(dir))
 	r := start(t, 64, inFolder(dir), logTo(log))
 	require.NoError(t, os.RemoveAll(dir))
+	require.NoError(t, os.WriteFile(dir, nil, 0o600))
 	require.Zero(t, r.fill(count(0, 30)...).Reused())
 	r.fill(count(50, 30)...)
 	require.NoError(t, r.Close())
 	require.Equal(t, 1, bytes.Count(log.Bytes(), []byte("cannot save")))
+}
+
+func TestWhatTheFolderLostIsSavedAgainFromMemory(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "cache")
+	r := start(t, 64, inFolder(dir))
+	r.fill(count(0, 16)...).Close()
+	eventually(t, "the head is saved", func() bool {
+		paths, _ := filesIn(t, dir)
+		return len(paths) == 4
+	})
+	require.NoError(t, os.RemoveAll(dir))
+	r.fill(count(0, 30)...)
+	require.NoError(t, r.Close())
+	require.Equal(t, 30, start(t, 64, inFolder(dir)).reuse(count(0, 31)...))
+}
+
+func TestAPrefixThatAlwaysHitsInMemoryStaysInTheFolder(t *testing.T) {
+	dir := t.TempDir()
+	r := start(t, 64, inFolder(dir), func(c *actors.Config) { c.CacheDirSize = 30_000 })
+	for i := range 30 {
+		r.fill(count(100*(i+1), 16)...).Close()
+		r.fill(count(0, 16)...).Close()
+	}
+	require.NoError(t, r.Close())
+	require.Equal(t, 15, start(t, 64, inFolder(dir)).reuse(count(0, 16)...))
 }
 
 func TestTheFolderKeepsToItsLimitAndToItsOwnFiles(t *testing.T) {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/actors"
@@ -212,6 +214,35 @@ func TestAShortageCompactsEverySequenceFirst(t *testing.T) {
 	require.ErrorAs(t, err, new(*messages.ShortageError))
 	other.Close()
 	sparse.check()
+}
+
+func TestOneCompactionServesEveryoneWhoWasShort(t *testing.T) {
+	for range 30 {
+		r := start(t, 16)
+		sparse := r.fill(count(0, 64)...)
+		for block := range 16 {
+			sparse.remove(4*block, 4*block+3)
+		}
+		var wg sync.WaitGroup
+		for range 4 {
+			s := r.openPrompt(messages.Prompt{})
+			wg.Go(func() { assert.NoError(t, errorOf(r.tryBegin(s.with(1)))) })
+		}
+		wg.Wait()
+	}
+}
+
+func TestABlockInSeveralPlacesOfOneSequenceIsCompacted(t *testing.T) {
+	r := start(t, 4, withoutPrefixCache)
+	source, s := r.fill(0, 1, 2, 3), r.openPrompt(messages.Prompt{})
+	for position := range 3 {
+		require.NoError(t, errorOf(source.CopyTo(t.Context(), s.Sequence, position, position+1)))
+	}
+	source.Close()
+	require.NoError(t, errorOf(s.Compact(t.Context())))
+	require.Equal(t, 1, s.describe().Groups[0].Blocks)
+	s.model = source.model.First(3)
+	s.check()
 }
 
 func TestCompactionSparesSharedBlocks(t *testing.T) {

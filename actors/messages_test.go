@@ -70,6 +70,11 @@ func (s remoteStep) Attend(layer int, query, key, value, output messages.Rows) e
 	return nil
 }
 
+func (s remoteStep) Recur(layer, parts int, do func(worker, part int, state *messages.State)) error {
+	ask[messages.Done](s.client, s.pid, &messages.Recur{Layer: layer, Parts: parts, Do: do})
+	return nil
+}
+
 func TestEverythingByMessagesInTheCallersSystem(t *testing.T) {
 	r, system := startInSystem(t, func(c *actors.Config) { c.Workers = 3 })
 	c, tokens := newClient(t, system), count(0, 40)

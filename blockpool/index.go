@@ -28,9 +28,10 @@ type node struct {
 	// by side each hold their own; once nobody holds any, one at most is left.
 	copies [][]*block
 
-	pins    int       // accounts that will publish below it, which a window may have left without blocks
-	waiting bool      // to be lent
-	known   *[32]byte // its digest, once asked for
+	pins     int       // accounts that will publish below it, which a window may have left without blocks
+	waiting  int       // times, to be lent
+	orphaned bool      // and has had its parent lent again already
+	known    *[32]byte // its digest, once asked for
 }
 
 // place returns the node's place in a block table, or -1 without a node.
@@ -78,13 +79,19 @@ func search(nodes []*node, symbols []messages.Symbol) (at int, found bool) {
 	})
 }
 
-// closest returns the child that shares the most leading symbols, and how many.
-// Among those that share as many it prefers one that every group has a block for.
+// closest returns the child that shares the most leading symbols, and how many,
+// among those with blocks of the first so many groups. They share ever fewer with
+// their distance from where the symbols would go.
 func (n *node) closest(symbols []messages.Symbol, groups int) (best *node, most int) {
 	at, _ := search(n.children, symbols)
-	for _, child := range n.children[max(at-2, 0):min(at+2, len(n.children))] {
-		if common := messages.Common(symbols, child.symbols); common > most || common == most && best != nil && complete(child.copies[:groups]) {
-			best, most = child, common
+	for _, side := range [...]struct{ from, step int }{{at, 1}, {at - 1, -1}} {
+		for i := side.from; i >= 0 && i < len(n.children); i += side.step {
+			common := messages.Common(symbols, n.children[i].symbols)
+			if common <= most {
+				break
+			} else if complete(n.children[i].copies[:groups]) {
+				best, most = n.children[i], common
+			}
 		}
 	}
 	return best, most

@@ -11,22 +11,26 @@ import (
 type loan struct {
 	offered chan<- struct{} // hears when there is something new; nil without a borrower
 	waiting []*node
-	swept   int // length of waiting when the evicted were last taken out
+	swept   int   // length of waiting when repeats and the evicted were last taken out
+	node    *node // of the last loan
 	blocks  []*block
 }
 
 func (l *loan) offer(n *node) {
-	if l.offered == nil || n.waiting {
+	if l.offered == nil || len(l.waiting) > 0 && l.waiting[len(l.waiting)-1] == n {
 		return
 	}
-	if len(l.waiting) > 2*l.swept { // A stalled disk must not make the list grow for ever.
+	if len(l.waiting) > 2*l.swept+64 { // A stalled disk must not make the list grow for ever.
 		l.waiting = slices.DeleteFunc(l.waiting, func(n *node) bool {
-			n.waiting = n.hasBlocks()
-			return !n.waiting
+			needless := n.waiting > 1 || !n.hasBlocks()
+			if needless {
+				n.waiting--
+			}
+			return needless
 		})
 		l.swept = len(l.waiting)
 	}
-	l.waiting, n.waiting = append(l.waiting, n), true
+	l.waiting, n.waiting, n.orphaned = append(l.waiting, n), n.waiting+1, false
 	select {
 	case l.offered <- struct{}{}:
 	default:
@@ -41,11 +45,15 @@ func (p *Pool) lend(m *messages.Borrow) *messages.Lent {
 			p.free(b)
 		}
 	}
-	l.blocks = nil
+	if n := l.node; m.Orphan && !n.orphaned && n.parent.hasBlocks() {
+		n.orphaned, n.parent.orphaned, n.waiting, n.parent.waiting = true, false, n.waiting+1, n.parent.waiting+1
+		l.waiting = slices.Insert(l.waiting, 0, n.parent, n)
+	}
+	l.node, l.blocks = nil, nil
 
 	for !m.Nothing && len(l.waiting) > 0 {
 		n := l.waiting[0]
-		if l.waiting, n.waiting = l.waiting[1:], false; !n.hasBlocks() {
+		if l.waiting, n.waiting = l.waiting[1:], n.waiting-1; !n.hasBlocks() {
 			continue
 		}
 		lent := &messages.Lent{Place: n.place(), Parent: n.parent.digest(), Symbols: n.symbols, Memory: make([][]byte, len(n.copies))}
@@ -55,6 +63,7 @@ func (p *Pool) lend(m *messages.Borrow) *messages.Lent {
 				l.blocks = append(l.blocks, copies[0])
 			}
 		}
+		l.node = n
 		return lent
 	}
 	return &messages.Lent{}

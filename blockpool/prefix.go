@@ -11,6 +11,9 @@ func (p *Pool) match(m *messages.Match) *messages.Matched {
 	a := p.open(m.Holder, m.Prompt.Salt, m.Prompt.Keys, m.Errand)
 	hit := p.lookUp(&m.Prompt)
 	p.index.follow(a, hit.path[:min(p.plan.Blocks(hit.Tokens), len(hit.path))])
+	if place := len(a.path); hit.Tokens >= (place+1)*p.plan.BlockSize { // State alone leaves no node for its last block.
+		p.index.follow(a, append(a.path, p.index.child(a, place, hit.checkpoint.symbols, false)))
+	}
 
 	counted := !m.Errand && !m.Again
 	matched := &messages.Matched{Length: hit.Tokens, Known: hit.Matched, Tables: make([]messages.Table, len(p.plan.Groups))}
@@ -61,7 +64,7 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 		if n == nil {
 			break
 		}
-		child, common := n.closest(messages.Spell(block, h.Matched, prompt.Keys), len(p.plan.Groups))
+		child, common := n.closest(messages.Spell(block, h.Matched, prompt.Keys), 0)
 		if goesOn = len(n.children) > 0; child != nil {
 			n, h.path, h.Matched, goesOn = child, append(h.path, child), h.Matched+common, common < len(child.symbols)
 		}
@@ -72,11 +75,23 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 
 	reach := h.Matched
 	if len(p.plan.Groups) == 0 { // A checkpoint then needs no node for its last tokens.
-		reach = min(len(tokens), (reach/blockSize+1)*blockSize)
+		h.path = h.path[:reach/blockSize]
+		reach = min(len(tokens), (len(h.path)+1)*blockSize)
 	}
 	var lacking int
 	h.Tokens, lacking = p.plan.Resumable(reach,
-		func(group, place int) bool { return len(h.path[place].copies[group]) > 0 },
+		func(group, place int) int {
+			if len(h.path[place].copies[group]) > 0 {
+				return blockSize
+			}
+			// A sibling that begins alike may still have its blocks.
+			symbols := messages.Spell(tokens[place*blockSize:min((place+1)*blockSize, len(tokens))], place*blockSize, prompt.Keys)
+			sibling, common := h.path[place].parent.closest(symbols, len(p.plan.Groups))
+			if sibling != nil {
+				h.path[place] = sibling
+			}
+			return common
+		},
 		func(tokens int) (length int) {
 			h.checkpoint, length = p.lastCheckpoint(prompt, h.path, tokens)
 			return length

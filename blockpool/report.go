@@ -44,7 +44,7 @@ func (p *Pool) findShared(m *messages.FindShared) *messages.FoundShared {
 	found := &messages.FoundShared{Places: make([]bool, m.Places)}
 	for _, table := range m.Tables {
 		for place, id := range table {
-			found.Places[place] = found.Places[place] || id != messages.NoBlock && p.blocks[id].refs > 1
+			found.Places[place] = found.Places[place] || id != messages.NoBlock && p.blocks[id].refs > p.accounts[m.Holder].holds[p.blocks[id]]
 		}
 	}
 	return found

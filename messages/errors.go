@@ -39,8 +39,8 @@ func bytes(n int64) string { return humanize.IBytes(uint64(n)) }
 type PrunedError struct {
 	Layer    int // the first that lacks them
 	Position int // of that query
-	// Nearest is the closest position that would work: for a truncation or a
-	// removal where it starts, otherwise for the next query.
+	// Nearest is the closest position that would work: for a removal where it
+	// starts, for a truncation the length, otherwise for the next query.
 	Nearest int
 }
 

@@ -77,6 +77,7 @@ type (
 	// FindShared asks which places of a sequence's tables have a block with
 	// another holder. The answer is FoundShared.
 	FindShared struct {
+		Holder *Holder
 		Places int
 		Tables [][]BlockID
 	}
@@ -96,7 +97,12 @@ type (
 	// Borrow asks for the oldest published blocks that were not lent yet, so
 	// that they can be saved. The answer is Lent. They stay in the eviction order,
 	// but are not reused until the next Borrow.
-	Borrow struct{ Nothing bool }
+	Borrow struct {
+		Nothing bool
+		// Orphan says that the last loan could not be saved for want of its parent,
+		// which is then lent first, and the orphan once more.
+		Orphan bool
+	}
 
 	// Lent is one place's blocks. Without tokens there is nothing to save.
 	Lent struct {

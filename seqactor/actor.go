@@ -155,7 +155,7 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 			return
 		}
 		a.engaged, a.waiting = true, &caller
-		ctx.Request(a.pool, &messages.FindShared{Places: a.plan.Blocks(len(a.Tokens)), Tables: blockIDs(a.Tables, 0, a.plan.Blocks(len(a.Tokens)))})
+		ctx.Request(a.pool, &messages.FindShared{Holder: a.holder, Places: a.plan.Blocks(len(a.Tokens)), Tables: blockIDs(a.Tables, 0, a.plan.Blocks(len(a.Tokens)))})
 	default:
 		caller.Refuse(ctx, "a sequence")
 	}

@@ -90,7 +90,13 @@ func (s *sequence) truncate(length int) (*edit, error) {
 	}
 	at := runs.IndexAfter(s.Runs, length)
 	_, position := runs.End(slices.Collect(runs.Within(s.Runs, 0, at)))
-	return s.removeIndices(at, len(s.Tokens), position)
+	e, err := s.removeIndices(at, len(s.Tokens), position)
+	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok {
+		pruned.Nearest = s.count(messages.Range{To: pruned.Nearest})
+	} else if state, ok := errors.AsType[*messages.StateError](err); ok {
+		state.Nearest = s.count(messages.Range{To: state.Nearest})
+	}
+	return e, err
 }
 
 func (s *sequence) remove(positions messages.Range) (*edit, error) {

@@ -84,6 +84,7 @@ func (s *sequence) mark(length int, state messages.Table) bool {
 
 // checkpoint makes all that the sequence holds findable.
 func (s *sequence) checkpoint() {
+	s.published -= s.published % s.plan.BlockSize // Its last block may have left the index, to be written in place.
 	s.publish(len(s.Tokens))
 	s.stateShown = s.mark(len(s.Tokens), s.State) || s.stateShown
 	s.addLandmark(len(s.Tokens))

@@ -27,9 +27,15 @@ func (u *user) span(s *sequence) messages.Range {
 // expect checks the outcome of an edit that should affect so many tokens and
 // leave the given model, or with nil be refused for its order.
 func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int, err error) error {
+	cutsState := u.hasState() && after != nil && after.Len() != s.model.Len() && after.Len() > 0 && s.model.Len() > 0
 	return func(got int, err error) error {
 		_, pruned := errors.AsType[*messages.PrunedError](err)
+		_, byState := errors.AsType[*messages.StateError](err)
 		switch {
+		case byState && (cutsState || u.hasState() && after == nil):
+			u.did("state refuses")
+		case cutsState:
+			return errors.Join(errors.New("the edit cuts or joins state, and was not refused for that"), err)
 		case after == nil && err != nil && strings.Contains(err.Error(), "positions never fall"):
 			u.did("out of order")
 		case after == nil:
@@ -49,6 +55,10 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 
 func (w *world) prunes() bool {
 	return !w.config.KeepWindows && slices.ContainsFunc(w.config.Layers, func(l messages.Layer) bool { return l.Window > 0 })
+}
+
+func (w *world) hasState() bool {
+	return slices.ContainsFunc(w.config.Layers, func(l messages.Layer) bool { return len(l.State) > 0 })
 }
 
 func (u *user) truncate(s *sequence) error {
@@ -91,6 +101,12 @@ func (u *user) copy(from *sequence) error {
 		return nil
 	}
 	u.did("copy", from, to, r)
+	if n := len(from.model.Tokens(r)); u.hasState() && n > 0 && n < from.model.Len() {
+		if _, err := from.CopyTo(u.ctx, to.Sequence, r.From, r.To); !errors.As(err, new(*messages.StateError)) {
+			return errors.Join(errors.New("part of a state was copied"), err)
+		}
+		return u.compare(to)
+	}
 	return u.expect(to, to.model.WithCopy(from.model, r), len(from.model.Tokens(r)))(from.CopyTo(u.ctx, to.Sequence, r.From, r.To))
 }
 
@@ -188,7 +204,7 @@ func (u *user) sweep() error {
 		r = u.span(u.any())
 		u.did("remove from all", r)
 		got, err = u.rt.Remove(u.ctx, r.From, r.To)
-		if _, pruned := errors.AsType[*messages.PrunedError](err); pruned && u.prunes() {
+		if errors.As(err, new(*messages.PrunedError)) && u.prunes() || errors.As(err, new(*messages.StateError)) && u.hasState() {
 			r, err = messages.Range{}, nil // Then nobody may have lost a token.
 		}
 	}

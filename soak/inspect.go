@@ -66,7 +66,7 @@ func (u *user) census(all []*sequence) error {
 		}
 	}
 	for _, block := range dump.Blocks {
-		if held[block.Group] -= block.Holders; (block.Holders > 0) != (places[block.Number] > 0) {
+		if held[block.Group] -= block.Holders; block.State == nil && (block.Holders > 0) != (places[block.Number] > 0) {
 			return fmt.Errorf("block %d has %d holders, and %d runs in it", block.Number, block.Holders, places[block.Number])
 		}
 	}

@@ -32,8 +32,8 @@ type Options struct {
 // Report counts what happened, by the name of the operation or event.
 type Report map[string]int
 
-// layersFor declares layers of every kind, in four groups.
-func layersFor(typ asm.Type, rng *rand.Rand) []messages.Layer {
+// layersFor declares layers of every kind, and picks some of them.
+func layersFor(seed uint64, typ asm.Type, rng *rand.Rand) []messages.Layer {
 	// Quarter turns are exact in any type, which keeps the check strict.
 	frequencies := []float64{math.Pi / 2, math.Pi}
 	if typ == asm.F32 {
@@ -45,8 +45,11 @@ func layersFor(typ asm.Type, rng *rand.Rand) []messages.Layer {
 		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(40), Chunked: true, RoPE: &messages.RoPE{Frequencies: frequencies}},
+		{State: []messages.Tensor{{Name: "a", Shape: []int{3, 7}}, {Name: "b", Shape: []int{5}}}},
+		{State: []messages.Tensor{{Name: "c", Shape: []int{90}}}},
 	}
-	return [][]messages.Layer{layers, layers, layers[:3], layers[3:]}[rng.IntN(4)]
+	hybrid := []messages.Layer{layers[5], layers[0], layers[6], layers[5]}
+	return [][]messages.Layer{layers[:5], hybrid, layers[:3], layers, layers[3:5], layers[5:]}[seed%6]
 }
 
 // world is what the users share.
@@ -72,8 +75,9 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 		System: system, BlockSize: 4 << rng.IntN(3), Workers: 1 + rng.IntN(4), KeepWindows: rng.IntN(5) == 0,
 		Type: asm.Type(rng.IntN(3)), Kernels: tiers[rng.IntN(len(tiers))],
 		CacheDir: options.CacheDir, CacheDirSize: 1 << 20, Identity: "soak",
+		CheckpointInterval: 1 + rng.IntN(24), MaxStateBlocks: rng.IntN(2) * (4 + 5*options.Users),
 	}
-	config.Layers = layersFor(config.Type, rng)
+	config.Layers = layersFor(options.Seed, config.Type, rng)
 	config.Memory = int64((2 + options.Users) * 1100 * len(config.Layers) * config.Type.Size())
 	rt, err := actors.Start(config)
 	if err != nil {

@@ -31,7 +31,7 @@ func TestSoak(t *testing.T) {
 		t.Run(fmt.Sprintf("seed %d on %d processors", seed, processors), func(t *testing.T) {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
 			options := soak.Options{Seed: seed, Users: 32, Operations: 200}
-			if seed%2 == 1 {
+			if seed%5%2 == 1 {
 				options.CacheDir = t.TempDir()
 			}
 			report, err := soak.Run(t.Context(), options)
@@ -41,7 +41,7 @@ func TestSoak(t *testing.T) {
 		})
 	}
 	requireEvents(t, reports, "commit", "abort", "cancel", "panic", "kill", "fork", "truncate", "reused", "shortage", "evicted",
-		"remove", "copy", "shift", "divide", "out of order", "pruned", "compacted", "restore")
+		"remove", "copy", "shift", "divide", "out of order", "pruned", "compacted", "restore", "state refuses", "pin", "resume", "checkpoint")
 }
 
 // With one user the seed decides all but where a cancellation lands, so this is

@@ -21,7 +21,7 @@ func (u *user) step(first *sequence) error {
 			tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(30))]
 		}
 		positions := u.positions(s, len(tokens))
-		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens, Positions: positions})
+		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens, Positions: positions, Drafts: u.counts(len(tokens)), Checkpoints: u.counts(len(tokens))})
 		growths = append(growths, naive.Growth{Sequence: s.model.With(tokens, positions...), New: len(tokens)})
 		u.did("input", s, tokens, positions)
 	}
@@ -60,6 +60,14 @@ func (u *user) positions(s *sequence, n int) (positions []int) {
 	return positions
 }
 
+// counts now and then returns some counts of so many tokens.
+func (u *user) counts(tokens int) (counts []int) {
+	for u.chance(3) {
+		counts = append(counts, 1+u.rng.IntN(tokens))
+	}
+	return counts
+}
+
 // drive returns how many tokens of each input were committed.
 func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.Input, growths []naive.Growth) ([]int, error) {
 	step, err := u.rt.Begin(ctx, batch)
@@ -88,7 +96,9 @@ func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.In
 	keep := make([]int, len(batch))
 	for i, input := range batch {
 		if keep[i] = len(input.Tokens); u.chance(6) {
-			keep[i] = u.rng.IntN(keep[i] + 1)
+			if keep[i] = u.rng.IntN(keep[i] + 1); u.hasState() {
+				keep[i] = append(input.Drafts, 0)[0]
+			}
 		}
 	}
 	u.did("commit", keep)

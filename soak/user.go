@@ -43,7 +43,7 @@ var operations = slices.Concat(
 	slices.Repeat([]func(*user, *sequence) error{(*user).open, (*user).fork, (*user).remove, (*user).copy}, 2),
 	[]func(*user, *sequence) error{
 		(*user).open, (*user).truncate, (*user).shift, (*user).divide, (*user).compact, (*user).saveAndRestore,
-		(*user).end, (*user).inspect, (*user).meddle,
+		(*user).end, (*user).inspect, (*user).meddle, (*user).pin, (*user).suspend, (*user).checkpoint,
 	},
 )
 

@@ -21,15 +21,19 @@ func (f *Folder) name(digest [32]byte) string { return fmt.Sprintf("%s%x%s", f.p
 
 func (f *Folder) path(file *File) string { return filepath.Join(f.Path, f.name(file.digest)) }
 
-// Save writes lent blocks, whose memory must be a copy.
-func (f *Folder) Save(lent *messages.Lent) {
+// Save writes lent blocks, whose memory must be a copy, and reports whether it could.
+func (f *Folder) Save(lent *messages.Lent) bool {
 	file := f.describe(lent)
 	size, err := f.write(lent, f.path(file))
+	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(f.Path, 0o700) == nil { // Someone has deleted the folder.
+		f.resurvey()
+		size, err = f.write(lent, f.path(file))
+	}
 	if err != nil && !f.failing {
 		f.Logger.Warn("cannot save to the cache folder", "error", err)
 	}
 	if f.failing = err != nil; f.failing {
-		return
+		return false
 	}
 	f.bytes += size
 	for _, needless := range f.add(file) {
@@ -41,6 +45,7 @@ func (f *Folder) Save(lent *messages.Lent) {
 	if f.bytes > f.Limit {
 		f.resurvey()
 	}
+	return true
 }
 
 func (f *Folder) write(lent *messages.Lent, path string) (size int64, err error) {
@@ -73,8 +78,29 @@ func (f *Folder) Load(file *File, memory [][]byte) error {
 		f.miss(path, err)
 		return err
 	}
-	_ = os.Chtimes(path, time.Time{}, time.Now()) // At worst it is trimmed sooner.
+	f.touch(file)
 	return nil
+}
+
+// Touch notes a use of a prompt's first tokens, also if memory served it. The
+// deepest file stands for those above it.
+func (f *Folder) Touch(prompt messages.Prompt, tokens int) {
+	prompt.Tokens = prompt.Tokens[:tokens]
+	if _, files := f.Find(prompt, 0); len(files) > 0 {
+		f.touch(files[len(files)-1])
+	}
+	if checkpoint, _ := f.LastCheckpoint(prompt, tokens); checkpoint != nil {
+		f.touch(checkpoint)
+	}
+}
+
+// touch makes a file recent, and reports whether it is still there.
+func (f *Folder) touch(file *File) bool {
+	gone := errors.Is(os.Chtimes(f.path(file), time.Time{}, time.Now()), fs.ErrNotExist)
+	if gone {
+		f.forget(file)
+	}
+	return !gone
 }
 
 // read reads a file's header, and the blocks for which there is memory.

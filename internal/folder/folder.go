@@ -152,13 +152,21 @@ func (f *Folder) describe(lent *messages.Lent) *File {
 	return f.newFile(lent.Parent, lent.Symbols, archive.DescribeBlock(lent).Groups)
 }
 
-// Wants reports whether lent blocks are worth saving: they are new, and can be reached.
-func (f *Folder) Wants(lent *messages.Lent) bool {
+// Wants reports whether lent blocks are worth saving: they are new, and can be
+// reached. If they cannot, orphan says whether saving their parents first is worthwhile.
+func (f *Folder) Wants(lent *messages.Lent) (wanted, orphan bool) {
 	file := f.describe(lent)
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	reachable := lent.Place == 0 || len(f.Plan.Groups) == 0 || f.files[lent.Parent] != nil
-	return reachable && !slices.ContainsFunc(f.children[file.parent], func(other *File) bool { return other.covers(file) })
+	parent, siblings := f.files[lent.Parent], slices.Clone(f.children[lent.Parent])
+	f.mu.Unlock()
+	if lent.Place == 0 || len(f.Plan.Groups) == 0 || parent != nil && f.touch(parent) {
+		return !slices.ContainsFunc(siblings, func(other *File) bool { return other.covers(file) && f.touch(other) }), false
+	}
+	var placeBytes int64
+	for _, group := range f.Plan.Groups {
+		placeBytes += int64(group.BlockBytes)
+	}
+	return false, int64(lent.Place+1)*placeBytes <= f.Limit/2 // A longer prefix may have been trimmed as it was written.
 }
 
 // add enters a file into the index, and returns those that it makes needless.

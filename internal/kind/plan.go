@@ -44,9 +44,9 @@ func (p *Plan) Needs(group, n int) (first, end int) {
 }
 
 // Resumable shortens a prefix until every group has the blocks that it needs.
-// lastCheckpoint returns the longest length with state, up to a given one. It
-// also returns the group that first lacked something, or -1.
-func (p *Plan) Resumable(n int, has func(group, place int) bool, lastCheckpoint func(n int) int) (length, lacking int) {
+// slots returns how many of a place's are to be had, and lastCheckpoint the longest
+// length with state, up to a given one. It also returns the group that first lacked something, or -1.
+func (p *Plan) Resumable(n int, slots func(group, place int) int, lastCheckpoint func(n int) int) (length, lacking int) {
 	lacking = -1
 	shorten := func(to, group int) {
 		if to < n && lacking < 0 {
@@ -60,8 +60,8 @@ func (p *Plan) Resumable(n int, has func(group, place int) bool, lastCheckpoint 
 		}
 		for g := range p.Groups {
 			for place, end := p.Needs(g, n); place < end; place++ {
-				if !has(g, place) {
-					shorten(place*p.BlockSize, g)
+				if have := slots(g, place); have < p.BlockSize {
+					shorten(place*p.BlockSize+have, g)
 					break
 				}
 			}

@@ -18,6 +18,7 @@ type Growth struct {
 // Attender is a step.
 type Attender interface {
 	Attend(layer int, query, key, value, output messages.Rows) error
+	Recur(layer, parts int, do func(worker, part int, state *messages.State)) error
 }
 
 // Mismatch reports an output that the model does not give.
@@ -32,6 +33,9 @@ func (m *Mismatch) Error() string {
 
 // Attend takes a step through one layer and checks its output, which it returns.
 func Attend(step Attender, layers []messages.Layer, index int, batch ...Growth) ([]float32, error) {
+	if len(layers[index].State) > 0 {
+		return recur(step, layers[index].State, index, batch)
+	}
 	l := layer{layers[index], index}
 	l.KVHeads, l.ValueDim = cmp.Or(l.KVHeads, l.Heads), cmp.Or(l.ValueDim, l.KeyDim)
 	var query, key, value []float32

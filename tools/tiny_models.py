@@ -112,7 +112,7 @@ def lfm2(**more: Any) -> Settings:
 
 
 def qwen_hybrid(model_type: str, *, key_heads: int, value_heads: int, **more: Any) -> Settings:
-    delta_net = {
+    delta_net: Settings = {
         "linear_num_key_heads": key_heads,
         "linear_num_value_heads": value_heads,
         "linear_key_head_dim": 7,

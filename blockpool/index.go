@@ -79,17 +79,19 @@ func search(nodes []*node, symbols []messages.Symbol) (at int, found bool) {
 	})
 }
 
+const anyGroup = -1
+
 // closest returns the child that shares the most leading symbols, and how many,
-// among those with blocks of the first so many groups. They share ever fewer with
+// among those with a block of a group, or of any. They share ever fewer with
 // their distance from where the symbols would go.
-func (n *node) closest(symbols []messages.Symbol, groups int) (best *node, most int) {
+func (n *node) closest(symbols []messages.Symbol, group int) (best *node, most int) {
 	at, _ := search(n.children, symbols)
 	for _, side := range [...]struct{ from, step int }{{at, 1}, {at - 1, -1}} {
 		for i := side.from; i >= 0 && i < len(n.children); i += side.step {
 			common := messages.Common(symbols, n.children[i].symbols)
 			if common <= most {
 				break
-			} else if complete(n.children[i].copies[:groups]) {
+			} else if group == anyGroup || len(n.children[i].copies[group]) > 0 {
 				best, most = n.children[i], common
 			}
 		}

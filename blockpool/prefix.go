@@ -25,9 +25,12 @@ func (p *Pool) match(m *messages.Match) *messages.Matched {
 	for g := range matched.Tables {
 		first, _ := p.plan.Needs(g, hit.Tokens)
 		for place, n := range a.path {
-			if place < first {
+			switch {
+			case place < first:
 				matched.Tables[g].Append(messages.NoBlock, nil)
-			} else {
+			case len(n.copies[g]) == 0:
+				take(&matched.Tables[g], hit.siblings[g].copies[g][0])
+			default:
 				take(&matched.Tables[g], n.copies[g][0])
 			}
 		}
@@ -48,6 +51,7 @@ func (p *Pool) match(m *messages.Match) *messages.Matched {
 type hit struct {
 	messages.Reuse
 	path       []*node
+	siblings   []*node // by group, of the last node if that has no block of the group
 	checkpoint *node
 }
 
@@ -64,7 +68,7 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 		if n == nil {
 			break
 		}
-		child, common := n.closest(messages.Spell(block, h.Matched, prompt.Keys), 0)
+		child, common := n.closest(messages.Spell(block, h.Matched, prompt.Keys), anyGroup)
 		if goesOn = len(n.children) > 0; child != nil {
 			n, h.path, h.Matched, goesOn = child, append(h.path, child), h.Matched+common, common < len(child.symbols)
 		}
@@ -79,6 +83,7 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 		reach = min(len(tokens), (len(h.path)+1)*blockSize)
 	}
 	var lacking int
+	h.siblings = make([]*node, len(p.plan.Groups))
 	h.Tokens, lacking = p.plan.Resumable(reach,
 		func(group, place int) int {
 			if len(h.path[place].copies[group]) > 0 {
@@ -86,10 +91,8 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 			}
 			// A sibling that begins alike may still have its blocks.
 			symbols := messages.Spell(tokens[place*blockSize:min((place+1)*blockSize, len(tokens))], place*blockSize, prompt.Keys)
-			sibling, common := h.path[place].parent.closest(symbols, len(p.plan.Groups))
-			if sibling != nil {
-				h.path[place] = sibling
-			}
+			sibling, common := h.path[place].parent.closest(symbols, group)
+			h.siblings[group] = sibling
 			return common
 		},
 		func(tokens int) (length int) {

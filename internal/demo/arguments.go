@@ -20,6 +20,7 @@ type arguments struct {
 	slot     string           // SLOT
 	from, to int              // P0 and P1
 	number   int              // N, D or DELTA
+	count    int              // K
 	position *int             // P
 	prompt   messages.Prompt  // ID...
 	options  []string         // OPTION...
@@ -49,6 +50,8 @@ func (s *session) bind(form, words []string) (a arguments, err error) {
 			}
 		case "N":
 			a.number, err = integerWithin(placeholder, words[i], 0, s.maxTokens)
+		case "K":
+			a.count, err = integerWithin(placeholder, words[i], 0, s.maxTokens)
 		case "D", "DELTA":
 			a.number, err = integer(placeholder, words[i])
 		case "P":

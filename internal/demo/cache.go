@@ -14,8 +14,8 @@ const maxBlocks = 1 << 20
 
 // cacheOptions are those of the cache command.
 type cacheOptions struct {
-	block, blocks, window, chunk                       int
-	full, keepWindows, noPrefixCache, learnedPositions bool
+	block, blocks, window, chunk, interval, stateBlocks       int
+	full, state, keepWindows, noPrefixCache, learnedPositions bool
 }
 
 // cache replaces the runtime, once the new one has started.
@@ -27,6 +27,7 @@ func (s *session) cache(a arguments) (any, error) {
 		}
 	}
 	config := options.config()
+	config.System = s.system
 	runtime, err := actors.Start(config)
 	if err != nil {
 		return nil, err
@@ -34,7 +35,8 @@ func (s *session) cache(a arguments) (any, error) {
 	if s.runtime != nil {
 		err = s.runtime.Close()
 	}
-	s.runtime, s.layers, s.sequences, s.nextID = runtime, len(config.Layers), map[string]*actors.Sequence{}, 0
+	s.runtime, s.layers, s.sequences, s.nextID = runtime, config.Layers, map[string]*actors.Sequence{}, 0
+	s.pins = map[string]*actors.Pin{}
 	return "ok", err
 }
 
@@ -52,6 +54,12 @@ func (o *cacheOptions) set(word string) (err error) {
 		o.window, err = integerWithin("window", value, 1, attention.MaxPosition)
 	case "chunk=":
 		o.chunk, err = integerWithin("chunk", value, 1, attention.MaxPosition)
+	case "interval=":
+		o.interval, err = integerWithin("interval", value, 1, maxBlocks)
+	case "state-blocks=":
+		o.stateBlocks, err = integerWithin("state-blocks", value, 2, maxBlocks)
+	case "state":
+		o.state = true
 	case "full":
 		o.full = true
 	case "keep-windows":
@@ -61,13 +69,14 @@ func (o *cacheOptions) set(word string) (err error) {
 	case "learned-positions":
 		o.learnedPositions = true
 	default:
-		err = fmt.Errorf("unknown option %.40q; there are block=B, blocks=N, full, window=W, chunk=W, keep-windows, no-prefix-cache, learned-positions", word)
+		err = fmt.Errorf("unknown option %.40q; there are block=B, blocks=N, full, window=W, chunk=W, state, interval=N, state-blocks=N, keep-windows, no-prefix-cache, learned-positions", word)
 	}
 	return err
 }
 
 func (o *cacheOptions) config() actors.Config {
 	config := actors.Config{BlockSize: o.block, Type: asm.F32, KeepWindows: o.keepWindows, NoPrefixCache: o.noPrefixCache}
+	config.CheckpointInterval, config.MaxStateBlocks = o.interval, o.stateBlocks
 	addLayer := func(window int, chunked bool) {
 		layer := messages.Layer{Heads: 1, KeyDim: headSize, Window: window, Chunked: chunked}
 		if !o.learnedPositions {
@@ -86,9 +95,13 @@ func (o *cacheOptions) config() actors.Config {
 	}
 
 	layout := asm.Layout{Type: config.Type, BlockSize: o.block, KeyDim: headSize, ValueDim: headSize}
-	config.Memory = int64(o.blocks) * int64(layout.Bytes())
+	blockBytes := layout.Bytes()
 	if o.keepWindows { // The layers then form one group, whose blocks hold them all.
-		config.Memory *= int64(len(config.Layers))
+		blockBytes *= len(config.Layers)
+	}
+	config.Memory = int64(o.blocks) * int64(blockBytes)
+	if o.state { // Its blocks are as large as the others, so that blocks=N counts both.
+		config.Layers = append(config.Layers, messages.Layer{State: []messages.Tensor{{Name: "state", Shape: []int{blockBytes / 4}}}})
 	}
 	return config
 }

@@ -28,6 +28,16 @@ var commands = []command{
 	{"save NAME SLOT", (*session).save},
 	{"restore SLOT NEW", (*session).restore},
 
+	{"draft NAME N keep K", (*session).draft},
+	{"checkpoint NAME", (*session).checkpoint},
+	{"pin NAME SLOT", (*session).pin},
+	{"unpin SLOT", (*session).unpin},
+	{"suspend NAME SLOT", (*session).suspend},
+	{"resume SLOT NEW", (*session).resume},
+	{"room NAME", (*session).room},
+	{"crash NAME", (*session).crash},
+	{"crowd K N", (*session).crowd},
+
 	{"copy NAME TARGET P0 P1", (*session).copy},
 	{"remove * P0 P1", (*session).removeFromAll},
 	{"remove NAME P0 P1", (*session).remove},

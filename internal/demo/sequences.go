@@ -2,9 +2,11 @@ package demo
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 
 	"github.com/quire/quire/actors"
+	"github.com/quire/quire/messages"
 )
 
 // identity stands for the weights in saved sequences.
@@ -26,9 +28,11 @@ func (s *session) append(a arguments) (any, error) {
 	return a.number, nil
 }
 
-func (s *session) open(a arguments) (any, error) {
+func (s *session) open(a arguments) (any, error) { return s.openWith(s.runtime.Open, a) }
+
+func (s *session) openWith(open func(context.Context, messages.Prompt) (*actors.Sequence, error), a arguments) (any, error) {
 	a.prompt.Label = a.target
-	sequence, err := s.runtime.Open(s.ctx, a.prompt)
+	sequence, err := open(s.ctx, a.prompt)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,10 @@ package demo
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/messages"
@@ -14,16 +18,23 @@ type session struct {
 	// maxTokens bounds a sequence. The pool does not, since a copy takes no blocks.
 	maxTokens int
 	slots     map[string][]byte // saved sequences, which outlive a cache
+	suspended map[string]messages.Prompt
+	system    *actor.ActorSystem // its own, so that it can kill an actor
 
 	runtime   *actors.Runtime
-	layers    int
+	layers    []messages.Layer
+	pins      map[string]*actors.Pin
 	sequences map[string]*actors.Sequence
 	nextID    int32 // of the tokens that append makes up
 }
 
 // newSession starts on the default cache. Close its runtime when done.
 func newSession(ctx context.Context) (*session, error) {
-	s := &session{ctx: ctx, maxTokens: 1 << 18, slots: map[string][]byte{}}
+	s := &session{ctx: ctx, maxTokens: 1 << 18, slots: map[string][]byte{}, suspended: map[string]messages.Prompt{}}
+	s.system = actor.NewActorSystem(
+		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
+		actor.WithDeadLetterThrottleInterval(time.Millisecond),
+	)
 	_, err := s.cache(arguments{})
 	return s, err
 }

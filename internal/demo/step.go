@@ -18,7 +18,11 @@ func (s *session) step(input actors.Input) error {
 	if len(input.Tokens) == 0 {
 		return nil
 	}
-	step, err := s.runtime.Begin(s.ctx, []actors.Input{input})
+	return s.stepKeeping([]actors.Input{input}, nil)
+}
+
+func (s *session) stepKeeping(batch []actors.Input, keep []int) error {
+	step, err := s.runtime.Begin(s.ctx, batch)
 	if err != nil {
 		return err
 	}
@@ -30,10 +34,23 @@ func (s *session) step(input actors.Input) error {
 		rows.Data = append(rows.Data, float32(cos), float32(sin))
 	}
 	output := messages.Rows{Data: make([]float32, len(rows.Data))}
-	for layer := range s.layers {
-		if err := step.Attend(layer, rows, rows, rows, output); err != nil {
+	for i, layer := range s.layers {
+		if layer.State != nil {
+			err = step.Recur(i, 1, countTokens)
+		} else {
+			err = step.Attend(i, rows, rows, rows, output)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return step.Commit()
+	return step.CommitFirst(keep)
+}
+
+// countTokens is the simplest recurrence.
+func countTokens(_, _ int, state *messages.State) {
+	for _, kept := range state.Kept {
+		clear(kept.Tensors[0])
+		kept.Tensors[0][0] = state.Old[0][0] + float32(kept.After)
+	}
 }

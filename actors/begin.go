@@ -198,7 +198,7 @@ func (s *step) assemble() error {
 // blocks returns a group's table as the grants leave it.
 func (m *member) blocks(group int) [][]byte {
 	blocks := m.view.Tables[group].Memory
-	if m.grants == nil {
+	if m.grants == nil || len(m.grants[group].IDs)+len(m.grants[group].Copies.IDs) == 0 {
 		return blocks
 	}
 	blocks = slices.Concat(blocks, m.grants[group].Memory)

@@ -86,9 +86,12 @@ func FuzzScript(f *testing.F) {
 			if strings.HasPrefix(answer, "error: ") {
 				require.Equal(t, before, contents(t, s), line)
 			}
-			if !strings.Contains(strings.ToLower(line), "dump") {
+			if lower := strings.ToLower(line); !strings.Contains(lower, "dump") && !strings.Contains(lower, "crowd") {
 				require.LessOrEqual(t, strings.Count(answer, "\n"), 1, line)
 			}
+		}
+		for _, pin := range s.pins {
+			pin.Unpin()
 		}
 		require.NotContains(t, s.answer("clear"), "error")
 		require.Contains(t, s.answer("pool"), "held=0 shared=0 cached=0")

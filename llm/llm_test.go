@@ -39,10 +39,7 @@ func openTiny(t *testing.T) *llm.Model { return open(t, llm.Config{Model: "testd
 
 // edited returns a copy of the tiny Llama with other settings in one file.
 func edited(t *testing.T, file string, changes map[string]any) string {
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/llama")))
-	require.NoError(t, fixture.Edit(dir, file, changes))
-	return dir
+	return copyOf(t, "llama", file, changes)
 }
 
 func generate(t *testing.T, m *llm.Model, request llm.Request) llm.Result {
@@ -303,6 +300,11 @@ func TestBadRequests(t *testing.T) {
 		{llm.Request{Tokens: make([]int32, 60)}, "prompt", "the prompt has 60 tokens, but the configured context holds 50"},
 		{llm.Request{Tokens: ok, MaxTokens: -1}, "max_tokens", "is -1"},
 		{llm.Request{Tokens: ok, TopLogProbs: 302}, "logprobs", "is 302"},
+		{llm.Request{Tokens: ok, Samples: 65}, "n", "the limit of 64 sequences"},
+		{llm.Request{Tokens: ok, Beams: -1}, "beams", "is -1"},
+		{llm.Request{Tokens: ok, Beams: 2, Samples: 3}, "n", "only 2 beams"},
+		{llm.Request{Tokens: ok, Beams: 2, Stop: []string{"a"}}, "stop", "beam search"},
+		{llm.Request{Tokens: ok, Beams: 2, Sampling: &llm.Sampling{Temperature: 1}}, "temperature", "does not sample"},
 		{llm.Request{Tokens: ok, Stop: []string{""}}, "stop", "stop string 0"},
 		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{TopP: 1.5}}, "top_p", "top_p is 1.5, but must be from 0 to 1"},
 		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{RepetitionPenalty: 1e-35}}, "repetition_penalty", "from 0.01 to 100"},

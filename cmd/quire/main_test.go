@@ -43,6 +43,19 @@ func TestEngineFlagsChangeNoAnswer(t *testing.T) {
 	require.Contains(t, want.errOut, "the context of 40 is full")
 	got := quire(t, "", append(base, "--cache-memory=768KiB", "--block-size=4", "--max-batch-tokens=3", "--workers=3", "--no-prefix-cache", "--kv-type=F16")...)
 	require.Equal(t, want.out, got.out)
+	got = quire(t, "", append(base, "--cache-blocks=2", "--max-sequences=1", "--max-queue=1", "--max-state-blocks=2", "--checkpoint-interval=32", "--speculate=3")...)
+	require.Equal(t, want.out, got.out)
+}
+
+func TestSamplesAndBeams(t *testing.T) {
+	for _, flag := range []string{"--beams=3", "--top-k=9"} {
+		base := []string{"generate", tiny, "-n", "6", "--seed=1", flag, "hello"}
+		one, three := quire(t, "", base...), quire(t, "", append(base, "--samples=3")...)
+		require.Zero(t, one.status, one.errOut)
+		require.Equal(t, 3, strings.Count(three.errOut, "[prompt: "))
+		require.True(t, strings.HasPrefix(three.out, one.out))
+		require.Equal(t, flag == "--beams=3", strings.Contains(one.errOut, "score -"))
+	}
 }
 
 func TestChatReusesEarlierTurns(t *testing.T) {
@@ -80,6 +93,8 @@ func TestMistakesGetOneLine(t *testing.T) {
 		"argument 3 is not valid UTF-8":         {tiny, "a\xffb"},
 		"--keep-tokens needs --context-shift":   {tiny, "--keep-tokens=4", "hi"},
 		"the cache folder: mkdir":               {tiny, "--cache-dir=main.go/cache", "hi"},
+		"--cache-blocks, not both":              {tiny, "--cache-blocks=4", "--cache-memory=1MB", "hi"},
+		"beam search does not sample":           {tiny, "--beams=2", "--temperature=1", "hi"},
 		"the prompt is empty":                   {tiny},
 		"HuggingFaceTB/SmolLM2-135M-Instruct":   {"hi"},
 		"there is no folder /no/such/model":     {"--model=/no/such/model", "hi"},
@@ -127,6 +142,7 @@ func TestServe(t *testing.T) {
 	line, err := bufio.NewReader(log).ReadString('\n')
 	require.NoError(t, err)
 
+	require.Contains(t, line, "batch tokens 512, sequences 64, queue 256")
 	url := regexp.MustCompile(`http://[\d.:]+`).FindString(line)
 	response, err := http.Post(url+"/v1/completions", "application/json", strings.NewReader(`{"prompt": "hi"}`))
 	require.NoError(t, err)

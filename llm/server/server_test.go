@@ -3,6 +3,7 @@ package server_test
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -94,6 +95,41 @@ func TestPromptFormsAndLenientBodies(t *testing.T) {
 	require.Len(t, both.Choices[0].LogProbs.Top[0], 301, "every token has a name of its own")
 }
 
+func TestSeveralChoicesShareTheirPrompt(t *testing.T) {
+	complete := completions(t, "llama")
+	r := complete(`{"prompt": [[5, 6], [7]], "n": 3, "best_of": 3, "seed": 1, "ignore_eos": true}`)
+	require.Len(t, r.Choices, 6)
+	require.Equal(t, 5, r.Choices[5].Index)
+	require.NotEqual(t, r.Choices[3].Text, r.Choices[4].Text)
+	require.Equal(t, complete(`{"prompt": [7], "seed": 1, "ignore_eos": true}`).Choices[0].Text, r.Choices[3].Text)
+	require.JSONEq(t, `{"prompt_tokens": 3, "completion_tokens": 96, "total_tokens": 99, "prompt_tokens_details": {"cached_tokens": 0}}`, string(r.Usage))
+}
+
+func TestAFullQueueAsksForPatience(t *testing.T) {
+	model, err := llm.Open(t.Context(), llm.Config{Model: "../testdata/llama", MaxSequences: 1, MaxQueue: 1, ContextShift: true})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, model.Close()) }()
+	next, stop := iter.Pull2(model.Stream(t.Context(), llm.Request{Tokens: []int32{5}, IgnoreEOS: true}))
+	defer stop()
+	_, err, _ = next()
+	require.NoError(t, err)
+
+	// That answer has no end, so of two more requests one waits and the other is refused.
+	replies := make(chan *httptest.ResponseRecorder)
+	for range 2 {
+		go func() {
+			recorder := httptest.NewRecorder()
+			server.Handler(model).ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/v1/completions", strings.NewReader(`{"prompt": [5]}`)))
+			replies <- recorder
+		}()
+	}
+	refused := <-replies
+	stop()
+	require.Equal(t, http.StatusOK, (<-replies).Code)
+	require.Equal(t, http.StatusTooManyRequests, refused.Code)
+	require.Equal(t, "1", refused.Header().Get("Retry-After"))
+}
+
 func TestMistakesNameTheirField(t *testing.T) {
 	send := start(t, "llama")
 	for body, field := range map[string]string{
@@ -114,6 +150,9 @@ func TestMistakesNameTheirField(t *testing.T) {
 		`{"prompt": "a", "logprobs": true}`:                           "logprobs",
 		`{"prompt": "a", "logprobs": -1}`:                             "logprobs",
 		`{"prompt": "a", "stop": [1]}`:                                "stop",
+		`{"prompt": "a", "n": 0}`:                                     "n",
+		`{"prompt": "a", "n": 65}`:                                    "n",
+		`{"prompt": "a", "best_of": 2}`:                               "best_of",
 		`{"prompt": "a", "seed": 0.5}`:                                "seed",
 		`{"prompt": "a", "guided_regex": "a+"}`:                       "guided_regex",
 		`{"prompt": "a", "response_format": {"type": "json_object"}}`: "response_format",

@@ -1,0 +1,37 @@
+package llm
+
+import (
+	"context"
+
+	"github.com/quire/quire/actors"
+)
+
+// Runtime returns the model's runtime.
+func (m *Model) Runtime() *actors.Runtime { return m.runtime }
+
+// Submit has requests arrive before the same step, which makes their schedule
+// repeatable. Each has its own cancel, and a function that waits for its answers.
+func (m *Model) Submit(ctx context.Context, requests []Request) (cancels []func(), waits []func() ([]Result, error), err error) {
+	var jobs []*job
+	for _, request := range requests {
+		ctx, cancel := context.WithCancel(ctx)
+		cancels = append(cancels, cancel)
+		j, err := m.answerJob(ctx, request)
+		if err != nil {
+			return nil, nil, err
+		}
+		jobs, waits = append(jobs, j), append(waits, func() ([]Result, error) { return collect(j.stream) })
+	}
+	return cancels, waits, m.engine.inbox.put(jobs...)
+}
+
+// BeforeStep has the engine call a function in each step, before it computes.
+// Call it before the first request.
+func (m *Model) BeforeStep(do func()) {
+	m.engine.inbox.mu.Lock()
+	defer m.engine.inbox.mu.Unlock()
+	m.engine.forward = func(step *actors.Step, tokens []int32, want []int) ([]float32, error) {
+		do()
+		return m.weights.Forward(step, tokens, want)
+	}
+}

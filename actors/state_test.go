@@ -81,6 +81,18 @@ func TestStateCommitsOnlyAtItsDrafts(t *testing.T) {
 	require.EqualError(t, step.Attend(1, messages.Rows{}, messages.Rows{}, messages.Rows{}, messages.Rows{}), "layer 1 has state: it takes Recur, not Attend")
 }
 
+func TestACheckpointIsFindableAtItsCommit(t *testing.T) {
+	for _, layers := range []func(*actors.Config){hybrid, windowed(3, false)} {
+		r := start(t, 64, layers)
+		s, tokens := r.openPrompt(messages.Prompt{Tokens: count(0, 30)}), count(0, 11)
+		step, err := r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: tokens, Checkpoints: []int{10}}})
+		require.NoError(t, err)
+		r.attend(step, s.with(tokens...))
+		require.NoError(t, step.Commit())
+		require.Equal(t, 10, r.reuse(append(count(0, 10), 99, 99)...))
+	}
+}
+
 func TestEditsThatStateCannotFollow(t *testing.T) {
 	r, ctx := start(t, 64, hybrid), t.Context()
 	s, empty, other := r.fill(count(0, 20)...), r.openPrompt(messages.Prompt{}), r.fill(7)

@@ -101,6 +101,5 @@ func (e *engine) compute(b *batch) error {
 		l.computed, l.stepped = l.computed+b.keep[i], true
 	}
 	e.counters.count(b)
-	b.publishBranches(e.ctx)
 	return nil
 }

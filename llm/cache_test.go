@@ -90,6 +90,14 @@ func TestContextShiftRunsPastTheContext(t *testing.T) {
 	})
 }
 
+func TestContextShiftOnAWindowModelAtAnyBudget(t *testing.T) {
+	for kib := int64(30); kib < 110; kib += 7 {
+		m := open(t, llm.Config{Model: "testdata/gemma3", BlockSize: 8 << (kib % 2 * 2), CacheMemory: kib << 10, ContextShift: true})
+		result := generate(t, m, llm.Request{Tokens: []int32{5, 6}, MaxTokens: 600, IgnoreEOS: true})
+		require.Len(t, result.Tokens, 600, "with %d KiB", kib)
+	}
+}
+
 // A model that cannot shift computes the kept tokens again, so its next token is that of a cold run on them.
 func TestContextShiftFallsBackToPrefill(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/gpt2", MaxContext: 40, ContextShift: true, KeepTokens: 6})

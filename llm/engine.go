@@ -129,6 +129,9 @@ func (e *engine) relieve(shortage error) {
 		e.counters.preemptions.Add(1)
 		j.close()
 	case scheduler.GiveUp:
+		if j.unshift(e.ctx) {
+			return
+		}
 		if j.strategy.cut(j) {
 			shortage = io.EOF
 		}

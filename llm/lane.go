@@ -18,6 +18,7 @@ type lane struct {
 	sequence *actors.Sequence
 	computed int  // tokens that the sequence holds
 	stepped  bool // since it got the sequence
+	shifted  bool // likewise
 }
 
 func (l *lane) pending() int { return len(l.tokens) - l.computed }
@@ -34,7 +35,7 @@ func (l *lane) close() {
 	if l.sequence != nil {
 		l.sequence.Close()
 	}
-	l.sequence, l.computed, l.stepped = nil, 0, false
+	l.sequence, l.computed, l.stepped, l.shifted = nil, 0, false, false
 }
 
 // fork adds a lane that shares another's tokens and blocks.

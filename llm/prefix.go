@@ -1,9 +1,6 @@
 package llm
 
-import (
-	"context"
-	"slices"
-)
+import "slices"
 
 // Requests that arrive together compute their common prefix once: the later ones
 // wait until the first has passed it, and the first leaves a checkpoint there.
@@ -38,16 +35,6 @@ func (j *job) branches(tokens int, waiting []*job) (counts []int) {
 	}
 	slices.Sort(counts)
 	return slices.Compact(counts)
-}
-
-// publishBranches makes the branches that a step has passed findable. One in the
-// last block of an unfinished prompt would otherwise be so only when that is full.
-func (b *batch) publishBranches(ctx context.Context) {
-	for i, l := range b.lanes {
-		if len(b.inputs[i].Checkpoints) > 0 && l.pending() > 0 {
-			_ = l.sequence.Checkpoint(ctx) // Without it the others only compute more.
-		}
-	}
 }
 
 func commonPrefix(a, b []int32) (n int) {

@@ -39,7 +39,7 @@ func (s *shift) makeRoom(ctx context.Context, l *lane) (dropped int, err error) 
 	if _, err = l.sequence.Remove(ctx, s.keep, s.keep+dropped); err == nil {
 		_, err = l.sequence.Shift(ctx, s.keep+dropped, messages.End, -dropped)
 	}
-	l.computed -= dropped
+	l.computed, l.shifted = l.computed-dropped, err == nil
 	for _, length := range []int{s.keep, 0} {
 		if err != nil {
 			l.computed = length
@@ -47,4 +47,19 @@ func (s *shift) makeRoom(ctx context.Context, l *lane) (dropped int, err error) 
 		}
 	}
 	return dropped, err
+}
+
+// unshift has a job's shifted lanes computed afresh, and reports whether there
+// were any. The slots that a shift empties within a window cannot always be
+// compacted, so a lane may need a block more than the same tokens would unedited.
+func (j *job) unshift(ctx context.Context) (found bool) {
+	for _, l := range j.lanes {
+		if !l.shifted {
+			continue
+		}
+		if _, err := l.sequence.Truncate(ctx, 0); err == nil {
+			l.computed, l.shifted, found = 0, false, true
+		}
+	}
+	return found
 }

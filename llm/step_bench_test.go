@@ -3,6 +3,7 @@ package llm
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"testing"
 
@@ -19,24 +20,44 @@ import (
 func BenchmarkStepOverhead(b *testing.B) {
 	for _, sequences := range []int{1, 32, 1000} {
 		b.Run(fmt.Sprint(sequences), func(b *testing.B) {
-			m := idleModel(b, sequences)
-			for range sequences {
-				j, err := m.answerJob(b.Context(), Request{Tokens: []int32{0}})
-				require.NoError(b, err)
-				require.NoError(b, m.engine.inbox.put(j))
-			}
-			m.engine.step()
-			b.ReportAllocs()
-			for b.Loop() {
-				m.engine.step()
-				for _, j := range m.engine.scheduler.Running() {
-					j.outbox.tokens = j.outbox.tokens[:0]
-				}
-			}
-			require.EqualValues(b, (b.N+1)*sequences, m.Counters().ComputedTokens)
-			b.ReportMetric(float64(b.Elapsed())/float64(b.N*sequences), "ns/sequence")
+			benchmarkSteps(b, idleModel(b, sequences), sequences)
 		})
 	}
+}
+
+// BenchmarkStepOfARealModel is what that overhead is to be held against.
+func BenchmarkStepOfARealModel(b *testing.B) {
+	if os.Getenv("QUIRE_REAL_MODELS") != "1" {
+		b.Skip("set QUIRE_REAL_MODELS=1 to download real models")
+	}
+	for _, sequences := range []int{1, 32} {
+		b.Run(fmt.Sprint(sequences), func(b *testing.B) {
+			m, err := Open(b.Context(), Config{})
+			require.NoError(b, err)
+			defer func() { require.NoError(b, m.Close()) }()
+			stepped := *m // with an engine that has no goroutine
+			stepped.engine = newEngine(m.weights.Forward, m.runtime, m.engine.kernels, m.config)
+			benchmarkSteps(b, &stepped, sequences)
+		})
+	}
+}
+
+func benchmarkSteps(b *testing.B, m *Model, sequences int) {
+	for range sequences {
+		j, err := m.answerJob(b.Context(), Request{Tokens: []int32{0}, IgnoreEOS: true})
+		require.NoError(b, err)
+		require.NoError(b, m.engine.inbox.put(j))
+	}
+	m.engine.step()
+	b.ReportAllocs()
+	for b.Loop() {
+		m.engine.step()
+		for _, j := range m.engine.scheduler.Running() {
+			j.outbox.tokens = j.outbox.tokens[:0]
+		}
+	}
+	require.EqualValues(b, (b.N+1)*sequences, m.Counters().ComputedTokens)
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*sequences), "ns/sequence")
 }
 
 // idleModel has one layer that sees one token, and an engine that the caller steps.

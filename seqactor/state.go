@@ -77,6 +77,7 @@ func (s *sequence) mark(length int, state messages.Table) bool {
 	if !s.plan.PrefixCache || length > s.Pristine || len(state.IDs) == 0 {
 		return false
 	}
+	s.publish(length)
 	place := s.plan.Blocks(length) - 1
 	s.tell(&messages.Mark{Holder: s.holder, Place: place, Tokens: slices.Clone(s.Tokens[place*s.plan.BlockSize : length]), State: state.IDs})
 	return true

@@ -169,10 +169,18 @@ func (s *sequence) append(before int, tokens []int32, planned []messages.Run) {
 		s.Pristine = first.Count
 	}
 
-	s.publish(len(s.Tokens) / s.plan.BlockSize * s.plan.BlockSize)
-	if len(s.Tokens) >= s.promptLength {
-		s.publish(s.promptLength)
+	// Full blocks are published, and a partial one as far as anyone may resume within it.
+	length := len(s.Tokens)
+	findable := length / s.plan.BlockSize * s.plan.BlockSize
+	for _, landmark := range s.landmarks {
+		if landmark <= length {
+			findable = max(findable, landmark)
+		}
 	}
+	if s.promptLength <= length {
+		findable = max(findable, s.promptLength)
+	}
+	s.publish(findable)
 }
 
 // prune lets go of the blocks behind each window. It keeps what the last token

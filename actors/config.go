@@ -123,7 +123,7 @@ func (c *Config) resolve(plan *kind.Plan) error {
 	if c.CacheDir != "" && c.CacheDirSize == 0 {
 		c.CacheDirSize = defaultCacheDirSize
 	}
-	c.BlockSize, plan.Interval, plan.MaxStateBlocks = plan.BlockSize, c.CheckpointInterval, most
+	c.BlockSize, plan.Interval, plan.MaxStateBlocks = plan.BlockSize, c.CheckpointInterval, kind.Uncapped
 	if c.MaxStateBlocks > 0 {
 		plan.MaxStateBlocks = c.MaxStateBlocks
 	}

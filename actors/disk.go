@@ -177,7 +177,7 @@ func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
 		}
 	}
 	var state messages.Table
-	rt.pool.send(&messages.Return{Holder: holder, Blocks: matched.State.IDs, Worth: messages.Inner})
+	rt.pool.send(&messages.Return{Holder: holder, Blocks: matched.State.IDs, Worth: messages.Landmark})
 	if rt.withRoom(ctx, true, func() error { return rt.allocate(holder, tables, &state, true) }) != nil {
 		return
 	}

@@ -141,21 +141,6 @@ func (rt *Runtime) Bytes(n int) int64 { return rt.plan.Bytes(n) }
 // Capacity returns the most tokens that one sequence can reach.
 func (rt *Runtime) Capacity() int { return rt.fit(0, rt.config.Memory) }
 
-// Room returns how many more tokens a sequence of some length could take now, if
-// no other took any.
-func (rt *Runtime) Room(ctx context.Context, length int) (int, error) {
-	stats, err := rt.Stats(ctx)
-	if err != nil {
-		return 0, err
-	}
-	for _, state := range stats.Groups[len(rt.plan.Groups):] {
-		if length <= 0 && state.Held+2 > rt.plan.MaxStateBlocks {
-			return 0, nil
-		}
-	}
-	return rt.fit(max(length, 0), stats.Free+stats.Evictable), nil
-}
-
 // fit returns by how many tokens so many bytes let a sequence grow.
 func (rt *Runtime) fit(length int, bytes int64) int {
 	const beyondAnyModel = 1 << 30

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/actors"
+	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
 
@@ -120,7 +121,7 @@ func TestAdmissionSumsTheStateOfAllSequences(t *testing.T) {
 	a, b := r.openPrompt(messages.Prompt{}), r.openPrompt(messages.Prompt{})
 	_, err := r.tryBegin(a.with(5), b.with(6))
 	require.EqualError(t, err, "the state blocks are at their cap: the batch needs 1.5 KiB of state, 3×16 + 2×8×9, and 768 B of 2.3 KiB can be had")
-	room, err := r.Room(t.Context(), 0)
+	room, err := r.Room(t.Context())
 	require.NoError(t, err)
 	require.Zero(t, room)
 
@@ -145,10 +146,55 @@ func TestCapacityInBlocksAndTheResolvedConfig(t *testing.T) {
 	r := start(t, 0, hybrid, func(c *actors.Config) { c.Blocks, c.MaxStateBlocks, c.CheckpointInterval, c.Kernels = 10, 6, 0, 1 })
 	require.Equal(t, "3 layers, a budget of 12 KiB, blocks of 4 tokens in f16, checkpoints every 32 tokens, at most 6 state blocks, 2 workers, go kernels", r.Config().String())
 
-	r.fill(count(0, 6)...)
-	room, err := r.Room(t.Context(), 6)
+	s := r.fill(count(0, 6)...)
+	room, err := s.Room(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, 2+4*int((r.stats().Free+r.stats().Evictable)/blockBytes), room)
+	require.Equal(t, (16-2)*blockSize-6, room)
+	s.add(count(0, room)...)
+	require.ErrorAs(t, errorOf(r.tryBegin(s.with(0))), new(*messages.ShortageError))
+}
+
+func TestRoomCountsTheStateThatAPinHolds(t *testing.T) {
+	r := start(t, 64, hybrid, func(c *actors.Config) { c.MaxStateBlocks = 2 })
+	s := r.fill(0, 1)
+	require.NoError(t, errorOf(s.Pin(t.Context())))
+	s.add(2)
+	room, err := s.Room(t.Context())
+	require.NoError(t, err)
+	require.Zero(t, room)
+}
+
+func TestLandmarksOutliveTheIntervalsCheckpoints(t *testing.T) {
+	c := chat{start(t, 1024, hybrid, func(c *actors.Config) { c.MaxStateBlocks = 12 }), rand.New(rand.NewPCG(2, 2))}
+	for range 12 {
+		c.send(c.text(40), 0)
+	}
+	prompt, shared := c.text(125), c.text(101)
+	c.send(prompt, 70)
+	reused, _ := c.send(prompt, 0)
+	require.Equal(t, 124, reused)
+	for i := range 5 {
+		reused, _ = c.send(slices.Concat(shared, c.text(150)), 0)
+		require.True(t, i < 2 || reused == 101, "prompt %d reused %d", i, reused)
+	}
+}
+
+func TestEveryCheckpointAskedForIsKeptIfThereIsRoom(t *testing.T) {
+	r := start(t, 512, hybrid)
+	tokens, counts := count(0, 100), []int{}
+	for n := 3; n < 100; n += 3 {
+		counts = append(counts, n)
+	}
+	s, err := r.Resume(t.Context(), messages.Prompt{Tokens: count(0, 99)})
+	require.NoError(t, err)
+	in := (&tracked{s, r, naive.Open(messages.Prompt{}, 0)}).with(tokens...)
+	step, err := r.Begin(t.Context(), []actors.Input{{Sequence: s, Tokens: tokens, Checkpoints: counts}})
+	require.NoError(t, err)
+	r.attend(step, in)
+	require.NoError(t, step.Commit())
+	for _, n := range append(counts, 98) { // also one before the end of a resumed prompt
+		require.Equal(t, n, r.reuse(append(count(0, n), -1)...))
+	}
 }
 
 func TestStateIsSavedAndDumped(t *testing.T) {

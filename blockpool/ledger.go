@@ -23,9 +23,9 @@ type block struct {
 	lent bool  // being saved, so that its memory cannot be reused
 
 	// If it is evictable:
-	older, newer *block
-	worth        messages.Worth
-	queuedAt     int64
+	older, newer          *block
+	worth                 messages.Worth
+	queuedAt, endedBefore int64 // the pool's clock and count of ended sequences then
 }
 
 type reader struct {
@@ -138,7 +138,7 @@ func (p *Pool) release(holder *messages.Holder) {
 	p.drop(a, blocks, messages.Lasting)
 	p.index.follow(a, nil)
 	if delete(p.accounts, holder); !a.errand {
-		p.sequences--
+		p.sequences, p.ended = p.sequences-1, p.ended+1
 	}
 }
 
@@ -149,6 +149,9 @@ func (p *Pool) drop(a *account, blocks []*block, worth messages.Worth) {
 	slices.SortFunc(blocks, func(x, y *block) int {
 		return cmp.Or(cmp.Compare(y.node.place(), x.node.place()), cmp.Compare(x.group, y.group), cmp.Compare(y.id, x.id))
 	})
+	if worth != messages.Lasting { // Of checkpoints on the way, the later ones save more.
+		slices.Reverse(blocks)
+	}
 	for _, b := range blocks {
 		if a.holds[b] == 0 {
 			panic(fmt.Sprintf("block %d was returned by a sequence that does not hold it", b.id))

@@ -9,7 +9,12 @@ type queue struct {
 	bytes          int64
 }
 
-const worths = messages.Spent + 1
+const (
+	worths = messages.Spent + 1
+	// landmarkGrace is how many sequences may end before a landmark ages like the
+	// interval's checkpoints. Until then those go first, however new.
+	landmarkGrace = 2
+)
 
 func (p *Pool) queue(b *block, worth messages.Worth) {
 	q := &p.queues[b.group][worth]
@@ -19,7 +24,7 @@ func (p *Pool) queue(b *block, worth messages.Worth) {
 		q.oldest = b
 	}
 	p.clock++
-	b.worth, b.queuedAt, q.newest = worth, p.clock, b
+	b.worth, b.queuedAt, b.endedBefore, q.newest = worth, p.clock, p.ended, b
 	q.bytes += b.bytes()
 	p.groups[b.group].Evictable++
 }
@@ -73,10 +78,14 @@ func (p *Pool) evictOne(groups [][worths]queue) bool {
 			}
 		}
 	}
-	victim, inner, lasting := all[messages.Spent].oldest, all[messages.Inner], all[messages.Lasting]
+	inner, landmark := all[messages.Inner].oldest, all[messages.Landmark].oldest
+	if older(landmark, inner) && (inner == nil || p.ended-landmark.endedBefore > landmarkGrace) {
+		inner = landmark
+	}
+	victim, lasting := all[messages.Spent].oldest, all[messages.Lasting]
 	if victim == nil {
-		if victim = lasting.oldest; older(inner.oldest, victim) || 2*inner.bytes > lasting.bytes {
-			victim = inner.oldest
+		if victim = lasting.oldest; older(inner, victim) || 2*(all[messages.Inner].bytes+all[messages.Landmark].bytes) > lasting.bytes {
+			victim = inner
 		}
 	}
 	if victim != nil {

@@ -10,15 +10,15 @@ import (
 // A block is free, held by accounts, or evictable: held by nobody, but in the
 // prefix index and so worth keeping until its memory is needed.
 type Pool struct {
-	plan     *kind.Plan
-	memory   *memory
-	blocks   []*block // by id
-	spareIDs []messages.BlockID
-	accounts map[*messages.Holder]*account
-	index    index
-	queues   [][worths]queue // by group
-	clock    int64
-	loan     loan
+	plan         *kind.Plan
+	memory       *memory
+	blocks       []*block // by id
+	spareIDs     []messages.BlockID
+	accounts     map[*messages.Holder]*account
+	index        index
+	queues       [][worths]queue // by group
+	clock, ended int64
+	loan         loan
 
 	groups    []messages.GroupStats
 	sequences int
@@ -40,6 +40,9 @@ func New(plan *kind.Plan, budget int64, offered chan<- struct{}) (*Pool, error) 
 	}
 	for _, group := range plan.All() {
 		p.groups = append(p.groups, messages.GroupStats{Name: group.Name, Layers: group.Layers, BlockBytes: group.BlockBytes})
+	}
+	for g := len(plan.Groups); g < len(p.groups) && plan.MaxStateBlocks < kind.Uncapped; g++ {
+		p.groups[g].Cap = plan.MaxStateBlocks
 	}
 	p.queues = make([][worths]queue, len(p.groups))
 	return p, nil

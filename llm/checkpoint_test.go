@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/internal/race"
 	"github.com/quire/quire/llm"
 )
 
@@ -133,6 +134,9 @@ func takeTurns(s *scenario) {
 }
 
 func TestDistinctPromptsStayWithinTheBudget(t *testing.T) {
+	if race.Enabled {
+		t.Skip("the race detector keeps blocks on the heap, and shadows them")
+	}
 	const budget = 64 << 20
 	m := open(t, llm.Config{Model: "testdata/lfm2", CacheMemory: budget, CheckpointInterval: 32, KVType: asm.F32})
 	var whenFull int64

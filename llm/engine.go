@@ -114,13 +114,24 @@ func (e *engine) admit() {
 		switch {
 		case err != nil:
 			e.end(j, err)
-		case !e.scheduler.Admit(stats.Free + stats.Evictable):
+		case !e.scheduler.Admit(e.available(stats, j)):
 			j.close()
 		case !j.admitted:
 			j.admitted, j.usage.CachedTokens = true, j.lanes[0].computed
 			e.inbox.release()
 		}
 	}
+}
+
+// available returns the bytes that a job could have. Pins count against the cap
+// on state blocks too, and if that leaves none for it, bytes are of no use.
+func (e *engine) available(stats messages.Stats, j *job) int64 {
+	for _, group := range stats.Groups {
+		if group.Cap > 0 && group.Held+j.Width() > group.Cap {
+			return -1
+		}
+	}
+	return stats.Free + stats.Evictable
 }
 
 func (e *engine) relieve(shortage error) {

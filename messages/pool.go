@@ -118,9 +118,10 @@ type Worth int
 
 // The worths.
 const (
-	Lasting Worth = iota // what a sequence had at its end
-	Inner                // part of a checkpoint on its way there
-	Spent                // behind a window, and of use to no checkpoint
+	Lasting  Worth = iota // what a sequence had at its end
+	Landmark              // part of a checkpoint where a prompt ended or branched
+	Inner                 // part of one at a multiple of the interval
+	Spent                 // behind a window, and of use to no checkpoint
 )
 
 // Block is the pool's view of a block.

@@ -78,6 +78,7 @@ type GroupStats struct {
 	Name       string `json:"name"`
 	Layers     []int  `json:"layers"`
 	BlockBytes int    `json:"block_bytes"`
+	Cap        int    `json:"cap,omitempty"` // on the blocks of a state group, if one is set
 
 	Evictable int `json:"evictable"`
 	Held      int `json:"held"`

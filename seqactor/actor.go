@@ -176,7 +176,7 @@ func (a *shell) opened(ctx actor.Context, m *messages.Matched) {
 		content.Runs = []messages.Run{{Count: m.Length}}
 	}
 	a.resume(content, m.Length)
-	for _, length := range []int{len(a.prompt.Tokens) - 1, m.Known, m.Length} {
+	for _, length := range []int{a.promptLength - 1, m.Known, m.Length} {
 		a.addLandmark(length)
 	}
 	a.waiting.Answer(ctx, &messages.Opened{Request: a.waiting.Request, Sequence: ctx.Self(), Reused: m.Length})

@@ -137,4 +137,10 @@ func (s *sequence) giveBack(blocks []messages.BlockID, worth messages.Worth) {
 	}
 }
 
+func (s *sequence) giveBackAll(blocks map[messages.Worth][]messages.BlockID) {
+	for worth := messages.Spent; worth >= messages.Lasting; worth-- {
+		s.giveBack(blocks[worth], worth)
+	}
+}
+
 func (s *sequence) tell(message any) { s.outbox = append(s.outbox, message) }

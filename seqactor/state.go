@@ -49,14 +49,16 @@ func (s *sequence) checkpointsWithin(step *messages.Prepared) (lengths []int) {
 // settleState takes the state after the tokens kept, which have been appended,
 // and publishes the checkpoints among them.
 func (s *sequence) settleState(step *messages.Prepared, grants []messages.Grant, kept int) {
-	var unused []messages.BlockID
+	unused := map[messages.Worth][]messages.BlockID{}
 	old, oldShown := s.State, s.stateShown
 	s.spare = messages.Table{}
-	retire := func(state messages.Table, shown bool) {
+	retire := func(state messages.Table, length int, shown bool) {
 		if !shown && len(s.spare.IDs) == 0 && len(s.Runs) > 0 {
 			s.spare = state
+		} else if slices.Contains(s.landmarks, length) {
+			unused[messages.Landmark] = append(unused[messages.Landmark], state.IDs...)
 		} else {
-			unused = append(unused, state.IDs...)
+			unused[messages.Inner] = append(unused[messages.Inner], state.IDs...)
 		}
 	}
 	for i, state := range step.StateBlocks(grants) {
@@ -65,11 +67,11 @@ func (s *sequence) settleState(step *messages.Prepared, grants []messages.Grant,
 		shown := after <= kept && (length%s.plan.Interval == 0 || slices.Contains(s.landmarks, length)) && s.mark(length, state)
 		if after == kept {
 			s.State, s.stateShown = state, shown
-			state, shown = old, oldShown
+			state, length, shown = old, step.Length, oldShown
 		}
-		retire(state, shown)
+		retire(state, length, shown)
 	}
-	s.giveBack(unused, messages.Inner)
+	s.giveBackAll(unused)
 }
 
 // mark publishes state as the checkpoint after so many tokens, if they are pristine.
@@ -93,9 +95,14 @@ func (s *sequence) checkpoint() {
 
 // addLandmark notes a length from which others are likely to resume.
 func (s *sequence) addLandmark(length int) {
-	const remembered = 16
+	const remembered = 16 // of those that it has passed, which only its windows still need
+	if len(s.landmarks) > remembered {
+		if passed := slices.IndexFunc(s.landmarks, func(landmark int) bool { return landmark < len(s.Tokens) }); passed >= 0 {
+			s.landmarks = slices.Delete(s.landmarks, passed, passed+1)
+		}
+	}
 	if length > 0 && !slices.Contains(s.landmarks, length) {
-		s.landmarks = append(s.landmarks[max(len(s.landmarks)-remembered, 0):], length)
+		s.landmarks = append(s.landmarks, length)
 	}
 }
 
@@ -105,7 +112,9 @@ func (s *sequence) worth(group, place int) messages.Worth {
 	needs := func(length int) bool {
 		return length > first && s.plan.Groups[group].Horizon(length) < first+s.plan.BlockSize
 	}
-	if needs((first/s.plan.Interval+1)*s.plan.Interval) || slices.ContainsFunc(s.landmarks, needs) {
+	if slices.ContainsFunc(s.landmarks, needs) {
+		return messages.Landmark
+	} else if needs((first/s.plan.Interval + 1) * s.plan.Interval) {
 		return messages.Inner
 	}
 	return messages.Spent

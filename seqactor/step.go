@@ -196,6 +196,5 @@ func (s *sequence) prune() {
 			table.IDs[*place], table.Memory[*place] = messages.NoBlock, nil
 		}
 	}
-	s.giveBack(released[messages.Spent], messages.Spent)
-	s.giveBack(released[messages.Inner], messages.Inner)
+	s.giveBackAll(released)
 }

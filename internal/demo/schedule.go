@@ -60,13 +60,7 @@ func (s *session) resume(a arguments) (any, error) {
 	return s.openWith(s.runtime.Resume, a)
 }
 
-func (s *session) room(a arguments) (any, error) {
-	length, err := a.sequence.Len(s.ctx)
-	if err != nil {
-		return nil, err
-	}
-	return s.runtime.Room(s.ctx, length)
-}
+func (s *session) room(a arguments) (any, error) { return a.sequence.Room(s.ctx) }
 
 func (s *session) crash(a arguments) (any, error) {
 	before, err := s.runtime.Stats(s.ctx)

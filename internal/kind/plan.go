@@ -11,6 +11,9 @@ type Group struct {
 	BlockBytes int // of all its layers together
 }
 
+// Uncapped is the MaxStateBlocks that leaves state to the budget.
+const Uncapped = 1 << 30
+
 // Plan is how a runtime divides its cache.
 type Plan struct {
 	BlockSize   int

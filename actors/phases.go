@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -115,7 +116,13 @@ func (s *step) commit(keep []int) error {
 		return err
 	}
 	keep, err := s.checkCommit(keep)
+	members := s.members
 	s.settle(keep)
+	for _, m := range members {
+		if m.Sequence.holder.Bloated.Swap(false) {
+			_, _ = m.Sequence.compact(context.Background(), s.crew.helping) // If it cannot, the next commit tries again.
+		}
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

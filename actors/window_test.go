@@ -43,6 +43,19 @@ func TestAWindowHoldsABoundedNumberOfBlocks(t *testing.T) {
 	}
 }
 
+func TestTheBoundHoldsOnceShiftsHaveClosedTheHoles(t *testing.T) {
+	r := start(t, 64, windowed(8, false))
+	s := r.fill(count(100, 8)...)
+	s.remove(1, 3)
+	s.remove(5, 7)
+	s.shift(3, -2)
+	s.shift(5, -2)
+	s.add(count(0, 5)...) // Its window now begins in the first of four blocks.
+	require.Empty(t, s.describe().Holes)
+	require.LessOrEqual(t, s.describe().Groups[1].Blocks, 8/blockSize+1)
+	s.check()
+}
+
 func TestWindowsAloneRunForEverInAFewBlocks(t *testing.T) {
 	r := start(t, 0, windowed(8, false), func(c *actors.Config) { c.Layers, c.Memory = c.Layers[1:], 3*blockBytes/2 })
 	require.Greater(t, r.Capacity(), 1_000_000)

@@ -17,6 +17,9 @@ type Holder struct {
 	Number int
 	// Sparse says that the sequence has holes, so that compacting it may help.
 	Sparse atomic.Bool
+	// Bloated says that holes make a window hold more blocks than it should, so
+	// that the step which has just committed must compact it.
+	Bloated atomic.Bool
 
 	leases atomic.Int32
 	gone   chan struct{}

@@ -195,6 +195,20 @@ func (s *sequence) prune() {
 			released[worth] = append(released[worth], table.IDs[*place])
 			table.IDs[*place], table.Memory[*place] = messages.NoBlock, nil
 		}
+		if s.bloated(g, first) {
+			s.holder.Bloated.Store(true)
+		}
 	}
 	s.giveBackAll(released)
+}
+
+// bloated reports whether a window that begins at a place holds more blocks than
+// its size calls for, and would hold fewer without its holes.
+func (s *sequence) bloated(group, first int) bool {
+	held := len(s.Tables[group].IDs) - first
+	if held <= s.plan.Blocks(s.plan.Groups[group].Reach(len(s.Tokens)))+1 {
+		return false
+	}
+	_, window, _ := runs.Split(s.Runs, first*s.plan.BlockSize, len(s.Tokens))
+	return s.plan.Blocks(runs.Count(window)) < held
 }

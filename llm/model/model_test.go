@@ -174,7 +174,7 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 		{"llama", set{"model_type": nil}, `model_type is missing`},
 		{"llama", set{"quantization_config": set{"bits": 4}}, `quantization_config is {"bits":4}, but that setting is not implemented`},
 		{"llama", set{"hidden_act": "relu"}, `hidden_act is "relu", but only [silu swish] is implemented`},
-		{"llama", set{"hidden_size": "big"}, `hidden_size is "big", but it must be of type`},
+		{"llama", set{"hidden_size": "big"}, `hidden_size is "big", but it must be a number`},
 		{"llama", set{"hidden_size": 1e12}, `hidden_size is 1000000000000, but it must be a whole number from 1 to`},
 		{"llama", set{"num_attention_heads": 0}, `num_attention_heads is 0`},
 		{"llama", set{"hidden_size": 40}, `[301 42]`},

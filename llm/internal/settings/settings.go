@@ -90,10 +90,28 @@ func Get[T any](o *Object, key string, otherwise T) T {
 	}
 	var value T
 	if err := json.Unmarshal(o.values[key], &value); err != nil {
-		o.Refuse(key, "it must be of type %T", value)
+		o.Refuse(key, "it must be %s", describe(reflect.TypeFor[T]()))
 		return otherwise
 	}
 	return value
+}
+
+// describe names a type as someone who edits the file would.
+func describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "a string"
+	case reflect.Float64:
+		return "a number"
+	case reflect.Map:
+		return "an object"
+	case reflect.Slice:
+		return "a list, each of whose items is " + describe(t.Elem())
+	default:
+		return "a whole number"
+	}
 }
 
 // Size returns a positive whole number. With otherwise 0 it is required.

@@ -53,11 +53,12 @@ func (s *sequence) settleState(step *messages.Prepared, grants []messages.Grant,
 	old, oldShown := s.State, s.stateShown
 	s.spare = messages.Table{}
 	retire := func(state messages.Table, length int, shown bool) {
-		if !shown && len(s.spare.IDs) == 0 && len(s.Runs) > 0 {
+		switch {
+		case !shown && len(s.spare.IDs) == 0 && len(s.Runs) > 0:
 			s.spare = state
-		} else if slices.Contains(s.landmarks, length) {
+		case slices.Contains(s.landmarks, length):
 			unused[messages.Landmark] = append(unused[messages.Landmark], state.IDs...)
-		} else {
+		default:
 			unused[messages.Inner] = append(unused[messages.Inner], state.IDs...)
 		}
 	}

@@ -26,7 +26,6 @@ type diskCache struct {
 	folder  *folder.Folder
 	offered chan struct{}
 	buffers [][]byte // by group
-	failed  bool     // a save, since the writer was last idle; it then goes back for no parents
 
 	finish    func()
 	finishing chan struct{}
@@ -75,46 +74,44 @@ func (d *diskCache) run() {
 		case <-d.rt.closing:
 			return
 		}
-		for d.failed = false; d.saveNext(); {
-		}
+		d.saveWaiting()
 	}
 	d.folder.Close()
 }
 
-// saveNext saves one place's blocks, and reports whether there were any.
-func (d *diskCache) saveNext() bool {
-	lent, wanted := d.borrow()
-	if wanted && !d.folder.Save(lent) {
-		d.failed = true
+// saveWaiting saves what the pool has to offer. Once a save has failed it goes
+// back for no more parents, which would only fail again.
+func (d *diskCache) saveWaiting() {
+	failed, orphan := false, false
+	for lent := d.borrow(false); lent != nil; lent = d.borrow(orphan && !failed) {
+		var wanted bool
+		if wanted, orphan = d.folder.Wants(lent); wanted && !d.folder.Save(lent) {
+			failed = true
+		}
 	}
-	return lent != nil
 }
 
-// borrow returns the next blocks, and if the folder wants them has them copied.
-// They are back with the pool before any I/O.
-func (d *diskCache) borrow() (lent *messages.Lent, wanted bool) {
+// borrow returns a copy of the next place's blocks, or nil. It does no I/O, since
+// steps that are short of memory wait for it. Orphan is as in messages.Borrow.
+func (d *diskCache) borrow(orphan bool) *messages.Lent {
 	rt := d.rt
 	rt.borrowing.Lock()
 	defer rt.borrowing.Unlock()
-	lent, err := await[messages.Lent](rt.pool, rt.pool.send(&messages.Borrow{}))
+	lent, err := await[messages.Lent](rt.pool, rt.pool.send(&messages.Borrow{Orphan: orphan}))
 	if err != nil || len(lent.Symbols) == 0 {
-		return nil, false
+		return nil
 	}
-	wanted, orphan := d.folder.Wants(lent)
-	defer rt.pool.send(&messages.Borrow{Nothing: true, Orphan: orphan && !d.failed})
-	if !wanted {
-		return lent, false
-	}
+	defer rt.pool.send(&messages.Borrow{Nothing: true})
 	for g, memory := range lent.Memory {
 		if memory == nil {
 			continue
 		}
 		if d.buffers[g], err = rt.copyOut(d.buffers[g], g, memory, []messages.Run{{Count: len(lent.Symbols)}}); err != nil {
-			return nil, false
+			return nil
 		}
 		lent.Memory[g] = d.buffers[g]
 	}
-	return lent, true
+	return lent
 }
 
 // find returns how far a prompt can be resumed if the folder adds to the tokens

@@ -49,7 +49,7 @@ func (p *Pool) lend(m *messages.Borrow) *messages.Lent {
 		n.orphaned, n.parent.orphaned, n.waiting, n.parent.waiting = true, false, n.waiting+1, n.parent.waiting+1
 		l.waiting = slices.Insert(l.waiting, 0, n.parent, n)
 	}
-	l.node, l.blocks = nil, nil
+	l.blocks = nil
 
 	for !m.Nothing && len(l.waiting) > 0 {
 		n := l.waiting[0]

@@ -146,7 +146,7 @@ func TestWorkedExample(t *testing.T) {
 			requireClose(t, example.want, c.Output.Data[2:], 1e-5)
 		}
 	}
-	check(t, attention.Reference)
+	check(t, attention.Plain)
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, _ *rand.Rand) { check(t, on(op, nil)) })
 }
 
@@ -185,7 +185,7 @@ func TestHolesAndPositionsMatchReference(t *testing.T) {
 			s.done, s.options = past, randomOptions(rng, trial)
 			want, got := callFor([]*stream{s}, fresh), callFor([]*stream{s}, fresh)
 			want.Sequences[0].Runs, got.Sequences[0].Runs = runs, runs
-			require.NoError(t, attention.Reference(want))
+			require.NoError(t, attention.Plain(want))
 			require.NoError(t, op.Attend(got, goroutines(1+rng.IntN(3))))
 			requireClose(t, want.Output.Data, got.Output.Data, 1e-5)
 		}
@@ -219,7 +219,7 @@ func TestOperatorMatchesReference(t *testing.T) {
 			want, got := newStream(shape, tokens, trial), newStream(shape, tokens, trial)
 			want.options = randomOptions(rng, trial)
 			got.options = want.options
-			advance(t, attention.Reference, []*stream{want}, tokens)
+			advance(t, attention.Plain, []*stream{want}, tokens)
 			advance(t, on(op, goroutines(3)), []*stream{got}, tokens)
 			requireClose(t, want.output, got.output, 1e-5)
 		}
@@ -292,7 +292,7 @@ func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 		c := callFor([]*stream{s}, 10)
 		spoil(c)
 		require.ErrorContains(t, attention.NewOperator(asm.Kernels{}).Attend(c, nil), message)
-		require.ErrorContains(t, attention.Reference(c), message)
+		require.ErrorContains(t, attention.Plain(c), message)
 		require.Equal(t, newStream(shape, 10, 0).blocks, s.blocks)
 	}
 }

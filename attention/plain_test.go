@@ -7,9 +7,9 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// Reference runs a call in float64, one query at a time. It is slow, and there
-// to judge the fast path by.
-func Reference(c *Call) error {
+// Plain runs a Call in float64, one query at a time. It judges what an Op cannot
+// express: holes, positions and chunked windows.
+func Plain(c *Call) error {
 	if err := c.Check(); err != nil {
 		return err
 	}

@@ -103,6 +103,22 @@ func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int
 	}
 }
 
+// SumRows sets a segment of sums to the rows of scores, each times its factor.
+func (k Kernels) SumRows(sums, factors, scores []float32) {
+	rows := len(factors)
+	sums, scores = written(read(sums, Segment)), read(scores, (rows-1)*ScoreStride+Segment)
+	t := tile{a: grid(read(factors, rows), 1, rows, 0), bStride: 4 * ScoreStride, cStrip: 4 * stripLanes, rows: 1}
+	for first := 0; first < Segment; first += TileLanes {
+		runs := [1]run{{depth: rows}}
+		for s := range tileStrips {
+			runs[0].strips[s] = unsafe.Pointer(&scores[first+s*stripLanes])
+		}
+		runs[0].ahead = uintptr(runs[0].strips[0])
+		runs[0].far, t.c = runs[0].ahead, unsafe.Pointer(&sums[first])
+		k.tile(F32, &t, runs[:])
+	}
+}
+
 func checkSegment(from, to int) {
 	if from < 0 || from >= to || from/Segment != (to-1)/Segment {
 		panic("asm: a range of tokens must lie in one segment")

@@ -27,6 +27,10 @@ func (m *Matrix) stride() int { return TileLanes * m.Type.Size() }
 
 func (m *Matrix) panel(p int) []byte { return m.Data[p*m.In*m.stride():][:m.In*m.stride()] }
 
+func (m *Matrix) column(out int) []byte {
+	return m.panel(out / TileLanes)[out%TileLanes*m.Type.Size():]
+}
+
 // PackPanel fills one panel from its outputs' weights, stored as [Width(panel)][In].
 func (m *Matrix) PackPanel(panel int, stored []byte) {
 	transpose(m.Type, m.panel(panel), TileLanes, stored, m.In, m.Width(panel), m.In)
@@ -39,14 +43,23 @@ func (m *Matrix) PackInput(in int, stored []byte) {
 	}
 }
 
+// Pack rounds one output's In weights to the matrix's type, and fills them in.
+func (k Kernels) Pack(m *Matrix, out int, weights []float32) {
+	var stored [256]uint32
+	for at := 0; at < m.In; at += len(stored) {
+		n := min(len(stored), m.In-at)
+		k.Narrow(as[byte](stored[:]), weights[at:at+n], m.Type)
+		transpose(m.Type, m.column(out)[at*m.stride():], TileLanes, as[byte](stored[:]), 0, 1, n)
+	}
+}
+
 // Unpack sets dst to the In weights of one output, so that tied embeddings
 // need no second copy.
 func (k Kernels) Unpack(dst []float32, m *Matrix, out int) {
 	var stored [256]uint32
-	column := m.panel(out / TileLanes)[out%TileLanes*m.Type.Size():]
 	for at := 0; at < m.In; at += len(stored) {
 		n := min(len(stored), m.In-at)
-		transpose(m.Type, as[byte](stored[:]), 0, column[at*m.stride():], TileLanes, n, 1)
+		transpose(m.Type, as[byte](stored[:]), 0, m.column(out)[at*m.stride():], TileLanes, n, 1)
 		k.Widen(dst[at:at+n], as[byte](stored[:]), m.Type)
 	}
 }

@@ -17,6 +17,12 @@ func (k Kernels) MulAdd(dst, x, y []float32) {
 	k.mulAdd(written(dst), read(x, len(dst)), read(y, len(dst)))
 }
 
+// Dot returns the sum of the products of x and y.
+func (k Kernels) Dot(x, y []float32) float32 { return k.dot(read(x, len(x)), read(y, len(x))) }
+
+// Sum returns the sum of x.
+func (k Kernels) Sum(x []float32) float32 { return k.sum(read(x, len(x))) }
+
 // Scale sets dst to x times factor. The two may be the same slice.
 func (k Kernels) Scale(dst, x []float32, factor float32) { k.Affine(dst, x, factor, 0) }
 

@@ -2,8 +2,9 @@
 // It knows no actor: use it directly if you manage blocks yourself.
 //
 // A call stores each sequence's new keys and values in its blocks, then lets
-// every new token attend to the tokens up to itself, within its window. Operator is the fast path
-// and Reference the same in float64.
+// every new token attend to the tokens up to itself, within its window. Operator
+// is the fast path, and Call its arguments in the runtime's layout. Op is
+// OpenVINO's PagedAttention operator, in its layout, and Reference that in float64.
 package attention
 
 import (
@@ -89,6 +90,11 @@ type Call struct {
 	// Slopes, one for each query head, add slope × (key's position − query's) to
 	// the scores: ALiBi.
 	Slopes []float32
+	// Sinks, one for each query head, are scores that take part in the softmax and
+	// have no value. −∞ is none.
+	Sinks []float32
+	// Sparse cuts up the new tokens of the sequences that have a Threshold.
+	Sparse Tiling
 
 	Query  Rows // [Heads][KeyDim]
 	Key    Rows // [KVHeads][KeyDim], with RoPE applied
@@ -96,14 +102,10 @@ type Call struct {
 	Output Rows // [Heads][ValueDim]
 }
 
-// Check reports the first fault in the call. Both implementations run it before
-// they write anything.
+// Check reports the first fault in the call. Attend runs it before it writes anything.
 func (c *Call) Check() error {
-	if err := c.Shape.Check(); err != nil {
+	if err := c.checkStorage(); err != nil {
 		return err
-	}
-	if c.Offset < 0 || c.Offset%4 != 0 {
-		return fmt.Errorf("offset %d is not a multiple of 4 from 0 up", c.Offset)
 	}
 	if err := c.checkOptions(); err != nil {
 		return err
@@ -128,8 +130,14 @@ func (c *Call) Check() error {
 	return nil
 }
 
+func (c *Call) checkStorage() error {
+	if c.Offset < 0 || c.Offset%4 != 0 {
+		return fmt.Errorf("offset %d is not a multiple of 4 from 0 up", c.Offset)
+	}
+	return c.Shape.Check()
+}
+
 func (c *Call) checkOptions() error {
-	infinite := func(x float32) bool { return x-x != 0 }
 	switch {
 	case infinite(c.Scale):
 		return fmt.Errorf("scale %v is not finite", c.Scale)
@@ -139,22 +147,40 @@ func (c *Call) checkOptions() error {
 		return fmt.Errorf("%d slopes for %d query heads", len(c.Slopes), c.Heads)
 	case slices.ContainsFunc(c.Slopes, infinite):
 		return fmt.Errorf("the slopes %v are not all finite", c.Slopes)
+	case len(c.Sinks) != 0 && len(c.Sinks) != c.Heads:
+		return fmt.Errorf("%d sinks for %d query heads", len(c.Sinks), c.Heads)
+	case slices.ContainsFunc(c.Sinks, func(x float32) bool { return !(x <= math.MaxFloat32) }):
+		return fmt.Errorf("the sinks %v are not all finite or −Inf", c.Sinks)
 	}
 	return nil
 }
+
+func infinite(x float32) bool { return x-x != 0 }
 
 func (c *Call) checkSequence(s *Sequence) error {
 	if room := len(s.Blocks) * c.BlockSize; s.Past < 0 || s.New < 0 || s.New > room-s.Past {
 		return fmt.Errorf("%d past and %d new tokens do not fit %d blocks of %d", s.Past, s.New, len(s.Blocks), c.BlockSize)
 	}
-	if s.New == 0 {
+	switch {
+	case s.Scores != nil && (len(s.Scores) != s.Past+s.New || s.Scored < 0 || s.Scored > s.New):
+		return fmt.Errorf("%d scores from the last %d queries do not fit %d past and %d new tokens", len(s.Scores), s.Scored, s.Past, s.New)
+	case infinite(s.Threshold):
+		return fmt.Errorf("threshold %v is not finite", s.Threshold)
+	case s.Threshold > 0 && (c.Sparse.Stride < 1 || c.Sparse.Block < 1 || c.Sparse.Block%c.Sparse.Stride != 0):
+		return fmt.Errorf("it has a threshold, but the sparse block of %d is no positive multiple of the stride of %d", c.Sparse.Block, c.Sparse.Stride)
+	case s.New == 0:
 		return nil
 	}
 	if err := s.checkRuns(); err != nil {
 		return err
 	}
+	return c.checkBlocks(s, c.firstSeen(s, s.Past), s.Past+s.New)
+}
+
+// checkBlocks checks those of a range of indices.
+func (c *Call) checkBlocks(s *Sequence, from, to int) error {
 	need := c.BlockBytes()
-	for i := c.firstSeen(s, s.Past) / c.BlockSize; i < ceilDiv(s.Past+s.New, c.BlockSize); i++ {
+	for i := from / c.BlockSize; i < ceilDiv(to, c.BlockSize); i++ {
 		if len(s.Blocks[i])-need < c.Offset {
 			return fmt.Errorf("block %d has %d bytes, too few for %d at offset %d", i, len(s.Blocks[i]), need, c.Offset)
 		}
@@ -189,9 +215,9 @@ func (c *Call) head(s *Sequence, kvHead int) asm.Head {
 
 // store writes a stretch's keys and values to its blocks.
 func (c *Call) store(k asm.Kernels, s stretch) {
-	keyWidth, valueWidth := c.KVHeads*c.KeyDim, c.KVHeads*c.ValueDim
+	valueWidth := c.KVHeads * c.ValueDim
 	for kvHead := range c.KVHeads {
-		key := func(t int) []float32 { return c.Key.row(s.row+t, keyWidth)[kvHead*c.KeyDim:][:c.KeyDim] }
+		key := func(t int) []float32 { return c.key(s.row+t, kvHead) }
 		value := func(t int) []float32 { return c.Value.row(s.row+t, valueWidth)[kvHead*c.ValueDim:][:c.ValueDim] }
 		for t := range s.tokens {
 			asm.Prefetch(key(t))
@@ -206,6 +232,10 @@ func (c *Call) store(k asm.Kernels, s stretch) {
 
 func (c *Call) query(row, head int) []float32 {
 	return c.Query.row(row, c.Heads*c.KeyDim)[head*c.KeyDim:][:c.KeyDim]
+}
+
+func (c *Call) key(row, kvHead int) []float32 {
+	return c.Key.row(row, c.KVHeads*c.KeyDim)[kvHead*c.KeyDim:][:c.KeyDim]
 }
 
 func (c *Call) output(row, head int) []float32 {

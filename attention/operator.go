@@ -27,14 +27,21 @@ type Operator struct {
 	scratch []scratch // by worker
 	parked  results   // of the segments of split bundles
 
+	masks      masks
+	similarity similarity
+
+	// For scores.
+	parkedWeights []float32 // [parked row][ScoreStride]
+	partials      []float32 // each scored bundle's share
+
 	// The phases, bound once because binding a method allocates.
-	store, attend, merge func(worker, task int)
+	store, attend, merge, tally func(worker, task int)
 }
 
 // NewOperator returns an operator that computes with the given kernels.
 func NewOperator(kernels asm.Kernels) *Operator {
 	o := &Operator{kernels: kernels}
-	o.store, o.attend, o.merge = o.storeStretch, o.attendTask, o.mergeBundle
+	o.store, o.attend, o.merge, o.tally = o.storeStretch, o.attendTask, o.mergeBundle, o.addPartials
 	return o
 }
 
@@ -43,17 +50,19 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	if err := c.Check(); err != nil {
 		return err
 	}
-	if workers == nil {
-		workers = alone{}
+	workers, err := orAlone(workers)
+	if err != nil {
+		return err
 	}
-	n := workers.Workers()
-	if n < 1 {
-		return fmt.Errorf("attention needs at least one worker, not %d", n)
+	if err := o.masks.estimate(o.kernels, c, workers); err != nil {
+		return err
 	}
 	o.call = c
-	o.plan.make(c, n)
-	o.scratch = grow(o.scratch, n)
-	o.parked.grow(o.plan.parkedRows, c.SumWidth())
+	o.plan.make(c, &o.masks, workers.Workers())
+	o.scratch = grow(o.scratch, workers.Workers())
+	if o.parked.grow(o.plan.parkedRows, c.SumWidth()); o.plan.partials > 0 {
+		o.parkedWeights, o.partials = grow(o.parkedWeights, o.plan.parkedRows*asm.ScoreStride), grow(o.partials, o.plan.partials)
+	}
 
 	if err := workers.Parallel(len(o.plan.stores), o.store); err != nil {
 		return err
@@ -61,7 +70,10 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	if err := workers.Parallel(len(o.plan.tasks), o.attend); err != nil {
 		return err
 	}
-	return workers.Parallel(len(o.plan.split), o.merge)
+	if err := workers.Parallel(len(o.plan.split), o.merge); err != nil || len(o.plan.tallies) == 0 {
+		return err
+	}
+	return workers.Parallel(len(o.plan.tallies), o.tally)
 }
 
 func (o *Operator) storeStretch(_, i int) { o.call.store(o.kernels, o.plan.stores[i]) }
@@ -83,7 +95,7 @@ func (o *Operator) attendTask(worker, i int) {
 		}
 		o.attendSegments(s, b, &head, from, to)
 		if b.parked == whole {
-			o.finish(b, s.total)
+			o.finish(s, b)
 		}
 	}
 }
@@ -91,35 +103,46 @@ func (o *Operator) attendTask(worker, i int) {
 // attendSegments takes a bundle through some of its segments, a tile at a time.
 func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, to int) {
 	c, k := o.call, o.kernels
-	group, scale := c.group(), c.scale()
-	rows, width := b.tokens*group, group*c.KeyDim
-	queries := func(t int) []float32 { return c.Query.row(b.row+t, c.Heads*c.KeyDim)[b.kvHead*width:][:width] }
+	rows, width := b.rows(), b.heads*c.KeyDim
+	queries := func(t int) []float32 { return c.Query.row(b.row+t, c.Heads*c.KeyDim)[b.head*c.KeyDim:][:width] }
 
 	for t := range b.tokens {
 		asm.Prefetch(queries(t))
 	}
-	s.prepare(c, rows)
+	s.prepare(c, b)
 	for t := range b.tokens {
-		k.Scale(s.queries[t*width:][:width], queries(t), scale)
+		k.Scale(s.queries[t*width:][:width], queries(t), c.scale())
 		view := view{from: c.firstSeen(b.sequence, b.index+t), to: b.index + t + 1}
-		for h := range group {
+		for h := range b.heads {
 			if len(c.Slopes) > 0 {
-				view.slope, view.position = c.Slopes[b.kvHead*group+h], b.sequence.position(b.index+t)
+				view.slope, view.position = c.Slopes[b.head+h], b.sequence.position(b.index+t)
 			}
-			s.views[t*group+h] = view
+			s.views[t*b.heads+h] = view
 		}
 	}
 	firstSegment, _ := b.segments()
+	kept := o.weightsOf(s, b)
 	for segment := from; segment < to; segment++ {
-		s.enter(c, b, segment)
+		if s.enter(c, b, segment); len(s.filled) == 0 && b.parked == whole && b.partial == unscored {
+			continue
+		}
 		for first := 0; first < rows; first += asm.TileRows {
-			n := min(asm.TileRows, rows-first)
+			n, at := min(asm.TileRows, rows-first), (segment-firstSegment)*rows+first
+			part, scores := s.part.slice(0, n), s.scores
 			if b.parked != whole {
-				if part := o.parked.slice(b.parked+(segment-firstSegment)*rows+first, n); !s.attend(k, head, first, part) {
-					part.reset()
-				}
-			} else if part := s.part.slice(0, n); s.attend(k, head, first, part) {
+				part = o.parked.slice(b.parked+at, n)
+			}
+			if b.partial != unscored {
+				scores = kept.exponentials[at*asm.ScoreStride:]
+			}
+			seen := s.attend(k, head, first, scores, part)
+			if seen.empty() {
+				part.forget()
+			} else if b.parked == whole {
 				s.total.slice(first, n).merge(k, part)
+			}
+			if b.partial != unscored {
+				kept.keep(at, part.stats, seen)
 			}
 		}
 	}
@@ -128,24 +151,35 @@ func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, t
 // mergeBundle folds a split bundle's segments in the order that attendSegments would have.
 func (o *Operator) mergeBundle(worker, i int) {
 	b, s := &o.plan.bundles[o.plan.split[i]], &o.scratch[worker]
-	rows := b.tokens * o.call.group()
-	s.prepare(o.call, rows)
+	s.prepare(o.call, b)
 	from, to := b.segments()
 	for segment := range to - from {
-		s.total.merge(o.kernels, o.parked.slice(b.parked+segment*rows, rows))
+		s.total.merge(o.kernels, o.parked.slice(b.parked+segment*b.rows(), b.rows()))
 	}
-	o.finish(b, s.total)
+	o.finish(s, b)
 }
 
 // finish divides the weighted sums by the sums of their weights.
-func (o *Operator) finish(b *bundle, total results) {
-	group := o.call.group()
+func (o *Operator) finish(s *scratch, b *bundle) {
 	for t := range b.tokens {
-		for h := range group {
-			r := t*group + h
-			o.kernels.Scale(o.call.output(b.row+t, b.kvHead*group+h), total.sums[r*total.width:], 1/total.stats[r].Sum)
+		for h := range b.heads {
+			r := t*b.heads + h
+			o.kernels.Scale(o.call.output(b.row+t, b.head+h), s.total.sums[r*s.total.width:], 1/s.total.stats[r].Sum)
 		}
 	}
+	if b.partial != unscored {
+		o.score(s, b)
+	}
+}
+
+// orAlone returns the workers, or for nil the calling goroutine.
+func orAlone(workers Workers) (Workers, error) {
+	if workers == nil {
+		return alone{}, nil
+	} else if n := workers.Workers(); n < 1 {
+		return nil, fmt.Errorf("attention needs at least one worker, not %d", n)
+	}
+	return workers, nil
 }
 
 type alone struct{}

@@ -21,18 +21,29 @@ type stretch struct {
 	tokens   int
 }
 
-// bundle is a stretch with all the query heads of one KV head. Its rows are
-// ordered [token][query head].
+// part returns the nth of its parts of a size.
+func (s stretch) part(n, size int) stretch {
+	return stretch{sequence: s.sequence, row: s.row + n*size, index: s.index + n*size, tokens: min(size, s.tokens-n*size)}
+}
+
+// bundle is a stretch with query heads of one KV head: all, or under XAttention
+// one. Its rows are ordered [token][query head].
 type bundle struct {
 	stretch
-	kvHead int
-	seen   int // index of the first key that any of its tokens sees
+	kvHead      int
+	head, heads int
+	seen        int    // index of the first key that any of its tokens sees
+	mask        []bool // under XAttention, the blocks of new tokens that it sees
+	// partial is where its share of the scores starts, or unscored.
+	partial int
 	// parked is the first row that a split bundle's segments leave their results
 	// in, to be merged afterwards, or whole.
 	parked int
 }
 
-const whole = -1
+const whole, unscored = -1, -1
+
+func (b *bundle) rows() int { return b.tokens * b.heads }
 
 // segments returns the range of segments that it sees.
 func (b *bundle) segments() (from, to int) {
@@ -58,14 +69,16 @@ type plan struct {
 	tasks      []task
 	split      []int // bundles whose segments are spread over several tasks
 	parkedRows int
+	tallies    []tally
+	partials   int // floats in the shares of all scored bundles
 
 	workers int
 	left    int // cost that no task has yet
 }
 
-func (p *plan) make(c *Call, workers int) {
+func (p *plan) make(c *Call, m *masks, workers int) {
 	p.makeStores(c)
-	p.makeBundles(c)
+	p.makeBundles(c, m)
 	p.tasks, p.split, p.parkedRows = p.tasks[:0], p.split[:0], 0
 
 	p.workers, p.left = workers, 0
@@ -80,7 +93,7 @@ func (p *plan) make(c *Call, workers int) {
 		if b.kvHead == 0 && b.tokens == b.sequence.New && b.keys() >= 4*workers*asm.Segment {
 			heads = c.KVHeads
 		}
-		switch rows := b.tokens * c.group(); {
+		switch rows := b.rows(); {
 		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*p.share():
 			p.splitBundles(i, heads, rows)
 			i, room = i+heads-1, 0
@@ -131,21 +144,36 @@ func (p *plan) makeStores(c *Call) {
 
 // makeBundles lists a sequence's later tokens first: they see the most keys,
 // and short tasks at the end keep all workers busy.
-func (p *plan) makeBundles(c *Call) {
-	p.bundles = p.bundles[:0]
-	tokens := max(bundleRows/c.group()/asm.TileRows, 1) * asm.TileRows
+func (p *plan) makeBundles(c *Call, m *masks) {
+	p.bundles, p.tallies, p.partials = p.bundles[:0], p.tallies[:0], 0
 	row := 0
 	for i := range c.Sequences {
-		s := &c.Sequences[i]
-		for kvHead := range c.KVHeads {
-			for n := ceilDiv(s.New, tokens); n > 0; n-- {
-				first := (n - 1) * tokens
-				p.bundles = append(p.bundles, bundle{
-					stretch: stretch{sequence: s, row: row + first, index: s.Past + first, tokens: min(tokens, s.New-first)},
-					kvHead:  kvHead, seen: c.firstSeen(s, s.Past+first), parked: whole,
-				})
+		s, first := &c.Sequences[i], len(p.bundles)
+		all := stretch{sequence: s, row: row, index: s.Past, tokens: s.New}
+		if c.masked(s) {
+			for head := range c.Heads {
+				for block := c.Sparse.blocks(s) - 1; block >= 0; block-- {
+					p.addBundles(c, bundle{stretch: all.part(block, c.Sparse.Block), head: head, heads: 1, mask: m.row(i, head, block)})
+				}
+			}
+		} else {
+			for kvHead := range c.KVHeads {
+				p.addBundles(c, bundle{stretch: all, head: kvHead * c.group(), heads: c.group()})
 			}
 		}
-		row += s.New
+		if row += s.New; s.Scores != nil {
+			p.addTallies(s, first)
+		}
+	}
+}
+
+// addBundles adds a bundle in parts of about bundleRows.
+func (p *plan) addBundles(c *Call, b bundle) {
+	all, tokens := b.stretch, max(bundleRows/b.heads/asm.TileRows, 1)*asm.TileRows
+	b.kvHead, b.parked, b.partial = b.head/c.group(), whole, unscored
+	for n := ceilDiv(all.tokens, tokens) - 1; n >= 0; n-- {
+		b.stretch = all.part(n, tokens)
+		b.seen = c.firstSeen(b.sequence, b.index)
+		p.bundles = append(p.bundles, b)
 	}
 }

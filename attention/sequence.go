@@ -19,6 +19,14 @@ type Sequence struct {
 	// Runs gives the tokens' positions, those of the new ones too. Indices in no
 	// run are holes. With nil, a token's position is its index.
 	Runs []Run
+
+	// Scores, if not nil, gets for each index the weight that its key had, summed
+	// over all heads and the last Scored new tokens. It is Past+New long.
+	Scores []float32
+	Scored int
+	// Threshold, above 0, turns on XAttention: among the new tokens, each head
+	// attends only the blocks that have this share of its estimated weight.
+	Threshold float32
 }
 
 // Run is tokens at consecutive indices and consecutive positions. Along a

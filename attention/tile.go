@@ -21,11 +21,11 @@ func (r results) slice(first, rows int) results {
 	return results{r.stats[first:][:rows], r.sums[first*r.width:][:rows*r.width], r.width}
 }
 
-func (r results) reset() {
+// forget makes them rows that saw nothing, whose sums Merge does not read.
+func (r results) forget() {
 	for i := range r.stats {
 		r.stats[i] = asm.NoScores()
 	}
-	clear(r.sums)
 }
 
 func (r results) merge(k asm.Kernels, later results) {
@@ -42,6 +42,13 @@ type view struct {
 
 type span struct{ from, to int }
 
+func (s span) empty() bool { return s.from >= s.to }
+
+// clamp returns the span with both ends moved into another.
+func (s span) clamp(to span) span {
+	return span{min(max(s.from, to.from), to.to), min(max(s.to, to.from), to.to)}
+}
+
 // scratch is one worker's memory.
 type scratch struct {
 	queries []float32 // [bundle row][KeyDim], scaled
@@ -49,28 +56,56 @@ type scratch struct {
 	scores  []float32 // [tile row][ScoreStride]
 	part    results   // a tile, in one segment
 	total   results   // the bundle, so far
+	weights weights   // of a scored bundle that is not split
+	factors []float32 // [bundle row]
 
 	// The current segment, with indices counted from its start.
 	start     int
-	filled    []span // between its holes
+	filled    []span // between its holes and masked blocks
 	alibi     bool
 	origin    int // of positions, which keeps them exact as floats
 	positions [asm.Segment]float32
 	bias      [asm.Segment]float32
 }
 
-func (s *scratch) prepare(c *Call, rows int) {
+func (s *scratch) prepare(c *Call, b *bundle) {
+	rows := b.rows()
 	s.queries, s.views = grow(s.queries, rows*c.KeyDim), grow(s.views, rows)
 	s.scores = grow(s.scores, asm.TileRows*asm.ScoreStride)
 	s.part.grow(asm.TileRows, c.SumWidth())
 	s.total.grow(rows, c.SumWidth())
-	s.total.reset()
+	s.total.forget()
+	clear(s.total.sums)
+	for r := 0; len(c.Sinks) > 0 && r < rows; r++ { // A sink is a key that came first, with a value of zero.
+		if sink := c.Sinks[b.head+r%b.heads]; !infinite(sink) {
+			s.total.stats[r] = asm.Stat{Max: sink, Sum: 1}
+		}
+	}
 }
 
 // enter makes a segment the current one.
 func (s *scratch) enter(c *Call, b *bundle, segment int) {
 	s.start, s.filled, s.alibi = segment*asm.Segment, s.filled[:0], len(c.Slopes) > 0
-	for run := range b.sequence.runs(s.start, s.start+asm.Segment) {
+	all, past := span{s.start, s.start + asm.Segment}, b.sequence.Past
+	if b.mask == nil {
+		s.fill(b.sequence, all)
+		return
+	}
+	s.fill(b.sequence, span{0, past}.clamp(all))
+	size := c.Sparse.Block
+	for block := max(all.from-past, 0) / size; block < len(b.mask) && past+block*size < all.to; block++ {
+		if b.mask[block] {
+			s.fill(b.sequence, span{past + block*size, past + (block+1)*size}.clamp(all))
+		}
+	}
+}
+
+// fill adds the tokens at some indices to the current segment.
+func (s *scratch) fill(sequence *Sequence, indices span) {
+	if indices.empty() {
+		return
+	}
+	for run := range sequence.runs(indices.from, indices.to) {
 		from := run.Index - s.start
 		if len(s.filled) == 0 {
 			s.origin = run.Position
@@ -87,32 +122,48 @@ func (s *scratch) enter(c *Call, b *bundle, segment int) {
 }
 
 // attend computes what a tile of rows, from first on, sees of the current
-// segment, and reports whether that is anything. A row that sees nothing gets a
-// sum of zero, which Merge skips.
-func (s *scratch) attend(k asm.Kernels, head *asm.Head, first int, out results) bool {
-	var tile [asm.TileRows]span
-	rows := tile[:len(out.stats)]
-	for r, view := range s.views[first:][:len(rows)] {
-		rows[r] = span{min(max(view.from-s.start, 0), asm.Segment), min(max(view.to-s.start, 0), asm.Segment)}
+// segment. It returns a span round that, in which it leaves e^(score − Max) in
+// scores. A row that sees nothing gets a sum of zero, which Merge skips.
+func (s *scratch) attend(k asm.Kernels, head *asm.Head, first int, scores []float32, out results) span {
+	if len(s.filled) == 0 {
+		return span{}
 	}
-	all := span{rows[0].from, rows[len(rows)-1].to}
-	if all.from >= all.to {
-		return false
+	var tile [asm.TileRows]span
+	rows, filled := tile[:len(out.stats)], span{s.filled[0].from, s.filled[len(s.filled)-1].to}
+	for r, view := range s.views[first:][:len(rows)] {
+		rows[r] = span{view.from - s.start, view.to - s.start}.clamp(filled)
+	}
+	all, dense := span{rows[0].from, rows[len(rows)-1].to}, len(s.filled) == 1
+	if all.empty() {
+		return all
 	}
 
-	k.Scores(s.scores, s.queries[first*head.KeyDim:], len(rows), head, s.start+all.from, s.start+all.to)
-	dense := len(s.filled) == 1 && s.filled[0].from <= all.from && all.to <= s.filled[0].to
+	s.multiply(k, head, scores, s.queries[first*head.KeyDim:], len(rows), all)
 	for r, row := range rows {
 		if s.alibi {
-			s.addBias(k, s.scores[r*asm.ScoreStride:], row, s.views[first+r])
+			s.addBias(k, scores[r*asm.ScoreStride:], row, s.views[first+r])
 		}
 		if row != all || !dense {
-			s.hide(s.scores[r*asm.ScoreStride:], row, all)
+			s.hide(scores[r*asm.ScoreStride:], row, all)
 		}
 	}
-	k.Softmax(out.stats, s.scores, asm.ScoreStride, all.from, all.to)
-	s.weigh(k, head, rows, out, dense && rows[len(rows)-1].from == all.from)
-	return true
+	k.Softmax(out.stats, scores, asm.ScoreStride, all.from, all.to)
+	s.weigh(k, head, scores, rows, out, dense && rows[len(rows)-1].from == all.from)
+	return all
+}
+
+// multiply scores the keys in a span, but for whole tiles of hidden ones. Spans
+// that share a tile must go together, as the kernel writes all its lanes.
+func (s *scratch) multiply(k asm.Kernels, head *asm.Head, scores, queries []float32, rows int, all span) {
+	for i := 0; i < len(s.filled); {
+		keys := s.filled[i]
+		for i++; i < len(s.filled) && s.filled[i].from/asm.TileLanes == (keys.to-1)/asm.TileLanes; i++ {
+			keys.to = s.filled[i].to
+		}
+		if keys = keys.clamp(all); !keys.empty() {
+			k.Scores(scores, queries, rows, head, s.start+keys.from, s.start+keys.to)
+		}
+	}
 }
 
 func (s *scratch) addBias(k asm.Kernels, scores []float32, row span, view view) {
@@ -137,7 +188,7 @@ func (s *scratch) hide(scores []float32, row, all span) {
 // weigh sums the values. A weight of zero does not hide one, as 0 × NaN is NaN,
 // so it goes through the keys in order with just the rows that see each stretch.
 // If the rows all start together, the first stretch can start their sums.
-func (s *scratch) weigh(k asm.Kernels, head *asm.Head, rows []span, out results, together bool) {
+func (s *scratch) weigh(k asm.Kernels, head *asm.Head, weights []float32, rows []span, out results, together bool) {
 	if !together {
 		clear(out.sums)
 	}
@@ -157,7 +208,7 @@ func (s *scratch) weigh(k asm.Kernels, head *asm.Head, rows []span, out results,
 			}
 			if first < end {
 				to = min(to, rows[first].to)
-				k.Values(out.sums[first*out.width:], s.scores[first*asm.ScoreStride:], end-first, head, s.start+at, s.start+to, resume)
+				k.Values(out.sums[first*out.width:], weights[first*asm.ScoreStride:], end-first, head, s.start+at, s.start+to, resume)
 				resume = true
 			}
 			at = to

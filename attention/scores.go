@@ -1,0 +1,113 @@
+package attention
+
+import (
+	"math"
+
+	"github.com/quire/quire/asm"
+)
+
+// A key's weight is known only when its row has seen all segments. So a scored
+// bundle keeps its exponentials instead of overwriting them, and then sums its
+// rows into a share of its own. The shares add up in a fixed order, which keeps
+// the scores' bits the same on any number of workers.
+
+// weights is what a bundle's rows got in each of its segments.
+type weights struct {
+	stats        []asm.Stat // [segment][row]
+	exponentials []float32  // [segment][row][ScoreStride]
+}
+
+// tally is a task that adds up the shares of a sequence's bundles in some segments.
+type tally struct {
+	sequence *Sequence
+	task
+}
+
+const tallySegments = 16
+
+// addTallies plans the scores of the sequence whose bundles are those from first on.
+func (p *plan) addTallies(s *Sequence, first int) {
+	for i := first; i < len(p.bundles); i++ {
+		if b := &p.bundles[i]; b.unscoredRows() < b.rows() {
+			from, to := b.segments()
+			b.partial, p.partials = p.partials, p.partials+(to-from)*asm.Segment
+		}
+	}
+	for from := 0; from*asm.Segment < len(s.Scores); from += tallySegments {
+		p.tallies = append(p.tallies, tally{s, task{first: first, end: len(p.bundles), from: from, to: from + tallySegments}})
+	}
+}
+
+// unscoredRows returns how many rows come before the scored ones.
+func (b *bundle) unscoredRows() int {
+	s := b.sequence
+	return max(s.Past+s.New-s.Scored-b.index, 0) * b.heads
+}
+
+// weightsOf returns a scored bundle's memory: the worker's, unless several share the bundle.
+func (o *Operator) weightsOf(s *scratch, b *bundle) weights {
+	switch {
+	case b.partial == unscored:
+		return weights{}
+	case b.parked != whole:
+		return weights{o.parked.stats[b.parked:], o.parkedWeights[b.parked*asm.ScoreStride:]}
+	}
+	from, to := b.segments()
+	rows := (to - from) * b.rows()
+	s.weights = weights{grow(s.weights.stats, rows), grow(s.weights.exponentials, rows*asm.ScoreStride)}
+	return s.weights
+}
+
+// keep notes the stats of some rows, whose exponentials are garbage outside a span.
+func (w weights) keep(first int, stats []asm.Stat, seen span) {
+	copy(w.stats[first:], stats)
+	for r := first; !seen.empty() && seen != (span{0, asm.Segment}) && r < first+len(stats); r++ {
+		clear(w.row(r)[:seen.from])
+		clear(w.row(r)[seen.to:])
+	}
+}
+
+func (w weights) row(r int) []float32 { return w.exponentials[r*asm.ScoreStride:][:asm.Segment] }
+
+// score fills in the share of a bundle whose totals are known.
+func (o *Operator) score(s *scratch, b *bundle) {
+	w, skipped := o.weightsOf(s, b), b.unscoredRows()
+	totals := s.total.stats[skipped:]
+	s.factors = grow(s.factors, len(totals))
+	from, to := b.segments()
+	for segment := range to - from {
+		first, share := segment*b.rows()+skipped, o.partials[b.partial+segment*asm.Segment:][:asm.Segment]
+		clear(share)
+		// Rows that saw nothing hold garbage, so they are left out or cleared.
+		seeing := span{len(totals), 0}
+		for r, total := range totals {
+			if stat := w.stats[first+r]; stat.Sum != 0 {
+				s.factors[r] = float32(math.Exp(float64(stat.Max-total.Max))) / total.Sum
+				seeing = span{min(seeing.from, r), r + 1}
+			}
+		}
+		for r := seeing.from; r < seeing.to; r++ {
+			if w.stats[first+r].Sum == 0 {
+				s.factors[r] = 0
+				clear(w.row(first + r))
+			}
+		}
+		if !seeing.empty() {
+			o.kernels.SumRows(share, s.factors[seeing.from:seeing.to], w.exponentials[(first+seeing.from)*asm.ScoreStride:])
+		}
+	}
+}
+
+func (o *Operator) addPartials(_, i int) {
+	t := o.plan.tallies[i]
+	scores := t.sequence.Scores
+	all := span{t.from * asm.Segment, min(t.to*asm.Segment, len(scores))}
+	clear(scores[all.from:all.to])
+	for j := t.first; j < t.end; j++ {
+		b := &o.plan.bundles[j]
+		from, to := b.segments()
+		if part := (span{from * asm.Segment, to * asm.Segment}).clamp(all); b.partial != unscored && !part.empty() {
+			o.kernels.Add(scores[part.from:part.to], o.partials[b.partial+part.from-from*asm.Segment:])
+		}
+	}
+}

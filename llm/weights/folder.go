@@ -16,6 +16,7 @@ import (
 const (
 	singleFileName = "model.safetensors"
 	indexFileName  = "model.safetensors.index.json"
+	maxIndexSize   = 100_000_000 // the limit of a safetensors header
 
 	// placeholderPrefixSize is how much of a file checkNoPlaceholder looks at.
 	placeholderPrefixSize = 32
@@ -86,8 +87,8 @@ func readShardIndex(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if size > maxHeaderSize {
-		return nil, fmt.Errorf("the index has %d bytes, past the limit of %d", size, maxHeaderSize)
+	if size > maxIndexSize {
+		return nil, fmt.Errorf("the index has %d bytes, past the limit of %d", size, maxIndexSize)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

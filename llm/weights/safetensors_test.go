@@ -13,6 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const (
+	lengthFieldSize = 8
+	metadataKey     = "__metadata__"
+)
+
 // safetensorsFile joins header entries, and appends data whose bytes count up from 0.
 func safetensorsFile(dataSize int, entries ...string) []byte {
 	file := withLengthField("{" + strings.Join(entries, ",") + "}  ")
@@ -81,6 +86,7 @@ func TestEveryCutIsNoticed(t *testing.T) {
 	for size := 1; size < len(file); size++ {
 		_, err := readSafetensors(bytes.NewReader(file[:size]), int64(size))
 		assert.ErrorContains(t, err, fmt.Sprintf("cut short: it has %d bytes", size))
+		assert.ErrorContains(t, err, "; download it again")
 	}
 }
 

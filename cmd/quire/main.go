@@ -23,6 +23,7 @@ type commands struct {
 	Serve    serveCommand    `cmd:"" help:"Serve an OpenAI-compatible API."`
 	Demo     demoCommand     `cmd:"" help:"Tour the cache, or run a script on it. Needs no model."`
 	Bench    benchCommand    `cmd:"" help:"Measure speed beside this machine's limits."`
+	Op       opCommand       `cmd:"" help:"Run one call of the PagedAttention operator from a file."`
 }
 
 // console is a command's surroundings.

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ type Input struct {
 	// Checkpoints are counts after which others are likely to resume. They are kept
 	// if there is room.
 	Checkpoints []int
+	// Scored asks for Step.Scores, from up to so many of the last tokens. It must be
+	// 0 if an eviction policy scores.
+	Scored int
 }
 
 // member is one sequence in a step.
@@ -36,11 +40,15 @@ type member struct {
 	grants  []messages.Grant
 	kept    []keptState // once a recurrent layer has asked
 	row     int         // of its first token
+	blocks  [][][]byte  // by group and place, as the grants leave them
+	scores  [][]float32 // by layer
+	victims [][]int     // by group, the places that an eviction takes
 }
 
 // Begin starts a step, with room for the whole batch or for none of it. It
 // never waits for memory: a batch that does not fit, even after compacting what
-// edits left sparse, fails at once with a *messages.ShortageError.
+// edits left sparse and any eviction under pressure, fails at once with a
+// *messages.ShortageError.
 //
 // The context covers the whole step. Once it is cancelled, the step's next
 // phase or its commit fails, and aborts it.
@@ -58,11 +66,31 @@ func (rt *Runtime) begin(ctx context.Context, batch []Input, helping bool) (s *s
 	if err := rt.checkBatch(batch); err != nil {
 		return nil, err
 	}
-	err = rt.withRoom(ctx, helping, func() error {
+	var losses []messages.Loss
+	for _, input := range batch {
+		lost, err := rt.trim(ctx, input.Sequence, helping) // Only if that failed at its last commit.
+		if err != nil {
+			return nil, err
+		}
+		losses = append(losses, lost...)
+	}
+	try := func() error {
 		s, err = rt.start(ctx, batch, helping)
 		return err
-	})
-	return s, err
+	}
+	for err = rt.withRoom(ctx, helping, try); err != nil; err = rt.withRoom(ctx, helping, try) {
+		shortage, short := errors.AsType[*messages.ShortageError](err)
+		if !short || shortage.Group != "" || rt.plan.Eviction.Policy == nil || rt.plan.Eviction.Budgeted() {
+			return nil, err
+		}
+		lost, err := rt.relieve(ctx, shortage, batch, helping)
+		if len(lost) == 0 {
+			return nil, cmp.Or(err, error(shortage))
+		}
+		losses = append(losses, lost...)
+	}
+	s.losses = losses
+	return s, nil
 }
 
 // withRoom tries something again if it is short of memory and more can be had:
@@ -116,6 +144,8 @@ func (rt *Runtime) checkBatch(batch []Input) error {
 			return fmt.Errorf("input %d has no tokens", i)
 		case slices.ContainsFunc(slices.Concat(input.Drafts, input.Checkpoints), func(n int) bool { return n < 1 || n > len(input.Tokens) }):
 			return fmt.Errorf("input %d has drafts %v and checkpoints %v, which must be counts from 1 to its %d tokens", i, input.Drafts, input.Checkpoints, len(input.Tokens))
+		case input.Scored < 0 || input.Scored > 0 && rt.plan.Eviction.Scoring.Queries != 0:
+			return fmt.Errorf("input %d has %d scored queries, but they cannot be negative, nor be set while the eviction policy scores", i, input.Scored)
 		}
 		holder := input.Sequence.holder
 		if first, twice := seen[holder]; twice && holder != nil {
@@ -185,18 +215,20 @@ func (s *step) assemble() error {
 		for _, r := range m.view.Runs {
 			placed = append(placed, attention.Run{Index: r.Index, Position: r.Position, Count: r.Count})
 			for i := max(m.view.Length-r.Index, 0); i < r.Count; i++ {
-				s.positions = append(s.positions, r.Position+i)
+				s.positions = append(s.positions, r.Position+i-m.view.Lag)
 			}
 		}
 		for g := range s.tables {
-			s.tables[g] = append(s.tables[g], attention.Sequence{Blocks: m.blocks(g), Past: m.view.Length, New: len(m.Tokens), Runs: placed})
+			m.blocks = append(m.blocks, m.granted(g))
+			s.tables[g] = append(s.tables[g], s.sight(m, g, placed))
 		}
+		s.makeScores(m, i)
 	}
 	return nil
 }
 
-// blocks returns a group's table as the grants leave it.
-func (m *member) blocks(group int) [][]byte {
+// granted returns a group's table as the grants leave it.
+func (m *member) granted(group int) [][]byte {
 	blocks := m.view.Tables[group].Memory
 	if m.grants == nil || len(m.grants[group].IDs)+len(m.grants[group].Copies.IDs) == 0 {
 		return blocks

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/internal/vmem"
 	"github.com/quire/quire/messages"
@@ -38,6 +41,10 @@ type Config struct {
 	// KeepWindows keeps the blocks behind windows too, so that a sequence can be
 	// rolled back to any depth.
 	KeepWindows bool
+
+	// Eviction and SparsePrefill are lossy: they change answers.
+	Eviction      eviction.Config
+	SparsePrefill eviction.Prefill
 
 	// CacheDir is a folder in which prefixes are saved, for this process and later
 	// ones. It needs an Identity: a name for the weights and all else that keys
@@ -71,6 +78,12 @@ func (c Config) String() string {
 	if c.KeepWindows {
 		text += ", windows kept"
 	}
+	if c.Eviction.Policy != nil {
+		text += ", " + c.Eviction.String()
+	}
+	if c.SparsePrefill.Method != "" {
+		text += fmt.Sprintf(", %s prefill", c.SparsePrefill.Method)
+	}
 	if c.CacheDir != "" {
 		text += fmt.Sprintf(", up to %s saved in %q", size(c.CacheDirSize), c.CacheDir)
 	}
@@ -85,6 +98,23 @@ func (rt *Runtime) Config() Config {
 	c := rt.config
 	c.Layers, c.Workers = slices.Clone(c.Layers), len(rt.workers.seats)
 	return c
+}
+
+// checkLossy refuses the lossy features where the layers cannot have them.
+func (c *Config) checkLossy(plan *kind.Plan) error {
+	if err := cmp.Or(c.Eviction.Check(plan.BlockSize), c.SparsePrefill.Check(plan.BlockSize)); err != nil {
+		return err
+	}
+	switch evicts := c.Eviction.Policy != nil; {
+	case !evicts && c.SparsePrefill.Method == "":
+	case !slices.ContainsFunc(c.Layers, func(l messages.Layer) bool { return l.Window == 0 && len(l.State) == 0 }):
+		return errors.New("eviction and sparse prefill act on layers with full attention, and there are none")
+	case c.KeepWindows:
+		return errors.New("eviction and sparse prefill do not go with keeping windows, which is for exact rollback")
+	case c.Eviction.Rotate && !plan.Movable:
+		return errors.New("eviction cannot rotate keys: the model has learned positions, or a layer declares no RoPE")
+	}
+	return nil
 }
 
 // resolve settles the budget and the checkpoints, in the configuration and the plan.

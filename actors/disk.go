@@ -119,7 +119,7 @@ func (d *diskCache) borrow(orphan bool) *messages.Lent {
 // checkpoint's file.
 func (d *diskCache) find(prompt messages.Prompt, inMemory int) (length int, files []*folder.File, checkpoint *folder.File) {
 	first := inMemory / d.rt.plan.BlockSize
-	prompt.Tokens = prompt.Tokens[:max(len(prompt.Tokens)-1, 0)]
+	prompt.Tokens = prompt.Tokens[:d.rt.plan.Reusable(len(prompt.Tokens))]
 	if length = len(prompt.Tokens); len(d.rt.plan.Groups) > 0 {
 		length, files = d.folder.Find(prompt, first)
 	}
@@ -140,7 +140,7 @@ func (d *diskCache) find(prompt messages.Prompt, inMemory int) (length int, file
 func (d *diskCache) explain(prompt messages.Prompt, reuse *messages.Reuse) {
 	if length, _, _ := d.find(prompt, reuse.Tokens); length > reuse.Tokens {
 		*reuse = messages.Reuse{Tokens: length, OnDisk: length - reuse.Tokens, Matched: max(length, reuse.Matched), Reason: messages.Exhausted}
-		if length == len(prompt.Tokens)-1 {
+		if length == d.rt.plan.Reusable(len(prompt.Tokens)) {
 			reuse.Reason = messages.LastToken
 		}
 	}

@@ -53,7 +53,7 @@ type DumpedRun struct {
 	Tokens   []int32 `json:"tokens"`
 	Text     string  `json:"text,omitempty"` // after Decode
 
-	// In a sequence: the block's number in each group, or -1 if it is pruned.
+	// In a sequence: the block's number in each group, or -1 if it is pruned or evicted.
 	Blocks []int `json:"blocks,omitempty"`
 	// In a block: the labels of the sequences that have these tokens there, and
 	// whether the prefix cache does.

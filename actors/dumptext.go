@@ -16,8 +16,15 @@ func (d *Dump) Summary() string {
 	text := fmt.Sprintf("%s held, %s cached, %s free; sequences: %d; tokens: %d, distinct: %d\n",
 		size(d.Stats.Held), size(d.Stats.Evictable), size(d.Stats.Free), len(d.Sequences), d.Tokens.Total, d.Tokens.Distinct)
 	for g, s := range d.Stats.Groups {
-		text += fmt.Sprintf("group %d (%s): %d blocks held, %d of them shared, %d cached; %d hits, %d evictions\n",
+		text += fmt.Sprintf("group %d (%s): %d blocks held, %d of them shared, %d cached; %d hits, %d evictions",
 			g, s.Name, s.Held, s.Shared, s.Evictable, s.Hits, s.Evictions)
+		if s.Lost > 0 {
+			text += fmt.Sprintf("; %d lost by sequences", s.Lost)
+		}
+		text += "\n"
+	}
+	if d.Stats.SparseTokens > 0 {
+		text += fmt.Sprintf("%d tokens prefilled sparsely\n", d.Stats.SparseTokens)
 	}
 	return text
 }
@@ -82,7 +89,7 @@ func (d *Dump) marks(letters string) (marks map[string]byte, legend string) {
 	return marks, legend
 }
 
-// BySequence lists each sequence's runs with their blocks, a dash for a pruned one.
+// BySequence lists each sequence's runs with their blocks, a dash for a pruned or evicted one.
 func (d *Dump) BySequence() string {
 	var text strings.Builder
 	for _, s := range d.Sequences {
@@ -94,6 +101,15 @@ func (d *Dump) BySequence() string {
 			fmt.Fprintf(&text, ", state in block %s", strings.Trim(fmt.Sprint(s.State), "[]"))
 		}
 		text.WriteString("\n")
+		for g, holding := range s.Groups {
+			var lost []string
+			for _, r := range holding.Evicted {
+				lost = append(lost, span(r.From, r.To-r.From))
+			}
+			if lost != nil {
+				fmt.Fprintf(&text, "  group %d has lost positions %s\n", g, strings.Join(lost, ", "))
+			}
+		}
 		for _, r := range s.Runs {
 			blocks := strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Blocks), "[]"), "-1", "-")
 			fmt.Fprintf(&text, "  positions %-11s block %-7s slots %-7s %s\n", span(r.Position, len(r.Tokens)), blocks, span(r.Slot, len(r.Tokens)), r.content())

@@ -72,7 +72,7 @@ func (s *Sequence) compact(ctx context.Context, helping bool) (moved int, err er
 		}
 		return 0, err
 	}
-	for _, move := range step.members[0].view.Moves {
+	for _, move := range step.members[0].view.TokenMoves() {
 		if move.From != move.To {
 			moved += move.Count
 		}

@@ -25,7 +25,10 @@ func (c *Config) arrange() ([]layer, *kind.Plan, error) {
 	if len(c.Layers) == 0 {
 		return nil, nil, errors.New("no layers are declared")
 	}
-	plan := &kind.Plan{BlockSize: cmp.Or(c.BlockSize, defaultBlockSize), PrefixCache: !c.NoPrefixCache, Movable: true}
+	plan := &kind.Plan{
+		BlockSize: cmp.Or(c.BlockSize, defaultBlockSize), PrefixCache: !c.NoPrefixCache, Movable: true,
+		Eviction: c.Eviction, Prefill: c.SparsePrefill,
+	}
 
 	smallest := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: c.Type, BlockSize: plan.BlockSize, KeyDim: 1, ValueDim: 1}}
 	if err := smallest.Check(); err != nil { // These faults are no layer's.
@@ -51,17 +54,22 @@ func (c *Config) arrange() ([]layer, *kind.Plan, error) {
 		if c.KeepWindows {
 			like.Kind = kind.Full{}
 		}
-		if l.group = slices.Index(groups, like); l.group < 0 {
+		// Under a budget each layer chooses its own blocks, so it needs a table of its own.
+		alone := c.Eviction.Budgeted() && declared.Window == 0
+		if l.group = slices.Index(groups, like); l.group < 0 || alone {
 			l.group, groups = len(groups), append(groups, like)
 			name := fmt.Sprintf("%s, %d×%d+%d", like.Kind, l.KVHeads, l.KeyDim, l.ValueDim)
-			plan.Groups = append(plan.Groups, kind.Group{Kind: like.Kind, Name: name})
+			if alone {
+				name = fmt.Sprintf("layer %d, %s", i, name)
+			}
+			plan.Groups = append(plan.Groups, kind.Group{Kind: like.Kind, Name: name, Lossy: declared.Window == 0})
 		}
 		group := &plan.Groups[l.group]
 		l.Offset, group.Layers, group.BlockBytes = group.BlockBytes, append(group.Layers, i), group.BlockBytes+l.BlockBytes()
 		layers[i], plan.Movable = l, plan.Movable && l.rope != nil
 	}
 
-	if err := c.arrangeState(layers, plan); err != nil {
+	if err := cmp.Or(c.arrangeState(layers, plan), c.checkLossy(plan)); err != nil {
 		return nil, nil, err
 	}
 	return layers, plan, c.resolve(plan)
@@ -76,7 +84,8 @@ func (c *Config) shape(declared messages.Layer, blockSize int) (layer, error) {
 				KeyDim: declared.KeyDim, ValueDim: cmp.Or(declared.ValueDim, declared.KeyDim),
 			},
 		},
-		Scale: declared.Scale, Window: declared.Window, Chunked: declared.Chunked, Slopes: slices.Clone(declared.Slopes),
+		Scale: declared.Scale, Window: declared.Window, Chunked: declared.Chunked,
+		Slopes: slices.Clone(declared.Slopes), Sinks: slices.Clone(declared.Sinks),
 	}}
 	if rope := declared.RoPE; rope != nil {
 		l.rope = &messages.RoPE{Frequencies: slices.Clone(rope.Frequencies), Interleaved: rope.Interleaved}

@@ -24,9 +24,8 @@ func (s *step) move() error {
 	begun := make([]bool, len(busy)*layers)
 	moveLayer := func(_, task int) {
 		begun[task] = true
-		member, l := busy[task/layers], &s.rt.layers[task%layers]
-		if view := s.members[member].view; l.tensors == nil {
-			l.move(s.rt.kernels, s.tables[l.group][member].Blocks, view.Tables[l.group].Memory, view.Moves)
+		if m, l := &s.members[busy[task/layers]], &s.rt.layers[task%layers]; l.tensors == nil {
+			l.move(s.rt.kernels, m.blocks[l.group], m.view.Tables[l.group].Memory, m.view.Moves[l.group])
 		}
 	}
 

@@ -31,6 +31,7 @@ type step struct {
 	mu      sync.Mutex
 	running bool  // a call has the fields above to itself
 	ended   error // what later calls get
+	losses  []messages.Loss
 }
 
 // enter admits one call, which must leave.
@@ -89,14 +90,24 @@ func (s *step) attend(m *messages.Attend) error {
 	s.call = l.Call
 	s.call.Sequences, s.call.Output = s.tables[l.group], attention.Rows(m.Output)
 	s.call.Query, s.call.Key, s.call.Value = attention.Rows(m.Query), attention.Rows(m.Key), attention.Rows(m.Value)
-	if s.operator == nil {
-		s.operator = s.rt.operators.Get().(*attention.Operator)
+	for i := range s.members {
+		if scores := s.members[i].scores; scores != nil {
+			s.call.Sequences[i].Scores = scores[m.Layer]
+		}
 	}
-	if err := s.rt.touch(func() error { return s.operator.Attend(&s.call, s.crew) }); err != nil {
+	if err := s.rt.touch(func() error { return s.borrowOperator().Attend(&s.call, s.crew) }); err != nil {
 		return fmt.Errorf("layer %d: %w", m.Layer, err)
 	}
 	s.written[m.Layer] = true
 	return nil
+}
+
+// borrowOperator returns one that is the step's until it ends.
+func (s *step) borrowOperator() *attention.Operator {
+	if s.operator == nil {
+		s.operator = s.rt.operators.Get().(*attention.Operator)
+	}
+	return s.operator
 }
 
 func (s *step) checkLayer(layer int, recurrent bool) error {
@@ -118,15 +129,17 @@ func (s *step) commit(keep []int) error {
 	keep, err := s.checkCommit(keep)
 	members := s.members
 	s.settle(keep)
+	var losses []messages.Loss
 	for _, m := range members {
-		if m.Sequence.holder.Bloated.Swap(false) {
+		lost, _ := s.rt.trim(context.Background(), m.Sequence, s.crew.helping) // If it cannot, the next step tries again, and says why.
+		if losses = append(losses, lost...); m.Sequence.holder.Bloated.Swap(false) {
 			_, _ = m.Sequence.compact(context.Background(), s.crew.helping) // If it cannot, the next commit tries again.
 		}
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running, s.ended = false, errStepEnded
+	s.running, s.ended, s.losses = false, errStepEnded, append(s.losses, losses...)
 	return err
 }
 
@@ -163,9 +176,9 @@ func (s *step) settle(keep []int) {
 	s.crew.dismiss()
 	for i := range s.members {
 		if m := &s.members[i]; m.view != nil {
-			settle := &messages.Settle{Grants: m.grants, Moved: s.moved}
+			settle := &messages.Settle{Grants: m.grants, Moved: s.moved, Evict: m.victims}
 			if keep != nil {
-				settle.Tokens = m.Tokens[:keep[i]]
+				settle.Tokens, settle.Scores = m.Tokens[:keep[i]], s.tally(m, keep[i])
 			}
 			m.pending = m.Sequence.actor.send(settle)
 		}

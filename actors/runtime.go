@@ -44,7 +44,7 @@ type Runtime struct {
 
 	zeros func() []byte // a new sequence's state, in any group
 
-	// sweeping admits one edit of all sequences at a time; two would wait for each other.
+	// sweeping admits one edit or survey of all sequences at a time; two would wait for each other.
 	sweeping sync.Mutex
 	// borrowing is locked while blocks are copied out for the disk. Whoever is
 	// short of memory takes it, to find them all back.

@@ -17,7 +17,7 @@ import (
 )
 
 func layoutOf(config *Config, layers []layer, plan *kind.Plan) archive.Layout {
-	layout := archive.Layout{BlockSize: plan.BlockSize, Type: config.Type.String(), KeepWindows: config.KeepWindows}
+	layout := archive.Layout{BlockSize: plan.BlockSize, Type: config.Type.String(), KeepWindows: config.KeepWindows, ByLayer: config.Eviction.Budgeted()}
 	for i, l := range layers {
 		if l.tensors != nil {
 			layout.Layers = append(layout.Layers, archive.Layer{Kind: stateName(config.Layers[i].State)})
@@ -43,7 +43,7 @@ func (s *Sequence) Save(ctx context.Context, w io.Writer, identity string) error
 	}
 	defer rt.endLease(snapped.Holder)
 
-	file, err := archive.Write(w, &archive.Header{Identity: []byte(identity), Layout: rt.layout, Sequence: archive.DescribeSequence(snapped)})
+	file, err := archive.Write(w, &archive.Header{Identity: []byte(identity), Layout: rt.layout, Sequence: archive.DescribeSequence(snapped, rt.plan)})
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package actors
 import (
 	"errors"
 	"runtime"
+	"slices"
 
 	"github.com/quire/quire/messages"
 )
@@ -18,8 +19,17 @@ type Step struct {
 	cleanup runtime.Cleanup
 }
 
-// Positions returns each row's position in its sequence, for RoPE and the like.
+// Positions returns each row's position in its sequence, for RoPE and the like. If
+// eviction rotates keys, it counts only the tokens that are held.
 func (s *Step) Positions() []int { return s.step.positions }
+
+// Losses returns what eviction has taken on the step's account: from any sequence to
+// make room for it, and after Commit from its own, to keep them to their budgets.
+func (s *Step) Losses() []messages.Loss {
+	s.step.mu.Lock()
+	defer s.step.mu.Unlock()
+	return slices.Clone(s.step.losses)
+}
 
 // Workers returns the most tasks that Parallel runs at once.
 func (s *Step) Workers() int { return s.step.crew.Workers() }

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -24,12 +25,32 @@ func (a *stepActor) handle(ctx actor.Context, caller messages.Caller) {
 		a.start(ctx)
 	case *messages.Attend:
 		a.finish(ctx, caller, a.step.attend(m))
+	case *messages.GetScores:
+		if scores, err := a.step.scoresOf(m); err != nil {
+			a.finish(ctx, caller, err)
+		} else {
+			scores.Request = m
+			caller.Answer(ctx, scores)
+		}
+	case *messages.GetDiversity:
+		if diversity, err := a.step.diversityOf(m); err != nil {
+			a.finish(ctx, caller, err)
+		} else {
+			diversity.Request = m
+			caller.Answer(ctx, diversity)
+		}
 	case *messages.Recur:
 		a.finish(ctx, caller, a.step.recur(m.Layer, m.Parts, m.Do))
 	case *messages.Parallel:
 		a.finish(ctx, caller, a.step.parallel(m.Tasks, m.Do))
 	case *messages.Commit:
-		a.finish(ctx, caller, a.step.commit(m.Keep))
+		begun := len(a.step.losses)
+		if err := a.step.commit(m.Keep); err != nil {
+			a.finish(ctx, caller, err)
+		} else {
+			caller.Answer(ctx, &messages.Done{Request: m, Losses: a.step.losses[begun:]})
+			ctx.Poison(ctx.Self())
+		}
 	case *messages.Abort, *actor.Terminated: // The only actor that it watches is its owner.
 		a.step.abort()
 		a.finish(ctx, caller, nil)
@@ -46,7 +67,7 @@ func (a *stepActor) handle(ctx actor.Context, caller messages.Caller) {
 func (a *stepActor) start(ctx actor.Context) {
 	batch := make([]Input, len(a.batch))
 	for i, input := range a.batch {
-		batch[i] = Input{Tokens: input.Tokens, Positions: input.Positions, Drafts: input.Drafts, Checkpoints: input.Checkpoints}
+		batch[i] = Input{Tokens: input.Tokens, Positions: input.Positions, Drafts: input.Drafts, Checkpoints: input.Checkpoints, Scored: input.Scored}
 		if input.Sequence != nil {
 			batch[i].Sequence = a.rt.sequenceAt(input.Sequence)
 		}
@@ -60,7 +81,7 @@ func (a *stepActor) start(ctx actor.Context) {
 	if a.owner != nil {
 		ctx.Watch(a.owner)
 	}
-	a.beginner.Answer(ctx, &messages.Began{Request: a.beginner.Request, Step: ctx.Self(), Positions: a.step.positions})
+	a.beginner.Answer(ctx, &messages.Began{Request: a.beginner.Request, Step: ctx.Self(), Positions: a.step.positions, Losses: slices.Clip(a.step.losses)})
 }
 
 // finish answers, and stops the actor once the step has ended. Messages that

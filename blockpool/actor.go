@@ -35,6 +35,8 @@ func (p *Pool) handle(ctx actor.Context, caller messages.Caller) {
 		p.narrow(m)
 	case *messages.Return:
 		p.giveBack(m)
+	case *messages.CountSparse:
+		p.sparseTokens += int64(m.Tokens)
 	case *messages.Release:
 		p.release(m.Holder)
 	case *messages.Forget:

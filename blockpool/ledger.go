@@ -119,7 +119,9 @@ func (p *Pool) narrow(m *messages.Narrow) {
 func (p *Pool) giveBack(m *messages.Return) {
 	blocks := make([]*block, len(m.Blocks))
 	for i, id := range m.Blocks {
-		blocks[i] = p.blocks[id]
+		if blocks[i] = p.blocks[id]; m.Lost {
+			p.groups[blocks[i].group].Lost++
+		}
 	}
 	p.drop(p.accounts[m.Holder], blocks, m.Worth)
 }

@@ -23,7 +23,7 @@ type Pool struct {
 	groups    []messages.GroupStats
 	sequences int
 
-	promptTokens, reusedTokens int64
+	promptTokens, reusedTokens, sparseTokens int64
 }
 
 // New reserves address space for a pool with a budget in bytes. If offered is

@@ -56,13 +56,12 @@ type hit struct {
 }
 
 // lookUp finds the longest prefix of a prompt from which every group can resume.
-// The last token is never reused: it must yield logits.
 func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 	if !p.plan.PrefixCache {
 		h.Reason = messages.Disabled
 		return h
 	}
-	tokens, blockSize := prompt.Tokens[:max(len(prompt.Tokens)-1, 0)], p.plan.BlockSize
+	tokens, blockSize := prompt.Tokens[:p.plan.Reusable(len(prompt.Tokens))], p.plan.BlockSize
 	n, goesOn := p.index.roots[prompt.Salt], false
 	for block := range slices.Chunk(tokens, blockSize) {
 		if n == nil {

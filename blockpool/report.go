@@ -9,7 +9,7 @@ import (
 func (p *Pool) stats() *messages.Stats {
 	s := &messages.Stats{
 		Budget: p.memory.budget, Free: p.memory.free(), Sequences: p.sequences,
-		PromptTokens: p.promptTokens, ReusedTokens: p.reusedTokens, Groups: slices.Clone(p.groups),
+		PromptTokens: p.promptTokens, ReusedTokens: p.reusedTokens, SparseTokens: p.sparseTokens, Groups: slices.Clone(p.groups),
 	}
 	for g, group := range s.Groups {
 		s.Groups[g].Layers = slices.Clone(group.Layers)

@@ -20,6 +20,9 @@ type Holder struct {
 	// Bloated says that holes make a window hold more blocks than it should, so
 	// that the step which has just committed must compact it.
 	Bloated atomic.Bool
+	// Overgrown says that it is beyond its budget, so that the step which has just
+	// committed must ask the policy. If that fails, the next step must.
+	Overgrown atomic.Bool
 
 	leases atomic.Int32
 	gone   chan struct{}
@@ -58,7 +61,7 @@ func (h *Holder) Gone() <-chan struct{} { return h.gone }
 // BlockID names a block to the pool.
 type BlockID int32
 
-// NoBlock stands in a table for a block that was pruned, so that places never change.
+// NoBlock stands in a table for a block that was pruned or evicted, so that places never change.
 const NoBlock BlockID = -1
 
 // Table is a list of one group's blocks.
@@ -82,6 +85,9 @@ type Content struct {
 	State  Table   // a block for each state group; none stands for zeros
 	// Pristine is how many tokens are as an unedited prompt would have them.
 	Pristine int
+	// Gaps has, by group, the evicted places that later keys have yet to be rotated
+	// over. It is replaced, never written.
+	Gaps [][]int
 }
 
 // Run is tokens at consecutive indices and consecutive positions.
@@ -102,7 +108,7 @@ type Spawn struct {
 	Ready *Opened
 }
 
-// From a step to a sequence: one Prepare or Tidy, and if that succeeds one Settle.
+// From a step to a sequence: one Prepare, Tidy or Survey, and if that succeeds one Settle.
 type (
 	// Prepare marks a sequence as busy. The answer is Prepared.
 	Prepare struct {
@@ -116,13 +122,23 @@ type (
 	// answer is Prepared.
 	Tidy struct{}
 
+	// Survey is like Tidy, for a step that may evict.
+	Survey struct{}
+
 	// Prepared is a read-only view of a sequence, and what a step must do for it.
 	Prepared struct {
-		Length int     // index of the first new token
-		Runs   []Run   // with the new tokens
-		Tables []Table // by group
-		Needs  []Need  // by group, or nil if it needs nothing
-		Moves  []Move  // to make, in order, before anything else
+		Length int      // index of the first new token
+		Runs   []Run    // with the new tokens
+		Tables []Table  // by group
+		Needs  []Need   // by group, or nil if it needs nothing
+		Moves  [][]Move // by group, or nil; to make, in order, before anything else
+
+		// Seen has, by group, the places that the new tokens attend, if not all.
+		Seen   [][]int
+		Lag    int  // by how much rotation has lowered the new tokens' positions
+		Scored int  // how many of the last of them the eviction policy scores
+		Sparse bool // the prefill is sparse, and so not exact
+		Survey *Surveyed
 
 		State, Spare Table
 		// Points are the counts of new tokens after which state is kept: first those
@@ -134,9 +150,33 @@ type (
 	Settle struct {
 		Tokens []int32
 		Grants []Grant
-		Moved  bool // the moves were made
+		Moved  bool        // the moves were made
+		Scores [][]float32 // by group, for the slots seen
+		Evict  [][]int     // after a Survey that was decided: by group, the places to give up
 	}
 )
+
+// Surveyed is what eviction goes by.
+type Surveyed struct {
+	Label  string
+	Shared []bool      // by place, under pressure
+	Groups []Survivors // empty for one that does not evict
+}
+
+// Survivors is the places at which a group has a block, and the scores of their slots.
+type Survivors struct {
+	Places  []int
+	Scores  []float64
+	Queries []int
+}
+
+// TokenMoves returns the moves of any group: tokens change slots alike in all.
+func (p *Prepared) TokenMoves() []Move {
+	if p.Moves == nil {
+		return nil
+	}
+	return p.Moves[0]
+}
 
 // StateBlocks returns the state for each point that has got one.
 func (p *Prepared) StateBlocks(grants []Grant) (states []Table) {

@@ -69,7 +69,11 @@ type (
 		Holder *Holder
 		Blocks []BlockID
 		Worth  Worth
+		Lost   bool // to an eviction policy
 	}
+
+	// CountSparse counts tokens that were prefilled sparsely.
+	CountSparse struct{ Tokens int }
 
 	// Release closes an account and gives all its blocks back.
 	Release struct{ Holder *Holder }

@@ -94,16 +94,25 @@ type Input struct {
 	// Positions has one for each token, never below the one before. With nil
 	// they go on from the last position + 1.
 	Positions []int
-	// Drafts and Checkpoints are as in actors.Input.
+	// These are as in actors.Input.
 	Drafts, Checkpoints []int
+	Scored              int
 }
 
-// Began names a new step's actor, which takes Attend, Recur and Parallel, and stops
-// after Commit or Abort.
+// Began names a new step's actor, which takes the messages below, and stops after
+// Commit or Abort.
 type Began struct {
 	Request   any
 	Step      *actor.PID
-	Positions []int // of each row
+	Positions []int  // of each row
+	Losses    []Loss // that made room for it
+}
+
+// Loss is what an eviction policy took from a sequence at one time.
+type Loss struct {
+	Sequence  *actor.PID
+	Positions [][]Range // by group, as in Stats
+	Tokens    int       // in the group that lost most
 }
 
 // Attend asks a step to store one layer's keys and values and to attend. The
@@ -111,6 +120,29 @@ type Began struct {
 type Attend struct {
 	Layer                     int
 	Query, Key, Value, Output Rows
+}
+
+// GetScores asks a step for what an input's tokens got in a layer that it has
+// attended. The answer is Scores.
+type GetScores struct{ Layer, Input int }
+
+// Scores has the attention weight of each token that the layer holds, new ones
+// included, summed over all heads and the scored queries.
+type Scores struct {
+	Request   any
+	Positions []int
+	Weights   []float32
+}
+
+// GetDiversity asks a step how diverse an input's keys are in a layer that it has
+// attended. The zone is whole blocks, in slots of those that the layer holds: in a
+// sequence that was never edited or evicted from, positions. The answer is Diversity.
+type GetDiversity struct{ Layer, Input, Start, Size int }
+
+// Diversity has a row of Size numbers for each block, as attention.Zone describes.
+type Diversity struct {
+	Request any
+	Rows    [][]float32
 }
 
 // Recur asks a step to call Do for each input and each part of a recurrent
@@ -138,7 +170,8 @@ type Abort struct{}
 // Done says that a request was carried out.
 type Done struct {
 	Request any
-	Tokens  int // that it affected or counted
+	Tokens  int    // that it affected or counted
+	Losses  []Loss // after Commit, to the budgets
 }
 
 // Failed says that a request was not carried out.

@@ -12,7 +12,7 @@ type (
 	ListTokens struct{ Range Range }
 )
 
-// Description sums up a sequence. Tokens count even where a window has let their keys go.
+// Description sums up a sequence. Tokens count even where a window or eviction has let their keys go.
 type Description struct {
 	Request any    `json:"-"`
 	Label   string `json:"label"`
@@ -31,6 +31,8 @@ type Holding struct {
 	Blocks int `json:"blocks"`
 	Tokens int `json:"tokens"`
 	Lowest int `json:"lowest"` // position, or -1
+	// Evicted are the positions that it has lost to an eviction policy.
+	Evicted []Range `json:"evicted,omitempty"`
 }
 
 // Tokens lists tokens in order.
@@ -68,8 +70,9 @@ type Stats struct {
 	Held      int64 `json:"held_bytes"`
 
 	Sequences    int          `json:"sequences"`
-	PromptTokens int64        `json:"prompt_tokens"` // in all prompts so far
-	ReusedTokens int64        `json:"reused_tokens"` // of those, found in the cache
+	PromptTokens int64        `json:"prompt_tokens"`           // in all prompts so far
+	ReusedTokens int64        `json:"reused_tokens"`           // of those, found in the cache
+	SparseTokens int64        `json:"sparse_tokens,omitempty"` // prefilled sparsely so far
 	Groups       []GroupStats `json:"groups"`
 }
 
@@ -84,8 +87,9 @@ type GroupStats struct {
 	Held      int `json:"held"`
 	Shared    int `json:"shared"` // of the held ones, more than once
 
-	Hits      int64 `json:"hits"` // so far
-	Evictions int64 `json:"evictions"`
+	Hits      int64 `json:"hits"`           // so far
+	Evictions int64 `json:"evictions"`      // from the prefix cache
+	Lost      int64 `json:"lost,omitempty"` // by sequences, to an eviction policy
 }
 
 // TokenCount is the tokens of all sequences.

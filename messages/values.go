@@ -19,6 +19,9 @@ type Layer struct {
 	// Slopes, one for each query head, add slope × (key's position − query's) to
 	// the scores: ALiBi.
 	Slopes []float32
+	// Sinks, one for each query head, are scores that take part in the softmax and
+	// have no value.
+	Sinks []float32
 	// RoPE says how stored keys follow a change of position. Unless every layer
 	// has one, tokens cannot be shifted: that is so with learned positions. A
 	// layer whose keys do not depend on position has an empty one.
@@ -65,6 +68,8 @@ type Prompt struct {
 	Keys []Key
 	// Label names the sequence in dumps. It has no part in matching.
 	Label string
+	// Exact exempts the sequence and its forks from eviction and sparse prefill.
+	Exact bool
 }
 
 // Key marks the tokens from index From up to index To as depending on more than

@@ -5,6 +5,7 @@
 package seqactor
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -85,7 +86,11 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 		caller.Finish(ctx, nil)
 
 	case *messages.FoundShared:
-		a.waiting.Answer(ctx, a.compact(m.Places))
+		if _, tidy := a.waiting.Request.(*messages.Tidy); tidy {
+			a.waiting.Answer(ctx, a.compact(m.Places))
+		} else {
+			a.waiting.Answer(ctx, a.survey(m.Places))
+		}
 		a.waiting = nil
 	case *messages.Settle:
 		a.settle(m)
@@ -150,15 +155,30 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 		a.engaged = err == nil
 		done(0, err)
 	case *messages.Tidy:
-		if a.step != nil {
-			done(0, errInStep)
-			return
+		a.findShared(ctx, caller)
+	case *messages.Survey:
+		if a.prompt.Exact {
+			done(0, errors.New("the sequence is exempt from eviction"))
+		} else if a.plan.Eviction.Budgeted() && a.step == nil { // It may give up its hold on any block.
+			a.engaged = true
+			caller.Answer(ctx, a.survey(nil))
+		} else {
+			a.findShared(ctx, caller)
 		}
-		a.engaged, a.waiting = true, &caller
-		ctx.Request(a.pool, &messages.FindShared{Holder: a.holder, Places: a.plan.Blocks(len(a.Tokens)), Tables: blockIDs(a.Tables, 0, a.plan.Blocks(len(a.Tokens)))})
 	default:
 		caller.Refuse(ctx, "a sequence")
 	}
+}
+
+// findShared engages the sequence for a request that is answered once the pool has.
+func (a *shell) findShared(ctx actor.Context, caller messages.Caller) {
+	if a.step != nil {
+		caller.Finish(ctx, errInStep)
+		return
+	}
+	a.engaged, a.waiting = true, &caller
+	places := a.plan.Blocks(len(a.Tokens))
+	ctx.Request(a.pool, &messages.FindShared{Holder: a.holder, Places: places, Tables: blockIDs(a.Tables, 0, places)})
 }
 
 func (a *shell) start(ctx actor.Context) {
@@ -176,7 +196,8 @@ func (a *shell) opened(ctx actor.Context, m *messages.Matched) {
 		content.Runs = []messages.Run{{Count: m.Length}}
 	}
 	a.resume(content, m.Length)
-	for _, length := range []int{a.promptLength - 1, m.Known, m.Length} {
+	a.awaited = a.promptLength - m.Length
+	for _, length := range []int{a.plan.Reusable(a.promptLength), m.Known, m.Length} {
 		a.addLandmark(length)
 	}
 	a.waiting.Answer(ctx, &messages.Opened{Request: a.waiting.Request, Sequence: ctx.Self(), Reused: m.Length})

@@ -12,6 +12,7 @@ import (
 func (s *sequence) compact(shared []bool) *messages.Prepared {
 	step := &pendingStep{Prepared: &messages.Prepared{Length: len(s.Tokens), Tables: s.Tables}}
 	var rewrites []rewrite
+	var all []messages.Move
 	var moved []messages.Run
 	blockSize := s.plan.BlockSize
 	for first, end := 0, 0; first < len(shared); first = end {
@@ -31,10 +32,12 @@ func (s *sequence) compact(shared []bool) *messages.Prepared {
 		for place := start / blockSize; place < s.plan.Blocks(packedEnd); place++ {
 			rewrites = append(rewrites, rewrite{place, max(start-place*blockSize, 0)})
 		}
-		step.Moves = append(step.Moves, slices.DeleteFunc(moves, func(m messages.Move) bool { return m.To/blockSize < start/blockSize })...)
+		all = append(all, slices.DeleteFunc(moves, func(m messages.Move) bool { return m.To/blockSize < start/blockSize })...)
 		moved = append(moved, packed...)
 	}
 	if len(rewrites) > 0 {
+		s.forgetScores(all[0].To)
+		step.Moves = s.inEveryGroup(all)
 		step.Needs, step.moved = append(s.needs(0, rewrites), make([]messages.Need, len(s.plan.States))...), runs.Join(moved)
 	}
 	s.step = step

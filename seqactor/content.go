@@ -14,7 +14,7 @@ func clone(c *messages.Content) messages.Content {
 	for g, table := range c.Tables {
 		tables[g] = messages.Table{IDs: slices.Clone(table.IDs), Memory: slices.Clone(table.Memory)}
 	}
-	return messages.Content{Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: tables, State: c.State, Pristine: c.Pristine}
+	return messages.Content{Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: tables, State: c.State, Pristine: c.Pristine, Gaps: c.Gaps}
 }
 
 // blockIDs copies a range of places from each table.

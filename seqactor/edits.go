@@ -20,6 +20,7 @@ var (
 type edit struct {
 	content  messages.Content // may share memory with the sequence's
 	credit   []*messages.Share
+	from     int // the first index that changes
 	affected int
 	followed bool // it brings the state that goes with its tokens
 }
@@ -32,12 +33,13 @@ func (s *sequence) apply(e *edit, err error) (int, error) {
 	for _, share := range e.credit {
 		s.tell(share)
 	}
+	s.forgetScores(e.from)
 	before, private := len(s.Tokens), s.private
 	s.Content = e.content
 	s.giveBack(vacate(&s.Content, s.plan.BlockSize), messages.Lasting)
 	if s.stateShown = s.stateShown || e.followed; len(s.Runs) == 0 {
 		s.giveBack(slices.Concat(s.State.IDs, s.spare.IDs), messages.Lasting)
-		s.State, s.spare = messages.Table{}, messages.Table{}
+		s.State, s.spare, s.Gaps = messages.Table{}, messages.Table{}, nil
 	}
 	s.published = min(s.published, s.Pristine)
 	s.distrust()
@@ -56,7 +58,7 @@ func (s *sequence) apply(e *edit, err error) (int, error) {
 
 // withRuns returns the edit that leaves other runs, which first differ at an index.
 func (s *sequence) withRuns(index, affected int, parts ...[]messages.Run) *edit {
-	e := &edit{content: s.Content, affected: affected}
+	e := &edit{content: s.Content, from: index, affected: affected}
 	e.content.Runs, e.content.Pristine = runs.Join(parts...), min(s.Pristine, index)
 	return e
 }
@@ -69,6 +71,9 @@ func (s *sequence) check(e *edit) (*edit, error) {
 	after := &e.content
 	if from, to, falls := runs.Fall(after.Runs); falls {
 		return nil, fmt.Errorf("positions never fall along a sequence, but %d would be followed by %d", from, to)
+	}
+	if s.plan.Eviction.Rotate && e.affected > 0 && runs.Count(after.Runs) > e.from {
+		return nil, errRotated
 	}
 	if err := s.checkState(e); err != nil {
 		return nil, err
@@ -162,6 +167,8 @@ func (s *sequence) divide(positions messages.Range, divisor int) (*edit, error) 
 func (s *sequence) move(positions messages.Range, moved func(messages.Run) []messages.Run) (*edit, error) {
 	if !s.plan.Movable {
 		return nil, errImmovable
+	} else if s.plan.Eviction.Rotate {
+		return nil, errRotated
 	}
 	from, to := runs.Indices(s.Runs, positions)
 	before, inside, after := runs.Split(s.Runs, from, to)

@@ -8,9 +8,11 @@ import (
 	"github.com/quire/quire/messages"
 )
 
+func (s *sequence) label() string { return cmp.Or(s.prompt.Label, "#"+strconv.Itoa(s.holder.Number)) }
+
 func (s *sequence) describe() messages.Description {
 	d := messages.Description{
-		Label:  cmp.Or(s.prompt.Label, "#"+strconv.Itoa(s.holder.Number)),
+		Label:  s.label(),
 		Length: runs.Count(s.Runs), Lowest: -1, Highest: -1, Holes: []messages.Range{}, Busy: s.step != nil,
 	}
 	for _, r := range s.Runs {
@@ -42,6 +44,9 @@ func (s *sequence) holding(g int) messages.Holding {
 				h.Lowest = r.Position
 			}
 		}
+	}
+	if s.plan.Evicts(g) {
+		h.Evicted = s.evicted(g)
 	}
 	return h
 }

@@ -33,11 +33,16 @@ type sequence struct {
 	spare      messages.Table // for the next state
 	stateShown bool           // others may hold the state, so it cannot become the spare
 	landmarks  []int          // lengths to checkpoint at, beside the interval's multiples
+
+	awaited   int         // tokens of the prompt that are still to come
+	survivors []survivors // by group
+	trimmedAt int         // its full places when the policy was last asked
 }
 
 // resume starts the sequence on blocks that others may see too.
 func (s *sequence) resume(content messages.Content, published int) {
 	s.Content, s.published, s.stateShown = content, published, true
+	s.survivors = make([]survivors, len(s.Tables))
 	s.distrust()
 }
 
@@ -45,6 +50,10 @@ func (s *sequence) resume(content messages.Content, published int) {
 func (s *sequence) distrust() {
 	s.private, s.pruned = s.plan.Blocks(len(s.Tokens))*s.plan.BlockSize, make([]int, len(s.Tables))
 	s.holder.Sparse.Store(runs.Count(s.Runs) < len(s.Tokens))
+	for g := range s.survivors {
+		s.survivors[g].places, s.survivors[g].scanned = nil, 0
+	}
+	s.trimmedAt = 0
 }
 
 // fork returns a twin on the same blocks. The right to append to the last of
@@ -56,6 +65,10 @@ func (s *sequence) fork() (*sequence, error) {
 	twin := &sequence{plan: s.plan, holder: messages.NewHolder(), prompt: s.prompt, promptLength: s.promptLength, landmarks: slices.Clone(s.landmarks)}
 	twin.prompt.Label = ""
 	twin.resume(clone(&s.Content), s.published)
+	twin.awaited, twin.trimmedAt = s.awaited, s.trimmedAt
+	for g := range s.survivors {
+		twin.survivors[g].tally = s.survivors[g].tally.Clone()
+	}
 	s.show(twin.holder, &twin.Content, false)
 	return twin, nil
 }
@@ -104,7 +117,7 @@ func (s *sequence) findable(purpose string) error {
 	if s.step != nil {
 		return errInStep
 	} else if s.Pristine < len(s.Tokens) {
-		return fmt.Errorf("an edited sequence cannot be %s: no prompt would find it in the cache", purpose)
+		return fmt.Errorf("an edited sequence cannot be %s, nor one that a lossy feature has acted on: no prompt would find it in the cache", purpose)
 	}
 	return nil
 }

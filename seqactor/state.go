@@ -36,7 +36,7 @@ func (s *sequence) planState(step *messages.Prepared, m *messages.Prepare) {
 // from, the best first: the landmarks, then the interval's multiples from the end.
 func (s *sequence) checkpointsWithin(step *messages.Prepared) (lengths []int) {
 	first := step.Runs[0]
-	if !s.plan.PrefixCache || s.Pristine < step.Length || first.Position != 0 {
+	if !s.plan.PrefixCache || s.Pristine < step.Length || step.Sparse || first.Position != 0 {
 		return nil
 	}
 	lengths = slices.DeleteFunc(slices.Clone(s.landmarks), func(length int) bool { return length <= step.Length || length > first.Count })

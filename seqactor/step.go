@@ -23,12 +23,31 @@ func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
 	if s.step != nil {
 		return nil, errInStep
 	}
-	length, blockSize := s.appendAt(), s.plan.BlockSize
+	length := s.appendAt()
 	fresh, err := s.place(length, m.Tokens, m.Positions)
 	if err != nil {
 		return nil, err
 	}
 	step := &pendingStep{Prepared: &messages.Prepared{Length: length, Tables: s.Tables}}
+	if newBlocks := s.plan.Blocks(length+m.Tokens) - s.plan.Blocks(length); s.Gaps != nil {
+		s.closeGaps(step.Prepared, newBlocks)
+		step.Runs, step.moved = runs.Join(s.Runs, fresh), slices.Clone(s.Runs)
+	} else {
+		step.Runs = runs.Join(s.planWrites(step, newBlocks), fresh)
+	}
+	for _, after := range m.Checkpoints {
+		s.addLandmark(length + after)
+	}
+	s.planSight(step.Prepared, m.Tokens)
+	s.planState(step.Prepared, m)
+	s.step = step
+	return step.Prepared, nil
+}
+
+// planWrites plans the copies on write and the turning of shifted keys, and
+// returns the runs as those leave them.
+func (s *sequence) planWrites(step *pendingStep, newBlocks int) []messages.Run {
+	length, blockSize := step.Length, s.plan.BlockSize
 
 	// Shifts only note how far keys must turn, so that they add up exactly and need
 	// no memory. The step that follows turns them, in blocks of the sequence's own.
@@ -50,20 +69,21 @@ func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
 	if length < s.private {
 		add(length)
 	}
+	var moves []messages.Move
 	for _, w := range rewrites {
 		for piece := range runs.Within(s.Runs, w.place*blockSize, (w.place+1)*blockSize) {
-			step.Moves = append(step.Moves, messages.Move{From: piece.Index, To: piece.Index, Count: piece.Count, Turn: piece.Turn})
+			moves = append(moves, messages.Move{From: piece.Index, To: piece.Index, Count: piece.Count, Turn: piece.Turn})
 		}
 	}
+	step.Moves, step.Needs = s.inEveryGroup(moves), s.needs(newBlocks, rewrites)
+	return rested
+}
 
-	step.Runs = runs.Join(rested, fresh)
-	step.Needs = s.needs(s.plan.Blocks(length+m.Tokens)-s.plan.Blocks(length), rewrites)
-	for _, after := range m.Checkpoints {
-		s.addLandmark(length + after)
+func (s *sequence) inEveryGroup(moves []messages.Move) [][]messages.Move {
+	if len(moves) == 0 {
+		return nil
 	}
-	s.planState(step.Prepared, m)
-	s.step = step
-	return step.Prepared, nil
+	return slices.Repeat([][]messages.Move{moves}, max(len(s.Tables), 1)) // State alone has token ids to move.
 }
 
 // appendAt returns the index for the next token: the next, unless an edit has left
@@ -81,6 +101,8 @@ func (s *sequence) place(index, tokens int, positions []int) (fresh []messages.R
 	_, next := runs.End(s.Runs)
 	if positions == nil {
 		fresh = []messages.Run{{Index: index, Position: next, Count: tokens}}
+	} else if s.plan.Eviction.Rotate {
+		return nil, errRotated
 	} else if len(positions) != tokens {
 		return nil, fmt.Errorf("%d positions for %d tokens", len(positions), tokens)
 	}
@@ -141,12 +163,23 @@ func (s *sequence) settle(m *messages.Settle) {
 		unused = append(unused, grant.IDs[taken:]...)
 	}
 
+	if moved {
+		s.Gaps = nil
+	}
 	switch {
 	case len(m.Tokens) > 0:
-		s.append(before, m.Tokens, step.Runs)
+		s.append(step.Prepared, m.Tokens)
 		s.prune()
+		for g, scores := range m.Scores {
+			if scores != nil {
+				s.survivors[g].tally.Add(s.plan.Eviction.Scoring, scores, step.Scored)
+			}
+		}
+		s.holder.Overgrown.Store(s.overgrown())
+	case m.Evict != nil:
+		s.evict(m.Evict)
 	case moved:
-		for _, move := range step.Moves {
+		for _, move := range step.TokenMoves() {
 			copy(s.Tokens[move.To:], s.Tokens[move.From:][:move.Count])
 		}
 		s.Runs = step.moved
@@ -158,14 +191,17 @@ func (s *sequence) settle(m *messages.Settle) {
 	}
 }
 
-func (s *sequence) append(before int, tokens []int32, planned []messages.Run) {
+func (s *sequence) append(step *messages.Prepared, tokens []int32) {
+	before := step.Length
 	if skipped := before - len(s.Tokens); skipped > 0 {
 		s.Tokens = append(s.Tokens, make([]int32, skipped)...)
 		s.holder.Sparse.Store(true)
 	}
 	s.Tokens, s.private = append(s.Tokens, tokens...), min(s.private, before)
-	s.Runs = slices.AppendSeq(s.Runs[:0], runs.Within(planned, 0, len(s.Tokens)))
-	if first := s.Runs[0]; s.Pristine == before && first.Index == 0 && first.Position == 0 {
+	s.Runs = slices.AppendSeq(s.Runs[:0], runs.Within(step.Runs, 0, len(s.Tokens)))
+	if s.awaited = max(s.awaited-len(tokens), 0); step.Sparse {
+		s.tell(&messages.CountSparse{Tokens: len(tokens)})
+	} else if first := s.Runs[0]; s.Pristine == before && first.Index == 0 && first.Position == 0 {
 		s.Pristine = first.Count
 	}
 

@@ -18,6 +18,7 @@ type Layout struct {
 	BlockSize   int     `json:"block_size"`
 	Type        string  `json:"type"`
 	KeepWindows bool    `json:"keep_windows"`
+	ByLayer     bool    `json:"by_layer,omitempty"` // each layer with full attention is a group
 	Layers      []Layer `json:"layers"`
 }
 
@@ -41,6 +42,8 @@ func (l Layout) check(saved Layout) error {
 		return differs("cache type", fmt.Sprintf("%.20q", saved.Type), l.Type)
 	case saved.KeepWindows != l.KeepWindows:
 		return differs("KeepWindows", saved.KeepWindows, l.KeepWindows)
+	case saved.ByLayer != l.ByLayer:
+		return differs("an eviction budget", saved.ByLayer, l.ByLayer)
 	case len(saved.Layers) != len(l.Layers):
 		return differs("a layer count of", len(saved.Layers), len(l.Layers))
 	}
@@ -98,6 +101,10 @@ type Sequence struct {
 	Runs     [][4]int `json:"runs"`   // index, position, count, turn
 	Pristine int      `json:"pristine"`
 	Present  [][]bool `json:"present"` // by group and place
+
+	Exact   bool    `json:"exact,omitempty"`
+	Rotated bool    `json:"rotated,omitempty"` // eviction has closed its gaps
+	Gaps    [][]int `json:"gaps,omitempty"`    // by group, the places of those still open
 }
 
 // Key is an extra key over a range of indices.
@@ -108,10 +115,11 @@ type Key struct {
 }
 
 // DescribeSequence returns the header of a snapshot.
-func DescribeSequence(snapped *messages.Snapped) *Sequence {
+func DescribeSequence(snapped *messages.Snapped, plan *kind.Plan) *Sequence {
 	s := &Sequence{
 		Salt: []byte(snapped.Prompt.Salt), Label: []byte(snapped.Prompt.Label),
 		Tokens: make([]int32, len(snapped.Tokens)), Pristine: snapped.Pristine,
+		Exact: snapped.Prompt.Exact, Rotated: plan.Eviction.Rotate && hasLost(&snapped.Content, plan), Gaps: snapped.Gaps,
 	}
 	for _, key := range snapped.Prompt.Keys {
 		s.Keys = append(s.Keys, Key{key.From, key.To, []byte(key.Key)})
@@ -136,8 +144,8 @@ func (s *Sequence) Content(plan *kind.Plan) (*messages.Snapped, error) {
 		return nil, errors.New("it holds no sequence")
 	}
 	c := &messages.Snapped{
-		Content: messages.Content{Tokens: s.Tokens, Pristine: s.Pristine, Tables: make([]messages.Table, len(s.Present))},
-		Prompt:  messages.Prompt{Salt: string(s.Salt), Label: string(s.Label)},
+		Content: messages.Content{Tokens: s.Tokens, Pristine: s.Pristine, Gaps: s.Gaps, Tables: make([]messages.Table, len(s.Present))},
+		Prompt:  messages.Prompt{Salt: string(s.Salt), Label: string(s.Label), Exact: s.Exact},
 	}
 	for _, key := range s.Keys {
 		c.Prompt.Keys = append(c.Prompt.Keys, messages.Key{From: max(key.From, 0), To: max(key.To, 0), Key: string(key.Key)})
@@ -156,6 +164,9 @@ func (s *Sequence) Content(plan *kind.Plan) (*messages.Snapped, error) {
 	}
 	if fault := contradiction(&c.Content, plan); fault != "" {
 		return nil, fmt.Errorf("its header is inconsistent: %s", fault)
+	}
+	if err := s.checkEviction(&c.Content, plan); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
@@ -183,7 +194,7 @@ func contradiction(c *messages.Content, plan *kind.Plan) string {
 	case len(c.Tables) != len(plan.Groups) || slices.ContainsFunc(c.Tables, func(t messages.Table) bool { return len(t.IDs) != plan.Blocks(index) }):
 		return "its tables do not fit its tokens"
 	case runs.Lacking(plan, c, next) >= 0:
-		return "blocks are missing that the next query needs"
+		return "blocks are missing that the next query needs, and the runtime does not evict them"
 	}
 	return ""
 }

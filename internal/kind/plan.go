@@ -1,6 +1,11 @@
 package kind
 
-import "slices"
+import (
+	"iter"
+	"slices"
+
+	"github.com/quire/quire/eviction"
+)
 
 // Group is the layers of one kind and shape, which share a block table.
 type Group struct {
@@ -8,7 +13,8 @@ type Group struct {
 	Kind
 	Name       string
 	Layers     []int
-	BlockBytes int // of all its layers together
+	BlockBytes int  // of all its layers together
+	Lossy      bool // its layers see every token, so eviction and sparse prefill apply if they are on
 }
 
 // Uncapped is the MaxStateBlocks that leaves state to the budget.
@@ -24,7 +30,28 @@ type Plan struct {
 
 	Interval       int // tokens between checkpoints
 	MaxStateBlocks int // of each state group
+
+	Eviction eviction.Config
+	Prefill  eviction.Prefill
 }
+
+// Evicts reports whether a group may lose blocks to a policy.
+func (p *Plan) Evicts(group int) bool { return p.Eviction.Policy != nil && p.Groups[group].Lossy }
+
+// Evicting yields the groups that may.
+func (p *Plan) Evicting() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for g := range p.Groups {
+			if p.Evicts(g) && !yield(g) {
+				return
+			}
+		}
+	}
+}
+
+// Reusable returns how many tokens of a prompt may come from the cache. The last
+// must yield logits, and those that eviction scores must be computed to be scored.
+func (p *Plan) Reusable(n int) int { return max(n-max(p.Eviction.Scoring.Queries, 1), 0) }
 
 // All returns every group, by number.
 func (p *Plan) All() []Group { return slices.Concat(p.Groups, p.States) }

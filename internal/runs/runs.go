@@ -83,6 +83,21 @@ func Pieces(runs []run, from, to, blockSize int) iter.Seq[run] {
 	}
 }
 
+// At returns the positions of the tokens at some places, given in rising order, and their number.
+func At(runs []run, places []int, blockSize int) (positions []messages.Range, tokens int) {
+	for _, place := range places {
+		for r := range Within(runs, place*blockSize, (place+1)*blockSize) {
+			if last := len(positions) - 1; last >= 0 && positions[last].To >= r.Position {
+				positions[last].To = r.Position + r.Count
+			} else {
+				positions = append(positions, messages.Range{From: r.Position, To: r.Position + r.Count})
+			}
+			tokens += r.Count
+		}
+	}
+	return positions, tokens
+}
+
 func clip(r run, from, to int) run {
 	skip := max(from-r.Index, 0)
 	return run{Index: r.Index + skip, Position: r.Position + skip, Count: min(r.Count, to-r.Index) - skip, Turn: r.Turn}
@@ -122,11 +137,20 @@ func Fall(runs []run) (from, to int, found bool) {
 // Lacking returns a group that has pruned a key which a query at a position would
 // see, or else -1. Pristine content also needs its last block, to go on with
 // the bits of a cold run; edited content can start another.
+//
+// Evicted keys are not missed. But once keys have turned over a gap, tokens before
+// its end stand at other positions in each layer, so none of them can be the last.
 func Lacking(plan *kind.Plan, c *messages.Content, position int) int {
 	end, _ := End(c.Runs)
 	for g, table := range c.Tables {
 		if c.Pristine >= end && end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == messages.NoBlock {
 			return g
+		}
+		if plan.Evicts(g) {
+			if plan.Eviction.Rotate && end > 0 && slices.Contains(table.IDs[end/plan.BlockSize:], messages.NoBlock) {
+				return g
+			}
+			continue
 		}
 		for r := range Within(c.Runs, IndexFrom(c.Runs, plan.Groups[g].Horizon(position)), end) {
 			if slices.Contains(table.IDs[r.Index/plan.BlockSize:plan.Blocks(r.Index+r.Count)], messages.NoBlock) {

@@ -1,0 +1,167 @@
+// Package eviction holds the runtime's lossy features: policies that take blocks
+// from running sequences, and sparse prefill. All are off unless actors.Config
+// turns them on. Preset has OpenVINO's settings for each.
+//
+// A Config says when blocks go and what is measured. A Policy only chooses, from
+// plain numbers, so it can be written and tested without a runtime.
+package eviction
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Policy chooses the blocks that are lost. It may be called from several goroutines
+// at once. The sequences in question wait meanwhile, so it must not call the runtime.
+//
+// If it also has a method Check(Config) error, that can refuse a configuration.
+type Policy interface {
+	Victims(Choice) []Victim
+}
+
+// Choice is what a policy chooses from. It is valid only during the call.
+//
+// Under a budget it has one zone, of one layer, and the policy must name from
+// Count − Spare to Count victims. Under pressure it has a zone for each sequence,
+// the oldest first; the policy names up to Count, and is asked again for the rest.
+// If it names none, the shortage stands.
+type Choice struct {
+	Zones        []Zone
+	Count, Spare int
+}
+
+// Zone is the blocks that a sequence may lose, in order. There is at least one.
+type Zone struct {
+	Label  string
+	Layer  int // or AllLayers, whose scores are then summed
+	Held   int // blocks, in the zone or not
+	Blocks []Block
+	// Diversity measures the keys of the first so many blocks against all in the zone,
+	// as attention.Zone describes. It returns [block][slot in the zone]. Each block costs
+	// about as much as attending its tokens.
+	Diversity func(blocks int) [][]float32
+}
+
+// AllLayers is the Layer of a zone under pressure, where all layers lose the same blocks.
+const AllLayers = -1
+
+// Block is a block that may be lost.
+type Block struct {
+	Position int // of its first token
+	// By slot: the attention that the token has had, and from how many queries.
+	Scores  []float64
+	Queries []int
+}
+
+// Victim is a block in a Choice.
+type Victim struct{ Zone, Block int }
+
+// Config turns eviction on. Sizes are tokens, in multiples of the block size. Only
+// layers with full attention lose blocks: windows and state are bounded anyway.
+type Config struct {
+	Policy Policy // nil is off
+	// A sequence's first and last tokens are never lost, nor is its last block.
+	Start, Recent int
+	// Max is each sequence's budget. After a step that leaves its prompt complete and a
+	// block or more beyond Max, each layer gives up blocks of its own choosing. With
+	// 0 sequences have no budget, and lose blocks only when the pool runs short.
+	Max int
+	// Spare is how many blocks beyond Max the policy may keep.
+	Spare int
+	// Rotate closes the gaps under a budget: later keys turn by the layer's RoPE, and
+	// new tokens get positions that count only what is held.
+	Rotate  bool
+	Scoring Scoring
+}
+
+// Scoring says how attention weights become the scores of blocks.
+type Scoring struct {
+	// Queries is how many of a prompt's last tokens are scored, as in SnapKV, and of
+	// each step after it. With 0 nothing is scored. It may be AllQueries.
+	Queries int
+	// Pool gives each token the highest score among so many from itself on; 0 means 1.
+	Pool int
+	// History makes a score the mean of the last so many steps since the sequence last
+	// lost a block. With 0 it is the sum of all.
+	History int
+}
+
+// AllQueries scores every token.
+const AllQueries = -1
+
+// most keeps sizes far from overflow.
+const most = 1 << 30
+
+// Budgeted reports whether each sequence has a budget.
+func (c Config) Budgeted() bool { return c.Policy != nil && c.Max > 0 }
+
+// Ceiling returns a number of tokens that a layer stays below between steps, once
+// the prompt is complete.
+func (c Config) Ceiling(blockSize int) int { return c.Max + (c.Spare+1)*blockSize }
+
+// Check reports what makes the configuration impossible, if anything.
+func (c Config) Check(blockSize int) error {
+	if c.Policy == nil {
+		if c != (Config{}) {
+			return errors.New("eviction has settings, but no policy")
+		}
+		return nil
+	}
+	if err := checkSizes(blockSize, size{"start", c.Start}, size{"recent", c.Recent}, size{"max", c.Max}); err != nil {
+		return fmt.Errorf("eviction: %w", err)
+	}
+	switch s := c.Scoring; {
+	case c.Max > 0 && c.Max <= c.Start+c.Recent:
+		return fmt.Errorf("eviction: max is %d, but must be above start and recent together, %d + %d", c.Max, c.Start, c.Recent)
+	case c.Max == 0 && (c.Rotate || c.Spare != 0):
+		return errors.New("eviction: rotation and spare blocks need a budget, and this policy acts under pressure")
+	case min(c.Spare, s.Queries-AllQueries, s.Pool, s.History) < 0 || max(c.Spare, s.Queries, s.Pool, s.History) > most:
+		return fmt.Errorf("eviction: the spare blocks (%d), queries (%d), pool (%d) or history (%d) are negative or too many", c.Spare, s.Queries, s.Pool, s.History)
+	}
+	return check(c.Policy, c)
+}
+
+func check(policy Policy, c Config) error {
+	if checker, ok := policy.(interface{ Check(Config) error }); ok {
+		if err := checker.Check(c); err != nil {
+			return fmt.Errorf("eviction: %s: %w", name(policy), err)
+		}
+	}
+	return nil
+}
+
+func name(policy Policy) string {
+	if named, ok := policy.(fmt.Stringer); ok {
+		return named.String()
+	}
+	return fmt.Sprintf("%T", policy)
+}
+
+// String describes the configuration in a few words.
+func (c Config) String() string {
+	if c.Policy == nil {
+		return "no eviction"
+	}
+	text := fmt.Sprintf("eviction by %s beyond %d tokens", name(c.Policy), c.Max)
+	if c.Max == 0 {
+		text = fmt.Sprintf("eviction by %s under pressure", name(c.Policy))
+	}
+	if text += fmt.Sprintf(" (start %d, recent %d", c.Start, c.Recent); c.Rotate {
+		text += ", rotated"
+	}
+	return text + ")"
+}
+
+type size struct {
+	name   string
+	tokens int
+}
+
+func checkSizes(blockSize int, sizes ...size) error {
+	for _, s := range sizes {
+		if s.tokens < 0 || s.tokens > most || s.tokens%max(blockSize, 1) != 0 {
+			return fmt.Errorf("%s is %d tokens, but must be a multiple of the block size of %d, from 0 to %d", s.name, s.tokens, blockSize, most)
+		}
+	}
+	return nil
+}

@@ -105,6 +105,18 @@ func (op *Op) fresh(s int) int { return int(op.SubsequenceBegins[s+1] - op.Subse
 // length returns the number of a sequence's tokens after the call.
 func (op *Op) length(s int) int { return int(op.PastLens[s]) + op.fresh(s) }
 
+// scored returns how many of a sequence's last new tokens count in its scores.
+func (op *Op) scored(s int) int {
+	window := 1
+	if n := len(op.ScoreWindows); n > 0 {
+		window = int(op.ScoreWindows[s%n])
+	}
+	if window < 0 {
+		return op.fresh(s)
+	}
+	return min(window, op.fresh(s))
+}
+
 func (op *Op) table(s int) []int32 {
 	return op.BlockIndices[op.BlockIndicesBegins[s]:op.BlockIndicesBegins[s+1]]
 }

@@ -19,7 +19,7 @@ type dimensions struct {
 	blocks, blockSize      int
 }
 
-// check is all that the two implementations share. After it neither can fail.
+// check is all that the two implementations share. After it neither refuses.
 func (op *Op) check() (dimensions, error) {
 	d, err := op.measure()
 	if err != nil {
@@ -145,11 +145,14 @@ func firstOutside(indices []int32, n int) int {
 }
 
 func (op *Op) checkMemory(d *dimensions) error {
-	var context, squares, diversity float64
+	var context, partials, squares, diversity float64
 	layout := d.layout(asm.F32)
 	for s := range op.PastLens {
 		context += product(ceilDiv(op.length(s), layout.BlockSize), d.kvHeads, layout.Bytes()/layout.Type.Size())
-		if x := &op.XAttention; x.on() && x.Thresholds[s] > 0 {
+		if op.Scores {
+			partials += product(ceilDiv(d.heads*op.scored(s), bundleRows), op.length(s))
+		}
+		if x := &op.XAttention; len(x.Thresholds) > 0 && x.Thresholds[s] > 0 {
 			side := ceilDiv(op.fresh(s), x.BlockSize)
 			squares += product(d.heads, side, side)
 		}
@@ -164,6 +167,7 @@ func (op *Op) checkMemory(d *dimensions) error {
 	return cmp.Or(
 		limit("query", "output", product(d.tokens, d.heads, d.valueDim)),
 		limit("past_lens and subsequence_begins", "keys and values", context),
+		limit("score_aggregation_window", "partial scores", partials),
 		limit("xattention_block_size", "estimates", squares),
 		limit("adaptive_rkv_evictable_sizes", "diversity", diversity),
 	)

@@ -1,7 +1,6 @@
 package attention
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/quire/quire/asm"
@@ -18,8 +17,8 @@ func (o *Operator) Run(op *Op, workers Workers) (*Outputs, error) {
 	if err != nil {
 		return nil, err
 	}
-	if workers != nil && workers.Workers() < 1 {
-		return nil, fmt.Errorf("attention needs at least one worker, not %d", workers.Workers())
+	if workers, err = orAlone(workers); err != nil {
+		return nil, err
 	}
 	// Sequences may share blocks, so every write comes before any read.
 	e := edge{op, d, o.kernels}
@@ -117,14 +116,7 @@ func (e *edge) sequence(s int, shape *Shape) Sequence {
 	memory := make([]byte, ceilDiv(e.length(s), shape.BlockSize)*shape.BlockBytes())
 	sequence := Sequence{Blocks: slices.Collect(slices.Chunk(memory, shape.BlockBytes())), Past: int(e.PastLens[s]), New: e.fresh(s)}
 	if e.Scores {
-		window := 1
-		if n := len(e.ScoreWindows); n > 0 {
-			window = int(e.ScoreWindows[s%n])
-		}
-		if window < 0 {
-			window = sequence.New
-		}
-		sequence.Scores, sequence.Scored = make([]float32, e.length(s)), min(window, sequence.New)
+		sequence.Scores, sequence.Scored = make([]float32, e.length(s)), e.scored(s)
 	}
 	if thresholds := e.XAttention.Thresholds; len(thresholds) > 0 {
 		sequence.Threshold = max(thresholds[s], 0)

@@ -95,9 +95,14 @@ const most = 1 << 30
 // Budgeted reports whether each sequence has a budget.
 func (c Config) Budgeted() bool { return c.Policy != nil && c.Max > 0 }
 
-// Ceiling returns a number of tokens that a layer stays below between steps, once
-// the prompt is complete.
-func (c Config) Ceiling(blockSize int) int { return c.Max + (c.Spare+1)*blockSize }
+// Room returns the tokens that a sequence needs room for to go on for ever, one at a
+// time, once its prompt is complete. Under a budget it never holds more.
+func (c Config) Room(blockSize int) int {
+	if c.Budgeted() {
+		return c.Max + (c.Spare+1)*blockSize
+	}
+	return c.Start + c.Recent + 2*blockSize // a block to lose, and one to fill
+}
 
 // Check reports what makes the configuration impossible, if anything.
 func (c Config) Check(blockSize int) error {

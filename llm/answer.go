@@ -33,7 +33,8 @@ type answer struct {
 	decoded int               // characters
 	stops   stopper
 
-	dropped       int           // by context shifts
+	dropped       int // by context shifts
+	evicted       int
 	first, latest time.Duration // from the request to those tokens
 }
 
@@ -48,7 +49,7 @@ func (a *answer) write(j *job, token *Token) {
 	}
 	token.Sample, token.Usage = a.index, j.usage
 	token.Usage.GeneratedTokens, token.Usage.DroppedTokens = len(a.ids), j.usage.DroppedTokens+a.dropped
-	token.Usage.FirstToken, token.Usage.Generation = a.first, a.latest-a.first
+	token.Usage.EvictedTokens, token.Usage.FirstToken, token.Usage.Generation = a.evicted, a.first, a.latest-a.first
 	if a.decoder == nil {
 		return
 	}

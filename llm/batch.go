@@ -50,7 +50,7 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 		}
 		if share.Drafts > 0 {
 			input.Tokens = slices.Concat(input.Tokens, l.drafts[:share.Drafts])
-			for accepted := range share.Drafts {
+			for accepted := 0; accepted < share.Drafts && !j.certain; accepted++ {
 				input.Drafts = append(input.Drafts, share.Tokens+accepted)
 			}
 		}
@@ -74,6 +74,7 @@ func (e *engine) compute(b *batch) error {
 	if err != nil {
 		return err
 	}
+	defer e.noteLosses(step)
 	defer step.Abort()
 	logits, err := e.forward(step, b.tokens, b.rows)
 	if err != nil {
@@ -102,4 +103,18 @@ func (e *engine) compute(b *batch) error {
 	}
 	e.counters.count(b)
 	return nil
+}
+
+// noteLosses tells the lanes what eviction has taken from them.
+func (e *engine) noteLosses(step *actors.Step) {
+	for _, loss := range step.Losses() {
+		e.counters.evicted.Add(int64(loss.Tokens))
+		for _, j := range e.scheduler.Running() {
+			for _, l := range j.active() {
+				if l.sequence.PID().Equal(loss.Sequence) {
+					l.evicted += loss.Tokens
+				}
+			}
+		}
+	}
 }

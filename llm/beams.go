@@ -137,7 +137,7 @@ func (b *beams) settled(best continuation) bool {
 
 func (b *beams) report(j *job) {
 	for i, h := range b.finished[:min(len(b.finished), len(b.answers))] {
-		h.tokens[len(h.tokens)-1].Score = float64(h.score)
+		h.tokens[len(h.tokens)-1].Score, b.answers[i].evicted = float64(h.score), b.live[0].lane.evicted
 		for _, token := range h.tokens {
 			b.answers[i].write(j, &token)
 			j.out = append(j.out, token)

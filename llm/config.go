@@ -8,6 +8,7 @@ import (
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/eviction"
 )
 
 // DefaultModel is the model that an empty Config opens.
@@ -52,6 +53,13 @@ type Config struct {
 	ContextShift bool
 	KeepTokens   int // the default is 64, or a quarter of a shorter context
 
+	// Eviction and SparsePrefill are lossy: they change answers. With eviction the
+	// cache's budget no longer limits an answer, and with its Rotate nor does the
+	// model's context. XAttention takes up to 8,192 tokens of a prompt in one step,
+	// or MaxBatchTokens if that is more.
+	Eviction      eviction.Config
+	SparsePrefill eviction.Prefill
+
 	// These are as in actors.Config. The cache folder is tied to the weights.
 	MaxStateBlocks     int
 	CheckpointInterval int
@@ -77,6 +85,12 @@ func (c Config) String() string {
 	if c.MaxStateBlocks > 0 {
 		text += fmt.Sprintf(", state blocks %d", c.MaxStateBlocks)
 	}
+	if c.Eviction.Policy != nil {
+		text += ", " + c.Eviction.String()
+	}
+	if c.SparsePrefill.Method != "" {
+		text += fmt.Sprintf(", %s prefill", c.SparsePrefill.Method)
+	}
 	return text + fmt.Sprintf(", batch tokens %d, sequences %d, queue %d, drafts %d, workers %d, kernels %s",
 		c.MaxBatchTokens, c.MaxSequences, c.MaxQueue, c.Speculate, c.Workers, c.Kernels)
 }
@@ -94,7 +108,7 @@ func (c Config) check() error {
 	if c.CacheMemory > 0 && c.CacheBlocks > 0 {
 		return errors.New("the budget is CacheMemory or CacheBlocks, but both are set")
 	}
-	return nil
+	return c.checkLossy()
 }
 
 // cache returns the runtime's configuration.
@@ -104,6 +118,7 @@ func (m *Model) cache(c Config) actors.Config {
 		MaxStateBlocks: c.MaxStateBlocks, CheckpointInterval: c.CheckpointInterval,
 		Kernels: c.Kernels, Workers: c.Workers, NoPrefixCache: c.NoPrefixCache, Logger: c.Logger,
 		KeepWindows: c.KeepWindows, CacheDir: c.CacheDir, CacheDirSize: c.CacheDirSize,
+		Eviction: c.Eviction, SparsePrefill: c.SparsePrefill,
 	}
 	if c.CacheMemory == 0 && c.CacheBlocks == 0 {
 		cache.Memory = defaultBudget(m.weights.WeightBytes)
@@ -117,7 +132,7 @@ func (m *Model) cache(c Config) actors.Config {
 // resolve fills in the defaults, those of a running model's runtime included.
 func (m *Model) resolve(c Config) Config {
 	cache := m.runtime.Config()
-	c.Model, c.MaxContext = m.name, m.context
+	c.Model, c.MaxContext = m.name, m.context.tokens
 	c.CacheMemory, c.CacheBlocks, c.CacheDirSize = cache.Memory, 0, cache.CacheDirSize
 	c.BlockSize, c.CheckpointInterval, c.Workers, c.Kernels = cache.BlockSize, cache.CheckpointInterval, cache.Workers, cache.Kernels
 	c.MaxBatchTokens, c.MaxQueue = cmp.Or(c.MaxBatchTokens, defaultBatchTokens), cmp.Or(c.MaxQueue, defaultQueue)

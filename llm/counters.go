@@ -9,6 +9,7 @@ type Counters struct {
 	DraftedTokens  int64
 	AcceptedTokens int64 // of the drafted
 	Preemptions    int64
+	EvictedTokens  int64 // taken from running sequences by an eviction policy
 }
 
 // Counters returns the engine's counters. They include every request that has returned.
@@ -17,16 +18,19 @@ func (m *Model) Counters() Counters {
 	return Counters{
 		Steps: c.steps.Load(), ComputedTokens: c.computed.Load(),
 		DraftedTokens: c.drafted.Load(), AcceptedTokens: c.accepted.Load(), Preemptions: c.preemptions.Load(),
+		EvictedTokens: c.evicted.Load(),
 	}
 }
 
-type counters struct{ steps, computed, drafted, accepted, preemptions atomic.Int64 }
+type counters struct{ steps, computed, drafted, accepted, preemptions, evicted atomic.Int64 }
 
 func (c *counters) count(b *batch) {
 	c.steps.Add(1)
 	c.computed.Add(int64(len(b.tokens)))
-	c.drafted.Add(int64(len(b.rows) - len(b.readings)))
 	for _, r := range b.readings {
-		c.accepted.Add(int64(r.accepted))
+		if !r.job.certain {
+			c.drafted.Add(int64(r.rows - 1))
+			c.accepted.Add(int64(r.accepted))
+		}
 	}
 }

@@ -50,6 +50,7 @@ type Usage struct {
 	CachedTokens    int // of the prompt, reused instead of computed
 	GeneratedTokens int
 	DroppedTokens   int           // by context shifts; those of the prompt are not in PromptTokens
+	EvictedTokens   int           // of the prompt and the answer, whose keys an eviction policy took
 	FirstToken      time.Duration // from the request to its first token
 	Generation      time.Duration // from then on
 }

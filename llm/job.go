@@ -16,6 +16,9 @@ type job struct {
 	prompt   []int32
 	salt     string
 	shares   bool // through the prefix cache
+	exact    bool // exempt from the lossy features
+	certain  bool // its drafts are no guesses
+	chunks   chunking
 	strategy strategy
 
 	// It starts with one lane, for the prompt, and is done when it has none.
@@ -76,7 +79,11 @@ func (j *job) Width() int { return j.strategy.width() }
 // Demands implements scheduler.Job.
 func (j *job) Demands(demands []scheduler.Demand) []scheduler.Demand {
 	for _, l := range j.active() {
-		demands = append(demands, scheduler.Demand{Pending: l.pending(), Drafts: len(l.drafts)})
+		var demand scheduler.Demand
+		if demand.Pending, demand.Whole = j.chunks.next(l, len(j.prompt)); demand.Pending == l.pending() {
+			demand.Drafts = len(l.drafts)
+		}
+		demands = append(demands, demand)
 	}
 	return demands
 }

@@ -17,6 +17,7 @@ type lane struct {
 	// While the job runs.
 	sequence *actors.Sequence
 	computed int  // tokens that the sequence holds
+	evicted  int  // of those
 	stepped  bool // since it got the sequence
 	shifted  bool // likewise
 }
@@ -35,14 +36,20 @@ func (l *lane) close() {
 	if l.sequence != nil {
 		l.sequence.Close()
 	}
-	l.sequence, l.computed, l.stepped, l.shifted = nil, 0, false, false
+	l.sequence, l.computed, l.evicted, l.stepped, l.shifted = nil, 0, 0, false, false
 }
 
 // fork adds a lane that shares another's tokens and blocks.
 func (j *job) fork(ctx context.Context, parent *lane) (*lane, error) {
 	l := &lane{tokens: slices.Clone(parent.tokens)}
 	j.lanes = append(j.lanes, l)
-	return l, l.hold(parent.sequence.Fork(ctx))
+	return l, l.holdFork(ctx, parent)
+}
+
+func (l *lane) holdFork(ctx context.Context, parent *lane) error {
+	err := l.hold(parent.sequence.Fork(ctx))
+	l.evicted = parent.evicted
+	return err
 }
 
 // drop ends a lane.
@@ -100,7 +107,7 @@ func (j *job) branchOut(ctx context.Context) error {
 	for _, l := range j.lanes {
 		err := j.resume(ctx, l)
 		if err == nil && l.computed <= j.trunk.computed {
-			err = l.hold(j.trunk.sequence.Fork(ctx))
+			err = l.holdFork(ctx, j.trunk)
 		}
 		if err != nil {
 			return err
@@ -111,6 +118,11 @@ func (j *job) branchOut(ctx context.Context) error {
 	return nil
 }
 
+// promptOf returns what to open tokens by. Under a budget that is never more than the
+// prompt, so that an answer which is computed again is evicted from as it goes.
 func (j *job) promptOf(tokens []int32) messages.Prompt {
-	return messages.Prompt{Tokens: tokens, Salt: j.salt}
+	if j.chunks.budgeted {
+		tokens = tokens[:min(len(tokens), len(j.prompt))]
+	}
+	return messages.Prompt{Tokens: tokens, Salt: j.salt, Exact: j.exact}
 }

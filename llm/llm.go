@@ -33,9 +33,8 @@ type Model struct {
 	tokenizer   *tokenizer.Tokenizer
 	noTokenizer error // why there is none; token ids work without
 
-	context   int
-	limitedBy string // what set the context
-	shift     *shift // nil without ContextShift
+	limits
+	shift *shift // nil without ContextShift
 }
 
 // Open loads a model, downloading it if need be. The context covers only that.
@@ -97,23 +96,14 @@ func (m *Model) start(dir string, config Config) (err error) {
 	if m.generation, err = readGeneration(dir, m.tokenizer); err != nil {
 		return err
 	}
-	m.context, m.limitedBy = m.weights.Context, "the model's context"
-	if config.MaxContext > m.context {
-		return fmt.Errorf("a context of %d tokens was asked for, but the model's is %d", config.MaxContext, m.context)
-	} else if config.MaxContext > 0 {
-		m.context, m.limitedBy = config.MaxContext, "the configured context"
-	}
-
 	if m.runtime, err = actors.Start(m.cache(config)); err != nil {
 		return err
 	}
-	if capacity := m.runtime.Capacity(); capacity < m.context {
-		m.context, m.limitedBy = capacity, "the cache's budget of "+size(m.runtime.Config().Memory)
+	if err = m.setLimits(config); err == nil && config.ContextShift {
+		m.shift, err = newShift(m.context.tokens, config.KeepTokens)
 	}
-	if config.ContextShift {
-		if m.shift, err = newShift(m.context, config.KeepTokens); err != nil {
-			return errors.Join(err, m.runtime.Close())
-		}
+	if err != nil {
+		return errors.Join(err, m.runtime.Close())
 	}
 	return nil
 }
@@ -135,7 +125,7 @@ func (m *Model) Close() error { return m.close() }
 func (m *Model) Name() string { return m.name }
 
 // Context returns the most tokens that a prompt and its answer can have together.
-func (m *Model) Context() int { return m.context }
+func (m *Model) Context() int { return m.context.tokens }
 
 // Tokenizer returns the model's tokenizer, or nil if its folder has none.
 func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.tokenizer }

@@ -20,7 +20,7 @@ func (p *Pin) Unpin() { p.held.Unpin() }
 
 // Pin computes a request's prompt, and keeps it and all that resumes it in the
 // cache until Unpin. Prompts with the same salt that start with it reuse all of
-// it. Its memory is lost to other requests meanwhile.
+// it. Its memory is lost to other requests meanwhile. No lossy feature acts on it.
 func (m *Model) Pin(ctx context.Context, request Request) (*Pin, error) {
 	if m.config.NoPrefixCache {
 		return nil, errors.New("a pin needs the prefix cache, which is off")
@@ -32,7 +32,7 @@ func (m *Model) Pin(ctx context.Context, request Request) (*Pin, error) {
 		return nil, err
 	}
 	var p pinning
-	j.strategy = &p
+	j.strategy, j.exact, j.chunks = &p, true, chunking{}
 	if err := m.engine.inbox.put(j); err != nil {
 		return nil, err
 	}

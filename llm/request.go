@@ -75,19 +75,28 @@ func (m *Model) prompt(ctx context.Context, r *Request) (tokens []int32, dropped
 	} else if err != nil {
 		return nil, 0, refuse("prompt", "%v", err)
 	}
-	for i, token := range tokens {
-		if token < 0 || int(token) >= m.weights.Vocabulary {
-			return nil, 0, refuse("prompt", "token %d of the prompt is %d, outside the vocabulary of %d", i, token, m.weights.Vocabulary)
-		}
+	if err := m.checkTokens("prompt", tokens); err != nil {
+		return nil, 0, err
 	}
 	tokens, dropped = m.shift.fit(tokens)
 	switch {
 	case len(tokens) == 0:
 		err = refuse("prompt", "the prompt is empty")
-	case len(tokens) >= m.context:
-		err = refuse("prompt", "the prompt has %d tokens, but %s holds %d, the answer included", len(tokens), m.limitedBy, m.context)
+	case len(tokens) >= m.context.tokens && m.context == m.longest:
+		err = refuse("prompt", "the prompt has %d tokens, but %s holds %d, the answer included", len(tokens), m.context.by, m.context.tokens)
+	case len(tokens) >= m.longest.tokens:
+		err = refuse("prompt", "the prompt has %d tokens, but must be shorter than the %d that %s holds: eviction starts only after it", len(tokens), m.longest.tokens, m.longest.by)
 	}
 	return tokens, dropped, err
+}
+
+func (m *Model) checkTokens(what string, tokens []int32) error {
+	for i, token := range tokens {
+		if token < 0 || int(token) >= m.weights.Vocabulary {
+			return refuse("prompt", "token %d of the %s is %d, outside the vocabulary of %d", i, what, token, m.weights.Vocabulary)
+		}
+	}
+	return nil
 }
 
 func (m *Model) encode(r *Request) ([]int32, error) {

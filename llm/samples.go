@@ -30,7 +30,7 @@ func (s *samples) read(sampler *sampler, j *job, l *lane, logits iter.Seq[[]floa
 			continue
 		}
 		choice := s.choice
-		choice.sample = sample.index
+		choice.sample, sample.evicted = sample.index, l.evicted
 		// Each token is drawn as it would be without drafts, which only decide
 		// whether the next row of logits is of any use.
 		for row := range logits {

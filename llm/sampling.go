@@ -90,7 +90,7 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 
 	token := Token{ID: id}
 	if c.logProbs {
-		logTotal := float64(highest) + math.Log(s.exponentiate(logits, highest, 1))
+		logTotal := s.logTotal(logits, highest)
 		token.LogProb = float64(logits[id]) - logTotal
 		token.Top = s.top(logits, logTotal, c.top)
 	}
@@ -104,7 +104,7 @@ func (s *sampler) likeliest(c *choice, logits []float32, prompt, answer []int32,
 	if !ok {
 		return nil, nil, errNotFinite
 	}
-	logTotal := float64(logits[id]) + math.Log(s.exponentiate(logits, logits[id], 1))
+	logTotal := s.logTotal(logits, logits[id])
 	top := s.top(logits, logTotal, c.top)
 	s.logProbs = append(s.logProbs[:0], logits...)
 	s.kernels.Affine(s.logProbs, logits, 1, float32(-logTotal))
@@ -116,6 +116,11 @@ func (s *sampler) likeliest(c *choice, logits []float32, prompt, answer []int32,
 		tokens, scores = append(tokens, token), append(scores, r.value)
 	}
 	return tokens, scores, nil
+}
+
+// logTotal returns what to subtract from a logit for its log-probability.
+func (s *sampler) logTotal(logits []float32, highest float32) float64 {
+	return float64(highest) + math.Log(s.exponentiate(logits, highest, 1))
 }
 
 func (s *sampler) top(logits []float32, logTotal float64, k int) (top []Candidate) {

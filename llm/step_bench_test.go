@@ -73,7 +73,7 @@ func idleModel(b *testing.B, sequences int) *Model {
 	forward := func(step *actors.Step, _ []int32, _ []int) ([]float32, error) {
 		return zeros, step.Attend(0, in, in, in, out)
 	}
-	m := &Model{weights: &model.Model{Info: model.Info{Vocabulary: 1}}, runtime: runtime, context: math.MaxInt32}
+	m := &Model{weights: &model.Model{Info: model.Info{Vocabulary: 1}}, runtime: runtime, limits: limits{context: limit{tokens: math.MaxInt32}, longest: limit{tokens: math.MaxInt32}}}
 	m.config = m.resolve(Config{MaxBatchTokens: sequences, MaxSequences: sequences, MaxQueue: sequences})
 	m.engine = newEngine(forward, runtime, kernels, m.config)
 	return m

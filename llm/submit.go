@@ -16,7 +16,7 @@ func (m *Model) newJob(ctx context.Context, r *Request) (*job, error) {
 		return nil, err
 	}
 	return &job{
-		ctx: ctx, runtime: m.runtime, prompt: prompt, salt: r.Salt, shares: !m.config.NoPrefixCache,
+		ctx: ctx, runtime: m.runtime, prompt: prompt, salt: r.Salt, shares: !m.config.NoPrefixCache, chunks: m.chunks,
 		lanes:   []*lane{{tokens: slices.Clone(prompt)}},
 		started: time.Now(), usage: Usage{PromptTokens: len(prompt), DroppedTokens: dropped},
 		outbox: outbox{ready: make(chan struct{}, 1)},
@@ -38,7 +38,7 @@ func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 		return nil, err
 	}
 	j.strategy = m.strategy(j, &r)
-	need := m.runtime.Bytes(len(j.prompt)) + int64(j.Width()-1)*forkBytes(m.runtime)
+	need := m.runtime.Bytes(m.heldOf(len(j.prompt))) + int64(j.Width()-1)*forkBytes(m.runtime)
 	if need > m.config.CacheMemory {
 		return nil, refuse("prompt", "%d sequences on a prompt of %d tokens need %s, but the cache's budget is %s",
 			j.Width(), len(j.prompt), size(need), size(m.config.CacheMemory))
@@ -53,7 +53,7 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	}
 	end := ending{limit: cmp.Or(r.MaxTokens, math.MaxInt)}
 	if m.shift == nil || r.Beams > 1 {
-		end.limit = min(end.limit, m.context-len(j.prompt))
+		end.limit = min(end.limit, m.context.tokens-len(j.prompt))
 	}
 	if !r.IgnoreEOS {
 		end.endTokens = m.generation.endTokens
@@ -68,7 +68,7 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	if r.Beams > 1 {
 		return &beams{ending: end, beamRules: m.generation.beamRules, choice: choice, count: r.Beams, answers: answers, live: []*beam{{lane: j.lanes[0]}}}
 	}
-	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context}, shift: m.shift}
+	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context.tokens}, shift: m.shift}
 	for _, a := range answers {
 		s.live = append(s.live, &sample{answer: a, lane: j.lanes[0]})
 	}

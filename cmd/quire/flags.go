@@ -65,6 +65,7 @@ type modelFlags struct {
 	CacheDir           string       `placeholder:"DIR" type:"path" help:"Save prefixes in this folder, and reuse them from there."`
 	CacheDirSize       byteSize     `placeholder:"SIZE" help:"Limit of that folder (default 8GiB)."`
 	Runtime            runtimeFlags `embed:""`
+	Lossy              lossyFlags   `embed:"" group:"Lossy"`
 }
 
 // Validate refuses a flag that would do nothing without another, or with it.
@@ -77,11 +78,16 @@ func (f *modelFlags) Validate() error {
 	case f.CacheDirSize != 0 && f.CacheDir == "":
 		return errors.New("--cache-dir-size needs --cache-dir")
 	}
-	return nil
+	_, _, err := f.Lossy.configs(int(f.Runtime.BlockSize))
+	return err
 }
 
 // with opens the model, hands it to use, and closes it.
 func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
+	evict, prefill, err := f.Lossy.configs(int(f.Runtime.BlockSize))
+	if err != nil {
+		return err
+	}
 	progress := downloadProgress{console: c}
 	model, err := llm.Open(c.ctx, llm.Config{
 		Model: f.Model, Progress: progress.show,
@@ -91,6 +97,7 @@ func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
 		NoPrefixCache: f.NoPrefixCache, KVType: f.Runtime.KVType, BlockSize: int(f.Runtime.BlockSize),
 		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels, KeepWindows: f.KeepWindows,
 		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens), CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
+		Eviction: evict, SparsePrefill: prefill,
 		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	progress.end()

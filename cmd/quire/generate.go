@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quire/quire/internal/interrupt"
 	"github.com/quire/quire/llm"
 )
 
@@ -43,9 +42,9 @@ func (g *generateCommand) prompt(c *console) (string, error) {
 	if isTerminal(c.in) {
 		c.note("Type the prompt, then Ctrl-D.")
 	}
-	text, err := interrupt.Do(c.ctx, func() ([]byte, error) { return io.ReadAll(decoded(c.in)) })
+	text, err := readText(c.ctx, c.in)
 	// The last line's end belongs to the file or to echo, not to the prompt.
-	return strings.TrimSuffix(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n"), err
+	return strings.TrimSuffix(text, "\n"), err
 }
 
 // answer streams an answer to standard output, and its figures to standard error.
@@ -92,6 +91,9 @@ func summary(last llm.Token, context int, request llm.Request) string {
 	line := fmt.Sprintf("[prompt: %d tokens, %d from the cache%s; answer: %d tokens%s", u.PromptTokens, u.CachedTokens, prefill, u.GeneratedTokens, decode)
 	if u.DroppedTokens > 0 {
 		line += fmt.Sprintf("; %d shifted out of the context", u.DroppedTokens)
+	}
+	if u.EvictedTokens > 0 {
+		line += fmt.Sprintf("; %d evicted", u.EvictedTokens)
 	}
 	switch {
 	case last.Finish != llm.Length:

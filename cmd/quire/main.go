@@ -22,6 +22,7 @@ type commands struct {
 	Chat     chatCommand     `cmd:"" help:"Hold a conversation."`
 	Serve    serveCommand    `cmd:"" help:"Serve an OpenAI-compatible API."`
 	Demo     demoCommand     `cmd:"" help:"Tour the cache, or run a script on it. Needs no model."`
+	Eval     evalCommand     `cmd:"" help:"Measure what a cache setting costs in quality."`
 	Bench    benchCommand    `cmd:"" help:"Measure speed beside this machine's limits."`
 	Op       opCommand       `cmd:"" help:"Run one call of the PagedAttention operator from a file."`
 }

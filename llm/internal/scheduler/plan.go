@@ -9,6 +9,9 @@ import (
 type Demand struct {
 	Pending int // tokens that are known and not computed: 1 for a decode
 	Drafts  int // guesses at those that follow
+	// Whole keeps the pending tokens together, even beyond the step's limit, unless
+	// memory is too short for that.
+	Whole bool
 }
 
 // Share is a sequence's part of a step.
@@ -39,12 +42,24 @@ func (s *Scheduler[J]) Plan() []Share[J] {
 		left -= got
 		return got
 	}
-	for _, decodes := range []bool{true, false} {
-		for i := range s.shares {
-			if share := &s.shares[i]; decodes == (share.demand.Pending == 1) {
-				share.Tokens = take(share.demand.Pending)
-			}
+	for i := range s.shares {
+		if share := &s.shares[i]; share.demand.Pending == 1 {
+			share.Tokens = take(1)
 		}
+	}
+	first := true
+	for i := range s.shares {
+		switch share := &s.shares[i]; {
+		case share.demand.Pending == 1:
+			continue
+		case !share.demand.Whole || s.pressure.tokens > 0 || share.demand.Pending <= left:
+			share.Tokens = take(share.demand.Pending)
+		case first:
+			share.Tokens, left = share.demand.Pending, 0
+		default:
+			left = 0 // It is first in the next step, and no later prompt passes it.
+		}
+		first = false
 	}
 	for i := range s.shares {
 		if share := &s.shares[i]; share.demand.Pending == 1 && !s.pressure.noDrafts {

@@ -1,0 +1,114 @@
+package llm
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/quire/quire/attention"
+	"github.com/quire/quire/eviction"
+)
+
+// sparseChunk is the most tokens of a prompt that XAttention gets in one step,
+// unless MaxBatchTokens is more. It bounds the model's scratch memory.
+const sparseChunk = 8192
+
+// limit is a number of tokens, and what sets it.
+type limit struct {
+	tokens int
+	by     string
+}
+
+func (l limit) within(other limit) limit {
+	if other.tokens < l.tokens {
+		return other
+	}
+	return l
+}
+
+// limits bound a request.
+type limits struct {
+	context limit // a prompt and its answer
+	longest limit // a prompt and one token more; eviction can leave this the lower
+	chunks  chunking
+}
+
+// chunking is how the lossy features need a lane's tokens cut into steps.
+type chunking struct {
+	// budgeted says that eviction starts where the prompt ends.
+	budgeted bool
+	whole    int // if not 0, a prompt goes in steps of so many tokens
+	later    int // if not 0, the most tokens in a step after the prompt
+}
+
+// setLimits works them out from the model's context and the runtime's budget.
+func (m *Model) setLimits(c Config) error {
+	own := limit{m.weights.Context, "the model's context"}
+	memory := limit{m.runtime.Capacity(), "the cache's budget of " + size(m.runtime.Config().Memory)}
+	m.context = own
+	if c.Eviction.Rotate { // Positions then count only what is held.
+		m.context = limit{attention.MaxPosition, "the range of positions"}
+	}
+	if c.MaxContext > m.context.tokens {
+		return fmt.Errorf("a context of %d tokens was asked for, but the model's is %d", c.MaxContext, m.context.tokens)
+	} else if c.MaxContext > 0 {
+		m.context = limit{c.MaxContext, "the configured context"}
+	}
+	if c.SparsePrefill.Method == eviction.XAttention {
+		m.chunks.whole = max(sparseChunk, c.MaxBatchTokens)
+	}
+
+	blockSize := m.runtime.Config().BlockSize
+	least := c.Eviction.Room(blockSize)
+	switch m.longest = m.context.within(own).within(memory); {
+	case c.Eviction.Policy == nil:
+		m.context = m.longest
+		return nil
+	case c.Eviction.Budgeted():
+		m.chunks.budgeted = true
+	default:
+		m.longest = m.context
+	}
+	if c.Eviction.Rotate {
+		if m.chunks.later = own.tokens - least + 1; m.chunks.later < 1 {
+			return fmt.Errorf("eviction lets a sequence hold %d tokens, but %s is %d", least, own.by, own.tokens)
+		}
+	}
+	if least = min(least, m.context.tokens); memory.tokens < least {
+		return fmt.Errorf("eviction needs room for %d tokens, but %s holds %d", least, memory.by, memory.tokens)
+	}
+	return nil
+}
+
+// heldOf returns how many tokens of a prompt must be held at once.
+func (m *Model) heldOf(prompt int) int {
+	if c := m.config.Eviction; c.Policy != nil && !c.Budgeted() {
+		return min(prompt, c.Room(m.config.BlockSize))
+	}
+	return prompt
+}
+
+// checkLossy refuses what the engine cannot do beside eviction.
+func (c Config) checkLossy() error {
+	switch {
+	case c.Eviction.Policy != nil && c.Speculate > 0:
+		return errors.New("eviction does not go with speculation, whose drafts would change what is evicted")
+	case c.Eviction.Rotate && c.ContextShift:
+		return errors.New("eviction with rotation does not go with context shift: it has no end of the context to shift at")
+	}
+	return nil
+}
+
+// next returns how many of a lane's tokens may go into a step, and whether all of
+// those should, even beyond the step's limit.
+func (c chunking) next(l *lane, prompt int) (tokens int, whole bool) {
+	tokens, left := l.pending(), prompt-l.computed
+	switch {
+	case left > 0 && c.whole > 0:
+		return min(tokens, left, c.whole), true
+	case left > 0 && c.budgeted:
+		return min(tokens, left), false
+	case c.later > 0:
+		return min(tokens, c.later), false
+	}
+	return tokens, false
+}

@@ -1,0 +1,78 @@
+package llm
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"slices"
+)
+
+// scoredChunk is how many tokens of a continuation go into a step. Each takes a row of logits.
+const scoredChunk = 64
+
+// Score returns the log-probability of each token of a continuation, after a request's
+// prompt and the tokens before it. Of the request only the prompt and Salt count.
+//
+// The result is what generating those tokens would give: with a lossy feature on,
+// they go through the model one at a time.
+func (m *Model) Score(ctx context.Context, request Request, continuation []int32) ([]float64, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	j, err := m.newJob(ctx, &request)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.checkTokens("continuation", continuation); err != nil || len(continuation) == 0 {
+		return nil, err
+	}
+	if n := len(j.prompt) + len(continuation); n > m.context.tokens {
+		return nil, refuse("prompt", "the prompt and its continuation have %d tokens, but %s holds %d", n, m.context.by, m.context.tokens)
+	}
+	s := &scoring{tokens: slices.Clone(continuation), chunk: scoredChunk}
+	if m.config.Eviction.Policy != nil || m.config.SparsePrefill.Method != "" {
+		s.chunk = 1
+	}
+	j.strategy, j.certain = s, true
+	if err := m.engine.inbox.put(j); err != nil {
+		return nil, err
+	}
+	if _, err := j.outbox.take(ctx); !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return s.logProbs, nil
+}
+
+// scoring is the strategy that follows given tokens. It hands them to the step as
+// drafts, which are always right.
+type scoring struct {
+	tokens   []int32
+	chunk    int
+	logProbs []float64
+}
+
+func (*scoring) width() int    { return 1 }
+func (*scoring) cut(*job) bool { return false }
+
+func (s *scoring) read(sampler *sampler, _ *job, _ *lane, logits iter.Seq[[]float32]) (accepted int, err error) {
+	before := len(s.logProbs)
+	for row := range logits {
+		best, ok := argmax(row)
+		if !ok {
+			return 0, errNotFinite
+		}
+		s.logProbs = append(s.logProbs, float64(row[s.tokens[len(s.logProbs)]])-sampler.logTotal(row, row[best]))
+	}
+	return len(s.logProbs) - before - 1, nil
+}
+
+func (s *scoring) advance(_ context.Context, j *job) error {
+	l, done := j.lanes[0], len(s.logProbs)
+	if done == len(s.tokens) {
+		j.drop(l)
+		return nil
+	}
+	l.tokens = append(l.tokens, s.tokens[len(l.tokens)-len(j.prompt):done]...)
+	l.drafts = s.tokens[done:min(done+s.chunk-1, len(s.tokens)-1)]
+	return nil
+}

@@ -86,6 +86,7 @@ func (c *Config) shape(declared messages.Layer, blockSize int) (layer, error) {
 		},
 		Scale: declared.Scale, Window: declared.Window, Chunked: declared.Chunked,
 		Slopes: slices.Clone(declared.Slopes), Sinks: slices.Clone(declared.Sinks),
+		Sparse: attention.Tiling{Block: c.SparsePrefill.Block, Stride: c.SparsePrefill.Stride},
 	}}
 	if rope := declared.RoPE; rope != nil {
 		l.rope = &messages.RoPE{Frequencies: slices.Clone(rope.Frequencies), Interleaved: rope.Interleaved}

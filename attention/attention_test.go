@@ -183,11 +183,12 @@ func TestHolesAndPositionsMatchReference(t *testing.T) {
 			}
 
 			s.done, s.options = past, randomOptions(rng, trial)
-			want, got := callFor([]*stream{s}, fresh), callFor([]*stream{s}, fresh)
+			want, got := scoring(callFor([]*stream{s}, fresh), int(trial%7)), scoring(callFor([]*stream{s}, fresh), int(trial%7))
 			want.Sequences[0].Runs, got.Sequences[0].Runs = runs, runs
 			require.NoError(t, attention.Plain(want))
 			require.NoError(t, op.Attend(got, goroutines(1+rng.IntN(3))))
 			requireClose(t, want.Output.Data, got.Output.Data, 1e-5)
+			requireClose(t, want.Sequences[0].Scores, got.Sequences[0].Scores, 1e-5)
 		}
 	})
 }
@@ -278,6 +279,9 @@ func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 		"run 1, {Index:5 Position:3 Count:5}, is": func(c *attention.Call) {
 			c.Sequences[0].Runs = []attention.Run{{Count: 5}, {Index: 5, Position: 3, Count: 5}}
 		},
+		"2 sinks for 4 query heads":                     func(c *attention.Call) { c.Sinks = []float32{1, 1} },
+		"9 scores from the last 0 queries":              func(c *attention.Call) { c.Sequences[0].Scores = make([]float32, 9) },
+		"it has a threshold, but the sparse block of 0": func(c *attention.Call) { c.Sequences[0].Threshold = 0.5 },
 		"offset -4":                func(c *attention.Call) { c.Offset = -4 },
 		"scale +Inf is not finite": func(c *attention.Call) { c.Scale = float32(math.Inf(1)) },
 		"sequence 0: 7 past and 10 new tokens do not fit 2 blocks of 8": func(c *attention.Call) { c.Sequences[0].Past = 7 },

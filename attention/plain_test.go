@@ -42,6 +42,7 @@ func (c *Call) sees(query, key int) bool {
 func (c *Call) attendOne(s *Sequence, index, h int, query, output []float32) {
 	var scores []float64
 	var values [][]float32
+	var indices []int
 	head, key := c.head(s, h/c.group()), make([]float32, c.KeyDim)
 	for run := range s.runs(0, index+1) {
 		for i := range run.Count {
@@ -56,7 +57,7 @@ func (c *Call) attendOne(s *Sequence, index, h int, query, output []float32) {
 			if len(c.Slopes) > 0 {
 				score += float64(c.Slopes[h]) * float64(run.Position+i-s.position(index))
 			}
-			scores, values = append(scores, score), append(values, value)
+			scores, values, indices = append(scores, score), append(values, value), append(indices, run.Index+i)
 		}
 	}
 
@@ -67,6 +68,9 @@ func (c *Call) attendOne(s *Sequence, index, h int, query, output []float32) {
 		for d := range sums {
 			sums[d] += weight * float64(value[d])
 		}
+	}
+	for j := 0; s.Scores != nil && index >= s.Past+s.New-s.Scored && j < len(scores); j++ {
+		s.Scores[indices[j]] += float32(math.Exp(scores[j]-highest) / total)
 	}
 	for d := range output {
 		output[d] = float32(sums[d] / total)

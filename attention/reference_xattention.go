@@ -8,7 +8,7 @@ import (
 // keptByXAttention returns whether, in one query head, new token i may see new token j.
 func (r reference) keptByXAttention(s int, queries, keys [][]float64) func(i, j int) bool {
 	x := r.XAttention
-	if len(queries) <= 1 || len(x.Thresholds) == 0 || x.Thresholds[s] <= 0 {
+	if len(queries) <= 1 || len(x.Thresholds) == 0 || x.Thresholds[s] <= 0 || x.Thresholds[s] >= 1 {
 		return func(int, int) bool { return true }
 	}
 	kept := make([][]bool, ceilDiv(len(queries), x.BlockSize))

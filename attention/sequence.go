@@ -24,7 +24,7 @@ type Sequence struct {
 	// over all heads and the last Scored new tokens. It is Past+New long.
 	Scores []float32
 	Scored int
-	// Threshold, above 0, turns on XAttention: among the new tokens, each head
+	// Threshold, between 0 and 1, turns on XAttention: among the new tokens, each head
 	// attends only the blocks that have this share of its estimated weight.
 	Threshold float32
 }

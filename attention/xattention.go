@@ -18,7 +18,10 @@ func (t Tiling) Masks(n int) bool { return t.Block > 0 && (n-1)/t.Block >= 2 }
 
 func (t Tiling) blocks(s *Sequence) int { return ceilDiv(s.New, t.Block) }
 
-func (c *Call) masked(s *Sequence) bool { return s.Threshold > 0 && c.Sparse.Masks(s.New) }
+// masked takes a threshold of 1 for dense: a sum in floats would lose the lightest blocks.
+func (c *Call) masked(s *Sequence) bool {
+	return s.Threshold > 0 && s.Threshold < 1 && c.Sparse.Masks(s.New)
+}
 
 // productRows is how many rows share a pass over a packed matrix of keys.
 const productRows = 8 * asm.TileRows

@@ -89,8 +89,8 @@ type Scoring struct {
 // AllQueries scores every token.
 const AllQueries = -1
 
-// most keeps sizes far from overflow.
-const most = 1 << 30
+// These keep sizes far from overflow, and settings from taking all memory.
+const most, mostCounted = 1 << 30, 1 << 16
 
 // Budgeted reports whether each sequence has a budget.
 func (c Config) Budgeted() bool { return c.Policy != nil && c.Max > 0 }
@@ -120,8 +120,8 @@ func (c Config) Check(blockSize int) error {
 		return fmt.Errorf("eviction: max is %d, but must be above start and recent together, %d + %d", c.Max, c.Start, c.Recent)
 	case c.Max == 0 && (c.Rotate || c.Spare != 0):
 		return errors.New("eviction: rotation and spare blocks need a budget, and this policy acts under pressure")
-	case min(c.Spare, s.Queries-AllQueries, s.Pool, s.History) < 0 || max(c.Spare, s.Queries, s.Pool, s.History) > most:
-		return fmt.Errorf("eviction: the spare blocks (%d), queries (%d), pool (%d) or history (%d) are negative or too many", c.Spare, s.Queries, s.Pool, s.History)
+	case min(c.Spare, s.Queries-AllQueries, s.Pool, s.History) < 0 || max(c.Spare, s.Queries, s.Pool, s.History) > mostCounted:
+		return fmt.Errorf("eviction: the spare blocks (%d), queries (%d), pool (%d) and history (%d) must be 0 to %d", c.Spare, s.Queries, s.Pool, s.History, mostCounted)
 	}
 	return check(c.Policy, c)
 }

@@ -47,8 +47,8 @@ func (p Prefill) Check(blockSize int) (err error) {
 		err = checkSizes(blockSize, size{"start", p.Start}, size{"recent", p.Recent})
 	case p.Start != 0 || p.Recent != 0:
 		err = errors.New("it takes no start or recent size")
-	case !(p.Threshold > 0 && p.Threshold <= 1):
-		err = fmt.Errorf("the threshold is %v, but must be above 0 and at most 1", p.Threshold)
+	case !(p.Threshold > 0 && p.Threshold < 1):
+		err = fmt.Errorf("the threshold is %v, but must be between 0 and 1", p.Threshold)
 	case p.Stride < 1 || p.Block < 1 || p.Block%p.Stride != 0:
 		err = fmt.Errorf("the block of %d is no positive multiple of the stride of %d", p.Block, p.Stride)
 	}

@@ -32,6 +32,8 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 		_, pruned := errors.AsType[*messages.PrunedError](err)
 		_, byState := errors.AsType[*messages.StateError](err)
 		switch {
+		case u.rotationRefuses(err):
+			u.did("rotation refuses")
 		case byState && (cutsState || u.hasState() && after == nil):
 			u.did("state refuses")
 		case cutsState:
@@ -54,7 +56,7 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 }
 
 func (w *world) prunes() bool {
-	return !w.config.KeepWindows && slices.ContainsFunc(w.config.Layers, func(l messages.Layer) bool { return l.Window > 0 })
+	return w.config.Eviction.Rotate || !w.config.KeepWindows && slices.ContainsFunc(w.config.Layers, func(l messages.Layer) bool { return l.Window > 0 })
 }
 
 func (w *world) hasState() bool {
@@ -85,6 +87,9 @@ func (u *user) shift(s *sequence) error {
 	r, delta := u.span(s), u.rng.IntN(25)-12
 	u.did("shift", s, r, delta)
 	after := s.model.Moved(r, func(position int) int { return position + delta })
+	if u.ambiguous(after) {
+		return nil
+	}
 	return u.expect(s, after, len(s.model.Tokens(r)))(s.Shift(u.ctx, r.From, r.To, delta))
 }
 
@@ -92,12 +97,15 @@ func (u *user) divide(s *sequence) error {
 	r, divisor := u.span(s), 1+u.rng.IntN(3)
 	u.did("divide", s, r, divisor)
 	after := s.model.Moved(r, func(position int) int { return position / divisor })
+	if u.ambiguous(after) {
+		return nil
+	}
 	return u.expect(s, after, len(s.model.Tokens(r)))(s.Divide(u.ctx, r.From, r.To, divisor))
 }
 
 func (u *user) copy(from *sequence) error {
 	to, r := u.any(), u.span(from)
-	if to == from {
+	if to == from || u.ambiguous(to.model.WithCopy(from.model, r)) || to.exact && !from.exact {
 		return nil
 	}
 	u.did("copy", from, to, r)
@@ -138,7 +146,7 @@ func (u *user) saveAndRestore(s *sequence) error {
 	} else if err != nil {
 		return err
 	}
-	restored := &sequence{Sequence: handle, model: s.model}
+	restored := &sequence{Sequence: handle, model: s.model, exact: s.exact}
 	u.sequences = append(u.sequences, restored)
 	u.did("restore", s, restored)
 	return u.compare(restored)
@@ -204,7 +212,7 @@ func (u *user) sweep() error {
 		r = u.span(u.any())
 		u.did("remove from all", r)
 		got, err = u.rt.Remove(u.ctx, r.From, r.To)
-		if errors.As(err, new(*messages.PrunedError)) && u.prunes() || errors.As(err, new(*messages.StateError)) && u.hasState() {
+		if errors.As(err, new(*messages.PrunedError)) && u.prunes() || errors.As(err, new(*messages.StateError)) && u.hasState() || u.rotationRefuses(err) {
 			r, err = messages.Range{}, nil // Then nobody may have lost a token.
 		}
 	}

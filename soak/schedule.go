@@ -52,7 +52,7 @@ func (u *user) suspendAndResume(s *sequence, forget bool) (_ *sequence, err erro
 	if err != nil {
 		return nil, err
 	}
-	resumed := &sequence{handle, naive.Open(prompt, handle.Reused()), prompt.Tokens[handle.Reused():]}
+	resumed := &sequence{handle, naive.Open(prompt, handle.Reused()), prompt.Tokens[handle.Reused():], prompt.Exact}
 	u.sequences[slices.Index(u.sequences, s)] = resumed
 	u.did("resume", s, resumed)
 	return resumed, nil

@@ -27,6 +27,7 @@ type Options struct {
 	Users      int
 	Operations int    // by each user
 	CacheDir   string // optional
+	Policy     string // an eviction preset, or none
 }
 
 // Report counts what happened, by the name of the operation or event.
@@ -41,7 +42,7 @@ func layersFor(seed uint64, typ asm.Type, rng *rand.Rand) []messages.Layer {
 	}
 	layers := []messages.Layer{
 		{Heads: 4, KVHeads: 2, KeyDim: 6, RoPE: &messages.RoPE{Frequencies: frequencies}},
-		{Heads: 2, KeyDim: 6, Scale: 1, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
+		{Heads: 2, KeyDim: 6, Scale: 1, Sinks: []float32{1, -2}, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
 		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(40), Chunked: true, RoPE: &messages.RoPE{Frequencies: frequencies}},
@@ -57,6 +58,7 @@ type world struct {
 	ctx    context.Context
 	config actors.Config
 	rt     *actors.Runtime
+	groups []messages.GroupStats
 	users  []user
 	// turns is read-locked for an operation on a user's own sequences, and locked
 	// for one that changes everybody's.
@@ -78,6 +80,12 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 		CheckpointInterval: 1 + rng.IntN(24), MaxStateBlocks: rng.IntN(2) * (4 + 5*options.Users),
 	}
 	config.Layers = layersFor(options.Seed, config.Type, rng)
+	if options.Policy != "" { // It needs a full layer, and short sequences must have blocks to lose.
+		config.Layers, config.KeepWindows, config.BlockSize = layersFor(options.Seed%4, config.Type, rng), false, 4
+		if config.Eviction, err = smallPolicy(options.Policy, config.BlockSize, rng); err != nil {
+			return nil, err
+		}
+	}
 	config.Memory = int64((2 + options.Users) * 1100 * len(config.Layers) * config.Type.Size())
 	rt, err := actors.Start(config)
 	if err != nil {
@@ -89,8 +97,12 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 		}
 	}()
 
+	stats, err := rt.Stats(ctx)
+	if err != nil {
+		return nil, err
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	w := &world{ctx: groupCtx, config: config, rt: rt, users: make([]user, options.Users)}
+	w := &world{ctx: groupCtx, config: config, rt: rt, groups: stats.Groups, users: make([]user, options.Users)}
 	for i := range w.users {
 		w.users[i] = user{world: w, rng: rand.New(rand.NewPCG(options.Seed, uint64(i+1))), report: Report{}}
 	}
@@ -106,7 +118,7 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 			report[name] += n
 		}
 	}
-	stats, err := balancedStats(ctx, rt)
+	stats, err = balancedStats(ctx, rt)
 	if err == nil && (stats.Held != 0 || stats.Sequences != 0) {
 		err = fmt.Errorf("every sequence has ended, but the ledger reads %+v", stats)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/soak"
 )
 
@@ -54,4 +55,28 @@ func TestEditsMatchTheNaiveList(t *testing.T) {
 		reports = append(reports, report)
 	}
 	requireEvents(t, reports, "pruned", "compacted", "remove from all", "keep", "clear")
+}
+
+func TestSoakWithEviction(t *testing.T) {
+	var reports []soak.Report
+	for i, policy := range eviction.Presets() {
+		t.Run(policy, func(t *testing.T) {
+			var own []soak.Report
+			for seed := range *seeds {
+				options := soak.Options{Seed: uint64(i)**seeds + seed, Users: 1, Operations: 400, Policy: policy}
+				if seed%3 == 0 {
+					options.Users, options.Operations = 12, 120
+				}
+				if seed%6 == 3 {
+					options.CacheDir = t.TempDir()
+				}
+				report, err := soak.Run(t.Context(), options)
+				require.NoError(t, err)
+				own = append(own, report)
+			}
+			requireEvents(t, own, "lost")
+			reports = append(reports, own...)
+		})
+	}
+	requireEvents(t, reports, "rotation refuses", "reused", "restore", "compacted", "shift", "copy", "pin", "shortage")
 }

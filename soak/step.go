@@ -14,7 +14,6 @@ import (
 func (u *user) step(first *sequence) error {
 	members := slices.DeleteFunc(slices.Clone(u.sequences), func(s *sequence) bool { return s != first && u.chance(2) })
 	var batch []actors.Input
-	var growths []naive.Growth
 	for _, s := range members {
 		tokens := u.tokens([]int{1, 1, 1, 5, 20}[u.rng.IntN(5)])
 		if len(s.todo) > 0 {
@@ -22,7 +21,6 @@ func (u *user) step(first *sequence) error {
 		}
 		positions := u.positions(s, len(tokens))
 		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens, Positions: positions, Drafts: u.counts(len(tokens)), Checkpoints: u.counts(len(tokens))})
-		growths = append(growths, naive.Growth{Sequence: s.model.With(tokens, positions...), New: len(tokens)})
 		u.did("input", s, tokens, positions)
 	}
 
@@ -31,7 +29,7 @@ func (u *user) step(first *sequence) error {
 	if u.chance(10) {
 		go cancel() // It lands anywhere in the step.
 	}
-	keep, err := u.drive(ctx, members, batch, growths)
+	err := u.drive(ctx, members, batch)
 	if isShortage(err) {
 		u.did("shortage")
 		return u.end(first)
@@ -42,20 +40,20 @@ func (u *user) step(first *sequence) error {
 		u.did("pruned") // Only repeating the last position can need what is gone.
 		return nil
 	}
-	for i, n := range keep {
-		s := members[i]
-		s.model, s.todo = growths[i].First(s.model.Len()+n), s.todo[min(n, len(s.todo)):]
-	}
 	return err
 }
 
 // positions now and then returns positions that skip and repeat.
 func (u *user) positions(s *sequence, n int) (positions []int) {
-	if !u.chance(15) {
+	if !u.chance(15) || u.config.Eviction.Rotate {
 		return nil
 	}
+	strides := []int{0, 1, 1, 7}
+	if u.evicts() {
+		strides[0] = 1
+	}
 	for position := s.model.Next() - 1; len(positions) < n; positions = append(positions, position) {
-		position = max(position+[]int{0, 1, 1, 7}[u.rng.IntN(4)], 0)
+		position = max(position+strides[u.rng.IntN(4)], 0)
 	}
 	return positions
 }
@@ -68,28 +66,36 @@ func (u *user) counts(tokens int) (counts []int) {
 	return counts
 }
 
-// drive returns how many tokens of each input were committed.
-func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.Input, growths []naive.Growth) ([]int, error) {
+// drive takes a step to its end, and has the models follow what it commits.
+func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.Input) error {
 	step, err := u.rt.Begin(ctx, batch)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer u.takeLosses(step)
 	defer step.Abort()
+	var growths []naive.Growth
+	for i, s := range members {
+		if err := u.compareLosses(s); err != nil {
+			return err
+		}
+		growths = append(growths, naive.Growth{Sequence: s.model.With(batch[i].Tokens, batch[i].Positions...), New: len(batch[i].Tokens)})
+	}
 	for layer := range u.config.Layers {
 		switch u.rng.IntN(60) {
 		case 0:
 			u.did("abort")
-			return nil, nil
+			return nil
 		case 1:
 			u.did("panic")
-			return nil, expectPanic(step.Parallel(5, func(int, int) { panic("planted") }))
+			return expectPanic(step.Parallel(5, func(int, int) { panic("planted") }))
 		case 2:
 			if err := u.end(members[0]); err != nil { // Its blocks are leased, so the rest must still be right.
-				return nil, err
+				return err
 			}
 		}
 		if _, err := naive.Attend(step, u.config.Layers, layer, growths...); err != nil {
-			return nil, err
+			return err
 		}
 	}
 
@@ -103,9 +109,12 @@ func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.In
 	}
 	u.did("commit", keep)
 	if err := step.CommitFirst(keep); err != nil {
-		return nil, err
+		return err
 	}
-	return keep, nil
+	for i, s := range members {
+		s.model, s.todo = growths[i].First(s.model.Len()+keep[i]), s.todo[min(keep[i], len(s.todo)):]
+	}
+	return nil
 }
 
 func expectPanic(err error) error {

@@ -31,6 +31,7 @@ type sequence struct {
 	*actors.Sequence
 	model *naive.Sequence
 	todo  []int32 // the rest of its prompt
+	exact bool    // exempt from eviction
 }
 
 func (s *sequence) String() string {
@@ -116,11 +117,12 @@ func (u *user) open(like *sequence) error {
 	if u.chance(5) {
 		prompt.Keys = []messages.Key{{From: 3, To: 3 + u.rng.IntN(9), Key: "image"}}
 	}
+	prompt.Exact = u.evicts() && u.chance(10)
 	handle, err := u.rt.Open(u.ctx, prompt)
 	if err != nil {
 		return err
 	}
-	s := &sequence{handle, naive.Open(prompt, handle.Reused()), prompt.Tokens[handle.Reused():]}
+	s := &sequence{handle, naive.Open(prompt, handle.Reused()), prompt.Tokens[handle.Reused():], prompt.Exact}
 	u.sequences = append(u.sequences, s)
 	u.did("open", s, prompt)
 	u.report["reused"] += handle.Reused()
@@ -132,7 +134,7 @@ func (u *user) fork(s *sequence) error {
 	if err != nil {
 		return err
 	}
-	twin := &sequence{Sequence: handle, model: s.model}
+	twin := &sequence{Sequence: handle, model: s.model, exact: s.exact}
 	u.sequences = append(u.sequences, twin)
 	u.did("fork", s, twin)
 	return nil

@@ -63,7 +63,18 @@ type rig struct {
 	memory   []byte
 }
 
-func measureAll(ctx context.Context, options Options, cases []workload, each time.Duration, report func(Result) error) (err error) {
+func measureAll(ctx context.Context, options Options, cases []workload, each time.Duration, report func(Result) error) error {
+	return onRig(ctx, options, cases, func(r *rig, w workload) error {
+		result, err := r.measure(w, each)
+		if err != nil {
+			return err
+		}
+		return report(result)
+	})
+}
+
+// onRig sets up a rig with room for every case, and runs each on it.
+func onRig(ctx context.Context, options Options, cases []workload, run func(*rig, workload) error) (err error) {
 	kernels, err := asm.Select(options.Kernels)
 	if err != nil {
 		return err
@@ -104,11 +115,7 @@ func measureAll(ctx context.Context, options Options, cases []workload, each tim
 	r.fill(options.Type)
 
 	for _, w := range cases {
-		result, err := r.measure(w, each)
-		if err == nil {
-			err = report(result)
-		}
-		if err != nil {
+		if err := run(&r, w); err != nil {
 			return err
 		}
 	}
@@ -132,15 +139,7 @@ func (r *rig) measure(w workload, duration time.Duration) (Result, error) {
 	if w.decodes() {
 		unit, perLayer, probe = "GB/s", w.bytesRead(), func() (float64, error) { return probes.bandwidth(r.workers, r.memory) }
 	}
-	allLayers := func() error {
-		for layer := range w.layers {
-			call.Offset = layer * call.BlockBytes()
-			if err := r.operator.Attend(call, r.workers); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+	allLayers := func() error { return r.attend(w, call) }
 
 	var shares, rates, limits []float64
 	for start := time.Now(); len(rates) == 0 || time.Since(start) < duration; {
@@ -159,6 +158,17 @@ func (r *rig) measure(w workload, duration time.Duration) (Result, error) {
 		Milliseconds: 1e3 * perLayer / median(rates), Rounds: len(rates),
 		Kernels: r.kernels.Tier(), Workers: r.workers.Workers(),
 	}, nil
+}
+
+// attend runs a workload's call in all its layers.
+func (r *rig) attend(w workload, call *attention.Call) error {
+	for layer := range w.layers {
+		call.Offset = layer * call.BlockBytes()
+		if err := r.operator.Attend(call, r.workers); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func median(x []float64) float64 {

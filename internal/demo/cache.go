@@ -7,6 +7,7 @@ import (
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/messages"
 )
 
@@ -16,6 +17,10 @@ const maxBlocks = 1 << 20
 type cacheOptions struct {
 	block, blocks, window, chunk, interval, stateBlocks       int
 	full, state, keepWindows, noPrefixCache, learnedPositions bool
+
+	policy             string
+	start, recent, max int
+	rotate             bool
 }
 
 // cache replaces the runtime, once the new one has started.
@@ -28,6 +33,10 @@ func (s *session) cache(a arguments) (any, error) {
 	}
 	config := options.config()
 	config.System = s.system
+	var err error
+	if config.Eviction, err = options.eviction(); err != nil {
+		return nil, err
+	}
 	runtime, err := actors.Start(config)
 	if err != nil {
 		return nil, err
@@ -58,6 +67,16 @@ func (o *cacheOptions) set(word string) (err error) {
 		o.interval, err = integerWithin("interval", value, 1, maxBlocks)
 	case "state-blocks=":
 		o.stateBlocks, err = integerWithin("state-blocks", value, 2, maxBlocks)
+	case "evict=":
+		o.policy = value
+	case "start=":
+		o.start, err = integerWithin("start", value, 0, maxBlocks)
+	case "recent=":
+		o.recent, err = integerWithin("recent", value, 0, maxBlocks)
+	case "max=":
+		o.max, err = integerWithin("max", value, 1, maxBlocks)
+	case "rotate":
+		o.rotate = true
 	case "state":
 		o.state = true
 	case "full":
@@ -69,9 +88,18 @@ func (o *cacheOptions) set(word string) (err error) {
 	case "learned-positions":
 		o.learnedPositions = true
 	default:
-		err = fmt.Errorf("unknown option %.40q; there are block=B, blocks=N, full, window=W, chunk=W, state, interval=N, state-blocks=N, keep-windows, no-prefix-cache, learned-positions", word)
+		err = fmt.Errorf("unknown option %.40q; there are block=B, blocks=N, full, window=W, chunk=W, state, interval=N, state-blocks=N, keep-windows, no-prefix-cache, learned-positions, evict=POLICY, start=N, recent=N, max=N, rotate", word)
 	}
 	return err
+}
+
+// eviction returns a preset with the script's sizes, as those for models dwarf a script.
+func (o *cacheOptions) eviction() (c eviction.Config, err error) {
+	if o.policy != "" {
+		c, err = eviction.Preset(o.policy, o.block)
+	}
+	c.Start, c.Recent, c.Max, c.Rotate = o.start, o.recent, o.max, o.rotate
+	return c, err
 }
 
 func (o *cacheOptions) config() actors.Config {

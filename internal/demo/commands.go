@@ -54,6 +54,7 @@ var commands = []command{
 	{"holes NAME", (*session).holes},
 	{"tokens NAME P0 P1", (*session).tokens},
 	{"held NAME", (*session).held},
+	{"lost NAME", (*session).lost},
 	{"pool", (*session).pool},
 	{"explain ID...", (*session).explain},
 

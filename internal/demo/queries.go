@@ -23,11 +23,24 @@ func (s *session) span(a arguments) (any, error) {
 
 func (s *session) holes(a arguments) (any, error) {
 	d, err := a.sequence.Describe(s.ctx)
-	var holes []string
-	for _, hole := range d.Holes {
-		holes = append(holes, spellRun(hole.From, hole.To-hole.From))
+	return spellRanges(d.Holes), err
+}
+
+func (s *session) lost(a arguments) (any, error) {
+	d, err := a.sequence.Describe(s.ctx)
+	var groups []string
+	for _, g := range d.Groups {
+		groups = append(groups, spellRanges(g.Evicted))
 	}
-	return cmp.Or(strings.Join(holes, " "), "none"), err
+	return strings.Join(groups, " | "), err
+}
+
+func spellRanges(ranges []messages.Range) string {
+	var spelled []string
+	for _, r := range ranges {
+		spelled = append(spelled, spellRun(r.From, r.To-r.From))
+	}
+	return cmp.Or(strings.Join(spelled, " "), "none")
 }
 
 // tokens prints position:id, joining neighbours in which both count up.

@@ -49,9 +49,12 @@ func (p *Plan) Evicting() iter.Seq[int] {
 	}
 }
 
-// Reusable returns how many tokens of a prompt may come from the cache. The last
-// must yield logits, and those that eviction scores must be computed to be scored.
-func (p *Plan) Reusable(n int) int { return max(n-max(p.Eviction.Scoring.Queries, 1), 0) }
+// Unreused returns how many of a prompt's last tokens never come from the cache. The
+// last must yield logits, and those that eviction scores must be computed to be scored.
+func (p *Plan) Unreused() int { return max(p.Eviction.Scoring.Queries, 1) }
+
+// Reusable returns how many others a prompt of n tokens has.
+func (p *Plan) Reusable(n int) int { return max(n-p.Unreused(), 0) }
 
 // All returns every group, by number.
 func (p *Plan) All() []Group { return slices.Concat(p.Groups, p.States) }

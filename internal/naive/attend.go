@@ -40,7 +40,7 @@ func Attend(step Attender, layers []messages.Layer, index int, batch ...Growth) 
 	l.KVHeads, l.ValueDim = cmp.Or(l.KVHeads, l.Heads), cmp.Or(l.ValueDim, l.KeyDim)
 	var query, key, value []float32
 	for _, g := range batch {
-		for _, t := range g.tokens[g.Len()-g.New:] {
+		for _, t := range l.standing(g.Sequence)[g.Len()-g.New:] {
 			query, key, value = append(query, l.query(t)...), append(key, l.key(t)...), append(value, l.value(t)...)
 		}
 	}
@@ -98,7 +98,8 @@ func (l layer) sees(query, key int) bool {
 // attend returns the output of each new token.
 func (l layer) attend(g Growth) (rows [][]float64) {
 	var keys, values [][]float32
-	for _, t := range g.tokens {
+	standing := l.standing(g.Sequence)
+	for _, t := range standing {
 		keys, values = append(keys, l.key(t)), append(values, l.value(t))
 	}
 	scale := cmp.Or(float64(l.Scale), 1/math.Sqrt(float64(l.KeyDim)))
@@ -106,9 +107,12 @@ func (l layer) attend(g Growth) (rows [][]float64) {
 		query, row := l.query(g.tokens[i]), make([]float64, l.Heads*l.ValueDim)
 		for head := range l.Heads {
 			kvHead, total, out := head/(l.Heads/l.KVHeads), 0.0, row[head*l.ValueDim:][:l.ValueDim]
+			if len(l.Sinks) > 0 {
+				total = math.Exp(float64(l.Sinks[head]))
+			}
 			for j := range i + 1 {
-				at, distance, score := g.tokens[j].Position, g.tokens[i].Position-g.tokens[j].Position, 0.0
-				if !l.sees(at+distance, at) {
+				distance, score := standing[i].Position-standing[j].Position, 0.0
+				if !l.sees(g.tokens[i].Position, g.tokens[j].Position) || g.tokens[j].lostIn(l.index) {
 					continue
 				}
 				for d := range l.KeyDim {

@@ -2,8 +2,8 @@
 // their positions. Tests and the soak judge the runtime by it.
 //
 // A token's query, key and value are made up from all that stood before it, its
-// salt and its extra keys included, so any wrong reuse changes the output. Saved
-// files in testdata hold those numbers, so the way of making them must stay.
+// salt, extra keys and evictions included, so any wrong reuse changes the output.
+// Saved files in testdata hold those numbers, so the way of making them must stay.
 package naive
 
 import (
@@ -22,7 +22,9 @@ type Sequence struct {
 
 type token struct {
 	messages.Token
-	seed uint64
+	seed   uint64
+	lost   uint64 // a bit for each layer that has evicted it
+	closed bool   // and rotated later keys over the gap
 }
 
 // Open returns a sequence that holds the first tokens of a prompt.
@@ -63,10 +65,10 @@ func (t token) in(r messages.Range) bool {
 func (s *Sequence) With(ids []int32, positions ...int) *Sequence {
 	longer, past := s.First(s.Len()), hash(0, s.salt)
 	for _, t := range s.tokens {
-		past = mix(past ^ t.seed + uint64(t.Position))
+		past = mix(past ^ t.seed + uint64(t.Position) + t.lost<<32)
 	}
 	for i, id := range ids {
-		t := token{messages.Token{Position: longer.Next(), ID: id}, mix(past + uint64(id))}
+		t := token{Token: messages.Token{Position: longer.Next(), ID: id}, seed: mix(past + uint64(id))}
 		if len(positions) > 0 {
 			t.Position = positions[i]
 		}

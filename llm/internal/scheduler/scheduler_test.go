@@ -12,7 +12,8 @@ import (
 type job struct {
 	width, length, drafts int
 	computed              []int
-	end                   int  // its length when done
+	end                   int // its length when done
+	whole                 bool
 	leader                *job // whose prompt it shares
 }
 
@@ -27,7 +28,7 @@ func (j *job) Awaits(other *job) bool { return j.leader == other && other.Owed()
 
 func (j *job) Demands(demands []Demand) []Demand {
 	for _, computed := range j.computed {
-		demands = append(demands, Demand{Pending: j.length - computed, Drafts: j.drafts})
+		demands = append(demands, Demand{Pending: j.length - computed, Drafts: j.drafts, Whole: j.whole})
 	}
 	return demands
 }
@@ -65,6 +66,19 @@ func TestDecodesThenChunksThenDrafts(t *testing.T) {
 	require.Equal(t, []int{62, 1, 1}, planned(running(64, jobs...)))
 	require.Equal(t, []int{100, 1, 8, 1}, planned(running(110, jobs...)))
 	require.Equal(t, []int{100, 3, 30, 1}, planned(running(134, jobs...)))
+}
+
+func TestWholePromptsAreNotCut(t *testing.T) {
+	jobs := []*job{newJob(100, 1), newJob(1, 1), newJob(30, 1), newJob(5, 1)}
+	jobs[0].whole, jobs[2].whole = true, true
+	require.Equal(t, []int{100, 1}, planned(running(64, jobs...)))
+	require.Equal(t, []int{100, 1}, planned(running(120, jobs...)), "nor is a prompt passed")
+	require.Equal(t, []int{100, 1, 30, 2}, planned(running(133, jobs...)))
+
+	s := running(64, jobs[0])
+	s.Plan()
+	s.Relieve()
+	require.Equal(t, []int{50}, planned(s), "unless memory is short")
 }
 
 func TestAdmission(t *testing.T) {

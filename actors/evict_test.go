@@ -1,0 +1,225 @@
+package actors_test
+
+import (
+	"bytes"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/eviction"
+	"github.com/quire/quire/messages"
+)
+
+// policyFunc is a policy of a user's own.
+type policyFunc func(eviction.Choice) []eviction.Victim
+
+func (f policyFunc) Victims(c eviction.Choice) []eviction.Victim { return f(c) }
+
+// byLayer has layer 0 lose its oldest blocks, and the others their newest.
+var byLayer = policyFunc(func(c eviction.Choice) (victims []eviction.Victim) {
+	for i := range c.Count {
+		if z := c.Zones[0]; z.Layer > 0 {
+			i = len(z.Blocks) - 1 - i
+		}
+		victims = append(victims, eviction.Victim{Block: i})
+	}
+	return victims
+})
+
+func evicting(policy eviction.Config) func(*actors.Config) {
+	return func(c *actors.Config) { c.Eviction = policy }
+}
+
+func budget(policy eviction.Policy, rotate bool) func(*actors.Config) {
+	return func(c *actors.Config) {
+		rope := &messages.RoPE{Frequencies: []float64{1, 0.03}}
+		c.Layers = []messages.Layer{
+			{Heads: 2, KVHeads: 1, KeyDim: 6, RoPE: rope},
+			{Heads: 1, KeyDim: 6, Slopes: []float32{0.1}, Sinks: []float32{0.5}, RoPE: rope},
+			{Heads: 1, KeyDim: 4, Window: 30, RoPE: rope},
+		}
+		c.Type, c.Eviction = asm.F32, eviction.Config{Policy: policy, Start: 4, Recent: 4, Max: 16, Rotate: rotate}
+	}
+}
+
+// follow has the model lose what the sequence has.
+func (s *tracked) follow() {
+	description, err := s.Describe(s.r.t.Context())
+	require.NoError(s.r.t, err)
+	for g, group := range s.r.stats().Groups {
+		s.model = s.model.Losing(group.Layers, description.Groups[g].Evicted, s.r.Config().Eviction.Rotate)
+	}
+}
+
+// grow appends tokens one at a time, checking each step against the model.
+func (s *tracked) grow(n int) {
+	for range n {
+		s.follow()
+		s.add(7)
+	}
+	s.follow()
+}
+
+func TestABudgetHoldsAndHarmsNobodyElse(t *testing.T) {
+	for _, rotate := range []bool{false, true} {
+		r := start(t, 200, budget(byLayer, rotate))
+		exact := r.run(messages.Prompt{Tokens: count(0, 30), Exact: true})
+		s := r.openPrompt(messages.Prompt{Tokens: count(0, 38)})
+		s.add(count(30, 4)...)
+		require.Equal(t, [][]int{nil, nil, nil}, s.lostBlocks(), "the prompt is not complete")
+		s.add(count(34, 4)...)
+		require.Equal(t, [][]int{{1, 2, 3, 4, 5}, {3, 4, 5, 6, 7}, nil}, s.lostBlocks())
+
+		s.follow()
+		twin := s.fork()
+		for range 100 {
+			s.grow(1)
+			description, err := s.Describe(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, 16+s.model.Len()%4, description.Groups[1].Tokens)
+		}
+		step := r.begin(s.with(7))
+		require.Equal(t, map[bool][]int{false: {138}, true: {18}}[rotate], step.Positions())
+		step.Abort()
+
+		twin.grow(9)
+		exact.grow(9)
+		require.Equal(t, [][]int{nil, nil, nil}, exact.lostBlocks())
+		s.Close()
+		twin.Close()
+		require.Equal(t, 38, r.reuse(slices.Concat(count(0, 38), slices.Repeat([]int32{7}, 9))...), "all of the prompt, and nothing after the first loss")
+	}
+}
+
+func TestEvictedSequencesAreSavedWhole(t *testing.T) {
+	for _, rotate := range []bool{false, true} {
+		s := start(t, 200, budget(byLayer, rotate)).fill(count(0, 38)...)
+		for _, more := range []int{0, 7} { // before the keys have turned, and after
+			s.grow(more)
+			var file bytes.Buffer
+			require.NoError(t, s.Save(t.Context(), &file, "test"))
+			restore := func(r *rig) (*actors.Sequence, error) {
+				return r.Restore(t.Context(), bytes.NewReader(file.Bytes()), "test")
+			}
+
+			other := start(t, 200, budget(byLayer, rotate))
+			restored, err := restore(other)
+			require.NoError(t, err)
+			(&tracked{restored, other, s.model}).grow(9)
+			restored.Close()
+			require.LessOrEqual(t, other.reuse(count(0, 39)...), 4)
+
+			require.ErrorContains(t, errorOf(restore(start(t, 200, budget(byLayer, !rotate)))), "another setting of rotation")
+			require.ErrorContains(t, errorOf(restore(start(t, 200, budget(byLayer, rotate), evicting(eviction.Config{})))), "saved with an eviction budget")
+		}
+	}
+}
+
+func TestRotationAllowsOnlyEditsOfTheEnd(t *testing.T) {
+	ctx, s := t.Context(), start(t, 200, budget(byLayer, true), func(c *actors.Config) { c.Layers = c.Layers[:2] }).fill(count(0, 38)...)
+	for _, err := range []error{
+		errorOf(s.Remove(ctx, 33, 35)), errorOf(s.Shift(ctx, 36, messages.End, 1)),
+		errorOf(s.r.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{1}, Positions: []int{50}}})),
+	} {
+		require.ErrorContains(t, err, "eviction rotates keys")
+	}
+	var pruned *messages.PrunedError
+	require.ErrorAs(t, errorOf(s.Truncate(ctx, 31)), &pruned)
+	require.Equal(t, 32, pruned.Nearest)
+	s.truncate(32)
+	s.grow(9)
+	s.truncate(0)
+	s.grow(3)
+}
+
+func TestPressurePassesOverWhatOthersNeed(t *testing.T) {
+	ctx, r := t.Context(), start(t, 16, evicting(eviction.Config{Policy: eviction.FIFO{}}))
+	pinned, busy, shared := r.fill(count(100, 9)...), r.fill(count(200, 9)...), r.fill(count(300, 9)...)
+	exact, idle := r.run(messages.Prompt{Tokens: count(400, 5), Exact: true}), r.fill(count(500, 5)...)
+	requester, twin := r.fill(count(600, 12)...), shared.fork()
+	pin, err := pinned.Pin(ctx)
+	require.NoError(t, err)
+	defer pin.Unpin()
+	step := r.begin(busy.with(1))
+	r.requireBlocks(16, 0)
+
+	// Only idle's first block and the requester's first two are to be had.
+	require.ErrorAs(t, errorOf(r.tryBegin(requester.with(count(0, 13)...))), new(*messages.ShortageError))
+	require.Zero(t, r.stats().Groups[0].Lost, "nobody loses in vain")
+	requester.grow(1)
+	require.Equal(t, [][]int{{0}}, idle.lostBlocks())
+	require.Equal(t, [][]int{nil}, requester.lostBlocks(), "it has more blocks, but loses last")
+	requester.grow(3)
+	r.begin(requester.with(1)).Abort()
+	require.Equal(t, [][]int{{0}}, requester.lostBlocks(), "a loss stands")
+
+	step.Abort()
+	for _, s := range []*tracked{pinned, busy, shared, twin, exact} {
+		require.Equal(t, [][]int{nil}, s.lostBlocks())
+	}
+	for _, s := range []*tracked{idle, requester, pinned, shared, exact} {
+		s.follow()
+		s.check()
+	}
+	dump, err := r.Dump(ctx)
+	require.NoError(t, err)
+	require.Contains(t, dump.String(), "2 lost by sequences")
+	require.Contains(t, dump.String(), "group 0 has lost positions 0-3")
+}
+
+func TestAFaultyPolicyLosesNothing(t *testing.T) {
+	for message, fault := range map[string]policyFunc{
+		"panic: planted":                      func(eviction.Choice) []eviction.Victim { panic("planted") },
+		"named 0 blocks of layer 0, but 2":    func(eviction.Choice) []eviction.Victim { return nil },
+		"named block 4 of zone 0, which does": func(eviction.Choice) []eviction.Victim { return []eviction.Victim{{Block: 4}} },
+		"or was named already":                func(eviction.Choice) []eviction.Victim { return []eviction.Victim{{}, {}} },
+		"but only 2 were asked for":           func(eviction.Choice) []eviction.Victim { return []eviction.Victim{{}, {Block: 1}, {Block: 2}} },
+		"rotation cannot follow": func(c eviction.Choice) []eviction.Victim {
+			return []eviction.Victim{{}, {Block: 1}}[c.Zones[0].Layer:]
+		},
+	} {
+		var mended atomic.Bool
+		policy := policyFunc(func(c eviction.Choice) []eviction.Victim {
+			return map[bool]policyFunc{false: fault, true: byLayer}[mended.Load()](c)
+		})
+		r := start(t, 200, budget(policy, true), func(c *actors.Config) { c.Eviction.Spare = 1 })
+		s := r.fill(count(0, 24)...)
+		require.ErrorContains(t, errorOf(r.tryBegin(s.with(1))), message)
+		require.Equal(t, [][]int{nil, nil, nil}, s.lostBlocks())
+
+		mended.Store(true)
+		step := r.begin(s.with(1))
+		require.Equal(t, 8, step.Losses()[0].Tokens)
+		step.Abort()
+		s.grow(2)
+	}
+}
+
+func TestScoredTokensAreNeverReused(t *testing.T) {
+	r := start(t, 64, evicting(preset(t, "snapkv")))
+	prompt, err := r.fill(count(0, 30)...).Suspend(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 22, r.reuse(count(0, 30)...))
+	resumed, err := r.Resume(t.Context(), prompt)
+	require.NoError(t, err)
+	defer resumed.Close()
+	require.Equal(t, 30, resumed.Reused())
+}
+
+func TestImpossibleLossySettingsAreRefused(t *testing.T) {
+	window := eviction.Config{Policy: eviction.Oldest{}, Max: 64, Rotate: true}
+	for message, config := range map[string]actors.Config{
+		"there are none":           {Layers: []messages.Layer{{Heads: 1, KeyDim: 2, Window: 4}}, Eviction: window},
+		"keeping windows":          {Layers: twoLayers, Eviction: window, KeepWindows: true},
+		"cannot rotate keys":       {Layers: twoLayers, Eviction: window},
+		"of the block size of 128": {Layers: twoLayers, Eviction: window, BlockSize: 128},
+		"the threshold is 0":       {Layers: twoLayers, SparsePrefill: eviction.Prefill{Method: eviction.XAttention}},
+	} {
+		config.Memory = 1 << 20
+		require.ErrorContains(t, errorOf(actors.Start(config)), message)
+	}
+}

@@ -1,0 +1,13 @@
+package attention
+
+// MaskedShare returns the share of the squares up to the diagonal that XAttention
+// hid in the last call's first sequence.
+func (o *Operator) MaskedShare() float64 {
+	masked := 0
+	for _, kept := range o.masks.kept[0] {
+		if !kept {
+			masked++
+		}
+	}
+	return float64(masked) / float64(len(o.masks.kept[0]))
+}

@@ -1,0 +1,37 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/attention"
+)
+
+// BenchmarkScores takes turns between each standard case with scores and without,
+// and reports the median of the time that they add.
+func BenchmarkScores(b *testing.B) {
+	require.NoError(b, onRig(b.Context(), Options{}, standardCases(Options{}), func(r *rig, w workload) error {
+		for _, queries := range []int{8, w.tokens}[1-min(w.tokens-1, 1):] {
+			plain, scored := w.call(r.memory), w.call(r.memory)
+			for i := range scored.Sequences {
+				scored.Sequences[i].Scores, scored.Sequences[i].Scored = make([]float32, w.depth+w.tokens), queries
+			}
+			b.Run(fmt.Sprintf("%s/scored=%d", w.name(), queries), func(b *testing.B) {
+				seconds := func(call *attention.Call) float64 {
+					start := time.Now()
+					require.NoError(b, r.attend(w, call))
+					return time.Since(start).Seconds()
+				}
+				var ratios []float64
+				for b.Loop() {
+					ratios = append(ratios, seconds(scored)/seconds(plain))
+				}
+				b.ReportMetric(100*(median(ratios)-1), "%-added")
+			})
+		}
+		return nil
+	}))
+}

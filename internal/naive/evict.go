@@ -1,0 +1,50 @@
+package naive
+
+import (
+	"slices"
+
+	"github.com/quire/quire/messages"
+)
+
+// Losing returns the sequence after some layers have lost the keys at some positions.
+// With rotate, later keys close the gaps.
+func (s *Sequence) Losing(layers []int, positions []messages.Range, rotate bool) *Sequence {
+	after := s.First(s.Len())
+	for i := range after.tokens {
+		for _, layer := range layers {
+			if t := &after.tokens[i]; slices.ContainsFunc(positions, t.in) {
+				t.lost, t.closed = t.lost|1<<layer, rotate
+			}
+		}
+	}
+	return after
+}
+
+// Lost returns the positions whose keys a layer has lost.
+func (s *Sequence) Lost(layer int) (positions []int) {
+	for _, t := range s.tokens {
+		if t.lostIn(layer) {
+			positions = append(positions, t.Position)
+		}
+	}
+	return positions
+}
+
+func (t token) lostIn(layer int) bool { return t.lost>>layer&1 != 0 }
+
+// standing returns the tokens at the positions that rotation has left them in a layer.
+// A window loses nothing, and moves as far as the end of the other layers has.
+func (l layer) standing(s *Sequence) []token {
+	tokens, closed := slices.Clone(s.tokens), 0
+	for layer := 0; l.Window > 0 && layer < 64; layer++ {
+		if slices.ContainsFunc(tokens, func(t token) bool { return t.closed && t.lostIn(layer) }) {
+			closed = len(s.Lost(layer))
+		}
+	}
+	for i, t := range tokens {
+		if tokens[i].Position -= closed; t.closed && t.lostIn(l.index) {
+			closed++
+		}
+	}
+	return tokens
+}

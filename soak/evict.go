@@ -1,0 +1,74 @@
+package soak
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/eviction"
+	"github.com/quire/quire/internal/naive"
+	"github.com/quire/quire/messages"
+)
+
+// smallPolicy returns a preset with sizes of a few blocks.
+func smallPolicy(name string, blockSize int, rng *rand.Rand) (eviction.Config, error) {
+	c, err := eviction.Preset(name, blockSize)
+	if c.Start, c.Recent = rng.IntN(2)*blockSize, rng.IntN(2)*blockSize; c.Budgeted() {
+		c.Max, c.Rotate = c.Start+c.Recent+(1+rng.IntN(2))*blockSize, rng.IntN(2) == 0
+	}
+	return c, err
+}
+
+func (w *world) evicts() bool { return w.config.Eviction.Policy != nil }
+
+// rotationRefuses reports whether an edit was refused because rotation has the positions to itself.
+func (w *world) rotationRefuses(err error) bool {
+	return w.config.Eviction.Rotate && err != nil && strings.Contains(err.Error(), "eviction rotates keys")
+}
+
+// ambiguous reports whether positions, by which losses are told, would not tell the tokens apart.
+func (w *world) ambiguous(s *naive.Sequence) bool {
+	if !w.evicts() || s == nil {
+		return false
+	}
+	distinct := slices.CompactFunc(s.Tokens(messages.All()), func(a, b messages.Token) bool { return a.Position == b.Position })
+	return len(distinct) < s.Len()
+}
+
+func (w *world) lose(s *sequence, group int, positions []messages.Range) {
+	s.model = s.model.Losing(w.groups[group].Layers, positions, w.config.Eviction.Rotate)
+}
+
+// takeLosses has the models follow what a step reports.
+func (u *user) takeLosses(step *actors.Step) {
+	for _, loss := range step.Losses() {
+		u.did("lost", loss)
+		at := slices.IndexFunc(u.sequences, func(s *sequence) bool { return s.PID().Equal(loss.Sequence) })
+		for group := 0; at >= 0 && group < len(loss.Positions); group++ {
+			u.lose(u.sequences[at], group, loss.Positions[group])
+		}
+	}
+}
+
+// compareLosses checks what a sequence in a step has lost. Under a budget its own
+// steps have reported all of it; under pressure those of others may have taken more.
+func (u *user) compareLosses(s *sequence) error {
+	description, err := s.Describe(u.ctx)
+	for group, holding := range description.Groups {
+		var got []int
+		for _, r := range holding.Evicted {
+			for _, token := range s.model.Tokens(r) {
+				got = append(got, token.Position)
+			}
+		}
+		if !u.config.Eviction.Budgeted() && !s.exact {
+			u.lose(s, group, holding.Evicted)
+		}
+		if want := s.model.Lost(u.groups[group].Layers[0]); !slices.Equal(got, want) {
+			return fmt.Errorf("%v has lost %v in group %d, and should have lost %v", s, got, group, want)
+		}
+	}
+	return err
+}

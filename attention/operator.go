@@ -31,17 +31,18 @@ type Operator struct {
 	similarity similarity
 
 	// For scores.
-	parkedWeights []float32 // [parked row][ScoreStride]
-	partials      []float32 // each scored bundle's share
+	parkedWeights []float32  // [parked row][ScoreStride]
+	totals        []asm.Stat // of each split bundle's rows, from its first parked one on
+	partials      []float32  // each scored bundle's share
 
 	// The phases, bound once because binding a method allocates.
-	store, attend, merge, tally func(worker, task int)
+	store, attend, merge, score, tally func(worker, task int)
 }
 
 // NewOperator returns an operator that computes with the given kernels.
 func NewOperator(kernels asm.Kernels) *Operator {
 	o := &Operator{kernels: kernels}
-	o.store, o.attend, o.merge, o.tally = o.storeStretch, o.attendTask, o.mergeBundle, o.addPartials
+	o.store, o.attend, o.merge, o.score, o.tally = o.storeStretch, o.attendTask, o.mergeBundle, o.scoreSplit, o.addPartials
 	return o
 }
 
@@ -62,6 +63,7 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	o.scratch = grow(o.scratch, workers.Workers())
 	if o.parked.grow(o.plan.parkedRows, c.SumWidth()); o.plan.partials > 0 {
 		o.parkedWeights, o.partials = grow(o.parkedWeights, o.plan.parkedRows*asm.ScoreStride), grow(o.partials, o.plan.partials)
+		o.totals = grow(o.totals, o.plan.parkedRows)
 	}
 
 	if err := workers.Parallel(len(o.plan.stores), o.store); err != nil {
@@ -72,6 +74,11 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	}
 	if err := workers.Parallel(len(o.plan.split), o.merge); err != nil || len(o.plan.tallies) == 0 {
 		return err
+	}
+	if len(o.plan.split) > 0 {
+		if err := workers.Parallel(len(o.plan.tasks), o.score); err != nil {
+			return err
+		}
 	}
 	return workers.Parallel(len(o.plan.tallies), o.tally)
 }
@@ -167,8 +174,10 @@ func (o *Operator) finish(s *scratch, b *bundle) {
 			o.kernels.Scale(o.call.output(b.row+t, b.head+h), s.total.sums[r*s.total.width:], 1/s.total.stats[r].Sum)
 		}
 	}
-	if b.partial != unscored {
-		o.score(s, b)
+	if from, to := b.segments(); b.partial != unscored && b.parked == whole {
+		o.fillShare(s, b, s.total.stats, span{from, to})
+	} else if b.partial != unscored {
+		copy(o.totals[b.parked:], s.total.stats)
 	}
 }
 

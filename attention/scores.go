@@ -69,15 +69,25 @@ func (w weights) keep(first int, stats []asm.Stat, seen span) {
 
 func (w weights) row(r int) []float32 { return w.exponentials[r*asm.ScoreStride:][:asm.Segment] }
 
-// score fills in the share of a bundle whose totals are known.
-func (o *Operator) score(s *scratch, b *bundle) {
+// scoreSplit goes over the tasks again. Claimed in the same order, most fall to the
+// worker that has their exponentials in its cache.
+func (o *Operator) scoreSplit(worker, i int) {
+	t := o.plan.tasks[i]
+	for j := t.first; j < t.end; j++ {
+		if b := &o.plan.bundles[j]; b.parked != whole && b.partial != unscored {
+			o.fillShare(&o.scratch[worker], b, o.totals[b.parked:][:b.rows()], span{t.from, t.to})
+		}
+	}
+}
+
+// fillShare fills in some segments of the share of a bundle whose totals are known.
+func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments span) {
 	w, skipped := o.weightsOf(s, b), b.unscoredRows()
-	totals := s.total.stats[skipped:]
+	totals = totals[skipped:]
 	s.factors = grow(s.factors, len(totals))
-	from, to := b.segments()
-	for segment := range to - from {
+	from, _ := b.segments()
+	for segment := segments.from - from; segment < segments.to-from; segment++ {
 		first, share := segment*b.rows()+skipped, o.partials[b.partial+segment*asm.Segment:][:asm.Segment]
-		clear(share)
 		// Rows that saw nothing hold garbage, so they are left out or cleared.
 		seeing := span{len(totals), 0}
 		for r, total := range totals {
@@ -92,7 +102,9 @@ func (o *Operator) score(s *scratch, b *bundle) {
 				clear(w.row(first + r))
 			}
 		}
-		if !seeing.empty() {
+		if seeing.empty() {
+			clear(share)
+		} else {
 			o.kernels.SumRows(share, s.factors[seeing.from:seeing.to], w.exponentials[(first+seeing.from)*asm.ScoreStride:])
 		}
 	}

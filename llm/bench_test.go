@@ -10,12 +10,16 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// BenchmarkReuseFromDisk compares the default model's time to its first token
-// after 2,048, each time newly opened: computed, then from the cache folder.
-func BenchmarkReuseFromDisk(b *testing.B) {
+func needRealModels(b *testing.B) {
 	if os.Getenv("QUIRE_REAL_MODELS") != "1" {
 		b.Skip("set QUIRE_REAL_MODELS=1 to download real models")
 	}
+}
+
+// BenchmarkReuseFromDisk compares the default model's time to its first token
+// after 2,048, each time newly opened: computed, then from the cache folder.
+func BenchmarkReuseFromDisk(b *testing.B) {
+	needRealModels(b)
 	request := llm.Request{MaxTokens: 1}
 	for i := range int32(2048) {
 		request.Tokens = append(request.Tokens, 1000+7*i)

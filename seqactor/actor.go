@@ -157,12 +157,13 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 	case *messages.Tidy:
 		a.findShared(ctx, caller)
 	case *messages.Survey:
-		if a.prompt.Exact {
+		switch {
+		case a.prompt.Exact:
 			done(0, errors.New("the sequence is exempt from eviction"))
-		} else if a.plan.Eviction.Budgeted() && a.step == nil { // It may give up its hold on any block.
+		case a.plan.Eviction.Budgeted() && a.step == nil: // It may give up its hold on any block.
 			a.engaged = true
 			caller.Answer(ctx, a.survey(nil))
-		} else {
+		default:
 			a.findShared(ctx, caller)
 		}
 	default:

@@ -99,11 +99,12 @@ func (s *sequence) appendAt() int {
 // place returns the runs of the tokens to be appended.
 func (s *sequence) place(index, tokens int, positions []int) (fresh []messages.Run, err error) {
 	_, next := runs.End(s.Runs)
-	if positions == nil {
+	switch {
+	case positions == nil:
 		fresh = []messages.Run{{Index: index, Position: next, Count: tokens}}
-	} else if s.plan.Eviction.Rotate {
+	case s.plan.Eviction.Rotate:
 		return nil, errRotated
-	} else if len(positions) != tokens {
+	case len(positions) != tokens:
 		return nil, fmt.Errorf("%d positions for %d tokens", len(positions), tokens)
 	}
 	least := max(next-1, 0)

@@ -78,11 +78,12 @@ func (rt *Runtime) begin(ctx context.Context, batch []Input, helping bool) (s *s
 		s, err = rt.start(ctx, batch, helping)
 		return err
 	}
-	for err = rt.withRoom(ctx, helping, try); err != nil; err = rt.withRoom(ctx, helping, try) {
+	for rt.withRoom(ctx, helping, try) != nil {
 		shortage, short := errors.AsType[*messages.ShortageError](err)
-		if !short || shortage.Group != "" || rt.plan.Eviction.Policy == nil || rt.plan.Eviction.Budgeted() {
+		if !short {
 			return nil, err
 		}
+		shortage.Losses = losses
 		lost, err := rt.relieve(ctx, shortage, batch, helping)
 		if len(lost) == 0 {
 			return nil, cmp.Or(err, error(shortage))

@@ -26,6 +26,9 @@ func (rt *Runtime) trim(ctx context.Context, sequence *Sequence, helping bool) (
 // relieve makes up for a shortage with the blocks of sequences that are not in a
 // step, those of the batch last. If that cannot be done, nobody loses any.
 func (rt *Runtime) relieve(ctx context.Context, shortage *messages.ShortageError, batch []Input, helping bool) ([]messages.Loss, error) {
+	if c := rt.plan.Eviction; c.Policy == nil || c.Budgeted() || shortage.Group != "" {
+		return nil, nil
+	}
 	var placeBytes int64
 	for g := range rt.plan.Evicting() {
 		placeBytes += int64(rt.plan.Groups[g].BlockBytes)

@@ -82,8 +82,14 @@ func TestABudgetHoldsAndHarmsNobodyElse(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, 16+s.model.Len()%4, description.Groups[1].Tokens)
 		}
-		step := r.begin(s.with(7))
+		step, err := r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: []int32{7}, Scored: 1}})
+		require.NoError(t, err)
 		require.Equal(t, map[bool][]int{false: {138}, true: {18}}[rotate], step.Positions())
+		r.attend(step, s.with(7))
+		scores, err := step.Scores(0, 0)
+		require.NoError(t, err)
+		require.Equal(t, []int{3, 124, 138}, []int{scores.Positions[3], scores.Positions[4], scores.Positions[18]})
+		require.ErrorContains(t, errorOf(step.Diversity(2, 0, 0, 4)), "that the window of layer 2 has let go")
 		step.Abort()
 
 		twin.grow(9)
@@ -171,6 +177,17 @@ func TestPressurePassesOverWhatOthersNeed(t *testing.T) {
 	require.Contains(t, dump.String(), "group 0 has lost positions 0-3")
 }
 
+func TestNobodyLosesToTheCapOnState(t *testing.T) {
+	r := start(t, 0, evicting(eviction.Config{Policy: eviction.FIFO{}}), func(c *actors.Config) {
+		c.Layers = []messages.Layer{twoLayers[0], {State: []messages.Tensor{{Shape: []int{4}}}}}
+		c.Blocks, c.MaxStateBlocks, c.NoPrefixCache = 4, 2, true
+	})
+	idle := r.fill(count(0, 15)...)
+	idle.add(1)
+	require.ErrorContains(t, errorOf(r.tryBegin(r.openPrompt(messages.Prompt{}).with(1))), "at their cap")
+	require.Equal(t, [][]int{nil, nil}, idle.lostBlocks())
+}
+
 func TestAFaultyPolicyLosesNothing(t *testing.T) {
 	for message, fault := range map[string]policyFunc{
 		"panic: planted":                      func(eviction.Choice) []eviction.Victim { panic("planted") },
@@ -207,7 +224,7 @@ func TestScoredTokensAreNeverReused(t *testing.T) {
 	resumed, err := r.Resume(t.Context(), prompt)
 	require.NoError(t, err)
 	defer resumed.Close()
-	require.Equal(t, 30, resumed.Reused())
+	require.Equal(t, 22, resumed.Reused())
 }
 
 func TestImpossibleLossySettingsAreRefused(t *testing.T) {

@@ -185,3 +185,68 @@ func TestScoresAndDiversityOfAStep(t *testing.T) {
 	require.Equal(t, rows, ask[messages.Diversity](c, began.Step, &messages.GetDiversity{Size: 8}).Rows)
 	ask[messages.Done](c, began.Step, &messages.Commit{})
 }
+
+// watcher is a policy that notes what it is shown of each zone's first slots, and takes the first block.
+type watcher struct {
+	scores  []float64
+	queries []int
+}
+
+func (w *watcher) Victims(c eviction.Choice) []eviction.Victim {
+	w.scores, w.queries = nil, nil
+	for _, b := range c.Zones[0].Blocks {
+		w.scores, w.queries = append(w.scores, b.Scores[0]), append(w.queries, b.Queries[0])
+	}
+	return []eviction.Victim{{}}
+}
+
+// Each step scores one query, which gives a token its weight over the total of those held.
+func TestScoresLastUntilTheirTokensChange(t *testing.T) {
+	var w watcher
+	policy := eviction.Config{Policy: &w, Max: 12, Scoring: eviction.Scoring{Queries: 1}}
+	r := startWeighted(t, 1, 32, policy)
+	s, _ := r.openWeighted(block(1, 0), block(2, 0), block(3, 0), block(4, 0))
+	require.InDeltaSlice(t, []float64{1. / 40, 2. / 40, 3. / 40}, w.scores, 1e-5)
+
+	s.appendWeighted(block(1, 0)...)
+	require.InDeltaSlice(t, []float64{4. / 40, 6. / 40, 8. / 40}, w.scores, 1e-5, "they carry over an eviction")
+
+	step := r.begin(s.with(9000, 9000))
+	r.attendWeighted(step, []int32{9000, 9000})
+	require.NoError(t, step.CommitFirst([]int{1}))
+	require.NoError(t, errorOf(s.Remove(t.Context(), 13, 14)))
+	s.appendWeighted(1000, 1000, 1000)
+	require.InDeltaSlice(t, []float64{6./40 + 3./40, 8./40 + 4./40, 1. / 40}, w.scores, 1e-5, "but not from an edit on, nor from a partial commit")
+	require.Equal(t, []int{3, 3, 1}, w.queries)
+}
+
+func TestPressureSumsTheScoresOfAllGroups(t *testing.T) {
+	var w watcher
+	r := start(t, 0, func(c *actors.Config) {
+		c.Layers = []messages.Layer{{Heads: 2, KVHeads: 1, KeyDim: 3}, {Heads: 2, KVHeads: 1, KeyDim: 3}, {Heads: 4, KVHeads: 2, KeyDim: 3}}
+		c.Blocks, c.Eviction = 2, eviction.Config{Policy: &w, Scoring: eviction.Scoring{Queries: 1}}
+	})
+	s := r.openPrompt(messages.Prompt{})
+	step := r.begin(s.with(count(0, 8)...))
+	for layer, l := range r.layers {
+		zeros := func(heads int) messages.Rows { return messages.Rows{Data: make([]float32, 8*3*heads)} }
+		require.NoError(t, step.Attend(layer, zeros(l.Heads), zeros(l.Heads/2), zeros(l.Heads/2), zeros(l.Heads)))
+	}
+	require.NoError(t, step.Commit())
+	r.begin(s.with(1)).Abort()
+	require.Equal(t, []float64{1}, w.scores, "an eighth from each of 8 heads")
+}
+
+func TestTriShapeStepsAreNotScored(t *testing.T) {
+	var w watcher
+	r := start(t, 0, func(c *actors.Config) {
+		c.Layers, c.Blocks = []messages.Layer{{Heads: 1, KeyDim: 3}}, 8
+		c.Eviction = eviction.Config{Policy: &w, Max: 12, Scoring: eviction.Scoring{Queries: eviction.AllQueries}}
+		c.SparsePrefill = eviction.Prefill{Method: eviction.TriShape, Start: 4, Tail: 1}
+	})
+	s := r.openPrompt(messages.Prompt{Tokens: make([]int32, 16)})
+	for _, n := range []int{8, 6, 2} {
+		s.appendWeighted(slices.Repeat([]int32{1000}, n)...)
+	}
+	require.Equal(t, []int{8 + 2, 4 + 2, 2}, w.queries)
+}

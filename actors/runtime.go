@@ -138,7 +138,10 @@ func (rt *Runtime) Workers() *Workers { return rt.workers }
 // grows to n tokens one at a time. With windows, longer steps need more while they last.
 func (rt *Runtime) Bytes(n int) int64 { return rt.plan.Bytes(n) }
 
-// Capacity returns the most tokens that one sequence can reach.
+// LeastBytes is Bytes if eviction takes all that it may.
+func (rt *Runtime) LeastBytes(n int) int64 { return rt.plan.LeastBytes(n) }
+
+// Capacity returns the most tokens that one sequence can reach without eviction.
 func (rt *Runtime) Capacity() int { return rt.fit(0, rt.config.Memory) }
 
 // fit returns by how many tokens so many bytes let a sequence grow.

@@ -51,8 +51,8 @@ func (s *Sequence) Suspend(ctx context.Context) (messages.Prompt, error) {
 	return orZero(suspended).Prompt, err
 }
 
-// Resume is Open for a suspended sequence: it may reuse every token, and stays
-// out of the statistics. Append the tokens beyond Reused again.
+// Resume is Open for a suspended sequence: it may reuse every token, unless eviction
+// needs the last ones computed, and stays out of the statistics. Append the tokens beyond Reused again.
 func (rt *Runtime) Resume(ctx context.Context, prompt messages.Prompt) (*Sequence, error) {
 	return rt.open(ctx, &messages.Open{Prompt: prompt, Resume: true})
 }

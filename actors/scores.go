@@ -82,12 +82,19 @@ func (s *step) scoresOf(m *messages.GetScores) (*messages.Scores, error) {
 	} else if seen.Scored == 0 {
 		return nil, fmt.Errorf("input %d has no scored queries in layer %d", m.Input, m.Layer)
 	}
-	scores := &messages.Scores{}
+	scores, member, blockSize := &messages.Scores{}, &s.members[m.Input], s.rt.plan.BlockSize
+	var places []int // if rotation has closed up the positions that attention went by
+	if s.rt.plan.Eviction.Rotate && member.view.Seen != nil {
+		places = member.view.Seen[s.rt.layers[m.Layer].group]
+	}
 	for _, run := range seen.Runs {
-		for i := range run.Count {
-			if seen.Blocks[(run.Index+i)/s.rt.plan.BlockSize] != nil {
-				scores.Positions = append(scores.Positions, run.Position+i)
-				scores.Weights = append(scores.Weights, s.members[m.Input].scores[m.Layer][run.Index+i])
+		for index := run.Index; index < run.Index+run.Count; index++ {
+			position := run.Position + index - run.Index
+			if places != nil {
+				position = places[index/blockSize]*blockSize + index%blockSize
+			}
+			if seen.Blocks[index/blockSize] != nil {
+				scores.Positions, scores.Weights = append(scores.Positions, position), append(scores.Weights, member.scores[m.Layer][index])
 			}
 		}
 	}
@@ -103,10 +110,14 @@ func (s *step) diversityOf(m *messages.GetDiversity) (*messages.Diversity, error
 	if err != nil {
 		return nil, err
 	}
-	if blockSize := s.rt.plan.BlockSize; m.Start < 0 || m.Size < 1 || m.Size > seen.Past+seen.New-m.Start || m.Start%blockSize+m.Size%blockSize != 0 {
+	blockSize := s.rt.plan.BlockSize
+	if m.Start < 0 || m.Size < 1 || m.Size > seen.Past+seen.New-m.Start || m.Start%blockSize+m.Size%blockSize != 0 {
 		return nil, fmt.Errorf("a zone of %d slots from %d on is not whole blocks of %d among the %d held", m.Size, m.Start, blockSize, seen.Past+seen.New)
 	}
-	out := make([]float32, m.Size/s.rt.plan.BlockSize*m.Size)
+	if slices.ContainsFunc(seen.Blocks[m.Start/blockSize:][:m.Size/blockSize], func(block []byte) bool { return block == nil }) {
+		return nil, fmt.Errorf("a zone of %d slots from %d on has keys that the window of layer %d has let go", m.Size, m.Start, m.Layer)
+	}
+	out := make([]float32, m.Size/blockSize*m.Size)
 	if err := s.measure(m.Layer, seen, attention.Zone{Start: m.Start, Size: m.Size, Out: out}); err != nil {
 		return nil, fmt.Errorf("layer %d: %w", m.Layer, err)
 	}

@@ -16,6 +16,7 @@ func (s *step) sight(m *member, group int, placed []attention.Run) attention.Seq
 		for place := old; place < len(seen.Blocks); place++ {
 			places = append(places, place)
 		}
+		view.Seen[group] = places
 		seen.Past -= (len(seen.Blocks) - len(places)) * plan.BlockSize
 		seen.Blocks, seen.Runs = s.rt.gather(seen.Blocks, view.Runs, places)
 	}

@@ -81,7 +81,7 @@ func (s *supervisor) open(ctx actor.Context, caller messages.Caller, m *messages
 		return
 	}
 	go func() {
-		rt.disk.load(context.Background(), m.Matchable(rt.plan.Unreused()))
+		rt.disk.load(context.Background(), m.Matchable(rt.plan.ComputesEnds()))
 		if isClosed(rt.closing) {
 			caller.Finish(rt.self.root, rt.self.errClosed())
 		} else {

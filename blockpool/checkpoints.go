@@ -50,25 +50,30 @@ func (p *Pool) stateRoom(group int) int {
 	return room
 }
 
-// fitState checks a reservation against the cap on state blocks, and grants its
-// optional checkpoints as far as there are spare bytes. It returns the needs with
-// those made firm, and their bytes.
-func (p *Pool) fitState(asked [][]messages.Need, spare int64) (_ [][]messages.Need, bytes int64, err error) {
-	first := len(p.plan.Groups)
-	if first == len(p.groups) {
-		return asked, 0, nil
-	}
-	wanted, room := 0, p.plan.MaxStateBlocks // State groups always need alike.
-	for _, needs := range asked {
-		wanted += needs[first].Blocks
+// checkCap checks a reservation against the cap on state blocks. It returns how many
+// of each group it wants, and how many there is room for.
+func (p *Pool) checkCap(asked [][]messages.Need) (wanted, room int, err error) {
+	first, room := len(p.plan.Groups), p.plan.MaxStateBlocks
+	for i := 0; first < len(p.groups) && i < len(asked); i++ {
+		wanted += asked[i][first].Blocks // State groups always need alike.
 	}
 	for g := first; g < len(p.groups); g++ {
 		if room = min(room, p.stateRoom(g)); wanted > room {
 			size := int64(p.groups[g].BlockBytes)
-			return nil, 0, &messages.ShortageError{
+			return 0, 0, &messages.ShortageError{
 				Group: p.groups[g].Name, Need: int64(wanted) * size, Available: int64(room) * size, Budget: int64(p.plan.MaxStateBlocks) * size,
 			}
 		}
+	}
+	return wanted, room, nil
+}
+
+// fitState grants a reservation's optional checkpoints as far as there are spare bytes
+// and room under the cap. It returns the needs with those made firm, and their bytes.
+func (p *Pool) fitState(asked [][]messages.Need, wanted, room int, spare int64) (_ [][]messages.Need, bytes int64) {
+	first := len(p.plan.Groups)
+	if first == len(p.groups) {
+		return asked, 0
 	}
 
 	// Beyond each sequence's first two, checkpoints displace a third of the cache at most.
@@ -86,5 +91,5 @@ func (p *Pool) fitState(asked [][]messages.Need, spare int64) (_ [][]messages.Ne
 		for p.groups[g].Evictable > p.stateRoom(g)-wanted && p.evictOne(p.queues[g:g+1]) {
 		}
 	}
-	return fitted, bytes, nil
+	return fitted, bytes
 }

@@ -14,6 +14,10 @@ func (r *rewrite) published() bool { return r.node != nil && len(r.node.symbols)
 
 // reserve grants a whole step's needs, or none of them.
 func (p *Pool) reserve(m *messages.Reserve) (*messages.Reserved, error) {
+	wanted, room, err := p.checkCap(m.Needs) // First, as no bytes would make up for it.
+	if err != nil {
+		return nil, err
+	}
 	var rewrites []rewrite
 	var need int64
 	for i, needs := range m.Needs {
@@ -29,10 +33,7 @@ func (p *Pool) reserve(m *messages.Reserve) (*messages.Reserved, error) {
 	if need = chooseInPlace(rewrites, need, available); need > available {
 		return nil, &messages.ShortageError{Need: need, Available: available, Budget: p.memory.budget}
 	}
-	needs, optional, err := p.fitState(m.Needs, available-need)
-	if err != nil {
-		return nil, err
-	}
+	needs, optional := p.fitState(m.Needs, wanted, room, available-need)
 	p.evict(need + optional)
 	grants, err := p.grant(&messages.Reserve{Holders: m.Holders, Needs: needs}, rewrites)
 	if err != nil {

@@ -151,7 +151,10 @@ func (c Config) String() string {
 	if c.Max == 0 {
 		text = fmt.Sprintf("eviction by %s under pressure", name(c.Policy))
 	}
-	if text += fmt.Sprintf(" (start %d, recent %d", c.Start, c.Recent); c.Rotate {
+	if text += fmt.Sprintf(" (start %d, recent %d", c.Start, c.Recent); c.Scoring.Queries > 0 {
+		text += fmt.Sprintf(", last %d queries scored", c.Scoring.Queries)
+	}
+	if c.Rotate {
 		text += ", rotated"
 	}
 	return text + ")"

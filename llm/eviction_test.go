@@ -105,10 +105,54 @@ func TestAPreemptedAnswerNeedsNoMoreThanItsBudget(t *testing.T) {
 	require.Positive(t, m.Counters().Preemptions)
 }
 
+func TestAResumedRequestStaysWithinTheModelsContext(t *testing.T) {
+	config := evicting(t, "testdata/llama", "window")
+	config.CacheBlocks, config.Eviction.Max, config.Eviction.Rotate = 108, 200, true
+	m := open(t, config)
+	pin, err := m.Pin(t.Context(), llm.Request{Tokens: text(6, 480)})
+	require.NoError(t, err)
+	_, waits, err := m.Submit(t.Context(), []llm.Request{ask(text(5, 3), 400), ask(text(6, 480), 400)})
+	require.NoError(t, err)
+	for _, wait := range waits {
+		_, err := wait()
+		require.NoError(t, err)
+	}
+	pin.Unpin()
+	require.Positive(t, m.Counters().Preemptions)
+}
+
+func TestWaitingForRoomChangesNoScores(t *testing.T) {
+	config := evicting(t, "testdata/llama", "snapkv")
+	config.CacheBlocks = 20
+	m, request := open(t, config), ask(text(4, 90), 60)
+	alone := generate(t, m, request)
+	require.Equal(t, answer(alone), answer(together(t, m, ask(text(9, 64), 1), request)[1][0]))
+}
+
+func TestContextShiftWorksUnderABudget(t *testing.T) {
+	config := evicting(t, "testdata/llama", "window")
+	config.CacheBlocks, config.ContextShift = 12, true
+	require.Len(t, generate(t, open(t, config), ask(text(1, 250), 300)).Tokens, 300)
+}
+
+func TestOnlyPromptsAreSparse(t *testing.T) {
+	config := llm.Config{Model: "testdata/llama", BlockSize: 8, CacheBlocks: 40, Speculate: 12, NoPrefixCache: true}
+	config.SparsePrefill = eviction.Prefill{Method: eviction.XAttention, Threshold: 0.1, Block: 2, Stride: 1}
+	m, requests := open(t, config), []llm.Request{ask(text(1, 3), 300), ask(text(2, 3), 300)}
+	for i, results := range together(t, m, requests...) {
+		requireCold(t, openTiny(t), requests[i], results...)
+	}
+	require.Positive(t, m.Counters().Preemptions*m.Counters().DraftedTokens)
+}
+
 func TestUnderPressureAPromptMayExceedThePool(t *testing.T) {
 	config := evicting(t, "testdata/llama", "fifo")
 	config.CacheBlocks = 6
-	require.Len(t, generate(t, open(t, config), ask(text(7, 300), 5)).Tokens, 5)
+	m, request := open(t, config), ask(text(7, 300), 5)
+	require.Len(t, generate(t, m, request).Tokens, 5)
+	request.Samples = 2
+	_, err := m.Generate(t.Context(), request)
+	require.ErrorContains(t, err, "2 sequences on a prompt of 300 tokens need", "what samples share cannot be lost")
 }
 
 func TestPinsStayExact(t *testing.T) {
@@ -142,11 +186,12 @@ func TestXAttentionTakesAPromptInOneStep(t *testing.T) {
 
 func TestUnsupportedLossySettingsAreRefusedAtStart(t *testing.T) {
 	for message, spoil := range map[string]func(*llm.Config){
-		"the model has learned positions":                  func(c *llm.Config) { c.Model = "testdata/gpt2" },
-		"does not go with speculation":                     func(c *llm.Config) { c.Speculate = 2 },
-		"does not go with context shift":                   func(c *llm.Config) { c.ContextShift = true },
-		"needs room for 48 tokens, but the cache's budget": func(c *llm.Config) { c.CacheBlocks = 5 },
-		"hold 520 tokens, but the model's context is 512":  func(c *llm.Config) { c.Eviction.Max = 512 },
+		"the model has learned positions":                          func(c *llm.Config) { c.Model = "testdata/gpt2" },
+		"does not go with speculation":                             func(c *llm.Config) { c.Speculate = 2 },
+		"does not go with context shift":                           func(c *llm.Config) { c.ContextShift = true },
+		"for 48 tokens and any windows and state, which is beyond": func(c *llm.Config) { c.Model, c.CacheBlocks = "testdata/gemma3", 7 },
+		"beyond the cache's budget of":                             func(c *llm.Config) { c.CacheBlocks = 5 },
+		"hold 520 tokens, but the model's context is 512":          func(c *llm.Config) { c.Eviction.Max = 512 },
 	} {
 		config := evicting(t, "testdata/llama", "snapkv")
 		config.Eviction.Rotate = true

@@ -118,10 +118,10 @@ func (j *job) branchOut(ctx context.Context) error {
 	return nil
 }
 
-// promptOf returns what to open tokens by. Under a budget that is never more than the
-// prompt, so that an answer which is computed again is evicted from as it goes.
+// promptOf returns what to open tokens by. An answer that is computed again is then
+// evicted from as it goes, and is not sparse.
 func (j *job) promptOf(tokens []int32) messages.Prompt {
-	if j.chunks.budgeted {
+	if j.chunks.apart {
 		tokens = tokens[:min(len(tokens), len(j.prompt))]
 	}
 	return messages.Prompt{Tokens: tokens, Salt: j.salt, Exact: j.exact}

@@ -34,10 +34,11 @@ type limits struct {
 
 // chunking is how the lossy features need a lane's tokens cut into steps.
 type chunking struct {
-	// budgeted says that eviction starts where the prompt ends.
-	budgeted bool
-	whole    int // if not 0, a prompt goes in steps of so many tokens
-	later    int // if not 0, the most tokens in a step after the prompt
+	// apart keeps the tokens after a prompt out of its steps, and out of what the
+	// runtime is told is the prompt: a budget starts there, and sparse prefill ends.
+	apart bool
+	whole int // if not 0, a prompt goes in steps of so many tokens
+	later int // if not 0, the most tokens in a step after the prompt
 }
 
 // setLimits works them out from the model's context and the runtime's budget.
@@ -53,6 +54,7 @@ func (m *Model) setLimits(c Config) error {
 	} else if c.MaxContext > 0 {
 		m.context = limit{c.MaxContext, "the configured context"}
 	}
+	m.chunks.apart = c.Eviction.Budgeted() || c.SparsePrefill.Method != ""
 	if c.SparsePrefill.Method == eviction.XAttention {
 		m.chunks.whole = max(sparseChunk, c.MaxBatchTokens)
 	}
@@ -63,9 +65,7 @@ func (m *Model) setLimits(c Config) error {
 	case c.Eviction.Policy == nil:
 		m.context = m.longest
 		return nil
-	case c.Eviction.Budgeted():
-		m.chunks.budgeted = true
-	default:
+	case !c.Eviction.Budgeted():
 		m.longest = m.context
 	}
 	if c.Eviction.Rotate {
@@ -73,18 +73,19 @@ func (m *Model) setLimits(c Config) error {
 			return fmt.Errorf("eviction lets a sequence hold %d tokens, but %s is %d", least, own.by, own.tokens)
 		}
 	}
-	if least = min(least, m.context.tokens); memory.tokens < least {
-		return fmt.Errorf("eviction needs room for %d tokens, but %s holds %d", least, memory.by, memory.tokens)
+	if need := m.runtime.LeastBytes(m.context.tokens); need > m.runtime.Config().Memory {
+		return fmt.Errorf("eviction needs %s for %d tokens and any windows and state, which is beyond %s", size(need), min(least, m.context.tokens), memory.by)
 	}
 	return nil
 }
 
-// heldOf returns how many tokens of a prompt must be held at once.
-func (m *Model) heldOf(prompt int) int {
-	if c := m.config.Eviction; c.Policy != nil && !c.Budgeted() {
-		return min(prompt, c.Room(m.config.BlockSize))
+// promptBytes returns the least that a job takes to get past its prompt. Under pressure
+// a lone sequence can lose blocks on the way, but not those that it goes on to share.
+func (m *Model) promptBytes(j *job) int64 {
+	if j.Width() == 1 && !m.config.Eviction.Budgeted() {
+		return m.runtime.LeastBytes(len(j.prompt))
 	}
-	return prompt
+	return m.runtime.Bytes(len(j.prompt)) + int64(j.Width()-1)*forkBytes(m.runtime)
 }
 
 // checkLossy refuses what the engine cannot do beside eviction.
@@ -105,7 +106,7 @@ func (c chunking) next(l *lane, prompt int) (tokens int, whole bool) {
 	switch {
 	case left > 0 && c.whole > 0:
 		return min(tokens, left, c.whole), true
-	case left > 0 && c.budgeted:
+	case left > 0 && c.apart:
 		return min(tokens, left), false
 	case c.later > 0:
 		return min(tokens, c.later), false

@@ -100,7 +100,7 @@ func (m *Model) start(dir string, config Config) (err error) {
 		return err
 	}
 	if err = m.setLimits(config); err == nil && config.ContextShift {
-		m.shift, err = newShift(m.context.tokens, config.KeepTokens)
+		m.shift, err = newShift(m.longest.tokens, config.KeepTokens)
 	}
 	if err != nil {
 		return errors.Join(err, m.runtime.Close())

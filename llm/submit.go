@@ -38,8 +38,7 @@ func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 		return nil, err
 	}
 	j.strategy = m.strategy(j, &r)
-	need := m.runtime.Bytes(m.heldOf(len(j.prompt))) + int64(j.Width()-1)*forkBytes(m.runtime)
-	if need > m.config.CacheMemory {
+	if need := m.promptBytes(j); need > m.config.CacheMemory {
 		return nil, refuse("prompt", "%d sequences on a prompt of %d tokens need %s, but the cache's budget is %s",
 			j.Width(), len(j.prompt), size(need), size(m.config.CacheMemory))
 	}

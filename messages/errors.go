@@ -21,6 +21,7 @@ type ShortageError struct {
 	Available int64 // free or evictable
 	Budget    int64
 	Group     string // if it is the cap on this group's state blocks that was reached
+	Losses    []Loss // to eviction, if other steps took the room that it had made
 }
 
 func (e *ShortageError) Error() string {

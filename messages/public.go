@@ -28,13 +28,14 @@ type Open struct {
 	Owner *actor.PID
 }
 
-// Matchable returns a copy of the prompt to match by, of whose tokens the last so
-// many are never reused. To resume, those are added for the purpose.
-func (m *Open) Matchable(unreused int) Prompt {
+// Matchable returns a copy of the prompt to match by, whose last token is never
+// reused. To resume, that is one added for the purpose, unless the prompt's own
+// end must be computed.
+func (m *Open) Matchable(computeEnd bool) Prompt {
 	prompt := m.Prompt
 	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
-	if m.Resume {
-		prompt.Tokens = append(prompt.Tokens, make([]int32, unreused)...)
+	if m.Resume && !computeEnd {
+		prompt.Tokens = append(prompt.Tokens, 0)
 	}
 	return prompt
 }

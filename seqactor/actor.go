@@ -20,7 +20,7 @@ var errClosed = fmt.Errorf("the sequence is %w", messages.ErrClosed)
 // Open returns the request to spawn a sequence that matches a prompt against
 // the pool's cache and then answers the caller.
 func Open(plan *kind.Plan, pool, owner *actor.PID, m *messages.Open, caller messages.Caller) *messages.Spawn {
-	s := &sequence{plan: plan, holder: messages.NewHolder(), prompt: m.Matchable(plan.Unreused()), promptLength: len(m.Prompt.Tokens)}
+	s := &sequence{plan: plan, holder: messages.NewHolder(), prompt: m.Matchable(plan.ComputesEnds()), promptLength: len(m.Prompt.Tokens)}
 	a := &shell{sequence: s, pool: pool, owner: owner, waiting: &caller, engaged: true, again: m.Resume}
 	return &messages.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Caller: caller}
 }

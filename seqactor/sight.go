@@ -26,9 +26,10 @@ func (s *sequence) planSight(step *messages.Prepared, tokens int) {
 		step.Scored = min(max(s.plan.Eviction.Scoring.Queries-remaining, 0), tokens)
 	}
 	switch {
+	case s.awaited == 0: // Only a prompt is sparse.
 	case prefill.Method == eviction.XAttention && (remaining == 0 || remaining >= prefill.Tail):
 		step.Sparse = attention.Tiling{Block: prefill.Block}.Masks(tokens)
-	case prefill.Method == eviction.TriShape && s.awaited > 0 && remaining >= prefill.Tail:
+	case prefill.Method == eviction.TriShape && remaining >= prefill.Tail:
 		s.omitMiddle(step)
 	}
 }

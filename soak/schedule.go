@@ -27,7 +27,7 @@ func (u *user) pin(s *sequence) error {
 	defer pin.Unpin()
 	u.did("pin", s)
 	resumed, err := u.suspendAndResume(s, u.chance(len(u.users)))
-	if err == nil && resumed.Reused() != pin.Tokens() {
+	if policy := u.config.Eviction; err == nil && resumed.Reused() != pin.Tokens() && !policy.Budgeted() && policy.Scoring.Queries == 0 {
 		return fmt.Errorf("%d tokens were pinned, and %d reused", pin.Tokens(), resumed.Reused())
 	}
 	return err

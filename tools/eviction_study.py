@@ -85,10 +85,10 @@ def draw(rows: dict[str, list[float]], path: Path) -> None:
         if name == "no eviction":
             style = {"color": "black", "linestyle": "--"}
         everything.plot(SIZES, values, label=name, **style)
-        if max(values) < 2 * baseline:
+        if max(values) < 1.5 * baseline:
             near.plot(SIZES, values, **style)
-    everything.set(title="All policies", yscale="log", ylabel="Perplexity")
-    near.set(title="Those within twice the baseline")
+    everything.set(title="All policies", ylabel="Perplexity")
+    near.set(title="Those that keep the first block")
     for axes in (everything, near):
         axes.set_xscale("log", base=2)
         axes.set_xticks(SIZES, [f"{n:,}" for n in SIZES])

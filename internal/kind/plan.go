@@ -49,12 +49,13 @@ func (p *Plan) Evicting() iter.Seq[int] {
 	}
 }
 
-// Unreused returns how many of a prompt's last tokens never come from the cache. The
-// last must yield logits, and those that eviction scores must be computed to be scored.
-func (p *Plan) Unreused() int { return max(p.Eviction.Scoring.Queries, 1) }
+// Reusable returns how many tokens of a prompt may come from the cache. The last
+// must yield logits, and those that eviction scores must be computed to be scored.
+func (p *Plan) Reusable(n int) int { return max(n-max(p.Eviction.Scoring.Queries, 1), 0) }
 
-// Reusable returns how many others a prompt of n tokens has.
-func (p *Plan) Reusable(n int) int { return max(n-p.Unreused(), 0) }
+// ComputesEnds reports whether that holds even for a sequence that resumes: eviction
+// needs the scores of a prompt's end, and a budget starts with the step that reaches it.
+func (p *Plan) ComputesEnds() bool { return p.Eviction.Budgeted() || p.Eviction.Scoring.Queries != 0 }
 
 // All returns every group, by number.
 func (p *Plan) All() []Group { return slices.Concat(p.Groups, p.States) }
@@ -104,9 +105,18 @@ func (p *Plan) Resumable(n int, slots func(group, place int) int, lastCheckpoint
 }
 
 // Bytes returns the most that a sequence holds while it grows to n tokens, one at a time.
-func (p *Plan) Bytes(n int) (bytes int64) {
-	for _, group := range p.Groups {
+func (p *Plan) Bytes(n int) int64 { return p.bytes(n, n) }
+
+// LeastBytes is Bytes if eviction takes all that it may.
+func (p *Plan) LeastBytes(n int) int64 { return p.bytes(n, p.Eviction.Room(p.BlockSize)) }
+
+// bytes has the groups that evict hold no more than so many tokens.
+func (p *Plan) bytes(n, survivors int) (bytes int64) {
+	for g, group := range p.Groups {
 		blocks := min(p.Blocks(n), p.Blocks(group.Reach(n))+1) // A window straddles blocks.
+		if p.Evicts(g) {
+			blocks = min(blocks, p.Blocks(survivors))
+		}
 		bytes += int64(blocks) * int64(group.BlockBytes)
 	}
 	return bytes + int64(min(n, 1))*2*p.StateBytes() // the state and its spare

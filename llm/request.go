@@ -110,7 +110,7 @@ func (m *Model) encode(r *Request) ([]int32, error) {
 	case r.Text != "":
 		return m.tokenizer.Encode(r.Text)
 	case m.tokenizer.HasTemplate() && !r.Raw:
-		return m.tokenizer.EncodeChat(r.Messages)
+		return m.tokenizer.EncodeChat(tokenizer.Chat{Messages: r.Messages})
 	}
 	lines := make([]string, len(r.Messages))
 	for i, message := range r.Messages {

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,7 +12,49 @@ import (
 const firstGuard = 0x100000
 
 // Message is one turn of a chat.
-type Message struct{ Role, Content string }
+type Message struct {
+	Role, Content string
+
+	Name       string     // of the speaker, or of the tool that answers
+	Reasoning  string     // what the assistant thought before Content
+	ToolCallID string     // the call that a tool's message answers
+	ToolCalls  []ToolCall // the calls that an assistant's message makes
+}
+
+// ToolCall is a call that the assistant made in an earlier turn.
+type ToolCall struct {
+	ID, Name  string
+	Arguments string // a JSON object; empty means none
+}
+
+// Chat is what a chat template is given.
+type Chat struct {
+	Messages []Message
+	Tools    []json.RawMessage // JSON objects, as in OpenAI's API
+	// Variables are further values for the template, such as enable_thinking. They
+	// cannot replace the messages, the tools, a named token or a function.
+	Variables map[string]json.RawMessage
+}
+
+// ChatError reports a fault in a [Chat], as opposed to one in the template.
+type ChatError struct {
+	Field string // "messages", "tools" or "chat_template_kwargs", as vLLM's API spells them
+	Err   error
+}
+
+func (e *ChatError) Error() string { return e.Err.Error() }
+func (e *ChatError) Unwrap() error { return e.Err }
+
+// WithTemplate returns a tokenizer like t whose chat template is source, or the
+// reason that it does not compile. Errors name origin, such as the source's file.
+func (t *Tokenizer) WithTemplate(origin, source string) (*Tokenizer, error) {
+	changed := *t
+	changed.template = newTemplate(origin, strings.TrimPrefix(source, "\uFEFF"))
+	if _, err := changed.template.compile(); err != nil {
+		return nil, err
+	}
+	return &changed, nil
+}
 
 // HasTemplate reports whether the model comes with a chat template, even a faulty one.
 func (t *Tokenizer) HasTemplate() bool { return t.template != nil }
@@ -21,7 +64,8 @@ func (t *Tokenizer) HasTemplate() bool { return t.template != nil }
 //
 // The text of a special token inside a message stays plain text, so that a
 // message cannot end its turn and speak for another role.
-func (t *Tokenizer) EncodeChat(messages []Message) ([]int32, error) {
+func (t *Tokenizer) EncodeChat(chat Chat) ([]int32, error) {
+	messages := chat.Messages
 	if t.template == nil {
 		return nil, errors.New("the model has no chat template")
 	}

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-var greeting = []Message{{"user", "hi"}}
+var greeting = Chat{Messages: []Message{{Role: "user", Content: "hi"}}}
 
 func TestTemplateIsFoundInEachPlace(t *testing.T) {
 	for name, folder := range map[string]files{
@@ -59,9 +59,9 @@ func TestEncodeChatRefusesBadInput(t *testing.T) {
 	assert.EqualError(t, err, "the model has no chat template")
 
 	tok := loadFamily(t, "smollm2")
-	_, err = tok.EncodeChat(nil)
+	_, err = tok.EncodeChat(Chat{})
 	assert.EqualError(t, err, "the chat has no messages")
-	_, err = tok.EncodeChat([]Message{{"user", "hi"}, {"assistant", "ab\xC3"}})
+	_, err = tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: "hi"}, {Role: "assistant", Content: "ab\xC3"}}})
 	assert.EqualError(t, err, "messages[1].content: invalid UTF-8 at byte 2 (0xC3)")
 }
 
@@ -83,7 +83,7 @@ func TestMessagesAddNoSpecialTokens(t *testing.T) {
 
 		rapid.Check(t, func(t *rapid.T) {
 			content := strings.Join(rapid.SliceOf(rapid.SampledFrom(fragments)).Draw(t, "fragments"), "")
-			ids, err := tok.EncodeChat([]Message{{"user", content}})
+			ids, err := tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: content}}})
 			require.NoError(t, err)
 			require.Contains(t, tok.Decode(ids), strings.TrimSpace(content), name)
 			require.Equal(t, want, specials(ids), name)
@@ -105,7 +105,7 @@ func TestSpecialTokensStayPlainHoweverTheyAreSpelled(t *testing.T) {
 		})
 		eos, _ := tok.EOS()
 		for _, m := range []Message{{Role: c.special}, {Content: c.special}} {
-			ids, err := tok.EncodeChat([]Message{m})
+			ids, err := tok.EncodeChat(Chat{Messages: []Message{m}})
 			require.NoError(t, err, c.name)
 			assert.NotEmpty(t, ids, c.name)
 			assert.NotContains(t, ids, eos, c.name)
@@ -119,7 +119,7 @@ func TestContentThatNormalizesToASpecialTokenIsRefused(t *testing.T) {
 			"added_tokens": [{"id": 1, "content": "<x>", "special": true, "normalized": true}]}`),
 		templateFile: "{{ messages[0].content }}",
 	})
-	_, err := tok.EncodeChat([]Message{{"user", "a<X>"}})
+	_, err := tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: "a<X>"}}})
 	assert.ErrorContains(t, err, `into the special token "<x>"`)
 }
 

@@ -20,7 +20,7 @@ func TestLoadAcceptsByteOrderMarks(t *testing.T) {
 		configFile:    "\uFEFF" + `{"eos_token": "<x>"}`,
 		templateFile:  "\uFEFFa{{ eos_token }}\r\n",
 	})
-	ids, err := tok.EncodeChat([]Message{{"user", ""}})
+	ids, err := tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: ""}}})
 	require.NoError(t, err)
 	assert.Equal(t, []int32{2, 1}, ids)
 }

@@ -81,7 +81,7 @@ func TestTemplatesRenderAsInPython(t *testing.T) {
 	readJSON(t, "testdata/jinja.json", &file)
 	require.NotEmpty(t, file.Templates)
 	for _, c := range file.Templates {
-		text, err := newTemplate("test", c.Source).render([]Message{{"user", "hi"}}, nil)
+		text, err := newTemplate("test", c.Source).render([]Message{{Role: "user", Content: "hi"}}, nil)
 		assert.NoError(t, err, c.Source)
 		assert.Equal(t, c.Text, text, c.Source)
 	}
@@ -98,7 +98,7 @@ func checkExpectations(t *testing.T, tok *Tokenizer, path string) {
 
 	assert.Equal(t, len(want.Chats) > 0, tok.HasTemplate())
 	for _, c := range want.Chats {
-		ids, err := tok.EncodeChat(c.Messages)
+		ids, err := tok.EncodeChat(Chat{Messages: c.Messages})
 		if c.Error != "" {
 			assert.ErrorContains(t, err, c.Error)
 		} else if assert.NoError(t, err) {

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -33,6 +34,7 @@ func (t *Tokenizer) Piece(id int32) []byte {
 type Stream struct {
 	vocab   *vocabulary
 	decoder *decoder
+	shown   []int32 // special tokens that are not skipped
 
 	sawToken bool
 	sawText  bool
@@ -52,10 +54,13 @@ func (t *Tokenizer) NewStream(prompt []int32) *Stream {
 	return s
 }
 
+// Show makes the stream spell these special tokens from now on, instead of skipping them.
+func (s *Stream) Show(ids []int32) { s.shown = append(s.shown, ids...) }
+
 // Push returns the text that id completes, which may be empty.
 func (s *Stream) Push(id int32) string {
 	token, ok := s.vocab.token(id)
-	if !ok || s.vocab.special[id] {
+	if !ok || s.vocab.special[id] && !slices.Contains(s.shown, id) {
 		return ""
 	}
 	raw := s.partial + s.decoder.bytesOf(token, !s.sawToken)

@@ -83,10 +83,19 @@ func (t *Tokenizer) indexAdded(token *addedToken) {
 // (such as BOS) unless text already has them. The text of a special token
 // becomes that token; see [Tokenizer.EncodeChat] for text that is not trusted.
 func (t *Tokenizer) Encode(text string) ([]int32, error) {
+	ids, err := t.EncodeBare(text)
+	if err != nil {
+		return nil, err
+	}
+	return t.frame.wrap(ids), nil
+}
+
+// EncodeBare is [Tokenizer.Encode] without the tokens round the text.
+func (t *Tokenizer) EncodeBare(text string) ([]int32, error) {
 	if err := checkUTF8(text); err != nil {
 		return nil, fmt.Errorf("text: %w", err)
 	}
-	return t.frame.wrap(t.encode(text, "")), nil
+	return t.encode(text, ""), nil
 }
 
 // encode runs every stage but the post-processor. A guard, if not empty, is the

@@ -51,15 +51,15 @@ func TestLongRunsSurvive(t *testing.T) {
 }
 
 func TestConcurrentUse(t *testing.T) {
-	messages := []Message{{"user", "the <|eot|> pages 书页"}}
-	want, err := loadFamily(t, "llama3").EncodeChat(messages)
+	messages := []Message{{Role: "user", Content: "the <|eot|> pages 书页"}}
+	want, err := loadFamily(t, "llama3").EncodeChat(Chat{Messages: messages})
 	require.NoError(t, err)
 
 	tok := loadFamily(t, "llama3") // its template is not compiled yet
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
-			ids, err := tok.EncodeChat(messages)
+			ids, err := tok.EncodeChat(Chat{Messages: messages})
 			assert.NoError(t, err)
 			assert.Equal(t, want, ids)
 			assert.Contains(t, tok.Decode(ids), messages[0].Content)

@@ -52,6 +52,8 @@ func (p *Pool) handle(ctx actor.Context, caller messages.Caller) {
 		caller.Answer(ctx, &reuse)
 	case *messages.ListBlocks:
 		caller.Answer(ctx, p.listBlocks())
+	case *messages.MapBlocks:
+		caller.Answer(ctx, p.mapBlocks())
 	case *messages.GetStats:
 		caller.Answer(ctx, p.stats())
 	default:

@@ -27,7 +27,7 @@ func (p *Pool) stats() *messages.Stats {
 func (p *Pool) listBlocks() *messages.Blocks {
 	list := &messages.Blocks{Stats: *p.stats(), Blocks: make([]messages.Block, len(p.blocks))}
 	for id, b := range p.blocks {
-		if b == nil || b.refs == 0 && b.node == nil {
+		if !b.inUse() {
 			list.Blocks[id].Group = -1
 			continue
 		}
@@ -39,6 +39,19 @@ func (p *Pool) listBlocks() *messages.Blocks {
 	}
 	return list
 }
+
+func (p *Pool) mapBlocks() *messages.MappedBlocks {
+	mapped := &messages.MappedBlocks{Stats: *p.stats(), Blocks: make([]messages.BlockUse, len(p.blocks))}
+	for id, b := range p.blocks {
+		if mapped.Blocks[id].Group = -1; b.inUse() {
+			mapped.Blocks[id] = messages.BlockUse{Group: int32(b.group), Holders: int32(b.refs)}
+		}
+	}
+	return mapped
+}
+
+// inUse is false for a free block, and for one that only a loan keeps.
+func (b *block) inUse() bool { return b != nil && (b.refs > 0 || b.node != nil) }
 
 func (p *Pool) findShared(m *messages.FindShared) *messages.FoundShared {
 	found := &messages.FoundShared{Places: make([]bool, m.Places)}

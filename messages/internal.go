@@ -254,6 +254,18 @@ type (
 		Spare       Table
 		Description Description
 	}
+
+	// Sketch is Inspect with only the last so many tokens. The answer is Sketched.
+	Sketch struct{ Tokens int }
+
+	// Sketched has no lease either.
+	Sketched struct {
+		Number                  int
+		Label                   string
+		Length, Lowest, Highest int
+		Blocks                  []BlockID
+		Last                    []int32
+	}
 )
 
 // Invite asks an attention actor to help with a step.

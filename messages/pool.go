@@ -98,6 +98,15 @@ type (
 		Blocks []Block
 	}
 
+	// MapBlocks is ListBlocks without the tokens. The answer is MappedBlocks.
+	MapBlocks struct{}
+
+	// MappedBlocks is by id.
+	MappedBlocks struct {
+		Stats  Stats
+		Blocks []BlockUse
+	}
+
 	// Borrow asks for the oldest published blocks that were not lent yet, so
 	// that they can be saved. The answer is Lent. They stay in the eviction order,
 	// but are not reused until the next Borrow.
@@ -135,6 +144,9 @@ type Block struct {
 	Position  int     // of its first slot, if it is published
 	Published []int32 // the tokens that the prefix index knows it by
 }
+
+// BlockUse is a Block without its tokens. A free one's Group is -1.
+type BlockUse struct{ Group, Holders int32 }
 
 // IgnoreDeadLetterLogging keeps quiet about sequences that outlive a closing pool.
 func (*Release) IgnoreDeadLetterLogging() {}

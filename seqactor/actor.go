@@ -81,6 +81,8 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 		caller.Answer(ctx, &messages.Tokens{Request: m, Tokens: a.list(m.Range)})
 	case *messages.Inspect:
 		caller.Answer(ctx, &messages.Inspected{Content: clone(&a.Content), Spare: a.spare, Description: a.describe()})
+	case *messages.Sketch:
+		caller.Answer(ctx, a.sketch(m.Tokens))
 	case *messages.Relabel:
 		a.prompt.Label = m.Label
 		caller.Finish(ctx, nil)

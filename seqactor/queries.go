@@ -2,6 +2,7 @@ package seqactor
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 
 	"github.com/quire/quire/internal/runs"
@@ -49,6 +50,22 @@ func (s *sequence) holding(g int) messages.Holding {
 		h.Evicted = s.evicted(g)
 	}
 	return h
+}
+
+func (s *sequence) sketch(last int) *messages.Sketched {
+	sketch := &messages.Sketched{Number: s.holder.Number, Label: s.label(), Length: runs.Count(s.Runs), Lowest: -1, Highest: -1}
+	end, next := runs.End(s.Runs)
+	if sketch.Length > 0 {
+		sketch.Lowest, sketch.Highest = s.Runs[0].Position, next-1
+	}
+	for r := range runs.Within(s.Runs, runs.IndexAfter(s.Runs, sketch.Length-max(last, 0)), end) {
+		sketch.Last = append(sketch.Last, s.Tokens[r.Index:][:r.Count]...)
+	}
+	for _, table := range s.Tables {
+		sketch.Blocks = append(sketch.Blocks, table.IDs...)
+	}
+	sketch.Blocks = slices.DeleteFunc(slices.Concat(sketch.Blocks, s.State.IDs, s.spare.IDs), isNoBlock)
+	return sketch
 }
 
 func (s *sequence) count(positions messages.Range) (n int) {

@@ -26,6 +26,8 @@ type Config struct {
 	Model string
 	// Progress hears how downloads from the hub advance.
 	Progress func(file string, done, total int64)
+	// ChatTemplate is the Jinja source of one to use instead of the model's own.
+	ChatTemplate string
 
 	// CacheMemory is the cache's budget in bytes. The default is half of what
 	// the weights leave of the machine's or container's memory, up to 4 GiB.

@@ -4,12 +4,16 @@ import "sync/atomic"
 
 // Counters is what the engine has done since the model was opened.
 type Counters struct {
-	Steps          int64
-	ComputedTokens int64 // taken through the model, drafts included
-	DraftedTokens  int64
-	AcceptedTokens int64 // of the drafted
-	Preemptions    int64
-	EvictedTokens  int64 // taken from running sequences by an eviction policy
+	Steps           int64
+	ComputedTokens  int64 // taken through the model, drafts included
+	GeneratedTokens int64
+	DraftedTokens   int64
+	AcceptedTokens  int64 // of the drafted
+	Preemptions     int64
+	EvictedTokens   int64 // taken from running sequences by an eviction policy
+
+	// Requests now: those that run, and those that have not started yet.
+	Running, Waiting int64
 }
 
 // Counters returns the engine's counters. They include every request that has returned.
@@ -18,11 +22,12 @@ func (m *Model) Counters() Counters {
 	return Counters{
 		Steps: c.steps.Load(), ComputedTokens: c.computed.Load(),
 		DraftedTokens: c.drafted.Load(), AcceptedTokens: c.accepted.Load(), Preemptions: c.preemptions.Load(),
-		EvictedTokens: c.evicted.Load(),
+		EvictedTokens: c.evicted.Load(), GeneratedTokens: c.generated.Load(),
+		Running: c.running.Load(), Waiting: int64(m.engine.inbox.waiting()),
 	}
 }
 
-type counters struct{ steps, computed, drafted, accepted, preemptions, evicted atomic.Int64 }
+type counters struct{ steps, computed, generated, drafted, accepted, preemptions, evicted, running atomic.Int64 }
 
 func (c *counters) count(b *batch) {
 	c.steps.Add(1)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
@@ -73,6 +74,7 @@ func (e *engine) step() bool {
 	e.scheduler.Add(e.inbox.take()...)
 	e.dropCancelled()
 	e.admit()
+	e.counters.running.Store(int64(len(e.scheduler.Running())))
 	if len(e.scheduler.Running()) == 0 {
 		return false
 	}
@@ -117,7 +119,7 @@ func (e *engine) admit() {
 		case !e.scheduler.Admit(e.available(stats, j)):
 			j.close()
 		case !j.admitted:
-			j.admitted, j.usage.CachedTokens = true, j.lanes[0].computed
+			j.admitted, j.usage.CachedTokens, j.usage.Queued = true, j.lanes[0].computed, time.Since(j.started)
 			e.inbox.release()
 		}
 	}
@@ -152,7 +154,8 @@ func (e *engine) relieve(shortage error) {
 
 // advance acts on what a step computed for a job.
 func (e *engine) advance(j *job) {
-	switch err := j.advance(e.ctx); {
+	err := j.advance(e.ctx)
+	switch e.counters.generated.Add(int64(len(j.out))); {
 	case err != nil:
 		e.end(j, err)
 	case len(j.lanes) == 0:
@@ -170,6 +173,7 @@ func (e *engine) end(j *job, err error) {
 	}
 	j.close()
 	e.scheduler.Remove(j)
+	e.counters.running.Store(int64(len(e.scheduler.Running())))
 	if !j.admitted {
 		e.inbox.release()
 	}

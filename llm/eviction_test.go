@@ -21,10 +21,13 @@ func evicting(t *testing.T, dir, policy string) llm.Config {
 	return llm.Config{Model: dir, BlockSize: 8, KVType: asm.F32, Eviction: c}
 }
 
-func score(t *testing.T, m *llm.Model, tokens []int32, prompt int) []float64 {
+func score(t *testing.T, m *llm.Model, tokens []int32, prompt int) (logProbs []float64) {
 	t.Helper()
-	logProbs, err := m.Score(t.Context(), llm.Request{Tokens: tokens[:prompt]}, tokens[prompt:])
+	scored, err := m.Score(t.Context(), llm.Request{Tokens: tokens[:prompt]}, tokens[prompt:])
 	require.NoError(t, err)
+	for _, token := range scored {
+		logProbs = append(logProbs, token.LogProb)
+	}
 	return logProbs
 }
 

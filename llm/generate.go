@@ -51,6 +51,7 @@ type Usage struct {
 	GeneratedTokens int
 	DroppedTokens   int           // by context shifts; those of the prompt are not in PromptTokens
 	EvictedTokens   int           // of the prompt and the answer, whose keys an eviction policy took
+	Queued          time.Duration // from the request until it started
 	FirstToken      time.Duration // from the request to its first token
 	Generation      time.Duration // from then on
 }

@@ -34,3 +34,9 @@ func (m *Model) Explain(ctx context.Context, request Request) (messages.Reuse, e
 	}
 	return m.runtime.Explain(ctx, messages.Prompt{Tokens: tokens, Salt: request.Salt})
 }
+
+// Forget empties the prefix cache in memory. Running requests and pins keep what they hold.
+func (m *Model) Forget(ctx context.Context) error { return m.runtime.Forget(ctx) }
+
+// CacheBytes returns the most of the cache's budget that so many tokens take.
+func (m *Model) CacheBytes(tokens int) int64 { return m.runtime.Bytes(tokens) }

@@ -15,6 +15,8 @@ type job struct {
 	runtime  *actors.Runtime
 	prompt   []int32
 	salt     string
+	label    string
+	forks    int  // so far
 	shares   bool // through the prefix cache
 	exact    bool // exempt from the lossy features
 	certain  bool // its drafts are no guesses

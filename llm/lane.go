@@ -2,6 +2,7 @@ package llm
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/quire/quire/actors"
@@ -43,12 +44,14 @@ func (l *lane) close() {
 func (j *job) fork(ctx context.Context, parent *lane) (*lane, error) {
 	l := &lane{tokens: slices.Clone(parent.tokens)}
 	j.lanes = append(j.lanes, l)
-	return l, l.holdFork(ctx, parent)
+	return l, j.holdFork(ctx, l, parent)
 }
 
-func (l *lane) holdFork(ctx context.Context, parent *lane) error {
+func (j *job) holdFork(ctx context.Context, l, parent *lane) error {
 	err := l.hold(parent.sequence.Fork(ctx))
-	l.evicted = parent.evicted
+	if l.evicted, j.forks = parent.evicted, j.forks+1; err == nil && j.label != "" {
+		err = l.sequence.SetLabel(ctx, fmt.Sprintf("%s/%d", j.label, j.forks+1))
+	}
 	return err
 }
 
@@ -107,7 +110,7 @@ func (j *job) branchOut(ctx context.Context) error {
 	for _, l := range j.lanes {
 		err := j.resume(ctx, l)
 		if err == nil && l.computed <= j.trunk.computed {
-			err = l.holdFork(ctx, j.trunk)
+			err = j.holdFork(ctx, l, j.trunk)
 		}
 		if err != nil {
 			return err
@@ -124,5 +127,5 @@ func (j *job) promptOf(tokens []int32) messages.Prompt {
 	if j.chunks.apart {
 		tokens = tokens[:min(len(tokens), len(j.prompt))]
 	}
-	return messages.Prompt{Tokens: tokens, Salt: j.salt, Exact: j.exact}
+	return messages.Prompt{Tokens: tokens, Salt: j.salt, Label: j.label, Exact: j.exact}
 }

@@ -93,6 +93,13 @@ func (m *Model) start(dir string, config Config) (err error) {
 	if m.tokenizer, m.noTokenizer = tokenizer.Load(dir); m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
 		return m.noTokenizer
 	}
+	if config.ChatTemplate != "" {
+		if m.tokenizer == nil {
+			return fmt.Errorf("a chat template needs a tokenizer: %w", m.noTokenizer)
+		} else if m.tokenizer, err = m.tokenizer.WithTemplate("the configuration", config.ChatTemplate); err != nil {
+			return err
+		}
+	}
 	if m.generation, err = readGeneration(dir, m.tokenizer); err != nil {
 		return err
 	}
@@ -126,6 +133,9 @@ func (m *Model) Name() string { return m.name }
 
 // Context returns the most tokens that a prompt and its answer can have together.
 func (m *Model) Context() int { return m.context.tokens }
+
+// Vocabulary returns the number of tokens that the model knows.
+func (m *Model) Vocabulary() int { return m.weights.Vocabulary }
 
 // Tokenizer returns the model's tokenizer, or nil if its folder has none.
 func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.tokenizer }

@@ -19,6 +19,7 @@ import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/llm/tokenizer"
 	"github.com/quire/quire/messages"
 )
 
@@ -216,7 +217,7 @@ func TestMessagesGoThroughTheTemplateIfThereIsOne(t *testing.T) {
 		require.NoError(t, err)
 		return len(tokens)
 	}
-	require.Equal(t, length(m.Tokenizer().EncodeChat(request.Messages)), generate(t, m, request).Usage.PromptTokens)
+	require.Equal(t, length(m.Tokenizer().EncodeChat(tokenizer.Chat{Messages: request.Messages})), generate(t, m, request).Usage.PromptTokens)
 	require.Equal(t, length(bare.Tokenizer().Encode("the page")), generate(t, bare, request).Usage.PromptTokens)
 	request.Raw = true
 	require.Equal(t, length(m.Tokenizer().Encode("the page")), generate(t, m, request).Usage.PromptTokens)

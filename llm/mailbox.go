@@ -55,6 +55,12 @@ func (in *inbox) release() {
 	in.queued--
 }
 
+func (in *inbox) waiting() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.queued
+}
+
 func (in *inbox) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()

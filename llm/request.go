@@ -3,7 +3,10 @@ package llm
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -29,12 +32,21 @@ type Request struct {
 	Text     string  // is continued as it is, after the BOS token if the model has one
 	Tokens   []int32 // are used as they are
 
+	// Tools and TemplateVariables go to the chat template with Messages. Each is JSON.
+	Tools             []json.RawMessage
+	TemplateVariables map[string]json.RawMessage
+
 	Raw       bool
+	Bare      bool      // leaves out the BOS before Text
 	MaxTokens int       // 0 means as many as the context has room for, or no end with ContextShift
 	Sampling  *Sampling // nil means Model.Sampling
 	Seed      *uint64   // nil means a random one
 	Stop      []string  // end the answer, and are left out of it
 	IgnoreEOS bool
+	// LogitBias is added to the logits of some tokens, before all else. Each is −100 to 100.
+	LogitBias map[int32]float64
+	// Spell lists special tokens whose text is part of the answer. That of others is left out.
+	Spell []int32
 
 	// Samples is the number of answers; 0 means 1. They share the prompt's blocks.
 	Samples int
@@ -51,6 +63,8 @@ type Request struct {
 
 	// Salt keeps tenants apart: only requests with equal salts share cached tokens.
 	Salt string
+	// Label names its sequences in dumps; those of further samples and beams get "/2" and so on.
+	Label string
 }
 
 // RequestError reports a fault in a request.
@@ -65,15 +79,27 @@ func refuse(field, format string, args ...any) error {
 	return &RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
 }
 
+// Encode returns a request's prompt as tokens, however many they are.
+func (m *Model) Encode(ctx context.Context, request Request) ([]int32, error) {
+	// Encoding megabytes takes seconds, and may outlive a cancelled call.
+	r := &request
+	r.Messages, r.Tokens, r.Tools, r.TemplateVariables = slices.Clone(r.Messages), slices.Clone(r.Tokens), slices.Clone(r.Tools), maps.Clone(r.TemplateVariables)
+	tokens, err := interrupt.Do(ctx, func() ([]int32, error) { return m.encode(r) })
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if bad, ok := errors.AsType[*tokenizer.ChatError](err); ok && bad.Field != "messages" {
+		return nil, refuse(bad.Field, "%v", err)
+	} else if err != nil {
+		return nil, refuse("prompt", "%v", err)
+	}
+	return tokens, nil
+}
+
 // prompt returns the request's prompt as tokens that the model can take, and how
 // many a context shift has dropped.
 func (m *Model) prompt(ctx context.Context, r *Request) (tokens []int32, dropped int, err error) {
-	// Encoding megabytes takes seconds, and may outlive a cancelled call.
-	own := Request{Messages: slices.Clone(r.Messages), Text: r.Text, Tokens: slices.Clone(r.Tokens), Raw: r.Raw}
-	if tokens, err = interrupt.Do(ctx, func() ([]int32, error) { return m.encode(&own) }); ctx.Err() != nil {
-		return nil, 0, ctx.Err()
-	} else if err != nil {
-		return nil, 0, refuse("prompt", "%v", err)
+	if tokens, err = m.Encode(ctx, *r); err != nil {
+		return nil, 0, err
 	}
 	if err := m.checkTokens("prompt", tokens); err != nil {
 		return nil, 0, err
@@ -107,10 +133,12 @@ func (m *Model) encode(r *Request) ([]int32, error) {
 		return r.Tokens, nil
 	case m.tokenizer == nil:
 		return nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
+	case r.Text != "" && r.Bare:
+		return m.tokenizer.EncodeBare(r.Text)
 	case r.Text != "":
 		return m.tokenizer.Encode(r.Text)
 	case m.tokenizer.HasTemplate() && !r.Raw:
-		return m.tokenizer.EncodeChat(tokenizer.Chat{Messages: r.Messages})
+		return m.tokenizer.EncodeChat(tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables})
 	}
 	lines := make([]string, len(r.Messages))
 	for i, message := range r.Messages {
@@ -123,8 +151,6 @@ func (m *Model) check(r *Request) error {
 	switch {
 	case r.MaxTokens < 0:
 		return refuse("max_tokens", "max_tokens is %d, but cannot be negative", r.MaxTokens)
-	case r.TopLogProbs < 0 || r.TopLogProbs > m.weights.Vocabulary:
-		return refuse("logprobs", "logprobs is %d, but must be 0 to the vocabulary's %d", r.TopLogProbs, m.weights.Vocabulary)
 	case len(r.Stop) > maxStops:
 		return refuse("stop", "there are %d stop strings, but at most %d are allowed", len(r.Stop), maxStops)
 	case len(r.Stop) > 0 && m.tokenizer == nil:
@@ -135,7 +161,19 @@ func (m *Model) check(r *Request) error {
 			return refuse("stop", "stop string %d must be 1 to %d bytes of valid UTF-8", i, maxStopBytes)
 		}
 	}
-	return cmp.Or(r.Sampling.check(), m.checkWidth(r))
+	for id, bias := range r.LogitBias {
+		if id < 0 || int(id) >= m.weights.Vocabulary || !(bias >= -100 && bias <= 100) {
+			return refuse("logit_bias", "logit_bias gives token %d a bias of %v, but tokens are 0 to %d and biases -100 to 100", id, bias, m.weights.Vocabulary-1)
+		}
+	}
+	return cmp.Or(r.Sampling.check(), m.checkTop(r), m.checkWidth(r))
+}
+
+func (m *Model) checkTop(r *Request) error {
+	if r.TopLogProbs < 0 || r.TopLogProbs > m.weights.Vocabulary {
+		return refuse("logprobs", "logprobs is %d, but must be 0 to the vocabulary's %d", r.TopLogProbs, m.weights.Vocabulary)
+	}
+	return nil
 }
 
 func (m *Model) checkWidth(r *Request) error {

@@ -52,6 +52,7 @@ var errNotFinite = errors.New("the model's logits are not finite: its weights ma
 // choice is how one request's tokens are chosen and reported.
 type choice struct {
 	Sampling
+	bias     map[int32]float64
 	seed     uint64
 	sample   int // its index in the request
 	logProbs bool
@@ -78,7 +79,7 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 		return Token{}, errNotFinite
 	}
 	highest, adjusted := logits[id], logits
-	if cmp.Or(c.RepetitionPenalty, 1) != 1 || c.PresencePenalty != 0 || c.FrequencyPenalty != 0 {
+	if cmp.Or(c.RepetitionPenalty, 1) != 1 || c.PresencePenalty != 0 || c.FrequencyPenalty != 0 || len(c.bias) > 0 {
 		adjusted = s.penalize(c, logits, prompt, answer)
 		if id, ok = argmax(adjusted); !ok {
 			return Token{}, errNotFinite
@@ -158,8 +159,11 @@ func (s *sampler) penalize(c *choice, logits []float32, prompt, answer []int32) 
 		s.counts[id]++
 	}
 	s.penalized = append(s.penalized[:0], logits...)
+	for id, bias := range c.bias {
+		s.penalized[id] += float32(bias)
+	}
 	for id, count := range s.counts {
-		logit, factor := float64(logits[id]), cmp.Or(c.RepetitionPenalty, 1)
+		logit, factor := float64(s.penalized[id]), cmp.Or(c.RepetitionPenalty, 1)
 		if logit > 0 {
 			factor = 1 / factor
 		}

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,25 +12,26 @@ import (
 // scoredChunk is how many tokens of a continuation go into a step. Each takes a row of logits.
 const scoredChunk = 64
 
-// Score returns the log-probability of each token of a continuation, after a request's
-// prompt and the tokens before it. Of the request only the prompt and Salt count.
+// Score returns the tokens of a continuation, each with only its ID and its odds after
+// a request's prompt and the tokens before it. Of the request only the prompt, TopLogProbs,
+// Salt and Label count.
 //
 // The result is what generating those tokens would give: with a lossy feature on,
 // they go through the model one at a time.
-func (m *Model) Score(ctx context.Context, request Request, continuation []int32) ([]float64, error) {
+func (m *Model) Score(ctx context.Context, request Request, continuation []int32) ([]Token, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	j, err := m.newJob(ctx, &request)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.checkTokens("continuation", continuation); err != nil || len(continuation) == 0 {
+	if err := cmp.Or(m.checkTop(&request), m.checkTokens("continuation", continuation)); err != nil || len(continuation) == 0 {
 		return nil, err
 	}
 	if n := len(j.prompt) + len(continuation); n > m.context.tokens {
 		return nil, refuse("prompt", "the prompt and its continuation have %d tokens, but %s holds %d", n, m.context.by, m.context.tokens)
 	}
-	s := &scoring{tokens: slices.Clone(continuation), chunk: scoredChunk}
+	s := &scoring{tokens: slices.Clone(continuation), top: request.TopLogProbs, chunk: scoredChunk}
 	if m.config.Eviction.Policy != nil || m.config.SparsePrefill.Method != "" {
 		s.chunk = 1
 	}
@@ -40,34 +42,35 @@ func (m *Model) Score(ctx context.Context, request Request, continuation []int32
 	if _, err := j.outbox.take(ctx); !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	return s.logProbs, nil
+	return s.scored, nil
 }
 
 // scoring is the strategy that follows given tokens. It hands them to the step as
 // drafts, which are always right.
 type scoring struct {
-	tokens   []int32
-	chunk    int
-	logProbs []float64
+	tokens     []int32
+	top, chunk int
+	scored     []Token
 }
 
 func (*scoring) width() int    { return 1 }
 func (*scoring) cut(*job) bool { return false }
 
 func (s *scoring) read(sampler *sampler, _ *job, _ *lane, logits iter.Seq[[]float32]) (accepted int, err error) {
-	before := len(s.logProbs)
+	before := len(s.scored)
 	for row := range logits {
 		best, ok := argmax(row)
 		if !ok {
 			return 0, errNotFinite
 		}
-		s.logProbs = append(s.logProbs, float64(row[s.tokens[len(s.logProbs)]])-sampler.logTotal(row, row[best]))
+		id, logTotal := s.tokens[len(s.scored)], sampler.logTotal(row, row[best])
+		s.scored = append(s.scored, Token{ID: id, LogProb: float64(row[id]) - logTotal, Top: sampler.top(row, logTotal, s.top)})
 	}
-	return len(s.logProbs) - before - 1, nil
+	return len(s.scored) - before - 1, nil
 }
 
 func (s *scoring) advance(_ context.Context, j *job) error {
-	l, done := j.lanes[0], len(s.logProbs)
+	l, done := j.lanes[0], len(s.scored)
 	if done == len(s.tokens) {
 		j.drop(l)
 		return nil

@@ -3,6 +3,7 @@ package llm
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -16,11 +17,17 @@ func (m *Model) newJob(ctx context.Context, r *Request) (*job, error) {
 		return nil, err
 	}
 	return &job{
-		ctx: ctx, runtime: m.runtime, prompt: prompt, salt: r.Salt, shares: !m.config.NoPrefixCache, chunks: m.chunks,
+		ctx: ctx, runtime: m.runtime, prompt: prompt, salt: r.Salt, label: r.Label, shares: !m.config.NoPrefixCache, chunks: m.chunks,
 		lanes:   []*lane{{tokens: slices.Clone(prompt)}},
 		started: time.Now(), usage: Usage{PromptTokens: len(prompt), DroppedTokens: dropped},
 		outbox: outbox{ready: make(chan struct{}, 1)},
 	}, nil
+}
+
+// Check returns the error that a request would get at once, if any, without running it.
+func (m *Model) Check(ctx context.Context, request Request) error {
+	_, err := m.answerJob(ctx, request)
+	return err
 }
 
 // answerJob returns a job that answers a request.
@@ -46,7 +53,7 @@ func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 }
 
 func (m *Model) strategy(j *job, r *Request) strategy {
-	choice := choice{Sampling: *r.Sampling, seed: rand.Uint64(), logProbs: r.LogProbs || r.TopLogProbs > 0, top: r.TopLogProbs}
+	choice := choice{Sampling: *r.Sampling, bias: maps.Clone(r.LogitBias), seed: rand.Uint64(), logProbs: r.LogProbs || r.TopLogProbs > 0, top: r.TopLogProbs}
 	if r.Seed != nil {
 		choice.seed = *r.Seed
 	}
@@ -61,6 +68,7 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	for i := range answers {
 		if answers[i] = (answer{index: i, stops: stopper{stops: stops}}); m.tokenizer != nil {
 			answers[i].decoder = m.tokenizer.NewStream(j.prompt)
+			answers[i].decoder.Show(r.Spell)
 		}
 	}
 

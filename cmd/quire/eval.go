@@ -1,10 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
-	"unicode/utf8"
 
 	"github.com/quire/quire/internal/eval"
 	"github.com/quire/quire/llm"
@@ -27,9 +26,6 @@ func (p *perplexityCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	if !utf8.ValidString(text) {
-		return fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark", p.File)
-	}
 	return p.Model.with(c, func(model *llm.Model) error {
 		r, err := eval.Perplexity(c.ctx, model, text, eval.Options{Tokens: int(p.Tokens), Prompt: int(p.PromptTokens)})
 		if err != nil {
@@ -43,15 +39,10 @@ func (p *perplexityCommand) Run(c *console) error {
 	})
 }
 
-func (p *perplexityCommand) text(c *console) (text string, err error) {
-	source := c.in
+func (p *perplexityCommand) text(c *console) (string, error) {
 	if p.File != "-" {
-		file, err := os.Open(p.File)
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = file.Close() }() // It was only read.
-		source = file
+		return readFile(c.ctx, p.File)
 	}
-	return readText(c.ctx, source)
+	text, err := readText(c.ctx, c.in)
+	return text, cmp.Or(err, checkText(text, "standard input"))
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -49,6 +50,7 @@ type runtimeFlags struct {
 // modelFlags are shared by every command that runs a model.
 type modelFlags struct {
 	Model              string       `short:"m" default:"${model}" help:"A folder or a hub name."`
+	ChatTemplate       string       `placeholder:"FILE" type:"path" help:"A Jinja chat template to use instead of the model's own."`
 	CacheMemory        byteSize     `placeholder:"SIZE" help:"Budget of the cache, such as 768KiB or 2GB (default: half the memory that the weights leave, up to 4GiB)."`
 	CacheBlocks        count        `placeholder:"N" help:"That budget in KV blocks instead; recurrent state gets room on top."`
 	MaxStateBlocks     count        `placeholder:"N" help:"Most blocks of recurrent state, checkpoints included; a running sequence takes 2 (default: no cap)."`
@@ -82,15 +84,30 @@ func (f *modelFlags) Validate() error {
 	return err
 }
 
+func (f *modelFlags) template(c *console) (string, error) {
+	if f.ChatTemplate == "" {
+		return "", nil
+	}
+	source, err := readFile(c.ctx, f.ChatTemplate)
+	if err == nil && strings.TrimSpace(source) == "" {
+		err = fmt.Errorf("the chat template %s is empty", f.ChatTemplate)
+	}
+	return source, err
+}
+
 // with opens the model, hands it to use, and closes it.
 func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
 	evict, prefill, err := f.Lossy.configs(int(f.Runtime.BlockSize))
 	if err != nil {
 		return err
 	}
+	template, err := f.template(c)
+	if err != nil {
+		return err
+	}
 	progress := downloadProgress{console: c}
 	model, err := llm.Open(c.ctx, llm.Config{
-		Model: f.Model, Progress: progress.show,
+		Model: f.Model, Progress: progress.show, ChatTemplate: template,
 		CacheMemory: int64(f.CacheMemory), MaxContext: int(f.MaxContext), MaxBatchTokens: int(f.MaxBatchTokens),
 		CacheBlocks: int(f.CacheBlocks), MaxStateBlocks: int(f.MaxStateBlocks), CheckpointInterval: int(f.CheckpointInterval),
 		MaxSequences: int(f.MaxSequences), MaxQueue: int(f.MaxQueue), Speculate: int(f.Speculate),
@@ -105,58 +122,4 @@ func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
 		return err
 	}
 	return errors.Join(use(model), model.Close())
-}
-
-// answerFlags are shared by generate and chat. A sampling flag that is absent
-// keeps the model's own setting.
-type answerFlags struct {
-	Raw       bool     `help:"Skip the chat template."`
-	System    string   `placeholder:"TEXT" help:"System message."`
-	MaxTokens count    `short:"n" placeholder:"N" help:"Most tokens in an answer (default: up to the context)."`
-	Stop      []string `sep:"none" placeholder:"TEXT" help:"End an answer at this text; may be repeated."`
-	IgnoreEOS bool     `name:"ignore-eos" help:"Go on past the end-of-sequence token."`
-	Beams     count    `placeholder:"N" help:"Search with N beams instead of sampling."`
-
-	Temperature       *float64 `placeholder:"T" help:"0 is greedy (default: the model's own, as for those below)."`
-	TopK              *int     `placeholder:"K" help:"Sample from the K likeliest tokens."`
-	TopP              *float64 `placeholder:"P" help:"Sample from the likeliest that make up P."`
-	MinP              *float64 `placeholder:"P" help:"Sample from those at least P times as likely as the best."`
-	RepetitionPenalty *float64 `placeholder:"X" help:"Divide the logits of tokens seen before."`
-	PresencePenalty   *float64 `placeholder:"X" help:"Subtract from those of tokens in the answer."`
-	FrequencyPenalty  *float64 `placeholder:"X" help:"Likewise, for each time that they occur."`
-	Seed              *uint64  `placeholder:"N" help:"Makes sampling repeatable."`
-}
-
-// request returns the request to answer a conversation.
-func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request {
-	s, _ := model.Sampling()
-	if f.Beams > 1 {
-		s.Temperature = 0
-	}
-	override(&s.Temperature, f.Temperature)
-	override(&s.TopK, f.TopK)
-	override(&s.TopP, f.TopP)
-	if f.TopP != nil && s.TopP == 0 { // the likeliest token alone, not off
-		s.TopP = math.SmallestNonzeroFloat32
-	}
-	override(&s.MinP, f.MinP)
-	override(&s.RepetitionPenalty, f.RepetitionPenalty)
-	override(&s.PresencePenalty, f.PresencePenalty)
-	override(&s.FrequencyPenalty, f.FrequencyPenalty)
-	if f.Temperature == nil && s.Temperature == 0 && (f.TopK != nil || f.TopP != nil || f.MinP != nil) {
-		s.Temperature = 1 // Those filters would mean nothing to a greedy model.
-	}
-	if f.System != "" {
-		turns = append([]llm.Message{{Role: "system", Content: f.System}}, turns...)
-	}
-	return llm.Request{
-		Messages: turns, Raw: f.Raw, MaxTokens: int(f.MaxTokens), Sampling: &s, Seed: f.Seed, Stop: f.Stop, IgnoreEOS: f.IgnoreEOS,
-		Beams: int(f.Beams),
-	}
-}
-
-func override[T any](setting, flag *T) {
-	if flag != nil {
-		*setting = *flag
-	}
 }

@@ -51,7 +51,7 @@ func run(args []string, c *console) int {
 	parser := kong.Must(&commands{},
 		kong.Name("quire"), kong.Description("A paged KV cache and attention runtime for CPUs."),
 		kong.Vars{"model": llm.DefaultModel}, kong.Writers(c.out, c.errOut),
-		kong.Exit(func(int) { helped = true }), kong.WithHyphenPrefixedParameters(true),
+		kong.Exit(func(int) { helped = true }), kong.WithHyphenPrefixedParameters(true), kong.DefaultEnvars("QUIRE"),
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}

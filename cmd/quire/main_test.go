@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"io"
-	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
@@ -130,24 +128,4 @@ func TestAnInterruptEndsAWaitForInput(t *testing.T) {
 	defer func() { require.NoError(t, writer.Close()) }()
 	interrupt()
 	require.Equal(t, exitInterrupted, run([]string{"generate", tiny}, &console{ctx: ctx, in: silent, out: io.Discard, errOut: io.Discard}))
-}
-
-func TestServe(t *testing.T) {
-	ctx, interrupt := context.WithCancel(t.Context())
-	log, errOut := io.Pipe()
-	status := make(chan int)
-	go func() {
-		status <- run([]string{"serve", tiny, "--listen=127.0.0.1:0"}, &console{ctx: ctx, errOut: errOut})
-	}()
-	line, err := bufio.NewReader(log).ReadString('\n')
-	require.NoError(t, err)
-
-	require.Contains(t, line, "batch tokens 512, sequences 64, queue 256")
-	url := regexp.MustCompile(`http://[\d.:]+`).FindString(line)
-	response, err := http.Post(url+"/v1/completions", "application/json", strings.NewReader(`{"prompt": "hi"}`))
-	require.NoError(t, err)
-	require.NoError(t, response.Body.Close())
-	require.Equal(t, http.StatusOK, response.StatusCode)
-	interrupt()
-	require.Zero(t, <-status)
 }

@@ -58,7 +58,10 @@ func Perplexity(ctx context.Context, model *llm.Model, text string, options Opti
 		if err != nil {
 			return Result{}, err
 		}
-		logProbs, result.Passages = append(logProbs, scores...), result.Passages+1
+		for _, token := range scores {
+			logProbs = append(logProbs, token.LogProb)
+		}
+		result.Passages++
 	}
 	mean, deviation := summarize(logProbs)
 	result.Perplexity, result.Scored, result.Seconds = math.Exp(-mean), len(logProbs), time.Since(started).Seconds()

@@ -6,41 +6,131 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
+	"os"
 	"reflect"
 	"slices"
+	"unicode/utf8"
+
+	"github.com/quire/quire/llm"
 )
 
-const maxBodyBytes = 16 << 20
+const (
+	maxBodyBytes = 16 << 20
+	maxDepth     = 64 // of brackets in a field
+)
 
-// body is a request's JSON object, read field by field so that an error can name
+// body is a JSON object in a request, read field by field so that an error can name
 // its field. It remembers the first error. A null counts as absent.
 type body struct {
 	fields map[string]json.RawMessage
-	err    error
+	path   string // of an object within the request, such as "messages[2]."
+	first  *error
 }
 
-func readBody(r *http.Request) (*body, error) {
-	text, err := io.ReadAll(r.Body)
+func readBody(r io.Reader) (*body, error) {
+	text, err := io.ReadAll(r)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, &statusError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", maxBodyBytes)}
+		return nil, errTooLarge
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, &statusError{http.StatusRequestTimeout, "the body did not arrive in time"}
+	} else if err == nil && !utf8.Valid(text) { // The parser would replace the bad bytes.
+		return nil, &statusError{http.StatusBadRequest, "the body is not in UTF-8"}
 	}
-	var b body
-	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &b.fields)
+	b := body{first: new(error)}
+	if text = bytes.TrimPrefix(text, []byte("\ufeff")); err == nil && len(bytes.TrimSpace(text)) > 0 {
+		err = json.Unmarshal(text, &b.fields)
 	}
 	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
 		return nil, &statusError{http.StatusBadRequest, "the body must be a JSON object"}
 	} else if err != nil {
 		return nil, &statusError{http.StatusBadRequest, fmt.Sprintf("the body is not valid JSON: %v", err)}
 	}
-	return &b, nil
+	for field, value := range b.fields {
+		if depth(value) > maxDepth {
+			b.fail(fmt.Sprintf("%.64s", field), "is nested more than %d deep", maxDepth)
+		}
+	}
+	return &b, b.err()
 }
 
-func (b *body) fail(field, format string, args ...any) {
-	if b.err == nil {
-		b.err = badField(field, format, args...)
+// depth returns how far the brackets of valid JSON nest.
+func depth(text []byte) (deepest int) {
+	for i, open, quoted := 0, 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '[' || c == '{':
+			open++
+			deepest = max(deepest, open)
+		case c == ']' || c == '}':
+			open--
+		}
 	}
+	return deepest
+}
+
+func (b *body) err() error { return *b.first }
+
+// fail notes a fault, in a sentence that the field's name begins.
+func (b *body) fail(field, format string, args ...any) {
+	if *b.first == nil {
+		*b.first = &llm.RequestError{Field: b.path + field, Reason: b.path + field + " " + fmt.Sprintf(format, args...)}
+	}
+}
+
+// object returns a field that is an object, or else an empty one.
+func (b *body) object(field string) *body {
+	inner := &body{path: b.path + field + ".", first: b.first}
+	b.read(field, &inner.fields, "an object")
+	return inner
+}
+
+// objects yields the elements of a field that is a list of objects, until there is a fault.
+func (b *body) objects(field string) iter.Seq[*body] {
+	return func(yield func(*body) bool) {
+		var list []json.RawMessage
+		b.read(field, &list, "a list of objects")
+		for i, element := range list {
+			name := fmt.Sprintf("%s[%d]", field, i)
+			inner := &body{path: b.path + name + ".", first: b.first}
+			if json.Unmarshal(element, &inner.fields) != nil || inner.fields == nil {
+				b.fail(name, "must be an object")
+			}
+			if b.err() != nil || !yield(inner) {
+				return
+			}
+		}
+	}
+}
+
+// text returns a field that must be a string, and not an empty one.
+func (b *body) text(field string) (text string) {
+	if b.read(field, &text, "a string"); text == "" {
+		b.fail(field, "is required")
+	}
+	return text
+}
+
+// flag returns a field that is true or false.
+func (b *body) flag(field string) (set bool) {
+	b.read(field, &set, "true or false")
+	return set
+}
+
+// count reads a whole number in a range, if the field is present.
+func (b *body) count(field string, into *int, least, most int) (present bool) {
+	switch present = b.read(field, into, integer); {
+	case present && *into < least:
+		b.fail(field, "is %d, but must be at least %d", *into, least)
+	case present && *into > most:
+		b.fail(field, "is %d, but must be at most %d", *into, most)
+	}
+	return present
 }
 
 func (b *body) has(field string) bool {
@@ -55,7 +145,7 @@ func (b *body) is(field string, into any) bool {
 // read sets a value from a field, if that is present.
 func (b *body) read(field string, into any, what string) (present bool) {
 	if b.has(field) && !b.is(field, into) {
-		b.fail(field, "%s must be %s", field, what)
+		b.fail(field, "must be %s", what)
 	}
 	return b.has(field)
 }
@@ -66,6 +156,16 @@ func (b *body) only(field string, neutral ...any) {
 	var value any
 	b.is(field, &value)
 	if b.has(field) && !slices.ContainsFunc(neutral, func(v any) bool { return reflect.DeepEqual(v, value) }) {
-		b.fail(field, "%s is not supported with that value", field)
+		b.fail(field, "is not supported with that value")
 	}
+}
+
+// tokenIDs is a list of ids that refuses a null, which would otherwise read as 0.
+type tokenIDs []int32
+
+func (ids *tokenIDs) UnmarshalJSON(text []byte) error {
+	if slices.Contains(text, 'n') {
+		return fmt.Errorf("%.20s is not a list of numbers", text)
+	}
+	return json.Unmarshal(text, (*[]int32)(ids))
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,28 +17,47 @@ type statusError struct {
 
 func (e *statusError) Error() string { return e.message }
 
-func badField(field, format string, args ...any) error {
-	return &llm.RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
+var errTooLarge = &statusError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", maxBodyBytes)}
+
+// errClientLeft has the status by which nginx logs a client that did not wait.
+var errClientLeft = &statusError{499, "the request was cancelled"}
+
+// failure is an error in OpenAI's shape.
+type failure struct {
+	Error struct {
+		Message string  `json:"message"`
+		Type    string  `json:"type"`
+		Param   *string `json:"param"`
+		Code    *string `json:"code"`
+	} `json:"error"`
 }
 
-// writeError answers in OpenAI's shape.
-func writeError(w http.ResponseWriter, err error) {
-	status, kind := http.StatusInternalServerError, "server_error"
-	var field *string
+func describe(err error) (status int, f failure) {
+	status = http.StatusInternalServerError
 	if bad, ok := errors.AsType[*llm.RequestError](err); ok {
-		status, field = http.StatusBadRequest, &bad.Field
+		status, f.Error.Param = http.StatusBadRequest, &bad.Field
 	} else if bad, ok := errors.AsType[*statusError](err); ok {
 		status = bad.status
 	} else if _, full := errors.AsType[*llm.QueueFullError](err); full {
 		status = http.StatusTooManyRequests
-		w.Header().Set("Retry-After", "1")
-	} else if _, short := errors.AsType[*messages.ShortageError](err); short || errors.Is(err, context.Canceled) || errors.Is(err, messages.ErrClosed) {
+	} else if _, short := errors.AsType[*messages.ShortageError](err); short || errors.Is(err, messages.ErrClosed) {
 		status = http.StatusServiceUnavailable
 	}
-	if status == http.StatusTooManyRequests {
-		kind = "rate_limit_error"
-	} else if status < http.StatusInternalServerError {
-		kind = "invalid_request_error"
+	switch f.Error.Message, f.Error.Type = err.Error(), "invalid_request_error"; {
+	case status == http.StatusTooManyRequests:
+		f.Error.Type, f.Error.Code = "rate_limit_error", new("rate_limit_exceeded")
+	case status == http.StatusUnauthorized:
+		f.Error.Code = new("invalid_api_key")
+	case status >= http.StatusInternalServerError:
+		f.Error.Type = "server_error"
 	}
-	writeJSON(w, status, map[string]any{"error": map[string]any{"message": err.Error(), "type": kind, "param": field, "code": nil}})
+	return status, f
+}
+
+// renamed gives a field in an error the name that it has in this request.
+func renamed(err error, field, name string) error {
+	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == field {
+		return &llm.RequestError{Field: name, Reason: bad.Reason}
+	}
+	return err
 }

@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"math"
+	"strconv"
 
 	"github.com/quire/quire/llm"
 )
@@ -9,21 +11,31 @@ import (
 const (
 	number  = "a number"
 	integer = "a whole number"
-	boolean = "true or false"
 )
 
-// readOptions reads all that a request says but its prompt and log-probabilities.
-func readOptions(b *body, model *llm.Model) llm.Request {
-	r := llm.Request{MaxTokens: 16, Sampling: readSampling(b, model)}
+// readOptions reads what both kinds of completion say alike. Their MaxTokens differ
+// in its default, and in the least that it may be.
+func (s *Server) readOptions(b *body, maxTokens, least int) *generation {
+	g := &generation{name: s.name, withIDs: b.flag("return_token_ids"), streams: b.flag("stream"), usageAt: withLastChoice}
+	b.read("model", &g.name, "a string")
+	if options := b.object("stream_options"); options.flag("include_usage") {
+		g.usageAt = inOwnChunk
+	} else if options.has("include_usage") {
+		g.usageAt = nowhere
+	}
+
+	r := &g.options
+	r.MaxTokens, r.Samples, r.Sampling = maxTokens, 1, readSampling(b, s.sampling)
 	for _, field := range []string{"max_tokens", "max_completion_tokens"} {
-		if b.read(field, &r.MaxTokens, integer) && r.MaxTokens < 1 {
-			b.fail(field, "%s is %d, but must be at least 1", field, r.MaxTokens)
+		if b.count(field, &r.MaxTokens, least, math.MaxInt) {
+			g.echoOnly = r.MaxTokens == 0
 		}
 	}
-	if b.read("n", &r.Samples, integer) && r.Samples < 1 {
-		b.fail("n", "n is %d, but must be at least 1", r.Samples)
+	if ceiling := s.options.MaxTokens; ceiling > 0 {
+		r.MaxTokens = min(cmp.Or(r.MaxTokens, ceiling), ceiling)
 	}
-	b.only("best_of", float64(max(r.Samples, 1)))
+	b.count("n", &r.Samples, 1, s.model.Config().MaxSequences)
+	b.only("best_of", float64(r.Samples))
 	var signed int64
 	if b.is("seed", &signed) {
 		r.Seed = new(uint64(signed))
@@ -36,18 +48,13 @@ func readOptions(b *body, model *llm.Model) llm.Request {
 	} else if stop != "" {
 		r.Stop = []string{stop}
 	}
-	b.read("ignore_eos", &r.IgnoreEOS, boolean)
+	r.IgnoreEOS, r.LogitBias = b.flag("ignore_eos"), readBias(b)
 	b.read("cache_salt", &r.Salt, "a string")
 	refuseUnsupported(b)
-	return r
+	return g
 }
 
-// readSampling starts from what the model recommends, or else from OpenAI's defaults.
-func readSampling(b *body, model *llm.Model) *llm.Sampling {
-	s, recommended := model.Sampling()
-	if !recommended {
-		s.Temperature = 1
-	}
+func readSampling(b *body, s llm.Sampling) *llm.Sampling {
 	b.read("temperature", &s.Temperature, number)
 	if b.read("top_k", &s.TopK, integer) && s.TopK == -1 { // vLLM's way to say off
 		s.TopK = 0
@@ -59,19 +66,30 @@ func readSampling(b *body, model *llm.Model) *llm.Sampling {
 	b.read("presence_penalty", &s.PresencePenalty, number)
 	b.read("frequency_penalty", &s.FrequencyPenalty, number)
 	if b.read("repetition_penalty", &s.RepetitionPenalty, number) && s.RepetitionPenalty == 0 {
-		b.fail("repetition_penalty", "repetition_penalty must be above 0; 1 turns it off")
+		b.fail("repetition_penalty", "must be above 0; 1 turns it off")
 	}
 	return &s
 }
 
+func readBias(b *body) map[int32]float64 {
+	var spelled map[string]float64
+	b.read("logit_bias", &spelled, "an object of token ids and numbers")
+	bias := map[int32]float64{}
+	for key, value := range spelled {
+		id, err := strconv.ParseInt(key, 10, 32)
+		if bias[int32(id)] = value; err != nil {
+			b.fail("logit_bias", "has the key %.20q, which is no token id", key)
+		}
+	}
+	return bias
+}
+
 func refuseUnsupported(b *body) {
-	for _, field := range []string{"stream", "echo", "use_beam_search", "include_stop_str_in_output"} {
+	for _, field := range []string{"use_beam_search", "include_stop_str_in_output"} {
 		b.only(field, false)
 	}
-	for _, field := range []string{"add_special_tokens", "skip_special_tokens"} {
-		b.only(field, true)
-	}
-	for _, field := range []string{"stop_token_ids", "bad_words", "tools"} {
+	b.only("skip_special_tokens", true)
+	for _, field := range []string{"stop_token_ids", "bad_words", "functions"} {
 		b.only(field, []any{})
 	}
 	for _, field := range []string{
@@ -83,6 +101,5 @@ func refuseUnsupported(b *body) {
 	b.only("typical_p", 1.0)
 	b.only("min_tokens", 0.0)
 	b.only("suffix", "")
-	b.only("logit_bias", map[string]any{})
 	b.only("response_format", map[string]any{"type": "text"})
 }

@@ -1,68 +1,126 @@
-// Package server serves a model over an OpenAI-compatible HTTP API.
+// Package server serves a model over an OpenAI-compatible HTTP API, with routes
+// for its cache, metrics for Prometheus, and a page that shows the cache live.
 package server
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/internal/reply"
 )
 
-// Handler answers GET /health and POST /v1/completions.
-func Handler(model *llm.Model) http.Handler {
-	mux := http.NewServeMux()
-	route := func(method, path string, answer func(*llm.Model, *http.Request) (any, error)) {
-		mux.HandleFunc(method+" "+path, func(w http.ResponseWriter, r *http.Request) {
-			r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-			if body, err := answer(model, r); err != nil {
-				writeError(w, err)
-			} else {
-				writeJSON(w, http.StatusOK, body)
-			}
-		})
-		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Allow", method)
-			writeError(w, &statusError{http.StatusMethodNotAllowed, path + " takes " + method})
-		})
-	}
-	route(http.MethodGet, "/health", health)
-	route(http.MethodPost, "/v1/completions", complete)
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		writeError(w, &statusError{http.StatusNotFound, "the routes are /health and /v1/completions"})
-	})
-	return mux
+// Options are a server's settings. Every field is optional.
+type Options struct {
+	// Name is the model's in /v1/models; the default is the one that it was opened by.
+	Name string
+	// Sampling is what requests start from. The default is the model's own
+	// recommendation, or else a temperature of 1.
+	Sampling *llm.Sampling
+	// MaxTokens is a ceiling: an answer ends there, whatever its request asks for.
+	MaxTokens int
+
+	// APIKey guards everything but /health and the page's files.
+	APIKey string
+	// AllowHosts are names that the Host header may have on loopback, besides its own.
+	// AllowOrigins are sites whose pages may call the server, by CORS. "*" admits all.
+	AllowHosts, AllowOrigins []string
+	// ShowTokens puts everybody's tokens in dumps and on the page.
+	ShowTokens bool
+
+	// Timeout is how long a client may take over its headers, over its body, and over
+	// reading the next piece of a reply. The default is 30 seconds.
+	Timeout time.Duration
+	// DrainTimeout is how long Serve lets running requests go on at its end. The default is 30 seconds.
+	DrainTimeout time.Duration
+	// Logger gets a line for each request, never with its text. With nil nothing is logged.
+	Logger *slog.Logger
 }
 
-// Serve serves a model until the context ends, which cancels the requests that are running.
-func Serve(ctx context.Context, listener net.Listener, model *llm.Model) error {
+const defaultTimeout = 30 * time.Second
+
+// Server is an http.Handler for one model. It may be mounted under a prefix, with http.StripPrefix.
+type Server struct {
+	model    *llm.Model
+	options  Options
+	name     string
+	sampling llm.Sampling
+	format   *reply.Format
+	started  time.Time
+
+	guard   *guard
+	mux     *http.ServeMux
+	metrics *metrics
+	pins    pins
+
+	labels atomic.Int64
+	salts  sync.Map // of the running requests that have one, by label
+}
+
+// New returns a server for a model, which stays the caller's to close.
+func New(model *llm.Model, options Options) (*Server, error) {
+	if options.MaxTokens < 0 || options.Timeout < 0 || options.DrainTimeout < 0 {
+		return nil, errors.New("the ceiling for max_tokens and the time-outs cannot be negative")
+	}
+	options.Timeout, options.DrainTimeout = cmp.Or(options.Timeout, defaultTimeout), cmp.Or(options.DrainTimeout, defaultTimeout)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	s := &Server{
+		model: model, options: options, name: cmp.Or(options.Name, model.Name()), sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
+		format: reply.Detect(model.Tokenizer()), started: time.Now(), metrics: newMetrics(model), pins: pins{held: map[string]pin{}},
+	}
+	if err := model.Check(context.Background(), llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}); err != nil {
+		return nil, fmt.Errorf("the server's defaults: %w", err)
+	}
+	var err error
+	if s.guard, err = newGuard(&options); err != nil {
+		return nil, err
+	}
+	s.mux = s.routes()
+	return s, nil
+}
+
+// DefaultSampling returns what a model recommends, or else OpenAI's default.
+func DefaultSampling(model *llm.Model) llm.Sampling {
+	sampling, recommended := model.Sampling()
+	if !recommended {
+		sampling.Temperature = 1
+	}
+	return sampling
+}
+
+var errShutdown = &statusError{http.StatusServiceUnavailable, "the server is shutting down"}
+
+// Serve serves until the context ends. Then it takes no more requests, lets those that
+// are running finish within DrainTimeout, and fails the rest.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	requests, cancel := context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), listenerKey{}, listener.Addr()))
+	defer cancel(errShutdown)
 	server := &http.Server{
-		Handler: Handler(model), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx },
+		Handler: s, ReadHeaderTimeout: s.options.Timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return requests },
+		ErrorLog:    slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:
-		return err
+		return errors.Join(err, server.Close())
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
-	defer cancel()
-	_ = server.Shutdown(grace) // Lets cancelled requests send their errors; Close ends the rest.
-	return server.Close()
-}
 
-func health(model *llm.Model, r *http.Request) (any, error) {
-	_, err := model.Stats(r.Context())
-	return map[string]string{"status": "ok"}, err
-}
-
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // Only a client that has left makes it fail.
+	defer time.AfterFunc(s.options.DrainTimeout, func() { cancel(errShutdown) }).Stop()
+	patience, stop := context.WithTimeout(context.WithoutCancel(ctx), s.options.DrainTimeout+time.Second) // to send their errors
+	defer stop()
+	if server.Shutdown(patience) != nil {
+		return server.Close()
+	}
+	return nil
 }

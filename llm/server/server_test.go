@@ -35,10 +35,7 @@ type reply struct {
 }
 
 func start(t *testing.T, name string) func(method, path, body string) (int, reply) {
-	model, err := llm.Open(t.Context(), llm.Config{Model: "../testdata/" + name, KVType: asm.F32})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, model.Close()) })
-	handler := server.Handler(model)
+	handler, _ := handlerFor(t, llm.Config{Model: "../testdata/" + name, KVType: asm.F32}, server.Options{})
 	return func(method, path, body string) (int, reply) {
 		recorder := httptest.NewRecorder()
 		handler.ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), method, path, strings.NewReader(body)))
@@ -106,12 +103,10 @@ func TestSeveralChoicesShareTheirPrompt(t *testing.T) {
 }
 
 func TestAFullQueueAsksForPatience(t *testing.T) {
-	model, err := llm.Open(t.Context(), llm.Config{Model: "../testdata/llama", MaxSequences: 1, MaxQueue: 1, ContextShift: true})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, model.Close()) }()
+	handler, model := handlerFor(t, llm.Config{Model: tiny, MaxSequences: 1, MaxQueue: 1, ContextShift: true}, server.Options{})
 	next, stop := iter.Pull2(model.Stream(t.Context(), llm.Request{Tokens: []int32{5}, IgnoreEOS: true}))
 	defer stop()
-	_, err, _ = next()
+	_, err, _ := next()
 	require.NoError(t, err)
 
 	// That answer has no end, so of two more requests one waits and the other is refused.
@@ -119,7 +114,7 @@ func TestAFullQueueAsksForPatience(t *testing.T) {
 	for range 2 {
 		go func() {
 			recorder := httptest.NewRecorder()
-			server.Handler(model).ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/v1/completions", strings.NewReader(`{"prompt": [5]}`)))
+			handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/v1/completions", strings.NewReader(`{"prompt": [5]}`)))
 			replies <- recorder
 		}()
 	}

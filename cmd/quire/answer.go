@@ -1,0 +1,68 @@
+package main
+
+import (
+	"math"
+
+	"github.com/quire/quire/llm"
+)
+
+// answerFlags are shared by generate and chat.
+type answerFlags struct {
+	Raw       bool          `help:"Skip the chat template."`
+	System    string        `placeholder:"TEXT" help:"System message."`
+	MaxTokens count         `short:"n" placeholder:"N" help:"Most tokens in an answer (default: up to the context)."`
+	Stop      []string      `sep:"none" placeholder:"TEXT" help:"End an answer at this text; may be repeated."`
+	IgnoreEOS bool          `name:"ignore-eos" help:"Go on past the end-of-sequence token."`
+	Beams     count         `placeholder:"N" help:"Search with N beams instead of sampling."`
+	Seed      *uint64       `placeholder:"N" help:"Makes sampling repeatable."`
+	Sampling  samplingFlags `embed:""`
+}
+
+// samplingFlags that are absent keep the model's own setting.
+type samplingFlags struct {
+	Temperature       *float64 `placeholder:"T" help:"0 is greedy (default: the model's own, as for those below)."`
+	TopK              *int     `placeholder:"K" help:"Sample from the K likeliest tokens."`
+	TopP              *float64 `placeholder:"P" help:"Sample from the likeliest that make up P."`
+	MinP              *float64 `placeholder:"P" help:"Sample from those at least P times as likely as the best."`
+	RepetitionPenalty *float64 `placeholder:"X" help:"Divide the logits of tokens seen before."`
+	PresencePenalty   *float64 `placeholder:"X" help:"Subtract from those of tokens in the answer."`
+	FrequencyPenalty  *float64 `placeholder:"X" help:"Likewise, for each time that they occur."`
+}
+
+// request returns the request to answer a conversation.
+func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request {
+	s, _ := model.Sampling()
+	if f.Beams > 1 {
+		s.Temperature = 0
+	}
+	f.Sampling.apply(&s)
+	if f.System != "" {
+		turns = append([]llm.Message{{Role: "system", Content: f.System}}, turns...)
+	}
+	return llm.Request{
+		Messages: turns, Raw: f.Raw, MaxTokens: int(f.MaxTokens), Sampling: &s, Seed: f.Seed, Stop: f.Stop, IgnoreEOS: f.IgnoreEOS,
+		Beams: int(f.Beams),
+	}
+}
+
+func (f *samplingFlags) apply(s *llm.Sampling) {
+	override(&s.Temperature, f.Temperature)
+	override(&s.TopK, f.TopK)
+	override(&s.TopP, f.TopP)
+	if f.TopP != nil && s.TopP == 0 { // the likeliest token alone, not off
+		s.TopP = math.SmallestNonzeroFloat32
+	}
+	override(&s.MinP, f.MinP)
+	override(&s.RepetitionPenalty, f.RepetitionPenalty)
+	override(&s.PresencePenalty, f.PresencePenalty)
+	override(&s.FrequencyPenalty, f.FrequencyPenalty)
+	if f.Temperature == nil && s.Temperature == 0 && (f.TopK != nil || f.TopP != nil || f.MinP != nil) {
+		s.Temperature = 1 // Those filters would mean nothing to a greedy model.
+	}
+}
+
+func override[T any](setting, flag *T) {
+	if flag != nil {
+		*setting = *flag
+	}
+}

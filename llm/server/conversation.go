@@ -1,0 +1,111 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/tokenizer"
+)
+
+// readChat returns a request's conversation as tokens, and the tools that it may call.
+func (s *Server) readChat(ctx context.Context, b *body) (tokens []int32, tools []json.RawMessage, err error) {
+	request := llm.Request{Tools: s.readTools(b)}
+	for message := range b.objects("messages") {
+		request.Messages = append(request.Messages, readMessage(message))
+	}
+	if len(request.Messages) == 0 {
+		b.fail("messages", "must be a list of at least one message")
+	}
+	b.read("chat_template_kwargs", &request.TemplateVariables, "an object")
+	b.only("add_generation_prompt", true)
+	b.only("continue_final_message", false)
+	b.only("add_special_tokens", false)
+	b.only("documents", []any{})
+	b.only("chat_template")
+	b.only("function_call", "none", "auto")
+	if b.err() != nil {
+		return nil, nil, b.err()
+	}
+	tokens, err = s.model.Encode(ctx, request)
+	return tokens, request.Tools, renamed(err, "prompt", "messages")
+}
+
+func readMessage(b *body) llm.Message {
+	m := llm.Message{Role: b.text("role")}
+	switch m.Role {
+	case "system", "user", "assistant", "tool":
+	case "developer":
+		m.Role = "system"
+	default:
+		b.fail("role", "is %.20q, but must be system, developer, user, assistant or tool", m.Role)
+	}
+	if m.Content = readContent(b); !b.has("content") && m.Role != "assistant" {
+		b.fail("content", "is required")
+	}
+	b.read("name", &m.Name, "a string")
+	b.read("tool_call_id", &m.ToolCallID, "a string")
+	b.read("reasoning_content", &m.Reasoning, "a string")
+	b.only("function_call")
+	b.only("audio")
+	for call := range b.objects("tool_calls") {
+		m.ToolCalls = append(m.ToolCalls, readCall(call))
+	}
+	return m
+}
+
+// readContent reads a string, or text parts, which it puts on lines of their own.
+func readContent(b *body) (text string) {
+	if !b.has("content") || b.is("content", &text) {
+		return text
+	} else if !b.is("content", new([]json.RawMessage)) {
+		b.fail("content", "must be a string or a list of text parts")
+	}
+	var parts []string
+	for part := range b.objects("content") {
+		if kind := part.text("type"); kind != "text" {
+			part.fail("type", "is %.20q, but only text is supported", kind)
+		} else if !part.read("text", &text, "a string") {
+			part.fail("text", "is required")
+		}
+		parts = append(parts, text)
+	}
+	return strings.Join(parts, "\n")
+}
+
+func readCall(b *body) tokenizer.ToolCall {
+	b.only("type", "function")
+	function := b.object("function")
+	call := tokenizer.ToolCall{Name: function.text("name")}
+	b.read("id", &call.ID, "a string")
+	if !function.is("arguments", &call.Arguments) && function.has("arguments") { // Some clients send the object itself.
+		call.Arguments = string(function.fields["arguments"])
+	}
+	if strings.TrimSpace(call.Arguments) == "" {
+		call.Arguments = "{}"
+	}
+	if json.Unmarshal([]byte(call.Arguments), new(map[string]json.RawMessage)) != nil {
+		function.fail("arguments", "must be the text of a JSON object")
+	}
+	return call
+}
+
+func (s *Server) readTools(b *body) (tools []json.RawMessage) {
+	for tool := range b.objects("tools") {
+		tool.only("type", "function")
+		function := tool.object("function")
+		function.text("name")
+		function.read("description", new(string), "a string")
+		function.object("parameters")
+		function.only("strict", false)
+	}
+	if b.is("tools", &tools); len(tools) > 0 && !s.format.Tools() {
+		b.fail("tools", "cannot be used: this model's chat template has no format for calls that Quire can parse")
+	}
+	var choice string
+	if b.only("tool_choice", "auto", "none"); b.is("tool_choice", &choice) && choice == "none" {
+		return nil
+	}
+	return tools
+}

@@ -1,0 +1,108 @@
+package server_test
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/server"
+)
+
+const tiny = "../testdata/llama"
+
+// endless is a model whose answers need not end.
+var endless = llm.Config{Model: tiny, ContextShift: true}
+
+func handlerFor(t *testing.T, config llm.Config, options server.Options) (*server.Server, *llm.Model) {
+	model, err := llm.Open(t.Context(), config)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, model.Close()) })
+	handler, err := server.New(model, options)
+	require.NoError(t, err)
+	return handler, model
+}
+
+// site is a server on loopback, with OpenAI's own client.
+type site struct {
+	openai.Client
+	t     *testing.T
+	url   string
+	model *llm.Model
+}
+
+func launch(t *testing.T, config llm.Config, options server.Options) *site {
+	handler, model := handlerFor(t, config, options)
+	listening := httptest.NewServer(handler)
+	t.Cleanup(listening.Close)
+	client := openai.NewClient(option.WithBaseURL(listening.URL+"/v1"), option.WithAPIKey("key"), option.WithMaxRetries(0), option.WithUnsafeAllowHTTP())
+	return &site{client, t, listening.URL, model}
+}
+
+// open sends a request, by POST if it has a body. Headers come as names and values in turn.
+func (s *site) open(path, body string, headers ...string) *http.Response {
+	method := map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""]
+	if other, rest, found := strings.Cut(path, " "); found {
+		method, path = other, rest
+	}
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
+	require.NoError(s.t, err)
+	for i := 0; i < len(headers); i += 2 {
+		if request.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+			request.Host = headers[i+1]
+		}
+	}
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(s.t, err)
+	return response
+}
+
+type answer struct {
+	status int
+	header http.Header
+	text   string
+}
+
+func (s *site) call(path, body string, headers ...string) answer {
+	response := s.open(path, body, headers...)
+	text, err := io.ReadAll(response.Body)
+	require.NoError(s.t, err)
+	require.NoError(s.t, response.Body.Close())
+	return answer{response.StatusCode, response.Header, string(text)}
+}
+
+// get returns the JSON of a request that must succeed.
+func get[T any](s *site, path, body string, headers ...string) (value T) {
+	s.t.Helper()
+	a := s.call(path, body, headers...)
+	require.Equal(s.t, http.StatusOK, a.status, a.text)
+	require.NoError(s.t, json.Unmarshal([]byte(a.text), &value))
+	return value
+}
+
+// hold starts an answer that runs until the function returned is called. The model must be endless.
+func (s *site) hold(fields string) (leave func()) {
+	response := s.open("/v1/completions", `{"stream": true, "ignore_eos": true, "max_tokens": 1000000000, `+fields+`}`)
+	require.Equal(s.t, http.StatusOK, response.StatusCode)
+	go func() { _, _ = io.Copy(io.Discard, response.Body) }()
+	leave = func() { _ = response.Body.Close() }
+	s.t.Cleanup(leave)
+	return leave
+}
+
+func requireIdle(t *testing.T, model *llm.Model) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		stats, err := model.Stats(t.Context())
+		counters := model.Counters()
+		return err == nil && stats.Sequences == 0 && stats.Free+stats.Evictable == stats.Budget && counters.Running+counters.Waiting == 0
+	}, 20*time.Second, time.Millisecond)
+}

@@ -1,0 +1,130 @@
+package server_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/server"
+)
+
+func TestTwoHundredClientsOfWhichAThirdLeave(t *testing.T) {
+	s := launch(t, llm.Config{Model: tiny, CacheBlocks: 60, BlockSize: 16, Speculate: 2}, server.Options{})
+	cold := launch(t, llm.Config{Model: tiny, NoPrefixCache: true}, server.Options{})
+	params := func(i int) openai.ChatCompletionNewParams {
+		p := chatAbout(fmt.Sprint(strings.Repeat("a shared start ", 3), i%7, " and ", i), i)
+		p.MaxCompletionTokens = openai.Int(int64(map[bool]int{true: 300, false: 40}[i%3 == 0]))
+		return p
+	}
+	endless := option.WithJSONSet("ignore_eos", true)
+
+	var clients errgroup.Group
+	texts := make([]string, 200)
+	for i := range texts {
+		clients.Go(func() error {
+			stream := s.Chat.Completions.NewStreaming(t.Context(), params(i), endless)
+			for n := 0; stream.Next() && (i%3 > 0 || n < i%10); n++ {
+				texts[i] += stream.Current().Choices[0].Delta.Content
+			}
+			if err := stream.Err(); err != nil {
+				return err
+			}
+			return stream.Close()
+		})
+	}
+	require.NoError(t, clients.Wait())
+	requireIdle(t, s.model)
+	for i, text := range texts {
+		if i%3 > 0 {
+			require.Equal(t, cold.chat(params(i), endless).Choices[0].Message.Content, text)
+		}
+	}
+	metrics := s.call("/metrics", "").text
+	require.NotContains(t, metrics, `status="5`)
+	require.Contains(t, metrics, `status="499"`)
+	require.Positive(t, s.model.Counters().Preemptions)
+}
+
+// serveUntil runs Serve, and returns a function that ends it and one that waits for that.
+func serveUntil(t *testing.T, options server.Options) (_ *site, interrupt func(), wait func() error) {
+	handler, model := handlerFor(t, endless, options)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	ctx, interrupt := context.WithCancel(t.Context())
+	var serving errgroup.Group
+	serving.Go(func() error { return handler.Serve(ctx, listener) })
+	t.Cleanup(func() { require.NoError(t, serving.Wait()) })
+	return &site{t: t, url: "http://" + listener.Addr().String(), model: model}, interrupt, serving.Wait
+}
+
+// dial sends the start of a request and leaves the connection to the test.
+func (s *site) dial(start string) net.Conn {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { _ = conn.Close() })
+	_, err = io.WriteString(conn, start)
+	require.NoError(s.t, err)
+	return conn
+}
+
+func post(body string, length int) string {
+	return fmt.Sprintf("POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", length, body)
+}
+
+func TestStalledClientsAreDroppedAndHoldUpNobody(t *testing.T) {
+	s, _, _ := serveUntil(t, server.Options{Timeout: 300 * time.Millisecond})
+	const flood = `{"prompt": "a", "stream": true, "ignore_eos": true, "max_tokens": 50000, "logprobs": 301}`
+	headers, body := s.dial("POST /v1/completions HTTP/1.1\r\nHo"), s.dial(post(`{"prompt"`, 99))
+	s.dial(post(flood, len(flood)))
+	require.Eventually(t, func() bool { return s.model.Counters().GeneratedTokens > 0 }, 20*time.Second, time.Millisecond)
+	get[reply](s, "/v1/completions", `{"prompt": "b"}`)
+
+	_, err := io.ReadAll(headers)
+	require.NoError(t, err)
+	line, err := bufio.NewReader(body).ReadString('\n')
+	require.NoError(t, err)
+	require.Contains(t, line, "408")
+	require.Eventually(t, func() bool { return strings.Contains(s.call("/metrics", "").text, `status="499"`) }, 30*time.Second, 10*time.Millisecond)
+	requireIdle(t, s.model)
+}
+
+func TestADisconnectCancelsAnAnswerThatIsNotStreamed(t *testing.T) {
+	s, _, _ := serveUntil(t, server.Options{Timeout: 50 * time.Millisecond})
+	const request = `{"prompt": "a", "ignore_eos": true, "max_tokens": 1000000000}`
+	conn := s.dial(post(request, len(request)))
+	require.Eventually(t, func() bool { return s.model.Counters().Running == 1 }, 20*time.Second, time.Millisecond)
+	require.Never(t, func() bool { return s.model.Counters().Running == 0 }, 200*time.Millisecond, time.Millisecond, "waiting is no stall")
+	require.NoError(t, conn.Close())
+	requireIdle(t, s.model)
+}
+
+func TestShutdownDrainsAndThenFailsWhatIsLeft(t *testing.T) {
+	for _, c := range []struct {
+		tokens int
+		drain  time.Duration
+		end    string
+	}{{1500, time.Minute, "data: [DONE]\n\n"}, {1e9, 50 * time.Millisecond, `"the server is shutting down","type":"server_error","param":null,"code":null}}` + "\n\n"}} {
+		s, interrupt, wait := serveUntil(t, server.Options{DrainTimeout: c.drain})
+		response := s.open("/v1/completions", fmt.Sprintf(`{"prompt": "a", "stream": true, "ignore_eos": true, "max_tokens": %d}`, c.tokens))
+		require.Equal(t, http.StatusOK, response.StatusCode)
+		interrupt()
+		text, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		require.True(t, strings.HasSuffix(string(text), c.end), string(text[len(text)-200:]))
+		require.NoError(t, wait())
+		requireIdle(t, s.model)
+	}
+}

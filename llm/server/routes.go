@@ -1,0 +1,100 @@
+package server
+
+import (
+	"io/fs"
+	"net/http"
+	"strings"
+
+	"github.com/quire/quire/llm/server/internal/page"
+)
+
+// access says who may use a route, and how loudly that is logged.
+type access int
+
+const (
+	keyed  access = iota
+	polled        // likewise, but logged only for debugging unless it fails
+	public        // and without the key
+)
+
+// handler answers a request, or returns why not.
+type handler func(*exchange) error
+
+func (s *Server) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	for _, route := range []struct {
+		pattern string
+		access
+		handler
+	}{
+		{"POST /v1/chat/completions", keyed, withBody(s.chat)},
+		{"POST /v1/completions", keyed, withBody(s.complete)},
+		{"GET /v1/models", keyed, s.listModels},
+		{"GET /v1/models/{name...}", keyed, s.showModel},
+		{"POST /tokenize", keyed, withBody(s.tokenize)},
+		{"POST /detokenize", keyed, withBody(s.detokenize)},
+
+		{"GET /cache", keyed, s.dump},
+		{"GET /cache/live", polled, s.live},
+		{"POST /cache/explain", keyed, withBody(s.explain)},
+		{"POST /cache/pin", keyed, withBody(s.pin)},
+		{"POST /cache/unpin", keyed, withBody(s.unpin)},
+		{"POST /cache/clear", keyed, withBody(s.clear)},
+
+		{"GET /metrics", polled, s.metrics.serve},
+		{"GET /health", public, s.health},
+		{"GET /{$}", public, servePage},
+		{"GET /static/{file}", public, servePage},
+	} {
+		method, path, _ := strings.Cut(route.pattern, " ")
+		mux.Handle(route.pattern, s.serve(path, route.access, route.handler))
+		mux.Handle(path, s.serve(path, route.access, func(x *exchange) error {
+			x.Header().Set("Allow", method)
+			return &statusError{http.StatusMethodNotAllowed, "this route takes " + method}
+		}))
+	}
+	mux.Handle("/", s.serve("unknown", keyed, func(*exchange) error { return errNoRoute }))
+	return mux
+}
+
+var errNoRoute = &statusError{http.StatusNotFound, "there is no such route; OpenAI's are under /v1"}
+
+// ServeHTTP implements http.Handler.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+
+func (s *Server) health(x *exchange) error {
+	if _, err := s.model.Stats(x.ctx); err != nil {
+		return err
+	}
+	return x.answer(map[string]string{"status": "ok"})
+}
+
+func (s *Server) describeModel(name string) map[string]any {
+	return map[string]any{"id": name, "object": "model", "created": s.started.Unix(), "owned_by": "quire", "max_model_len": s.model.Context()}
+}
+
+func (s *Server) listModels(x *exchange) error {
+	return x.answer(map[string]any{"object": "list", "data": []any{s.describeModel(s.name)}})
+}
+
+func (s *Server) showModel(x *exchange) error {
+	return x.answer(s.describeModel(x.request.PathValue("name")))
+}
+
+func servePage(x *exchange) error {
+	file := x.request.PathValue("file")
+	if file == "" {
+		file = "index.html"
+	}
+	content, err := fs.ReadFile(page.Files, file)
+	if err != nil {
+		return errNoRoute
+	}
+	// Not by the system's table of types, which on Windows may have anything for scripts.
+	types := map[string]string{"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+	x.Header().Set("Content-Type", types[file[strings.LastIndexByte(file, '.')+1:]]+"; charset=utf-8")
+	x.Header().Set("Content-Security-Policy",
+		"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'")
+	_, err = x.Write(content)
+	return err
+}

@@ -1,0 +1,75 @@
+package server_test
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/llm/server"
+	"github.com/quire/quire/llm/tokenizer"
+)
+
+// scripted returns a server whose model has each of some texts as a token, and the options
+// that make it say them in order: biases rank them, and a penalty sinks each once it is said.
+func scripted(t *testing.T, script ...string) (*site, []option.RequestOption) {
+	vocabulary, err := tokenizer.Load(tiny)
+	require.NoError(t, err)
+	added, bias := map[string]any{}, map[string]int{}
+	for i, text := range script {
+		id := strconv.Itoa(vocabulary.Size() + i)
+		added[id], bias[id] = map[string]any{"content": text, "special": false}, 100-15*i
+	}
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(tiny)))
+	require.NoError(t, fixture.Edit(dir, "tokenizer_config.json", map[string]any{"added_tokens_decoder": added}))
+	require.NoError(t, fixture.Edit(dir, "config.json", map[string]any{"max_position_embeddings": 4096}))
+	template, err := os.ReadFile("../tokenizer/testdata/chats/tools.jinja")
+	require.NoError(t, err)
+
+	return launch(t, llm.Config{Model: dir, ChatTemplate: string(template)}, server.Options{}), []option.RequestOption{
+		option.WithJSONSet("logit_bias", bias), option.WithJSONSet("repetition_penalty", 100), option.WithJSONSet("temperature", 0),
+		option.WithJSONSet("max_completion_tokens", len(script)+1), option.WithJSONSet("stop", "STOP"),
+	}
+}
+
+func TestThinkingAndToolCalls(t *testing.T) {
+	s, steer := scripted(t, "<think>\nIt may ", "rain.\n</think>\n\n<tool_", `call>`+"\n"+`{"name": "weather", "arguments": {"ci`,
+		`ty": "Oslo"}}`+"\n</tool_call>\n<tool_call>\n"+`{"name": "weather", "arguments": {}}`+"\n</tool_call>", "STOP")
+	params := chatAbout("Coat?", 1)
+	params.Tools = []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: "weather"})}
+
+	whole := s.chat(params, steer...).Choices[0]
+	joined, chunks := s.streamChat(params, steer...)
+	for _, got := range []openai.ChatCompletionChoice{whole, joined.Choices[0]} {
+		require.Equal(t, "tool_calls", got.FinishReason)
+		require.Empty(t, got.Message.Content)
+		require.Len(t, got.Message.ToolCalls, 2)
+		require.Equal(t, "weather", got.Message.ToolCalls[0].Function.Name)
+		require.JSONEq(t, `{"city": "Oslo"}`, got.Message.ToolCalls[0].Function.Arguments)
+		require.NotEqual(t, got.Message.ToolCalls[0].ID, got.Message.ToolCalls[1].ID)
+	}
+	reasoning := ""
+	for _, chunk := range chunks {
+		reasoning += strings.Trim(chunk.Choices[0].Delta.JSON.ExtraFields["reasoning_content"].Raw(), `"`)
+	}
+	require.Equal(t, "It may rain.", reasoning)
+	require.Contains(t, whole.Message.RawJSON(), `"content":null,"reasoning_content":"It may rain."`)
+
+	one := s.chat(params, append(steer, option.WithJSONSet("parallel_tool_calls", false))...).Choices[0]
+	require.Len(t, one.Message.ToolCalls, 1)
+	none := s.chat(params, append(steer, option.WithJSONSet("tool_choice", "none"))...).Choices[0]
+	require.Contains(t, none.Message.Content, "<tool_call>")
+
+	params.Messages = append(params.Messages, one.Message.ToParam(), openai.ToolMessage("It pours.", one.Message.ToolCalls[0].ID))
+	body, err := params.MarshalJSON()
+	require.NoError(t, err)
+	prompt := s.model.Tokenizer().Decode(get[struct{ Tokens []int32 }](s, "/tokenize", string(body)).Tokens)
+	require.Regexp(t, `(?s)"name": "weather".*Coat\?.*<tool_call>.*\{"city": "Oslo"\}.*It pours\.`, prompt)
+}

@@ -31,9 +31,9 @@ type Operator struct {
 	similarity similarity
 
 	// For scores.
-	parkedWeights []float32  // [parked row][ScoreStride]
-	totals        []asm.Stat // of each split bundle's rows, from its first parked one on
-	partials      []float32  // each scored bundle's share
+	totals   []asm.Stat // of each split bundle's rows, from its first parked one on
+	partials []float32  // each scored bundle's share
+	authors  []author   // by task
 
 	// The phases, bound once because binding a method allocates.
 	store, attend, merge, score, tally func(worker, task int)
@@ -62,8 +62,7 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	o.plan.make(c, &o.masks, workers.Workers())
 	o.scratch = grow(o.scratch, workers.Workers())
 	if o.parked.grow(o.plan.parkedRows, c.SumWidth()); o.plan.partials > 0 {
-		o.parkedWeights, o.partials = grow(o.parkedWeights, o.plan.parkedRows*asm.ScoreStride), grow(o.partials, o.plan.partials)
-		o.totals = grow(o.totals, o.plan.parkedRows)
+		o.prepareScores()
 	}
 
 	if err := workers.Parallel(len(o.plan.stores), o.store); err != nil {
@@ -75,8 +74,8 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	if err := workers.Parallel(len(o.plan.split), o.merge); err != nil || len(o.plan.tallies) == 0 {
 		return err
 	}
-	if len(o.plan.split) > 0 {
-		if err := workers.Parallel(len(o.plan.tasks), o.score); err != nil {
+	if len(o.plan.split) > 0 && o.plan.partials > 0 {
+		if err := workers.Parallel(len(o.scratch), o.score); err != nil {
 			return err
 		}
 	}
@@ -88,6 +87,9 @@ func (o *Operator) storeStretch(_, i int) { o.call.store(o.kernels, o.plan.store
 func (o *Operator) attendTask(worker, i int) {
 	t, s := o.plan.tasks[i], &o.scratch[worker]
 	bundles := o.plan.bundles[t.first:t.end]
+	if o.plan.partials > 0 && bundles[0].parked != whole {
+		o.authors[i].worker, o.authors[i].first = worker, len(s.weights.stats)
+	}
 	for j := range bundles {
 		b, from, to := &bundles[j], t.from, t.to
 		if b.parked == whole {
@@ -100,15 +102,22 @@ func (o *Operator) attendTask(worker, i int) {
 			next := o.call.head(bundles[j+1].sequence, bundles[j+1].kvHead)
 			next.Blocks, head.Next = next.Blocks[max(t.from*asm.Segment, bundles[j+1].seen)/head.BlockSize:], &next
 		}
-		o.attendSegments(s, b, &head, from, to)
-		if b.parked == whole {
-			o.finish(s, b)
+		var kept weights
+		if b.partial != unscored {
+			kept = s.weights.push((to - from) * b.rows())
+		}
+		if o.attendSegments(s, b, &head, from, to, kept); b.parked != whole {
+			continue
+		}
+		if o.finish(b, s.total); b.partial != unscored {
+			o.fillShare(s, b, s.total.stats, span{from, to}, kept)
+			s.weights.pop(len(kept.stats))
 		}
 	}
 }
 
 // attendSegments takes a bundle through some of its segments, a tile at a time.
-func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, to int) {
+func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, to int, kept weights) {
 	c, k := o.call, o.kernels
 	rows, width := b.rows(), b.heads*c.KeyDim
 	queries := func(t int) []float32 { return c.Query.row(b.row+t, c.Heads*c.KeyDim)[b.head*c.KeyDim:][:width] }
@@ -128,16 +137,15 @@ func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, t
 		}
 	}
 	firstSegment, _ := b.segments()
-	kept := o.weightsOf(s, b)
 	for segment := from; segment < to; segment++ {
 		if s.enter(c, b, segment); len(s.filled) == 0 && b.parked == whole && b.partial == unscored {
 			continue
 		}
 		for first := 0; first < rows; first += asm.TileRows {
-			n, at := min(asm.TileRows, rows-first), (segment-firstSegment)*rows+first
+			n, at := min(asm.TileRows, rows-first), (segment-from)*rows+first
 			part, scores := s.part.slice(0, n), s.scores
 			if b.parked != whole {
-				part = o.parked.slice(b.parked+at, n)
+				part = o.parked.slice(b.parked+(from-firstSegment)*rows+at, n)
 			}
 			if b.partial != unscored {
 				scores = kept.exponentials[at*asm.ScoreStride:]
@@ -163,21 +171,18 @@ func (o *Operator) mergeBundle(worker, i int) {
 	for segment := range to - from {
 		s.total.merge(o.kernels, o.parked.slice(b.parked+segment*b.rows(), b.rows()))
 	}
-	o.finish(s, b)
+	if o.finish(b, s.total); b.partial != unscored {
+		copy(o.totals[b.parked:], s.total.stats)
+	}
 }
 
 // finish divides the weighted sums by the sums of their weights.
-func (o *Operator) finish(s *scratch, b *bundle) {
+func (o *Operator) finish(b *bundle, total results) {
 	for t := range b.tokens {
 		for h := range b.heads {
 			r := t*b.heads + h
-			o.kernels.Scale(o.call.output(b.row+t, b.head+h), s.total.sums[r*s.total.width:], 1/s.total.stats[r].Sum)
+			o.kernels.Scale(o.call.output(b.row+t, b.head+h), total.sums[r*total.width:], 1/total.stats[r].Sum)
 		}
-	}
-	if from, to := b.segments(); b.partial != unscored && b.parked == whole {
-		o.fillShare(s, b, s.total.stats, span{from, to})
-	} else if b.partial != unscored {
-		copy(o.totals[b.parked:], s.total.stats)
 	}
 }
 

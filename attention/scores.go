@@ -2,6 +2,8 @@ package attention
 
 import (
 	"math"
+	"slices"
+	"sync/atomic"
 
 	"github.com/quire/quire/asm"
 )
@@ -11,7 +13,7 @@ import (
 // rows into a share of its own. The shares add up in a fixed order, which keeps
 // the scores' bits the same on any number of workers.
 
-// weights is what a bundle's rows got in each of its segments.
+// weights is what bundles' rows got in each of their segments.
 type weights struct {
 	stats        []asm.Stat // [segment][row]
 	exponentials []float32  // [segment][row][ScoreStride]
@@ -44,18 +46,30 @@ func (b *bundle) unscoredRows() int {
 	return max(s.Past+s.New-s.Scored-b.index, 0) * b.heads
 }
 
-// weightsOf returns a scored bundle's memory: the worker's, unless several share the bundle.
-func (o *Operator) weightsOf(s *scratch, b *bundle) weights {
-	switch {
-	case b.partial == unscored:
-		return weights{}
-	case b.parked != whole:
-		return weights{o.parked.stats[b.parked:], o.parkedWeights[b.parked*asm.ScoreStride:]}
+func (o *Operator) prepareScores() {
+	o.totals, o.partials, o.authors = grow(o.totals, o.plan.parkedRows), grow(o.partials, o.plan.partials), grow(o.authors, len(o.plan.tasks))
+	for i := range o.scratch {
+		o.scratch[i].weights.pop(len(o.scratch[i].weights.stats))
 	}
-	from, to := b.segments()
-	rows := (to - from) * b.rows()
-	s.weights = weights{grow(s.weights.stats, rows), grow(s.weights.exponentials, rows*asm.ScoreStride)}
-	return s.weights
+	for i := range o.authors {
+		o.authors[i].summed.Store(o.plan.bundles[o.plan.tasks[i].first].parked == whole)
+	}
+}
+
+// push adds rows, and returns them.
+func (w *weights) push(rows int) weights {
+	first := len(w.stats)
+	w.stats = slices.Grow(w.stats, rows)[:first+rows]
+	w.exponentials = slices.Grow(w.exponentials, rows*asm.ScoreStride)[:(first+rows)*asm.ScoreStride]
+	return w.from(first)
+}
+
+func (w *weights) pop(rows int) {
+	w.stats, w.exponentials = w.stats[:len(w.stats)-rows], w.exponentials[:len(w.exponentials)-rows*asm.ScoreStride]
+}
+
+func (w weights) from(row int) weights {
+	return weights{w.stats[row:], w.exponentials[row*asm.ScoreStride:]}
 }
 
 // keep notes the stats of some rows, whose exponentials are garbage outside a span.
@@ -69,25 +83,40 @@ func (w weights) keep(first int, stats []asm.Stat, seen span) {
 
 func (w weights) row(r int) []float32 { return w.exponentials[r*asm.ScoreStride:][:asm.Segment] }
 
-// scoreSplit goes over the tasks again. Claimed in the same order, most fall to the
-// worker that has their exponentials in its cache.
-func (o *Operator) scoreSplit(worker, i int) {
-	t := o.plan.tasks[i]
-	for j := t.first; j < t.end; j++ {
-		if b := &o.plan.bundles[j]; b.parked != whole && b.partial != unscored {
-			o.fillShare(&o.scratch[worker], b, o.totals[b.parked:][:b.rows()], span{t.from, t.to})
+// author says where a task of split bundles has left their weights.
+type author struct {
+	worker, first int
+	summed        atomic.Bool
+}
+
+// scoreSplit has a worker sum its own tasks' weights, and only then any that are left:
+// fetching them from another core's cache costs more than the sums.
+func (o *Operator) scoreSplit(worker, _ int) {
+	for _, own := range [...]bool{true, false} {
+		for i, t := range o.plan.tasks {
+			a := &o.authors[i]
+			if own && a.worker != worker || a.summed.Load() || a.summed.Swap(true) {
+				continue
+			}
+			w := o.scratch[a.worker].weights.from(a.first)
+			for j := t.first; j < t.end; j++ {
+				if b := &o.plan.bundles[j]; b.partial != unscored {
+					o.fillShare(&o.scratch[worker], b, o.totals[b.parked:][:b.rows()], span{t.from, t.to}, w)
+					w = w.from((t.to - t.from) * b.rows())
+				}
+			}
 		}
 	}
 }
 
 // fillShare fills in some segments of the share of a bundle whose totals are known.
-func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments span) {
-	w, skipped := o.weightsOf(s, b), b.unscoredRows()
+func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments span, w weights) {
+	skipped := b.unscoredRows()
 	totals = totals[skipped:]
 	s.factors = grow(s.factors, len(totals))
 	from, _ := b.segments()
-	for segment := segments.from - from; segment < segments.to-from; segment++ {
-		first, share := segment*b.rows()+skipped, o.partials[b.partial+segment*asm.Segment:][:asm.Segment]
+	for segment := segments.from; segment < segments.to; segment++ {
+		first, share := (segment-segments.from)*b.rows()+skipped, o.partials[b.partial+(segment-from)*asm.Segment:][:asm.Segment]
 		// Rows that saw nothing hold garbage, so they are left out or cleared.
 		seeing := span{len(totals), 0}
 		for r, total := range totals {

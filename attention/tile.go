@@ -56,7 +56,7 @@ type scratch struct {
 	scores  []float32 // [tile row][ScoreStride]
 	part    results   // a tile, in one segment
 	total   results   // the bundle, so far
-	weights weights   // of a scored bundle that is not split
+	weights weights   // of its scored bundles that are not yet summed
 	factors []float32 // [bundle row]
 
 	// The current segment, with indices counted from its start.

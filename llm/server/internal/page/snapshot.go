@@ -2,11 +2,75 @@ package page
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
+	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/tokenizer"
+	"github.com/quire/quire/messages"
 )
 
-// Snapshot returns what the page polls, to be sent as JSON.
-func Snapshot(ctx context.Context, model *llm.Model, _ func(label string) bool) (any, error) {
-	return model.Stats(ctx)
+// lastTokens is how many of a sequence's tokens the page shows.
+const lastTokens = 8
+
+// snapshot is read by static/snapshot.js.
+type snapshot struct {
+	BlockSize       int            `json:"block_size"`
+	MaxSequences    int            `json:"max_sequences"`
+	Stats           messages.Stats `json:"stats"`
+	GeneratedTokens int64          `json:"generated_tokens"`
+	ComputedTokens  int64          `json:"computed_tokens"`
+	Running         int64          `json:"running"`
+	Waiting         int64          `json:"waiting"`
+	Blocks          []byte         `json:"blocks"` // from packBlocks
+	Sequences       []sequence     `json:"sequences"`
+}
+
+type sequence struct {
+	Number  int     `json:"number"`
+	Label   string  `json:"label"`
+	Length  int     `json:"tokens"`
+	Lowest  int     `json:"lowest"`
+	Highest int     `json:"highest"`
+	Blocks  []byte  `json:"blocks"`         // from packNumbers
+	Last    *string `json:"last,omitempty"` // only if the viewer may see it
+}
+
+// Snapshot returns what the page polls, to be sent as JSON. It has the last tokens
+// of the sequences whose labels are visible, and no others.
+func Snapshot(ctx context.Context, model *llm.Model, visible func(label string) bool) (any, error) {
+	blocks, err := model.BlockMap(ctx, lastTokens)
+	if err != nil {
+		return nil, err
+	}
+	return newSnapshot(model, blocks, visible), nil
+}
+
+func newSnapshot(model *llm.Model, m *actors.BlockMap, visible func(label string) bool) *snapshot {
+	counters := model.Counters()
+	shot := &snapshot{
+		BlockSize: m.BlockSize, MaxSequences: model.Config().MaxSequences, Stats: m.Stats,
+		GeneratedTokens: counters.GeneratedTokens, ComputedTokens: counters.ComputedTokens,
+		Running: counters.Running, Waiting: counters.Waiting,
+		Blocks: packBlocks(m.Blocks), Sequences: make([]sequence, len(m.Sequences)),
+	}
+	for i, s := range m.Sequences {
+		shot.Sequences[i] = sequence{Number: s.Number, Label: s.Label, Length: s.Length, Lowest: s.Lowest, Highest: s.Highest, Blocks: packNumbers(s.Blocks)}
+		if visible(s.Label) {
+			shot.Sequences[i].Last = new(text(model.Tokenizer(), s.Last))
+		}
+	}
+	return shot
+}
+
+func text(t *tokenizer.Tokenizer, tokens []int32) string {
+	if t == nil {
+		return strings.Trim(fmt.Sprint(tokens), "[]")
+	}
+	var pieces []byte
+	for _, id := range tokens {
+		pieces = append(pieces, t.Piece(id)...)
+	}
+	return strings.ToValidUTF8(string(pieces), "\ufffd") // They may start or end within a character.
 }

@@ -1,0 +1,44 @@
+package page
+
+import (
+	"encoding/binary"
+
+	"github.com/quire/quire/actors"
+)
+
+// Lists of blocks are long and repetitive, so they travel as runs of signed
+// varints, which JSON carries in base64.
+
+// packBlocks gives the length, group, holders and owner of each run of like blocks.
+func packBlocks(blocks []actors.MappedBlock) []byte {
+	packed := []byte{}
+	for len(blocks) > 0 {
+		first, n := blocks[0], int32(1)
+		for int(n) < len(blocks) && blocks[n] == first {
+			n++
+		}
+		packed, blocks = appendVarints(packed, n, first.Group, first.Holders, first.Owner), blocks[n:]
+	}
+	return packed
+}
+
+// packNumbers gives, for each run of consecutive numbers, its distance from the
+// end of the one before, and its length.
+func packNumbers(numbers []int32) []byte {
+	packed := []byte{}
+	for end := int32(0); len(numbers) > 0; {
+		first, n := numbers[0], int32(1)
+		for int(n) < len(numbers) && numbers[n] == first+n {
+			n++
+		}
+		packed, numbers, end = appendVarints(packed, first-end, n), numbers[n:], first+n
+	}
+	return packed
+}
+
+func appendVarints(packed []byte, values ...int32) []byte {
+	for _, value := range values {
+		packed = binary.AppendVarint(packed, int64(value))
+	}
+	return packed
+}

@@ -1,0 +1,48 @@
+// Calls to the server. Paths are relative, as it may be mounted under a prefix.
+
+// The salt keeps this tab's prompts from all others, and lets it see its own tokens.
+export const salt = crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+const headers = { "X-Cache-Salt": salt };
+
+export function setKey(key) {
+  // As bytes, since fetch throws at a wider character, and a mistyped key would pass for an outage.
+  headers.Authorization = "Bearer " + String.fromCharCode(...new TextEncoder().encode(key));
+}
+
+export const hasKey = () => "Authorization" in headers;
+
+async function send(path, options) {
+  const response = await fetch(path, { cache: "no-store", headers, ...options });
+  if (response.ok) return response;
+  const body = await response.json().catch(() => null);
+  const message = body?.error?.message ?? `the server answered ${response.status}`;
+  throw Object.assign(new Error(message), { status: response.status });
+}
+
+const sendJSON = (path, body, signal) =>
+  send(path, { method: "POST", headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body), signal });
+
+export const get = async (path) => (await send(path, { signal: AbortSignal.timeout(10_000) })).json();
+
+export const post = async (path, body, signal) => (await sendJSON(path, body, signal)).json();
+
+// stream yields the server-sent events of a completion.
+export async function* stream(path, body, signal) {
+  const response = await sendJSON(path, { ...body, stream: true }, signal);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  let complete = false;
+  for (let read; !(read = await reader.read()).done; ) {
+    const lines = (unfinished + read.value).split("\n");
+    unfinished = lines.pop();
+    for (const line of lines.filter((line) => line.startsWith("data:"))) {
+      const data = line.slice("data:".length).trim();
+      if ((complete = data === "[DONE]")) break;
+      const event = JSON.parse(data);
+      if (event.error) throw new Error(event.error.message);
+      yield event;
+    }
+  }
+  if (!complete) throw new Error("the answer broke off");
+}

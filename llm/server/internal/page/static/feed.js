@@ -1,0 +1,86 @@
+// Polls the server while the page is visible, and asks for the key if it wants one.
+
+import { get, hasKey, setKey } from "./api.js";
+import { byId, setText } from "./dom.js";
+import { unpack } from "./snapshot.js";
+
+// Milliseconds between polls.
+const [busyPause, idlePause, retryPause] = [120, 500, 1000];
+
+let listener;
+let timer = 0;
+let polling = false;
+let connected = false;
+let hurryUntil = 0;
+
+// follow calls show with every snapshot, and before that connect with the model, if there was a gap.
+export function follow(connect, show) {
+  listener = { connect, show };
+  poll();
+}
+
+// hurry polls at once, and briskly for a moment, so that a short request is seen running.
+export function hurry() {
+  hurryUntil = performance.now() + 1000;
+  poll();
+}
+
+async function poll() {
+  clearTimeout(timer);
+  if (document.hidden) connected = false;
+  if (polling || document.hidden) return;
+  polling = true;
+  const pause = await refresh().catch(fail);
+  polling = false;
+  if (pause !== null) timer = setTimeout(poll, pause);
+}
+
+// refresh returns the pause before the next.
+async function refresh() {
+  const model = connected ? null : (await get("v1/models")).data[0];
+  const started = performance.now();
+  const snapshot = unpack(await get("cache/live"));
+  if (model) {
+    connected = true;
+    lock(false);
+    setStatus("live", "Live");
+    listener.connect(model, snapshot);
+  }
+  listener.show(snapshot);
+
+  const busy = snapshot.sequences.length > 0 || started < hurryUntil;
+  // The dearer a snapshot, the rarer: watching must not slow what is watched.
+  return Math.max(busy ? busyPause : idlePause, Math.min(5 * (performance.now() - started), 2000));
+}
+
+function fail(error) {
+  connected = false;
+  if (error.status !== 401) {
+    setStatus("lost", `${error.status ? error.message : "No answer from the server"}. Trying again`);
+    return retryPause;
+  }
+  setStatus("", "Locked");
+  setText(byId("key-label"), hasKey() ? "That key was refused. Try another" : "This server needs its API key");
+  lock(true);
+  return null;
+}
+
+function setStatus(className, text) {
+  byId("status").className = className;
+  setText(byId("status"), text);
+}
+
+function lock(locked) {
+  if (!locked && byId("unlock").hidden) return;
+  byId("unlock").hidden = !locked;
+  document.querySelector("main").hidden = locked;
+  byId("key").value = "";
+  byId(locked ? "key" : "prompt").focus();
+}
+
+byId("unlock").addEventListener("submit", (event) => {
+  event.preventDefault();
+  setKey(byId("key").value.trim());
+  poll();
+});
+document.addEventListener("visibilitychange", poll);

@@ -1,0 +1,22 @@
+// Joins the feed to the parts of the page.
+
+import { restartCharts, showCharts } from "./charts.js";
+import { byId, setText } from "./dom.js";
+import { follow } from "./feed.js";
+import { showMap } from "./map.js";
+import { connectPrompt } from "./prompt.js";
+import { showSequences } from "./sequences.js";
+
+function connect(model, snapshot) {
+  setText(byId("model"), model.id);
+  restartCharts();
+  connectPrompt(model, snapshot);
+}
+
+function show(snapshot) {
+  showMap(snapshot);
+  showSequences(snapshot);
+  showCharts(snapshot);
+}
+
+follow(connect, show);

@@ -379,6 +379,81 @@ def refresh_jinja() -> None:
     write(TESTDATA / "jinja.json", document)
 
 
+# JSON is kept as text, so that Go reads the spellings that Python read.
+TOOLS = [
+    """{"type": "function", "function": {"name": "bind", "description": " Binds <a> & 书. ",
+    "parameters": {"type": "object", "required": ["title"], "properties": {
+      "title": {"type": "string", "enum": ["it's", "a \\"b\\"\\n"], "default": null},
+      "items": {"type": "array", "items": {"type": ["integer", "null"]}},
+      "pages": {"type": "integer", "minimum": -0, "maximum": 18446744073709551615},
+      "width": {"type": "number", "default": 1.0, "examples": [1e5, 1E16, 0.00001, 1234567.50]},
+      "sewn": {"type": "boolean", "default": true}}}}}""",
+    '{"function": {"name": "rest", "parameters": {}}, "type": "function"}',
+]
+ARGUMENTS = r"""{"title": "12", "width": 2.0, "pages": 24, "sewn": false, "items": [1, null],
+    "note": "it's \"\u00e9\ud83d\ude00\"\n\\\u00a0", "cover": {"z": 1e-7, "a": {}}, "by": null}"""
+
+
+def tool_chats() -> list[Json]:
+    """Return chats with the fields of Go's Chat."""
+    question = {"Role": "user", "Content": "Bind it."}
+    bind = {"ID": "call00001", "Name": "bind", "Arguments": ARGUMENTS}
+    rest = {"ID": "call00002", "Name": "rest", "Arguments": ""}
+    one_call = [
+        {"Role": "system", "Content": "Be brief."},
+        question | {"Name": "Ann"},
+        {"Role": "assistant", "Content": "", "Reasoning": "Fold first.\n", "ToolCalls": [bind]},
+        {"Role": "tool", "Content": '{"ok": "é"}', "ToolCallID": "call00001"},
+    ]
+    two_calls = [
+        question,
+        {"Role": "assistant", "Content": "At once.", "ToolCalls": [bind, rest]},
+        {"Role": "tool", "Content": "bound", "ToolCallID": "call00001", "Name": "bind"},
+        {"Role": "tool", "Content": "", "ToolCallID": "call00002"},
+        {"Role": "assistant", "Content": "<think>\nSo.\n</think>\n\nDone."},
+        {"Role": "user", "Content": "Thanks."},
+    ]
+    return [
+        {"Messages": [question], "Variables": {"enable_thinking": False}},
+        {"Messages": one_call, "Tools": TOOLS, "Variables": {"enable_thinking": True}},
+        {"Messages": two_calls, "Tools": TOOLS[1:]},
+    ]
+
+
+def as_from_a_server(message: Json) -> Json:
+    """Return a message as vLLM hands it to transformers."""
+    keys = {"Role": "role", "Content": "content", "Name": "name"}
+    keys |= {"Reasoning": "reasoning_content", "ToolCallID": "tool_call_id"}
+    converted = {theirs: message[ours] for ours, theirs in keys.items() if ours in message}
+    for call in message.get("ToolCalls", []):
+        function = {"name": call["Name"], "arguments": json.loads(call["Arguments"] or "{}")}
+        entry = {"id": call["ID"], "type": "function", "function": function}
+        converted.setdefault("tool_calls", []).append(entry)
+    return converted
+
+
+def render_tool_chat(tokenizer: Any, source: str, case: Json) -> str:
+    text = tokenizer.apply_chat_template(
+        [as_from_a_server(message) for message in case["Messages"]],
+        tools=[json.loads(tool) for tool in case.get("Tools", [])] or None,
+        chat_template=source,
+        tokenize=False,
+        **{"add_generation_prompt": True} | case.get("Variables", {}),
+    )
+    return str(text)
+
+
+def write_tool_chats() -> None:
+    tokenizer = in_transformers(variant_base())
+    chats = tool_chats()
+    renderings = [
+        {"template": name, "chat": i, "text": render_tool_chat(tokenizer, template(name), case)}
+        for name in ["tools", "tools-xml", "tools-python", "tools-bare"]
+        for i, case in enumerate(chats)
+    ]
+    write(TESTDATA / "chats/expected.json", {"chats": chats, "renderings": renderings})
+
+
 def write_real(name: str) -> None:
     folder = Path(snapshot_download(name, allow_patterns=["tokenizer*.json"]))
     cases = record(folder, "a<|endoftext|> b")
@@ -413,6 +488,7 @@ def main() -> None:
         write_family(name, family)
     refresh_variants()
     refresh_jinja()
+    write_tool_chats()
     for name in REAL_MODELS if real else []:
         write_real(name)
 

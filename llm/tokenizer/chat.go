@@ -5,11 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 )
-
-// firstGuard starts Unicode's last private-use plane, from which guards are taken.
-const firstGuard = 0x100000
 
 // Message is one turn of a chat.
 type Message struct {
@@ -36,107 +32,99 @@ type Chat struct {
 	Variables map[string]json.RawMessage
 }
 
+// The parts of a chat, as vLLM's API spells them.
+const (
+	messagesField  = "messages"
+	toolsField     = "tools"
+	variablesField = "chat_template_kwargs"
+)
+
 // ChatError reports a fault in a [Chat], as opposed to one in the template.
 type ChatError struct {
-	Field string // "messages", "tools" or "chat_template_kwargs", as vLLM's API spells them
+	Field string // "messages", "tools" or "chat_template_kwargs"
 	Err   error
 }
 
 func (e *ChatError) Error() string { return e.Err.Error() }
 func (e *ChatError) Unwrap() error { return e.Err }
 
+// HasTemplate reports whether the model comes with a chat template, even a faulty one.
+func (t *Tokenizer) HasTemplate() bool { return t.template != nil }
+
+// TemplateMentions reports whether the source of the chat template holds text.
+func (t *Tokenizer) TemplateMentions(text string) bool {
+	return t.template != nil && strings.Contains(t.template.source, text)
+}
+
 // WithTemplate returns a tokenizer like t whose chat template is source, or the
 // reason that it does not compile. Errors name origin, such as the source's file.
 func (t *Tokenizer) WithTemplate(origin, source string) (*Tokenizer, error) {
 	changed := *t
-	changed.template = newTemplate(origin, strings.TrimPrefix(source, "\uFEFF"))
+	changed.template = t.newTemplate(origin, strings.TrimPrefix(source, "\uFEFF"))
 	if _, err := changed.template.compile(); err != nil {
 		return nil, err
 	}
 	return &changed, nil
 }
 
-// HasTemplate reports whether the model comes with a chat template, even a faulty one.
-func (t *Tokenizer) HasTemplate() bool { return t.template != nil }
-
-// EncodeChat returns the ids of messages in the model's chat template, ending
-// with the prompt for the assistant's turn. The template alone places BOS.
+// EncodeChat returns the ids of a chat in the model's template, ending with the
+// prompt for the assistant's turn. The template alone places BOS.
 //
-// The text of a special token inside a message stays plain text, so that a
-// message cannot end its turn and speak for another role.
+// Only the template writes special tokens. Their text anywhere in the chat stays
+// plain text, so that a message cannot end its turn and speak for another role.
+//
+// If the chat is at fault, the error is a [*ChatError].
 func (t *Tokenizer) EncodeChat(chat Chat) ([]int32, error) {
-	messages := chat.Messages
 	if t.template == nil {
 		return nil, errors.New("the model has no chat template")
 	}
-	if len(messages) == 0 {
-		return nil, errors.New("the chat has no messages")
-	}
-	guard, err := unusedCharacter(messages)
-	if err != nil {
+	if _, err := t.template.choose(chat).compile(); err != nil {
 		return nil, err
 	}
-	guarded := make([]Message, len(messages))
-	for i, m := range messages {
-		if guarded[i].Role, err = t.guardSpecials(m.Role, guard); err != nil {
-			return nil, fmt.Errorf("messages[%d].role: %w", i, err)
-		}
-		if guarded[i].Content, err = t.guardSpecials(m.Content, guard); err != nil {
-			return nil, fmt.Errorf("messages[%d].content: %w", i, err)
-		}
-	}
-	text, err := t.template.render(guarded, t.named)
+	text, guard, err := t.render(chat)
 	if err != nil {
-		return nil, err
+		return nil, t.blame(chat, err)
 	}
 	return t.encode(text, guard), nil
 }
 
-// guardSpecials puts guard after the first character of each special token in text.
-//
-// A template trims, cuts and joins its messages, so their places in its output
-// are not known. The guard travels with the text instead. It keeps the token from
-// being found, and is removed before words are cut, so that the text round it
-// merges as usual.
-func (t *Tokenizer) guardSpecials(text, guard string) (string, error) {
-	if err := checkUTF8(text); err != nil {
-		return "", err
+// render returns a chat's text, and the guard that marks special-token text in it as plain.
+func (t *Tokenizer) render(chat Chat) (text, guard string, err error) {
+	p, err := t.template.choose(chat).compile()
+	if err != nil {
+		return "", "", err
 	}
-	var out strings.Builder
-	for i, r := range text {
-		out.WriteRune(r)
-		if token, _ := t.specials.longest(text[i:]); token != nil {
-			out.WriteString(guard)
-		}
+	variables, size, err := t.templateVariables(chat)
+	if err != nil {
+		return "", "", err
 	}
-	return out.String(), t.checkNormalized(out.String(), guard)
+	marked, err := p.run(variables, size)
+	if err != nil {
+		return "", "", err
+	}
+	return t.guardUnmarked(marked)
 }
 
-// checkNormalized refuses text from which the normalizer would make a special
-// token, as Lowercase does from "<EOS>".
-func (t *Tokenizer) checkNormalized(text, guard string) (err error) {
-	t.normalAdded.split(t.normalize(whole(text)), guard, func(id int32) {
-		if t.vocab.special[id] {
-			err = fmt.Errorf("normalizing would turn part of it into the special token %q", t.vocab.tokens[id])
-		}
-	}, func(span) {})
-	return err
-}
-
-// unusedCharacter picks a private-use character that no message holds.
-func unusedCharacter(messages []Message) (string, error) {
-	used := make(map[rune]bool)
-	for _, m := range messages {
-		for _, r := range m.Role + m.Content {
-			if r >= firstGuard {
-				used[r] = true
-			}
-		}
+// blame finds the cause of a failed rendering by taking away one part of the chat
+// after another. If a mere greeting fails too, it is the template.
+func (t *Tokenizer) blame(chat Chat, err error) error {
+	if _, known := errors.AsType[*ChatError](err); known {
+		return err
 	}
-	for r := rune(utf8.MaxRune); r >= firstGuard; r-- {
-		if !used[r] {
-			return string(r), nil
-		}
+	renders := func(simpler Chat) bool {
+		_, _, err := t.render(simpler)
+		return err == nil
 	}
-	return "", errors.New("the chat holds every character of Unicode's last private-use plane")
+	var field string
+	switch {
+	case len(chat.Variables) > 0 && renders(Chat{Messages: chat.Messages, Tools: chat.Tools}):
+		field = variablesField
+	case len(chat.Tools) > 0 && renders(Chat{Messages: chat.Messages}):
+		field = toolsField
+	case renders(Chat{Messages: []Message{{Role: "user", Content: "Hello"}}}):
+		field = messagesField
+	default:
+		return templateError(t.template.choose(chat).origin, err)
+	}
+	return &ChatError{field, fmt.Errorf("the chat template cannot take these %s: %w", field, err)}
 }

@@ -1,6 +1,8 @@
 package tokenizer
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -8,8 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 )
+
+var toolTemplates = []string{"tools", "tools-xml", "tools-python", "tools-bare"}
 
 var greeting = Chat{Messages: []Message{{Role: "user", Content: "hi"}}}
 
@@ -33,8 +36,9 @@ func TestFaultyTemplateFailsOnlyChats(t *testing.T) {
 		{templateFile, "a\n{{ 'b' ", "line 2: the tag is not closed"},
 		{templateFile, "{% raw %}a", "line 1: the raw block is not closed"},
 		{templateFile, "{#\n#}\na\n{{ 1 + }}", "line 4"},
-		{templateFile, "{{ raise_exception('no system role') }}", "no system role"},
-		{templateFile, "{{ 'a' * -1 }}", "negative"},
+		{templateFile, "{{ [1] | tojson(separators=[]) }}", "index out of range"},
+		{templateFile, "{{ 'a' | trim('b' }}", "line 1"},
+		{templateFile, "{{ 1 +\n2 }}{{ [1][1: }}", "line 2"},
 		{templateFile, "{{ strftime_now('%Q') }}", `"%Q" is not supported`},
 		{templateFile, "{{ range(1000000000000) }}", "range is longer than 100000"},
 		{templateFile, "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "macros nest more than 100 deep"},
@@ -51,76 +55,135 @@ func TestFaultyTemplateFailsOnlyChats(t *testing.T) {
 		_, err := tok.EncodeChat(greeting)
 		assert.ErrorContains(t, err, c.file+": ")
 		assert.ErrorContains(t, err, c.want)
+		assert.NotErrorAs(t, err, new(*ChatError))
 	}
 }
 
-func TestEncodeChatRefusesBadInput(t *testing.T) {
-	_, err := loadFamily(t, "gpt2").EncodeChat(greeting)
-	assert.EqualError(t, err, "the model has no chat template")
-
-	tok := loadFamily(t, "smollm2")
-	_, err = tok.EncodeChat(Chat{})
-	assert.EqualError(t, err, "the chat has no messages")
-	_, err = tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: "hi"}, {Role: "assistant", Content: "ab\xC3"}}})
-	assert.EqualError(t, err, "messages[1].content: invalid UTF-8 at byte 2 (0xC3)")
-}
-
-func TestMessagesAddNoSpecialTokens(t *testing.T) {
-	for _, name := range []string{"smollm2", "llama2", "llama2-metaspace", "llama3", "qwen3", "gemma3", "lfm2"} {
-		tok := loadFamily(t, name)
-		fragments := []string{" ", "\n", "<", "|>", "\U0010FFFF"}
-		for _, token := range tok.vocab.added {
-			if token.Special {
-				fragments = append(fragments, token.Content, token.Content[:2], token.Content[2:])
-			}
-		}
-		specials := func(ids []int32) []int32 {
-			return slices.DeleteFunc(ids, func(id int32) bool { return !tok.vocab.special[id] })
-		}
-		harmless, err := tok.EncodeChat(greeting)
-		require.NoError(t, err)
-		want := specials(harmless)
-
-		rapid.Check(t, func(t *rapid.T) {
-			content := strings.Join(rapid.SliceOf(rapid.SampledFrom(fragments)).Draw(t, "fragments"), "")
-			ids, err := tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: content}}})
-			require.NoError(t, err)
-			require.Contains(t, tok.Decode(ids), strings.TrimSpace(content), name)
-			require.Equal(t, want, specials(ids), name)
-		})
-	}
-}
-
-func TestSpecialTokensStayPlainHoweverTheyAreSpelled(t *testing.T) {
-	const echo = "{{ messages[0].role }}{{ messages[0].content }}"
-	for _, c := range []struct{ name, special, model string }{
-		{"one character", "$", `{}`},
-		{"the result of a merge", "ab", `{}`},
-		{"a whole word", "ab-a--b", `{"ignore_merges": true}`},
-	} {
-		tok := mustLoad(t, files{
-			tokenizerFile: tiny(t, `{"model": `+c.model+`}`),
-			configFile:    `{"eos_token": "` + c.special + `"}`,
-			templateFile:  echo,
-		})
-		eos, _ := tok.EOS()
-		for _, m := range []Message{{Role: c.special}, {Content: c.special}} {
-			ids, err := tok.EncodeChat(Chat{Messages: []Message{m}})
-			require.NoError(t, err, c.name)
-			assert.NotEmpty(t, ids, c.name)
-			assert.NotContains(t, ids, eos, c.name)
-		}
-	}
-}
-
-func TestContentThatNormalizesToASpecialTokenIsRefused(t *testing.T) {
+func TestToolsChooseTheirOwnTemplate(t *testing.T) {
 	tok := mustLoad(t, files{
-		tokenizerFile: tiny(t, `{"normalizer": {"type": "Lowercase"},
-			"added_tokens": [{"id": 1, "content": "<x>", "special": true, "normalized": true}]}`),
-		templateFile: "{{ messages[0].content }}",
+		tokenizerFile: tiny(t, `{}`),
+		configFile:    `{"chat_template": [{"name": "default", "template": "a"}, {"name": "tool_use", "template": "b"}]}`,
 	})
-	_, err := tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: "a<X>"}}})
-	assert.ErrorContains(t, err, `into the special token "<x>"`)
+	ids, err := tok.EncodeChat(Chat{Messages: greeting.Messages, Tools: rawJSON(`{}`)})
+	require.NoError(t, err)
+	assert.Equal(t, "b", tok.Decode(ids))
+}
+
+func TestWithTemplate(t *testing.T) {
+	base := loadFamily(t, "gpt2")
+	ids, err := withTemplate(t, base, "\uFEFF{% if true %}\r\na\r\n{% endif %}b\r\n").EncodeChat(greeting)
+	require.NoError(t, err)
+	assert.Equal(t, "a\nb", base.Decode(ids))
+
+	_, err = base.EncodeChat(greeting)
+	assert.EqualError(t, err, "the model has no chat template")
+	_, err = base.WithTemplate("mine.jinja", "\n{{ a")
+	assert.EqualError(t, err, "chat template in mine.jinja: line 2: the tag is not closed")
+	_, err = base.WithTemplate("mine.jinja", "\xFF\xFEa\x00")
+	assert.ErrorContains(t, err, "invalid UTF-8")
+}
+
+func setting(name, value string) Chat {
+	return Chat{Messages: greeting.Messages, Variables: map[string]json.RawMessage{name: json.RawMessage(value)}}
+}
+
+func offering(tools ...string) Chat {
+	return Chat{Messages: greeting.Messages, Tools: rawJSON(tools...)}
+}
+
+func calling(arguments string) Chat {
+	return Chat{Messages: []Message{{Role: "assistant", ToolCalls: []ToolCall{{Name: "f"}, {Name: "g", Arguments: arguments}}}}}
+}
+
+func requireFault(t *testing.T, tok *Tokenizer, chat Chat, field, want string) {
+	t.Helper()
+	_, err := tok.EncodeChat(chat)
+	var fault *ChatError
+	require.ErrorAs(t, err, &fault, want)
+	assert.Equal(t, field, fault.Field, want)
+	assert.ErrorContains(t, err, want)
+}
+
+func TestEncodeChatNamesTheFieldAtFault(t *testing.T) {
+	tok := withTemplate(t, loadFamily(t, "smollm2"), `
+		{{ raise_exception('no ' + eos_token) if messages[0].role == 'system' }}
+		{% for tool in tools or [] %}{{ tool.parameters.items() }}{% endfor %}
+		{{ messages[0].name.missing() if messages[0].name }}
+		{{ style.strip() if style }}`)
+	for _, c := range []struct {
+		chat        Chat
+		field, want string
+	}{
+		{Chat{}, "messages", "the chat has no messages"},
+		{Chat{Messages: []Message{{}, {Content: "ab\xC3"}}}, "messages", "messages[1].content: invalid UTF-8 at byte 2 (0xC3)"},
+		{Chat{Messages: []Message{{Role: "system"}}, Tools: rawJSON(`{}`)}, "messages", "refuses the chat: no <|im_end|>"},
+		{Chat{Messages: []Message{{Name: "Ann"}}}, "messages", "cannot take these messages"},
+		{calling(`{"a": `), "messages", "messages[0].tool_calls[1].function.arguments: invalid JSON"},
+		{calling(`[]`), "messages", "arguments: not a JSON object"},
+		{offering(`{"parameters": {}}`, `7`), "tools", "tools[1]: not a JSON object"},
+		{offering("{\"\xFF\": 1}"), "tools", "tools[0]: invalid UTF-8"},
+		{offering(`{"parameters": 7}`), "tools", "only a mapping has"},
+		{offering(`{"a":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + "}"), "tools", "nests more than 64 deep"},
+		{setting("style", `nul`), "chat_template_kwargs", "chat_template_kwargs.style: invalid JSON"},
+		{setting("style", `7`), "chat_template_kwargs", "not callable"},
+	} {
+		requireFault(t, tok, c.chat, c.field, c.want)
+	}
+}
+
+func TestVariablesReplaceNothingOfOurs(t *testing.T) {
+	tok := mustLoad(t, files{tokenizerFile: tiny(t, `{}`), configFile: `{"image_token": "<x>"}`, templateFile: "a"})
+	names := []string{"messages", "tools", "bos_token", "image_token", "namespace", "_texts", "__filter_length"}
+	for _, name := range slices.AppendSeq(names, maps.Keys(templateFunctions(nil))) {
+		requireFault(t, tok, setting(name, `1`), "chat_template_kwargs", `cannot set "`+name+`"`)
+	}
+}
+
+// The expected text is from Python's json.dumps(json.loads(…)) and str.
+func TestJSONIsReadAsInPython(t *testing.T) {
+	tok := withTemplate(t, loadFamily(t, "gpt2"), "{{ v | tojson }} {{ v.a }}")
+	text, _, err := tok.render(setting("v", `{"b": 1, "a": [-0.0, 1e999, -99999999999999999999, "\u0007\u200b"], "b": 1E2}`))
+	require.NoError(t, err)
+	assert.Equal(t, `{"b": 100.0, "a": [-0.0, Infinity, -99999999999999999999, "\u0007`+"\u200b"+`"]} `+
+		`[-0.0, inf, -99999999999999999999, '\x07\u200b']`, text)
+}
+
+func TestAChatCannotMakeATemplateRunAway(t *testing.T) {
+	const huge = "1000000000000"
+	long := `"` + strings.Repeat(`a\n`, 100_000) + `"`
+	for _, c := range []struct{ source, value, want string }{
+		{"{{ 'a' * v }}", huge, "longer than"},
+		{"{{ [[1]] | tojson(indent=v) }}", huge, "longer than"},
+		{"{{ 'a' | indent(v) }}", huge, "longer than"},
+		{"{{ v | indent(v) }}", long, "longer than"},
+		{"{{ v | list | tojson(indent=v) }}", long, "longer than"},
+		{"{{ v.replace('a', v) }}", long, "longer than"},
+		{"{{ v | join(v) }}", long, "longer than"},
+		{"{% for c in v %}{{ v }}{% endfor %}", long, "longer than"},
+		{"{% for c in v %}{{ 'b' in v }}{% endfor %}", long, "copy or search"},
+		{"{% set n = namespace(s='') %}{% for c in v %}{% set n.s = n.s + c %}{% endfor %}", long, "copy or search"},
+		{"{% set n = namespace(s='a') %}{% for i in range(v) %}{% set n.s = n.s ~ n.s %}{% endfor %}", "99", "longer than"},
+		{"{% set n = namespace(s=1) %}{% for i in range(v) %}{% set n.s = [n.s, n.s] %}{% endfor %}{{ n.s }}", "99", "longer than"},
+	} {
+		tok := withTemplate(t, loadFamily(t, "gpt2"), "{% if v %}"+c.source+"{% endif %}")
+		requireFault(t, tok, setting("v", c.value), "chat_template_kwargs", c.want)
+	}
+
+	text, _, err := withTemplate(t, loadFamily(t, "gpt2"), "{{ [1, 2][-v:v:2] }}{{ 'é'[-v:v] }}").render(setting("v", huge))
+	require.NoError(t, err)
+	assert.Equal(t, "[1]é", text)
+}
+
+func TestLongChatsFitTheBudget(t *testing.T) {
+	chat := Chat{
+		Messages: slices.Repeat([]Message{{Role: "user", Content: strings.Repeat("page ", 50)}}, 20_000),
+		Tools:    slices.Repeat(rawJSON(`{"description": "`+strings.Repeat("a", 2000)+`"}`), 128),
+	}
+	for _, name := range toolTemplates {
+		text, _, err := withTemplate(t, loadFamily(t, "lfm2"), chatTemplate(t, name)).render(chat)
+		require.NoError(t, err, name)
+		assert.Equal(t, 50*20_000, strings.Count(text, "page"), name)
+	}
 }
 
 func TestStrftime(t *testing.T) {

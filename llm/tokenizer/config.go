@@ -109,20 +109,22 @@ func (c *config) tokenNames() map[string]string {
 	return names
 }
 
-// defaultTemplate reads a chat_template field: null, one template, or a list of named ones.
-func defaultTemplate(field json.RawMessage) (string, error) {
-	var source string
+// templateSources reads a chat_template field: null, one template, or a list of
+// named ones, of which transformers takes "tool_use" for a chat with tools.
+func templateSources(field json.RawMessage) (source, forTools string, err error) {
 	if len(field) == 0 || json.Unmarshal(field, &source) == nil {
-		return source, nil
+		return source, "", nil
 	}
 	var list []struct{ Name, Template string }
 	if json.Unmarshal(field, &list) != nil {
-		return "", errors.New("chat_template is neither a string nor a list of named templates")
+		return "", "", errors.New("chat_template is neither a string nor a list of named templates")
 	}
+	named := make(map[string]string)
 	for _, entry := range list {
-		if entry.Name == "default" {
-			return entry.Template, nil
-		}
+		named[entry.Name] = entry.Template
 	}
-	return "", errors.New(`chat_template lists no template named "default"`)
+	if _, ok := named["default"]; !ok {
+		return "", "", errors.New(`chat_template lists no template named "default"`)
+	}
+	return named["default"], named["tool_use"], nil
 }

@@ -76,3 +76,25 @@ func encode(t require.TestingT, tok *Tokenizer, text string) []int32 {
 	require.NoError(t, err)
 	return ids
 }
+
+func withTemplate(t *testing.T, tok *Tokenizer, source string) *Tokenizer {
+	t.Helper()
+	tok, err := tok.WithTemplate("test", source)
+	require.NoError(t, err, source)
+	return tok
+}
+
+func chatTemplate(t *testing.T, name string) string {
+	t.Helper()
+	source, err := os.ReadFile(filepath.Join("testdata", "chats", name+".jinja"))
+	require.NoError(t, err)
+	return string(source)
+}
+
+func rawJSON(texts ...string) []json.RawMessage {
+	var values []json.RawMessage
+	for _, text := range texts {
+		values = append(values, json.RawMessage(text))
+	}
+	return values
+}

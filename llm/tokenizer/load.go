@@ -48,7 +48,7 @@ func Load(dir string) (*Tokenizer, error) {
 		return nil, inFile(path, err)
 	}
 	t.named = cfg.tokenNames()
-	t.template = loadTemplate(dir, cfg)
+	t.template = t.loadTemplate(dir, cfg)
 	return t, nil
 }
 
@@ -64,12 +64,13 @@ func loadConfig(dir string) (*config, error) {
 }
 
 // loadTemplate returns the first chat template among the three places for one, or nil.
-func loadTemplate(dir string, cfg *config) *template {
+func (t *Tokenizer) loadTemplate(dir string, cfg *config) *template {
+	var forTools string
 	path := filepath.Join(dir, templateFile)
 	source, err := readText(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		path = filepath.Join(dir, configFile)
-		source, err = defaultTemplate(cfg.chatTemplate)
+		source, forTools, err = templateSources(cfg.chatTemplate)
 		err = inFile(path, err)
 	}
 	if source == "" && err == nil {
@@ -77,7 +78,7 @@ func loadTemplate(dir string, cfg *config) *template {
 		err = parseOptional(path, func(text string) (err error) {
 			var file config
 			if err = file.parse(text); err == nil {
-				source, err = defaultTemplate(file.chatTemplate)
+				source, forTools, err = templateSources(file.chatTemplate)
 			}
 			return err
 		})
@@ -88,7 +89,11 @@ func loadTemplate(dir string, cfg *config) *template {
 	case source == "":
 		return nil
 	}
-	return newTemplate(path, source)
+	found := t.newTemplate(path, source)
+	if forTools != "" {
+		found.forTools = t.newTemplate(path, forTools)
+	}
+	return found
 }
 
 // parseOptional calls parse on a file's text, if the file exists.

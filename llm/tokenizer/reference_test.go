@@ -80,10 +80,34 @@ func TestTemplatesRenderAsInPython(t *testing.T) {
 	}
 	readJSON(t, "testdata/jinja.json", &file)
 	require.NotEmpty(t, file.Templates)
+	tok := loadFamily(t, "gpt2")
 	for _, c := range file.Templates {
-		text, err := newTemplate("test", c.Source).render([]Message{{Role: "user", Content: "hi"}}, nil)
+		text, _, err := withTemplate(t, tok, c.Source).render(greeting)
 		assert.NoError(t, err, c.Source)
 		assert.Equal(t, c.Text, text, c.Source)
+	}
+}
+
+func TestToolChatsRenderAsInPython(t *testing.T) {
+	var file struct {
+		Chats []struct {
+			Chat
+			Tools []string
+		}
+		Renderings []struct {
+			Template, Text string
+			Chat           int
+		}
+	}
+	readJSON(t, "testdata/chats/expected.json", &file)
+	require.NotEmpty(t, file.Renderings)
+	for _, want := range file.Renderings {
+		tok := withTemplate(t, loadFamily(t, "lfm2"), chatTemplate(t, want.Template))
+		chat := file.Chats[want.Chat].Chat
+		chat.Tools = rawJSON(file.Chats[want.Chat].Tools...)
+		text, _, err := tok.render(chat)
+		require.NoError(t, err)
+		assert.Equal(t, want.Text, text, "%s, chat %d", want.Template, want.Chat)
 	}
 }
 

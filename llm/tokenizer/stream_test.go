@@ -92,3 +92,15 @@ func TestPiecesAreRawBytes(t *testing.T) {
 		assert.Nil(t, tok.Piece(int32(tok.Size())))
 	}
 }
+
+func TestStreamShowsOnlyTheChosenSpecialTokens(t *testing.T) {
+	tok := loadFamily(t, "lfm2")
+	ids := encode(t, tok, "<|im_start|>a<|im_end|>")
+	s := tok.NewStream(nil)
+	s.Show(ids[len(ids)-1:])
+	var text string
+	for _, id := range ids {
+		text += s.Push(id)
+	}
+	assert.Equal(t, "a<|im_end|>", text)
+}

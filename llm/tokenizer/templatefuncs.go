@@ -14,44 +14,57 @@ type templateFunction = func(args []jinja.Value, kwargs map[string]jinja.Value) 
 
 // templateFunctions returns the functions for one rendering. Those that start
 // with an underscore are called by the code that [rewriteTemplate] writes.
-func templateFunctions(now time.Time) map[string]templateFunction {
+func templateFunctions(b *budget) map[string]templateFunction {
+	now := time.Now()
 	return map[string]templateFunction{
-		"_count":  workCounter(),
-		"_trim":   trimFilter,
-		"_tojson": toJSONFilter,
-		"range":   boundedRange,
-		"strftime_now": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-			if len(args) != 1 || !args[0].IsString() {
-				return jinja.None(), errors.New("strftime_now takes one format")
-			}
-			text, err := strftime(now, args[0].AsString())
-			return jinja.NewString(text), err
+		"_charge": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+			return b.charge(args[0])
 		},
+		"_count": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+			return jinja.NewString(""), b.step(args[0].AsInt())
+		},
+		"_print":     b.onText(func(text string) (string, error) { return text, b.print(text) }),
+		"_string":    b.onText(func(text string) (string, error) { return text, nil }),
+		"_trim":      b.trim,
+		"_tojson":    b.toJSON,
+		"_from_json": fromJSON,
+		"_fromjson":  fromJSON,
+		"_times":     b.times,
+		"_join":      b.join,
+		"_replace":   b.replace,
+		"_indent":    b.indent,
+		"_slice":     b.slice,
+		"_get":       dictGet,
+		"_keys":      b.dictView(func(key, _ jinja.Value) jinja.Value { return key }),
+		"_values":    b.dictView(func(_, value jinja.Value) jinja.Value { return value }),
+		"_items":     b.dictView(func(key, value jinja.Value) jinja.Value { return jinja.NewList([]jinja.Value{key, value}) }),
+
+		"range":        b.integers,
+		"strftime_now": b.onText(func(format string) (string, error) { return strftime(now, format) }),
+		"raise_exception": b.onText(func(reason string) (string, error) {
+			return "", &ChatError{messagesField, fmt.Errorf("the chat template refuses the chat: %s", withoutMarks(reason))}
+		}),
 	}
 }
 
-// workCounter counts its calls as steps. Its argument is the change in the depth of macros.
-func workCounter() templateFunction {
-	var steps, depth int64
+// onText returns a function that applies f to the text of its one argument.
+func (b *budget) onText(f func(string) (string, error)) templateFunction {
 	return func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-		steps++
-		depth += args[0].AsInt()
-		switch {
-		case steps > maxTemplateSteps:
-			return jinja.None(), fmt.Errorf("loops and macros ran more than %d times", maxTemplateSteps)
-		case depth > maxMacroDepth:
-			return jinja.None(), fmt.Errorf("macros nest more than %d deep", maxMacroDepth)
+		if len(args) != 1 {
+			return jinja.None(), fmt.Errorf("%d values where one is expected", len(args))
 		}
-		return jinja.NewString(""), nil
+		text, err := b.str(args[0])
+		if err == nil {
+			text, err = f(text)
+		}
+		return jinja.NewString(text), err
 	}
 }
 
-func trimFilter(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	var text string
-	if args[0].IsString() {
-		text = args[0].AsString()
-	} else if !args[0].IsUndefined() {
-		text = args[0].String()
+func (b *budget) trim(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	text, err := b.str(args[0])
+	if err != nil {
+		return jinja.None(), err
 	}
 	chars := pythonSpace
 	if len(args) > 1 && !args[1].IsNone() {
@@ -60,32 +73,18 @@ func trimFilter(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, erro
 		}
 		chars = args[1].AsString()
 	}
+	if _, err := b.charge(args[0]); err != nil {
+		return jinja.None(), err
+	}
 	return jinja.NewString(strings.Trim(text, chars)), nil
 }
 
-func boundedRange(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	bounds := []int64{0, 0, 1}
-	for i, arg := range args {
-		if !arg.IsInt() || i >= len(bounds) {
-			return jinja.None(), errors.New("range takes one to three integers")
-		}
-		bounds[i] = arg.AsInt()
+// fromJSON replaces package jinja's filter, through which a JSON escape could forge a mark.
+func fromJSON(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	if !args[0].IsString() {
+		return jinja.None(), errors.New("from_json takes a string")
 	}
-	start, stop, step := bounds[0], bounds[1], bounds[2]
-	if len(args) == 1 {
-		start, stop = 0, start
-	}
-	if step == 0 {
-		return jinja.None(), errors.New("range has a step of 0")
-	}
-	var items []jinja.Value
-	for i := start; step > 0 && i < stop || step < 0 && i > stop; i += step {
-		if len(items) == maxRangeLength {
-			return jinja.None(), fmt.Errorf("range is longer than %d", maxRangeLength)
-		}
-		items = append(items, jinja.NewInt(i))
-	}
-	return jinja.NewList(items), nil
+	return parseValue(withoutMarks(args[0].AsString()))
 }
 
 var (

@@ -19,47 +19,35 @@ var (
 // rewriteTemplate writes tags out as source that package jinja renders as Python
 // would, calling the functions of [templateFunctions]. Lines keep their numbers.
 // Text is moved to a list, out of reach of the package's trimming.
-func rewriteTemplate(tags []tag) (source string, texts []jinja.Value) {
+func rewriteTemplate(tags []tag, specials *addedMatcher) (source string, texts []jinja.Value) {
 	var out strings.Builder
+	lineBreaks := func(n int) {
+		if n > 0 {
+			out.WriteString("{#" + strings.Repeat("\n", n) + "#}")
+		}
+	}
 	for i, t := range tags {
 		if t.text != "" {
-			fmt.Fprintf(&out, "{{ _texts[%d] }}", len(texts))
-			texts = append(texts, jinja.NewString(t.text))
+			fmt.Fprintf(&out, "{{ _print(_texts[%d]) }}", len(texts))
+			texts = append(texts, jinja.NewString(specials.mark(t.text)))
 		}
-		if t.kind == '#' {
-			t.lines += strings.Count(t.body, "\n")
-		}
-		if t.lines > 0 {
-			out.WriteString("{#" + strings.Repeat("\n", t.lines) + "#}")
-		}
+		lineBreaks(t.lines)
+		var code string
 		switch t.kind {
 		case '{':
-			out.WriteString("{{ " + rewriteCode(t.body) + " }}")
+			code = "{{ " + call("print", rewriteCode(t.body, specials)) + " }}"
 		case '%':
-			out.WriteString(rewriteStatement(tags, i))
+			code = rewriteStatement(tags, i, specials)
 		}
+		out.WriteString(code)
+		lineBreaks(strings.Count(t.body, "\n") - strings.Count(code, "\n"))
 	}
 	return out.String(), texts
 }
 
-// rewriteCode swaps in Python's idea of white space and JSON, and keeps nested
-// braces from closing the tag.
-func rewriteCode(code string) string {
-	return codeToken.ReplaceAllStringFunc(code, func(token string) string {
-		switch name := identifier.FindString(token); {
-		case token == "}":
-			return "} "
-		case token[0] == '.':
-			return "." + name + "(_space)"
-		case token[0] == '|' && (name == "trim" || name == "tojson"):
-			return strings.Replace(token, name, "_"+name, 1)
-		}
-		return token
-	})
-}
-
-func rewriteStatement(tags []tag, i int) string {
-	statement := "{% " + rewriteCode(tags[i].body) + " %}"
+func rewriteStatement(tags []tag, i int, specials *addedMatcher) string {
+	head := keyword.FindString(tags[i].body)
+	statement := "{% " + tags[i].keyword() + " " + rewriteCode(tags[i].body[len(head):], specials) + " %}"
 	switch tags[i].keyword() {
 	case "raw", "endraw":
 		return ""

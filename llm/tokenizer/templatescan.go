@@ -17,8 +17,8 @@ type tag struct {
 var (
 	tagOpener = regexp.MustCompile(`\{([{%#])([-+]?)`)
 	rawCloser = regexp.MustCompile(`\{(%)([-+]?)\s*endraw\b`)
-	// codeToken matches a string, a filter's name, a bare strip call, a tag's possible end or a brace.
-	codeToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\|\s*\w+|\.[lr]?strip\(\)|%\}|[{}]`)
+	// codeToken matches a string, a tag's possible end or a brace.
+	codeToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|%\}|[{}]`)
 	newlines  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 

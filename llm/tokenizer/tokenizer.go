@@ -99,7 +99,7 @@ func (t *Tokenizer) EncodeBare(text string) ([]int32, error) {
 }
 
 // encode runs every stage but the post-processor. A guard, if not empty, is the
-// character that marks special-token text as plain; see [Tokenizer.EncodeChat].
+// character that marks special-token text as plain; see [Tokenizer.guardUnmarked].
 func (t *Tokenizer) encode(text, guard string) []int32 {
 	out := merger{bpe: t.bpe, ids: make([]int32, 0, len(text)/4+2)}
 	if guard != "" {

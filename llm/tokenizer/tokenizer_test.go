@@ -27,6 +27,13 @@ func TestEncodeNeverDoublesEOS(t *testing.T) {
 	assert.Equal(t, []int32{1, 1}, encode(t, tok, "<x>"))
 }
 
+func TestEncodeBareAddsNothing(t *testing.T) {
+	tok := loadFamily(t, "llama3")
+	ids, err := tok.EncodeBare("the pages<|eot|>")
+	require.NoError(t, err)
+	assert.Equal(t, encode(t, tok, "the pages<|eot|>")[1:], ids)
+}
+
 func TestEncodeLocatesInvalidUTF8(t *testing.T) {
 	_, err := loadFamily(t, "gpt2").Encode("é\uFFFD\xFFb")
 	assert.EqualError(t, err, "text: invalid UTF-8 at byte 5 (0xFF)")

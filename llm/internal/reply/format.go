@@ -3,39 +3,97 @@ package reply
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 
 	"github.com/quire/quire/llm/tokenizer"
 )
 
+const (
+	thinkOpener = "<think>"
+	thinkCloser = "</think>"
+	space       = " \t\r\n"
+
+	// promptTail is how many tokens may spell the think opener and the white space after it.
+	promptTail = 16
+)
+
 // Format is how one model writes its replies. It is safe for concurrent use.
-type Format struct{}
+type Format struct {
+	tokenizer *tokenizer.Tokenizer
+	thinks    bool
+	calls     *syntax // nil if there is none that we can parse
 
-// Detect finds the format from the chat template and the vocabulary. t may be nil.
-func Detect(*tokenizer.Tokenizer) *Format { return new(Format) }
-
-// Tools reports whether the template passes tools on, and the model's calls can be parsed.
-func (f *Format) Tools() bool { return false }
-
-// Markers returns the special tokens that a parser must be given as text.
-func (f *Format) Markers() []int32 { return nil }
-
-// NewParser returns a parser for one reply to prompt.
-func (f *Format) NewParser([]int32, []json.RawMessage) *Parser { return new(Parser) }
-
-// Delta is what some more text adds to a reply.
-type Delta struct {
-	Reasoning, Content string
-	Calls              []Call
+	markers    []string // the texts that shape a reply
+	special    []string // those that are special tokens
+	specialIDs []int32
 }
 
-// Call is a whole tool call. Its Arguments are a JSON object.
-type Call struct{ Name, Arguments string }
+// Detect finds the format from the chat template and the vocabulary. t may be nil.
+func Detect(t *tokenizer.Tokenizer) *Format {
+	f := &Format{tokenizer: t}
+	if t == nil {
+		return f
+	}
+	f.thinks = t.TemplateMentions(thinkOpener) || t.TemplateMentions(thinkCloser) || hasToken(t, thinkCloser)
+	if f.thinks {
+		f.markers = []string{thinkOpener, thinkCloser}
+	}
+	if f.calls = detectCalls(t); f.calls != nil && f.calls.opener != "" {
+		f.markers = append(f.markers, f.calls.opener, f.calls.closer)
+	}
+	for _, marker := range f.markers {
+		if id, ok := tokenFor(t, marker); ok && t.Decode([]int32{id}) == "" {
+			f.special, f.specialIDs = append(f.special, marker), append(f.specialIDs, id)
+		}
+	}
+	return f
+}
 
-// Parser reads one reply as it is generated.
-type Parser struct{}
+// Tools reports whether the template passes tools on, and the model's calls can be parsed.
+func (f *Format) Tools() bool { return f.calls != nil }
 
-// Push returns what text decides.
-func (p *Parser) Push(text string) Delta { return Delta{Content: text} }
+// Markers returns the special tokens that a parser must be given as text.
+func (f *Format) Markers() []int32 { return slices.Clone(f.specialIDs) }
 
-// Flush ends the reply, and returns what was held back.
-func (p *Parser) Flush() Delta { return Delta{} }
+// NewParser returns a parser for one reply to prompt. Without tools, it looks for no calls.
+func (f *Format) NewParser(prompt []int32, tools []json.RawMessage) *Parser {
+	p := &Parser{scanner: scanner{markers: f.markers}, special: f.special, tools: &toolbox{definitions: tools}}
+	p.reasoning.trimsStart = true
+	if len(tools) > 0 {
+		p.calls = f.calls
+	}
+	if f.thinks {
+		p.state = starting
+		tail := spell(f.tokenizer, prompt[max(0, len(prompt)-promptTail):])
+		if strings.HasSuffix(strings.TrimRight(tail, space), thinkOpener) {
+			p.state = thinking
+		}
+	}
+	return p
+}
+
+// tokenFor returns the token whose text is marker, if there is one.
+func tokenFor(t *tokenizer.Tokenizer, marker string) (int32, bool) {
+	ids, _ := t.EncodeBare(marker) // fails only for invalid UTF-8
+	for _, id := range ids {
+		if strings.Trim(string(t.Piece(id)), space) == marker {
+			return id, true
+		}
+	}
+	return 0, false
+}
+
+func hasToken(t *tokenizer.Tokenizer, marker string) bool {
+	_, ok := tokenFor(t, marker)
+	return ok
+}
+
+// spell returns the text of ids, special tokens included.
+func spell(t *tokenizer.Tokenizer, ids []int32) string {
+	var text []byte
+	for _, id := range ids {
+		text = append(text, t.Piece(id)...)
+	}
+	return string(text)
+}

@@ -1,0 +1,118 @@
+package reply
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/llm/tokenizer"
+)
+
+// The renderings are transformers' own, so each call goes from JSON through Python and back.
+func TestCallsAreReadBackFromPythonsRenderings(t *testing.T) {
+	var file struct {
+		Chats []struct {
+			Messages []tokenizer.Message
+			Tools    []string
+		}
+		Renderings []struct {
+			Template, Text string
+			Chat           int
+		}
+	}
+	require.NoError(t, json.Unmarshal(readFile(t, "chats/expected.json"), &file))
+	var tools []json.RawMessage
+	for _, tool := range file.Chats[1].Tools {
+		tools = append(tools, json.RawMessage(tool))
+	}
+	formats, checked := formats(t), 0
+	for _, r := range file.Renderings {
+		var want []tokenizer.ToolCall
+		for _, m := range file.Chats[r.Chat].Messages {
+			want = append(want, m.ToolCalls...)
+		}
+		_, turn, _ := strings.Cut(r.Text, "<|im_start|>assistant\n")
+		turn, _, _ = strings.Cut(turn, "<|im_end|>")
+		got := parse(t, formats[r.Template].NewParser(nil, tools), turn).Calls
+		require.Len(t, got, len(want), turn)
+		for i, call := range want {
+			if call.Arguments == "" {
+				call.Arguments = "{}"
+			}
+			assert.Equal(t, call.Name, got[i].Name)
+			assert.JSONEq(t, call.Arguments, got[i].Arguments, turn)
+			checked++
+		}
+	}
+	assert.Equal(t, 12, checked)
+}
+
+func TestToolsNeedATemplateThatPassesThemAndCallsThatWeCanRead(t *testing.T) {
+	const listsTools = "{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% endfor %}"
+	calls := func(spelling string) string {
+		return "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}" + spelling + "{% endfor %}{% endfor %}"
+	}
+	for name, c := range map[string]struct {
+		tok  *tokenizer.Tokenizer
+		want bool
+	}{
+		"no tokenizer":        {nil, false},
+		"no template":         {model(t, ""), false},
+		"broken template":     {model(t, "{{"), false},
+		"no tools":            {model(t, template(t, "chatml"), "<|tool_call_start|>"), false},
+		"calls but no tools":  {model(t, calls("<tool_call>{{ c.function | tojson }}</tool_call>")), false},
+		"calls and tools":     {model(t, "{{ tools }}"+calls("<tool_call>{{ c.function | tojson }}</tool_call>")), true},
+		"another syntax":      {model(t, "{{ tools }}"+calls("<tool_call>{{ c.function.name }}</tool_call>")), false},
+		"tools but no calls":  {model(t, listsTools), false},
+		"calls in vocabulary": {model(t, listsTools, "<|tool_call_start|>", "<|tool_call_end|>"), true},
+	} {
+		assert.Equal(t, c.want, Detect(c.tok).Tools(), name)
+	}
+}
+
+func TestThinkingNeedsTheTemplateOrTheVocabulary(t *testing.T) {
+	const text = "<think>a</think>b"
+	for tok, want := range map[*tokenizer.Tokenizer]Delta{
+		nil:                                 {Content: text},
+		model(t, template(t, "chatml")):     {Content: text},
+		model(t, template(t, "thinking")):   {Reasoning: "a", Content: "b"},
+		model(t, "", "<think>", "</think>"): {Reasoning: "a", Content: "b"},
+	} {
+		assert.Equal(t, want, parse(t, Detect(tok).NewParser([]int32{5}, tools), text))
+	}
+}
+
+func TestThePromptMayOpenTheThinking(t *testing.T) {
+	tok := model(t, template(t, "tools"))
+	for enabled, want := range map[string]Delta{
+		"true":  {Reasoning: "a", Content: "b"},
+		"false": {Content: "a</think>b"},
+		"null":  {Content: "a</think>b"},
+	} {
+		prompt, err := tok.EncodeChat(tokenizer.Chat{
+			Messages:  []tokenizer.Message{{Role: "user", Content: "<think>"}},
+			Variables: map[string]json.RawMessage{"enable_thinking": json.RawMessage(enabled)},
+		})
+		require.NoError(t, err)
+		assert.Equal(t, want, parse(t, Detect(tok).NewParser(prompt, nil), "a</think>b"), enabled)
+	}
+}
+
+func TestSpecialMarkersReachTheParserButNotTheContent(t *testing.T) {
+	tok := model(t, template(t, "tools-python"), "<think>", "</think>", "<|tool_call_start|>", "<|tool_call_end|>")
+	f := Detect(tok)
+	ids, err := tok.EncodeBare("<think>a</think>b</think><|tool_call_start|>[g()]<|tool_call_end|><|tool_call_start|>[g(<|im_end|>")
+	require.NoError(t, err)
+	stream := tok.NewStream(nil)
+	stream.Show(f.Markers())
+	var pieces []string
+	for _, id := range ids {
+		pieces = append(pieces, stream.Push(id))
+	}
+	assert.Equal(t, Delta{"a", "b[g(", []Call{{"g", "{}"}}}, parse(t, f.NewParser(nil, tools), pieces...))
+	assert.Equal(t, Delta{"a", "b[g()][g(", nil}, parse(t, f.NewParser(nil, nil), pieces...))
+	assert.Empty(t, formats(t)["tools"].Markers())
+}

@@ -1,0 +1,82 @@
+package reply
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/llm/tokenizer"
+)
+
+const testdata = "../../tokenizer/testdata"
+
+// TestMain seeds the property tests; -rapid.seed=0 draws a new seed.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+var tools = []json.RawMessage{
+	json.RawMessage(`{"type": "function", "function": {"name": "f", "parameters": {"properties": {
+		"any": true, "s": {"type": "string"}, "n": {"type": "integer"}, "b": {"type": "boolean"},
+		"o": {"type": "object"}, "e": {"enum": ["1", "2"]}, "sn": {"type": ["string", "null"]},
+		"si": {"anyOf": [{"type": "string"}, {"type": "integer"}]}}}}}`),
+	json.RawMessage(`{"name": "g"}`),
+}
+
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(testdata, path))
+	require.NoError(t, err)
+	return data
+}
+
+func template(t *testing.T, name string) string {
+	t.Helper()
+	return string(readFile(t, "chats/"+name+".jinja"))
+}
+
+// model returns a small tokenizer with a chat template and more special tokens.
+func model(t *testing.T, source string, specials ...string) *tokenizer.Tokenizer {
+	t.Helper()
+	config, err := json.Marshal(map[string]any{"chat_template": source, "additional_special_tokens": specials})
+	require.NoError(t, err)
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "tokenizer_config.json"), config, 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "tokenizer.json"), readFile(t, "families/smollm2/tokenizer.json"), 0o600))
+	tok, err := tokenizer.Load(dir)
+	require.NoError(t, err)
+	return tok
+}
+
+// formats returns a format for each syntax, by the name of its template.
+func formats(t *testing.T) map[string]*Format {
+	t.Helper()
+	return map[string]*Format{
+		"tools":        Detect(model(t, template(t, "tools"))),
+		"tools-xml":    Detect(model(t, template(t, "tools-xml"))),
+		"tools-python": Detect(model(t, template(t, "tools-python"), "<|tool_call_start|>", "<|tool_call_end|>")),
+		"tools-bare":   Detect(model(t, template(t, "tools-bare"))),
+	}
+}
+
+// parse pushes each piece, flushes, and joins the deltas.
+func parse(t require.TestingT, p *Parser, pieces ...string) Delta {
+	var all Delta
+	add := func(d Delta) {
+		require.True(t, utf8.ValidString(d.Reasoning) && utf8.ValidString(d.Content), "%q", d)
+		all = Delta{all.Reasoning + d.Reasoning, all.Content + d.Content, append(all.Calls, d.Calls...)}
+	}
+	for _, piece := range pieces {
+		add(p.Push(piece))
+	}
+	add(p.Flush())
+	return all
+}

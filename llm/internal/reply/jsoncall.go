@@ -1,0 +1,116 @@
+package reply
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// parseJSONCall reads {"name": "f", "arguments": {…}}.
+func parseJSONCall(body string, _ *toolbox) []Call {
+	name, arguments := readJSONCall(body)
+	if arguments == "" {
+		arguments = "{}"
+	}
+	if name == "" || !isObject(arguments) {
+		return nil
+	}
+	return []Call{{name, arguments}}
+}
+
+// parseBareCall reads {"name": "f", "parameters": {…}}, after a semicolon if it
+// follows another call. Only a tool's name tells it from an answer in JSON.
+func parseBareCall(body string, tools *toolbox) []Call {
+	name, arguments := readJSONCall(strings.TrimPrefix(body, ";"))
+	if !tools.has(name) || !isObject(arguments) {
+		return nil
+	}
+	return []Call{{name, arguments}}
+}
+
+// readJSONCall returns no name if body is malformed. Models mix up the two words
+// for arguments, and some put them in a string as OpenAI's API does.
+func readJSONCall(body string) (name, arguments string) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(body), &fields) != nil || json.Unmarshal(fields["name"], &name) != nil {
+		return "", ""
+	}
+	raw, ok := fields["arguments"]
+	if !ok {
+		raw, ok = fields["parameters"]
+	}
+	if !ok && len(fields) > 1 {
+		return "", "" // the arguments are somewhere else, and must not be lost
+	}
+	if json.Unmarshal(raw, &arguments) != nil {
+		arguments = string(raw)
+	}
+	return name, arguments
+}
+
+func isObject(text string) bool {
+	return strings.HasPrefix(strings.TrimLeft(text, space), "{") && json.Valid([]byte(text))
+}
+
+// jsonString follows JSON text in and out of its strings.
+type jsonString struct{ inside, escaped bool }
+
+func (s *jsonString) step(c byte) {
+	switch {
+	case c == '\n': // no string holds one, so a missing quote spoils only its own call
+		*s = jsonString{}
+	case s.escaped:
+		s.escaped = false
+	case c == '\\':
+		s.escaped = s.inside
+	case c == '"':
+		s.inside = !s.inside
+	}
+}
+
+func endsInJSONString(body string, quoted bool) bool {
+	s := jsonString{inside: quoted}
+	for i := range len(body) {
+		s.step(body[i])
+	}
+	return s.inside
+}
+
+// objectEnd finds the end of a JSON object that arrives in pieces.
+type objectEnd struct {
+	string jsonString
+	depth  int
+}
+
+// find returns how much of text belongs to the object, and whether that ends it.
+func (o *objectEnd) find(text string) (n int, ended bool) {
+	for i := range len(text) {
+		c := text[i]
+		if o.depth == 0 && !strings.ContainsRune("{;"+space, rune(c)) {
+			return i, true // no object follows the semicolon
+		}
+		switch o.string.step(c); {
+		case o.string.inside:
+		case c == '{':
+			o.depth++
+		case c == '}':
+			if o.depth--; o.depth == 0 {
+				return i + 1, true
+			}
+		}
+	}
+	return len(text), false
+}
+
+// quote returns text as a JSON string, leaving "<" and the like as they are.
+func quote(text string) string {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	return strings.TrimSuffix(out.String(), "\n")
+}
+
+// object joins members, each a key and its value, as Python's json.dumps does.
+func object(members []string) string { return "{" + strings.Join(members, ", ") + "}" }
+
+func member(key, value string) string { return quote(key) + ": " + value }

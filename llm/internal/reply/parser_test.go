@@ -1,0 +1,179 @@
+package reply
+
+import (
+	"encoding/json"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+const (
+	callG     = `<tool_call>{"name": "g"}</tool_call>`
+	bareCallG = `{"name": "g", "parameters": {}}`
+)
+
+var onlyG = []Call{{"g", "{}"}}
+
+func xml(parameters string) string {
+	return "<tool_call>\n<function=f>\n" + parameters + "</function>\n</tool_call>"
+}
+
+func parameter(key, value string) string {
+	return "<parameter=" + key + ">\n" + value + "\n</parameter>\n"
+}
+
+func python(calls string) string { return "<|tool_call_start|>" + calls + "<|tool_call_end|>" }
+
+func TestReplies(t *testing.T) {
+	formats := formats(t)
+	for _, c := range []struct {
+		format, text string
+		want         Delta
+	}{
+		{"tools", " a < b \n", Delta{Content: " a < b \n"}},
+		{"tools", "a\xFF\xE4\xB9", Delta{Content: "a\uFFFD\uFFFD\uFFFD"}},
+		{"tools", "\n<think>\n a\n\nb \n</think>\n\nc\n", Delta{Reasoning: "a\n\nb", Content: "c\n"}},
+		{"tools", "<think>\n\n</think>\n\n", Delta{}},
+		{"tools", "<think><think>a</thi", Delta{Reasoning: "a</thi"}},
+		{"tools", "a <think>b</think>", Delta{Content: "a <think>b</think>"}},
+		{"tools", "<think>" + callG + "</think>\n" + callG + "\n", Delta{Reasoning: callG, Calls: onlyG}},
+		{"tools", "a\n\n" + callG + "\n" + callG + "\nb", Delta{Content: "a\nb", Calls: append(onlyG, onlyG...)}},
+		{"tools", callG + "\nb", Delta{Content: "b", Calls: onlyG}},
+		{"tools", "<tool_call>{\"name\n</tool_call>" + callG, Delta{Content: "<tool_call>{\"name\n</tool_call>", Calls: onlyG}},
+		{"tools", "<tool_call>{" + callG, Delta{Content: "<tool_call>{", Calls: onlyG}},
+		{"tools-xml", "a\n\n" + xml(""), Delta{Content: "a", Calls: []Call{{"f", "{}"}}}},
+		{"tools-python", python("[g(), a.b-c(),]") + "Wait.", Delta{Content: "Wait.", Calls: []Call{{"g", "{}"}, {"a.b-c", "{}"}}}},
+		{"tools-python", python("[g(), f(1)]"), Delta{Content: "[g(), f(1)]"}},
+		{"tools-bare", "\n" + bareCallG + "; " + bareCallG + "\n", Delta{Calls: append(onlyG, onlyG...)}},
+		{"tools-bare", bareCallG + "; so", Delta{Content: "; so", Calls: onlyG}},
+	} {
+		assert.Equal(t, c.want, parse(t, formats[c.format].NewParser(nil, tools), c.text), c.text)
+	}
+}
+
+func TestArguments(t *testing.T) {
+	formats := formats(t)
+	for _, c := range []struct{ format, text, want string }{
+		{"tools", `<tool_call>{"arguments": {"b":1.0, "a":"\"</tool_call>"}, "name": "f"}</tool_call>`, `{"b":1.0, "a":"\"</tool_call>"}`},
+		{"tools", `<tool_call>{"name": "f", "arguments": "{\"a\": 1}"}</tool_call>`, `{"a": 1}`},
+		{"tools-bare", `{"type": "function", "name": "f", "parameters": {"a": "}\\", "b": {}}}`, `{"a": "}\\", "b": {}}`},
+
+		{"tools-xml", xml(parameter("s", "12") + parameter("n", "12") + parameter("e", "1")), `{"s": "12", "n": 12, "e": "1"}`},
+		{"tools-xml", xml(parameter("b", "True") + parameter("o", "{'a': None}") + parameter("n", "many")), `{"b": true, "o": {"a": null}, "n": "many"}`},
+		{"tools-xml", xml(parameter("sn", "null") + parameter("s", "null") + parameter("si", "7")), `{"sn": null, "s": "null", "si": 7}`},
+		{"tools-xml", xml(parameter("any", "[1]") + parameter("new", `"a"`) + parameter("s", "")), `{"any": [1], "new": "\"a\"", "s": ""}`},
+		{"tools-xml", xml(parameter("s", "\n  </tool_call> </parameter> <a>\n")), `{"s": "\n  </tool_call> </parameter> <a>\n"}`},
+
+		// As Python's ast.literal_eval and json.dumps give them, but for the spelling of numbers.
+		{"tools-python", python(`[f(a=-.5, b=+1., c=1e3, d=(1,), e=(2), f=(), g={1: None, 'k': [True]})]`), `{"a": -0.5, "b": 1.0, "c": 1e3, "d": [1], "e": 2, "f": [], "g": {"1": null, "k": [true]}}`},
+		{"tools-python", python(`[f(a='\x41\101\u00e9\U0001F600\d\'', b="""it's "so" """, c='')]`), `{"a": "AAé😀\\d'", "b": "it's \"so\" ", "c": ""}`},
+		{"tools-python", python(`[f(a=false, b="\ud83d\ude00")]`), `{"a": false, "b": "😀"}`},
+	} {
+		assert.Equal(t, Delta{Calls: []Call{{"f", c.want}}}, parse(t, formats[c.format].NewParser(nil, tools), c.text), c.text)
+	}
+}
+
+func TestWhatIsNoCallIsContent(t *testing.T) {
+	formats := formats(t)
+	for format, texts := range map[string][]string{
+		"tools": {
+			"a\n<tool_call>\n{\"name\": \"g\"}\n", "<tool_", "</tool_call>", "<tool_call></tool_call>",
+			`<tool_call>{"name": 1}</tool_call>`, `<tool_call>{"name": "g", "arguments": []}</tool_call>`,
+			`<tool_call>{"name": "g", "args": {"a": 1}}</tool_call>`, `<tool_call>{"name": "g"} and</tool_call>`,
+		},
+		"tools-xml": {
+			callG, xml("so"), xml("<parameter=s>\na\n"), xml("<parameter=s>\na\n" + parameter("n", "1")),
+			"<tool_call><function=f></tool_call>", "<tool_call><function=></function></tool_call>",
+		},
+		"tools-bare": {`{"name": "Ann", "parameters": {}}`, `{"name": "g"}`, ` {"name": "g", "parameters": {`, "So " + bareCallG, "; " + bareCallG},
+	} {
+		for _, text := range texts {
+			assert.Equal(t, Delta{Content: text}, parse(t, formats[format].NewParser(nil, tools), text))
+		}
+	}
+	for _, text := range []string{
+		"[]", "[g()", "[g()] a", "[f(a=b)]", "[f(a=1 b=2)]", "[f(a=01)]", "[f(a=.)]", "[f(a='b)]", `[f(a='\x4')]`, "[f(a={[]: 1})]",
+		"[f(a=" + strings.Repeat("[", 100) + strings.Repeat("]", 100) + ")]",
+	} {
+		assert.Equal(t, Delta{Content: text}, parse(t, formats["tools-python"].NewParser(nil, tools), python(text)))
+	}
+	assert.Equal(t, Delta{Content: callG}, parse(t, formats["tools"].NewParser(nil, nil), callG))
+}
+
+func TestTextComesOutAsSoonAsItIsDecided(t *testing.T) {
+	p := formats(t)["tools"].NewParser(nil, tools)
+	for _, step := range []struct {
+		text string
+		want Delta
+	}{
+		{"<think>\na ", Delta{Reasoning: "a"}},
+		{"b\n</th", Delta{Reasoning: " b"}},
+		{"ink>\n\nc <", Delta{Content: "c"}},
+		{"d\xC3", Delta{Content: " <d"}},
+		{"\xA9\n" + callG[:len(callG)-1], Delta{Content: "é"}},
+		{">", Delta{Calls: onlyG}},
+	} {
+		assert.Equal(t, step.want, p.Push(step.text), step.text)
+	}
+}
+
+func TestCutsChangeNothingAndNothingIsLost(t *testing.T) {
+	common := []string{"<think>", "</think>", " ", "\n", "§", "<", `"`, `\`, "{", "}", "\xE4\xB9"}
+	for name, own := range map[string][]string{
+		"tools":        {callG, "<tool_call>", "</tool_call>", `{"name": "f", "arguments": {"s": "§`, `"}}`},
+		"tools-xml":    {xml(parameter("s", "§")), "<tool_call>", "</tool_call>", "<function=f>", "</function>", "<parameter=s>", "</parameter>"},
+		"tools-python": {python("[f(s='§')]"), "<|tool_call_start|>", "<|tool_call_end|>", "[f(s='", "')]"},
+		"tools-bare":   {bareCallG, ";", `{"name": "f", "parameters": {"s": "§`, `"}}`},
+	} {
+		f, calls := formats(t)[name], 0
+		fragment := rapid.OneOf(rapid.SampledFrom(common), rapid.SampledFrom(own))
+		rapid.Check(t, func(t *rapid.T) {
+			text := strings.Join(rapid.SliceOfN(fragment, 0, 20).Draw(t, "fragments"), "")
+			var pieces []string
+			for rest := text; rest != ""; {
+				n := rapid.IntRange(1, len(rest)).Draw(t, "cut")
+				pieces, rest = append(pieces, rest[:n]), rest[n:]
+			}
+			whole := parse(t, f.NewParser(nil, tools), text)
+			require.Equal(t, whole, parse(t, f.NewParser(nil, tools), pieces...), name)
+
+			kept := whole.Reasoning + whole.Content
+			for _, call := range whole.Calls {
+				require.NoError(t, json.Unmarshal([]byte(call.Arguments), new(map[string]any)))
+				kept += call.Name + call.Arguments
+				calls++
+			}
+			require.Equal(t, strings.Count(text, "§"), strings.Count(kept, "§"), name)
+		})
+		assert.Positive(t, calls, name)
+	}
+}
+
+// Copying what is held back at each push would allocate by the square of the length.
+func TestMemoryGrowsLinearly(t *testing.T) {
+	const pushes = 20_000
+	formats := formats(t)
+	for _, c := range []struct{ format, start, piece string }{
+		{"tools", "a", " "},
+		{"tools", "<think>a", "\n"},
+		{"tools", `<tool_call>"`, "</tool_call>"},
+		{"tools-xml", "<tool_call><parameter=s>", "</tool_call>"},
+		{"tools-python", "<|tool_call_start|>", "["},
+		{"tools-bare", "{", "{}"},
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		p := formats[c.format].NewParser(nil, tools)
+		p.Push(c.start)
+		for range pushes {
+			p.Push(c.piece)
+		}
+		p.Flush()
+		runtime.ReadMemStats(&after)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(500*pushes), c.start)
+	}
+}

@@ -21,7 +21,7 @@ import (
 var smallPool = llm.Config{CacheBlocks: 200}
 
 func TestTypingFillsTheCacheAndThenReusesIt(t *testing.T) {
-	b := newSite(t, smallPool, server.Options{Name: "tiny"}).open(t, "400")
+	b := newSite(t, smallPool, server.Options{Name: "tiny"}).open(t, "status of 400")
 	b.awaitText("#reuse", `0 reused and \d+ new.*`)
 	b.awaitText("#model, #count-cached, #count-free", `tiny\|0\|200`)
 	require.Zero(t, b.requested("completions"), "looking changes nothing")
@@ -35,7 +35,7 @@ func TestTypingFillsTheCacheAndThenReusesIt(t *testing.T) {
 	b.awaitText("#tokens .reused", `(7\|){39}7`)
 	b.awaitText("#hits .note", `40 of 81 prompt tokens reused so far`)
 	b.await(`$$("svg").map(e => e.ariaLabel)`, `In the last minute: \d+ to [1-9]\d*%,In the last minute: \d+ to [1-9][\d,]* tokens/s`)
-	b.awaitText("#load", `0 running.*`)
+	b.awaitText("#legend b", `0\|0\|0\|.*`) // Nothing is held, so all can be dropped.
 
 	b.do(chromedp.Click(chromedp.CSS("#clear")))
 	b.awaitText("#count-cached, #reuse", `0 reused.*\|0`)
@@ -58,7 +58,7 @@ func TestRunningSequencesShowOnlyTheTabsOwnTokens(t *testing.T) {
 	}
 	b.awaitText("#sequences th", `r1\|r1/2\|r2\|r2/2`)
 	b.await(`$$("#sequences td:last-child").map(e => e.textContent === "private")`, `false,false,true,true`)
-	b.awaitText("#count-shared, #load", `4\|2 running, 0 waiting`)
+	b.awaitText("#count-shared, #load", `4\|2 requests running, 0 waiting`)
 }
 
 func TestMarkupIsShownAsText(t *testing.T) {
@@ -117,7 +117,7 @@ func TestTheKeyboardReachesEverythingAndAllOfItIsNamed(t *testing.T) {
 }
 
 func TestTheKeyIsAskedFor(t *testing.T) {
-	b := newSite(t, smallPool, server.Options{APIKey: "sesame"}).open(t, "401")
+	b := newSite(t, smallPool, server.Options{APIKey: "sesame"}).open(t, "status of 401")
 	b.await(`document.activeElement.id`, "key")
 	b.press("ключ" + kb.Enter)
 	b.awaitText("#key-label", "That key was refused.*")

@@ -74,13 +74,13 @@ function lock(locked) {
   if (!locked && byId("unlock").hidden) return;
   byId("unlock").hidden = !locked;
   document.querySelector("main").hidden = locked;
-  byId("key").value = "";
   byId(locked ? "key" : "prompt").focus();
 }
 
 byId("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
   setKey(byId("key").value.trim());
+  byId("key").value = "";
   poll();
 });
 document.addEventListener("visibilitychange", poll);

@@ -1,6 +1,6 @@
 // The table of sequences.
 
-import { byId, element, number, oneLine, setText } from "./dom.js";
+import { byId, counted, element, number, oneLine, setText } from "./dom.js";
 import { highlight } from "./map.js";
 import { SHARED } from "./snapshot.js";
 
@@ -11,7 +11,7 @@ const table = byId("sequences");
 const rows = new Map(); // by the sequence's number
 
 export function showSequences({ sequences, blocks, running, waiting }) {
-  const load = `${number(running)} running, ${number(waiting)} waiting`;
+  const load = `${counted(running, "request")} running, ${number(waiting)} waiting`;
   // Most requests are over in a moment, so the last stay until others come.
   if (sequences.length === 0) {
     for (const row of rows.values()) row.className = "ended";
@@ -45,6 +45,7 @@ function newRow(sequence) {
 
 function fill(row, sequence, blocks) {
   const [name, tokens, positions, held, last] = row.cells;
+  row.className = ""; // A restarted server uses the numbers again.
   setText(name.lastChild, sequence.label);
   setText(tokens, number(sequence.tokens));
   setText(positions, sequence.tokens > 0 ? `${number(sequence.lowest)}–${number(sequence.highest)}` : "none");

@@ -88,14 +88,14 @@ func get[T any](s *site, path, body string, headers ...string) (value T) {
 	return value
 }
 
-// hold starts an answer that runs until the function returned is called. The model must be endless.
-func (s *site) hold(fields string) (leave func()) {
-	response := s.open("/v1/completions", `{"stream": true, "ignore_eos": true, "max_tokens": 1000000000, `+fields+`}`)
+// hold starts an answer that runs until the test ends. The model must be endless.
+func (s *site) hold(fields string) {
+	response := s.open("/v1/completions", `{"stream": true, "ignore_eos": true, "max_tokens": 1000000000, `+fields+`}`) //nolint:bodyclose // The goroutine does.
 	require.Equal(s.t, http.StatusOK, response.StatusCode)
-	go func() { _, _ = io.Copy(io.Discard, response.Body) }()
-	leave = func() { _ = response.Body.Close() }
-	s.t.Cleanup(leave)
-	return leave
+	go func() {
+		_, _ = io.Copy(io.Discard, response.Body)
+		_ = response.Body.Close()
+	}()
 }
 
 func requireIdle(t *testing.T, model *llm.Model) {

@@ -1,6 +1,8 @@
 package server_test
 
 import (
+	"encoding/json"
+	"maps"
 	"os"
 	"strconv"
 	"strings"
@@ -13,21 +15,28 @@ import (
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/fixture"
 	"github.com/quire/quire/llm/server"
-	"github.com/quire/quire/llm/tokenizer"
 )
 
 // scripted returns a server whose model has each of some texts as a token, and the options
 // that make it say them in order: biases rank them, and a penalty sinks each once it is said.
 func scripted(t *testing.T, script ...string) (*site, []option.RequestOption) {
-	vocabulary, err := tokenizer.Load(tiny)
+	text, err := os.ReadFile(tiny + "/tokenizer.json")
 	require.NoError(t, err)
+	var own struct {
+		Model struct{ Vocab map[string]int }
+	}
+	require.NoError(t, json.Unmarshal(text, &own))
+	const first = 290 // The merged tokens from here on make room.
+	maps.DeleteFunc(own.Model.Vocab, func(_ string, id int) bool { return id >= first })
+
 	added, bias := map[string]any{}, map[string]int{}
 	for i, text := range script {
-		id := strconv.Itoa(vocabulary.Size() + i)
+		id := strconv.Itoa(first + i)
 		added[id], bias[id] = map[string]any{"content": text, "special": false}, 100-15*i
 	}
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(tiny)))
+	require.NoError(t, fixture.Edit(dir, "tokenizer.json", map[string]any{"model": map[string]any{"type": "BPE", "vocab": own.Model.Vocab, "merges": []string{}}}))
 	require.NoError(t, fixture.Edit(dir, "tokenizer_config.json", map[string]any{"added_tokens_decoder": added}))
 	require.NoError(t, fixture.Edit(dir, "config.json", map[string]any{"max_position_embeddings": 4096}))
 	template, err := os.ReadFile("../tokenizer/testdata/chats/tools.jinja")

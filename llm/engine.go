@@ -147,6 +147,8 @@ func (e *engine) relieve(shortage error) {
 		}
 		if j.strategy.cut(j) {
 			shortage = io.EOF
+		} else {
+			shortage = fmt.Errorf("pins, or the request's own samples, leave no room for its prompt: %w", shortage)
 		}
 		e.end(j, shortage)
 	}

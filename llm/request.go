@@ -19,6 +19,7 @@ import (
 const (
 	maxStops     = 64
 	maxStopBytes = 1024
+	maxSaltBytes = 1024 // The prefix index keeps it, outside the budget.
 )
 
 // Message is one turn of a conversation.
@@ -27,7 +28,8 @@ type Message = tokenizer.Message
 // Request asks for an answer, or several. Exactly one of the first three fields is set.
 type Request struct {
 	// Messages go through the model's chat template. Without one, or with Raw,
-	// their contents are continued as text, a line apart.
+	// their contents are continued as text, a line apart. Only with Raw does the
+	// text of a special token become that token.
 	Messages []Message
 	Text     string  // is continued as it is, after the BOS token if the model has one
 	Tokens   []int32 // are used as they are
@@ -92,16 +94,16 @@ func (m *Model) Encode(ctx context.Context, request Request) ([]int32, error) {
 	} else if err != nil {
 		return nil, refuse("prompt", "%v", err)
 	}
-	return tokens, nil
+	return tokens, m.checkTokens("prompt", tokens)
 }
 
 // prompt returns the request's prompt as tokens that the model can take, and how
 // many a context shift has dropped.
 func (m *Model) prompt(ctx context.Context, r *Request) (tokens []int32, dropped int, err error) {
-	if tokens, err = m.Encode(ctx, *r); err != nil {
-		return nil, 0, err
+	if len(r.Salt) > maxSaltBytes {
+		return nil, 0, refuse("cache_salt", "the salt has %d bytes, but at most %d are allowed", len(r.Salt), maxSaltBytes)
 	}
-	if err := m.checkTokens("prompt", tokens); err != nil {
+	if tokens, err = m.Encode(ctx, *r); err != nil {
 		return nil, 0, err
 	}
 	tokens, dropped = m.shift.fit(tokens)
@@ -144,7 +146,10 @@ func (m *Model) encode(r *Request) ([]int32, error) {
 	for i, message := range r.Messages {
 		lines[i] = message.Content
 	}
-	return m.tokenizer.Encode(strings.Join(lines, "\n"))
+	if r.Raw {
+		return m.tokenizer.Encode(strings.Join(lines, "\n"))
+	}
+	return m.tokenizer.EncodePlain(strings.Join(lines, "\n"))
 }
 
 func (m *Model) check(r *Request) error {

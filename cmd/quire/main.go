@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"unicode/utf8"
 
@@ -47,6 +48,11 @@ func main() {
 }
 
 func run(args []string, c *console) int {
+	for _, variable := range os.Environ() { // An empty one, as compose files leave, is no setting.
+		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "QUIRE_") {
+			_ = os.Unsetenv(name)
+		}
+	}
 	helped := false
 	parser := kong.Must(&commands{},
 		kong.Name("quire"), kong.Description("A paged KV cache and attention runtime for CPUs."),

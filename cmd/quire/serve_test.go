@@ -51,6 +51,7 @@ func TestServeTakesVariablesAndSavesItsCache(t *testing.T) {
 	t.Setenv("QUIRE_API_KEY", "key")
 	t.Setenv("QUIRE_CACHE_DIR", t.TempDir())
 	t.Setenv("QUIRE_MAX_TOKENS", "3")
+	t.Setenv("QUIRE_WORKERS", "")
 	t.Setenv("QUIRE_CHAT_TEMPLATE", template)
 	for _, cached := range []string{"0", "3"} {
 		url, stop := serve(t)

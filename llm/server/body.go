@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"net/http"
-	"os"
 	"reflect"
 	"slices"
 	"unicode/utf8"
@@ -17,7 +15,7 @@ import (
 )
 
 const (
-	maxBodyBytes = 16 << 20
+	maxBodyBytes = 8 << 20
 	maxDepth     = 64 // of brackets in a field
 )
 
@@ -29,17 +27,12 @@ type body struct {
 	first  *error
 }
 
-func readBody(r io.Reader) (*body, error) {
-	text, err := io.ReadAll(r)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, errTooLarge
-	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, &statusError{http.StatusRequestTimeout, "the body did not arrive in time"}
-	} else if err == nil && !utf8.Valid(text) { // The parser would replace the bad bytes.
+func parseBody(text []byte) (_ *body, err error) {
+	if !utf8.Valid(text) { // The parser would replace the bad bytes.
 		return nil, &statusError{http.StatusBadRequest, "the body is not in UTF-8"}
 	}
 	b := body{first: new(error)}
-	if text = bytes.TrimPrefix(text, []byte("\ufeff")); err == nil && len(bytes.TrimSpace(text)) > 0 {
+	if text = bytes.TrimPrefix(text, []byte("\ufeff")); len(bytes.TrimSpace(text)) > 0 {
 		err = json.Unmarshal(text, &b.fields)
 	}
 	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
@@ -139,7 +132,11 @@ func (b *body) has(field string) bool {
 
 // is reports whether a field is present and fits into a value, which it sets.
 func (b *body) is(field string, into any) bool {
-	return b.has(field) && json.Unmarshal(b.fields[field], into) == nil
+	text := b.fields[field]
+	if _, whole := into.(*int); whole { // Some languages write every number with a point.
+		text = bytes.TrimSuffix(text, []byte(".0"))
+	}
+	return b.has(field) && json.Unmarshal(text, into) == nil
 }
 
 // read sets a value from a field, if that is present.

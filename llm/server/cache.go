@@ -64,13 +64,13 @@ func (s *Server) live(x *exchange) error {
 }
 
 func (s *Server) explain(x *exchange, b *body) error {
-	request, err := s.readPrompt(x.ctx, b)
+	request, err := s.readPrompt(b)
 	if err != nil {
 		return err
 	}
 	reuse, err := s.model.Explain(x.ctx, request)
 	if err != nil {
-		return err
+		return renamed(err, promptField(b))
 	}
 	return x.answer(struct {
 		Prompt int `json:"prompt_tokens"`

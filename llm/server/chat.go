@@ -45,7 +45,7 @@ func (s *Server) chat(x *exchange, b *body) error {
 		b.only(field)
 	}
 
-	tokens, tools, err := s.readChat(x.ctx, b)
+	tokens, tools, err := s.readChat(b)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *Server) chat(x *exchange, b *body) error {
 		}
 		return c
 	}})
-	return renamed(err, "prompt", "messages")
+	return renamed(err, "messages")
 }
 
 func spellMessage(p piece, first, streams bool) *chatMessage {

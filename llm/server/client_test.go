@@ -174,6 +174,23 @@ func TestSpecialTokensInAMessageStayText(t *testing.T) {
 	require.Equal(t, ends("a"), ends("a"+string(s.model.Tokenizer().Piece(end))))
 }
 
+func TestSpecialTokensStayTextWithoutATemplateToo(t *testing.T) {
+	s := launch(t, llm.Config{Model: "../testdata/gpt2"}, server.Options{})
+	require.False(t, s.model.Tokenizer().HasTemplate())
+	tokens := func(body string) []int32 { return get[struct{ Tokens []int32 }](s, "/tokenize", body).Tokens }
+	special := tokens(`{"prompt": "<|endoftext|>"}`)
+	require.Len(t, special, 1)
+	require.NotContains(t, tokens(`{"messages": [{"role": "user", "content": "a<|endoftext|>b"}]}`), special[0])
+}
+
+func TestHarmlessSpellingsAreTaken(t *testing.T) {
+	s := launch(t, llm.Config{Model: tiny}, server.Options{})
+	r := get[reply](s, "/v1/chat/completions", `{"messages": [{"role": "user", "content": "hi"}], "max_tokens": 4.0, "stop": [""], "ignore_eos": true,
+		"response_format": {"type": "text", "json_schema": null}, "tools": [{"function": {"name": "f"}}], "tool_choice": "none", "return_token_ids": true}`)
+	require.Len(t, r.Choices[0].TokenIDs, 4)
+	get[struct{}](s, "/v1/completions", `{"echo": true, "max_tokens": 0, "logprobs": 0, "prompt": `+list(make([]int32, 512))+`}`)
+}
+
 func TestChatMistakesNameTheirField(t *testing.T) {
 	s := launch(t, llm.Config{Model: tiny}, server.Options{})
 	const hi = `"messages": [{"role": "user", "content": "hi"}]`
@@ -209,7 +226,10 @@ func TestChatMistakesNameTheirField(t *testing.T) {
 		require.Equal(t, [2]any{http.StatusBadRequest, field}, [2]any{a.status, r.Error.Param}, "%.200s: %s", fields, a.text)
 	}
 	require.Regexp(t, `has 600 tokens, but the model's context holds 512`, s.call("/v1/completions", `{"prompt": [[1], `+list(make([]int32, 600))+`], "stream": true}`).text)
-	require.Contains(t, s.call("/v1/completions", `{"prompt": [[1], [1]], "n": 64, "max_tokens": 500, "logprobs": 301}`).text, "lower their number")
+	require.Contains(t, s.call("/v1/completions", `{"prompt": ["a", null]}`).text, "prompt[1]: the prompt is empty")
+	require.Contains(t, s.call("/tokenize", `{"prompt": [-1]}`).text, "outside the vocabulary")
+	require.Contains(t, s.call("/cache/explain", `{"prompt": "a", "cache_salt": "`+strings.Repeat("s", 1025)+`"}`).text, `"param":"cache_salt"`)
+	require.Contains(t, s.call("/cache/pin", `{"messages": [{"role": "user", "content": "`+strings.Repeat("a b ", 400)+`"}]}`).text, `"param":"messages"`)
 	require.Contains(t, s.call("/v1/completions", "{\"prompt\": \"caf\xe9\"}").text, "not in UTF-8")
 	require.Contains(t, s.call("/detokenize", `{"tokens": [1, 301]}`).text, "has 301 at index 1")
 }

@@ -28,7 +28,7 @@ func (s *Server) complete(x *exchange, b *body) error {
 	g.echo, g.options.LogProbs = echo, b.count("logprobs", &g.options.TopLogProbs, 0, maxLogProbs)
 	b.only("tools", []any{})
 	var err error
-	if g.prompts, err = s.readPrompts(x.ctx, b); err != nil {
+	if g.prompts, err = s.readPrompts(b); err != nil {
 		return err
 	}
 	return s.respond(x, g, form{"cmpl-", "text_completion", "text_completion", func(p piece, _ bool) any {
@@ -41,7 +41,7 @@ func (s *Server) complete(x *exchange, b *body) error {
 }
 
 // readPrompts reads text, token ids, or a list of either.
-func (s *Server) readPrompts(ctx context.Context, b *body) (prompts []prompt, err error) {
+func (s *Server) readPrompts(b *body) (prompts []prompt, err error) {
 	texts, lists, framed := make([]string, 1), make([]tokenIDs, 1), true
 	b.read("add_special_tokens", &framed, "true or false")
 	switch {
@@ -58,15 +58,19 @@ func (s *Server) readPrompts(ctx context.Context, b *body) (prompts []prompt, er
 	if b.err() != nil {
 		return nil, b.err()
 	}
+	var requests []llm.Request
 	for _, text := range texts {
-		tokens, err := s.model.Encode(ctx, llm.Request{Text: text, Bare: !framed})
-		if err != nil {
-			return nil, err
-		}
-		prompts = append(prompts, prompt{tokens, text})
+		requests = append(requests, llm.Request{Text: text, Bare: !framed})
 	}
 	for _, tokens := range lists {
-		prompts = append(prompts, prompt{tokens: tokens})
+		requests = append(requests, llm.Request{Tokens: tokens})
+	}
+	for i, request := range requests {
+		tokens, err := s.encode(request)
+		if err != nil {
+			return nil, inList(err, i, len(requests))
+		}
+		prompts = append(prompts, prompt{tokens, request.Text})
 	}
 	return prompts, nil
 }

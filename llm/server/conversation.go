@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"encoding/json"
 	"strings"
 
@@ -10,7 +9,7 @@ import (
 )
 
 // readChat returns a request's conversation as tokens, and the tools that it may call.
-func (s *Server) readChat(ctx context.Context, b *body) (tokens []int32, tools []json.RawMessage, err error) {
+func (s *Server) readChat(b *body) (tokens []int32, tools []json.RawMessage, err error) {
 	request := llm.Request{Tools: s.readTools(b)}
 	for message := range b.objects("messages") {
 		request.Messages = append(request.Messages, readMessage(message))
@@ -28,8 +27,8 @@ func (s *Server) readChat(ctx context.Context, b *body) (tokens []int32, tools [
 	if b.err() != nil {
 		return nil, nil, b.err()
 	}
-	tokens, err = s.model.Encode(ctx, request)
-	return tokens, request.Tools, renamed(err, "prompt", "messages")
+	tokens, err = s.encode(request)
+	return tokens, request.Tools, renamed(err, "messages")
 }
 
 func readMessage(b *body) llm.Message {
@@ -100,12 +99,12 @@ func (s *Server) readTools(b *body) (tools []json.RawMessage) {
 		function.object("parameters")
 		function.only("strict", false)
 	}
-	if b.is("tools", &tools); len(tools) > 0 && !s.format.Tools() {
-		b.fail("tools", "cannot be used: this model's chat template has no format for calls that Quire can parse")
-	}
 	var choice string
 	if b.only("tool_choice", "auto", "none"); b.is("tool_choice", &choice) && choice == "none" {
 		return nil
+	}
+	if b.is("tools", &tools); len(tools) > 0 && !s.format.Tools() {
+		b.fail("tools", "cannot be used: this model's chat template has no format for calls that Quire can parse")
 	}
 	return tools
 }

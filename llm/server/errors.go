@@ -54,10 +54,18 @@ func describe(err error) (status int, f failure) {
 	return status, f
 }
 
-// renamed gives a field in an error the name that it has in this request.
-func renamed(err error, field, name string) error {
-	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == field {
+// renamed gives the prompt in an error the field that it has in this request.
+func renamed(err error, name string) error {
+	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == "prompt" {
 		return &llm.RequestError{Field: name, Reason: bad.Reason}
+	}
+	return err
+}
+
+// inList says which of several prompts an error is about.
+func inList(err error, index, prompts int) error {
+	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == "prompt" && prompts > 1 {
+		return &llm.RequestError{Field: bad.Field, Reason: fmt.Sprintf("prompt[%d]: %s", index, bad.Reason)}
 	}
 	return err
 }

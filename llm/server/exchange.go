@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -21,6 +24,9 @@ type exchange struct {
 	ctx     context.Context
 	control *http.ResponseController
 	timeout time.Duration
+
+	// parsed lets the next large body be parsed. It may be called again.
+	parsed func()
 
 	status    int // once the headers are out
 	streaming bool
@@ -85,19 +91,47 @@ func (x *exchange) conclude(err error) int {
 	return status
 }
 
+// largeBody is where parsing and tokenizing, which take some 50 times a body's size in
+// memory, are done for one request at a time. Smaller ones never wait for that.
+const largeBody = 256 << 10
+
 // withBody reads a request's JSON for a handler.
-func withBody(handle func(*exchange, *body) error) handler {
+func (s *Server) withBody(handle func(*exchange, *body) error) handler {
 	return func(x *exchange) error {
-		if x.request.ContentLength > maxBodyBytes {
-			return errTooLarge
-		}
-		b, err := readBody(http.MaxBytesReader(x.ResponseWriter, x.request.Body, maxBodyBytes))
+		text, err := x.readAll()
 		if err != nil {
 			return err
 		}
-		_ = x.control.SetReadDeadline(time.Time{})
+		if x.parsed = func() {}; len(text) >= largeBody {
+			if err := s.parsing.Acquire(x.ctx, 1); err != nil {
+				return err
+			}
+			x.parsed = sync.OnceFunc(func() { s.parsing.Release(1) })
+			defer x.parsed()
+		}
+		b, err := parseBody(text)
+		if err != nil {
+			return err
+		}
 		return handle(x, b)
 	}
+}
+
+func (x *exchange) readAll() ([]byte, error) {
+	if x.request.ContentLength > maxBodyBytes {
+		return nil, errTooLarge
+	}
+	text, err := io.ReadAll(http.MaxBytesReader(x.ResponseWriter, x.request.Body, maxBodyBytes))
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		return nil, errTooLarge
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, &statusError{http.StatusRequestTimeout, "the body did not arrive in time"}
+	case err != nil:
+		return nil, &statusError{http.StatusBadRequest, "the body is cut short or badly framed"}
+	}
+	_ = x.control.SetReadDeadline(time.Time{})
+	return text, nil
 }
 
 // WriteHeader implements http.ResponseWriter.
@@ -129,6 +163,9 @@ func (x *exchange) writeJSON(status int, value any) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
+	}
+	if x.parsed != nil { // A slow reader must not keep the turn.
+		x.parsed()
 	}
 	x.Header().Set("Content-Type", "application/json")
 	x.WriteHeader(status)

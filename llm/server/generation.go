@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"math"
 	"strconv"
@@ -16,8 +17,9 @@ import (
 	"github.com/quire/quire/llm/internal/reply"
 )
 
-// maxCandidates bounds the memory for one request's log-probabilities.
-const maxCandidates = 1 << 24
+// A reply is held in memory, and so is what a slow client has yet to read of a stream. Its
+// size is counted in alternatives of logprobs, of which a token is as large as four.
+const maxReplySize, tokenSize = 1 << 22, 4
 
 // generation is a request for completions of either kind, as it was read.
 type generation struct {
@@ -74,6 +76,7 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 	if err := s.check(x.ctx, g); err != nil {
 		return usage{}, err
 	}
+	x.parsed()
 	g.options.Label = "r" + strconv.FormatInt(s.labels.Add(1), 10)
 	if g.options.Salt != "" {
 		s.salts.Store(g.options.Label, g.options.Salt)
@@ -82,7 +85,7 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 
 	r := &run{generation: g, model: s.model, metrics: s.metrics, emit: emit}
 	group, ctx := errgroup.WithContext(x.ctx)
-	group.SetLimit(max(min(s.model.Config().MaxQueue, s.model.Config().MaxSequences)/2, 1)) // A list of prompts must leave room for others.
+	group.SetLimit(max(min(s.model.Config().MaxQueue, s.model.Config().MaxSequences/g.options.Samples)/2, 1)) // A list of prompts must leave room for others.
 	for i := range g.prompts {
 		group.Go(func() error { return r.answer(ctx, i) })
 	}
@@ -91,27 +94,29 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 	return r.usage, err
 }
 
-// check finds the faults of every prompt before any is answered.
+// check finds the faults of every prompt before any is answered, and lowers MaxTokens to
+// what a reply can hold.
 func (s *Server) check(ctx context.Context, g *generation) error {
-	candidates := 0.0
-	for _, p := range g.prompts {
+	room := maxReplySize / (g.options.Samples * (tokenSize + g.options.TopLogProbs)) // for the tokens of one choice of each prompt
+	for i, p := range g.prompts {
 		request := g.options
-		request.Tokens = p.tokens
-		if err := s.model.Check(ctx, request); err != nil {
-			return err
+		if request.Tokens = p.tokens; g.echoOnly && len(p.tokens) > 1 { // It needs no room for an answer.
+			request.Tokens = p.tokens[:len(p.tokens)-1]
 		}
-		tokens := cmp.Or(request.MaxTokens, math.MaxInt32)
-		if !s.model.Config().ContextShift {
-			tokens = min(tokens, s.model.Context())
-		}
+		err := s.model.Check(ctx, request)
 		if g.echo {
-			tokens = min(tokens, math.MaxInt32) + len(p.tokens)
+			if room -= len(p.tokens); len(p.tokens) > s.model.Context() {
+				err = &llm.RequestError{Field: "prompt", Reason: fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d", len(p.tokens), s.model.Context())}
+			}
 		}
-		candidates += float64(tokens) * float64(request.Samples*request.TopLogProbs)
+		if err != nil {
+			return inList(err, i, len(g.prompts))
+		}
 	}
-	if candidates > maxCandidates {
-		return &llm.RequestError{Field: "logprobs", Reason: "the reply could have more than " + strconv.Itoa(maxCandidates) + " log-probabilities: lower their number, n or max_tokens"}
+	if room /= len(g.prompts); room < 1 {
+		return &llm.RequestError{Field: "n", Reason: "the reply would be too large: lower n, logprobs or the number of prompts"}
 	}
+	g.options.MaxTokens = min(cmp.Or(g.options.MaxTokens, room), room)
 	return nil
 }
 

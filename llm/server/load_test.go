@@ -128,3 +128,24 @@ func TestShutdownDrainsAndThenFailsWhatIsLeft(t *testing.T) {
 		requireIdle(t, s.model)
 	}
 }
+
+func TestRepliesAreBounded(t *testing.T) {
+	s := launch(t, endless, server.Options{})
+	prompts := "[" + strings.Repeat(list(make([]int32, 500))+",", 39) + "[1]]"
+	require.Contains(t, s.call("/v1/completions", `{"echo": true, "max_tokens": 0, "n": 64, "prompt": `+prompts+`}`).text, "the reply would be too large")
+	require.Contains(t, s.call("/v1/completions", `{"echo": true, "prompt": `+list(make([]int32, 600))+`}`).text, "echo takes at most the context's 512")
+
+	// Each of 128 × 64 choices has room for 2²² / (128 × 64 × 305) tokens: one.
+	response := s.open("/v1/completions", `{"max_tokens": 1000000, "ignore_eos": true, "n": 64, "logprobs": 301, "stream": true, "prompt": [`+strings.Repeat("[1],", 127)+`[1]]}`)
+	line, err := bufio.NewReader(response.Body).ReadString('\n')
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	require.Contains(t, line, `"finish_reason":"length"`)
+}
+
+func TestLargeBodiesTakeTurnsOnlyToBeParsed(t *testing.T) {
+	s, padding := launch(t, endless, server.Options{}), `"prompt": "a", "padding": "`+strings.Repeat(" ", 1<<20)+`"`
+	s.hold(padding)
+	require.Equal(t, http.StatusBadRequest, s.call("/tokenize", "{"+padding).status)
+	get[reply](s, "/v1/completions", "{"+padding+"}")
+}

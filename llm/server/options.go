@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/quire/quire/llm"
@@ -42,12 +43,10 @@ func (s *Server) readOptions(b *body, maxTokens, least int) *generation {
 	} else {
 		b.read("seed", &r.Seed, integer)
 	}
-	var stop string
-	if !b.is("stop", &stop) {
+	if r.Stop = make([]string, 1); !b.is("stop", &r.Stop[0]) {
 		b.read("stop", &r.Stop, "a string or a list of strings")
-	} else if stop != "" {
-		r.Stop = []string{stop}
 	}
+	r.Stop = slices.DeleteFunc(r.Stop, func(stop string) bool { return stop == "" })
 	r.IgnoreEOS, r.LogitBias = b.flag("ignore_eos"), readBias(b)
 	b.read("cache_salt", &r.Salt, "a string")
 	refuseUnsupported(b)
@@ -101,5 +100,8 @@ func refuseUnsupported(b *body) {
 	b.only("typical_p", 1.0)
 	b.only("min_tokens", 0.0)
 	b.only("suffix", "")
-	b.only("response_format", map[string]any{"type": "text"})
+	var kind string
+	if b.object("response_format").is("type", &kind); b.has("response_format") && kind != "text" {
+		b.fail("response_format", "must have the type text: no other is supported")
+	}
 }

@@ -58,7 +58,7 @@ func (p *pins) remove(id string) *llm.Pin {
 }
 
 func (s *Server) pin(x *exchange, b *body) error {
-	request, err := s.readPrompt(x.ctx, b)
+	request, err := s.readPrompt(b)
 	if err != nil {
 		return err
 	} else if s.model.Config().NoPrefixCache {
@@ -66,8 +66,9 @@ func (s *Server) pin(x *exchange, b *body) error {
 	}
 	id, held := "pin-"+rand.Text(), pin{bytes: s.model.CacheBytes(len(request.Tokens))}
 	if err := s.pins.reserve(held.bytes, s.model.Config().CacheMemory/2); err != nil {
-		return err
+		return renamed(err, promptField(b))
 	}
+	x.parsed()
 	held.Pin, err = s.model.Pin(x.ctx, request)
 	if s.pins.add(id, held); err == nil {
 		err = x.answer(map[string]any{"id": id, "tokens": held.Tokens()})
@@ -75,7 +76,7 @@ func (s *Server) pin(x *exchange, b *body) error {
 	if err != nil {
 		s.pins.remove(id)
 	}
-	return err
+	return renamed(err, promptField(b))
 }
 
 func (s *Server) unpin(x *exchange, b *body) error {

@@ -27,19 +27,19 @@ func (s *Server) routes() *http.ServeMux {
 		access
 		handler
 	}{
-		{"POST /v1/chat/completions", keyed, withBody(s.chat)},
-		{"POST /v1/completions", keyed, withBody(s.complete)},
+		{"POST /v1/chat/completions", keyed, s.withBody(s.chat)},
+		{"POST /v1/completions", keyed, s.withBody(s.complete)},
 		{"GET /v1/models", keyed, s.listModels},
 		{"GET /v1/models/{name...}", keyed, s.showModel},
-		{"POST /tokenize", keyed, withBody(s.tokenize)},
-		{"POST /detokenize", keyed, withBody(s.detokenize)},
+		{"POST /tokenize", keyed, s.withBody(s.tokenize)},
+		{"POST /detokenize", keyed, s.withBody(s.detokenize)},
 
 		{"GET /cache", keyed, s.dump},
 		{"GET /cache/live", polled, s.live},
-		{"POST /cache/explain", keyed, withBody(s.explain)},
-		{"POST /cache/pin", keyed, withBody(s.pin)},
-		{"POST /cache/unpin", keyed, withBody(s.unpin)},
-		{"POST /cache/clear", keyed, withBody(s.clear)},
+		{"POST /cache/explain", keyed, s.withBody(s.explain)},
+		{"POST /cache/pin", keyed, s.withBody(s.pin)},
+		{"POST /cache/unpin", keyed, s.withBody(s.unpin)},
+		{"POST /cache/clear", keyed, s.withBody(s.clear)},
 
 		{"GET /metrics", polled, s.metrics.serve},
 		{"GET /health", public, s.health},

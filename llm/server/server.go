@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/reply"
 )
@@ -60,6 +62,7 @@ type Server struct {
 	mux     *http.ServeMux
 	metrics *metrics
 	pins    pins
+	parsing *semaphore.Weighted
 
 	labels atomic.Int64
 	salts  sync.Map // of the running requests that have one, by label
@@ -75,6 +78,7 @@ func New(model *llm.Model, options Options) (*Server, error) {
 	s := &Server{
 		model: model, options: options, name: cmp.Or(options.Name, model.Name()), sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
 		format: reply.Detect(model.Tokenizer()), started: time.Now(), metrics: newMetrics(model), pins: pins{held: map[string]pin{}},
+		parsing: semaphore.NewWeighted(1),
 	}
 	if err := model.Check(context.Background(), llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}); err != nil {
 		return nil, fmt.Errorf("the server's defaults: %w", err)

@@ -7,17 +7,31 @@ import (
 	"github.com/quire/quire/llm"
 )
 
+// encode does not heed a client that leaves: the work would go on all the same, and
+// must count against the limit on parsing for as long.
+func (s *Server) encode(request llm.Request) ([]int32, error) {
+	return s.model.Encode(context.Background(), request)
+}
+
+// promptField returns the field that has a request's prompt.
+func promptField(b *body) string {
+	if b.has("messages") {
+		return "messages"
+	}
+	return "prompt"
+}
+
 // readPrompt reads a conversation or one prompt, and its salt.
-func (s *Server) readPrompt(ctx context.Context, b *body) (request llm.Request, err error) {
+func (s *Server) readPrompt(b *body) (request llm.Request, err error) {
 	b.read("cache_salt", &request.Salt, "a string")
 	if b.has("messages") {
 		if b.has("prompt") {
 			b.fail("prompt", "cannot stand beside messages")
 		}
-		request.Tokens, _, err = s.readChat(ctx, b)
+		request.Tokens, _, err = s.readChat(b)
 		return request, err
 	}
-	prompts, err := s.readPrompts(ctx, b)
+	prompts, err := s.readPrompts(b)
 	if err != nil {
 		return request, err
 	} else if len(prompts) != 1 {
@@ -30,7 +44,7 @@ func (s *Server) readPrompt(ctx context.Context, b *body) (request llm.Request, 
 
 func (s *Server) tokenize(x *exchange, b *body) error {
 	named := b.flag("return_token_strs")
-	request, err := s.readPrompt(x.ctx, b)
+	request, err := s.readPrompt(b)
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,22 @@ func (t *Tokenizer) guardUnmarked(marked string) (_, guard string, err error) {
 	return out.String(), guard, nil
 }
 
+// EncodePlain is [Tokenizer.Encode] for text that is not trusted: that of a special token stays plain.
+func (t *Tokenizer) EncodePlain(text string) ([]int32, error) {
+	if err := checkUTF8(text); err != nil {
+		return nil, fmt.Errorf("text: %w", err)
+	}
+	guard, err := unusedCharacter(text)
+	if err != nil {
+		return nil, err
+	}
+	text = t.guardSpecials(text, len(text), guard)
+	if err := t.checkNormalized(text, guard); err != nil {
+		return nil, err
+	}
+	return t.frame.wrap(t.encode(text, guard)), nil
+}
+
 // guardSpecials returns the first n bytes of text, guarding the special tokens that start there.
 func (t *Tokenizer) guardSpecials(text string, n int, guard string) string {
 	var out strings.Builder

@@ -19,21 +19,28 @@ func scoring(c *attention.Call, queries int) *attention.Call {
 	return c
 }
 
+func soiled(c *attention.Call) *attention.Call {
+	for i := range c.Sequences[len(c.Sequences)-1].Scores {
+		c.Sequences[len(c.Sequences)-1].Scores[i] = 9
+	}
+	return c
+}
+
 func TestScoresChangeNoOutputAndKeepTheirBits(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
-		for trial, fresh := range []int{1, 3, 120, 1} {
+		for trial, fresh := range []int{1, 3, 120, 1, 1, 2} {
 			shape := randomShape(rng)
 			shape.KeyDim, shape.ValueDim = min(shape.KeyDim, 6), min(shape.ValueDim, 6)
 			s, mate := newStream(shape, 5000, uint64(trial)), newStream(shape, 9, 99)
 			s.options = func(c *attention.Call) { c.Window = 1 }
 			advance(t, on(op, nil), []*stream{s}, s.total-fresh)
-			s.options = nil
+			s.options = func(c *attention.Call) { c.Window = 4500 * (trial / 4) }
 
 			unscored, want := callFor([]*stream{s}, fresh), scoring(callFor([]*stream{s}, fresh), 100)
-			got := scoring(callFor([]*stream{mate, s}, 9, fresh), 100)
+			got := soiled(scoring(callFor([]*stream{mate, s}, 9, fresh), 100))
 			require.NoError(t, op.Attend(unscored, nil))
 			require.NoError(t, op.Attend(want, nil))
-			require.NoError(t, op.Attend(got, goroutines(3)))
+			require.NoError(t, op.Attend(got, goroutines(2+trial%3*2)))
 			require.Equal(t, unscored.Output.Data, want.Output.Data)
 			require.True(t, slices.Equal(want.Sequences[0].Scores, got.Sequences[1].Scores))
 		}

@@ -71,13 +71,16 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	if err := workers.Parallel(len(o.plan.tasks), o.attend); err != nil {
 		return err
 	}
-	if err := workers.Parallel(len(o.plan.split), o.merge); err != nil || len(o.plan.tallies) == 0 {
+	if err := workers.Parallel(len(o.plan.split), o.merge); err != nil {
 		return err
 	}
 	if len(o.plan.split) > 0 && o.plan.partials > 0 {
 		if err := workers.Parallel(len(o.scratch), o.score); err != nil {
 			return err
 		}
+	}
+	if len(o.plan.tallies) == 0 {
+		return nil
 	}
 	return workers.Parallel(len(o.plan.tallies), o.tally)
 }

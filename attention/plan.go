@@ -36,6 +36,9 @@ type bundle struct {
 	mask        []bool // under XAttention, the blocks of new tokens that it sees
 	// partial is where its share of the scores starts, or unscored.
 	partial int
+	// direct says that one worker sums all its sequence's shares of a segment, in order,
+	// and so adds them straight to the scores. The one that opens them clears them first.
+	direct, opens bool
 	// parked is the first row that a split bundle's segments leave their results
 	// in, to be merged afterwards, or whole.
 	parked int
@@ -105,6 +108,7 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 		}
 		room, p.left = room-b.cost(), p.left-b.cost()
 	}
+	p.dropTallies()
 }
 
 // share returns the cost of the next task. Tasks shrink towards the end, so that

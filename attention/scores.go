@@ -40,6 +40,23 @@ func (p *plan) addTallies(s *Sequence, first int) {
 	}
 }
 
+// dropTallies drops those whose bundles are all in the same tasks, which can do without.
+func (p *plan) dropTallies() {
+	tasks := p.tasks
+	p.tallies = slices.DeleteFunc(p.tallies, func(t tally) bool {
+		if t.first == t.end || p.bundles[t.first].partial == unscored {
+			return false
+		}
+		for tasks[0].end <= t.first {
+			tasks = tasks[1:]
+		}
+		for i := t.first; i < t.end && t.end <= tasks[0].end; i++ {
+			p.bundles[i].direct, p.bundles[i].opens = true, i == t.first
+		}
+		return p.bundles[t.first].direct
+	})
+}
+
 // unscoredRows returns how many rows come before the scored ones.
 func (b *bundle) unscoredRows() int {
 	s := b.sequence
@@ -113,10 +130,19 @@ func (o *Operator) scoreSplit(worker, _ int) {
 func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments span, w weights) {
 	skipped := b.unscoredRows()
 	totals = totals[skipped:]
-	s.factors = grow(s.factors, len(totals))
+	s.factors, s.scores = grow(s.factors, len(totals)), grow(s.scores, asm.TileRows*asm.ScoreStride)
 	from, _ := b.segments()
+	scores := b.sequence.Scores
+	if b.opens && segments.from == from { // with all that is behind its window
+		clear(scores[:min(segments.to*asm.Segment, len(scores))])
+	} else if b.opens {
+		clear(scores[segments.from*asm.Segment : min(segments.to*asm.Segment, len(scores))])
+	}
 	for segment := segments.from; segment < segments.to; segment++ {
-		first, share := (segment-segments.from)*b.rows()+skipped, o.partials[b.partial+(segment-from)*asm.Segment:][:asm.Segment]
+		first, share := (segment-segments.from)*b.rows()+skipped, s.scores[:asm.Segment]
+		if !b.direct {
+			share = o.partials[b.partial+(segment-from)*asm.Segment:][:asm.Segment]
+		}
 		// Rows that saw nothing hold garbage, so they are left out or cleared.
 		seeing := span{len(totals), 0}
 		for r, total := range totals {
@@ -135,6 +161,9 @@ func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments 
 			clear(share)
 		} else {
 			o.kernels.SumRows(share, s.factors[seeing.from:seeing.to], w.exponentials[(first+seeing.from)*asm.ScoreStride:])
+		}
+		if b.direct {
+			o.kernels.Add(scores[segment*asm.Segment:min((segment+1)*asm.Segment, len(scores))], share)
 		}
 	}
 }

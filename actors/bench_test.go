@@ -2,14 +2,11 @@ package actors_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/actors"
-	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/messages"
 )
 
@@ -79,29 +76,6 @@ func BenchmarkWindowDecode(b *testing.B) {
 			}
 		})
 	}
-}
-
-// BenchmarkBudgetDecode takes turns between a sequence that has had 1,000 tokens and one
-// that has had 10,000, a block at a time, in the layers of SmolLM2-135M under a budget of 512.
-func BenchmarkBudgetDecode(b *testing.B) {
-	policy, err := eviction.Preset("snapkv", 32)
-	require.NoError(b, err)
-	policy.Max, policy.Rotate = 512, true
-	layer := messages.Layer{Heads: 9, KVHeads: 3, KeyDim: 64, RoPE: &messages.RoPE{Frequencies: make([]float64, 32)}}
-	config := actors.Config{Layers: slices.Repeat([]messages.Layer{layer}, 30), Eviction: policy, NoPrefixCache: true}
-	young, old := startBench(b, config, 1_000), startBench(b, config, 10_000)
-	took := map[*bench]time.Duration{}
-	for b.Loop() {
-		for _, r := range []*bench{young, old} {
-			start := time.Now()
-			for range 32 {
-				require.NoError(b, r.step(1).Commit())
-			}
-			took[r] += time.Since(start)
-		}
-	}
-	b.ReportMetric(took[young].Seconds()*1e3/32/float64(b.N), "ms/token-young")
-	b.ReportMetric(took[old].Seconds()*1e3/32/float64(b.N), "ms/token-old")
 }
 
 func BenchmarkSequence(b *testing.B) {

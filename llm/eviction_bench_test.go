@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,32 +57,55 @@ func BenchmarkSparsePrefill(b *testing.B) {
 	}
 }
 
-// BenchmarkLongAnswer generates 10,000 tokens under a budget of 512, and compares
-// the second thousand with the last.
-func BenchmarkLongAnswer(b *testing.B) {
+// pacedAnswer starts an endless answer under a budget of 512, and returns a function that
+// lets it take so many steps and times them.
+func pacedAnswer(b *testing.B) (_ *llm.Model, advance func(steps int) time.Duration) {
 	policy, err := eviction.Preset("snapkv", 32)
 	require.NoError(b, err)
 	policy.Max, policy.Rotate = 512, true
-	m := openDefault(b, llm.Config{Eviction: policy})
-	request := llm.Request{Tokens: opticks(b, m, 100), MaxTokens: 10_001, IgnoreEOS: true}
+	m, gate := openDefault(b, llm.Config{Eviction: policy}), make(chan struct{})
+	b.Cleanup(func() { close(gate) })
+	m.BeforeStep(func() { <-gate })
+	request := llm.Request{Tokens: opticks(b, m, 100), IgnoreEOS: true}
+	go func() {
+		for range m.Stream(b.Context(), request) { //nolint:revive // Only its pace counts.
+		}
+	}()
+	return m, func(steps int) time.Duration {
+		start := time.Now()
+		for range steps {
+			gate <- struct{}{}
+		}
+		return time.Since(start)
+	}
+}
+
+// BenchmarkLongAnswer compares the tenth thousand of an answer's tokens with the second. For
+// speed it takes turns with another answer, as the machine drifts in the minutes between.
+func BenchmarkLongAnswer(b *testing.B) {
+	const thousand, turn = 1000, 100
 	for b.Loop() {
-		var gaps []float64
-		var last time.Duration
-		for token, err := range m.Stream(b.Context(), request) {
-			require.NoError(b, err)
-			gaps, last = append(gaps, (token.Usage.Generation-last).Seconds()), token.Usage.Generation
-			when, measured := map[int]string{2_000: "early", 10_000: "late"}[len(gaps)]
-			if !measured {
-				continue
-			}
+		_, young := pacedAnswer(b)
+		m, old := pacedAnswer(b)
+		memory := func(when string) {
 			stats, err := m.Stats(b.Context())
 			require.NoError(b, err)
 			var heap runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&heap)
-			b.ReportMetric(1e3*slices.Sorted(slices.Values(gaps[len(gaps)-1000:]))[500], "ms/token-"+when)
 			b.ReportMetric(float64(stats.Held)/(1<<20), "MiB-cache-"+when)
 			b.ReportMetric(float64(heap.HeapAlloc)/(1<<20), "MiB-heap-"+when)
 		}
+		young(thousand)
+		old(thousand)
+		memory("early")
+		old(8 * thousand)
+		var early, late time.Duration
+		for range thousand / turn {
+			early, late = early+young(turn), late+old(turn)
+		}
+		memory("late")
+		b.ReportMetric(early.Seconds()*1e3/thousand, "ms/token-early")
+		b.ReportMetric(late.Seconds()*1e3/thousand, "ms/token-late")
 	}
 }

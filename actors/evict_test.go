@@ -240,3 +240,21 @@ func TestImpossibleLossySettingsAreRefused(t *testing.T) {
 		require.ErrorContains(t, errorOf(actors.Start(config)), message)
 	}
 }
+
+func TestLossesAreToldByMessageToo(t *testing.T) {
+	for _, policy := range []eviction.Config{{Policy: eviction.FIFO{}}, {Policy: eviction.Oldest{}, Max: 8}} {
+		r, system := startInSystem(t, evicting(policy), func(c *actors.Config) { c.Memory, c.Blocks = 0, 3 })
+		c, s, more := newClient(t, system), r.fill(count(0, 11)...), []int32{1, 1}
+		if policy.Budgeted() {
+			more = more[:1]
+		}
+		began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{{Sequence: s.PID(), Tokens: more}}})
+		s.follow()
+		r.attend(remoteStep{c, began.Step}, s.with(more...))
+		done := ask[messages.Done](c, began.Step, &messages.Commit{})
+
+		told := map[bool][]messages.Loss{false: began.Losses, true: done.Losses}
+		require.Empty(t, told[!policy.Budgeted()])
+		require.Equal(t, []messages.Range{{From: 0, To: 4}}, told[policy.Budgeted()][0].Positions[0])
+	}
+}

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -74,4 +75,24 @@ func TestDumpsShowOnlyYourOwnTokens(t *testing.T) {
 			}
 		}
 	}
+}
+
+// public is a listener on loopback that claims to be on every address.
+type public struct{ net.Listener }
+
+func (public) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero} }
+
+func TestBeyondLoopbackOnlyTheKeyCounts(t *testing.T) {
+	handler, _ := handlerFor(t, llm.Config{Model: tiny}, server.Options{APIKey: "key"})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	served := make(chan error)
+	go func() { served <- handler.Serve(t.Context(), public{listener}) }()
+	t.Cleanup(func() { require.NoError(t, <-served) })
+
+	s := &site{t: t, url: "http://" + listener.Addr().String()}
+	require.Equal(t, http.StatusUnauthorized, s.call("/v1/models", "", "Host", "llm.example").status)
+	a := s.call("/v1/models", "", "Host", "llm.example", "Origin", "https://other.example", "Authorization", "Bearer key")
+	require.Equal(t, http.StatusOK, a.status)
+	require.Empty(t, a.header.Get("Access-Control-Allow-Origin"))
 }

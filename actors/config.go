@@ -17,7 +17,8 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-const defaultBlockSize = 32
+// DefaultBlockSize is the tokens in a block unless a Config says otherwise.
+const DefaultBlockSize = 32
 
 // Config describes a runtime. Layers is required, and Memory or Blocks.
 type Config struct {

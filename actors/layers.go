@@ -26,7 +26,7 @@ func (c *Config) arrange() ([]layer, *kind.Plan, error) {
 		return nil, nil, errors.New("no layers are declared")
 	}
 	plan := &kind.Plan{
-		BlockSize: cmp.Or(c.BlockSize, defaultBlockSize), PrefixCache: !c.NoPrefixCache, Movable: true,
+		BlockSize: cmp.Or(c.BlockSize, DefaultBlockSize), PrefixCache: !c.NoPrefixCache, Movable: true,
 		Eviction: c.Eviction, Prefill: c.SparsePrefill,
 	}
 

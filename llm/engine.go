@@ -69,6 +69,17 @@ func (e *engine) stop() {
 	<-e.stopped
 }
 
+// await runs a job that answers no tokens, from the caller's goroutine, and waits for its end.
+func (e *engine) await(j *job) error {
+	if err := e.inbox.put(j); err != nil {
+		return err
+	}
+	if _, err := j.outbox.take(j.ctx); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
 // step runs one step or makes room for it, and reports whether there was work.
 func (e *engine) step() bool {
 	e.scheduler.Add(e.inbox.take()...)

@@ -2,7 +2,6 @@ package llm
 
 import (
 	"context"
-	"strings"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/messages"
@@ -15,13 +14,7 @@ func (m *Model) Stats(ctx context.Context) (messages.Stats, error) { return m.ru
 func (m *Model) Dump(ctx context.Context) (*actors.Dump, error) {
 	dump, err := m.runtime.Dump(ctx)
 	if err == nil && m.tokenizer != nil {
-		dump.Decode(func(tokens []int32) string {
-			var text []byte
-			for _, id := range tokens {
-				text = append(text, m.tokenizer.Piece(id)...)
-			}
-			return strings.ToValidUTF8(string(text), "\ufffd") // A block may end within a character.
-		})
+		dump.Decode(m.tokenizer.Excerpt)
 	}
 	return dump, err
 }

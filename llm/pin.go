@@ -3,7 +3,6 @@ package llm
 import (
 	"context"
 	"errors"
-	"io"
 	"iter"
 
 	"github.com/quire/quire/actors"
@@ -33,10 +32,7 @@ func (m *Model) Pin(ctx context.Context, request Request) (*Pin, error) {
 	}
 	var p pinning
 	j.strategy, j.exact, j.chunks = &p, true, chunking{}
-	if err := m.engine.inbox.put(j); err != nil {
-		return nil, err
-	}
-	if _, err := j.outbox.take(ctx); !errors.Is(err, io.EOF) {
+	if err := m.engine.await(j); err != nil {
 		return nil, err
 	}
 	if !p.claim() {

@@ -3,8 +3,6 @@ package llm
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"iter"
 	"slices"
 )
@@ -36,10 +34,7 @@ func (m *Model) Score(ctx context.Context, request Request, continuation []int32
 		s.chunk = 1
 	}
 	j.strategy, j.certain = s, true
-	if err := m.engine.inbox.put(j); err != nil {
-		return nil, err
-	}
-	if _, err := j.outbox.take(ctx); !errors.Is(err, io.EOF) {
+	if err := m.engine.await(j); err != nil {
 		return nil, err
 	}
 	return s.scored, nil

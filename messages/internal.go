@@ -75,6 +75,16 @@ func (t *Table) Append(id BlockID, memory []byte) {
 	t.IDs, t.Memory = append(t.IDs, id), append(t.Memory, memory)
 }
 
+// Absent returns the places that have no block.
+func (t *Table) Absent() (places []int) {
+	for place, id := range t.IDs {
+		if id == NoBlock {
+			places = append(places, place)
+		}
+	}
+	return places
+}
+
 // Content is what a sequence holds. The token with index i lies in slot
 // i mod block size of the block at place i / block size, in every group. Each
 // place has a token, and so has the last index.

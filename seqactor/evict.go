@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/internal/tally"
 	"github.com/quire/quire/messages"
 )
@@ -141,16 +140,4 @@ func (s *sequence) closeGaps(step *messages.Prepared, newBlocks int) {
 			step.Moves[g] = append(step.Moves[g], messages.Move{From: index, To: index, Count: min(blockSize, len(s.Tokens)-index), Turn: -gaps * blockSize})
 		}
 	}
-}
-
-// evicted returns the positions that a group has lost.
-func (s *sequence) evicted(group int) []messages.Range {
-	var places []int
-	for place, id := range s.Tables[group].IDs {
-		if isNoBlock(id) {
-			places = append(places, place)
-		}
-	}
-	positions, _ := runs.At(s.Runs, places, s.plan.BlockSize)
-	return positions
 }

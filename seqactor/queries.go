@@ -47,7 +47,7 @@ func (s *sequence) holding(g int) messages.Holding {
 		}
 	}
 	if s.plan.Evicts(g) {
-		h.Evicted = s.evicted(g)
+		h.Evicted, _ = runs.At(s.Runs, s.Tables[g].Absent(), blockSize)
 	}
 	return h
 }

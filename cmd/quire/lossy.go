@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/quire/quire/actors"
 	"github.com/quire/quire/eviction"
 )
 
@@ -33,11 +34,9 @@ type lossyFlags struct {
 	SparseStride    *int     `placeholder:"N" help:"Side of those that it samples (default 8)."`
 }
 
-const defaultBlockSize = 32
-
 // configs returns what the flags ask for. It refuses one that would do nothing.
 func (f *lossyFlags) configs(blockSize int) (evict eviction.Config, prefill eviction.Prefill, err error) {
-	blockSize = cmp.Or(blockSize, defaultBlockSize)
+	blockSize = cmp.Or(blockSize, actors.DefaultBlockSize)
 	if evict, err = f.eviction(blockSize); err == nil {
 		prefill, err = f.prefill(blockSize)
 	}

@@ -8,15 +8,6 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-func lostPlaces(table messages.Table) (places []int) {
-	for place, id := range table.IDs {
-		if id == messages.NoBlock {
-			places = append(places, place)
-		}
-	}
-	return places
-}
-
 func hasLost(c *messages.Content, plan *kind.Plan) bool {
 	for g := range plan.Evicting() {
 		if slices.Contains(c.Tables[g].IDs, messages.NoBlock) {
@@ -49,7 +40,7 @@ func lossesAgree(c *messages.Content, plan *kind.Plan, rotated bool) bool {
 		if first < 0 {
 			first = g
 		}
-		lost, alike := lostPlaces(c.Tables[g]), lostPlaces(c.Tables[first])
+		lost, alike := c.Tables[g].Absent(), c.Tables[first].Absent()
 		switch {
 		case len(lost) > 0 && c.Pristine > lost[0]*plan.BlockSize,
 			!plan.Eviction.Budgeted() && !slices.Equal(lost, alike),

@@ -28,6 +28,16 @@ func (t *Tokenizer) Piece(id int32) []byte {
 	return []byte(applyEdits(t.decoder.textEdits, t.decoder.bytesOf(token, false), false))
 }
 
+// Excerpt returns the pieces of ids from the middle of a text, special ones included.
+// A character that they begin or end within becomes U+FFFD.
+func (t *Tokenizer) Excerpt(ids []int32) string {
+	var text []byte
+	for _, id := range ids {
+		text = append(text, t.Piece(id)...)
+	}
+	return strings.ToValidUTF8(string(text), "\ufffd")
+}
+
 // Stream decodes ids as they are generated. The strings that it returns are each
 // valid UTF-8, and join to what [Tokenizer.Decode] gives. A Stream belongs to one
 // goroutine at a time.

@@ -68,9 +68,5 @@ func text(t *tokenizer.Tokenizer, tokens []int32) string {
 	if t == nil {
 		return strings.Trim(fmt.Sprint(tokens), "[]")
 	}
-	var pieces []byte
-	for _, id := range tokens {
-		pieces = append(pieces, t.Piece(id)...)
-	}
-	return strings.ToValidUTF8(string(pieces), "\ufffd") // They may start or end within a character.
+	return t.Excerpt(tokens)
 }

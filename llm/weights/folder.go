@@ -11,15 +11,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/quire/quire/llm/internal/modelfile"
 )
 
 const (
 	singleFileName = "model.safetensors"
 	indexFileName  = "model.safetensors.index.json"
 	maxIndexSize   = 100_000_000 // the limit of a safetensors header
-
-	// placeholderPrefixSize is how much of a file checkNoPlaceholder looks at.
-	placeholderPrefixSize = 32
 )
 
 // addFolder finds the folder's weights. Like transformers, it prefers a single
@@ -83,7 +82,7 @@ func (c *Checkpoint) addShards(indexPath string) error {
 
 // readShardIndex returns the name of each tensor's shard.
 func readShardIndex(path string) (map[string]string, error) {
-	size, err := regularFileSize(path)
+	size, err := modelfile.RegularSize(path)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +93,7 @@ func readShardIndex(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkNoPlaceholder(data); err != nil {
+	if err := modelfile.CheckNoPlaceholder(data); err != nil {
 		return nil, err
 	}
 	var index struct {
@@ -110,7 +109,7 @@ func readShardIndex(path string) (map[string]string, error) {
 }
 
 func (c *Checkpoint) addFile(path string) error {
-	size, err := regularFileSize(path)
+	size, err := modelfile.RegularSize(path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -131,32 +130,4 @@ func (c *Checkpoint) addFile(path string) error {
 		c.tensors[tensor.name] = tensor
 	}
 	return nil
-}
-
-// regularFileSize is called before opening a file, since opening a pipe would block.
-func regularFileSize(path string) (int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0, errors.Unwrap(err) // Callers name the path.
-	}
-	if !info.Mode().IsRegular() {
-		return 0, errors.New("not a regular file")
-	}
-	return info.Size(), nil
-}
-
-// checkNoPlaceholder recognizes, by a file's first bytes, what failed
-// downloads leave in place of the content.
-func checkNoPlaceholder(start []byte) error {
-	text := strings.ToLower(string(start[:min(len(start), placeholderPrefixSize)]))
-	switch {
-	case text == "":
-		return errors.New("the file is empty: download it again")
-	case strings.HasPrefix(text, "version https://git-lfs"):
-		return errors.New("the file is a Git LFS pointer, not the content: run `git lfs pull`")
-	case strings.HasPrefix(text, "<!doctype html"), strings.HasPrefix(text, "<html"):
-		return errors.New("the file is a web page, not the content: download it again")
-	default:
-		return nil
-	}
 }

@@ -6,16 +6,17 @@ import (
 	"io"
 
 	"github.com/quire/quire/internal/safetensors"
+	"github.com/quire/quire/llm/internal/modelfile"
 )
 
 // readSafetensors lists the tensors of a file of the given size, and knows the
 // signs of a failed download.
 func readSafetensors(file io.ReaderAt, size int64) ([]storedTensor, error) {
-	start := make([]byte, min(size, placeholderPrefixSize))
+	start := make([]byte, min(size, modelfile.PlaceholderPrefixSize))
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), start); err != nil {
 		return nil, err
 	}
-	if err := checkNoPlaceholder(start); err != nil {
+	if err := modelfile.CheckNoPlaceholder(start); err != nil {
 		return nil, err
 	}
 	entries, err := safetensors.List(file, size)

@@ -83,10 +83,15 @@ func (t *Tokenizer) loadTemplate(dir string, cfg *config) *template {
 			return err
 		})
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return brokenTemplate(err)
-	case source == "":
+	}
+	return t.newTemplates(path, source, forTools)
+}
+
+// newTemplates returns a model's template, with the one for tools if it has that too, or nil.
+func (t *Tokenizer) newTemplates(path, source, forTools string) *template {
+	if source == "" {
 		return nil
 	}
 	found := t.newTemplate(path, source)

@@ -1,7 +1,7 @@
 // Package tokenizer turns text and chats into token ids, and ids back into text.
 //
-// It reads the BPE tokenizers of Hugging Face folders, byte-level and
-// byte-fallback, and gives the ids that Python's tokenizers library gives for
+// It reads the BPE tokenizers of Hugging Face folders and GGUF files, byte-level
+// and byte-fallback, and gives the ids that Python's tokenizers library gives for
 // the same tokenizer.json. Text passes through these stages:
 //
 //	added tokens → normalizer → normalized added tokens → pre-tokenizer → BPE → post-processor
@@ -11,6 +11,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -26,6 +27,7 @@ type Tokenizer struct {
 	decoder     decoder
 	specials    addedMatcher      // every special token, as it is written
 	named       map[string]string // "bos_token" and the like
+	turnEnds    []int32           // what ends generation besides EOS, if the file tells
 	template    *template         // nil if the model has none
 }
 
@@ -118,6 +120,18 @@ func (t *Tokenizer) Size() int { return len(t.vocab.tokens) }
 
 // EOS returns the id of the configured eos_token, if there is one.
 func (t *Tokenizer) EOS() (int32, bool) { return t.vocab.id(t.named["eos_token"]) }
+
+// EndTokens returns, in order, the ids at which generation ends: [Tokenizer.EOS]
+// and, for a GGUF file, which has no generation_config.json to list them, the
+// tokens that end a turn.
+func (t *Tokenizer) EndTokens() []int32 {
+	ids := slices.Clone(t.turnEnds)
+	if eos, ok := t.EOS(); ok {
+		ids = append(ids, eos)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
 
 func checkUTF8(text string) error {
 	if utf8.ValidString(text) {

@@ -1,0 +1,129 @@
+package tokenizer
+
+import (
+	"fmt"
+	"io/fs"
+
+	"github.com/quire/quire/llm/internal/gguf"
+)
+
+const (
+	ggufPrefix      = "tokenizer.ggml."
+	ggufTemplateKey = "tokenizer.chat_template"
+)
+
+// LoadGGUF reads the tokenizer and the chat templates in a GGUF file's metadata.
+// If the file has no tokenizer, the error wraps [fs.ErrNotExist].
+//
+// The file does not list the stages, so they are those of the tokenizer.json
+// that files of its kind are converted from.
+func LoadGGUF(path string) (*Tokenizer, error) {
+	file, err := gguf.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Close(); err != nil {
+		return nil, err
+	}
+	t, err := fromGGUF(&ggufKeys{metadata: file.Metadata})
+	if err != nil {
+		return nil, inFile(file.Path, err)
+	}
+	t.template = t.ggufTemplate(file.Path, file.Metadata)
+	return t, nil
+}
+
+// ggufKeys reads the keys under ggufPrefix, and keeps the first error.
+type ggufKeys struct {
+	metadata gguf.Metadata
+	err      error
+}
+
+func (k *ggufKeys) fail(err error) {
+	if k.err == nil {
+		k.err = err
+	}
+}
+
+func ggufKey[T gguf.Value](k *ggufKeys, name string, absent T) T {
+	value, err := gguf.GetOr(k.metadata, ggufPrefix+name, absent)
+	k.fail(err)
+	return value
+}
+
+// noTokenizerError is an [fs.ErrNotExist] that does not claim that the file is missing.
+type noTokenizerError struct{}
+
+func (noTokenizerError) Error() string { return "the file holds no tokenizer" }
+func (noTokenizerError) Unwrap() error { return fs.ErrNotExist }
+
+func fromGGUF(k *ggufKeys) (*Tokenizer, error) {
+	var define func(*ggufKeys, *ggufVocabulary) (_ *definition, addBOS bool)
+	kind := ggufKey(k, "model", "none")
+	switch {
+	case k.err != nil:
+		return nil, k.err
+	case kind == "none" || kind == "no_vocab":
+		return nil, noTokenizerError{}
+	case kind == "gpt2":
+		define = defineByteLevel
+	case kind == "llama":
+		define = defineSentencePiece
+	default:
+		return nil, unsupported(ggufPrefix+"model", kind)
+	}
+	v := readGGUFVocabulary(k, kind == "llama")
+	if k.err != nil {
+		return nil, k.err
+	}
+	def, addBOS := define(k, v)
+	def.normalizer = withGGUFOptions(k, def.normalizer)
+	frame := frame{v.framing(k, "bos", addBOS), v.framing(k, "eos", false)}
+	if k.err != nil {
+		return nil, k.err
+	}
+	vocab, err := newVocabulary(v.ids, v.added())
+	if err != nil {
+		return nil, err
+	}
+	t, err := def.build(vocab)
+	if err != nil {
+		return nil, err
+	}
+	t.frame, t.named, t.turnEnds = frame, v.tokenNames(), v.turnEnds()
+	return t, nil
+}
+
+// withGGUFOptions puts the normalizers that a file asks for ahead of those of its kind.
+func withGGUFOptions(k *ggufKeys, usual *component) *component {
+	all := &component{Type: "Sequence"}
+	if ggufKey(k, "normalizer.nfc", byteLevelKinds[ggufKey(k, "pre", "")].nfc) {
+		all.Normalizers = append(all.Normalizers, &component{Type: "NFC"})
+	}
+	if ggufKey(k, "normalizer.lowercase", false) {
+		all.Normalizers = append(all.Normalizers, &component{Type: "Lowercase"})
+	}
+	for _, name := range []string{"normalizer.strip_accents", "remove_extra_whitespaces"} {
+		if ggufKey(k, name, false) {
+			k.fail(unsupported(ggufPrefix+name, true))
+		}
+	}
+	all.Normalizers = append(all.Normalizers, usual)
+	return all
+}
+
+// ggufTemplate returns the chat template, or nil.
+func (t *Tokenizer) ggufTemplate(path string, metadata gguf.Metadata) *template {
+	source, err := gguf.GetOr(metadata, ggufTemplateKey, "")
+	if err != nil {
+		return brokenTemplate(inFile(path, err))
+	}
+	forTools, err := gguf.GetOr(metadata, ggufTemplateKey+".tool_use", "")
+	if _, named := metadata[ggufTemplateKey+"s"]; named && source == "" {
+		err = fmt.Errorf("there are named chat templates, but no %s", ggufTemplateKey)
+	}
+	if err != nil {
+		return brokenTemplate(inFile(path, err))
+	}
+	return t.newTemplates(path, source, forTools)
+}

@@ -1,0 +1,127 @@
+package tokenizer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	spaceMark    = "▁"
+	maxPieceSize = 2048 // SentencePiece allows 512 characters, and finding a piece's merges is quadratic
+)
+
+// defineSentencePiece describes a tokenizer of the model "llama", as
+// transformers would have converted it to a tokenizer.json.
+func defineSentencePiece(k *ggufKeys, v *ggufVocabulary) (_ *definition, addBOS bool) {
+	v.restoreSpaceRuns()
+	def := &definition{model: model{vocab: v.ids, merges: v.mergesByScore(k), byteFallback: true, fuseUnk: true}}
+	if id, ok := v.roles["unk"]; ok {
+		def.model.unk = &v.tokens[id]
+	}
+	def.decoder = &component{Type: "Sequence", Decoders: []*component{replacing(spaceMark, " "), {Type: "ByteFallback"}, {Type: "Fuse"}}}
+	scheme := ggufKey(k, "metaspace.prepend_scheme", v.usualPrependScheme(k))
+	if scheme != "never" {
+		def.decoder.Decoders = append(def.decoder.Decoders, &component{Type: "Strip", Content: " ", Start: 1})
+	}
+	if scheme == "" {
+		def.normalizer = &component{Type: "Sequence", Normalizers: []*component{{Type: "Prepend", Prepend: spaceMark}, replacing(" ", spaceMark)}}
+	} else {
+		def.preTokenizer = &component{Type: "Metaspace", Replacement: spaceMark, PrependScheme: scheme, Split: new(false)}
+	}
+	return def, true
+}
+
+// usualPrependScheme serves the files that name none. It is empty for the way
+// of Llama 2, where every stretch of text gets a space, even if it has one.
+func (v *ggufVocabulary) usualPrependScheme(k *ggufKeys) string {
+	if !ggufKey(k, "add_space_prefix", true) {
+		return "never"
+	}
+	if id, ok := v.ids["[INST]"]; ok && v.types[id] == controlToken {
+		return "first" // Mistral since v0.3, whose template writes the space after "[INST]" itself
+	}
+	return ""
+}
+
+func replacing(old, content string) *component {
+	c := &component{Type: "Replace", Content: content}
+	c.Pattern.String = &old
+	return c
+}
+
+// restoreSpaceRuns undoes the converter's respelling of Gemma's added tokens "▁▁", "▁▁▁" and so on.
+func (v *ggufVocabulary) restoreSpaceRuns() {
+	for id, token := range v.tokens {
+		if v.types[id] != userDefinedToken || strings.Trim(token, " ") != "" {
+			continue
+		}
+		marks := strings.Repeat(spaceMark, len(token))
+		if _, taken := v.ids[marks]; !taken {
+			delete(v.ids, token)
+			v.tokens[id], v.ids[marks] = marks, int32(id)
+		}
+	}
+}
+
+// mergesByScore lists every way to join two pieces into a third, the best piece first.
+func (v *ggufVocabulary) mergesByScore(k *ggufKeys) [][2]string {
+	scores := v.readScores(k)
+	if k.err != nil {
+		return nil
+	}
+	type cut struct{ id, at, left, right int32 } // at a byte, with so many characters on each side
+	var cuts []cut
+	for id, piece := range v.tokens {
+		if v.types[id] != normalToken && v.types[id] != userDefinedToken {
+			continue
+		}
+		if len(piece) > maxPieceSize {
+			k.fail(fmt.Errorf("token %d has %d bytes, past the limit of %d", id, len(piece), maxPieceSize))
+			return nil
+		}
+		left, length := 0, utf8.RuneCountInString(piece)
+		for at := range piece {
+			if v.has(piece[:at]) && v.has(piece[at:]) {
+				cuts = append(cuts, cut{int32(id), int32(at), int32(left), int32(length - left)})
+			}
+			left++
+		}
+	}
+	slices.SortFunc(cuts, func(a, b cut) int {
+		if order := cmp.Compare(scores[b.id], scores[a.id]); order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(b.left, a.left), cmp.Compare(b.right, a.right), cmp.Compare(a.id, b.id))
+	})
+	merges := make([][2]string, len(cuts))
+	for i, c := range cuts {
+		merges[i] = [2]string{v.tokens[c.id][:c.at], v.tokens[c.id][c.at:]}
+	}
+	return merges
+}
+
+func (v *ggufVocabulary) has(token string) bool {
+	_, ok := v.ids[token]
+	return ok
+}
+
+func (v *ggufVocabulary) readScores(k *ggufKeys) []float64 {
+	scores := slices.Clone(ggufKey(k, "scores", make([]float64, len(v.tokens))))
+	if !v.checkLength(k, "scores", len(scores)) {
+		return nil
+	}
+	// Without a tokenizer.model, the converter gives all pieces one score. They were learnt in the order of their ids.
+	unscored := slices.Min(scores) == slices.Max(scores)
+	for id := range scores {
+		if unscored {
+			scores[id] = -float64(id)
+		}
+		if v.types[id] == userDefinedToken {
+			scores[id] = 0 // the best, as in SentencePiece, before the converter overwrote it
+		}
+	}
+	return scores
+}

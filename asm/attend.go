@@ -30,6 +30,9 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 	stripBytes := (h.KeyDim-1)*t.bStride + stripLanes*size
 	route := route{head: h}
 	route.follow(from, to)
+	if h.Type == Q8 {
+		h.prefetchScales(from, to)
+	}
 	// Each half of the dimensions prefetches one piece.
 	runs := [2]run{{depth: h.KeyDim - half}, {first: h.KeyDim - half, depth: half}}
 	for first := from &^ (tileStrips*lanes - 1); first < to; first += tileStrips * lanes {
@@ -45,6 +48,9 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		t.c = grid(scores[first%Segment:], rows, (tileStrips-1)*lanes+stripLanes, ScoreStride)
 		k.tile(h.Type, &t, runs[:min(2, h.KeyDim)])
 	}
+	if h.Type == Q8 {
+		k.scaleScores(scores, rows, h, from, to)
+	}
 	if race.Enabled {
 		race.Read(queries[:rows*h.KeyDim])
 		race.Write(scores[:rows*ScoreStride])
@@ -56,7 +62,14 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 // With resume it goes on from the sums that are there, giving the bits of one
 // call over both ranges.
 func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
-	checkSegment(from, to)
+	if checkSegment(from, to); h.Type == Q8 {
+		k.scaledValues(sums, weights, rows, h, from, to, resume)
+	} else {
+		k.values(sums, weights, rows, h, from, to, resume)
+	}
+}
+
+func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
 	size, width, keyBytes := h.Type.Size(), h.SumWidth(), h.keyBytes()
 	t := tile{
 		a: grid(weights, rows, Segment, ScoreStride), aStride: 4 * ScoreStride,

@@ -20,11 +20,27 @@ type cached struct {
 	keys, values map[int][]float32
 }
 
+var cacheTypes = append([]asm.Type{asm.Q8}, types...)
+
+// cacheable returns a random key or value that a cache of that type holds exactly.
+func cacheable(rng *rand.Rand, n int, typ asm.Type) []float32 {
+	if typ != asm.Q8 {
+		x, _ := storable(rng, n, typ)
+		return x
+	}
+	x, scale := make([]float32, n), 1/float32(int(32)<<rng.IntN(4))
+	for i := range x {
+		x[i] = scale * float32(rng.IntN(255)-127)
+	}
+	x[rng.IntN(n)] = -127 * scale
+	return x
+}
+
 func randomHead(k asm.Kernels, rng *rand.Rand) *cached {
 	dims := []int{1, 3, 16, 24, 64, 80, 129, 512}
 	c := &cached{keys: map[int][]float32{}, values: map[int][]float32{}}
 	c.Layout = asm.Layout{
-		Type: types[rng.IntN(len(types))], BlockSize: 4 << rng.IntN(7),
+		Type: cacheTypes[rng.IntN(len(cacheTypes))], BlockSize: 4 << rng.IntN(7),
 		KeyDim: dims[rng.IntN(len(dims))], ValueDim: dims[rng.IntN(len(dims))],
 	}
 	c.Offset = 64
@@ -35,8 +51,7 @@ func randomHead(k asm.Kernels, rng *rand.Rand) *cached {
 		c.Blocks[b] = bytes.Repeat([]byte{0xff}, c.Offset+c.Bytes())
 	}
 	for i := c.from; i < c.to; i++ {
-		c.keys[i], _ = storable(rng, c.KeyDim, c.Type)
-		c.values[i], _ = storable(rng, c.ValueDim, c.Type)
+		c.keys[i], c.values[i] = cacheable(rng, c.KeyDim, c.Type), cacheable(rng, c.ValueDim, c.Type)
 		k.Store(&c.Head, i, c.keys[i], c.values[i])
 	}
 	return c
@@ -93,12 +108,13 @@ func TestValuesMatchFloat64AndResumeExactly(t *testing.T) {
 
 func TestCopySlotsCopiesNoMore(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
-		for _, typ := range types {
+		for _, typ := range cacheTypes {
 			layout := asm.Layout{Type: typ, BlockSize: 8, KeyDim: 5, ValueDim: 19}
 			src := asm.Head{Layout: layout, Blocks: [][]byte{make([]byte, layout.Bytes())}}
 			dst := asm.Head{Layout: layout, Blocks: [][]byte{make([]byte, layout.Bytes())}}
-			tokens, _ := storable(rng, 8*24, typ)
+			var tokens []float32
 			for i := range 8 {
+				tokens = slices.Concat(tokens, cacheable(rng, 5, typ), cacheable(rng, 19, typ))
 				k.Store(&src, i, tokens[i*24:], tokens[i*24+5:])
 			}
 			layout.CopySlots(dst.Blocks[0], 0, src.Blocks[0], 4, 3)
@@ -110,6 +126,30 @@ func TestCopySlotsCopiesNoMore(t *testing.T) {
 			}
 			require.Equal(t, slices.Concat(tokens[4*24:5*24], tokens[4*24:7*24], make([]float32, 4*24)), got)
 		}
+	})
+}
+
+func TestQ8RoundsEachKeyAndValueByItsOwnScale(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		h := asm.Head{Layout: asm.Layout{Type: asm.Q8, BlockSize: 32, KeyDim: 64, ValueDim: 64}}
+		require.Equal(t, 32*(64+4+64+4), h.Bytes())
+		h.Blocks = [][]byte{make([]byte, h.Bytes())}
+		want, got := slices.Concat(random(rng, 64, 300), random(rng, 64, 1e-3)), make([]float32, 128)
+		k.Store(&h, 3, want, want[64:])
+		k.Store(&h, 4, want[64:], want)
+		k.Load(&h, 3, got, got[64:])
+		toEightBits(want[:64])
+		toEightBits(want[64:])
+		require.Equal(t, want, got)
+
+		// An eighth of a turn takes the first pair out of the old scale's range.
+		want[0], want[1] = 2000, 2000
+		toEightBits(want[:64])
+		k.Store(&h, 3, want, want[64:])
+		k.TurnKey(&h.Layout, h.Blocks[0], 3, []float32{math.Sqrt2 / 2}, []float32{math.Sqrt2 / 2}, false)
+		k.Load(&h, 3, got, got[64:])
+		want[0], want[1] = 0, 2000*math.Sqrt2
+		require.InDeltaSlice(t, want, got, 2000*math.Sqrt2/127/2)
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 
 // Widen fills floats from little-endian stored numbers, exactly.
 func (k Kernels) Widen(floats []float32, stored []byte, typ Type) {
-	stored = read(stored, len(floats)*typ.Size())
+	stored = read(stored, len(floats)*floatSize(typ))
 	if typ == F32 {
 		copy(as[byte](floats), stored)
 		return
@@ -29,7 +29,7 @@ func (k Kernels) Widen(floats []float32, stored []byte, typ Type) {
 
 // Narrow stores floats, rounding to nearest with ties to even.
 func (k Kernels) Narrow(stored []byte, floats []float32, typ Type) {
-	stored = written(read(stored, len(floats)*typ.Size()))
+	stored = written(read(stored, len(floats)*floatSize(typ)))
 	if typ == F32 {
 		copy(stored, as[byte](floats))
 		return
@@ -44,6 +44,13 @@ func (k Kernels) Narrow(stored []byte, floats []float32, typ Type) {
 		k.narrow(typ, tail.floats[:], tail.stored[:])
 		copy(stored[2*whole:], tail.stored[:])
 	}
+}
+
+func floatSize(typ Type) int {
+	if !typ.IsFloat() {
+		panic("asm: only floats convert without a scale")
+	}
+	return typ.Size()
 }
 
 // paddedTail makes a whole strip of the last few numbers: AVX2 cannot mask 16-bit lanes.
@@ -95,10 +102,13 @@ func as[To, From byte | uint16 | uint32 | float32](x []From) []To {
 // transpose sets dst[c·dstStride + r] to src[r·srcStride + c], for stored
 // numbers. Strides count numbers.
 func transpose(typ Type, dst []byte, dstStride int, src []byte, srcStride, rows, columns int) {
-	if typ == F32 {
+	switch typ.Size() {
+	case 4:
 		transposeAs(as[uint32](dst), dstStride, as[uint32](src), srcStride, rows, columns)
-	} else {
+	case 2:
 		transposeAs(as[uint16](dst), dstStride, as[uint16](src), srcStride, rows, columns)
+	default:
+		transposeAs(dst, dstStride, src, srcStride, rows, columns)
 	}
 }
 

@@ -12,6 +12,11 @@ func assemblyTiers() []Tier {
 	return []Tier{AVX2, AVX512}
 }
 
+// hasDotProducts reports whether a tier can add four 8-bit products in one instruction here.
+func hasDotProducts(tier Tier) bool {
+	return tier == AVX2 && cpuid.CPU.Supports(cpuid.AVXVNNI) || tier == AVX512 && cpuid.CPU.Supports(cpuid.AVX512VNNI)
+}
+
 // These are switches and not a table of functions, because the arguments of an
 // indirect call would escape to the heap.
 
@@ -28,14 +33,42 @@ func (k Kernels) tile(typ Type, t *tile, runs []run) {
 		tileBF16AVX512(t, runs)
 	case variant{AVX512, F32}:
 		tileF32AVX512(t, runs)
+	case variant{AVX512, Q8}:
+		tileQ8AVX512(t, runs)
 	case variant{AVX2, F16}:
 		tileF16AVX2(t, runs)
 	case variant{AVX2, BF16}:
 		tileBF16AVX2(t, runs)
 	case variant{AVX2, F32}:
 		tileF32AVX2(t, runs)
+	case variant{AVX2, Q8}:
+		tileQ8AVX2(t, runs)
 	default:
 		tileGo(typ, t, runs)
+	}
+}
+
+func (k Kernels) product(p *product) {
+	switch k {
+	case (Kernels{AVX512, true}):
+		productAVX512VNNI(p)
+	case (Kernels{AVX512, false}):
+		productAVX512(p)
+	case (Kernels{AVX2, true}):
+		productAVX2VNNI(p)
+	case (Kernels{AVX2, false}):
+		productAVX2(p)
+	default:
+		productGo(p)
+	}
+}
+
+func (k Kernels) quantize(groups []inputGroup, stride int, x []float32) {
+	switch k.tier {
+	case AVX512, AVX2:
+		quantizeAVX2(groups, stride, x)
+	default:
+		quantizeGo(groups, stride, x)
 	}
 }
 

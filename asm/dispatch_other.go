@@ -4,7 +4,13 @@ package asm
 
 func assemblyTiers() []Tier { return nil }
 
+func hasDotProducts(Tier) bool { return false }
+
 func (Kernels) tile(typ Type, t *tile, runs []run) { tileGo(typ, t, runs) }
+
+func (Kernels) product(p *product) { productGo(p) }
+
+func (Kernels) quantize(groups []inputGroup, stride int, x []float32) { quantizeGo(groups, stride, x) }
 
 func (Kernels) widen(typ Type, floats []float32, stored []byte) { widenGo(typ, floats, stored) }
 

@@ -11,7 +11,7 @@ const MaxHeadDim = 512
 
 // Layout is how one KV head lies in a block: its keys as [KeyDim][BlockSize],
 // so that tokens run along the vector lanes, then its values as
-// [BlockSize][ValueDim rounded up to 16].
+// [BlockSize][ValueDim rounded up to 16], then under Q8 their scales.
 type Layout struct {
 	Type      Type
 	BlockSize int // a power of two, at least 4
@@ -20,7 +20,7 @@ type Layout struct {
 }
 
 // Bytes returns a head's share of a block, in whole cache lines.
-func (l *Layout) Bytes() int { return roundUp(l.keyBytes()+l.BlockSize*l.valueStride(), 64) }
+func (l *Layout) Bytes() int { return roundUp(l.numberBytes()+l.scaleBytes(), 64) }
 
 // SumWidth returns the length of a row of weighted sums: ValueDim in whole tiles.
 func (l *Layout) SumWidth() int { return roundUp(l.ValueDim, TileLanes) }
@@ -28,12 +28,19 @@ func (l *Layout) SumWidth() int { return roundUp(l.ValueDim, TileLanes) }
 func (l *Layout) keyStride() int   { return l.BlockSize * l.Type.Size() }
 func (l *Layout) keyBytes() int    { return l.KeyDim * l.keyStride() }
 func (l *Layout) valueStride() int { return roundUp(l.ValueDim, stripLanes) * l.Type.Size() }
+func (l *Layout) numberBytes() int { return l.keyBytes() + l.BlockSize*l.valueStride() }
 
 // CopySlots copies n slots of a head from slot from of src to slot to of dst,
 // which may overlap. It touches no other slot, since its owner may be writing
 // it, and no padding.
 func (l *Layout) CopySlots(dst []byte, to int, src []byte, from, n int) {
 	size, keyBytes, valueStride := l.Type.Size(), l.keyBytes(), l.valueStride()
+	if l.Type == Q8 {
+		dstKeys, dstValues := l.scales(dst)
+		srcKeys, srcValues := l.scales(src)
+		copy(dstKeys[to:][:n], srcKeys[from:])
+		copy(dstValues[to:][:n], srcValues[from:])
+	}
 	if n == l.BlockSize {
 		copy(dst[:keyBytes], src)
 	} else {
@@ -84,14 +91,24 @@ func (h *Head) reportRead(from, to int) {
 func (k Kernels) Store(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
 	k.storeKey(&h.Layout, memory, slot, key[:h.KeyDim])
-	k.Narrow(memory[h.keyBytes()+slot*h.valueStride():], value[:h.ValueDim], h.Type)
+	if stored := memory[h.keyBytes()+slot*h.valueStride():]; h.Type == Q8 {
+		_, scales := h.scales(memory)
+		scales[slot] = toCodes(signed(stored[:h.ValueDim]), value[:h.ValueDim])
+	} else {
+		k.Narrow(stored, value[:h.ValueDim], h.Type)
+	}
 }
 
 // Load reads a token's key and value as they were stored.
 func (k Kernels) Load(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
 	k.loadKey(&h.Layout, memory, slot, key[:h.KeyDim])
-	k.Widen(value[:h.ValueDim], memory[h.keyBytes()+slot*h.valueStride():], h.Type)
+	if stored := memory[h.keyBytes()+slot*h.valueStride():]; h.Type == Q8 {
+		_, scales := h.scales(memory)
+		fromCodes(value[:h.ValueDim], stored, scales[slot])
+	} else {
+		k.Widen(value[:h.ValueDim], stored, h.Type)
+	}
 }
 
 // TurnKey applies RoPE to the key in a slot of a head's memory. With interleaved
@@ -99,7 +116,7 @@ func (k Kernels) Load(h *Head, index int, key, value []float32) {
 func (k Kernels) TurnKey(l *Layout, memory []byte, slot int, cos, sin []float32, interleaved bool) {
 	var stored, split [MaxHeadDim]float32
 	pairs := len(cos)
-	key := stored[:l.KeyDim:l.KeyDim][:2*pairs]
+	key := stored[:l.KeyDim:l.KeyDim] // All of it, since under Q8 its scale may change.
 	k.loadKey(l, memory, slot, key)
 	if interleaved {
 		for i := range pairs {
@@ -117,12 +134,22 @@ func (k Kernels) TurnKey(l *Layout, memory []byte, slot int, cos, sin []float32,
 
 func (k Kernels) storeKey(l *Layout, memory []byte, slot int, key []float32) {
 	var rounded [MaxHeadDim]uint32
-	k.Narrow(as[byte](rounded[:]), key, l.Type)
+	if l.Type == Q8 {
+		scales, _ := l.scales(memory)
+		scales[slot] = toCodes(signed(as[byte](rounded[:])[:len(key)]), key)
+	} else {
+		k.Narrow(as[byte](rounded[:]), key, l.Type)
+	}
 	transpose(l.Type, memory[slot*l.Type.Size():], l.BlockSize, as[byte](rounded[:]), 0, 1, len(key))
 }
 
 func (k Kernels) loadKey(l *Layout, memory []byte, slot int, key []float32) {
 	var rounded [MaxHeadDim]uint32
 	transpose(l.Type, as[byte](rounded[:]), 0, memory[slot*l.Type.Size():], l.BlockSize, len(key), 1)
-	k.Widen(key, as[byte](rounded[:]), l.Type)
+	if l.Type == Q8 {
+		scales, _ := l.scales(memory)
+		fromCodes(key, as[byte](rounded[:]), scales[slot])
+	} else {
+		k.Widen(key, as[byte](rounded[:]), l.Type)
+	}
 }

@@ -37,7 +37,11 @@ func (t Tier) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 func (t *Tier) UnmarshalText(text []byte) error { return parseName(t, "kernel tier", tierNames, text) }
 
 // Kernels is a tier that this processor is known to run. The zero value is plain Go.
-type Kernels struct{ tier Tier }
+type Kernels struct {
+	tier Tier
+	// dotProducts is VNNI or its like. It changes the speed, and no bit.
+	dotProducts bool
+}
 
 // Available returns the tiers that this processor runs, slowest first.
 func Available() []Tier { return append([]Tier{Go}, assemblyTiers()...) }
@@ -51,7 +55,7 @@ func Select(tier Tier) (Kernels, error) {
 	if !slices.Contains(available, tier) {
 		return Kernels{}, fmt.Errorf("this processor cannot run the %s kernels; it runs %v", tier, available)
 	}
-	return Kernels{tier}, nil
+	return Kernels{tier, hasDotProducts(tier)}, nil
 }
 
 // Tier returns the tier in use, never Auto.

@@ -7,9 +7,11 @@ import (
 )
 
 // Matrix holds weights from In inputs to Out outputs, packed for the tile
-// kernel as [Panels()][In][TileLanes]: output channels run along the lanes.
+// kernel as [Panels()][In][TileLanes]: output channels run along the lanes. In a
+// quantized matrix they do too.
 type Matrix struct {
-	Type    Type
+	Type    Type // of floats
+	Coding  Coding
 	In, Out int
 	Data    []byte // Bytes() long, zero before it is packed
 }
@@ -18,14 +20,21 @@ type Matrix struct {
 func (m *Matrix) Panels() int { return (m.Out + TileLanes - 1) / TileLanes }
 
 // Bytes returns the length that Data must have.
-func (m *Matrix) Bytes() int { return m.Panels() * m.In * m.stride() }
+func (m *Matrix) Bytes() int { return m.Panels() * m.panelBytes() }
 
 // Width returns the number of outputs in a panel.
 func (m *Matrix) Width(panel int) int { return min(TileLanes, m.Out-panel*TileLanes) }
 
 func (m *Matrix) stride() int { return TileLanes * m.Type.Size() }
 
-func (m *Matrix) panel(p int) []byte { return m.Data[p*m.In*m.stride():][:m.In*m.stride()] }
+func (m *Matrix) panelBytes() int {
+	if m.Coding != Floats {
+		return formats[m.Coding].bytes(m.In / GroupSize)
+	}
+	return m.In * m.stride()
+}
+
+func (m *Matrix) panel(p int) []byte { return m.Data[p*m.panelBytes():][:m.panelBytes()] }
 
 func (m *Matrix) column(out int) []byte {
 	return m.panel(out / TileLanes)[out%TileLanes*m.Type.Size():]
@@ -43,6 +52,15 @@ func (m *Matrix) PackInput(in int, stored []byte) {
 	}
 }
 
+// PackGroups fills in one output's weights of a quantized matrix. In the nested
+// and halved codings, each 8 groups must have the same Scale and Base.
+func (m *Matrix) PackGroups(out int, groups []Group) {
+	panel := m.panel(out / TileLanes)
+	for i := range m.In / GroupSize {
+		formats[m.Coding].write(panel, out%TileLanes, i, &groups[i])
+	}
+}
+
 // Pack rounds one output's In weights to the matrix's type, and fills them in.
 func (k Kernels) Pack(m *Matrix, out int, weights []float32) {
 	var stored [256]uint32
@@ -56,6 +74,13 @@ func (k Kernels) Pack(m *Matrix, out int, weights []float32) {
 // Unpack sets dst to the In weights of one output, so that tied embeddings
 // need no second copy.
 func (k Kernels) Unpack(dst []float32, m *Matrix, out int) {
+	if m.Coding != Floats {
+		for i := range m.In / GroupSize {
+			g := formats[m.Coding].read(m.panel(out/TileLanes), out%TileLanes, i)
+			m.Coding.Weights(dst[i*GroupSize:], &g)
+		}
+		return
+	}
 	var stored [256]uint32
 	for at := 0; at < m.In; at += len(stored) {
 		n := min(len(stored), m.In-at)
@@ -67,6 +92,9 @@ func (k Kernels) Unpack(dst []float32, m *Matrix, out int) {
 // Multiply computes one panel's outputs for rows of inputs, m.In apart in x.
 // Row r goes to dst[r·stride:][:m.Width(panel)].
 func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel int) {
+	if m.Coding != Floats {
+		panic("asm: a quantized matrix needs quantized inputs")
+	}
 	weights, width := m.panel(panel), m.Width(panel)
 	race.Read(x[:rows*m.In])
 	if width == TileLanes {
@@ -77,9 +105,14 @@ func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *M
 	for first := 0; first < rows; first += TileRows {
 		n := min(TileRows, rows-first)
 		k.multiply(padded[:], TileLanes, x[first*m.In:], n, m, weights)
-		for r := range n {
-			copy(dst[(first+r)*stride:][:width], padded[r*TileLanes:])
-		}
+		copyRows(dst[first*stride:], stride, padded[:], n, width)
+	}
+}
+
+// copyRows copies the first columns of a panel's outputs.
+func copyRows(dst []float32, stride int, padded []float32, rows, width int) {
+	for r := range rows {
+		copy(dst[r*stride:][:width], padded[r*TileLanes:])
 	}
 }
 

@@ -91,6 +91,10 @@ func widenStrip(typ Type, src unsafe.Pointer) (b [stripLanes]float32) {
 		}
 	case F32:
 		b = *(*[stripLanes]float32)(src)
+	case Q8:
+		for lane, code := range (*[stripLanes]int8)(src) {
+			b[lane] = float32(code)
+		}
 	}
 	return b
 }

@@ -38,3 +38,4 @@
 #define WIDEN_F16(src, dst)  VCVTPH2PS src, dst
 #define WIDEN_BF16(src, dst) VPMOVZXWD src, dst; VPSLLD $16, dst, dst
 #define WIDEN_F32(src, dst)  VMOVUPS src, dst
+#define WIDEN_Q8(src, dst)   VPMOVSXBD src, dst; VCVTDQ2PS dst, dst

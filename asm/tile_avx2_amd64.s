@@ -63,3 +63,10 @@ TEXT ·tileBF16AVX2(SB), NOSPLIT, $0-32
 #define WIDEN WIDEN_F32
 TEXT ·tileF32AVX2(SB), NOSPLIT, $0-32
 #include "tile_avx2.h"
+
+#undef SIZE
+#define SIZE 1
+#undef WIDEN
+#define WIDEN WIDEN_Q8
+TEXT ·tileQ8AVX2(SB), NOSPLIT, $0-32
+#include "tile_avx2.h"

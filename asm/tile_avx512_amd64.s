@@ -78,3 +78,10 @@ TEXT ·tileBF16AVX512(SB), NOSPLIT, $0-32
 #define WIDEN WIDEN_F32
 TEXT ·tileF32AVX512(SB), NOSPLIT, $0-32
 #include "tile_avx512.h"
+
+#undef PREFETCH
+#define PREFETCH PREFETCHT0 (R14); ADDQ $64, R14
+#undef WIDEN
+#define WIDEN WIDEN_Q8
+TEXT ·tileQ8AVX512(SB), NOSPLIT, $0-32
+#include "tile_avx512.h"

@@ -14,9 +14,11 @@ const (
 	F16 Type = iota
 	BF16
 	F32
+	// Q8 is for the cache alone: 8-bit integers, and a float32 scale for each key and each value.
+	Q8
 )
 
-var typeNames = []string{F16: "f16", BF16: "bf16", F32: "f32"}
+var typeNames = []string{F16: "f16", BF16: "bf16", F32: "f32", Q8: "q8"}
 
 // Size returns the bytes of one number, or 0 for an unknown type.
 func (t Type) Size() int {
@@ -25,9 +27,14 @@ func (t Type) Size() int {
 		return 2
 	case F32:
 		return 4
+	case Q8:
+		return 1
 	}
 	return 0
 }
+
+// IsFloat reports whether a number of this type stands alone, without a scale.
+func (t Type) IsFloat() bool { return t <= F32 }
 
 func (t Type) String() string { return nameOf(typeNames, t) }
 

@@ -48,7 +48,7 @@ func (s *Shape) Check() error {
 	case s.BlockSize < MinBlockSize || s.BlockSize > MaxBlockSize || bits.OnesCount(uint(s.BlockSize)) != 1:
 		return fmt.Errorf("block size %d is not a power of two from %d to %d", s.BlockSize, MinBlockSize, MaxBlockSize)
 	case s.Type.Size() == 0:
-		return fmt.Errorf("cache type %s is not f16, bf16 or f32", s.Type)
+		return fmt.Errorf("cache type %s is not f16, bf16, f32 or q8", s.Type)
 	}
 	return nil
 }

@@ -18,17 +18,17 @@ type Tensor struct {
 // when the tensor is used.
 func NewTensor(typ asm.Type, numbers []float32, shape ...int) Tensor {
 	t := Tensor{Type: typ, Shape: slices.Clone(shape), Data: make([]byte, len(numbers)*typ.Size())}
-	if len(t.Data) > 0 {
+	if len(t.Data) > 0 && typ.IsFloat() {
 		asm.Kernels{}.Narrow(t.Data, numbers, typ)
 	}
 	return t
 }
 
-// Floats returns a copy of the numbers, or nil if the type is unknown.
+// Floats returns a copy of the numbers, or nil if the type is not one of floats.
 func (t Tensor) Floats() []float32 { return t.widen(asm.Kernels{}) }
 
 func (t Tensor) widen(k asm.Kernels) []float32 {
-	if t.Type.Size() == 0 {
+	if !t.Type.IsFloat() {
 		return nil
 	}
 	numbers := make([]float32, len(t.Data)/t.Type.Size())
@@ -39,7 +39,7 @@ func (t Tensor) widen(k asm.Kernels) []float32 {
 // checkForm checks the type, and that the shape has a size for each named axis.
 func (t Tensor) checkForm(name string, axes ...string) error {
 	switch {
-	case t.Type.Size() == 0:
+	case !t.Type.IsFloat():
 		return fmt.Errorf("%s has type %s, not f16, bf16 or f32", name, t.Type)
 	case len(t.Shape) != len(axes) || slices.Min(t.Shape) < 0:
 		return fmt.Errorf("%s has shape %v, but must be %v", name, t.Shape, axes)

@@ -61,9 +61,13 @@ func (m *masks) estimate(k asm.Kernels, c *Call, workers Workers) error {
 }
 
 func (m *masks) estimateSequence(k asm.Kernels, c *Call, sequence int, s stretch, workers Workers) error {
+	typ := c.Type
+	if !typ.IsFloat() { // A stride of keys has no one scale.
+		typ = asm.F16
+	}
 	m.keys = grow(m.keys, c.KVHeads)
 	for i := range m.keys {
-		shapeMatrix(&m.keys[i], c.Type, c.Sparse.Stride*c.KeyDim, ceilDiv(s.tokens, c.Sparse.Stride))
+		shapeMatrix(&m.keys[i], typ, c.Sparse.Stride*c.KeyDim, ceilDiv(s.tokens, c.Sparse.Stride))
 	}
 	panels := m.keys[0].Panels()
 	err := workers.Parallel(c.KVHeads*panels, func(worker, task int) {
@@ -100,7 +104,7 @@ type estimator struct {
 	order   []int
 }
 
-// pack fills one panel of a KV head's matrix, rounding the keys as the cache does.
+// pack fills one panel of a KV head's matrix, rounding the keys to its type.
 func (e *estimator) pack(k asm.Kernels, c *Call, s stretch, keys *asm.Matrix, kvHead, panel int) {
 	e.strides = grow(e.strides, keys.In)
 	for b := panel * asm.TileLanes; b < panel*asm.TileLanes+keys.Width(panel); b++ {

@@ -41,7 +41,7 @@ func (c *count) UnmarshalText(text []byte) error {
 }
 
 type runtimeFlags struct {
-	KVType    asm.Type `name:"kv-type" placeholder:"TYPE" help:"Type of the cache: f16 (default), bf16 or f32."`
+	KVType    asm.Type `name:"kv-type" placeholder:"TYPE" help:"Type of the cache: f16 (default), bf16, f32 or q8."`
 	BlockSize count    `placeholder:"N" help:"Tokens per block, a power of two from 4 to 256 (default 32)."`
 	Workers   count    `placeholder:"N" help:"Attention actors (default: one per processor)."`
 	Kernels   asm.Tier `placeholder:"TIER" help:"Force kernels: auto (default), go, avx2 or avx512."`

@@ -76,18 +76,22 @@ const rowsPerTask = 8
 type rowwise struct {
 	pass      *pass
 	operation rowOperation
+	rows      int
 	task      func(worker, task int)
 }
 
 func (w *rowwise) run(_, task int) {
-	for row := task * rowsPerTask; row < min((task+1)*rowsPerTask, w.pass.rows); row++ {
+	for row := task * rowsPerTask; row < min((task+1)*rowsPerTask, w.rows); row++ {
 		w.operation.apply(w.pass, row)
 	}
 }
 
-func (p *pass) eachRow(operation rowOperation) {
-	p.rowwise.operation = operation
-	p.parallel((p.rows+rowsPerTask-1)/rowsPerTask, p.rowwise.task)
+func (p *pass) eachRow(operation rowOperation) { p.eachOf(p.rows, operation) }
+
+// eachOf is eachRow for a buffer with so many rows, where they are not the tokens.
+func (p *pass) eachOf(rows int, operation rowOperation) {
+	p.rowwise.operation, p.rowwise.rows = operation, rows
+	p.parallel(ceilDiv(rows, rowsPerTask), p.rowwise.task)
 }
 
 // embedding is a table of tokens times a scale, plus an optional one of positions.

@@ -12,9 +12,16 @@ type linear struct {
 	bias    []float32
 }
 
-// apply computes one panel of the outputs.
-func (l *linear) apply(k asm.Kernels, dst []float32, stride int, x []float32, rows, panel int) {
-	k.Multiply(dst, stride, x, rows, l.weights, panel)
+func (l *linear) quantized() bool { return l.weights.Coding != asm.Floats }
+
+// apply computes one panel of the outputs for some rows.
+func (l *linear) apply(k asm.Kernels, dst []float32, x *inputs, first, rows, panel int) {
+	const stride = asm.TileLanes
+	if l.quantized() {
+		k.MultiplyQuantized(dst, stride, &x.quantized, first, rows, l.weights, panel)
+	} else {
+		k.Multiply(dst, stride, x.data[first*x.width:], rows, l.weights, panel)
+	}
 	for r := 0; l.bias != nil && r < rows; r++ {
 		k.Add(dst[r*stride:][:l.weights.Width(panel)], l.bias[panel*asm.TileLanes:])
 	}
@@ -39,6 +46,10 @@ func (j *projection) size() (panels, width int) {
 		panels, width = panels+part.weights.Panels(), width+part.weights.Out
 	}
 	return panels, width
+}
+
+func (j *projection) quantized() bool {
+	return j.gated != nil && j.gated.quantized() || slices.ContainsFunc(j.parts, func(l linear) bool { return l.quantized() })
 }
 
 // project sets dst to the projection of x.
@@ -85,10 +96,19 @@ type product struct {
 	scratch [][2][maxBandRows * asm.TileLanes]float32
 
 	bands         []band
-	dst, x        *buffer
+	dst           *buffer
+	x             inputs
 	add           bool
 	panels, spans int
 }
+
+// inputs is the rows of a product, also as integers if any of its weights are.
+type inputs struct {
+	*buffer
+	quantized asm.Quantized
+}
+
+func (x *inputs) apply(p *pass, row int) { p.kernels.Quantize(&x.quantized, row, x.row(row)) }
 
 // band is rows that meet the same weights.
 type band struct {
@@ -116,7 +136,12 @@ func (m *product) start(dst, x *buffer, add bool) {
 	if len(m.scratch) < workers {
 		m.scratch = make([][2][maxBandRows * asm.TileLanes]float32, workers)
 	}
-	m.dst, m.x, m.add = dst, x, add
+	m.dst, m.x.buffer, m.add = dst, x, add
+	if slices.ContainsFunc(m.bands, band.quantized) {
+		last := m.bands[len(m.bands)-1]
+		m.x.quantized.Resize(last.first+last.rows, x.width)
+		m.pass.eachOf(last.first+last.rows, &m.x)
+	}
 	m.panels, _ = m.bands[0].size()
 	if m.spans = m.panels; m.pass.rows <= asm.TileRows && m.panels >= 2*spansPerWorker*workers {
 		m.spans = spansPerWorker * workers
@@ -138,15 +163,15 @@ func (m *product) compute(worker int, b band, panel int) {
 	for ; panel >= parts[0].weights.Panels(); parts = parts[1:] {
 		panel, column = panel-parts[0].weights.Panels(), column+parts[0].weights.Out
 	}
-	k, x, width := m.pass.kernels, m.x.data[first*m.x.width:], parts[0].weights.Width(panel)
+	k, width := m.pass.kernels, parts[0].weights.Width(panel)
 	outputs, gates := m.scratch[worker][0][:], m.scratch[worker][1][:]
 
-	parts[0].apply(k, outputs, asm.TileLanes, x, rows, panel)
+	parts[0].apply(k, outputs, &m.x, first, rows, panel)
 	if b.activation != nil {
 		b.activation(k, outputs[:rows*asm.TileLanes])
 	}
 	if b.gated != nil {
-		b.gated.apply(k, gates, asm.TileLanes, x, rows, panel)
+		b.gated.apply(k, gates, &m.x, first, rows, panel)
 		k.Mul(outputs[:rows*asm.TileLanes], gates)
 	}
 	for r := range rows {

@@ -1,0 +1,174 @@
+package asm
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// Coding says how the integer codes of a quantized Matrix stand for weights.
+// The number in its name is the bits of a code.
+type Coding uint8
+
+// The codings, in terms of the fields of a Group.
+const (
+	Floats Coding = iota // not quantized
+
+	Symmetric4 // Scale · (code − 8)
+	Symmetric5 // Scale · (code − 16)
+	Symmetric8 // Scale · (code − 128)
+	Affine4    // Scale · code + Base
+	Affine5
+	Nested4 // Scale · Factors[0] · code + Base · Factors[1]
+	Nested5
+	Halved6 // Scale · int8(Factors[half of the group]) · (code − 32)
+)
+
+const (
+	// GroupSize is the number of weights in a Group. It divides a quantized matrix's In.
+	GroupSize = 32
+	// nestGroups is how many groups share Scale and Base in the nested and halved codings.
+	nestGroups = 8
+)
+
+// Group is consecutive weights of one output.
+type Group struct {
+	Codes       [GroupSize / 4]uint32 // a byte each, the first in the lowest
+	Scale, Base uint16                // f16
+	Factors     [2]byte
+}
+
+type scaling int
+
+const (
+	symmetric scaling = iota
+	affine
+	nested
+	halved
+)
+
+// format is how a coding lies in a panel. That is a row of nests, each a header
+// and up to nestGroups groups; and a group is its planes, then its scales. All
+// have the panel's outputs along the lanes:
+//
+//	header   Scale and Base as [TileLanes]f16, where the nest shares them
+//	plane    [TileLanes][4]byte, with bits of one or more quads of codes
+//	scales   Scale and Base likewise, or else Factors as [2][TileLanes]byte
+//
+// With 8 bits, plane q is quad q as signed bytes. Otherwise plane q < 4 has the
+// low nibbles of quads q and q+4, and the rest the higher bits, lowest quad first.
+type format struct {
+	bits        int // of a code, and so the number of planes
+	scaling     scaling
+	headerBytes int
+	groupBytes  int
+}
+
+const (
+	planeBytes  = 4 * TileLanes
+	halvesBytes = 2 * TileLanes // of a row of f16
+
+	nibbles = 0x0f0f0f0f
+	signs   = 0x80808080
+)
+
+var formats = [...]format{
+	Symmetric4: {4, symmetric, 0, 4*planeBytes + halvesBytes},
+	Symmetric5: {5, symmetric, 0, 5*planeBytes + halvesBytes},
+	Symmetric8: {8, symmetric, 0, 8*planeBytes + halvesBytes},
+	Affine4:    {4, affine, 0, 4*planeBytes + 2*halvesBytes},
+	Affine5:    {5, affine, 0, 5*planeBytes + 2*halvesBytes},
+	Nested4:    {4, nested, 2 * halvesBytes, 4*planeBytes + 2*TileLanes},
+	Nested5:    {5, nested, 2 * halvesBytes, 5*planeBytes + 2*TileLanes},
+	Halved6:    {6, halved, halvesBytes, 6*planeBytes + 2*TileLanes},
+}
+
+// bytes returns the size of so many groups from the start of a panel.
+func (f *format) bytes(groups int) int {
+	return (groups+nestGroups-1)/nestGroups*f.headerBytes + groups*f.groupBytes
+}
+
+// locate returns a group's planes and scales, and the memory of its Scale and Base.
+func (f *format) locate(panel []byte, group int) (planes, scales, floats []byte) {
+	planes = panel[f.bytes(group+1)-f.groupBytes:]
+	scales = planes[f.bits*planeBytes:]
+	if f.headerBytes == 0 {
+		return planes, scales, scales
+	}
+	return planes, scales, panel[f.bytes(group&^(nestGroups-1)):]
+}
+
+func (f *format) hasBase() bool { return f.scaling == affine || f.scaling == nested }
+
+func (f *format) write(panel []byte, lane, group int, g *Group) {
+	planes, scales, floats := f.locate(panel, group)
+	var words [8]uint32
+	for q, codes := range &g.Codes {
+		switch words[q%4] |= codes & nibbles << (q / 4 * 4); f.bits {
+		case 5:
+			words[4] |= codes >> 4 & 0x01010101 << q
+		case 6:
+			words[4+q/4] |= codes >> 4 & 0x03030303 << (q % 4 * 2)
+		}
+	}
+	for p, word := range words[:f.bits] {
+		if f.bits == 8 {
+			word = g.Codes[p] ^ signs
+		}
+		binary.LittleEndian.PutUint32(planes[p*planeBytes+4*lane:], word)
+	}
+	binary.LittleEndian.PutUint16(floats[2*lane:], g.Scale)
+	if f.hasBase() {
+		binary.LittleEndian.PutUint16(floats[halvesBytes+2*lane:], g.Base)
+	}
+	if f.headerBytes > 0 {
+		scales[lane], scales[TileLanes+lane] = g.Factors[0], g.Factors[1]
+	}
+}
+
+func (f *format) read(panel []byte, lane, group int) (g Group) {
+	planes, scales, floats := f.locate(panel, group)
+	plane := func(p int) uint32 { return binary.LittleEndian.Uint32(planes[p*planeBytes+4*lane:]) }
+	for q := range g.Codes {
+		switch g.Codes[q] = plane(q%4) >> (q / 4 * 4) & nibbles; f.bits {
+		case 5:
+			g.Codes[q] |= plane(4) >> q & 0x01010101 << 4
+		case 6:
+			g.Codes[q] |= plane(4+q/4) >> (q % 4 * 2) & 0x03030303 << 4
+		case 8:
+			g.Codes[q] = plane(q) ^ signs
+		}
+	}
+	g.Scale = binary.LittleEndian.Uint16(floats[2*lane:])
+	if f.hasBase() {
+		g.Base = binary.LittleEndian.Uint16(floats[halvesBytes+2*lane:])
+	}
+	if f.headerBytes > 0 {
+		g.Factors = [2]byte{scales[lane], scales[TileLanes+lane]}
+	}
+	return g
+}
+
+// terms returns what makes a weight in one half of a group: scale · (code − zero) + base.
+func (f *format) terms(g *Group, half int) (scale, base float32, zero int32) {
+	switch scale = fromF16(g.Scale); f.scaling {
+	case affine:
+		return scale, fromF16(g.Base), 0
+	case nested:
+		return scale * float32(g.Factors[0]), fromF16(g.Base) * float32(g.Factors[1]), 0
+	case halved:
+		scale *= float32(int8(g.Factors[half]))
+	}
+	return scale, float32(math.Copysign(0, -1)), 1 << (f.bits - 1) // Adding −0 changes nothing.
+}
+
+func (g *Group) code(i int) int32 { return int32(byte(g.Codes[i/4] >> (i % 4 * 8))) }
+
+// Weights sets dst to the GroupSize weights that a group stands for.
+func (c Coding) Weights(dst []float32, g *Group) {
+	for half := range 2 {
+		scale, base, zero := formats[c].terms(g, half)
+		for i := half * GroupSize / 2; i < (half+1)*GroupSize/2; i++ {
+			dst[i] = scale*float32(g.code(i)-zero) + base
+		}
+	}
+}

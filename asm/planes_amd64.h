@@ -1,0 +1,19 @@
+// What every variant of product_amd64.h does with planes of codes.
+
+// AHEAD is how far before their use the weights are prefetched.
+#define AHEAD 4096
+
+#define PLANE(p) (p*const_planeBytes)(SI)(AX*4)
+#define LOAD_PLANE(p, v) VMOVUPS PLANE(p), v; PREFETCHT0 (AHEAD+p*const_planeBytes)(SI)(AX*4)
+
+#define EACH_PLANE(OP) OP(0, W0); OP(1, W1); OP(2, W2); OP(3, W3); OP(4, W4); OP(5, W5); OP(6, W6); OP(7, W7)
+
+#define MASK_NIBBLES             VMOVUPS ·constants+constantTable_nibbles(SB), T3
+#define SPLIT_NIBBLES(low, high) VPSRLW $4, low, high; AND T3, low, low; AND T3, high, high
+
+// LOAD_UNSIGNED adds 128 to a plane of signed codes, and LESS_128 makes up for it exactly.
+#define LOAD_UNSIGNED(p, w) LOAD_PLANE(p, w); VPADDB ·constants+constantTable_signs(SB), w, w
+#define LESS_128            VCVTDQ2PS T0, T0; ADD_TIMES(inputGroup_sum, ZERO, T0)
+
+// INPUTS puts quad q of the row's codes in every lane.
+#define INPUTS(q, v) VPBROADCASTD (inputGroup_codes+4*q)(DX), v

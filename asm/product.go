@@ -1,0 +1,159 @@
+package asm
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/quire/quire/internal/race"
+)
+
+// Quantized holds rows of inputs for a quantized Matrix, as 8-bit integers. A
+// scale belongs to GroupSize inputs of one row, so no row affects another.
+type Quantized struct {
+	groups      []inputGroup // [width / GroupSize][rows]
+	rows, width int
+}
+
+// inputGroup stands for the inputs scale · codes.
+type inputGroup struct {
+	codes    [GroupSize]int8 // from −127 to 127
+	scale    float32
+	sum      float32 // of the codes
+	halfSums [2]float32
+}
+
+// Resize makes room for rows of a width that GroupSize divides, reusing memory.
+func (q *Quantized) Resize(rows, width int) {
+	if width%GroupSize != 0 || width <= 0 {
+		panic("asm: quantized inputs come in whole groups")
+	}
+	n := rows * width / GroupSize
+	q.groups, q.rows, q.width = slices.Grow(q.groups[:0], n)[:n], rows, width
+}
+
+// Quantize sets a row of q to x. Different rows may be set at the same time.
+func (k Kernels) Quantize(q *Quantized, row int, x []float32) {
+	_ = q.groups[:q.rows][row]
+	k.quantize(q.groups[row:], q.rows, read(x, q.width))
+	for at := row; race.Enabled && at < len(q.groups); at += q.rows {
+		race.Write(q.groups[at : at+1])
+	}
+}
+
+// productRows is the most rows whose sums stay in the first-level cache.
+const productRows = 48
+
+// MultiplyQuantized is Multiply for a quantized matrix, and so many rows of x from first on.
+func (k Kernels) MultiplyQuantized(dst []float32, stride int, x *Quantized, first, rows int, m *Matrix, panel int) {
+	if m.Coding == Floats || m.In != x.width || first < 0 || rows > x.rows-first || stride < 0 {
+		panic("asm: the matrix and the quantized inputs do not fit")
+	}
+	if width := m.Width(panel); width < TileLanes {
+		var padded [TileRows * TileLanes]float32
+		for done := 0; done < rows; done += TileRows {
+			n := min(TileRows, rows-done)
+			k.multiplyQuantized(padded[:], TileLanes, x, first+done, n, m, panel)
+			copyRows(dst[done*stride:], stride, padded[:], n, width)
+		}
+		return
+	}
+	for done := 0; done < rows; done += productRows {
+		k.multiplyQuantized(dst[done*stride:], stride, x, first+done, min(productRows, rows-done), m, panel)
+	}
+}
+
+func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, first, rows int, m *Matrix, panel int) {
+	for r := range rows {
+		clear(read(dst[r*stride:], TileLanes))
+	}
+	p := product{
+		format: formats[m.Coding], rows: rows,
+		xStride: x.rows * int(unsafe.Sizeof(inputGroup{})),
+		c:       unsafe.Pointer(&dst[0]), cStride: 4 * stride,
+	}
+	p.zero = -float32(int(1) << (p.bits - 1))
+	weights, groups := m.panel(panel), m.In/GroupSize
+	for group := 0; group < groups; group += nestGroups {
+		p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.rows+first]
+		p.nest = span(weights, p.bytes(group), p.bytes(p.groups))
+		k.product(&p)
+	}
+	for at := first; race.Enabled && at < len(x.groups); at += x.rows {
+		race.Read(x.groups[at:][:rows])
+	}
+}
+
+// product is the arguments of productGo. Strides are in bytes.
+type product struct {
+	format
+	nest    unsafe.Pointer
+	groups  int         // in the nest, at least 1
+	x       *inputGroup // of the first group and row; the other rows' follow
+	xStride int         // from group to group
+	c       unsafe.Pointer
+	cStride int
+	rows    int     // at least 1
+	zero    float32 // −2^(bits−1), the weight of code 0 in a symmetric or halved coding
+}
+
+// productGo adds the products with one nest of a panel to c, group by group.
+// Within a group the sums are integers, and so exact in any order.
+func productGo(p *product) {
+	nest := unsafe.Slice((*byte)(p.nest), p.bytes(p.groups))
+	for group := range p.groups {
+		inputs := unsafe.Slice((*inputGroup)(unsafe.Add(unsafe.Pointer(p.x), group*p.xStride)), p.rows)
+		for lane := range TileLanes {
+			g := p.read(nest, lane, group)
+			lowScale, base, zero := p.terms(&g, 0)
+			highScale, _, _ := p.terms(&g, 1)
+			var codes [GroupSize]int32
+			for i := range codes {
+				codes[i] = g.code(i) - zero
+			}
+			for r := range inputs {
+				x, low, high := &inputs[r], int32(0), int32(0)
+				for i := range GroupSize / 2 {
+					low += codes[i] * int32(x.codes[i])
+					high += codes[GroupSize/2+i] * int32(x.codes[GroupSize/2+i])
+				}
+				*(*float32)(unsafe.Add(p.c, r*p.cStride+4*lane)) += x.scale * (lowScale*float32(low) + highScale*float32(high) + base*x.sum)
+			}
+		}
+	}
+}
+
+// quantizeGo puts each group of x in every stride-th element of groups.
+func quantizeGo(groups []inputGroup, stride int, x []float32) {
+	for i := range len(x) / GroupSize {
+		g := &groups[i*stride]
+		g.scale = toCodes(g.codes[:], x[i*GroupSize:][:GroupSize])
+		g.halfSums = [2]float32{}
+		for j, code := range g.codes {
+			g.halfSums[j/(GroupSize/2)] += float32(code)
+		}
+		g.sum = g.halfSums[0] + g.halfSums[1]
+	}
+}
+
+const (
+	largestCode = 127
+	// leastMagnitude stands in for smaller ones, so that its reciprocal is finite.
+	leastMagnitude = 0x1p-100
+)
+
+// toCodes rounds x to whole multiples of the scale that it returns. If x is not
+// all finite, neither is the scale.
+func toCodes(codes []int8, x []float32) (scale float32) {
+	largest := math.Float32bits(leastMagnitude)
+	for _, v := range x {
+		largest = max(largest, math.Float32bits(v)&^(1<<31)) // As bits, NaN is largest of all.
+	}
+	magnitude := math.Float32frombits(largest)
+	inverse := largestCode / magnitude
+	for i, v := range x[:len(codes)] {
+		const rounder = 1.5 * (1 << 23) // Adding it leaves the nearest integer in the low bits.
+		codes[i] = int8(math.Float32bits(float32(v*inverse) + rounder))
+	}
+	return magnitude / largestCode
+}

@@ -1,0 +1,167 @@
+// The product with a nest of quantized weights, written once for all of x86. Its
+// twin is productGo, and the layout is described at format. A vector of outputs
+// has one group's codes unpacked into registers, and every row then meets them.
+//
+//	DI   the product          AX   the first lane       R13  bits
+//	R11  the nest's header    R8   the group's inputs   R14  scaling
+//	SI   the group's planes   DX   those of the row     BX   the lanes in the row of c
+//	CX   its scales           R9   where DX ends        R12  stride of c
+//	R10  groups left          R15  row 0 of c
+//
+//	W0-W7   the quads of codes          T0, T1  integer sums     T2, T3  operands
+//	SCALE   of the codes, or of the first half                   ZERO  product.zero
+//	OTHER   the base, or the scale of the second half            ONES  in 16 bits
+//
+// The including file names the kernel and the registers, and defines LANES, AND,
+// OR and the macros that sum a row's codes times the weights':
+//
+//	SUM4, SUM5     into T0              UNPACK8  readies 8-bit codes for SUM8
+//	SUM6           by half, into T0 and T1       SUM8     into T0, as floats, less the zero
+
+// HIGH_BITS moves the bits of a quad from T0 to their place above its nibbles.
+#define HIGH_BITS(SHIFT, by, mask, w) \
+	SHIFT $by, T0, T1;                 \
+	AND   ·constants+mask(SB), T1, T1; \
+	OR    T1, w, w
+
+#define FIFTH_BIT(SHIFT, by, w)   HIGH_BITS(SHIFT, by, constantTable_fifthBit, w)
+#define TOP_TWO_BITS(plane, w0, w1, w2, w3) \
+	LOAD_PLANE(plane, T0);                           \
+	HIGH_BITS(VPSLLW, 4, constantTable_topBits, w0); \
+	HIGH_BITS(VPSLLW, 2, constantTable_topBits, w1); \
+	HIGH_BITS(VPSLLW, 0, constantTable_topBits, w2); \
+	HIGH_BITS(VPSRLW, 2, constantTable_topBits, w3)
+
+#define TWO_NIBBLES(plane, low, high) LOAD_PLANE(plane, low); SPLIT_NIBBLES(low, high)
+#define LOW_NIBBLES \
+	MASK_NIBBLES; TWO_NIBBLES(0, W0, W4); TWO_NIBBLES(1, W1, W5); TWO_NIBBLES(2, W2, W6); TWO_NIBBLES(3, W3, W7)
+
+// FACTORS sets v to a row of bytes among the scales, times a row of the header.
+#define FACTORS(WIDEN, bytes, halves, v) \
+	WIDEN     (bytes*const_TileLanes)(CX)(AX*1), T0;    \
+	VCVTDQ2PS T0, T0;                                   \
+	VCVTPH2PS (halves*const_halvesBytes)(R11)(AX*2), v; \
+	VMULPS    T0, v, v
+
+// ADD_TIMES adds v times a number of the row's inputs to sum.
+#define ADD_TIMES(field, v, sum) VBROADCASTSS (field)(DX), T2; VFMADD231PS T2, v, sum
+
+// These leave in T0 the products with the row's codes.
+#define WITH_BASE(SUM) \
+	SUM;                     \
+	VCVTDQ2PS T0, T0;        \
+	VMULPS    SCALE, T0, T0; \
+	ADD_TIMES(inputGroup_sum, OTHER, T0)
+
+#define BY_HALVES(SUM) \
+	SUM;                                        \
+	VCVTDQ2PS T0, T0;                           \
+	VCVTDQ2PS T1, T1;                           \
+	ADD_TIMES(inputGroup_halfSums, ZERO, T0);   \
+	ADD_TIMES(inputGroup_halfSums+4, ZERO, T1); \
+	VMULPS      SCALE, T0, T0;                  \
+	VFMADD231PS OTHER, T1, T0
+
+#define SCALED(SUM) SUM; VMULPS SCALE, T0, T0
+
+#define EACH_ROW(loop, PRODUCTS) \
+	MOVQ         R8, DX;                   \
+	LEAQ         (R15)(AX*4), BX;          \
+loop:                                      \
+	PRODUCTS;                              \
+	VBROADCASTSS inputGroup_scale(DX), T2; \
+	VFMADD213PS  (BX), T2, T0;             \
+	VMOVUPS      T0, (BX);                 \
+	ADDQ         R12, BX;                  \
+	ADDQ         $inputGroup__size, DX;    \
+	CMPQ         DX, R9;                   \
+	JNE          loop
+
+// func product(p *product)
+TEXT PRODUCT(SB), NOSPLIT, $0-8
+	MOVQ         p+0(FP), DI
+	MOVQ         format_bits(DI), R13
+	MOVQ         format_scaling(DI), R14
+	MOVQ         product_nest(DI), R11
+	MOVQ         format_headerBytes(DI), SI
+	ADDQ         R11, SI
+	MOVQ         product_groups(DI), R10
+	MOVQ         product_x(DI), R8
+	IMUL3Q       $inputGroup__size, product_rows(DI), R9
+	ADDQ         R8, R9
+	MOVQ         product_c(DI), R15
+	MOVQ         product_cStride(DI), R12
+	VBROADCASTSS product_zero(DI), ZERO
+	VMOVUPS      ·constants+constantTable_wordOnes(SB), ONES
+
+group:
+	IMUL3Q $const_planeBytes, R13, CX
+	ADDQ   SI, CX
+	XORQ   AX, AX
+
+vector:
+	PREFETCHT0 AHEAD(CX)(AX*2)
+	CMPQ       R14, $const_symmetric
+	JNE        asymmetric
+	VCVTPH2PS  (CX)(AX*2), SCALE
+	CMPQ       R13, $8
+	JEQ        bits8
+	VMULPS     ZERO, SCALE, OTHER
+
+scaled:
+	LOW_NIBBLES
+	CMPQ R13, $5
+	JEQ  bits5
+	EACH_ROW(rows4, WITH_BASE(SUM4))
+
+next:
+	ADDQ $LANES, AX
+	CMPQ AX, $const_TileLanes
+	JLT  vector
+	ADDQ format_groupBytes(DI), SI
+	ADDQ product_xStride(DI), R8
+	ADDQ product_xStride(DI), R9
+	DECQ R10
+	JNZ  group
+	VZEROUPPER
+	RET
+
+asymmetric:
+	CMPQ R14, $const_nested
+	JLT  affine
+	JGT  bits6
+	FACTORS(VPMOVZXBD, 0, 0, SCALE)
+	FACTORS(VPMOVZXBD, 1, 1, OTHER)
+	JMP  scaled
+
+affine:
+	VCVTPH2PS (CX)(AX*2), SCALE
+	VCVTPH2PS const_halvesBytes(CX)(AX*2), OTHER
+	JMP       scaled
+
+bits5:
+	LOAD_PLANE(4, T0)
+	FIFTH_BIT(VPSLLW, 4, W0)
+	FIFTH_BIT(VPSLLW, 3, W1)
+	FIFTH_BIT(VPSLLW, 2, W2)
+	FIFTH_BIT(VPSLLW, 1, W3)
+	FIFTH_BIT(VPSLLW, 0, W4)
+	FIFTH_BIT(VPSRLW, 1, W5)
+	FIFTH_BIT(VPSRLW, 2, W6)
+	FIFTH_BIT(VPSRLW, 3, W7)
+	EACH_ROW(rows5, WITH_BASE(SUM5))
+	JMP next
+
+bits6:
+	FACTORS(VPMOVSXBD, 0, 0, SCALE)
+	FACTORS(VPMOVSXBD, 1, 0, OTHER)
+	LOW_NIBBLES
+	TOP_TWO_BITS(4, W0, W1, W2, W3)
+	TOP_TWO_BITS(5, W4, W5, W6, W7)
+	EACH_ROW(rows6, BY_HALVES(SUM6))
+	JMP next
+
+bits8:
+	UNPACK8
+	EACH_ROW(rows8, SCALED(SUM8))
+	JMP next

@@ -1,0 +1,22 @@
+// The registers of product_amd64.h in AVX2.
+
+#define LANES 8
+#define AND VPAND
+#define OR  VPOR
+
+#define W0 Y0
+#define W1 Y1
+#define W2 Y2
+#define W3 Y3
+#define W4 Y4
+#define W5 Y5
+#define W6 Y6
+#define W7 Y7
+#define SCALE   Y8
+#define OTHER   Y9
+#define T0      Y10
+#define T1      Y11
+#define T2      Y12
+#define ONES    Y13
+#define T3      Y14
+#define ZERO    Y15

@@ -1,0 +1,28 @@
+// The kernel of product_amd64.h for AVX2.
+
+#include "textflag.h"
+#include "go_asm.h"
+#include "product_avx2.h"
+#include "planes_amd64.h"
+#include "sums_pairs_amd64.h"
+
+// A pair of unsigned 8-bit products would overflow. So the registers hold the
+// codes' magnitudes, and their signs go over to the inputs.
+#define LOAD_MAGNITUDES(p, w) LOAD_PLANE(p, w); VPABSB w, w
+#define UNPACK8               EACH_PLANE(LOAD_MAGNITUDES)
+
+#define SIGNED_QUAD(q, w, sum) \
+	INPUTS(q, sum);                \
+	VPSIGNB    PLANE(q), sum, sum; \
+	VPMADDUBSW sum, w, sum;        \
+	WIDEN_PAIRS(sum)
+
+#define MORE_SIGNED(q, w) SIGNED_QUAD(q, w, T2); VPADDD T2, T0, T0
+
+#define SUM8 \
+	SIGNED_QUAD(0, W0, T0); MORE_SIGNED(1, W1); MORE_SIGNED(2, W2); MORE_SIGNED(3, W3); \
+	MORE_SIGNED(4, W4);     MORE_SIGNED(5, W5); MORE_SIGNED(6, W6); MORE_SIGNED(7, W7); \
+	VCVTDQ2PS T0, T0
+
+#define PRODUCT ·productAVX2
+#include "product_amd64.h"

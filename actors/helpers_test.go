@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
@@ -29,6 +30,7 @@ type rig struct {
 	*actors.Runtime
 	t      *testing.T
 	layers []messages.Layer
+	typ    asm.Type
 }
 
 func start(t *testing.T, blocks int, options ...func(*actors.Config)) *rig {
@@ -40,7 +42,7 @@ func start(t *testing.T, blocks int, options ...func(*actors.Config)) *rig {
 	rt, err := actors.Start(config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rt.Close()) })
-	return &rig{Runtime: rt, t: t, layers: config.Layers}
+	return &rig{Runtime: rt, t: t, layers: config.Layers, typ: config.Type}
 }
 
 func withoutPrefixCache(c *actors.Config) { c.NoPrefixCache = true }
@@ -130,7 +132,7 @@ func (r *rig) attend(step naive.Attender, inputs ...input) [][]float32 {
 	}
 	byRow := make([][]float32, rows)
 	for layer := range r.layers {
-		output, err := naive.Attend(step, r.layers, layer, batch...)
+		output, err := naive.Attend(step, r.layers, r.typ, layer, batch...)
 		require.NoError(r.t, err)
 		for row := range byRow {
 			byRow[row] = append(byRow[row], output[row*len(output)/rows:][:len(output)/rows]...)

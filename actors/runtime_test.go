@@ -47,7 +47,7 @@ func TestLateCallsReturnErrors(t *testing.T) {
 	require.NoError(t, r.Close())
 	require.NoError(t, r.Close())
 
-	_, err := naive.Attend(step, r.layers, 0, naive.Growth{Sequence: s.model, New: 1})
+	_, err := naive.Attend(step, r.layers, r.typ, 0, naive.Growth{Sequence: s.model, New: 1})
 	require.EqualError(t, err, "the runtime is closed")
 	require.ErrorIs(t, step.Commit(), messages.ErrClosed)
 	_, err = r.Open(t.Context(), messages.Prompt{})

@@ -31,7 +31,7 @@ func TestAStepMixesPrefillAndDecode(t *testing.T) {
 func TestSameBitsHoweverBatchedChunkedOrCached(t *testing.T) {
 	tokens := count(0, 600)
 	for _, tier := range asm.Available() {
-		for _, typ := range []asm.Type{asm.F16, asm.BF16, asm.F32} {
+		for _, typ := range []asm.Type{asm.F16, asm.BF16, asm.F32, asm.Q8} {
 			rng := rand.New(rand.NewPCG(uint64(tier), uint64(typ)))
 			with := func(workers int) *rig {
 				return start(t, 1024, func(c *actors.Config) {
@@ -101,7 +101,7 @@ func TestABadCommitAborts(t *testing.T) {
 	}
 
 	step := r.begin(s.with(2))
-	_, err := naive.Attend(step, r.layers, 0, naive.Growth{Sequence: s.model.With([]int32{2}), New: 1})
+	_, err := naive.Attend(step, r.layers, r.typ, 0, naive.Growth{Sequence: s.model.With([]int32{2}), New: 1})
 	require.NoError(t, err)
 	require.EqualError(t, step.Commit(), "cannot commit: layer 1 was not computed in this step")
 	s.check()

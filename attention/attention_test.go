@@ -46,7 +46,7 @@ func randomShape(rng *rand.Rand) attention.Shape {
 	dims := []int{1, 6, 16, 20, 64, 72}
 	kvHeads := 1 + rng.IntN(2)
 	return attention.Shape{Heads: kvHeads * []int{1, 2, 3, 7}[rng.IntN(4)], KVHeads: kvHeads, Layout: asm.Layout{
-		Type: asm.Type(rng.IntN(3)), BlockSize: 4 << rng.IntN(7), KeyDim: dims[rng.IntN(6)], ValueDim: dims[rng.IntN(6)],
+		Type: asm.Type(rng.IntN(4)), BlockSize: 4 << rng.IntN(7), KeyDim: dims[rng.IntN(6)], ValueDim: dims[rng.IntN(6)],
 	}}
 }
 

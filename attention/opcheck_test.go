@@ -66,7 +66,7 @@ var badTensors = map[string]spoiler{
 	"value has 121 bytes":                                                 func(op *attention.Op) { op.Value.Data = append(op.Value.Data, 0) },
 
 	"key_cache has shape [6 8 6], but must be [N G B Dk]":        func(op *attention.Op) { op.KeyCache.Shape = []int{6, 8, 6} },
-	"key_cache has type unknown(3)":                              func(op *attention.Op) { op.KeyCache.Type = 3 },
+	"key_cache has type q8, not":                                 func(op *attention.Op) { op.KeyCache.Type = 3 },
 	"key_cache has 0 KV heads":                                   func(op *attention.Op) { op.KeyCache.Shape[1], op.ValueCache.Shape[1] = 0, 0 },
 	"key_cache has 0 tokens in a block":                          func(op *attention.Op) { op.KeyCache.Shape[2], op.ValueCache.Shape[2] = 0, 0 },
 	"key_cache has 513 numbers in a key, but must have 1 to 512": func(op *attention.Op) { op.KeyCache.Shape[3] = 513 },

@@ -75,7 +75,7 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 	rng, tiers := rand.New(rand.NewPCG(options.Seed, 0)), asm.Available()
 	config := actors.Config{
 		System: system, BlockSize: 4 << rng.IntN(3), Workers: 1 + rng.IntN(4), KeepWindows: rng.IntN(5) == 0,
-		Type: asm.Type(rng.IntN(3)), Kernels: tiers[rng.IntN(len(tiers))],
+		Type: asm.Type(rng.IntN(4)), Kernels: tiers[rng.IntN(len(tiers))],
 		CacheDir: options.CacheDir, CacheDirSize: 1 << 20, Identity: "soak",
 		CheckpointInterval: 1 + rng.IntN(24), MaxStateBlocks: rng.IntN(2) * (4 + 5*options.Users),
 	}
@@ -86,7 +86,7 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 			return nil, err
 		}
 	}
-	config.Memory = int64((2 + options.Users) * 1100 * len(config.Layers) * config.Type.Size())
+	config.Memory = int64((2 + options.Users) * 1100 * len(config.Layers) * max(config.Type.Size(), 2)) // Scales fill such small q8 heads up.
 	rt, err := actors.Start(config)
 	if err != nil {
 		return nil, err

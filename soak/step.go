@@ -94,7 +94,7 @@ func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.In
 				return err
 			}
 		}
-		if _, err := naive.Attend(step, u.config.Layers, layer, growths...); err != nil {
+		if _, err := naive.Attend(step, u.config.Layers, u.config.Type, layer, growths...); err != nil {
 			return err
 		}
 	}

@@ -122,8 +122,12 @@ func onRig(ctx context.Context, options Options, cases []workload, run func(*rig
 	return nil
 }
 
-// fill makes every slot of any layout a normal random number.
+// fill makes every slot of any layout a normal random number. Under q8 any four
+// bytes may be a scale, so it gets floats, which make good codes too.
 func (r *rig) fill(typ asm.Type) {
+	if !typ.IsFloat() {
+		typ = asm.F32
+	}
 	pattern := make([]byte, 1<<18*typ.Size())
 	r.kernels.Narrow(pattern, normal(rand.New(rand.NewPCG(1, 1)), 1<<18), typ)
 	for at := 0; at < len(r.memory); at += len(pattern) {

@@ -48,7 +48,7 @@ func (w workload) name() string {
 
 // bytesRead returns the size of one layer's keys and values.
 func (w workload) bytesRead() float64 {
-	return float64(w.sequences * (w.depth + w.tokens) * w.KVHeads * (w.KeyDim + w.ValueDim) * w.Type.Size())
+	return float64(w.sequences * (w.depth + w.tokens) * w.BlockBytes() / w.BlockSize)
 }
 
 // flops counts one layer's multiplications and additions, for visible pairs only.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/cmplx"
 
+	"github.com/quire/quire/asm"
 	"github.com/quire/quire/messages"
 )
 
@@ -32,11 +33,11 @@ func (m *Mismatch) Error() string {
 }
 
 // Attend takes a step through one layer and checks its output, which it returns.
-func Attend(step Attender, layers []messages.Layer, index int, batch ...Growth) ([]float32, error) {
+func Attend(step Attender, layers []messages.Layer, typ asm.Type, index int, batch ...Growth) ([]float32, error) {
 	if len(layers[index].State) > 0 {
 		return recur(step, layers[index].State, index, batch)
 	}
-	l := layer{layers[index], index}
+	l := layer{layers[index], typ, index}
 	l.KVHeads, l.ValueDim = cmp.Or(l.KVHeads, l.Heads), cmp.Or(l.ValueDim, l.KeyDim)
 	var query, key, value []float32
 	for _, g := range batch {
@@ -66,15 +67,28 @@ func Attend(step Attender, layers []messages.Layer, index int, batch ...Growth) 
 
 type layer struct {
 	messages.Layer
+	typ   asm.Type // of the cache
 	index int
 }
 
 func (l layer) query(t token) []float32 { return numbers(t.seed, 3*l.index, l.Heads*l.KeyDim) }
-func (l layer) value(t token) []float32 { return numbers(t.seed, 3*l.index+2, l.KVHeads*l.ValueDim) }
+func (l layer) value(t token) []float32 { return l.cached(t, 2, l.ValueDim) }
+
+// cached returns a token's keys or values, which the cache holds exactly.
+func (l layer) cached(t token, stream, dim int) []float32 {
+	x := numbers(t.seed, 3*l.index+stream, l.KVHeads*dim)
+	for head := 0; l.typ == asm.Q8 && head < l.KVHeads; head++ {
+		// The largest number sets the scale: a step of 1/64, or a half or a quarter of that.
+		scale := 1 / float32(int(1)<<((t.seed+uint64(head))%3))
+		x[head*dim] = 127.0 / 64
+		asm.Kernels{}.Scale(x[head*dim:][:dim], x[head*dim:], scale)
+	}
+	return x
+}
 
 // key is rotated to wherever the token stands now.
 func (l layer) key(t token) []float32 {
-	key := numbers(t.seed, 3*l.index+1, l.KVHeads*l.KeyDim)
+	key := l.cached(t, 1, l.KeyDim)
 	for head := 0; l.RoPE != nil && head < l.KVHeads; head++ {
 		for i, frequency := range l.RoPE.Frequencies {
 			x, y := &key[head*l.KeyDim+i], &key[head*l.KeyDim+i+len(l.RoPE.Frequencies)]
@@ -136,7 +150,7 @@ func (l layer) attend(g Growth) (rows [][]float64) {
 	return rows
 }
 
-// numbers returns multiples of 1/64 from −1 to 1, which every cache type holds exactly.
+// numbers returns multiples of 1/64 from −1 to 1, which every type of float holds exactly.
 func numbers(seed uint64, stream, n int) []float32 {
 	x := make([]float32, n)
 	seed = mix(seed + uint64(stream))

@@ -117,6 +117,17 @@ func (s snapshot) has(file string) bool { return isFile(filepath.Join(s.dir, fil
 
 func (s snapshot) knownAbsent(file string) bool { return isFile(filepath.Join(s.absentDir, file)) }
 
+// files lists what the snapshot has, with slashes, leaving out what cannot be read.
+func (s snapshot) files() (files []string) {
+	_ = fs.WalkDir(os.DirFS(s.dir), ".", func(file string, _ fs.DirEntry, _ error) error {
+		if s.has(file) {
+			files = append(files, file)
+		}
+		return nil
+	})
+	return files
+}
+
 // recordAbsent spares later calls a request per file. As that is all it does,
 // it ignores failures.
 func (s snapshot) recordAbsent(files []string) {

@@ -48,10 +48,7 @@ type fileInfo struct {
 
 // stat asks about a file at a revision. A missing file is no error.
 func (c *client) stat(ctx context.Context, revision, file string, attempts int) (info fileInfo, err error) {
-	err = retry(ctx, attempts, func() error {
-		timeout := fmt.Errorf("no answer within %v (HF_HUB_ETAG_TIMEOUT)", c.metadataTimeout)
-		ctx, cancel := context.WithTimeoutCause(ctx, c.metadataTimeout, timeout)
-		defer cancel()
+	err = c.askBriefly(ctx, attempts, func(ctx context.Context) error {
 		resp, err := c.request(ctx, http.MethodHead, revision, file, 0)
 		if err != nil {
 			return err
@@ -61,6 +58,16 @@ func (c *client) stat(ctx context.Context, revision, file string, attempts int) 
 		return err
 	})
 	return info, err
+}
+
+// askBriefly gives each attempt at a question the time allowed for metadata.
+func (c *client) askBriefly(ctx context.Context, attempts int, ask func(context.Context) error) error {
+	return retry(ctx, attempts, func() error {
+		timeout := fmt.Errorf("no answer within %v (HF_HUB_ETAG_TIMEOUT)", c.metadataTimeout)
+		ctx, cancel := context.WithTimeoutCause(ctx, c.metadataTimeout, timeout)
+		defer cancel()
+		return ask(ctx)
+	})
 }
 
 func (c *client) readInfo(resp *http.Response, revision, file string) (fileInfo, error) {
@@ -100,6 +107,10 @@ func (c *client) readInfo(resp *http.Response, revision, file string) (fileInfo,
 func (c *client) request(ctx context.Context, method, revision, file string, offset int64) (*http.Response, error) {
 	path := (&url.URL{Path: "/" + file}).EscapedPath()
 	address := fmt.Sprintf("%s/%s/resolve/%s%s", c.endpoint, c.repo, url.PathEscape(revision), path)
+	return c.send(ctx, method, address, offset)
+}
+
+func (c *client) send(ctx context.Context, method, address string, offset int64) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
 		return nil, err

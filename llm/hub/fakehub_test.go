@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -75,6 +76,7 @@ func newFakeHub(t *testing.T, content files) *fakeHub {
 	mux.Handle("/"+modelName+"/resolve/", h.route(func(c call, w http.ResponseWriter, r *http.Request) {
 		h.resolve(c, w, r, storage.URL)
 	}, false))
+	mux.Handle("/api/models/"+modelName+"/revision/", h.route(h.list, false))
 	mux.HandleFunc("/cached/{revision}/{file...}", func(w http.ResponseWriter, r *http.Request) {
 		h.serveContent(call{revision: r.PathValue("revision"), file: r.PathValue("file")}, w, r)
 	})
@@ -102,7 +104,7 @@ func isolateEnvironment(t *testing.T) (home string) {
 
 func (h *fakeHub) route(serve func(call, http.ResponseWriter, *http.Request), storage bool) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/"+modelName+"/resolve/{revision}/{file...}", func(w http.ResponseWriter, r *http.Request) {
+	handle := func(w http.ResponseWriter, r *http.Request) {
 		c := call{r.Method, r.PathValue("revision"), r.PathValue("file"), r.Header.Get("Range"), r.Header.Get("Authorization"), storage}
 		h.mu.Lock()
 		h.calls = append(h.calls, c)
@@ -111,8 +113,24 @@ func (h *fakeHub) route(serve func(call, http.ResponseWriter, *http.Request), st
 		if override == nil || !override(c, w, r) {
 			serve(c, w, r)
 		}
-	})
+	}
+	mux.HandleFunc("/"+modelName+"/resolve/{revision}/{file...}", handle)
+	mux.HandleFunc("/api/models/"+modelName+"/revision/{revision}", handle)
 	return mux
+}
+
+// list answers the call that names no file.
+func (h *fakeHub) list(c call, w http.ResponseWriter, _ *http.Request) {
+	commit, content := h.lookUp(c.revision)
+	if content == nil {
+		refuse(w, http.StatusNotFound, "RevisionNotFound")
+		return
+	}
+	var siblings []map[string]string
+	for file := range content {
+		siblings = append(siblings, map[string]string{"rfilename": file})
+	}
+	_ = json.NewEncoder(w).Encode(map[string]any{"id": modelName, "sha": commit, "siblings": siblings})
 }
 
 func (h *fakeHub) resolve(c call, w http.ResponseWriter, r *http.Request, storageURL string) {
@@ -126,7 +144,7 @@ func (h *fakeHub) resolve(c call, w http.ResponseWriter, r *http.Request, storag
 	switch {
 	case !ok:
 		refuse(w, http.StatusNotFound, "EntryNotFound")
-	case strings.HasSuffix(c.file, ".safetensors"):
+	case strings.HasSuffix(c.file, ".safetensors"), strings.HasSuffix(c.file, ".gguf"):
 		w.Header().Set("X-Linked-Etag", strconv.Quote(lfsHash(data)))
 		w.Header().Set("X-Linked-Size", strconv.Itoa(len(data)))
 		http.Redirect(w, r, storageURL+r.URL.EscapedPath(), http.StatusFound)

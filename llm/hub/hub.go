@@ -32,21 +32,28 @@ type Options struct {
 // Fetch returns a folder with the selected files of the named model (see
 // IsName), all from one commit, and downloads those that the cache lacks.
 //
+// For a GGUF model it returns the file, or the first of its parts. A name
+// without a tag means one if the repository has no safetensors weights: its
+// only GGUF model, or else Q4_K_M.
+//
 // If the hub cannot say which commit is current, Fetch uses the copy fetched
 // last, provided that it has every required file. An interrupted download
 // resumes on the next call. Processes and goroutines may share a cache.
-func Fetch(ctx context.Context, name string, opts Options) (dir string, err error) {
-	dir, err = fetch(ctx, name, opts)
+func Fetch(ctx context.Context, name string, opts Options) (path string, err error) {
+	path, err = fetch(ctx, name, opts)
 	if err != nil {
 		return "", fmt.Errorf("fetch %s: %w", name, err)
 	}
-	return dir, nil
+	return path, nil
 }
 
 func fetch(ctx context.Context, name string, opts Options) (string, error) {
-	repo, revision, ok := parseName(name)
+	repo, tag, revision, ok := parseName(name)
 	if !ok {
-		return "", errors.New("not a model name: want owner/repo or owner/repo@revision")
+		return "", errors.New("not a model name: want owner/repo, owner/repo:tag or either with @revision")
+	}
+	if tag != "" && opts.Files.only != nil {
+		return "", errors.New("a tag and a selection of files exclude each other")
 	}
 	if err := opts.Files.validate(); err != nil {
 		return "", err
@@ -58,7 +65,7 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 	if opts.Progress == nil {
 		opts.Progress = func(string, int64, int64) {}
 	}
-	f := fetcher{Options: opts, revision: revision, cache: newCache(env.cacheDir, repo), client: newClient(env, repo)}
+	f := fetcher{Options: opts, tag: tag, revision: revision, cache: newCache(env.cacheDir, repo), client: newClient(env, repo)}
 	defer f.client.close()
 
 	cached, cacheErr := f.cachedCopy()
@@ -73,30 +80,39 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 	if cacheErr == nil {
 		attempts = 1 // The copy at hand beats waiting for the hub.
 	}
-	commit, err := f.currentCommit(ctx, attempts)
+	var current listing
+	if tag != "" || isGGUF(cached) {
+		current, err = f.client.list(ctx, revision, attempts)
+	} else {
+		current.commit, err = f.currentCommit(ctx, attempts)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
+	case err == nil && f.takesGGUF(current):
+		return f.updateGGUF(ctx, current)
 	case err == nil:
-		return f.update(ctx, commit)
+		dir, err := f.update(ctx, current.commit)
+		return f.orGGUF(ctx, dir, err)
 	case cacheErr == nil:
 		return cached, nil
 	case isTransient(err):
 		return "", fmt.Errorf("%w, and %w", err, cacheErr)
 	default:
-		return "", err
+		return f.orGGUF(ctx, "", err)
 	}
 }
 
 // A fetcher carries one call of Fetch.
 type fetcher struct {
 	Options
+	tag      string // of a GGUF model, or empty
 	revision string
 	cache    cache
 	client   *client
 }
 
-// cachedCopy returns the revision's snapshot, if it can stand in for the hub.
+// cachedCopy returns the revision's snapshot, or the GGUF file in it, if that can stand in for the hub.
 // Python does not always record which files a model lacks, so an optional
 // file of which the cache knows nothing counts as absent.
 func (f *fetcher) cachedCopy() (string, error) {
@@ -106,6 +122,10 @@ func (f *fetcher) cachedCopy() (string, error) {
 		return "", notCached
 	}
 	snapshot := f.cache.snapshot(commit)
+	onlyGGUF := snapshot.knownAbsent(weightsFile) && snapshot.knownAbsent(indexFile) && slices.ContainsFunc(snapshot.files(), isGGUF)
+	if f.tag != "" || f.Files.only == nil && onlyGGUF {
+		return f.cachedGGUF(snapshot)
+	}
 	var anyPresent, anyUnknown bool
 	err := f.Files.collect(snapshot.dir, func(file string) (bool, error) {
 		present := snapshot.has(file)
@@ -135,7 +155,7 @@ func (f *fetcher) currentCommit(ctx context.Context, attempts int) (string, erro
 			return info.commit, nil
 		}
 	}
-	return "", fmt.Errorf("%s has no such model, or no %s at revision %s: check the spelling", f.client.host(), configFile, f.revision)
+	return "", noFolder{fmt.Errorf("%s has no such model, or no %s at revision %s: check the spelling", f.client.host(), configFile, f.revision)}
 }
 
 // update completes the commit's snapshot. The revision points to it only once
@@ -144,26 +164,35 @@ func (f *fetcher) update(ctx context.Context, commit string) (string, error) {
 	snapshot := f.cache.snapshot(commit)
 	var absent []string
 	err := f.Files.collect(snapshot.dir, func(file string) (bool, error) {
-		if present := snapshot.has(file); present || snapshot.knownAbsent(file) {
-			return present, nil
+		if !snapshot.has(file) && snapshot.knownAbsent(file) {
+			return false, nil
 		}
-		info, err := f.client.stat(ctx, commit, file, maxAttempts)
-		if err == nil && info.exists {
-			err = f.install(ctx, snapshot, info)
-		}
-		if err != nil {
-			return false, fmt.Errorf("%s: %w", file, err)
-		}
-		if !info.exists {
+		found, err := f.bring(ctx, snapshot, commit, file)
+		if !found {
 			absent = append(absent, file)
 		}
-		return info.exists, nil
+		return found, err
 	})
 	if err != nil {
 		return "", err
 	}
 	snapshot.recordAbsent(absent)
 	return snapshot.dir, f.cache.publish(f.revision, commit)
+}
+
+// bring sees to it that the snapshot has a file, if the commit has it.
+func (f *fetcher) bring(ctx context.Context, snapshot snapshot, commit, file string) (found bool, err error) {
+	if snapshot.has(file) {
+		return true, nil
+	}
+	info, err := f.client.stat(ctx, commit, file, maxAttempts)
+	if err == nil && info.exists {
+		err = f.install(ctx, snapshot, info)
+	}
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", file, err)
+	}
+	return info.exists, nil
 }
 
 // install puts a file into the snapshot, downloading its content unless

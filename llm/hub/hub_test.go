@@ -11,12 +11,16 @@ import (
 )
 
 func TestIsName(t *testing.T) {
-	for _, name := range []string{"gpt2", "a/b", "Qwen/Qwen2.5-0.5B", "a/b@v1.0", "a/b@refs/pr/1", "a/b@" + firstCommit} {
+	for _, name := range []string{
+		"gpt2", "a/b", "Qwen/Qwen2.5-0.5B", "a/b@v1.0", "a/b@refs/pr/1", "a/b@" + firstCommit,
+		"a/b:Q4_K_M", "a/b:q8_0@v1", "a/b@refs/pr/1:F16", "a/b:x/y.gguf",
+	} {
 		assert.True(t, IsName(name), name)
 	}
 	for _, name := range []string{
 		"", ".", "./a", "../a", "/a", "a/", "a/b/c", "~/a", `C:\a`, "a b", "a--b", "a..b", "a/b\n",
 		"a/b@", "a/b@../c", "a/b@/c", "@main", "https://a/b", strings.Repeat("a", 97),
+		"a/b:", "a/b:@v1", "a/b:x:y", "a/b:x@v1:y", "a/b:../x.gguf", "C:model.gguf",
 	} {
 		assert.False(t, IsName(name), name)
 	}

@@ -31,7 +31,7 @@ var optionalFiles = []string{
 // A Selection says which of a repository's files to fetch. The zero value is
 // what a model needs: config.json, the safetensors weights (one file, or an
 // index and its shards), and whichever of the generation settings, tokenizer
-// and chat template exist.
+// and chat template exist; or else one GGUF model.
 type Selection struct {
 	only []string // nil selects the model
 }
@@ -56,8 +56,10 @@ func (s Selection) collect(dir string, get getter) error {
 	if s.only != nil {
 		return get.optional(s.only...)
 	}
-	if err := get.required(configFile); err != nil {
+	if found, err := get(configFile); err != nil {
 		return err
+	} else if !found {
+		return noFolder{fmt.Errorf("%s is missing", configFile)}
 	}
 	if err := get.optional(optionalFiles...); err != nil {
 		return err
@@ -70,7 +72,7 @@ func (s Selection) collect(dir string, get getter) error {
 		return err
 	}
 	if !sharded {
-		return fmt.Errorf("no safetensors weights: %s and %s are both missing", weightsFile, indexFile)
+		return noFolder{fmt.Errorf("no safetensors weights: %s and %s are both missing", weightsFile, indexFile)}
 	}
 	shards, err := readShardNames(filepath.Join(dir, indexFile))
 	if err != nil {

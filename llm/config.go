@@ -22,10 +22,12 @@ const (
 
 // Config describes a model and its engine. Every field is optional.
 type Config struct {
-	// Model is a Hugging Face folder, or a name on the hub.
+	// Model is a GGUF file, a Hugging Face folder, or a name on the hub.
 	Model string
 	// Progress hears how downloads from the hub advance.
 	Progress func(file string, done, total int64)
+	// LoadProgress hears how many bytes of weights have been read, one call at a time.
+	LoadProgress func(done, total int64)
 	// ChatTemplate is the Jinja source of one to use instead of the model's own.
 	ChatTemplate string
 

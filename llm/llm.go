@@ -18,6 +18,7 @@ import (
 	"github.com/quire/quire/llm/hub"
 	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/llm/tokenizer"
+	"github.com/quire/quire/llm/weights"
 )
 
 // Model is a running model. Its methods are safe for concurrent use.
@@ -48,14 +49,14 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{name: cmp.Or(config.Model, DefaultModel)}
-	dir, err := locate(ctx, m.name, config.Progress)
+	path, err := locate(ctx, m.name, config.Progress)
 	if err != nil {
 		return nil, err
 	}
-	if m.weights, err = model.Load(ctx, dir, config.Kernels); err != nil {
+	if m.weights, err = model.LoadWithProgress(ctx, path, config.Kernels, config.LoadProgress); err != nil {
 		return nil, err
 	}
-	if err := m.start(dir, config); err != nil {
+	if err := m.start(path, config); err != nil {
 		return nil, errors.Join(err, m.weights.Close())
 	}
 	m.config = m.resolve(config)
@@ -68,29 +69,33 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	return m, nil
 }
 
-// locate returns a model's folder. A folder wins over a hub name that reads the same.
+// locate returns a model's GGUF file or folder. A path wins over a hub name that reads the same.
 func locate(ctx context.Context, name string, progress func(string, int64, int64)) (string, error) {
-	info, err := os.Stat(name)
-	switch {
-	case err == nil && info.IsDir():
-		return name, nil
+	path := name
+	switch _, err := os.Stat(name); {
 	case err == nil:
-		return "", fmt.Errorf("%s is a file, but a model is a folder with a config.json", name)
-	case !errors.Is(err, fs.ErrNotExist):
+	case hub.IsName(name) && !errors.Is(err, fs.ErrPermission): // Windows calls a path with a colon invalid, not missing.
+		if path, err = hub.Fetch(ctx, name, hub.Options{Progress: progress}); err != nil && ctx.Err() == nil {
+			return "", fmt.Errorf("%w (and there is no file or folder of that name)", err)
+		} else if err != nil {
+			return "", err
+		}
+	case errors.Is(err, fs.ErrNotExist):
+		return "", fmt.Errorf("there is no file or folder %s, and it is not a hub name such as %s", name, DefaultModel)
+	default:
 		return "", err
-	case !hub.IsName(name):
-		return "", fmt.Errorf("there is no folder %s, and it is not a hub name such as %s", name, DefaultModel)
 	}
-	dir, err := hub.Fetch(ctx, name, hub.Options{Progress: progress})
-	if err != nil && ctx.Err() == nil {
-		err = fmt.Errorf("%w (and there is no folder of that name)", err)
-	}
-	return dir, err
+	path, _, err := weights.Locate(path)
+	return path, err
 }
 
 // start reads what goes with the weights and starts the runtime.
-func (m *Model) start(dir string, config Config) (err error) {
-	if m.tokenizer, m.noTokenizer = tokenizer.Load(dir); m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
+func (m *Model) start(path string, config Config) (err error) {
+	loadTokenizer, readGeneration := tokenizer.Load, readFolderGeneration
+	if m.weights.Header != nil {
+		loadTokenizer, readGeneration = tokenizer.LoadGGUF, m.readGGUFGeneration
+	}
+	if m.tokenizer, m.noTokenizer = loadTokenizer(path); m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
 		return m.noTokenizer
 	}
 	if config.ChatTemplate != "" {
@@ -100,7 +105,7 @@ func (m *Model) start(dir string, config Config) (err error) {
 			return err
 		}
 	}
-	if m.generation, err = readGeneration(dir, m.tokenizer); err != nil {
+	if m.generation, err = readGeneration(path, m.tokenizer); err != nil {
 		return err
 	}
 	if m.runtime, err = actors.Start(m.cache(config)); err != nil {
@@ -128,7 +133,7 @@ func (m *Model) identity() string {
 // frees the model.
 func (m *Model) Close() error { return m.close() }
 
-// Name returns the folder or hub name that the model was opened by.
+// Name returns the path or hub name that the model was opened by.
 func (m *Model) Name() string { return m.name }
 
 // Context returns the most tokens that a prompt and its answer can have together.
@@ -137,11 +142,11 @@ func (m *Model) Context() int { return m.context.tokens }
 // Vocabulary returns the number of tokens that the model knows.
 func (m *Model) Vocabulary() int { return m.weights.Vocabulary }
 
-// Tokenizer returns the model's tokenizer, or nil if its folder has none.
+// Tokenizer returns the model's tokenizer, or nil if its files have none.
 func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.tokenizer }
 
-// Sampling returns what generation_config.json recommends, which requests use
-// by default, and whether it recommends anything. If not, that is greedy.
+// Sampling returns what the model's files recommend, which requests use by
+// default, and whether they recommend anything. If not, that is greedy.
 func (m *Model) Sampling() (_ Sampling, recommended bool) {
 	return m.generation.sampling, m.generation.recommended
 }

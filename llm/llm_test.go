@@ -325,11 +325,11 @@ func TestBadModels(t *testing.T) {
 	cut := edited(t, "config.json", nil)
 	require.NoError(t, os.Truncate(filepath.Join(cut, "model.safetensors"), 9000))
 	for message, config := range map[string]llm.Config{
-		"there is no folder ./nowhere": {Model: "./nowhere"},
-		"is a file":                    {Model: "llm.go"},
-		"config.json":                  {Model: t.TempDir()},
-		"model.safetensors":            {Model: cut},
-		"num_beams is 4":               {Model: edited(t, "generation_config.json", map[string]any{"num_beams": 4})},
+		"there is no file or folder ./nowhere": {Model: "./nowhere"},
+		"not a GGUF file":                      {Model: "llm.go"},
+		"config.json":                          {Model: t.TempDir()},
+		"model.safetensors":                    {Model: cut},
+		"num_beams is 4":                       {Model: edited(t, "generation_config.json", map[string]any{"num_beams": 4})},
 		"a context of 513 tokens was asked for, but the model's is 512": {Model: "testdata/llama", MaxContext: 513},
 		"a budget of 100 bytes is too small":                            {Model: "testdata/llama", CacheMemory: 100},
 		"cannot be negative":                                            {Model: "testdata/llama", MaxBatchTokens: -1},

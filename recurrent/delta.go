@@ -14,6 +14,8 @@ import (
 type DeltaRule struct {
 	KeyHeads, ValueHeads int // neighbouring value heads share a head of queries and keys
 	KeyDim, ValueDim     int
+	// Tiled has value heads take turns instead: head i uses key head i mod KeyHeads.
+	Tiled bool
 }
 
 // DeltaInputs has the whole step's rows.
@@ -59,6 +61,9 @@ func (d *DeltaRule) Apply(k asm.Kernels, state *messages.State, tensor, part int
 	}
 
 	keyAt, valueAt := part/(d.ValueHeads/d.KeyHeads)*d.KeyDim, part*d.ValueDim
+	if d.Tiled {
+		keyAt = part % d.KeyHeads * d.KeyDim
+	}
 	matrix, token := state.Old[tensor][part*size:], 0
 	for _, kept := range state.Kept {
 		// The first token moves the matrix to where it is kept, and the rest update it there.

@@ -38,6 +38,7 @@ func operators() (all []operator) {
 	for _, d := range []recurrent.DeltaRule{
 		{KeyHeads: 1, ValueHeads: 1, KeyDim: 1, ValueDim: 1},
 		{KeyHeads: 2, ValueHeads: 6, KeyDim: 7, ValueDim: 19},
+		{KeyHeads: 2, ValueHeads: 4, KeyDim: 5, ValueDim: 3, Tiled: true},
 		{KeyHeads: 2, ValueHeads: 2, KeyDim: 33, ValueDim: 91},
 	} {
 		all = append(all, deltaRule(rng, d))
@@ -86,6 +87,9 @@ func deltaRule(rng *rand.Rand, d recurrent.DeltaRule) operator {
 			out := make([]float64, d.ValueHeads*d.ValueDim)
 			for head := range d.ValueHeads {
 				keyHead := head * d.KeyHeads / d.ValueHeads
+				if d.Tiled {
+					keyHead = head % d.KeyHeads
+				}
 				q, k := unit(of(in.Queries, keyHead, d.KeyDim)), unit(of(in.Keys, keyHead, d.KeyDim))
 				s, miss := state[head*d.KeyDim*d.ValueDim:][:d.KeyDim*d.ValueDim], of(in.Values, head, d.ValueDim)
 				for i := range s {

@@ -49,7 +49,7 @@ type runtimeFlags struct {
 
 // modelFlags are shared by every command that runs a model.
 type modelFlags struct {
-	Model              string       `short:"m" default:"${model}" help:"A folder or a hub name."`
+	Model              string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name, such as owner/repo or owner/repo:Q4_K_M."`
 	ChatTemplate       string       `placeholder:"FILE" type:"path" help:"A Jinja chat template to use instead of the model's own."`
 	CacheMemory        byteSize     `placeholder:"SIZE" help:"Budget of the cache, such as 768KiB or 2GB (default: half the memory that the weights leave, up to 4GiB)."`
 	CacheBlocks        count        `placeholder:"N" help:"That budget in KV blocks instead; recurrent state gets room on top."`

@@ -95,7 +95,7 @@ func TestMistakesGetOneLine(t *testing.T) {
 		"beam search does not sample":           {tiny, "--beams=2", "--temperature=1", "hi"},
 		"the prompt is empty":                   {tiny},
 		"HuggingFaceTB/SmolLM2-135M-Instruct":   {"hi"},
-		"there is no folder /no/such/model":     {"--model=/no/such/model", "hi"},
+		"there is no file or folder /no/such":   {"--model=/no/such/model", "hi"},
 		`"lots" is not a size`:                  {tiny, "--cache-memory=lots", "hi"},
 		`"1,5GB" is not a size`:                 {tiny, "--cache-memory=1,5GB", "hi"},
 		"a budget of 2000 bytes is too small":   {tiny, "--cache-memory=2KB", "hi"},

@@ -12,10 +12,11 @@ type deltaNet struct {
 	recurrent.DeltaRule
 	// The input is queries, keys and values; the output's gates; and what becomes
 	// each value head's beta and decay.
-	input, output     projection
-	convolver         convolver
-	logRate, stepBias []float32 // of the decay, by value head
-	norm              norm
+	input, output projection
+	convolver     convolver
+	rate          []float64 // of the decay, by value head
+	stepBias      []float32
+	norm          norm
 }
 
 func (d *deltaNet) keeps() messages.Layer {
@@ -46,7 +47,7 @@ func (d *deltaNet) apply(p *pass, row int) {
 		x[beta+head] = sigmoid(x[beta+head])
 		step := softplus(float64(x[decay+head] + d.stepBias[head]))
 		// The floor keeps slow subnormals out of the state's arithmetic.
-		x[decay+head] = float32(math.Exp(max(-step*math.Exp(float64(d.logRate[head])), -60)))
+		x[decay+head] = float32(math.Exp(max(-step*d.rate[head], -60)))
 	}
 }
 
@@ -80,6 +81,7 @@ func (l *loader) deltaNet(at string, hidden int, epsilon float64, input deltaInp
 	d := &deltaNet{DeltaRule: recurrent.DeltaRule{
 		KeyHeads: l.Size("linear_num_key_heads", 0), ValueHeads: l.Size("linear_num_value_heads", 0),
 		KeyDim: l.Size("linear_key_head_dim", 0), ValueDim: l.Size("linear_value_head_dim", 0),
+		Tiled: l.gguf != nil && l.gguf.tiledHeads,
 	}}
 	if err := d.Check(); err != nil {
 		l.Refuse("linear_num_value_heads", "%v", err)
@@ -88,8 +90,20 @@ func (l *loader) deltaNet(at string, hidden int, epsilon float64, input deltaInp
 	d.input = input(l, at, hidden, d.DeltaRule)
 	d.convolver = l.convolver(at+"conv1d", 2*keys+values, "linear_conv_kernel_dim", false)
 	d.convolver.SiLU = true
-	d.logRate, d.stepBias = l.vector(at+"A_log", d.ValueHeads), l.vector(at+"dt_bias", d.ValueHeads)
+	d.rate, d.stepBias = l.decayRates(at+"A_log", d.ValueHeads), l.vector(at+"dt_bias", d.ValueHeads)
 	d.norm = l.rmsNorm(at+"norm", d.ValueDim, epsilon)
 	d.output = project(l.linear(at+"out_proj", hidden, values, false))
 	return d
+}
+
+// decayRates loads rates that are stored as logarithms, or in GGUF negated.
+func (l *loader) decayRates(name string, heads int) (rates []float64) {
+	for _, stored := range l.vector(name, heads) {
+		if l.gguf != nil {
+			rates = append(rates, -float64(stored))
+		} else {
+			rates = append(rates, math.Exp(float64(stored)))
+		}
+	}
+	return rates
 }

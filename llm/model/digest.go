@@ -9,15 +9,15 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// contents is all that was loaded, in the order of loading, which config.json decides.
+// contents is all that was loaded, in the order of loading, which the settings decide.
 type contents struct {
 	config   []byte
 	matrices []*asm.Matrix
 	vectors  [][]float32
 }
 
-// Digest hashes config.json and every weight as it is in memory, so it tells
-// fine-tunes of one shape apart, and does not depend on the folder. It guards
+// Digest hashes the settings and every weight as it is in memory, so it tells
+// fine-tunes of one shape apart, and does not depend on the path. It guards
 // against mix-ups, not forgery. Each call reads all the weights, and must not
 // overlap Close. A closed model has no digest: it returns "".
 func (m *Model) Digest() string {
@@ -28,6 +28,9 @@ func (m *Model) Digest() string {
 	_, _ = hash.Write(m.contents.config)
 	for _, matrix := range m.contents.matrices {
 		_, _ = fmt.Fprintln(hash, matrix.Type, matrix.In, matrix.Out)
+		if matrix.Coding != asm.Floats {
+			_, _ = fmt.Fprintln(hash, matrix.Coding)
+		}
 		_, _ = hash.Write(matrix.Data)
 	}
 	for _, vector := range m.contents.vectors {

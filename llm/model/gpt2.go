@@ -34,7 +34,7 @@ func (m *gpt2) forward(p *pass) {
 func loadGPT2(l *loader) network {
 	hidden, count := l.Size("n_embd", 0), l.Size("n_head", 0)
 	if hidden%count != 0 {
-		l.Refuse("n_head", "it must divide n_embd, which is %d", hidden)
+		l.Refuse("n_head", "it must divide %s, which is %d", l.Name("n_embd"), hidden)
 	}
 	inner, epsilon := l.Size("n_inner", 4*hidden), l.Positive("layer_norm_epsilon", 1e-5)
 	l.Only("activation_function", "gelu_new", "gelu_pytorch_tanh")
@@ -44,8 +44,12 @@ func loadGPT2(l *loader) network {
 	layerNorm := func(name string) norm {
 		return norm{gain: l.vector(name+".weight", hidden), bias: l.vector(name+".bias", hidden), epsilon: float32(epsilon)}
 	}
-	conv := func(name string, in, out int) projection { // GPT-2 stores its matrices by input.
-		return project(linear{l.pack(l.matrices.ByInput, name+".weight", in, out), l.vector(name+".bias", out)})
+	conv := func(name string, in, out int) projection {
+		if l.gguf != nil {
+			return project(linear{weights: l.matrix(name+".weight", out, in), bias: l.vector(name+".bias", out)})
+		}
+		// GPT-2 itself stores its matrices by input.
+		return project(linear{weights: l.pack(l.matrices.ByInput, name+".weight", in, out), bias: l.vector(name+".bias", out)})
 	}
 
 	m, base := &gpt2{heads: heads{count, count, hidden / count}}, l.base("wte.weight", "transformer.")

@@ -2,7 +2,6 @@ package model
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,12 +14,13 @@ import (
 // loader gives an architecture its settings and weights. It remembers the first
 // fault and loads nothing after it, so architectures need no error handling.
 type loader struct {
-	*settings.Object // config.json
-	ctx              context.Context
+	*settings.Object // config.json, or a GGUF header in its terms
+	path             string
 	kernels          asm.Kernels
 	checkpoint       *weights.Checkpoint
+	gguf             *ggufTensors // nil for a folder
 	matrices         *weights.Matrices
-	used             map[string]bool
+	used             map[string]bool // by the names in the file
 	info             Info
 	contents         contents
 }
@@ -42,7 +42,7 @@ func (l *loader) layers(key string) func(yield func(int) bool) {
 // given, the usual one first, or none in a checkpoint of the bare network.
 func (l *loader) base(tensor string, prefixes ...string) string {
 	for _, prefix := range append([]string{""}, prefixes...) {
-		if l.checkpoint.Has(prefix + tensor) {
+		if l.has(prefix + tensor) {
 			return prefix
 		}
 	}
@@ -58,10 +58,30 @@ func (l *loader) ignore(prefixes ...string) {
 	}
 }
 
-func (l *loader) tensor(name string, shape ...int) (weights.Tensor, bool) {
-	l.used[name] = true
-	t, err := l.checkpoint.Tensor(name, shape...)
+func (l *loader) has(name string) bool {
+	if l.gguf != nil {
+		return l.gguf.has(l.checkpoint, name)
+	}
+	return l.checkpoint.Has(name)
+}
+
+// hasBias reports whether a layer has one: as config.json declares, or in GGUF if it is there.
+func (l *loader) hasBias(name string, declared bool) bool {
+	if l.gguf != nil {
+		return l.has(name + ".bias")
+	}
+	return declared
+}
+
+func (l *loader) tensor(name string, shape ...int) (t weights.Tensor, ok bool) {
+	var err error
+	if l.gguf != nil {
+		t, err = l.gguf.tensor(l.checkpoint, name, shape...)
+	} else {
+		t, err = l.checkpoint.Tensor(name, shape...)
+	}
 	l.Fail(err)
+	l.used[t.Name] = true
 	return t, l.Err() == nil
 }
 
@@ -75,24 +95,19 @@ func (l *loader) floats(t weights.Tensor) []float32 {
 	if l.Err() != nil {
 		return nil
 	}
-	size := 1
-	for _, n := range t.Shape {
-		size *= n
-	}
-	vector, stored := make([]float32, size), make([]byte, size*t.Type.Size())
-	l.Fail(t.Read(stored, 0))
-	l.kernels.Widen(vector, stored, t.Type)
+	vector, err := t.Floats(l.kernels)
+	l.Fail(err)
 	l.contents.vectors = append(l.contents.vectors, vector)
 	return vector
 }
 
-// matrix loads a tensor of shape [out, in].
+// matrix loads a tensor of shape [out, in]. Its data arrive once the architecture has returned.
 func (l *loader) matrix(name string, out, in int) *asm.Matrix {
 	return l.pack(l.matrices.ByOutput, name, out, in)
 }
 
 // packer is a method of weights.Matrices.
-type packer func(context.Context, weights.Tensor) (*asm.Matrix, error)
+type packer func(weights.Tensor) (*asm.Matrix, error)
 
 func (l *loader) pack(pack packer, name string, shape ...int) *asm.Matrix {
 	t, _ := l.tensor(name, shape...)
@@ -103,7 +118,7 @@ func (l *loader) packTensor(pack packer, t weights.Tensor) *asm.Matrix {
 	if l.Err() != nil {
 		return nil
 	}
-	m, err := pack(l.ctx, t)
+	m, err := pack(t)
 	l.Fail(err)
 	l.contents.matrices = append(l.contents.matrices, m)
 	return m
@@ -111,7 +126,7 @@ func (l *loader) packTensor(pack packer, t weights.Tensor) *asm.Matrix {
 
 func (l *loader) linear(name string, out, in int, biased bool) linear {
 	layer := linear{weights: l.matrix(name+".weight", out, in)}
-	if biased {
+	if l.hasBias(name, biased) {
 		layer.bias = l.vector(name+".bias", out)
 	}
 	return layer
@@ -128,7 +143,7 @@ func (l *loader) fusedLinears(name string, in int, biased bool, groups int, size
 	for i, piece := range l.split(fused, groups, sizes...) {
 		layers[i] = l.unbiased(piece)
 	}
-	if biased {
+	if l.hasBias(name, biased) {
 		fused, _ = l.tensor(name+".bias", out)
 		for i, piece := range l.split(fused, groups, sizes...) {
 			layers[i].bias = l.floats(piece)
@@ -161,10 +176,12 @@ func (l *loader) rmsNorm(name string, size int, epsilon float64) norm {
 	return norm{gain: l.vector(name+".weight", size), epsilon: float32(epsilon)}
 }
 
-// zeroCentredNorm loads an RMS norm whose gains are stored less 1.
+// zeroCentredNorm loads an RMS norm whose gains are stored less 1, except in GGUF.
 func (l *loader) zeroCentredNorm(name string, size int, epsilon float64) norm {
 	n := l.rmsNorm(name, size, epsilon)
-	l.kernels.Affine(n.gain, n.gain, 1, 1)
+	if l.gguf == nil {
+		l.kernels.Affine(n.gain, n.gain, 1, 1)
+	}
 	return n
 }
 
@@ -174,7 +191,7 @@ func (l *loader) embeddings(name string, hidden int, tied bool) (table embedding
 	headName := l.base("lm_head.weight", "", "language_model.") + "lm_head.weight"
 	l.info.Vocabulary = l.Size("vocab_size", 0)
 	table = embedding{tokens: l.matrix(name, l.info.Vocabulary, hidden), scale: 1}
-	if tied && (!l.checkpoint.Has(headName) || l.equal(name, headName, l.info.Vocabulary, hidden)) {
+	if tied && (!l.has(headName) || l.equal(name, headName, l.info.Vocabulary, hidden)) {
 		return table, project(linear{weights: table.tokens})
 	}
 	return table, project(linear{weights: l.matrix(headName, l.info.Vocabulary, hidden)})
@@ -186,7 +203,7 @@ func (l *loader) equal(name, otherName string, rows, columns int) bool {
 	if !ok || t.Type != other.Type {
 		return false
 	}
-	size := int64(rows) * int64(columns) * int64(t.Type.Size())
+	size := t.Bytes()
 	x, y := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
 	for at := int64(0); at < size && bytes.Equal(x, y); at += int64(len(x)) {
 		x, y = x[:min(int64(len(x)), size-at)], y[:min(int64(len(y)), size-at)]
@@ -200,9 +217,13 @@ func (l *loader) equal(name, otherName string, rows, columns int) bool {
 // more layers or a bias: ignoring them would give wrong answers silently.
 func (l *loader) checkAllUsed() {
 	derived := []string{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"} // saved by older versions
+	source := "config.json"
+	if l.gguf != nil {
+		source = "the header of " + l.path
+	}
 	for _, name := range l.checkpoint.Names() {
 		if !l.used[name] && !slices.ContainsFunc(derived, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) {
-			l.Fail(fmt.Errorf("the weights have a tensor %q that config.json has no place for", name))
+			l.Fail(fmt.Errorf("the weights have a tensor %q that %s has no place for", name, source))
 		}
 	}
 }

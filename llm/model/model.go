@@ -44,11 +44,12 @@ type network interface {
 
 // Info is what a model declares about itself.
 type Info struct {
-	Architecture string
+	Architecture string // as its file spells it
 	Layers       []messages.Layer
 	Vocabulary   int
 	Context      int // the most tokens that it was made for
 	WeightBytes  int64
+	Header       map[string]any // a GGUF file's, as from weights.Checkpoint.Metadata
 }
 
 // Model is a model's weights, and scratch memory for one step at a time.
@@ -60,17 +61,68 @@ type Model struct {
 	pass     pass
 }
 
-// Load reads a Hugging Face folder. Close the model when done.
-func Load(ctx context.Context, dir string, tier asm.Tier) (_ *Model, err error) {
-	kernels, err := asm.Select(tier)
+// Load reads a GGUF file or a Hugging Face folder. Close the model when done.
+func Load(ctx context.Context, path string, tier asm.Tier) (*Model, error) {
+	return LoadWithProgress(ctx, path, tier, nil)
+}
+
+// LoadWithProgress is Load that reports the bytes read, one call at a time.
+func LoadWithProgress(ctx context.Context, path string, tier asm.Tier, progress func(done, total int64)) (*Model, error) {
+	return build(path, tier, func(matrices *weights.Matrices) error { return matrices.Fill(ctx, progress) })
+}
+
+// Describe makes all the checks that Load does and returns what the model would
+// declare, without loading its matrices.
+func Describe(path string) (Info, error) {
+	m, err := build(path, asm.Auto, func(*weights.Matrices) error { return nil })
+	if err != nil {
+		return Info{}, err
+	}
+	return m.Info, m.Close()
+}
+
+// build runs an architecture, and calls fill only if nothing was refused.
+func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *Model, err error) {
+	l := &loader{matrices: &weights.Matrices{}, used: map[string]bool{}}
+	if l.kernels, err = asm.Select(tier); err != nil {
+		return nil, err
+	}
+	load, err := l.open(path)
+	if l.checkpoint != nil {
+		defer func() { err = errors.Join(err, l.checkpoint.Close()) }()
+	}
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{ctx: ctx, kernels: kernels, used: map[string]bool{}}
-	if l.Object, err = settings.Read(filepath.Join(dir, "config.json")); err != nil {
+	l.contents.config = l.Source()
+	m := &Model{network: load(l), matrices: l.matrices}
+	if l.checkAllUsed(); l.Err() != nil {
+		return nil, l.Err()
+	}
+	if err := fill(m.matrices); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	m.Info, m.WeightBytes, m.contents = l.info, l.matrices.Bytes(), l.contents
+	m.pass.init(l.kernels)
+	return m, nil
+}
+
+// open gives the loader its settings and checkpoint, and returns the architecture.
+func (l *loader) open(path string) (func(*loader) network, error) {
+	path, isGGUF, err := weights.Locate(path)
+	if err != nil {
 		return nil, err
 	}
-	l.contents.config = l.Source()
+	if l.path = path; isGGUF {
+		if l.checkpoint, err = weights.Open(path); err != nil {
+			return nil, err
+		}
+		return l.translateGGUF()
+	}
+
+	if l.Object, err = settings.Read(filepath.Join(path, "config.json")); err != nil {
+		return nil, err
+	}
 	l.info.Architecture = settings.Get(l.Object, "model_type", "")
 	load, known := architectures[l.info.Architecture]
 	if !known {
@@ -81,21 +133,8 @@ func Load(ctx context.Context, dir string, tier asm.Tier) (_ *Model, err error) 
 	if l.Err() != nil {
 		return nil, l.Err()
 	}
-
-	if l.checkpoint, err = weights.Open(dir); err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, l.checkpoint.Close()) }()
-	if l.matrices, err = weights.NewMatrices(l.checkpoint); err != nil {
-		return nil, err
-	}
-	m := &Model{network: load(l), matrices: l.matrices}
-	if l.checkAllUsed(); l.Err() != nil {
-		return nil, errors.Join(l.Err(), m.Close())
-	}
-	m.Info, m.WeightBytes, m.contents = l.info, l.matrices.Bytes(), l.contents
-	m.pass.init(kernels)
-	return m, nil
+	l.checkpoint, err = weights.Open(path)
+	return load, err
 }
 
 // Close frees the weights. It must not overlap Forward.

@@ -108,6 +108,8 @@ func TestTinyModelsMatchTransformers(t *testing.T) {
 			dir := filepath.Dir(file)
 			t.Run(filepath.Base(dir)+"/"+tier.String(), func(t *testing.T) { requireTransformersResults(t, dir, tier, want) })
 		}
+		converted := filepath.Join(filepath.Dir(file), "model.gguf")
+		t.Run(filepath.Base(filepath.Dir(file))+"/gguf", func(t *testing.T) { requireTransformersResults(t, converted, asm.Auto, want) })
 	}
 }
 

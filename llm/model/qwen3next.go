@@ -44,10 +44,13 @@ func loadQwen3Next(l *loader) network {
 func qwen3NextDeltaInput(l *loader, at string, hidden int, rule recurrent.DeltaRule) projection {
 	sharing := rule.ValueHeads / rule.KeyHeads
 	key, values := rule.KeyDim, sharing*rule.ValueDim
-	return project(slices.Concat(
-		l.fusedLinears(at+"in_proj_qkvz", hidden, false, rule.KeyHeads, key, key, values, values),
-		l.fusedLinears(at+"in_proj_ba", hidden, false, rule.KeyHeads, sharing, sharing),
-	)...)
+	var parts []linear
+	if l.gguf != nil && !l.has(at+"in_proj_qkvz.weight") { // Newer converters have done so for the first.
+		parts = l.separateDeltaInput(at, hidden, rule)
+	} else {
+		parts = l.fusedLinears(at+"in_proj_qkvz", hidden, false, rule.KeyHeads, key, key, values, values)
+	}
+	return project(append(parts, l.fusedLinears(at+"in_proj_ba", hidden, false, rule.KeyHeads, sharing, sharing)...)...)
 }
 
 func (v qwenHybrid) load(l *loader) network {

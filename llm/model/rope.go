@@ -34,7 +34,13 @@ func (l *loader) ropeParameters() (parameters *settings.Object, theta float64, c
 // rope turns the whole of each head.
 func (l *loader) rope(headSize int) *rope {
 	parameters, theta, context := l.ropeParameters()
-	return l.ropeFrom(parameters, headSize, theta, context)
+	r := l.ropeFrom(parameters, headSize, theta, context)
+	if name := "rope_freqs.weight"; l.gguf != nil && l.has(name) { // what Llama 3's scaling comes to
+		for i, factor := range l.vector(name, len(r.frequencies)) {
+			r.frequencies[i] /= float64(factor)
+		}
+	}
+	return r
 }
 
 // partialRoPE turns the front of each head, by default that share of it.

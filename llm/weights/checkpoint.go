@@ -1,5 +1,5 @@
-// Package weights reads a model's tensors from safetensors files, and holds
-// them in memory in the layout that the kernels multiply fastest.
+// Package weights reads a model's tensors from safetensors or GGUF files, and
+// holds them in memory in the layout that the kernels multiply fastest.
 //
 // Files are not trusted: Open checks every size in a header against the file
 // before it allocates anything. Nor are they mapped: tensors are read in
@@ -7,8 +7,10 @@
 package weights
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -17,16 +19,21 @@ import (
 // A Checkpoint is the set of named tensors in a model's open files.
 // It is safe for concurrent use.
 type Checkpoint struct {
-	dir     string
-	files   []*os.File
-	tensors map[string]storedTensor
+	path     string
+	files    []io.Closer
+	tensors  map[string]storedTensor
+	metadata map[string]any
 }
 
-// Open reads the headers of dir's model.safetensors, or else of the shards
-// that its model.safetensors.index.json names.
-func Open(dir string) (*Checkpoint, error) {
-	c := &Checkpoint{dir: dir, tensors: map[string]storedTensor{}}
-	if err := c.addFolder(); err != nil {
+// Open reads the header of a GGUF file. Given a folder, it reads those of its
+// model.safetensors, or else of the shards that its model.safetensors.index.json names.
+func Open(path string) (*Checkpoint, error) {
+	c := &Checkpoint{path: path, tensors: map[string]storedTensor{}}
+	add := c.addGGUF
+	if isFolder(path) {
+		add = c.addFolder
+	}
+	if err := add(); err != nil {
 		_ = c.Close()
 		return nil, err
 	}
@@ -53,21 +60,45 @@ func (c *Checkpoint) Has(name string) bool {
 	return ok
 }
 
-// Tensor returns the named tensor, which must hold F32, F16 or BF16 values
-// and, if a shape is given, have that shape.
+// Tensor returns the named tensor, which must have a type that is implemented
+// and, if a shape is given, that shape.
 func (c *Checkpoint) Tensor(name string, shape ...int) (Tensor, error) {
 	stored, ok := c.tensors[name]
 	if !ok {
-		return Tensor{}, fmt.Errorf("%s: tensor %q is missing", c.dir, name)
+		return Tensor{}, fmt.Errorf("%s: tensor %q is missing", c.path, name)
 	}
-	elem, ok := supportedDtypes[stored.dtype]
-	if !ok {
+	t := Tensor{Name: name, Shape: slices.Clone(stored.shape), stored: stored}
+	t.Type, ok = floatTypes[stored.dtype]
+	if c.metadata != nil {
+		if err := t.adaptGGUF(shape); err != nil {
+			return Tensor{}, err
+		}
+	} else if !ok {
 		return Tensor{}, fmt.Errorf("%s: tensor %q has dtype %s; only F32, F16 and BF16 are supported",
 			stored.file.Name(), name, stored.dtype)
 	}
-	if len(shape) > 0 && !slices.Equal(stored.shape, shape) {
+	if len(shape) > 0 && !slices.Equal(t.Shape, shape) {
 		return Tensor{}, fmt.Errorf("%s: tensor %q has shape %v, but the model needs %v",
 			stored.file.Name(), name, stored.shape, shape)
 	}
-	return Tensor{Name: name, Type: elem, Shape: slices.Clone(stored.shape), stored: stored}, nil
+	return t, nil
+}
+
+// A Tally counts the tensors of one type.
+type Tally struct {
+	Type    string `json:"type"`
+	Tensors int    `json:"tensors"`
+	Bytes   int64  `json:"bytes"`
+}
+
+// Types tallies the tensors of every type, implemented or not, the most bytes first.
+func (c *Checkpoint) Types() []Tally {
+	byType := map[string]Tally{}
+	for _, t := range c.tensors {
+		sum := byType[t.dtype]
+		byType[t.dtype] = Tally{t.dtype, sum.Tensors + 1, sum.Bytes + t.size}
+	}
+	return slices.SortedFunc(maps.Values(byType), func(a, b Tally) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Type, b.Type))
+	})
 }

@@ -24,7 +24,7 @@ const (
 // addFolder finds the folder's weights. Like transformers, it prefers a single
 // file to an index.
 func (c *Checkpoint) addFolder() error {
-	entries, err := os.ReadDir(c.dir)
+	entries, err := os.ReadDir(c.path)
 	if err != nil {
 		return err
 	}
@@ -34,11 +34,11 @@ func (c *Checkpoint) addFolder() error {
 	}
 	switch {
 	case slices.Contains(names, singleFileName):
-		return c.addFile(filepath.Join(c.dir, singleFileName))
+		return c.addFile(filepath.Join(c.path, singleFileName))
 	case slices.Contains(names, indexFileName):
-		return c.addShards(filepath.Join(c.dir, indexFileName))
+		return c.addShards(filepath.Join(c.path, indexFileName))
 	default:
-		return fmt.Errorf("%s has neither %s nor %s%s", c.dir, singleFileName, indexFileName, otherWeightsHint(names))
+		return fmt.Errorf("%s has neither %s nor %s%s", c.path, singleFileName, indexFileName, otherWeightsHint(names))
 	}
 }
 
@@ -64,7 +64,7 @@ func (c *Checkpoint) addShards(indexPath string) error {
 		if !filepath.IsLocal(shard) {
 			return fmt.Errorf("%s: shard %q lies outside the folder", indexPath, shard)
 		}
-		err := c.addFile(filepath.Join(c.dir, shard))
+		err := c.addFile(filepath.Join(c.path, shard))
 		if errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s: shard %s is missing", indexPath, shard)
 		}
@@ -73,7 +73,7 @@ func (c *Checkpoint) addShards(indexPath string) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
-		if stored, ok := c.tensors[name]; !ok || stored.file.Name() != filepath.Join(c.dir, shardOf[name]) {
+		if stored, ok := c.tensors[name]; !ok || stored.file.Name() != filepath.Join(c.path, shardOf[name]) {
 			return fmt.Errorf("%s: tensor %q is listed in %s, which lacks it", indexPath, name, shardOf[name])
 		}
 	}

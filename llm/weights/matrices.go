@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,100 +15,149 @@ import (
 )
 
 // Matrices holds packed matrices outside the Go heap, where they would double
-// the garbage that the collector puts up with.
+// the garbage that the collector puts up with. All are declared first, and have
+// no data until Fill reads them together. The zero value is ready to use.
 type Matrices struct {
-	region *vmem.Region
-	used   int
+	unfilled []source
+	bytes    int
+	region   *vmem.Region
 }
 
-// NewMatrices reserves address space for each of a checkpoint's matrices, once.
-func NewMatrices(c *Checkpoint) (*Matrices, error) {
-	size := 0
-	for _, name := range c.Names() {
-		if t, err := c.Tensor(name); err == nil && t.stored.size > 0 {
-			size += packedSize(t.Shape) * t.Type.Size()
-		}
-	}
-	region, err := vmem.Reserve(size, true)
-	if err != nil {
-		return nil, err
-	}
-	return &Matrices{region: region}, nil
+// source fills a matrix in parts, each from the next so many bytes of a tensor.
+type source struct {
+	matrix           *asm.Matrix
+	tensor           Tensor
+	parts, partBytes int // The last may be shorter.
+	pack             func(m *asm.Matrix, part int, stored []byte)
 }
 
-// maxPieces is the most matrices that one is split into. Each is padded to whole panels.
-const maxPieces = 4
-
-// packedSize bounds the elements of a matrix, or a stack of them, packed either way.
-func packedSize(shape []int) int {
-	switch {
-	case len(shape) == 2:
-		return (shape[0] + maxPieces*asm.TileLanes) * (shape[1] + asm.TileLanes)
-	case len(shape) == 3 && shape[1] > 1: // not a depthwise convolution
-		return shape[0] * packedSize(shape[1:])
-	}
-	return 0
-}
-
-// Bytes returns the memory in use.
-func (s *Matrices) Bytes() int64 { return int64(s.used) }
+// Bytes returns the memory that the matrices take once they are filled.
+func (s *Matrices) Bytes() int64 { return int64(s.bytes) }
 
 // Close unmaps the matrices, which must not be used afterwards.
-func (s *Matrices) Close() error { return s.region.Release() }
-
-// ByOutput packs a tensor of shape [outputs, inputs], keeping its type.
-func (s *Matrices) ByOutput(ctx context.Context, t Tensor) (*asm.Matrix, error) {
-	m, err := s.allocate(t, 1, 0)
-	if err != nil {
-		return nil, err
+func (s *Matrices) Close() error {
+	if s.region == nil {
+		return nil
 	}
-	rowBytes := m.In * m.Type.Size()
-	return m, onAllCores(ctx, m.Panels(), asm.TileLanes*rowBytes, func(panel int, buffer []byte) error {
-		err := t.Read(buffer[:m.Width(panel)*rowBytes], int64(panel)*int64(len(buffer)))
-		m.PackPanel(panel, buffer)
-		return err
-	})
+	return s.region.Release()
 }
 
-// ByInput packs a tensor of shape [inputs, outputs], keeping its type.
-func (s *Matrices) ByInput(ctx context.Context, t Tensor) (*asm.Matrix, error) {
-	m, err := s.allocate(t, 0, 1)
-	if err != nil {
+// ByOutput declares a matrix for a tensor of shape [outputs, inputs], keeping its type.
+func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
+	if err := t.checkMatrix(); err != nil {
 		return nil, err
 	}
-	return m, onAllCores(ctx, m.In, m.Out*m.Type.Size(), func(in int, buffer []byte) error {
-		err := t.Read(buffer, int64(in)*int64(len(buffer)))
-		m.PackInput(in, buffer)
-		return err
-	})
+	m, pack := &asm.Matrix{Type: t.Type, In: t.Shape[1], Out: t.Shape[0]}, (*asm.Matrix).PackPanel
+	if t.format != nil {
+		m.Coding, pack = t.format.Coding, t.format.PackPanel
+	}
+	return s.declare(source{m, t, m.Panels(), asm.TileLanes * int(t.Bytes()/int64(m.Out)), pack}), nil
 }
 
-func (s *Matrices) allocate(t Tensor, inAxis, outAxis int) (_ *asm.Matrix, err error) {
+// ByInput declares a matrix for a tensor of shape [inputs, outputs], keeping its type.
+func (s *Matrices) ByInput(t Tensor) (*asm.Matrix, error) {
+	if err := t.checkMatrix(); err != nil {
+		return nil, err
+	}
+	if t.format != nil {
+		return nil, fmt.Errorf("tensor %q is quantized, so it cannot be transposed", t.Name)
+	}
+	m := &asm.Matrix{Type: t.Type, In: t.Shape[0], Out: t.Shape[1]}
+	return s.declare(source{m, t, m.In, m.Out * m.Type.Size(), (*asm.Matrix).PackInput}), nil
+}
+
+func (t Tensor) checkMatrix() error {
 	if len(t.Shape) != 2 || min(t.Shape[0], t.Shape[1]) == 0 {
-		return nil, fmt.Errorf("tensor %q has shape %v, which is no matrix", t.Name, t.Shape)
+		return fmt.Errorf("tensor %q has shape %v, which is no matrix", t.Name, t.Shape)
 	}
-	m := &asm.Matrix{Type: t.Type, In: t.Shape[inAxis], Out: t.Shape[outAxis]}
-	if m.Data, err = s.region.Use(s.used, m.Bytes()); err != nil {
-		return nil, err
-	}
-	s.used += m.Bytes()
-	return m, nil
+	return nil
 }
 
-// onAllCores gives each core a range of the pieces, and a buffer.
-func onAllCores(ctx context.Context, pieces, bufferBytes int, do func(piece int, buffer []byte) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	cores := min(runtime.GOMAXPROCS(0), pieces)
-	for core := range cores {
-		group.Go(func() (err error) {
-			buffer := make([]byte, bufferBytes)
-			for piece := core * pieces / cores; piece < (core+1)*pieces/cores && err == nil; piece++ {
-				if err = ctx.Err(); err == nil {
-					err = do(piece, buffer)
-				}
-			}
+func (s *Matrices) declare(from source) *asm.Matrix {
+	s.unfilled, s.bytes = append(s.unfilled, from), s.bytes+from.matrix.Bytes()
+	return from.matrix
+}
+
+// Fill reads and packs all the matrices, on every core. Call it once, while their
+// checkpoint is open. Progress is optional, and hears of bytes read, one call at a time.
+func (s *Matrices) Fill(ctx context.Context, progress func(done, total int64)) (err error) {
+	if s.region, err = vmem.Reserve(s.bytes, true); err != nil {
+		return err
+	}
+	f, used := filling{progress: progress}, 0
+	for i := range s.unfilled {
+		from := &s.unfilled[i]
+		if from.matrix.Data, err = s.region.Use(used, from.matrix.Bytes()); err != nil {
 			return err
-		})
+		}
+		used += from.matrix.Bytes()
+		f.add(from)
+	}
+	s.unfilled = nil
+
+	group, ctx := errgroup.WithContext(ctx)
+	for range runtime.GOMAXPROCS(0) {
+		group.Go(func() error { return f.work(ctx) })
 	}
 	return group.Wait()
+}
+
+// taskBytes keeps cores on different huge pages, and each one's reads sequential.
+const taskBytes = 4 << 20
+
+// filling is the work of Fill. Cores claim tasks across matrices, so that
+// thousands of small ones keep them as busy as a large one does.
+type filling struct {
+	tasks   []task
+	claimed atomic.Int64
+
+	reporting   sync.Mutex
+	progress    func(done, total int64)
+	done, total int64
+}
+
+// task is a source's parts from first up to end.
+type task struct {
+	*source
+	first, end int
+}
+
+func (f *filling) add(from *source) {
+	step := max(taskBytes/from.partBytes, 1)
+	for first := 0; first < from.parts; first += step {
+		f.tasks = append(f.tasks, task{from, first, min(first+step, from.parts)})
+	}
+	f.total += from.tensor.Bytes()
+}
+
+func (f *filling) work(ctx context.Context) error {
+	var buffer []byte
+	for ctx.Err() == nil {
+		next := int(f.claimed.Add(1)) - 1
+		if next >= len(f.tasks) {
+			return nil
+		}
+		t, read := f.tasks[next], int64(0)
+		buffer = slices.Grow(buffer[:0], t.partBytes)
+		for part := t.first; part < t.end; part++ {
+			offset := int64(part) * int64(t.partBytes)
+			stored := buffer[:min(int64(t.partBytes), t.tensor.Bytes()-offset)]
+			if err := t.tensor.Read(stored, offset); err != nil {
+				return err
+			}
+			t.pack(t.matrix, part, stored)
+			read += int64(len(stored))
+		}
+		f.report(read)
+	}
+	return ctx.Err()
+}
+
+func (f *filling) report(read int64) {
+	if f.progress != nil {
+		f.reporting.Lock()
+		defer f.reporting.Unlock()
+		f.done += read
+		f.progress(f.done, f.total)
+	}
 }

@@ -108,7 +108,7 @@ func FuzzSafetensors(f *testing.F) {
 			end = tensor.offset + tensor.size
 			require.GreaterOrEqual(t, end, tensor.offset)
 			require.LessOrEqual(t, end, int64(len(file)))
-			if elem, ok := supportedDtypes[tensor.dtype]; ok {
+			if elem, ok := floatTypes[tensor.dtype]; ok {
 				size := big.NewInt(int64(elem.Size()))
 				for _, dim := range tensor.shape {
 					size.Mul(size, big.NewInt(int64(dim)))

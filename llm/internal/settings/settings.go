@@ -1,5 +1,5 @@
-// Package settings reads a model's JSON files key by key, so that every error
-// can name the file and the key.
+// Package settings reads a model's JSON files and GGUF headers key by key, so that
+// every error can name the file and the key.
 package settings
 
 import (
@@ -24,6 +24,10 @@ type Object struct {
 	values map[string]json.RawMessage
 	read   map[string]bool
 	err    *error // shared with the objects around and inside it
+
+	// Of a Translation.
+	original     *Object
+	originalKeys map[string]string
 }
 
 // Read parses a file.
@@ -74,6 +78,10 @@ func (o *Object) SetDefaults(defaults map[string]float64) {
 
 // Refuse records that a key's value cannot be used, and why.
 func (o *Object) Refuse(key, format string, args ...any) {
+	if originalKey, ok := o.originalKeys[key]; ok {
+		o.original.Refuse(originalKey, format, args...)
+		return
+	}
 	value := bytes.NewBufferString("missing")
 	if o.Has(key) {
 		value.Reset()

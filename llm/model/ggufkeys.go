@@ -1,0 +1,296 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quire/quire/llm/internal/settings"
+)
+
+// translation sets the loader's settings from a GGUF header. Where a key is
+// absent it means what llama.cpp takes it to, never transformers' default.
+type translation struct {
+	*loader
+	header *settings.Object // the architecture's keys
+
+	layerCount, context, hidden int
+	heads                       heads
+}
+
+// size passes on a size. With otherwise 0 it is required.
+func (t *translation) size(key, ggufKey string, otherwise int) int {
+	size := t.header.Size(ggufKey, otherwise)
+	t.Set(key, size, ggufKey)
+	return size
+}
+
+func (t *translation) positive(key, ggufKey string, otherwise float64) {
+	t.Set(key, t.header.Positive(ggufKey, otherwise), ggufKey)
+}
+
+// skip accepts keys that do not bear on the answer.
+func (t *translation) skip(ggufKeys ...string) {
+	for _, key := range ggufKeys {
+		settings.Get[any](t.header, key, nil)
+	}
+}
+
+// outline reads what all architectures have in common.
+func (t *translation) outline() {
+	t.header.Only("attention.causal", true)
+	t.header.Only("pooling_type", 0.0) // The others make embeddings, not text.
+	t.skip("vocab_size", "tensor_data_layout")
+
+	vocabulary, err := t.checkpoint.Tensor("token_embd.weight") // Its rows count, padding and all.
+	if t.Fail(err); len(vocabulary.Shape) > 0 {
+		t.Set("vocab_size", vocabulary.Shape[0], "vocab_size")
+	}
+	t.Set("tie_word_embeddings", !t.checkpoint.Has("output.weight"), "")
+
+	blocks, drafting := t.header.Size("block_count", 0), settings.Get(t.header, "nextn_predict_layers", 0)
+	if tensors := len(t.checkpoint.Names()); blocks > tensors {
+		t.header.Refuse("block_count", "the file has only %d tensors", tensors)
+	} else if drafting < 0 || drafting >= blocks {
+		t.header.Refuse("nextn_predict_layers", "it must leave some of the %d blocks", blocks)
+	} else {
+		t.layerCount = blocks - drafting
+		for block := t.layerCount; block < blocks; block++ {
+			t.ignore(fmt.Sprintf("blk.%d.", block))
+		}
+	}
+}
+
+func (t *translation) gpt2() {
+	t.Set("n_layer", t.layerCount, "block_count")
+	t.size("n_positions", "context_length", 0)
+	t.size("n_embd", "embedding_length", 0)
+	t.size("n_inner", "feed_forward_length", 0)
+	t.header.Only("attention.head_count_kv", float64(t.size("n_head", "attention.head_count", 0)))
+	t.positive("layer_norm_epsilon", "attention.layer_norm_epsilon", 0)
+}
+
+// decoder reads what is common to Llama's descendants. With kvHeads 0 their number is read too.
+func (t *translation) decoder(kvHeads int) {
+	t.Set("num_hidden_layers", t.layerCount, "block_count")
+	t.context, t.hidden = t.size("max_position_embeddings", "context_length", 0), t.size("hidden_size", "embedding_length", 0)
+	t.positive("rms_norm_eps", "attention.layer_norm_rms_epsilon", 0)
+	t.skip("attention.layer_norm_epsilon")
+
+	h := heads{query: t.size("num_attention_heads", "attention.head_count", 0), kv: kvHeads}
+	if h.kv == 0 {
+		h.kv = t.header.Size("attention.head_count_kv", h.query)
+	}
+	t.Set("num_key_value_heads", h.kv, "attention.head_count_kv")
+	h.size = t.size("head_dim", "attention.key_length", t.hidden/h.query)
+	t.header.Only("attention.value_length", float64(h.size))
+	t.heads = h
+	t.gguf.fuse("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, h.query*h.size, h.kv*h.size, h.kv*h.size)
+	t.rope()
+}
+
+// dense reads the width of an MLP, and refuses experts.
+func (t *translation) dense() {
+	t.header.Only("expert_count", 0.0)
+	t.header.Only("expert_used_count", 0.0)
+	t.size("intermediate_size", "feed_forward_length", 0)
+}
+
+func (t *translation) rope() {
+	t.positive("rope_theta", "rope.freq_base", 10000)
+	t.header.Only("rope.scaling.type", "none", "linear", "yarn")
+	t.header.Only("rope.scaling.attn_factor", 1.0)
+	t.skip("rope.scaling.finetuned")
+
+	kind, factor := settings.Get(t.header, "rope.scaling.type", "linear"), 1.0
+	for _, key := range []string{"rope.scale_linear", "rope.scaling.factor"} { // The first is the older.
+		if settings.Get(t.header, key, 0.0) != 0 {
+			factor = t.header.Positive(key, 0)
+		}
+	}
+	original := t.header.Size("rope.scaling.original_context_length", t.context)
+	switch scaling := map[string]any{"rope_type": kind, "factor": factor}; kind {
+	case "yarn":
+		t.header.Only("rope.scaling.yarn_ext_factor", 1.0)
+		scaling["original_max_position_embeddings"] = original
+		scaling["truncate"] = settings.Get(t.header, "rope.scaling.yarn_truncate", true)
+		for key, ggufKey := range map[string]string{"attention_factor": "attn_factor", "beta_fast": "beta_fast", "beta_slow": "beta_slow"} {
+			if ggufKey = "rope.scaling.yarn_" + ggufKey; t.header.Has(ggufKey) {
+				scaling[key] = t.header.Positive(ggufKey, 0)
+			}
+		}
+		fallthrough
+	case "linear":
+		t.Set("rope_scaling", scaling, "rope.scaling.type")
+	}
+}
+
+func (t *translation) ropeOverWholeHeads() {
+	t.header.Only("rope.dimension_count", float64(t.heads.size))
+}
+
+// layerTypes gives one type to the layers that a rule picks, and full attention to the rest.
+func (t *translation) layerTypes(other, ggufKey string, picks func(layer int) bool) {
+	types := slices.Repeat([]string{fullAttention}, t.layerCount)
+	for layer := range types {
+		if picks(layer) {
+			types[layer] = other
+		}
+	}
+	t.Set("layer_types", types, ggufKey)
+}
+
+// byLayer reads a list with an item for each layer, those that draft included.
+func byLayer[T any](t *translation, ggufKey string) []T {
+	items := settings.Get[[]T](t.header, ggufKey, nil)
+	if blocks := t.header.Size("block_count", 0); len(items) != blocks {
+		t.header.Refuse(ggufKey, "it must have an item for each of the %d blocks", blocks)
+		return make([]T, t.layerCount)
+	}
+	return items
+}
+
+func allButEvery(period int) func(layer int) bool {
+	return func(layer int) bool { return (layer+1)%period != 0 }
+}
+
+const windowKey, windowPatternKey = "attention.sliding_window", "attention.sliding_window_pattern"
+
+// windows reads a window, and a list of the layers that have it or the period of those that do not.
+func (t *translation) windows(period int) {
+	slides := func(int) bool { return false }
+	if settings.Get(t.header, windowKey, 0) != 0 {
+		t.size("sliding_window", windowKey, 0)
+		t.Set("use_sliding_window", true, windowKey)
+		if _, listed := settings.Get[any](t.header, windowPatternKey, nil).([]any); listed {
+			list := byLayer[bool](t, windowPatternKey)
+			slides = func(layer int) bool { return list[layer] }
+		} else {
+			slides = allButEvery(t.header.Size(windowPatternKey, period))
+		}
+	}
+	t.skip(windowPatternKey)
+	t.layerTypes(slidingAttention, windowPatternKey, slides)
+}
+
+func (t *translation) noWindows() {
+	if size := settings.Get(t.header, windowKey, 0); size != 0 && size < t.context {
+		t.header.Refuse(windowKey, "a window below the context of %d is not implemented for %s", t.context, t.info.Architecture)
+	}
+}
+
+func (t *translation) llama() {
+	t.decoder(0)
+	t.dense()
+	t.ropeOverWholeHeads()
+	t.noWindows()
+	t.gguf.pairedRows = t.heads.size
+}
+
+func (t *translation) qwen() {
+	t.decoder(0)
+	t.dense()
+	t.ropeOverWholeHeads()
+	if t.header.Has(windowPatternKey) {
+		t.windows(0)
+	} else {
+		t.noWindows()
+	}
+}
+
+func (t *translation) gemma3() {
+	t.decoder(0)
+	t.dense()
+	t.ropeOverWholeHeads()
+	t.windows(6)
+	t.positive("rope_local_base_freq", "rope.freq_base_swa", 10000)
+	t.header.Only("final_logit_softcapping", 0.0)
+
+	// No key holds the scale. Of the published sizes only 27B, with 62 layers, has an unusual one.
+	scalar := t.heads.size
+	if t.layerCount == 62 {
+		scalar = t.hidden / t.heads.query
+	}
+	t.Set("query_pre_attn_scalar", scalar, "embedding_length")
+	t.gguf.stems["post_attention_layernorm"] = "post_attention_norm"
+}
+
+func (t *translation) lfm2() {
+	const key = "attention.head_count_kv"
+	kvHeads, most := byLayer[int](t, key), 1 // A convolution has none.
+	for _, count := range kvHeads {
+		most = max(most, count)
+	}
+	if slices.ContainsFunc(kvHeads, func(count int) bool { return count != 0 && count != most }) {
+		t.header.Refuse(key, "the layers with attention must all have the same number")
+	}
+	t.decoder(most)
+	t.dense()
+	t.ropeOverWholeHeads()
+	t.noWindows()
+	t.layerTypes(convolution, key, func(layer int) bool { return kvHeads[layer] == 0 })
+	t.positive("norm_eps", "attention.layer_norm_rms_epsilon", 0)
+	t.size("conv_L_cache", "shortconv.l_cache", 0)
+	t.Set("block_auto_adjust_ff_dim", false, "feed_forward_length") // The converter has done so.
+}
+
+func (t *translation) qwen3Next() {
+	t.qwenHybrid()
+	t.experts()
+	t.Set("norm_topk_prob", settings.Get(t.header, "expert_weights_norm", true), "expert_weights_norm")
+}
+
+func (t *translation) qwen35() {
+	t.qwenHybrid()
+	t.dense()
+	t.gguf.tiledHeads = true
+}
+
+func (t *translation) qwen35MoE() {
+	t.qwenHybrid()
+	t.experts()
+	t.header.Only("expert_weights_norm", true)
+	t.gguf.tiledHeads = true
+}
+
+func (t *translation) qwenHybrid() {
+	t.decoder(0)
+	t.noWindows()
+	h, turned := t.heads, t.header.Size("rope.dimension_count", t.heads.size)
+	if turned > h.size || turned%2 != 0 {
+		t.header.Refuse("rope.dimension_count", "RoPE needs an even number of a head's %d dimensions", h.size)
+	}
+	// The half keeps the width from being rounded down.
+	t.Set("partial_rotary_factor", min((float64(turned)+0.5)/float64(h.size), 1), "rope.dimension_count")
+	t.skip("rope.dimension_sections", "rope.section_order") // among an image's positions, which in text are equal
+
+	const listKey = "attention.recurrent_layers"
+	recurs := allButEvery(t.header.Size("full_attention_interval", 4))
+	if t.header.Has(listKey) {
+		list := byLayer[bool](t, listKey)
+		recurs = func(layer int) bool { return list[layer] }
+	}
+	t.layerTypes(linearAttention, listKey, recurs)
+
+	t.size("linear_conv_kernel_dim", "ssm.conv_kernel", 0)
+	keys := t.size("linear_num_key_heads", "ssm.group_count", 0) * t.size("linear_key_head_dim", "ssm.state_size", 0)
+	valueHeads, values := t.size("linear_num_value_heads", "ssm.time_step_rank", 0), t.header.Size("ssm.inner_size", 0)
+	if values%valueHeads != 0 {
+		t.header.Refuse("ssm.inner_size", "it must be a multiple of the %d value heads", valueHeads)
+	}
+	t.Set("linear_value_head_dim", values/valueHeads, "ssm.inner_size")
+
+	t.gguf.stems["post_attention_layernorm"] = "post_attention_norm"
+	t.gguf.fuse("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, 2*h.query*h.size, h.kv*h.size, h.kv*h.size) // with gates
+	t.gguf.fuse("attn_qkv_gate", []string{"attn_qkv", "attn_gate"}, 2*keys+values, values)
+	t.gguf.fuse("ssm_beta_alpha", []string{"ssm_beta", "ssm_alpha"}, valueHeads, valueHeads)
+}
+
+func (t *translation) experts() {
+	t.size("num_experts", "expert_count", 0)
+	perToken, inner := t.size("num_experts_per_tok", "expert_used_count", 0), settings.Get(t.header, "feed_forward_length", 0)
+	t.size("moe_intermediate_size", "expert_feed_forward_length", inner/perToken)
+	t.size("shared_expert_intermediate_size", "expert_shared_feed_forward_length", inner)
+	t.header.Only("expert_shared_count", 1.0)
+	t.header.Only("expert_gating_func", 1.0) // softmax
+	t.header.Only("expert_weights_scale", 0.0, 1.0)
+}

@@ -1,0 +1,56 @@
+package weights
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quire/quire/llm/internal/gguf"
+	"github.com/quire/quire/llm/internal/quant"
+)
+
+const implementedTypes = "F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K and Q6_K"
+
+// Metadata returns the keys in a GGUF file's header, or nil for a folder. Of the
+// tokenizer's it has only the ids of special tokens, since the rest are large.
+func (c *Checkpoint) Metadata() map[string]any { return c.metadata }
+
+func (c *Checkpoint) addGGUF() error {
+	file, err := gguf.Open(c.path)
+	if err != nil {
+		return err
+	}
+	c.files, c.metadata = append(c.files, file), map[string]any{}
+	for key, value := range file.Metadata {
+		if !strings.HasPrefix(key, "tokenizer.") || strings.HasSuffix(key, "_token_id") {
+			c.metadata[key] = value
+		}
+	}
+	for _, t := range file.Tensors {
+		c.tensors[t.Name] = storedTensor{file: t.File, name: t.Name, dtype: t.Type.String(), shape: t.Shape, offset: t.Offset, size: t.Size}
+	}
+	file.Metadata = nil // The collector may have the vocabulary while the weights load.
+	return nil
+}
+
+// adaptGGUF finds a quantized tensor's format, and restores the axes of length 1
+// in the wanted shape, which llama.cpp's tools drop.
+func (t *Tensor) adaptGGUF(wanted []int) error {
+	if _, ok := floatTypes[t.stored.dtype]; !ok {
+		if t.format, ok = quant.Lookup(t.stored.dtype); !ok {
+			return fmt.Errorf("%s: tensor %q has type %s, but the types implemented are %s",
+				t.stored.file.Name(), t.Name, t.stored.dtype, implementedTypes)
+		}
+	}
+	if len(wanted) == 0 || t.format != nil && wanted[len(wanted)-1] == 1 { // Blocks lie along the last axis.
+		return nil
+	}
+	if slices.Equal(squeezed(t.Shape), squeezed(wanted)) {
+		t.Shape = slices.Clone(wanted)
+	}
+	return nil
+}
+
+func squeezed(shape []int) []int {
+	return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
+}

@@ -1,5 +1,5 @@
-// Package asm holds the arithmetic: hand-written assembly for AVX2 and AVX-512,
-// a plain Go twin of every kernel, and the choice between them by cpuid.
+// Package asm holds the arithmetic: hand-written assembly for AVX2, AVX-512 and
+// NEON, a plain Go twin of every kernel, and the choice between them by cpuid.
 //
 // Within a tier each output element has one summation order, whatever else is
 // computed in the same call, so batching never changes a result's bits. Tiers
@@ -24,9 +24,10 @@ const (
 	Go          // any processor
 	AVX2        // with FMA and F16C
 	AVX512      // F, BW, DQ and VL
+	NEON        // any arm64
 )
 
-var tierNames = []string{Auto: "auto", Go: "go", AVX2: "avx2", AVX512: "avx512"}
+var tierNames = []string{Auto: "auto", Go: "go", AVX2: "avx2", AVX512: "avx512", NEON: "neon"}
 
 func (t Tier) String() string { return nameOf(tierNames, t) }
 

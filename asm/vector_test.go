@@ -113,7 +113,7 @@ func TestTiersAndTypesByName(t *testing.T) {
 	var tier asm.Tier
 	require.NoError(t, tier.UnmarshalText([]byte("AVX2")))
 	require.Equal(t, asm.AVX2, tier)
-	require.EqualError(t, tier.UnmarshalText([]byte("sse")), `unknown kernel tier "sse": choose from auto, go, avx2, avx512`)
+	require.EqualError(t, tier.UnmarshalText([]byte("sse")), `unknown kernel tier "sse": choose from auto, go, avx2, avx512, neon`)
 
 	var typ asm.Type
 	require.NoError(t, typ.UnmarshalText([]byte("bf16")))

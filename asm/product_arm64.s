@@ -1,0 +1,146 @@
+// The product with quantized weights for NEON. The control flow and the general
+// registers are in product_arm64.h. The two variants differ only in how they
+// reach the same integer sums.
+
+#include "textflag.h"
+#include "go_asm.h"
+#include "neon_arm64.h"
+
+// All are pairs of registers but ZERO, T and WIDE.
+#define QUAD(q) (2*(q)) // V0-V15, the codes
+#define SCALE   v16     // of the codes, or of the first half
+#define OTHER   v18     // the base, or the scale of the second half
+#define INPUTS  v20     // the row's codes, and after them its floats
+#define ZERO    v22     // product.zero
+#define T       v23     // a mask, or an operand
+#define LOW     v24     // sums of the group, or of its first half
+#define HIGH    v26     // of its second half
+#define WIDE    v28     // a strip of 16-bit sums
+
+// AHEAD is how far before their use the weights are prefetched.
+#define AHEAD 4096
+
+// LOAD_PLANE loads the pth plane from a base, which it needs by name and by number.
+#define LOAD_PLANE(R, x, p, v) \
+	LOAD_PAIR(x, p*const_planeBytes, v); \
+	PRFM (AHEAD+p*const_planeBytes)(R), PLDL1KEEP
+
+#define FOUR_PLANES(R, x, q) \
+	LOAD_PLANE(R, x, 0, QUAD(q));   LOAD_PLANE(R, x, 1, QUAD(q+1)); \
+	LOAD_PLANE(R, x, 2, QUAD(q+2)); LOAD_PLANE(R, x, 3, QUAD(q+3))
+
+#define SPLIT_NIBBLES(q) \
+	STRIP_BY(USHR_16B, QUAD(q), 4, QUAD(q+4)); \
+	STRIP_BY(AND_16B, QUAD(q), T, QUAD(q))
+
+#define LOW_NIBBLES FOUR_PLANES(R1, x1, 0); MOVI_16B(0x0f, T); SPLIT_NIBBLES(0); SPLIT_NIBBLES(2)
+
+// HIGH_BITS moves the bits of a quad from LOW to their place above its nibbles, which T marks.
+#define HIGH_BITS(SHIFT, by, q) PAIR_BY(SHIFT, LOW, by, HIGH); PAIR_BY(BIT_16B, HIGH, T, QUAD(q))
+
+#define TOP_TWO_BITS(half) \
+	LOAD_PLANE(R2, x2, half, LOW);            \
+	HIGH_BITS(SHL_16B, 4, 4*half);            \
+	HIGH_BITS(SHL_16B, 2, 4*half+1);          \
+	PAIR_BY(BIT_16B, LOW, T, QUAD(4*half+2)); \
+	HIGH_BITS(USHR_16B, 2, 4*half+3)
+
+// HALVES sets v to the lanes in a row of f16.
+#define HALVES(base, row, v) \
+	ADD   R5<<1, base, R15;                  \
+	FMOVQ (row*const_halvesBytes)(R15), F23; \
+	FCVTL(T, v); FCVTL2(T, v+1)
+
+// FACTORS sets v to a row of bytes among the scales, times a row of the header.
+#define FACTORS(EXTEND, bytes, halves, v) \
+	HALVES(R9, halves, v);                   \
+	ADD   R5, R4, R15;                       \
+	FMOVD (bytes*const_TileLanes)(R15), F23; \
+	EXTEND(T, T);                            \
+	SXTL(T, LOW); SXTL2(T, LOW+1);           \
+	PAIR_OF(SCVTF, LOW, LOW);                \
+	PAIR(FMUL, v, LOW, v)
+
+// The floats of an inputGroup are loaded as one vector.
+#define LOAD_FLOATS  FMOVQ inputGroup_scale(R7), F20
+#define FLOAT(field) LANE(INPUTS, ((field)-inputGroup_scale)/4)
+
+// These leave in LOW the products with the row's codes.
+#define SCALE_LOW LOAD_FLOATS; PAIR_OF(SCVTF, LOW, LOW); PAIR(FMUL, LOW, SCALE, LOW)
+#define SCALED    SUM8; SCALE_LOW
+#define WITH_BASE SUM5; SCALE_LOW; PAIR_BY(FMLA_LANE, OTHER, FLOAT(inputGroup_sum), LOW)
+
+#define LESS_ZERO(half, sums) \
+	PAIR_OF(SCVTF, sums, sums);                               \
+	FMLA_LANE(ZERO, FLOAT(inputGroup_halfSums+4*half), sums); \
+	FMLA_LANE(ZERO, FLOAT(inputGroup_halfSums+4*half), sums+1)
+
+#define BY_HALVES \
+	SUM6(0, LOW); SUM6(1, HIGH);           \
+	LOAD_FLOATS;                           \
+	LESS_ZERO(0, LOW); LESS_ZERO(1, HIGH); \
+	PAIR(FMUL, LOW, SCALE, LOW);           \
+	PAIR(FMLA, HIGH, OTHER, LOW)
+
+#define EACH_ROW(loop, PRODUCTS) \
+	MOVD R6, R7;                                            \
+	ADD  R5<<2, R11, R10;                                   \
+loop:                                                       \
+	LOAD_PAIR(x7, inputGroup_codes, INPUTS);                \
+	PRODUCTS;                                               \
+	LOAD_PAIR(x10, 0, HIGH);                                \
+	PAIR_BY(FMLA_LANE, LOW, FLOAT(inputGroup_scale), HIGH); \
+	STORE_PAIR(HIGH, x10, 0);                               \
+	ADD  R12, R10;                                          \
+	ADD  $inputGroup__size, R7;                             \
+	CMP  R8, R7;                                            \
+	BNE  loop
+
+// Each variant defines the macros that sum the row's codes times the weights':
+//
+//	SUM5  into LOW, for up to 5 bits     SUM6  one half of the group     SUM8  into LOW
+//
+// SDOT adds a quad's four products to 32 bits.
+#define DOT(half, i, sums) PAIR_BY(SDOT_LANE, QUAD(4*half+i), LANE(INPUTS+half, i), sums)
+#define DOTS(half, sums)   DOT(half, 0, sums); DOT(half, 1, sums); DOT(half, 2, sums); DOT(half, 3, sums)
+
+#define SUM6(half, sums) CLEAR_PAIR(sums); DOTS(half, sums)
+#define SUM8             SUM6(0, LOW); DOTS(1, LOW)
+#define SUM5             SUM8
+
+// func productNEONDot(p *product)
+TEXT ·productNEONDot(SB), NOSPLIT, $0-8
+#include "product_arm64.h"
+
+#undef SUM5
+#undef SUM6
+#undef SUM8
+
+// Without it the products add up in WIDE, a lane for each place in a quad. Sixteen
+// bits hold those of eight quads of 5-bit codes, four of 6-bit, or two of 8-bit.
+#define TIMES(LOWER, UPPER, q) \
+	DUP(INPUTS+(q)/4, (q)%4, T);                            \
+	LOWER(QUAD(q), T, WIDE);     UPPER(QUAD(q), T, WIDE+1); \
+	LOWER(QUAD(q)+1, T, WIDE+2); UPPER(QUAD(q)+1, T, WIDE+3)
+
+#define FIRST_TWO(q) TIMES(SMULL_8H, SMULL2_8H, q); TIMES(SMLAL_8H, SMLAL2_8H, q+1)
+#define TWO_MORE(q)  TIMES(SMLAL_8H, SMLAL2_8H, q); TIMES(SMLAL_8H, SMLAL2_8H, q+1)
+
+// JOIN adds neighbours in a strip, which leaves each output one lane of a pair.
+#define JOIN(v, sums) ADDP(v, v+1, sums); ADDP(v+2, v+3, sums+1)
+#define FOLD(sums)    STRIP_OF(SADDLP, WIDE, WIDE); JOIN(WIDE, sums)
+
+#define SUM5             FIRST_TWO(0); TWO_MORE(2); TWO_MORE(4); TWO_MORE(6); FOLD(LOW)
+#define SUM6(half, sums) FIRST_TWO(4*half); TWO_MORE(4*half+2); FOLD(sums)
+
+// LOW and HIGH serve as one strip.
+#define SUM8 \
+	FIRST_TWO(0); STRIP_OF(SADDLP, WIDE, LOW); \
+	FIRST_TWO(2); STRIP_OF(SADALP, WIDE, LOW); \
+	FIRST_TWO(4); STRIP_OF(SADALP, WIDE, LOW); \
+	FIRST_TWO(6); STRIP_OF(SADALP, WIDE, LOW); \
+	JOIN(LOW, LOW)
+
+// func productNEON(p *product)
+TEXT ·productNEON(SB), NOSPLIT, $0-8
+#include "product_arm64.h"

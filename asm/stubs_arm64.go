@@ -1,0 +1,72 @@
+package asm
+
+// The assembly kernels. Each is described at its twin, whose name ends in Go.
+
+//go:noescape
+func tileF16NEON(t *tile, runs []run)
+
+//go:noescape
+func tileBF16NEON(t *tile, runs []run)
+
+//go:noescape
+func tileF32NEON(t *tile, runs []run)
+
+//go:noescape
+func tileQ8NEON(t *tile, runs []run)
+
+//go:noescape
+func productNEON(p *product)
+
+//go:noescape
+func productNEONDot(p *product)
+
+//go:noescape
+func quantizeNEON(groups []inputGroup, stride int, x []float32)
+
+//go:noescape
+func dotNEON(x, y []float32) float32
+
+//go:noescape
+func sumNEON(x []float32) float32
+
+//go:noescape
+func affineNEON(dst, x []float32, scale, shift float32)
+
+//go:noescape
+func addNEON(dst, x []float32)
+
+//go:noescape
+func mulNEON(dst, x []float32)
+
+//go:noescape
+func mulAddNEON(dst, x, y []float32)
+
+//go:noescape
+func rotateNEON(x, y, cos, sin []float32)
+
+//go:noescape
+func swishNEON(dst, x []float32, linear, cubic float32)
+
+//go:noescape
+func deltaNEON(d *deltaStep)
+
+//go:noescape
+func softmaxNEON(stats []Stat, scores []float32, stride, width int)
+
+//go:noescape
+func mergeNEON(stats []Stat, sums []float32, moreStats []Stat, moreSums []float32, width int)
+
+//go:noescape
+func widenF16NEON(floats []float32, stored []byte)
+
+//go:noescape
+func widenBF16NEON(floats []float32, stored []byte)
+
+//go:noescape
+func narrowF16NEON(floats []float32, stored []byte)
+
+//go:noescape
+func narrowBF16NEON(floats []float32, stored []byte)
+
+//go:noescape
+func prefetch(x []float32)

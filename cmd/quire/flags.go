@@ -95,19 +95,17 @@ func (f *modelFlags) template(c *console) (string, error) {
 	return source, err
 }
 
-// with opens the model, hands it to use, and closes it.
-func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
+func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) {
 	evict, prefill, err := f.Lossy.configs(int(f.Runtime.BlockSize))
 	if err != nil {
-		return err
+		return llm.Config{}, err
 	}
 	template, err := f.template(c)
 	if err != nil {
-		return err
+		return llm.Config{}, err
 	}
-	progress := downloadProgress{console: c}
-	model, err := llm.Open(c.ctx, llm.Config{
-		Model: f.Model, Progress: progress.show, ChatTemplate: template,
+	return llm.Config{
+		Model: f.Model, Progress: progress.download, LoadProgress: progress.load, ChatTemplate: template,
 		CacheMemory: int64(f.CacheMemory), MaxContext: int(f.MaxContext), MaxBatchTokens: int(f.MaxBatchTokens),
 		CacheBlocks: int(f.CacheBlocks), MaxStateBlocks: int(f.MaxStateBlocks), CheckpointInterval: int(f.CheckpointInterval),
 		MaxSequences: int(f.MaxSequences), MaxQueue: int(f.MaxQueue), Speculate: int(f.Speculate),
@@ -116,7 +114,17 @@ func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
 		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens), CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
 		Eviction: evict, SparsePrefill: prefill,
 		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
-	})
+	}, nil
+}
+
+// with opens the model, hands it to use, and closes it.
+func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
+	progress := newProgress(c)
+	config, err := f.config(c, progress)
+	if err != nil {
+		return err
+	}
+	model, err := llm.Open(c.ctx, config)
 	progress.end()
 	if err != nil {
 		return err

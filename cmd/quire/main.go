@@ -22,6 +22,7 @@ type commands struct {
 	Generate generateCommand `cmd:"" help:"Answer one prompt."`
 	Chat     chatCommand     `cmd:"" help:"Hold a conversation."`
 	Serve    serveCommand    `cmd:"" help:"Serve an OpenAI-compatible API."`
+	Inspect  inspectCommand  `cmd:"" help:"Show a model's layers, tensor types and cache needs, without loading it."`
 	Demo     demoCommand     `cmd:"" help:"Tour the cache, or run a script on it. Needs no model."`
 	Eval     evalCommand     `cmd:"" help:"Measure what a cache setting costs in quality."`
 	Bench    benchCommand    `cmd:"" help:"Measure speed beside this machine's limits."`

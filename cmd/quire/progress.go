@@ -9,34 +9,49 @@ import (
 	"golang.org/x/term"
 )
 
-// downloadProgress draws a bar on a terminal, and elsewhere writes a line now and then.
-type downloadProgress struct {
+// progress draws a bar on a terminal. Elsewhere a download writes a line now and then.
+type progress struct {
 	*console
-	file    string
-	bar     *progressbar.ProgressBar
-	written time.Time
+	terminal     bool
+	task         string
+	bar          *progressbar.ProgressBar
+	written      time.Time
+	loadingSince time.Time
 }
 
-func (p *downloadProgress) show(file string, done, total int64) {
-	if file != p.file {
-		p.end()
-		p.file, p.written = file, time.Time{}
-		if isTerminal(p.errOut) {
-			p.bar = progressbar.NewOptions64(total,
-				progressbar.OptionSetWriter(p.errOut), progressbar.OptionSetDescription(file),
-				progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
-				progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-		}
-	}
-	if p.bar != nil {
-		_ = p.bar.Set64(done) // A bar that cannot be drawn is no reason to stop.
-	} else if time.Since(p.written) > 5*time.Second {
+func newProgress(c *console) *progress { return &progress{console: c, terminal: isTerminal(c.errOut)} }
+
+func (p *progress) download(file string, done, total int64) {
+	if p.terminal {
+		p.draw(file, done, total)
+	} else if file != p.task || time.Since(p.written) > 5*time.Second {
 		p.note("downloading %s: %s of %s", file, humanize.Bytes(uint64(done)), humanize.Bytes(uint64(total)))
-		p.written = time.Now()
+		p.task, p.written = file, time.Now()
 	}
 }
 
-func (p *downloadProgress) end() {
+// load shows nothing for the first second, in which most models are done.
+func (p *progress) load(done, total int64) {
+	if p.loadingSince.IsZero() {
+		p.loadingSince = time.Now()
+	}
+	if p.terminal && time.Since(p.loadingSince) > time.Second {
+		p.draw("loading", done, total)
+	}
+}
+
+func (p *progress) draw(task string, done, total int64) {
+	if p.bar == nil || task != p.task {
+		p.end()
+		p.task, p.bar = task, progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(p.errOut), progressbar.OptionSetDescription(task),
+			progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	}
+	_ = p.bar.Set64(done) // A bar that cannot be drawn is no reason to stop.
+}
+
+func (p *progress) end() {
 	if p.bar != nil {
 		_ = p.bar.Clear()
 		p.bar = nil

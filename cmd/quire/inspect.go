@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/quire/quire/llm"
+)
+
+type inspectCommand struct {
+	Name  string     `arg:"" optional:"" name:"model" help:"A GGUF file, a folder or a hub name (default: as for --model)."`
+	JSON  bool       `name:"json" help:"Print a JSON object."`
+	Model modelFlags `embed:"" group:"Model"`
+}
+
+func (i *inspectCommand) Run(c *console) error {
+	progress := newProgress(c)
+	config, err := i.Model.config(c, progress)
+	if err != nil {
+		return err
+	}
+	config.Model = cmp.Or(i.Name, config.Model)
+	in, err := llm.Inspect(c.ctx, config)
+	if progress.end(); err != nil {
+		return err
+	}
+
+	if i.JSON {
+		err = json.NewEncoder(c.out).Encode(in)
+	} else {
+		_, err = fmt.Fprint(c.out, report(in))
+	}
+	if err == nil && in.Refusal != "" {
+		err = errors.New("this model cannot run: " + in.Refusal)
+	}
+	return err
+}
+
+func report(in *llm.Inspection) string {
+	var text strings.Builder
+	previous := ""
+	line := func(label, format string, args ...any) {
+		if label == previous {
+			label = ""
+		} else {
+			previous = label
+		}
+		fmt.Fprintf(&text, "%-14s%s\n", label, fmt.Sprintf(format, args...))
+	}
+	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+	line("model", "%s (%s)", in.Path, in.Format)
+	line("architecture", "%s", printable(in.Architecture))
+	for _, t := range in.Types {
+		line("tensors", "%d of %s, %s", t.Tensors, t.Type, size(t.Bytes))
+	}
+	if in.Layers == nil {
+		for _, key := range slices.Sorted(maps.Keys(in.Header)) {
+			line("header", "%s = %.80s", printable(key), printable(in.Header[key]))
+		}
+		return text.String()
+	}
+	line("weights", "%s in memory", size(in.WeightBytes))
+	line("vocabulary", "%d tokens", in.Vocabulary)
+	line("context", "%d tokens", in.Context)
+	for _, kind := range in.Layers {
+		line("layers", "%d %s: %s", len(kind.Layers), kind.Kind, kind.Shape)
+	}
+	if cache := in.Cache; cache != nil {
+		line("cache", "%s in blocks of %d tokens", cache.KVType, cache.BlockSize)
+		line("per token", "%s", size(cache.TokenBytes))
+		line("per sequence", "%s at %d tokens", size(cache.SequenceBytes), cache.SequenceTokens)
+		if cache.FixedBytes > 0 {
+			line("per sequence", "up to %s for windows and state, whatever the length", size(cache.FixedBytes))
+		}
+		line("budget", "%s", size(cache.Budget))
+		line("fits", "%s of %d tokens", english.Plural(int(cache.Sequences), "sequence", ""), cache.SequenceTokens)
+		if cache.Sequences == 0 {
+			line("fits", "one of %d tokens", cache.Longest)
+		}
+	}
+	return text.String()
+}
+
+// printable keeps what a header says from acting on the terminal.
+func printable(text string) string {
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
+}

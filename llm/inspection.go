@@ -1,0 +1,167 @@
+package llm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/quire/quire/llm/internal/settings"
+	"github.com/quire/quire/llm/model"
+	"github.com/quire/quire/llm/weights"
+	"github.com/quire/quire/messages"
+)
+
+// Inspection is what a model's headers say, and what its cache would take.
+type Inspection struct {
+	Path         string          `json:"path"`
+	Format       string          `json:"format"` // "gguf" or "safetensors"
+	Architecture string          `json:"architecture"`
+	Types        []weights.Tally `json:"tensor_types"`
+	// Header has a GGUF file's keys for its architecture, with the values as text.
+	Header map[string]string `json:"header,omitempty"`
+	// Refusal is why Open would fail, if it would. Some of what follows is then zero.
+	Refusal string `json:"refusal,omitempty"`
+
+	Layers      []LayerKind `json:"layers,omitempty"`
+	Vocabulary  int         `json:"vocabulary,omitempty"`
+	Context     int         `json:"context,omitempty"`      // the model's own
+	WeightBytes int64       `json:"weight_bytes,omitempty"` // in memory
+	Cache       *CacheCost  `json:"cache,omitempty"`
+}
+
+// LayerKind is the layers that keep the same.
+type LayerKind struct {
+	Kind   string `json:"kind"`  // "full", "window" or "state"
+	Shape  string `json:"shape"` // in words
+	Layers []int  `json:"layers"`
+}
+
+// CacheCost is what sequences take of the cache, and how many fit.
+type CacheCost struct {
+	KVType    string `json:"kv_type"`
+	BlockSize int    `json:"block_size"`
+	// A sequence takes TokenBytes for each token, in whole blocks, and up to
+	// FixedBytes for its windows and recurrent state.
+	TokenBytes int64 `json:"token_bytes"`
+	FixedBytes int64 `json:"fixed_bytes"`
+	// SequenceBytes is for one of SequenceTokens, which is MaxContext or the model's
+	// context, once an eviction budget has had its way.
+	SequenceTokens int   `json:"sequence_tokens"`
+	SequenceBytes  int64 `json:"sequence_bytes"`
+
+	Budget    int64 `json:"budget_bytes"`
+	Sequences int64 `json:"sequences"` // of that length that fit in the budget, sharing nothing
+	Longest   int   `json:"longest"`   // what Model.Context would return
+}
+
+// Inspect describes the model that Open would, without loading its matrices. It
+// downloads a model that is named on the hub. If the headers can be read there is
+// no error, even for a model that cannot run: see Inspection.Refusal.
+func Inspect(ctx context.Context, config Config) (*Inspection, error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	path, err := locate(ctx, cmp.Or(config.Model, DefaultModel), config.Progress)
+	if err != nil {
+		return nil, err
+	}
+	in := &Inspection{Path: path}
+	if err := in.readHeaders(); err != nil {
+		return nil, err
+	}
+	if err := in.tryOut(config); err != nil {
+		in.Refusal = err.Error()
+	}
+	return in, nil
+}
+
+func (in *Inspection) readHeaders() error {
+	checkpoint, err := weights.Open(in.Path)
+	if err != nil {
+		return err
+	}
+	in.Types, in.Format = checkpoint.Types(), "safetensors"
+	if metadata := checkpoint.Metadata(); metadata != nil {
+		in.Format, in.Header = "gguf", map[string]string{}
+		in.Architecture, _ = metadata["general.architecture"].(string)
+		for key, value := range metadata {
+			if strings.HasPrefix(key, in.Architecture+".") {
+				in.Header[key] = headerText(value)
+			}
+		}
+	} else if config, err := settings.Read(filepath.Join(in.Path, "config.json")); err == nil { // tryOut reports its faults.
+		in.Architecture = settings.Get(config, "model_type", "")
+	}
+	return checkpoint.Close()
+}
+
+func headerText(value any) string {
+	if wide, ok := value.(float64); ok && float64(float32(wide)) == wide {
+		value = float32(wide) // as it is stored
+	}
+	return fmt.Sprint(value)
+}
+
+// tryOut goes the way of Open with no matrices, so that the two cannot disagree.
+// An idle runtime touches none of its budget.
+func (in *Inspection) tryOut(config Config) error {
+	info, err := model.Describe(in.Path)
+	if err != nil {
+		return err
+	}
+	in.Layers, in.Vocabulary, in.Context, in.WeightBytes = layerKinds(info.Layers), info.Vocabulary, info.Context, info.WeightBytes
+
+	m := &Model{weights: &model.Model{Info: info}}
+	config.CacheDir, config.CacheDirSize = "", 0 // Looking leaves nothing on disk.
+	if err := m.start(in.Path, config); err != nil {
+		return err
+	}
+	in.Cache = m.cacheCost(config)
+	return m.runtime.Close()
+}
+
+func (m *Model) cacheCost(config Config) *CacheCost {
+	const beyondAnyWindow = 1 << 28 // and whole blocks of any size
+	cache, far := m.runtime.Config(), m.runtime.Bytes(beyondAnyWindow)
+	growth := m.runtime.Bytes(beyondAnyWindow+cache.BlockSize) - far
+	c := &CacheCost{
+		KVType: cache.Type.String(), BlockSize: cache.BlockSize,
+		TokenBytes: growth / int64(cache.BlockSize), FixedBytes: far - growth*int64(beyondAnyWindow/cache.BlockSize),
+		SequenceTokens: cmp.Or(config.MaxContext, m.weights.Context), Budget: cache.Memory, Longest: m.context.tokens,
+	}
+	if c.SequenceBytes = m.runtime.Bytes(c.SequenceTokens); config.Eviction.Budgeted() {
+		c.SequenceBytes = m.runtime.LeastBytes(c.SequenceTokens)
+	}
+	c.Sequences = c.Budget / c.SequenceBytes
+	return c
+}
+
+func layerKinds(layers []messages.Layer) (kinds []LayerKind) {
+	for i, layer := range layers {
+		kind, shape := describeLayer(layer)
+		at := slices.IndexFunc(kinds, func(k LayerKind) bool { return k.Kind == kind && k.Shape == shape })
+		if at < 0 {
+			at, kinds = len(kinds), append(kinds, LayerKind{Kind: kind, Shape: shape})
+		}
+		kinds[at].Layers = append(kinds[at].Layers, i)
+	}
+	return kinds
+}
+
+func describeLayer(layer messages.Layer) (kind, shape string) {
+	if layer.State != nil {
+		var tensors []string
+		for _, t := range layer.State {
+			tensors = append(tensors, fmt.Sprint(t.Name, " ", t.Shape))
+		}
+		return "state", strings.Join(tensors, ", ")
+	}
+	shape = fmt.Sprintf("%d query and %d KV heads of size %d", layer.Heads, layer.KVHeads, layer.KeyDim)
+	if layer.Window > 0 {
+		return "window", fmt.Sprintf("%d tokens, %s", layer.Window, shape)
+	}
+	return "full", shape
+}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/quire/quire/llm/internal/settings"
@@ -37,7 +38,9 @@ func (l *loader) rope(headSize int) *rope {
 	r := l.ropeFrom(parameters, headSize, theta, context)
 	if name := "rope_freqs.weight"; l.gguf != nil && l.has(name) { // what Llama 3's scaling comes to
 		for i, factor := range l.vector(name, len(r.frequencies)) {
-			r.frequencies[i] /= float64(factor)
+			if r.frequencies[i] /= float64(factor); !(factor > 0) {
+				l.Fail(fmt.Errorf("%s: tensor %q has a factor of %g, but each must be above 0", l.path, name, factor))
+			}
 		}
 	}
 	return r

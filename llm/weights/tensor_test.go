@@ -29,6 +29,17 @@ func TestPiecesOfATensorReadTheirOwnRows(t *testing.T) {
 	require.NoError(t, pieces[1].Read(got, 5))
 	require.Equal(t, want, got)
 
+	paired, err := pieces[1].Deinterleave(6)
+	require.NoError(t, err)
+	want = nil
+	for _, row := range []int{4, 6, 8, 5, 7, 9, 10, 12, 18, 11, 17, 19, 20, 22, 24, 21, 23, 25} {
+		want = append(want, whole[row*rowBytes:][:rowBytes]...)
+	}
+	require.NoError(t, paired.Read(got, 5))
+	require.Equal(t, want[5:], got)
+
+	_, err = matrix.Deinterleave(4)
+	require.ErrorContains(t, err, "is not groups of 4 rows in pairs")
 	require.ErrorContains(t, pieces[1].Read(got, 6), "cannot read")
 	_, err = matrix.Split(2, 4, 8)
 	require.ErrorContains(t, err, "is not 2 groups of [4 8] rows")

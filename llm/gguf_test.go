@@ -1,0 +1,73 @@
+package llm_test
+
+import (
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/llm/internal/gguf/gguftest"
+)
+
+// ggufWith returns a copy of a tiny model's GGUF file with other keys.
+func ggufWith(t *testing.T, name string, changes map[string]any) string {
+	g, err := gguftest.Read("testdata/" + name + "/model.gguf")
+	require.NoError(t, err)
+	g.Set(changes)
+	path := filepath.Join(t.TempDir(), "model.gguf")
+	require.NoError(t, g.Write(path))
+	return path
+}
+
+func TestAGGUFFileAnswersAsItsFolderDoes(t *testing.T) {
+	request := llm.Request{Messages: []llm.Message{{Role: "user", Content: "the page"}}, MaxTokens: 12}
+	want := generateAll(t, open(t, llm.Config{Model: "testdata/llama", KVType: asm.F32}), request)[0]
+	loaded := false
+	config := llm.Config{Model: "testdata/llama/model.gguf", KVType: asm.F32, LoadProgress: func(done, total int64) { loaded = done == total }}
+	require.Equal(t, want.Text, generateAll(t, open(t, config), request)[0].Text)
+	require.NotEmpty(t, want.Text)
+	require.True(t, loaded)
+}
+
+func TestAGGUFFileEndsAtItsEndToken(t *testing.T) {
+	for _, name := range []string{"llama", "qwen3"} { // with a tokenizer, and without
+		want, err := fixture.Read("testdata/" + name + "/expected.json")
+		require.NoError(t, err)
+		m := open(t, llm.Config{Model: ggufWith(t, name, map[string]any{"tokenizer.ggml.eos_token_id": int(want.Greedy[2])})})
+		got := generateAll(t, m, llm.Request{Tokens: want.Prompt, MaxTokens: 10})[0]
+		require.Len(t, got.Tokens, slices.Index(want.Greedy, want.Greedy[2])+1, name)
+	}
+}
+
+func TestSamplingDefaultsFromGGUF(t *testing.T) {
+	with := func(keys map[string]any) llm.Config {
+		changes := map[string]any{}
+		for key, value := range keys {
+			changes["general.sampling."+key] = value
+		}
+		return llm.Config{Model: ggufWith(t, "llama", changes)}
+	}
+	sampling, recommended := open(t, with(nil)).Sampling()
+	require.False(t, recommended)
+	require.Zero(t, sampling)
+
+	sampling, recommended = open(t, with(map[string]any{
+		"temp": float32(0.6), "top_k": int32(20), "top_p": float32(0.95), "min_p": float32(0.05), "penalty_repeat": float32(1.1),
+	})).Sampling()
+	require.True(t, recommended)
+	require.Equal(t, llm.Sampling{Temperature: 0.6, TopK: 20, TopP: 0.95, MinP: 0.05, RepetitionPenalty: 1.1}, sampling)
+
+	for message, keys := range map[string]map[string]any{
+		"general.sampling.mirostat is 2":        {"mirostat": 2},
+		"general.sampling.penalty_last_n is 64": {"penalty_last_n": 64, "penalty_repeat": 1.1},
+		`general.sampling.temp is "hot"`:        {"temp": "hot"},
+		"general.sampling in ":                  {"top_p": 7.0},
+	} {
+		_, err := llm.Open(t.Context(), with(keys))
+		require.ErrorContains(t, err, message)
+	}
+}

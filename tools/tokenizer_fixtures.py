@@ -2,26 +2,35 @@
 
 Trains a small tokenizer in the shape of each model family, and records what
 Python's tokenizers and transformers make of a corpus and of some chats. With
---real it also records the ids that two published tokenizers give.
+--real it also records the ids that two published tokenizers give. With
+--converter it also has llama.cpp's converter write each family's vocabulary.gguf.
 
 In variants.json and jinja.json only the expected values are rewritten: to add a
 case, add its "name" and "fields", or its "source", and run this.
 
-    python tools/tokenizer_fixtures.py [--real]
+    python tools/tokenizer_fixtures.py [--real] [--converter path/to/convert_hf_to_gguf.py]
 """
 
 import argparse
+import importlib
 import json
 import random
+import runpy
+import shutil
+import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from huggingface_hub import snapshot_download
 from jinja2 import TemplateError
+from sentencepiece import sentencepiece_model_pb2
 from tokenizers import Tokenizer, trainers
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import PreTrainedTokenizerFast
+from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX as QWEN35_WORDS
 
 TESTDATA = Path(__file__).resolve().parents[1] / "llm/tokenizer/testdata"
 REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
@@ -77,6 +86,10 @@ def words(digits: str) -> Json:
         + digits
         + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
+    return matches_of(pattern)
+
+
+def matches_of(pattern: str) -> Json:
     return sequence("pretokenizers", split({"Regex": pattern}), byte_level(regex=False))
 
 
@@ -110,6 +123,7 @@ class Family:
     merges_as_strings: bool = False
     template: str = ""
     template_file: str = "tokenizer_config.json"
+    gguf_pre: str = ""  # llama.cpp's name for its stages; none if GGUF cannot express them
 
 
 def template(name: str) -> str:
@@ -121,6 +135,12 @@ FALLBACK = {"byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
 UNMARK = [replace("▁", " "), stage("ByteFallback"), stage("Fuse")]
 UNMARK_AND_STRIP = sequence("decoders", *UNMARK, stage("Strip", content=" ", start=1, stop=0))
 SENTENCE_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+FIRST_METASPACE = stage("Metaspace", replacement="▁", prepend_scheme="first", split=False)
+TEKKEN_WORDS = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|"
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|"
+    r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 FAMILIES = {
     "gpt2": Family(
@@ -131,6 +151,7 @@ FAMILIES = {
         },
         [added("<|endoftext|>", "special", "normalized")],
         merges_as_strings=True,
+        gguf_pre="gpt-2",
     ),
     "smollm2": Family(
         {
@@ -145,6 +166,7 @@ FAMILIES = {
         {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>"},
         merges_as_strings=True,
         template=template("chatml"),
+        gguf_pre="smollm",
     ),
     "llama2": Family(
         {
@@ -157,12 +179,11 @@ FAMILIES = {
         FALLBACK,
         merges_as_strings=True,
         template=template("instructions"),
+        gguf_pre="default",
     ),
     "llama2-metaspace": Family(
         {
-            "pre_tokenizer": stage(
-                "Metaspace", replacement="▁", prepend_scheme="first", split=False
-            ),
+            "pre_tokenizer": FIRST_METASPACE,
             "post_processor": starting_with("<s>", 1),
             "decoder": UNMARK_AND_STRIP,
         },
@@ -170,6 +191,29 @@ FAMILIES = {
         SENTENCE_TOKENS,
         FALLBACK,
         template=template("instructions"),
+    ),
+    "mistral": Family(
+        {
+            "pre_tokenizer": FIRST_METASPACE,
+            "post_processor": starting_with("<s>", 1),
+            "decoder": UNMARK_AND_STRIP,
+        },
+        specials("<unk>", "<s>", "</s>", "[INST]", "[/INST]"),
+        SENTENCE_TOKENS,
+        FALLBACK,
+        template=template("instructions"),
+        gguf_pre="default",
+    ),
+    "tekken": Family(
+        {
+            "decoder": BYTE_LEVEL,
+            "pre_tokenizer": matches_of(TEKKEN_WORDS),
+            "post_processor": starting_with("<s>", 1),
+        },
+        specials("<unk>", "<s>", "</s>"),
+        SENTENCE_TOKENS,
+        {"ignore_merges": True},
+        gguf_pre="tekken",
     ),
     "llama3": Family(
         {
@@ -182,6 +226,7 @@ FAMILIES = {
         {"ignore_merges": True},
         appended=specials("<|start|>", "<|end|>", "<|eot|>"),
         template=template("headers"),
+        gguf_pre="llama-bpe",
     ),
     "qwen3": Family(
         {"decoder": BYTE_LEVEL, "normalizer": stage("NFC"), "pre_tokenizer": words(r"\p{N}")},
@@ -190,6 +235,18 @@ FAMILIES = {
         {"continuing_subword_prefix": "", "end_of_word_suffix": ""},
         appended=[*specials("<|im_start|>", "<|im_end|>"), added("<think>"), added("</think>")],
         template=template("thinking"),
+        gguf_pre="qwen2",
+    ),
+    "qwen3.5": Family(
+        {
+            "decoder": BYTE_LEVEL,
+            "normalizer": stage("NFC"),
+            "pre_tokenizer": matches_of(QWEN35_WORDS),
+        },
+        [],
+        {"bos_token": None, "eos_token": "<|im_end|>"},
+        appended=specials("<|im_end|>"),
+        gguf_pre="qwen35",
     ),
     "gemma3": Family(
         {
@@ -204,6 +261,7 @@ FAMILIES = {
         FALLBACK,
         template=template("turns"),
         template_file="chat_template.jinja",
+        gguf_pre="default",
     ),
     "lfm2": Family(
         {
@@ -217,6 +275,7 @@ FAMILIES = {
         {"bos_token": "<|startoftext|>", "eos_token": "<|im_end|>"},
         template=template("bos-chatml"),
         template_file="chat_template.jinja",
+        gguf_pre="lfm2",
     ),
 }
 
@@ -250,7 +309,8 @@ def train(family: Family) -> Json:
     alphabet = ByteLevel.alphabet()
     if family.model.get("byte_fallback"):
         reserved += [f"<0x{value:02X}>" for value in range(256)]
-        corpus = TEXTS[:10]  # the other scripts must fall back to bytes
+        # The other scripts must fall back to bytes, as must NUL, which SentencePiece forbids.
+        corpus = [text.replace("\0", "") for text in TEXTS[:10]]
         alphabet = sorted(set("▁".join(corpus)))
     trainer = trainers.BpeTrainer(
         vocab_size=len(reserved) + len(alphabet) + MERGES,
@@ -355,6 +415,53 @@ def write_family(name: str, family: Family) -> None:
     if family.template:
         cases["chats"].append(injection_case(family, definition))
     write(folder / "expected.json", cases)
+
+
+def sentencepiece_model(definition: Json) -> bytes:
+    """Return the tokenizer.model that a byte-fallback tokenizer.json could have come from."""
+    model = sentencepiece_model_pb2.ModelProto()
+    model.trainer_spec.model_type = model.trainer_spec.BPE
+    model.trainer_spec.byte_fallback = True
+    kinds = {f"<0x{value:02X}>": "BYTE" for value in range(256)}
+    for token in definition["added_tokens"]:
+        kinds[token["content"]] = "CONTROL" if token["special"] else "USER_DEFINED"
+    kinds["<unk>"] = "UNKNOWN"
+    for piece, i in sorted(definition["model"]["vocab"].items(), key=lambda item: item[1]):
+        kind = kinds.get(piece, "NORMAL")
+        model.pieces.add(piece=piece, type=kind, score=-i if kind == "NORMAL" else 0)
+    return bytes(model.SerializeToString())
+
+
+def complete_folder(name: str, folder: Path) -> None:
+    """Add to a family's files what the converter finds in a published model's folder."""
+    definition = read(folder / "tokenizer.json")
+    if definition["model"]["byte_fallback"]:
+        (folder / "tokenizer.model").write_bytes(sentencepiece_model(definition))
+    tokens = {str(token.pop("id")): token for token in definition["added_tokens"]}
+    more = {"added_tokens_decoder": tokens, "tokenizer_class": "PreTrainedTokenizerFast"}
+    write(folder / "tokenizer_config.json", read(folder / "tokenizer_config.json") | more)
+    sizes = ["hidden_size", "intermediate_size", "num_hidden_layers", "sliding_window"]
+    config = dict.fromkeys(sizes, 2) | {
+        "architectures": ["Gemma3ForCausalLM" if name == "gemma3" else "LlamaForCausalLM"],
+        "num_attention_heads": 1,
+        "vocab_size": read(folder / "expected.json")["size"] + 3,  # padded, as is common
+    }
+    write(folder / "config.json", config)
+
+
+def write_gguf(converter: Path, name: str, pre: str) -> None:
+    source = TESTDATA / "families" / name
+    base = importlib.import_module("conversion.base").TextModel
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(shutil.copytree(source, Path(scratch) / name))
+        complete_folder(name, folder)
+        arguments = [str(folder), "--vocab-only", f"--outfile={source / 'vocabulary.gguf'}"]
+        with (
+            # The converter knows only published tokenizers, by a checksum.
+            mock.patch.object(base, "get_vocab_base_pre", return_value=pre),
+            mock.patch.object(sys, "argv", [str(converter), *arguments]),
+        ):
+            runpy.run_path(str(converter), run_name="__main__")
 
 
 def refresh_variants() -> None:
@@ -483,13 +590,18 @@ def write(path: Path, document: Json) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--real", action="store_true", help="needs the network")
-    real = parser.parse_args().real
+    parser.add_argument("--converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
+    options = parser.parse_args()
+    if converter := options.converter:
+        sys.path[1:1] = [str(converter.parent), str(converter.parent / "gguf-py")]
     for name, family in FAMILIES.items():
         write_family(name, family)
+        if converter and family.gguf_pre:
+            write_gguf(converter, name, family.gguf_pre)
     refresh_variants()
     refresh_jinja()
     write_tool_chats()
-    for name in REAL_MODELS if real else []:
+    for name in REAL_MODELS if options.real else []:
         write_real(name)
 
 

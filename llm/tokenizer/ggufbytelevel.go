@@ -36,7 +36,7 @@ var byteLevelKinds = map[string]byteLevelKind{
 	"llama3":           {words: llama3Words, ignoreMerges: true, addBOS: true},
 	"llama-v3":         {words: llama3Words, ignoreMerges: true, addBOS: true},
 	"smaug-bpe":        {words: llama3Words}, // some fine-tunes of Llama 3
-	"lfm2":             {words: llama3Words, addBOS: true},
+	"lfm2":             {words: llama3Words, ignoreMerges: true, addBOS: true},
 	"qwen2":            {words: qwen2Words, nfc: true},
 	"deepseek-r1-qwen": {words: qwen2Words, nfc: true},
 	"qwen35":           {words: qwen35Words, nfc: true},

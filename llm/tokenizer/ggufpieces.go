@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -113,15 +114,26 @@ func (v *ggufVocabulary) readScores(k *ggufKeys) []float64 {
 	if !v.checkLength(k, "scores", len(scores)) {
 		return nil
 	}
-	// Without a tokenizer.model, the converter gives all pieces one score. They were learnt in the order of their ids.
-	unscored := slices.Min(scores) == slices.Max(scores)
+	if slices.Min(scores) == slices.Max(scores) {
+		v.guessScores(scores)
+	}
 	for id := range scores {
-		if unscored {
-			scores[id] = -float64(id)
-		}
 		if v.types[id] == userDefinedToken {
 			scores[id] = 0 // the best, as in SentencePiece, before the converter overwrote it
 		}
 	}
 	return scores
+}
+
+// guessScores serves a model that was converted without its tokenizer.model,
+// where all pieces have one score. They were learnt in the order of their ids.
+func (v *ggufVocabulary) guessScores(scores []float64) {
+	// Llama 2 and Mistral, which list single characters last, join runs of spaces last too.
+	spacesLast := v.ids[spaceMark] > v.ids[spaceMark+spaceMark]
+	for id, piece := range v.tokens {
+		scores[id] = -float64(id)
+		if spacesLast && strings.Trim(piece, spaceMark) == "" {
+			scores[id] = math.Inf(-1)
+		}
+	}
 }

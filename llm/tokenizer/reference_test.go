@@ -15,7 +15,7 @@ import (
 
 // The expected values in testdata come from Python, through tools/tokenizer_fixtures.py.
 
-var families = []string{"gpt2", "smollm2", "llama2", "llama2-metaspace", "llama3", "qwen3", "gemma3", "lfm2"}
+var families = []string{"gpt2", "smollm2", "llama2", "llama2-metaspace", "mistral", "tekken", "llama3", "qwen3", "qwen3.5", "gemma3", "lfm2"}
 
 type textCase struct {
 	Text    string

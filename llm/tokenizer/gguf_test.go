@@ -219,3 +219,11 @@ func TestGGUFRefusals(t *testing.T) {
 		}
 	}
 }
+
+// A family's own vocabulary cannot show this, as it has no token that spans a cut.
+func TestGGUFGroupsDigitsAsItsKindDoes(t *testing.T) {
+	for family, want := range map[string][]int32{"llama3": {2}, "qwen3": {0, 1}, "qwen3.5": {0, 1}, "tekken": {0, 1}} {
+		tok := mustLoadGGUF(t, family, listing(normalToken, "1", "2", "12").with("ggml.merges", []string{"1 2"}))
+		assert.Equal(t, want, encode(t, tok, "12"), family)
+	}
+}

@@ -25,7 +25,7 @@ func openDefault(b *testing.B, config llm.Config) *llm.Model {
 }
 
 // opticks returns the first tokens of Newton's book, which comes with Go.
-func opticks(b *testing.B, m *llm.Model, n int) []int32 {
+func opticks(b testing.TB, m *llm.Model, n int) []int32 {
 	root, err := exec.CommandContext(b.Context(), "go", "env", "GOROOT").Output()
 	require.NoError(b, err)
 	book, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(root)), "src", "testdata", "Isaac.Newton-Opticks.txt"))

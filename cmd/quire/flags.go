@@ -44,7 +44,7 @@ type runtimeFlags struct {
 	KVType    asm.Type `name:"kv-type" placeholder:"TYPE" help:"Type of the cache: f16 (default), bf16, f32 or q8."`
 	BlockSize count    `placeholder:"N" help:"Tokens per block, a power of two from 4 to 256 (default 32)."`
 	Workers   count    `placeholder:"N" help:"Attention actors (default: one per processor)."`
-	Kernels   asm.Tier `placeholder:"TIER" help:"Force kernels: auto (default), go, avx2 or avx512."`
+	Kernels   asm.Tier `placeholder:"TIER" help:"Force kernels: auto (default), go, avx2, avx512 or neon."`
 }
 
 // modelFlags are shared by every command that runs a model.

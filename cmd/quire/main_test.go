@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
 )
 
 const tiny = "--model=../../llm/testdata/llama"
@@ -128,4 +130,13 @@ func TestAnInterruptEndsAWaitForInput(t *testing.T) {
 	defer func() { require.NoError(t, writer.Close()) }()
 	interrupt()
 	require.Equal(t, exitInterrupted, run([]string{"generate", tiny}, &console{ctx: ctx, in: silent, out: io.Discard, errOut: io.Discard}))
+}
+
+func TestHelpNamesEveryKernelTier(t *testing.T) {
+	for _, command := range [][]string{{"generate", "--help"}, {"op", "--help"}} {
+		help := quire(t, "", command...).out
+		for _, tier := range []asm.Tier{asm.Go, asm.AVX2, asm.AVX512, asm.NEON} {
+			require.Regexp(t, `Force kernels:[^.]*\b`+tier.String()+`\b`, help, command)
+		}
+	}
 }

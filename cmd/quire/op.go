@@ -11,7 +11,7 @@ type opCommand struct {
 	In        string   `arg:"" help:"A safetensors file of inputs, under OpenVINO's names: query, key, value, key_cache, value_cache, past_lens and so on."`
 	Out       string   `arg:"" help:"The safetensors file to write: output, scores, diversity, key_cache and value_cache."`
 	Reference bool     `help:"Compute in float64, without the kernels."`
-	Kernels   asm.Tier `placeholder:"TIER" help:"Force kernels: auto (default), go, avx2 or avx512."`
+	Kernels   asm.Tier `placeholder:"TIER" help:"Force kernels: auto (default), go, avx2, avx512 or neon."`
 }
 
 func (o *opCommand) Run(c *console) error {

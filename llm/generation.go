@@ -62,8 +62,8 @@ func readFolderGeneration(dir string, vocabulary *tokenizer.Tokenizer) (generati
 }
 
 // readGGUFGeneration reads general.sampling, where the converter copies generation_config.json.
-func (m *Model) readGGUFGeneration(path string, vocabulary *tokenizer.Tokenizer) (generation, error) {
-	ids, file := settings.FromHeader(path, "tokenizer.ggml.", m.weights.Header), settings.FromHeader(path, "general.sampling.", m.weights.Header)
+func readGGUFGeneration(path string, header map[string]any, vocabulary *tokenizer.Tokenizer) (generation, error) {
+	ids, file := settings.FromHeader(path, "tokenizer.ggml.", header), settings.FromHeader(path, "general.sampling.", header)
 	g := generation{endTokens: tokenList(ids, "eos_token_id"), beamRules: beamRules{lengthPenalty: 1}}
 	if vocabulary != nil {
 		g.endTokens = vocabulary.EndTokens()

@@ -71,3 +71,18 @@ func TestSamplingDefaultsFromGGUF(t *testing.T) {
 		require.ErrorContains(t, err, message)
 	}
 }
+
+func TestFilesAreRefusedBeforeAnyMatrixIsRead(t *testing.T) {
+	for message, path := range map[string]string{
+		`tokenizer.ggml.model "rwkv"`:    ggufWith(t, "llama", map[string]any{"tokenizer.ggml.model": "rwkv"}),
+		"general.sampling.mirostat is 2": ggufWith(t, "llama", map[string]any{"general.sampling.mirostat": 2}),
+		"Unigram":                        edited(t, "tokenizer.json", map[string]any{"model": map[string]any{"type": "Unigram"}}),
+		// The architecture is the better reason.
+		`general.architecture is "rwkv7"`: ggufWith(t, "llama", map[string]any{"tokenizer.ggml.model": "rwkv", "general.architecture": "rwkv7"}),
+	} {
+		var read int64
+		_, err := llm.Open(t.Context(), llm.Config{Model: path, LoadProgress: func(done, _ int64) { read = done }})
+		require.ErrorContains(t, err, message)
+		require.Zero(t, read, message)
+	}
+}

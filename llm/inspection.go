@@ -116,7 +116,10 @@ func (in *Inspection) tryOut(config Config) error {
 
 	m := &Model{weights: &model.Model{Info: info}}
 	config.CacheDir, config.CacheDirSize = "", 0 // Looking leaves nothing on disk.
-	if err := m.start(in.Path, config); err != nil {
+	if err := m.readCompanions(in.Path, info.Header, config.ChatTemplate); err != nil {
+		return err
+	}
+	if err := m.start(config); err != nil {
 		return err
 	}
 	in.Cache = m.cacheCost(config)

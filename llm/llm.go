@@ -53,10 +53,18 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	// All that the files can be refused for comes before the long wait for the matrices.
+	info, err := model.Describe(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.readCompanions(path, info.Header, config.ChatTemplate); err != nil {
+		return nil, err
+	}
 	if m.weights, err = model.LoadWithProgress(ctx, path, config.Kernels, config.LoadProgress); err != nil {
 		return nil, err
 	}
-	if err := m.start(path, config); err != nil {
+	if err := m.start(config); err != nil {
 		return nil, errors.Join(err, m.weights.Close())
 	}
 	m.config = m.resolve(config)
@@ -89,25 +97,32 @@ func locate(ctx context.Context, name string, progress func(string, int64, int64
 	return path, err
 }
 
-// start reads what goes with the weights and starts the runtime.
-func (m *Model) start(path string, config Config) (err error) {
-	loadTokenizer, readGeneration := tokenizer.Load, readFolderGeneration
-	if m.weights.Header != nil {
-		loadTokenizer, readGeneration = tokenizer.LoadGGUF, m.readGGUFGeneration
+// readCompanions reads the tokenizer and the settings for generating. A folder has no header.
+func (m *Model) readCompanions(path string, header map[string]any, chatTemplate string) (err error) {
+	loadTokenizer := tokenizer.Load
+	if header != nil {
+		loadTokenizer = tokenizer.LoadGGUF
 	}
 	if m.tokenizer, m.noTokenizer = loadTokenizer(path); m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
 		return m.noTokenizer
 	}
-	if config.ChatTemplate != "" {
+	if chatTemplate != "" {
 		if m.tokenizer == nil {
 			return fmt.Errorf("a chat template needs a tokenizer: %w", m.noTokenizer)
-		} else if m.tokenizer, err = m.tokenizer.WithTemplate("the configuration", config.ChatTemplate); err != nil {
+		} else if m.tokenizer, err = m.tokenizer.WithTemplate("the configuration", chatTemplate); err != nil {
 			return err
 		}
 	}
-	if m.generation, err = readGeneration(path, m.tokenizer); err != nil {
-		return err
+	if header != nil {
+		m.generation, err = readGGUFGeneration(path, header, m.tokenizer)
+	} else {
+		m.generation, err = readFolderGeneration(path, m.tokenizer)
 	}
+	return err
+}
+
+// start starts the runtime for the weights.
+func (m *Model) start(config Config) (err error) {
 	if m.runtime, err = actors.Start(m.cache(config)); err != nil {
 		return err
 	}

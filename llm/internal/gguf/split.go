@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 )
@@ -50,6 +52,14 @@ func readPlace(m Metadata) (place, error) {
 func openSplit(path string, given place) (*File, error) {
 	stem, number, count, ok := SplitName(path)
 	if !ok || number != given.number || count != given.count {
+		// One link at a time, since in the hub's cache the last leads to a file that is named by its hash.
+		if target, err := os.Readlink(path); err == nil {
+			if !filepath.IsAbs(target) {
+				dir, _ := filepath.Split(path)
+				target = dir + target // Join would take ".." back over a linked folder.
+			}
+			return openSplit(target, given)
+		}
 		return nil, fmt.Errorf("%s is part %d of %d of a model: its name must end in -%05[2]d-of-%05[3]d.gguf, beside the other parts",
 			path, given.number, given.count)
 	}

@@ -52,6 +52,22 @@ func TestAnyPartOpensTheWhole(t *testing.T) {
 	}
 }
 
+func TestALinkToAPartOpensTheWhole(t *testing.T) {
+	paths := writeParts(t, func([]*fixture.GGUF) {})
+	blob, near, far := filepath.Join(t.TempDir(), "blob"), filepath.Join(filepath.Dir(paths[0]), "near"), filepath.Join(t.TempDir(), "far.gguf")
+	require.NoError(t, os.Rename(paths[1], blob))
+	if err := os.Symlink(blob, paths[1]); err != nil {
+		t.Skip("links cannot be made here:", err)
+	}
+	require.NoError(t, os.Symlink(filepath.Base(paths[1]), near))
+	require.NoError(t, os.Symlink(near, far))
+
+	file, err := Open(far)
+	require.NoError(t, err)
+	assertTensors(t, sample().Tensors, file)
+	require.NoError(t, file.Close())
+}
+
 func TestPartsMustFit(t *testing.T) {
 	for want, change := range map[string]func([]*fixture.GGUF){
 		"part 1 of 3 of the model is missing":     func(p []*fixture.GGUF) { p[0] = nil },

@@ -250,3 +250,18 @@ func TestProgressRisesToAllTheMatrices(t *testing.T) {
 	require.IsIncreasing(t, heard)
 	require.Equal(t, want, heard[len(heard)-1])
 }
+
+func TestDigestNoticesOneBitInEveryQuantizedType(t *testing.T) {
+	g, seen := &llamaTwins().quantized, map[uint32]bool{}
+	previous := digest(t, written(t, g))
+	for _, tensor := range g.Tensors {
+		if !seen[tensor.Type] {
+			seen[tensor.Type] = true
+			tensor.Data[len(tensor.Data)-3] ^= 1
+			changed := digest(t, written(t, g))
+			require.NotEqual(t, previous, changed, tensor.Name)
+			previous = changed
+		}
+	}
+	require.Greater(t, len(seen), len(blockTypes))
+}

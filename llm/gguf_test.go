@@ -1,6 +1,7 @@
 package llm_test
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -85,4 +86,25 @@ func TestFilesAreRefusedBeforeAnyMatrixIsRead(t *testing.T) {
 		require.ErrorContains(t, err, message)
 		require.Zero(t, read, message)
 	}
+}
+
+func TestAMissingFileIsNotSoughtOnTheHub(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("HF_HUB_CACHE", t.TempDir())
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	for name, message := range map[string]string{
+		"small.gguf":            "there is no file or folder small.gguf",
+		"models/small.GGUF":     "there is no file or folder models/small.GGUF",
+		"owner/repo:small.gguf": "HF_HUB_OFFLINE",
+		"owner/small.gguf@main": "HF_HUB_OFFLINE",
+	} {
+		_, err := llm.Open(t.Context(), llm.Config{Model: name})
+		require.ErrorContains(t, err, message)
+	}
+
+	if err := os.Symlink("gone", "link"); err != nil {
+		t.Skip("links cannot be made here:", err)
+	}
+	_, err := llm.Open(t.Context(), llm.Config{Model: "link"})
+	require.EqualError(t, err, "link is a link to something that is missing")
 }

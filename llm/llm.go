@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 
 	"github.com/quire/quire/actors"
@@ -82,7 +84,9 @@ func locate(ctx context.Context, name string, progress func(string, int64, int64
 	path := name
 	switch _, err := os.Stat(name); {
 	case err == nil:
-	case hub.IsName(name) && !errors.Is(err, fs.ErrPermission): // Windows calls a path with a colon invalid, not missing.
+	case errors.Is(err, fs.ErrNotExist) && isLink(name):
+		return "", fmt.Errorf("%s is a link to something that is missing", name)
+	case isHubName(name) && !errors.Is(err, fs.ErrPermission): // Windows calls a path with a colon invalid, not missing.
 		if path, err = hub.Fetch(ctx, name, hub.Options{Progress: progress}); err != nil && ctx.Err() == nil {
 			return "", fmt.Errorf("%w (and there is no file or folder of that name)", err)
 		} else if err != nil {
@@ -95,6 +99,16 @@ func locate(ctx context.Context, name string, progress func(string, int64, int64
 	}
 	path, _, err := weights.Locate(path)
 	return path, err
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+// isHubName keeps a mistyped path such as models/small.gguf from going to the hub.
+func isHubName(name string) bool {
+	return hub.IsName(name) && (strings.ContainsAny(name, ":@") || !strings.EqualFold(filepath.Ext(name), ".gguf"))
 }
 
 // readCompanions reads the tokenizer and the settings for generating. A folder has no header.

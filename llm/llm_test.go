@@ -327,6 +327,7 @@ func TestBadModels(t *testing.T) {
 	for message, config := range map[string]llm.Config{
 		"there is no file or folder ./nowhere": {Model: "./nowhere"},
 		"not a GGUF file":                      {Model: "llm.go"},
+		"name the model's folder":              {Model: "testdata/llama/model.safetensors"},
 		"config.json":                          {Model: t.TempDir()},
 		"model.safetensors":                    {Model: cut},
 		"num_beams is 4":                       {Model: edited(t, "generation_config.json", map[string]any{"num_beams": 4})},

@@ -55,6 +55,10 @@ func begin(t *testing.T, dir string, tier asm.Tier, workers int, tokens []int32)
 	require.NoError(t, err)
 	step, err := rt.Begin(t.Context(), []actors.Input{{Sequence: sequence, Tokens: tokens}})
 	require.NoError(t, err)
+	t.Cleanup(func() { // Left to the collector, they would allocate while a later test counts.
+		step.Abort()
+		sequence.Close()
+	})
 	return m, step
 }
 

@@ -11,3 +11,13 @@ func (o *Operator) MaskedShare() float64 {
 	}
 	return float64(masked) / float64(len(o.masks.kept[0]))
 }
+
+// SharedSegments returns, for each task of the last call that had a cohort, how many segments it shared.
+func (o *Operator) SharedSegments() (segments []int) {
+	for _, t := range o.plan.tasks {
+		if t.shared > 0 {
+			segments = append(segments, t.shared)
+		}
+	}
+	return segments
+}

@@ -93,52 +93,47 @@ func (o *Operator) attendTask(worker, i int) {
 	if o.plan.partials > 0 && bundles[0].parked != whole {
 		o.authors[i].worker, o.authors[i].first = worker, len(s.weights.stats)
 	}
-	for j := range bundles {
+	var common results
+	if t.shared > 0 {
+		common = o.attendShared(s, bundles, t.shared)
+	}
+	for j, row := 0, 0; j < len(bundles); j, row = j+1, row+bundles[j].rows() {
 		b, from, to := &bundles[j], t.from, t.to
-		if b.parked == whole {
+		var total results
+		if t.shared > 0 {
+			_, to = b.segments()
+			from, total = t.shared, common.slice(row, b.rows())
+		} else if b.parked == whole {
 			from, to = b.segments()
+			total = s.startTotal(o.call, b)
 		}
 		// The head is cut to the task's segments, so that prefetching goes on with the next.
 		head := o.call.head(b.sequence, b.kvHead)
 		head.Blocks = head.Blocks[:min(to*asm.Segment/head.BlockSize, len(head.Blocks))]
 		if j+1 < len(bundles) {
 			next := o.call.head(bundles[j+1].sequence, bundles[j+1].kvHead)
-			next.Blocks, head.Next = next.Blocks[max(t.from*asm.Segment, bundles[j+1].seen)/head.BlockSize:], &next
+			next.Blocks, head.Next = next.Blocks[max(max(t.from, t.shared)*asm.Segment, bundles[j+1].seen)/head.BlockSize:], &next
 		}
 		var kept weights
 		if b.partial != unscored {
 			kept = s.weights.push((to - from) * b.rows())
 		}
-		if o.attendSegments(s, b, &head, from, to, kept); b.parked != whole {
+		if o.attendSegments(s, b, &head, from, to, total, kept); b.parked != whole {
 			continue
 		}
-		if o.finish(b, s.total); b.partial != unscored {
-			o.fillShare(s, b, s.total.stats, span{from, to}, kept)
+		if o.finish(b, total); b.partial != unscored {
+			o.fillShare(s, b, total.stats, span{from, to}, kept)
 			s.weights.pop(len(kept.stats))
 		}
 	}
 }
 
 // attendSegments takes a bundle through some of its segments, a tile at a time.
-func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, to int, kept weights) {
-	c, k := o.call, o.kernels
-	rows, width := b.rows(), b.heads*c.KeyDim
-	queries := func(t int) []float32 { return c.Query.row(b.row+t, c.Heads*c.KeyDim)[b.head*c.KeyDim:][:width] }
-
-	for t := range b.tokens {
-		asm.Prefetch(queries(t))
-	}
-	s.prepare(c, b)
-	for t := range b.tokens {
-		k.Scale(s.queries[t*width:][:width], queries(t), c.scale())
-		view := view{from: c.firstSeen(b.sequence, b.index+t), to: b.index + t + 1}
-		for h := range b.heads {
-			if len(c.Slopes) > 0 {
-				view.slope, view.position = c.Slopes[b.head+h], b.sequence.position(b.index+t)
-			}
-			s.views[t*b.heads+h] = view
-		}
-	}
+// They are merged into total, unless the bundle is split.
+func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, to int, total results, kept weights) {
+	c, k, rows := o.call, o.kernels, b.rows()
+	s.makeRoom(c, rows)
+	s.loadQueries(k, c, b, 0)
 	firstSegment, _ := b.segments()
 	for segment := from; segment < to; segment++ {
 		if s.enter(c, b, segment); len(s.filled) == 0 && b.parked == whole && b.partial == unscored {
@@ -157,7 +152,7 @@ func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, t
 			if seen.empty() {
 				part.forget()
 			} else if b.parked == whole {
-				s.total.slice(first, n).merge(k, part)
+				total.slice(first, n).merge(k, part)
 			}
 			if b.partial != unscored {
 				kept.keep(at, part.stats, seen)
@@ -168,14 +163,14 @@ func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, t
 
 // mergeBundle folds a split bundle's segments in the order that attendSegments would have.
 func (o *Operator) mergeBundle(worker, i int) {
-	b, s := &o.plan.bundles[o.plan.split[i]], &o.scratch[worker]
-	s.prepare(o.call, b)
+	b := &o.plan.bundles[o.plan.split[i]]
+	total := o.scratch[worker].startTotal(o.call, b)
 	from, to := b.segments()
 	for segment := range to - from {
-		s.total.merge(o.kernels, o.parked.slice(b.parked+segment*b.rows(), b.rows()))
+		total.merge(o.kernels, o.parked.slice(b.parked+segment*b.rows(), b.rows()))
 	}
-	if o.finish(b, s.total); b.partial != unscored {
-		copy(o.totals[b.parked:], s.total.stats)
+	if o.finish(b, total); b.partial != unscored {
+		copy(o.totals[b.parked:], total.stats)
 	}
 }
 

@@ -63,6 +63,7 @@ func (b *bundle) cost() int { return b.tokens * b.keys() }
 type task struct {
 	first, end int
 	from, to   int
+	shared     int // segments that the bundles, a cohort, have in common
 }
 
 // plan divides a call among workers. No choice made here changes a result.
@@ -74,22 +75,26 @@ type plan struct {
 	parkedRows int
 	tallies    []tally
 	partials   int // floats in the shares of all scored bundles
+	sharers    []sharer
+	taken      []bool // by sequence: it is in a cohort
 
 	workers int
 	left    int // cost that no task has yet
 }
 
 func (p *plan) make(c *Call, m *masks, workers int) {
+	p.bundles, p.tasks, p.split, p.tallies = p.bundles[:0], p.tasks[:0], p.split[:0], p.tallies[:0]
+	p.parkedRows, p.partials, p.workers, p.left = 0, 0, workers, 0
 	p.makeStores(c)
+	p.makeCohorts(c)
+	inCohorts := len(p.bundles)
 	p.makeBundles(c, m)
-	p.tasks, p.split, p.parkedRows = p.tasks[:0], p.split[:0], 0
 
-	p.workers, p.left = workers, 0
-	for i := range p.bundles {
+	for i := inCohorts; i < len(p.bundles); i++ {
 		p.left += p.bundles[i].cost()
 	}
 	room := 0 // in the last task
-	for i := 0; i < len(p.bundles); i++ {
+	for i := inCohorts; i < len(p.bundles); i++ {
 		// A long context is split with all its heads together: they are neighbours
 		// in memory, so what the processor fetches beyond one is not wasted.
 		b, heads := &p.bundles[i], 1
@@ -149,7 +154,6 @@ func (p *plan) makeStores(c *Call) {
 // makeBundles lists a sequence's later tokens first: they see the most keys,
 // and short tasks at the end keep all workers busy.
 func (p *plan) makeBundles(c *Call, m *masks) {
-	p.bundles, p.tallies, p.partials = p.bundles[:0], p.tallies[:0], 0
 	row := 0
 	for i := range c.Sequences {
 		s, first := &c.Sequences[i], len(p.bundles)
@@ -160,7 +164,7 @@ func (p *plan) makeBundles(c *Call, m *masks) {
 					p.addBundles(c, bundle{stretch: all.part(block, c.Sparse.Block), head: head, heads: 1, mask: m.row(i, head, block)})
 				}
 			}
-		} else {
+		} else if !p.taken[i] {
 			for kvHead := range c.KVHeads {
 				p.addBundles(c, bundle{stretch: all, head: kvHead * c.group(), heads: c.group()})
 			}

@@ -52,6 +52,20 @@ func (s *Sequence) checkRuns() error {
 	return nil
 }
 
+// solid returns how many past tokens come before the first hole.
+func (s *Sequence) solid() int {
+	end := s.Past
+	if s.Runs != nil {
+		end = 0
+	}
+	for _, run := range s.Runs {
+		if run.Index == end {
+			end += run.Count
+		}
+	}
+	return min(end, s.Past)
+}
+
 // after returns the first run that ends after an index.
 func (s *Sequence) after(index int) int {
 	return sort.Search(len(s.Runs), func(i int) bool { return s.Runs[i].Index+s.Runs[i].Count > index })

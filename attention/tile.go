@@ -28,6 +28,17 @@ func (r results) forget() {
 	}
 }
 
+// start makes them a bundle's rows before the first segment.
+func (r results) start(c *Call, b *bundle) {
+	r.forget()
+	clear(r.sums)
+	for i := 0; len(c.Sinks) > 0 && i < len(r.stats); i++ { // A sink is a key that came first, with a value of zero.
+		if sink := c.Sinks[b.head+i%b.heads]; !infinite(sink) {
+			r.stats[i] = asm.Stat{Max: sink, Sum: 1}
+		}
+	}
+}
+
 func (r results) merge(k asm.Kernels, later results) {
 	k.Merge(r.stats, r.sums, later.stats, later.sums, r.width)
 }
@@ -56,6 +67,7 @@ type scratch struct {
 	scores  []float32 // [tile row][ScoreStride]
 	part    results   // a tile, in one segment
 	total   results   // the bundle, so far
+	common  results   // a cohort, over the segments that it shares
 	weights weights   // of its scored bundles that are not yet summed
 	factors []float32 // [bundle row]
 
@@ -68,17 +80,35 @@ type scratch struct {
 	bias      [asm.Segment]float32
 }
 
-func (s *scratch) prepare(c *Call, b *bundle) {
-	rows := b.rows()
+// makeRoom readies it for so many rows.
+func (s *scratch) makeRoom(c *Call, rows int) {
 	s.queries, s.views = grow(s.queries, rows*c.KeyDim), grow(s.views, rows)
 	s.scores = grow(s.scores, asm.TileRows*asm.ScoreStride)
 	s.part.grow(asm.TileRows, c.SumWidth())
-	s.total.grow(rows, c.SumWidth())
-	s.total.forget()
-	clear(s.total.sums)
-	for r := 0; len(c.Sinks) > 0 && r < rows; r++ { // A sink is a key that came first, with a value of zero.
-		if sink := c.Sinks[b.head+r%b.heads]; !infinite(sink) {
-			s.total.stats[r] = asm.Stat{Max: sink, Sum: 1}
+}
+
+// startTotal returns the totals of a bundle that has seen nothing yet.
+func (s *scratch) startTotal(c *Call, b *bundle) results {
+	s.total.grow(b.rows(), c.SumWidth())
+	s.total.start(c, b)
+	return s.total
+}
+
+// loadQueries fills in a bundle's queries and views, from a row on.
+func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
+	width := b.heads * c.KeyDim
+	queries := func(t int) []float32 { return c.Query.row(b.row+t, c.Heads*c.KeyDim)[b.head*c.KeyDim:][:width] }
+	for t := range b.tokens {
+		asm.Prefetch(queries(t))
+	}
+	for t := range b.tokens {
+		k.Scale(s.queries[row*c.KeyDim+t*width:][:width], queries(t), c.scale())
+		view := view{from: c.firstSeen(b.sequence, b.index+t), to: b.index + t + 1}
+		for h := range b.heads {
+			if len(c.Slopes) > 0 {
+				view.slope, view.position = c.Slopes[b.head+h], b.sequence.position(b.index+t)
+			}
+			s.views[row+t*b.heads+h] = view
 		}
 	}
 }

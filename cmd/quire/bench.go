@@ -3,13 +3,19 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/quire/quire/internal/bench"
 )
 
 type benchCommand struct {
 	Attention benchAttentionCommand `cmd:"" help:"Measure decode against memory bandwidth, and prefill against the FMA peak."`
+	Model     benchModelCommand     `cmd:"" help:"Measure the prefill and decode of a model, at depths and for numbers of sequences."`
 	Serve     benchServeCommand     `cmd:"" help:"Measure the throughput and latency of any OpenAI-compatible server."`
+}
+
+func (f *runtimeFlags) benchOptions() bench.Options {
+	return bench.Options{Type: f.KVType, Kernels: f.Kernels, BlockSize: int(f.BlockSize), Workers: int(f.Workers)}
 }
 
 type benchAttentionCommand struct {
@@ -18,11 +24,8 @@ type benchAttentionCommand struct {
 }
 
 func (b *benchAttentionCommand) Run(c *console) error {
-	options := bench.Options{
-		Type: b.Runtime.KVType, Kernels: b.Runtime.Kernels, BlockSize: int(b.Runtime.BlockSize), Workers: int(b.Runtime.Workers),
-	}
 	var results []bench.Result
-	err := bench.Attention(c.ctx, options, func(r bench.Result) (err error) {
+	err := bench.Attention(c.ctx, b.Runtime.benchOptions(), func(r bench.Result) (err error) {
 		if results = append(results, r); b.JSON {
 			return json.NewEncoder(c.out).Encode(r)
 		}
@@ -36,6 +39,37 @@ func (b *benchAttentionCommand) Run(c *console) error {
 	_, err = fmt.Fprintf(c.out, "geometric mean of the shares: decode %.2f, prefill %.2f (%s kernels, %d workers)\n",
 		bench.MeanShare(results, "decode"), bench.MeanShare(results, "prefill"), results[0].Kernels, results[0].Workers)
 	return err
+}
+
+type benchModelCommand struct {
+	Model          string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name."`
+	Prefill        []int        `short:"p" default:"512" placeholder:"N" help:"Tokens that each sequence prefills; 0 for no such case (default ${default})."`
+	Decode         []int        `short:"n" default:"128" placeholder:"N" help:"Tokens that each decodes, likewise (default ${default})."`
+	Depth          []int        `short:"d" default:"0" placeholder:"N" help:"Tokens that each has in the cache before (default ${default})."`
+	Sequences      []int        `short:"s" default:"1" placeholder:"N" help:"Sequences in a step (default ${default})."`
+	Shared         bool         `help:"The sequences share the tokens of their depth."`
+	MaxBatchTokens count        `default:"512" placeholder:"N" help:"Most tokens in a step of prefill (default ${default})."`
+	Repeats        count        `short:"r" default:"5" placeholder:"N" help:"Runs of each case (default ${default})."`
+	JSON           bool         `name:"json" help:"Print one JSON object per case."`
+	Runtime        runtimeFlags `embed:""`
+}
+
+func (b *benchModelCommand) Run(c *console) error {
+	progress := newProgress(c)
+	defer progress.end()
+	options := bench.ModelOptions{
+		Options: b.Runtime.benchOptions(), Model: b.Model, Progress: progress.download,
+		Prefill: b.Prefill, Decode: b.Decode, Depths: b.Depth, Sequences: b.Sequences, Shared: b.Shared,
+		BatchTokens: int(b.MaxBatchTokens), Repeats: int(b.Repeats),
+	}
+	return bench.Model(c.ctx, options, func(r bench.ModelResult) (err error) {
+		if progress.end(); b.JSON {
+			return json.NewEncoder(c.out).Encode(r)
+		}
+		_, err = fmt.Fprintf(c.out, "%-7s %5d tokens at depth %6d, sequences %3d: %8.1f tokens/s (%.1f to %.1f), %.2f of the limit\n",
+			r.Phase, r.Tokens, r.Depth, r.Sequences, r.Rate, slices.Min(r.Samples), slices.Max(r.Samples), r.Rate/r.Limit)
+		return err
+	})
 }
 
 type benchServeCommand struct {

@@ -73,14 +73,8 @@ func measureAll(ctx context.Context, options Options, cases []workload, each tim
 	})
 }
 
-// onRig sets up a rig with room for every case, and runs each on it.
-func onRig(ctx context.Context, options Options, cases []workload, run func(*rig, workload) error) (err error) {
-	kernels, err := asm.Select(options.Kernels)
-	if err != nil {
-		return err
-	}
-	// The runtime lends its attention actors. The cache is laid out here, as
-	// filling a gigabyte by real prefill would take minutes.
+// withWorkers borrows the attention actors of a runtime that does nothing else.
+func withWorkers(ctx context.Context, options Options, use func(*actors.Step) error) (err error) {
 	rt, err := actors.Start(actors.Config{
 		Layers: []messages.Layer{{Heads: 1, KeyDim: 1}}, Memory: 1 << 20,
 		Type: options.Type, BlockSize: options.BlockSize, Workers: options.Workers,
@@ -98,28 +92,46 @@ func onRig(ctx context.Context, options Options, cases []workload, run func(*rig
 		return err
 	}
 	defer step.Abort()
+	return use(step)
+}
 
-	size := 0
-	for _, w := range cases {
-		size = max(size, w.bytes())
-	}
+// withMemory lends memory like the cache's: outside the heap, in huge pages.
+func withMemory(size int, use func([]byte) error) (err error) {
 	region, err := vmem.Reserve(size, true)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, region.Release()) }()
-	r := rig{workers: step, kernels: kernels, operator: attention.NewOperator(kernels)}
-	if r.memory, err = region.Use(0, size); err != nil {
+	memory, err := region.Use(0, size)
+	if err != nil {
 		return err
 	}
-	r.fill(options.Type)
+	return use(memory)
+}
 
-	for _, w := range cases {
-		if err := run(&r, w); err != nil {
-			return err
-		}
+// onRig sets up a rig with room for every case, and runs each on it. The cache
+// is laid out here, as filling a gigabyte by real prefill would take minutes.
+func onRig(ctx context.Context, options Options, cases []workload, run func(*rig, workload) error) error {
+	kernels, err := asm.Select(options.Kernels)
+	if err != nil {
+		return err
 	}
-	return nil
+	size := 0
+	for _, w := range cases {
+		size = max(size, w.bytes())
+	}
+	return withWorkers(ctx, options, func(step *actors.Step) error {
+		return withMemory(size, func(memory []byte) error {
+			r := rig{workers: step, kernels: kernels, operator: attention.NewOperator(kernels), memory: memory}
+			r.fill(options.Type)
+			for _, w := range cases {
+				if err := run(&r, w); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
 }
 
 // fill makes every slot of any layout a normal random number. Under q8 any four

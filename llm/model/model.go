@@ -154,11 +154,20 @@ func (m *Model) Forward(step *actors.Step, tokens []int32, want []int) ([]float3
 		return nil, err
 	}
 	p := &m.pass
-	p.step, p.tokens, p.want, p.rows, p.err = step, tokens, want, len(tokens), nil
+	p.step, p.tokens, p.want, p.rows, p.err, p.work = step, tokens, want, len(tokens), nil, Work{}
 	m.network.forward(p)
 	p.step = nil
 	return p.logits.data, p.err
 }
+
+// Work is what matrix products cost at least.
+type Work struct {
+	Bytes int64 // of weights
+	Flops int64 // multiplications and additions
+}
+
+// Work returns that of the last call of Forward.
+func (m *Model) Work() Work { return m.pass.work }
 
 func (m *Model) check(positions []int, tokens []int32, want []int) error {
 	if len(tokens) != len(positions) {

@@ -35,6 +35,7 @@ type pass struct {
 	want    []int
 	rows    int
 	err     error
+	work    Work
 
 	x        buffer // [hidden], the residual stream
 	normed   buffer // [hidden]

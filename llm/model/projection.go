@@ -121,10 +121,20 @@ func (m *product) include(j *projection, first, rows int) {
 	if rows == 0 {
 		return
 	}
+	for _, part := range j.parts {
+		m.pass.work.add(part.weights, rows)
+	}
+	if j.gated != nil {
+		m.pass.work.add(j.gated.weights, rows)
+	}
 	bandRows := ceilDiv(rows, ceilDiv(rows, maxBandRows)*asm.TileRows) * asm.TileRows
 	for done := 0; done < rows; done += bandRows {
 		m.bands = append(m.bands, band{j, first + done, min(bandRows, rows-done)})
 	}
+}
+
+func (w *Work) add(m *asm.Matrix, rows int) {
+	w.Bytes, w.Flops = w.Bytes+int64(len(m.Data)), w.Flops+2*int64(rows)*int64(m.In)*int64(m.Out)
 }
 
 // start computes the rows that were included.

@@ -1,0 +1,57 @@
+package bench
+
+import (
+	"cmp"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/model"
+	"github.com/quire/quire/messages"
+)
+
+// setLimit probes the machine, and holds against that the work of the case's last run.
+func (r *modelRig) setLimit(result *ModelResult) error {
+	var bandwidths, peaks [5]float64
+	err := withWorkers(r.ctx, r.Options, func(step *actors.Step) error {
+		result.Workers = step.Workers()
+		return withMemory(512<<20, func(memory []byte) (err error) {
+			for at := 0; at < len(memory); at += 4096 {
+				memory[at] = 1 // Untouched pages would all be one.
+			}
+			for i, probes := 0, probesFor(r.kernels.Tier()); i < len(peaks) && err == nil; i++ {
+				if bandwidths[i], err = probes.bandwidth(step, memory); err == nil {
+					peaks[i], err = probes.peak(step)
+				}
+			}
+			return err
+		})
+	})
+	bandwidth, peak, cache := median(bandwidths[:]), median(peaks[:]), cacheWork(r.model.Layers, r.Type, result.ModelCase)
+	seconds := max(float64(r.work.Bytes+cache.Bytes)/bandwidth, float64(r.work.Flops+cache.Flops)/peak)
+	result.Limit, result.Bandwidth, result.Peak = float64(result.Tokens*result.Sequences)/seconds, bandwidth/1e9, peak/1e9
+	return err
+}
+
+// cacheWork returns the least that attention does in a case. Prefill is taken to
+// read nothing, and recurrent layers to cost nothing.
+func cacheWork(layers []messages.Layer, typ asm.Type, c ModelCase) (work model.Work) {
+	for _, l := range layers {
+		if len(l.State) > 0 {
+			continue
+		}
+		layout := asm.Layout{Type: typ, BlockSize: asm.Segment, KeyDim: l.KeyDim, ValueDim: cmp.Or(l.ValueDim, l.KeyDim)}
+		tokenBytes := cmp.Or(l.KVHeads, l.Heads) * layout.Bytes() / layout.BlockSize
+		for own := 1; own <= c.Tokens; own++ {
+			seen := min(c.Depth+own, cmp.Or(l.Window, c.Depth+own))
+			work.Flops += int64(c.Sequences*seen) * int64(2*l.Heads*(layout.KeyDim+layout.ValueDim))
+			distinct := c.Sequences * seen
+			if c.Shared {
+				distinct -= (c.Sequences - 1) * max(seen-own, 0)
+			}
+			if c.Phase == "decode" {
+				work.Bytes += int64(distinct) * int64(tokenBytes)
+			}
+		}
+	}
+	return work
+}

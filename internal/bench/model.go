@@ -1,0 +1,256 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/internal/vmem"
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/model"
+	"github.com/quire/quire/messages"
+)
+
+// ModelOptions describe the cases of Model: at each depth and for each number of
+// sequences, each length of prefill and of decode but 0.
+type ModelOptions struct {
+	Options
+	Model    string // as in llm.Config
+	Progress func(file string, done, total int64)
+
+	Depths, Sequences, Prefill, Decode []int
+	Shared                             bool // the sequences have their first Depth tokens in common
+
+	BatchTokens, Repeats int
+}
+
+// ModelCase is one thing to time.
+type ModelCase struct {
+	Phase     string `json:"phase"`  // prefill or decode
+	Tokens    int    `json:"tokens"` // of each sequence
+	Depth     int    `json:"depth"`  // tokens that each has before
+	Sequences int    `json:"sequences"`
+	Shared    bool   `json:"shared"`
+}
+
+// ModelResult is a case's speed, in tokens a second over all its sequences.
+type ModelResult struct {
+	ModelCase
+	Rate    float64   `json:"tokens_per_second"` // the median
+	Samples []float64 `json:"samples"`
+	// Limit is the rate at which reading each weight, key and value once a step
+	// would take all the bandwidth, or the multiply-adds the FMA peak of float32.
+	Limit     float64 `json:"limit"`
+	Bandwidth float64 `json:"bandwidth_gb_per_second"`
+	Peak      float64 `json:"peak_gflop_per_second"`
+
+	Type    asm.Type `json:"kv_type"`
+	Kernels asm.Tier `json:"kernels"`
+	Workers int      `json:"workers"`
+}
+
+func (o *ModelOptions) check() error {
+	switch {
+	case len(o.Depths) == 0 || len(o.Sequences) == 0 || slices.Max(slices.Concat(o.Prefill, o.Decode, []int{0})) == 0:
+		return errors.New("there is nothing to measure")
+	case slices.Min(slices.Concat(o.Depths, o.Prefill, o.Decode)) < 0 || slices.Max(slices.Concat(o.Depths, o.Prefill, o.Decode)) > 1<<20:
+		return fmt.Errorf("depths and lengths must be 0 to %d", 1<<20)
+	case slices.Min(o.Sequences) < 1 || slices.Max(o.Sequences) > 4096:
+		return errors.New("the number of sequences must be 1 to 4096")
+	case o.BatchTokens < 1 || o.Repeats < 1:
+		return errors.New("a batch needs a token, and a case a run")
+	}
+	return nil
+}
+
+// Model times a model's steps on random tokens, without sampling or a prefix
+// cache, and reports each case as it ends.
+func Model(ctx context.Context, options ModelOptions, report func(ModelResult) error) (err error) {
+	if err := options.check(); err != nil {
+		return err
+	}
+	r := modelRig{ModelOptions: options, ctx: ctx, rng: rand.New(rand.NewPCG(3, 3))}
+	if r.kernels, err = asm.Select(options.Kernels); err != nil {
+		return err
+	}
+	found, err := llm.Inspect(ctx, llm.Config{Model: options.Model, Progress: options.Progress})
+	if err != nil {
+		return err
+	}
+	if r.model, err = model.Load(ctx, found.Path, options.Kernels); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.model.Close()) }()
+	longest := slices.Max(options.Depths) + slices.Max(slices.Concat(options.Prefill, options.Decode))
+	if slices.ContainsFunc(r.model.Layers, func(l messages.Layer) bool { return l.RoPE != nil }) {
+		r.model.Context = max(r.model.Context, longest) // The answers would suffer, but not the speed.
+	}
+	r.rt, err = actors.Start(actors.Config{
+		Layers: r.model.Layers, Memory: max(vmem.Limit()-r.model.WeightBytes, 0) / 2, NoPrefixCache: true,
+		Type: options.Type, BlockSize: options.BlockSize, Workers: options.Workers, Kernels: options.Kernels,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.rt.Close()) }()
+
+	for _, depth := range options.Depths {
+		for _, sequences := range options.Sequences {
+			if err := r.measureAt(ModelCase{Depth: depth, Sequences: sequences, Shared: options.Shared}, report); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+type modelRig struct {
+	ModelOptions
+	ctx     context.Context
+	kernels asm.Kernels
+	model   *model.Model
+	rt      *actors.Runtime
+	rng     *rand.Rand
+	work    model.Work // since it was last reset
+}
+
+// measureAt fills sequences to a depth once, for all the cases that start there.
+func (r *modelRig) measureAt(c ModelCase, report func(ModelResult) error) error {
+	var bases []*actors.Sequence
+	defer func() { closeAll(bases) }()
+	for len(bases) < c.Sequences {
+		open := func() (*actors.Sequence, error) { return r.rt.Open(r.ctx, messages.Prompt{}) }
+		if c.Shared && len(bases) > 0 {
+			open = func() (*actors.Sequence, error) { return bases[0].Fork(r.ctx) }
+		}
+		s, err := open()
+		if err != nil {
+			return err
+		}
+		if bases = append(bases, s); !c.Shared || len(bases) == 1 {
+			if err := r.prefill([]*actors.Sequence{s}, c.Depth); err != nil {
+				return err
+			}
+		}
+	}
+	for i, tokens := range slices.Concat(r.Prefill, r.Decode) {
+		run := r.prefill
+		if c.Phase, c.Tokens = "prefill", tokens; i >= len(r.Prefill) {
+			c.Phase, run = "decode", r.decode
+		}
+		if tokens == 0 {
+			continue
+		}
+		result, err := r.measure(c, bases, run)
+		if err == nil {
+			err = report(result)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measure runs a case on forks of the bases, after a run to warm up.
+func (r *modelRig) measure(c ModelCase, bases []*actors.Sequence, run func([]*actors.Sequence, int) error) (ModelResult, error) {
+	result := ModelResult{ModelCase: c, Type: r.Type, Kernels: r.kernels.Tier()}
+	once := func(tokens int) (float64, error) {
+		var forks []*actors.Sequence
+		defer func() { closeAll(forks) }()
+		for _, base := range bases {
+			fork, err := base.Fork(r.ctx)
+			if err != nil {
+				return 0, err
+			}
+			forks = append(forks, fork)
+		}
+		r.work = model.Work{}
+		return rate(float64(tokens*c.Sequences), func() error { return run(forks, tokens) })
+	}
+	warmUp := min(c.Tokens, r.BatchTokens)
+	if c.Phase == "decode" {
+		warmUp = 1
+	}
+	if _, err := once(warmUp); err != nil {
+		return result, err
+	}
+	for range r.Repeats {
+		sample, err := once(c.Tokens)
+		if err != nil {
+			return result, err
+		}
+		result.Samples = append(result.Samples, sample)
+	}
+	result.Rate = median(slices.Clone(result.Samples))
+	return result, r.setLimit(&result)
+}
+
+// prefill gives each sequence so many tokens, in full batches, and wants the logits after its last.
+func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
+	for done, total := 0, len(sequences)*tokens; done < total; {
+		var inputs []actors.Input
+		var want []int
+		for rows := 0; rows < r.BatchTokens && done < total; {
+			n := min(tokens-done%tokens, r.BatchTokens-rows)
+			inputs = append(inputs, actors.Input{Sequence: sequences[done/tokens], Tokens: r.random(n)})
+			if rows, done = rows+n, done+n; done%tokens == 0 {
+				want = append(want, rows-1)
+			}
+		}
+		if err := r.step(inputs, want); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decode gives every sequence a token a step, and wants all their logits.
+func (r *modelRig) decode(sequences []*actors.Sequence, steps int) error {
+	inputs, want := make([]actors.Input, len(sequences)), make([]int, len(sequences))
+	for range steps {
+		for i, s := range sequences {
+			inputs[i], want[i] = actors.Input{Sequence: s, Tokens: r.random(1)}, i
+		}
+		if err := r.step(inputs, want); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *modelRig) step(inputs []actors.Input, want []int) error {
+	step, err := r.rt.Begin(r.ctx, inputs)
+	if err != nil {
+		return err
+	}
+	defer step.Abort()
+	var tokens []int32
+	for _, input := range inputs {
+		tokens = append(tokens, input.Tokens...)
+	}
+	if _, err := r.model.Forward(step, tokens, want); err != nil {
+		return err
+	}
+	work := r.model.Work()
+	r.work.Bytes, r.work.Flops = r.work.Bytes+work.Bytes, r.work.Flops+work.Flops
+	return step.Commit()
+}
+
+func (r *modelRig) random(n int) []int32 {
+	tokens := make([]int32, n)
+	for i := range tokens {
+		tokens[i] = r.rng.Int32N(int32(r.model.Vocabulary))
+	}
+	return tokens
+}
+
+func closeAll(sequences []*actors.Sequence) {
+	for _, s := range sequences {
+		s.Close()
+	}
+}

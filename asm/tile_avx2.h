@@ -1,10 +1,11 @@
 // The body of the tile kernel for AVX2, included once per stored type with
-// WIDEN and SIZE defined. Sixteen registers hold the sums of one strip, so the
-// strips take turns. Its twin is tileGo.
+// WIDEN, PREFETCH and SIZE defined. Sixteen registers hold the sums of one strip,
+// or of two for up to 3 rows, so the strips take turns. Its twin is tileGo.
 //
 //	SI   the current run           R9   the current strip, 0 to 3
 //	R8   &b[k] in the strip        R10  runs left
 //	BX   stride of b               R11  the strip in row 0 of c
+//	R15  and in the next strip
 //	R14  what to prefetch          DX   &a[0][k]
 //	R12, R13, DI   1, 3 and 5 times the stride of a     CX  where DX ends
 //
@@ -20,13 +21,14 @@ strip:
 	MOVQ runs_len+16(FP), R10
 	CMPB tile_resume(DI), $0
 	JNE  resume
-	EACH_ROW_OF_C(ZERO_ROW, next)
+	EACH_ROW_OF_C(ZERO_STRIP, next, zeroWide)
 
 resume:
-	EACH_ROW_OF_C(LOAD_ROW, next)
+	EACH_ROW_OF_C(LOAD_STRIP, next, loadWide)
 
 next:
 	MOVQ run_strips(SI)(R9*8), R8
+	MOVQ (run_strips+8)(SI)(R9*8), R15
 
 	// Each strip prefetches its quarter of what lies ahead.
 	MOVQ  run_depth(SI), R14
@@ -40,23 +42,29 @@ next:
 	LEAQ (R12)(R12*4), DI
 	JUMP_BY_ROWS(AX)
 
-	DEPTH_LOOP(rows1, ROWS1)
-	DEPTH_LOOP(rows2, ROWS2)
-	DEPTH_LOOP(rows3, ROWS3)
-	DEPTH_LOOP(rows4, ROWS4)
-	DEPTH_LOOP(rows5, ROWS5)
-	DEPTH_LOOP(rows6, ROWS6)
+	WIDE_LOOP(rows1, LOAD_A1, COLUMN1)
+	WIDE_LOOP(rows2, LOAD_A2, COLUMN2)
+	WIDE_LOOP(rows3, LOAD_A3, COLUMN3)
+	NARROW_LOOP(rows4, ROWS4)
+	NARROW_LOOP(rows5, ROWS5)
+	NARROW_LOOP(rows6, ROWS6)
 
 summed:
 	MOVQ t+0(FP), DI
 	ADDQ $run__size, SI
 	DECQ R10
 	JNZ  next
-	EACH_ROW_OF_C(STORE_ROW, stored)
+	EACH_ROW_OF_C(STORE_STRIP, stored, storeWide)
 
 stored:
 	ADDQ tile_cStrip(DI), R11
 	INCQ R9
+	CMPQ tile_rows(DI), $WIDE_ROWS
+	JGT  advanced
+	ADDQ tile_cStrip(DI), R11
+	INCQ R9
+
+advanced:
 	CMPQ R9, $const_tileStrips
 	JLT  strip
 	VZEROUPPER

@@ -3,7 +3,9 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/quire/quire/internal/bench"
 )
@@ -19,13 +21,14 @@ func (f *runtimeFlags) benchOptions() bench.Options {
 }
 
 type benchAttentionCommand struct {
+	Cases   string       `placeholder:"PREFIX" help:"Run only the cases whose names begin so, such as decode, prefill or shared."`
 	JSON    bool         `name:"json" help:"Print one JSON object per line."`
 	Runtime runtimeFlags `embed:""`
 }
 
 func (b *benchAttentionCommand) Run(c *console) error {
 	var results []bench.Result
-	err := bench.Attention(c.ctx, b.Runtime.benchOptions(), func(r bench.Result) (err error) {
+	err := bench.Attention(c.ctx, b.Runtime.benchOptions(), b.Cases, func(r bench.Result) (err error) {
 		if results = append(results, r); b.JSON {
 			return json.NewEncoder(c.out).Encode(r)
 		}
@@ -36,8 +39,14 @@ func (b *benchAttentionCommand) Run(c *console) error {
 	if err != nil || b.JSON {
 		return err
 	}
-	_, err = fmt.Fprintf(c.out, "geometric mean of the shares: decode %.2f, prefill %.2f (%s kernels, %d workers)\n",
-		bench.MeanShare(results, "decode"), bench.MeanShare(results, "prefill"), results[0].Kernels, results[0].Workers)
+	var means []string
+	for _, kind := range []string{"decode", "prefill", "shared"} {
+		if mean := bench.MeanShare(results, kind); !math.IsNaN(mean) {
+			means = append(means, fmt.Sprintf("%s %.2f", kind, mean))
+		}
+	}
+	_, err = fmt.Fprintf(c.out, "geometric mean of the shares: %s (%s kernels, %d workers)\n",
+		strings.Join(means, ", "), results[0].Kernels, results[0].Workers)
 	return err
 }
 

@@ -4,6 +4,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -33,24 +34,33 @@ type Result struct {
 	Limit        float64  `json:"limit"`
 	Unit         string   `json:"unit"` // of Rate and Limit
 	Milliseconds float64  `json:"ms_per_layer"`
+	Layers       int      `json:"layers"` // whose caches take turns
 	Rounds       int      `json:"rounds"`
 	Kernels      asm.Tier `json:"kernels"`
 	Workers      int      `json:"workers"`
 }
 
-// Attention measures decode against streaming bandwidth and prefill against the
-// FMA peak, and reports each case as it ends.
-func Attention(ctx context.Context, options Options, report func(Result) error) error {
-	return measureAll(ctx, options, standardCases(options), 2500*time.Millisecond, report)
+// Attention measures decode against streaming bandwidth and prefill and a shared
+// prefix against the FMA peak. It runs the cases whose names have a prefix, and
+// reports each as it ends.
+func Attention(ctx context.Context, options Options, prefix string, report func(Result) error) error {
+	cases := slices.DeleteFunc(standardCases(options), func(w workload) bool { return !strings.HasPrefix(w.name(), prefix) })
+	if len(cases) == 0 {
+		return fmt.Errorf("no case begins with %q: try decode, prefill or shared", prefix)
+	}
+	return measureAll(ctx, options, cases, 2500*time.Millisecond, report)
 }
 
-// MeanShare returns the geometric mean of the shares whose names have a prefix.
+// MeanShare returns the geometric mean of the shares whose names have a prefix, or NaN if none has.
 func MeanShare(results []Result, prefix string) float64 {
 	product, n := 1.0, 0.0
 	for _, r := range results {
 		if strings.HasPrefix(r.Name, prefix) {
 			product, n = product*r.Share, n+1
 		}
+	}
+	if n == 0 {
+		return math.NaN()
 	}
 	return math.Pow(product, 1/n)
 }
@@ -152,7 +162,7 @@ func (r *rig) fill(typ asm.Type) {
 func (r *rig) measure(w workload, duration time.Duration) (Result, error) {
 	call, probes := w.call(r.memory), probesFor(r.kernels.Tier())
 	unit, perLayer, probe := "GFLOP/s", w.flops(), func() (float64, error) { return probes.peak(r.workers) }
-	if w.decodes() {
+	if w.decodes() && !w.shared {
 		unit, perLayer, probe = "GB/s", w.bytesRead(), func() (float64, error) { return probes.bandwidth(r.workers, r.memory) }
 	}
 	allLayers := func() error { return r.attend(w, call) }
@@ -171,7 +181,7 @@ func (r *rig) measure(w workload, duration time.Duration) (Result, error) {
 	}
 	return Result{
 		Name: w.name(), Share: median(shares), Rate: median(rates) / 1e9, Limit: median(limits) / 1e9, Unit: unit,
-		Milliseconds: 1e3 * perLayer / median(rates), Rounds: len(rates),
+		Milliseconds: 1e3 * perLayer / median(rates), Layers: w.layers, Rounds: len(rates),
 		Kernels: r.kernels.Tier(), Workers: r.workers.Workers(),
 	}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
@@ -13,6 +14,7 @@ import (
 type workload struct {
 	attention.Shape
 	sequences, depth, tokens, layers int
+	shared                           bool // the sequences have their cached tokens in common, which fill whole blocks
 }
 
 func standardCases(options Options) (cases []workload) {
@@ -22,6 +24,7 @@ func standardCases(options Options) (cases []workload) {
 		{sequences: 32, depth: 1024, tokens: 1},
 		{sequences: 1, depth: 0, tokens: 512, layers: 8},
 		{sequences: 1, depth: 4096, tokens: 512, layers: 1},
+		{sequences: 16, depth: 2048, tokens: 1, shared: true},
 	} {
 		for _, heads := range [][3]int{{32, 8, 128}, {9, 3, 64}} {
 			w.Shape = attention.Shape{Heads: heads[0], KVHeads: heads[1], Layout: asm.Layout{
@@ -40,15 +43,19 @@ func (w workload) decodes() bool { return w.tokens == 1 }
 
 func (w workload) name() string {
 	shape := fmt.Sprintf("%dx%dx%d", w.Heads, w.KVHeads, w.KeyDim)
+	if w.shared {
+		return fmt.Sprintf("shared/%s/sequences=%d/depth=%d", shape, w.sequences, w.depth)
+	}
 	if w.decodes() {
 		return fmt.Sprintf("decode/%s/sequences=%d/depth=%d", shape, w.sequences, w.depth)
 	}
 	return fmt.Sprintf("prefill/%s/tokens=%d/depth=%d", shape, w.tokens, w.depth)
 }
 
-// bytesRead returns the size of one layer's keys and values.
+// bytesRead returns the size of one layer's distinct keys and values.
 func (w workload) bytesRead() float64 {
-	return float64(w.sequences * (w.depth + w.tokens) * w.BlockBytes() / w.BlockSize)
+	common := w.commonBlocks() * w.BlockSize
+	return float64((common + w.sequences*(w.depth+w.tokens-common)) * w.BlockBytes() / w.BlockSize)
 }
 
 // flops counts one layer's multiplications and additions, for visible pairs only.
@@ -57,9 +64,21 @@ func (w workload) flops() float64 {
 	return float64(pairs) * float64(2*w.Heads*(w.KeyDim+w.ValueDim))
 }
 
-func (w workload) blocksPerSequence() int { return (w.depth+w.tokens-1)/w.BlockSize + 1 }
+// commonBlocks counts the blocks that every sequence begins with.
+func (w workload) commonBlocks() int {
+	if w.shared {
+		return w.depth / w.BlockSize
+	}
+	return 0
+}
 
-func (w workload) bytes() int { return w.sequences * w.blocksPerSequence() * w.layers * w.BlockBytes() }
+// blocks counts the distinct blocks of all sequences.
+func (w workload) blocks() int {
+	each := (w.depth+w.tokens-1)/w.BlockSize + 1
+	return w.commonBlocks() + w.sequences*(each-w.commonBlocks())
+}
+
+func (w workload) bytes() int { return w.blocks() * w.layers * w.BlockBytes() }
 
 // call lays the sequences out as the pool does, each block holding all layers,
 // and deals the blocks out in random order.
@@ -74,11 +93,20 @@ func (w workload) call(memory []byte) *attention.Call {
 		Output:    attention.Rows{Data: normal(rng, rows*w.Heads*w.ValueDim)},
 	}
 	size := w.layers * w.BlockBytes()
-	for i, slot := range rng.Perm(w.sequences * w.blocksPerSequence()) {
+	slots := rng.Perm(w.blocks())
+	common, own := slots[:w.commonBlocks()], slots[w.commonBlocks():]
+	for i, slot := range append(repeatEach(common, w.sequences), own...) {
 		s := &c.Sequences[i%w.sequences]
 		s.Blocks, s.Past, s.New = append(s.Blocks, memory[slot*size:][:size]), w.depth, w.tokens
 	}
 	return c
+}
+
+func repeatEach(values []int, times int) (repeated []int) {
+	for _, v := range values {
+		repeated = append(repeated, slices.Repeat([]int{v}, times)...)
+	}
+	return repeated
 }
 
 func normal(rng *rand.Rand, n int) []float32 {

@@ -20,7 +20,7 @@ const (
 // scores[row·ScoreStride + i%Segment]; the rest of the row becomes garbage.
 func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to int) {
 	checkSegment(from, to)
-	size, lanes, half := h.Type.Size(), min(stripLanes, h.BlockSize), h.KeyDim/2
+	size, lanes := h.Type.Size(), min(stripLanes, h.BlockSize)
 	t := tile{
 		a: grid(queries, rows, h.KeyDim, h.KeyDim), aStride: 4 * h.KeyDim,
 		bStride: h.keyStride(),
@@ -28,25 +28,18 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		rows: rows,
 	}
 	stripBytes := (h.KeyDim-1)*t.bStride + stripLanes*size
-	route := route{head: h}
-	route.follow(from, to)
 	if h.Type == Q8 {
 		h.prefetchScales(from, to)
 	}
-	// Each half of the dimensions prefetches one piece.
-	runs := [2]run{{depth: h.KeyDim - half}, {first: h.KeyDim - half, depth: half}}
+	runs := [1]run{{depth: h.KeyDim}}
 	for first := from &^ (tileStrips*lanes - 1); first < to; first += tileStrips * lanes {
 		for s := range tileStrips {
 			// A strip outside the range repeats one inside, whose block exists.
 			memory, slot := h.locate(min(max(first+s*lanes, from), to-1) &^ (lanes - 1))
 			runs[0].strips[s] = span(memory, slot*size, stripBytes)
-			runs[1].strips[s] = unsafe.Add(runs[0].strips[s], runs[1].first*t.bStride)
-		}
-		for i := range runs {
-			runs[i].ahead, runs[i].far = route.afterKeys(first+i*piece), route.values(first+i*piece)
 		}
 		t.c = grid(scores[first%Segment:], rows, (tileStrips-1)*lanes+stripLanes, ScoreStride)
-		k.tile(h.Type, &t, runs[:min(2, h.KeyDim)])
+		k.tileAhead(h.Type, &t, runs[:], h.Ahead)
 	}
 	if h.Type == Q8 {
 		k.scaleScores(scores, rows, h, from, to)
@@ -77,36 +70,28 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 		cStride: 4 * width, cStrip: 4 * stripLanes,
 		rows: rows, resume: resume,
 	}
-	passes, depth := width/TileLanes, min(piece, h.BlockSize)
-	route := route{head: h}
-	route.follow(from, to)
-	var runs [2]run
+	// A call of the kernel takes the runs of one tile of keys, so that they stay in the
+	// first-level cache while every pass takes its dimensions.
+	var runs [TileLanes / stripLanes]run
 	for at := from; at < to; t.resume = true {
-		// Two runs stay in the first-level cache while every pass takes its dimensions.
 		var values [len(runs)]unsafe.Pointer
-		var ahead [len(runs)]uintptr
 		n := 0
-		for ; n < len(runs) && at < to; n++ {
+		for end := min(at&^(TileLanes-1)+TileLanes, to); n < len(runs) && at < end; n++ {
 			memory, slot := h.locate(at)
-			runs[n].first, runs[n].depth = at%Segment, min(to-at, depth-slot&(depth-1))
+			runs[n].first, runs[n].depth = at%Segment, min(end-at, h.BlockSize-slot)
 			values[n] = span(memory, keyBytes+slot*t.bStride, runs[n].depth*t.bStride)
-			ahead[n], runs[n].far = route.afterValues(at), route.laterKeys(at+Segment, at%Segment)
 			at += runs[n].depth
 		}
-		next, part := 0, 0
-		for pass := range passes {
-			for i := range n {
-				for s := range tileStrips {
-					// A strip beyond the row repeats the last, into columns that nobody reads.
-					runs[i].strips[s] = unsafe.Add(values[i], min((pass*TileLanes+s*stripLanes)*size, t.bStride-stripLanes*size))
-				}
-				runs[i].ahead = ahead[next] + uintptr(part*depth*TileLanes*size)
-				if part++; part == passes {
-					next, part = next+1, 0
+		for pass := 0; pass < width; pass += TileLanes {
+			for s := range tileStrips {
+				// A strip beyond the row repeats the last, into columns that nobody reads.
+				offset := min((pass+s*stripLanes)*size, t.bStride-stripLanes*size)
+				for i := range n {
+					runs[i].strips[s] = unsafe.Add(values[i], offset)
 				}
 			}
-			t.c = grid(sums[pass*TileLanes:], rows, TileLanes, width)
-			k.tile(h.Type, &t, runs[:n])
+			t.c = grid(sums[pass:], rows, TileLanes, width)
+			k.tileAhead(h.Type, &t, runs[:n], h.Ahead)
 		}
 	}
 	if race.Enabled {
@@ -126,9 +111,8 @@ func (k Kernels) SumRows(sums, factors, scores []float32) {
 		for s := range tileStrips {
 			runs[0].strips[s] = unsafe.Pointer(&scores[first+s*stripLanes])
 		}
-		runs[0].ahead = uintptr(runs[0].strips[0])
-		runs[0].far, t.c = runs[0].ahead, unsafe.Pointer(&sums[first])
-		k.tile(F32, &t, runs[:])
+		t.c = unsafe.Pointer(&sums[first])
+		k.tileAhead(F32, &t, runs[:], nil)
 	}
 }
 

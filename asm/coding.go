@@ -46,25 +46,24 @@ const (
 	halved
 )
 
-// format is how a coding lies in a panel. That is a row of nests, each a header
-// and up to nestGroups groups; and a group is its planes, then its scales. All
-// have the panel's outputs along the lanes:
+// format is how a coding lies in a panel. Each strip has, for every group, a plane
+// [16 lanes][4]byte for each bit of a code. With 8 bits, plane q is quad q as signed
+// bytes. Otherwise plane q < 4 has the low nibbles of quads q and q+4, and the rest
+// the higher bits, lowest quad first.
+//
+// The panel's scales come in nests, each a header and then up to nestGroups groups:
 //
 //	header   Scale and Base as [TileLanes]f16, where the nest shares them
-//	plane    [TileLanes][4]byte, with bits of one or more quads of codes
-//	scales   Scale and Base likewise, or else Factors as [2][TileLanes]byte
-//
-// With 8 bits, plane q is quad q as signed bytes. Otherwise plane q < 4 has the
-// low nibbles of quads q and q+4, and the rest the higher bits, lowest quad first.
+//	group    Scale and Base likewise, or else Factors as [2][TileLanes]byte
 type format struct {
-	bits        int // of a code, and so the number of planes
+	bits        int
 	scaling     scaling
 	headerBytes int
-	groupBytes  int
+	groupBytes  int // of scales
 }
 
 const (
-	planeBytes  = 4 * TileLanes
+	planeBytes  = 4 * stripLanes
 	halvesBytes = 2 * TileLanes // of a row of f16
 
 	nibbles = 0x0f0f0f0f
@@ -72,35 +71,35 @@ const (
 )
 
 var formats = [...]format{
-	Symmetric4: {4, symmetric, 0, 4*planeBytes + halvesBytes},
-	Symmetric5: {5, symmetric, 0, 5*planeBytes + halvesBytes},
-	Symmetric8: {8, symmetric, 0, 8*planeBytes + halvesBytes},
-	Affine4:    {4, affine, 0, 4*planeBytes + 2*halvesBytes},
-	Affine5:    {5, affine, 0, 5*planeBytes + 2*halvesBytes},
-	Nested4:    {4, nested, 2 * halvesBytes, 4*planeBytes + 2*TileLanes},
-	Nested5:    {5, nested, 2 * halvesBytes, 5*planeBytes + 2*TileLanes},
-	Halved6:    {6, halved, halvesBytes, 6*planeBytes + 2*TileLanes},
+	Symmetric4: {4, symmetric, 0, halvesBytes},
+	Symmetric5: {5, symmetric, 0, halvesBytes},
+	Symmetric8: {8, symmetric, 0, halvesBytes},
+	Affine4:    {4, affine, 0, 2 * halvesBytes},
+	Affine5:    {5, affine, 0, 2 * halvesBytes},
+	Nested4:    {4, nested, 2 * halvesBytes, 2 * TileLanes},
+	Nested5:    {5, nested, 2 * halvesBytes, 2 * TileLanes},
+	Halved6:    {6, halved, halvesBytes, 2 * TileLanes},
 }
 
-// bytes returns the size of so many groups from the start of a panel.
-func (f *format) bytes(groups int) int {
+// scaleBytes returns the size of the scales of a panel's first so many groups.
+func (f *format) scaleBytes(groups int) int {
 	return (groups+nestGroups-1)/nestGroups*f.headerBytes + groups*f.groupBytes
 }
 
-// locate returns a group's planes and scales, and the memory of its Scale and Base.
-func (f *format) locate(panel []byte, group int) (planes, scales, floats []byte) {
-	planes = panel[f.bytes(group+1)-f.groupBytes:]
-	scales = planes[f.bits*planeBytes:]
+// locate returns a lane's place in a group's planes, the group's scales, and the
+// memory of its Scale and Base.
+func (f *format) locate(strip, all []byte, lane, group int) (planes, scales, floats []byte) {
+	planes, scales = strip[group*f.bits*planeBytes+4*(lane%stripLanes):], all[f.scaleBytes(group+1)-f.groupBytes:]
 	if f.headerBytes == 0 {
 		return planes, scales, scales
 	}
-	return planes, scales, panel[f.bytes(group&^(nestGroups-1)):]
+	return planes, scales, all[f.scaleBytes(group&^(nestGroups-1)):]
 }
 
 func (f *format) hasBase() bool { return f.scaling == affine || f.scaling == nested }
 
-func (f *format) write(panel []byte, lane, group int, g *Group) {
-	planes, scales, floats := f.locate(panel, group)
+func (f *format) write(strip, all []byte, lane, group int, g *Group) {
+	planes, scales, floats := f.locate(strip, all, lane, group)
 	var words [8]uint32
 	for q, codes := range &g.Codes {
 		switch words[q%4] |= codes & nibbles << (q / 4 * 4); f.bits {
@@ -114,7 +113,7 @@ func (f *format) write(panel []byte, lane, group int, g *Group) {
 		if f.bits == 8 {
 			word = g.Codes[p] ^ signs
 		}
-		binary.LittleEndian.PutUint32(planes[p*planeBytes+4*lane:], word)
+		binary.LittleEndian.PutUint32(planes[p*planeBytes:], word)
 	}
 	binary.LittleEndian.PutUint16(floats[2*lane:], g.Scale)
 	if f.hasBase() {
@@ -125,9 +124,9 @@ func (f *format) write(panel []byte, lane, group int, g *Group) {
 	}
 }
 
-func (f *format) read(panel []byte, lane, group int) (g Group) {
-	planes, scales, floats := f.locate(panel, group)
-	plane := func(p int) uint32 { return binary.LittleEndian.Uint32(planes[p*planeBytes+4*lane:]) }
+func (f *format) read(strip, all []byte, lane, group int) (g Group) {
+	planes, scales, floats := f.locate(strip, all, lane, group)
+	plane := func(p int) uint32 { return binary.LittleEndian.Uint32(planes[p*planeBytes:]) }
 	for q := range g.Codes {
 		switch g.Codes[q] = plane(q%4) >> (q / 4 * 4) & nibbles; f.bits {
 		case 5:

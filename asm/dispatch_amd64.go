@@ -25,24 +25,24 @@ type variant struct {
 	Type
 }
 
-func (k Kernels) tile(typ Type, t *tile, runs []run) {
+func (k Kernels) tile(typ Type, t *tile, runs []run, ahead *streams) {
 	switch (variant{k.tier, typ}) {
 	case variant{AVX512, F16}:
-		tileF16AVX512(t, runs)
+		tileF16AVX512(t, runs, ahead)
 	case variant{AVX512, BF16}:
-		tileBF16AVX512(t, runs)
+		tileBF16AVX512(t, runs, ahead)
 	case variant{AVX512, F32}:
-		tileF32AVX512(t, runs)
+		tileF32AVX512(t, runs, ahead)
 	case variant{AVX512, Q8}:
-		tileQ8AVX512(t, runs)
+		tileQ8AVX512(t, runs, ahead)
 	case variant{AVX2, F16}:
-		tileF16AVX2(t, runs)
+		tileF16AVX2(t, runs, ahead)
 	case variant{AVX2, BF16}:
-		tileBF16AVX2(t, runs)
+		tileBF16AVX2(t, runs, ahead)
 	case variant{AVX2, F32}:
-		tileF32AVX2(t, runs)
+		tileF32AVX2(t, runs, ahead)
 	case variant{AVX2, Q8}:
-		tileQ8AVX2(t, runs)
+		tileQ8AVX2(t, runs, ahead)
 	default:
 		tileGo(typ, t, runs)
 	}

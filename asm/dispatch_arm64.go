@@ -17,18 +17,18 @@ func hasDotProducts(tier Tier) bool {
 // These are switches and not a table of functions, because the arguments of an
 // indirect call would escape to the heap.
 
-func (k Kernels) tile(typ Type, t *tile, runs []run) {
+func (k Kernels) tile(typ Type, t *tile, runs []run, ahead *streams) {
 	switch {
 	case k.tier != NEON:
 		tileGo(typ, t, runs)
 	case typ == F16:
-		tileF16NEON(t, runs)
+		tileF16NEON(t, runs, ahead)
 	case typ == BF16:
-		tileBF16NEON(t, runs)
+		tileBF16NEON(t, runs, ahead)
 	case typ == F32:
-		tileF32NEON(t, runs)
+		tileF32NEON(t, runs, ahead)
 	case typ == Q8:
-		tileQ8NEON(t, runs)
+		tileQ8NEON(t, runs, ahead)
 	}
 }
 

@@ -6,7 +6,7 @@ func assemblyTiers() []Tier { return nil }
 
 func hasDotProducts(Tier) bool { return false }
 
-func (Kernels) tile(typ Type, t *tile, runs []run) { tileGo(typ, t, runs) }
+func (Kernels) tile(typ Type, t *tile, runs []run, _ *streams) { tileGo(typ, t, runs) }
 
 func (Kernels) product(p *product) { productGo(p) }
 

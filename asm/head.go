@@ -65,10 +65,8 @@ func (l *Layout) CopySlots(dst []byte, to int, src []byte, from, n int) {
 type Head struct {
 	Layout
 	Blocks [][]byte
-	Offset int // of the head in each block, a multiple of 4
-	// Next, if known, is the head that will be read after this one, in the same
-	// layout. Its first keys are prefetched.
-	Next *Head
+	Offset int        // of the head in each block, a multiple of 4
+	Ahead  *Lookahead // optional
 }
 
 // locate returns the head's memory in a token's block, and the token's slot.

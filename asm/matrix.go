@@ -6,9 +6,10 @@ import (
 	"github.com/quire/quire/internal/race"
 )
 
-// Matrix holds weights from In inputs to Out outputs, packed for the tile
-// kernel as [Panels()][In][TileLanes]: output channels run along the lanes. In a
-// quantized matrix they do too.
+// Matrix holds weights from In inputs to Out outputs, packed for the tile kernel
+// with output channels along the lanes, as [4 strips][Panels()][In][16]. Going
+// through the panels thus reads four streams, which memory delivers faster than one.
+// The codes of a quantized matrix lie in such strips too.
 type Matrix struct {
 	Type    Type // of floats
 	Coding  Coding
@@ -20,44 +21,66 @@ type Matrix struct {
 func (m *Matrix) Panels() int { return (m.Out + TileLanes - 1) / TileLanes }
 
 // Bytes returns the length that Data must have.
-func (m *Matrix) Bytes() int { return m.Panels() * m.panelBytes() }
+func (m *Matrix) Bytes() int {
+	return m.Panels() * (tileStrips*m.stripBytes() + formats[m.Coding].scaleBytes(m.In/GroupSize))
+}
 
 // Width returns the number of outputs in a panel.
 func (m *Matrix) Width(panel int) int { return min(TileLanes, m.Out-panel*TileLanes) }
 
-func (m *Matrix) stride() int { return TileLanes * m.Type.Size() }
+func (m *Matrix) stride() int { return stripLanes * m.Type.Size() }
 
-func (m *Matrix) panelBytes() int {
+// stripBytes returns the size of one strip of one panel.
+func (m *Matrix) stripBytes() int {
 	if m.Coding != Floats {
-		return formats[m.Coding].bytes(m.In / GroupSize)
+		return m.In / GroupSize * formats[m.Coding].bits * planeBytes
 	}
 	return m.In * m.stride()
 }
 
-func (m *Matrix) panel(p int) []byte { return m.Data[p*m.panelBytes():][:m.panelBytes()] }
+// strip returns that of an output.
+func (m *Matrix) strip(out int) []byte {
+	size := m.stripBytes()
+	return m.Data[(out/stripLanes%tileStrips*m.Panels()+out/TileLanes)*size:][:size]
+}
 
-func (m *Matrix) column(out int) []byte {
-	return m.panel(out / TileLanes)[out%TileLanes*m.Type.Size():]
+// scales returns those of a panel of a quantized matrix. They follow all the strips.
+func (m *Matrix) scales(panel int) []byte {
+	size := formats[m.Coding].scaleBytes(m.In / GroupSize)
+	return m.Data[tileStrips*m.Panels()*m.stripBytes()+panel*size:][:size]
+}
+
+func (m *Matrix) column(out int) []byte { return m.strip(out)[out%stripLanes*m.Type.Size():] }
+
+// ClearPanel readies a panel of floats in memory that was used before. Garbage in
+// its padding could be subnormal, and slow.
+func (m *Matrix) ClearPanel(panel int) {
+	for s := range tileStrips {
+		clear(m.strip(panel*TileLanes + s*stripLanes))
+	}
 }
 
 // PackPanel fills one panel from its outputs' weights, stored as [Width(panel)][In].
 func (m *Matrix) PackPanel(panel int, stored []byte) {
-	transpose(m.Type, m.panel(panel), TileLanes, stored, m.In, m.Width(panel), m.In)
+	for lane := 0; lane < m.Width(panel); lane += stripLanes {
+		rows := min(stripLanes, m.Width(panel)-lane)
+		transpose(m.Type, m.strip(panel*TileLanes+lane), stripLanes, stored[lane*m.In*m.Type.Size():], m.In, rows, m.In)
+	}
 }
 
 // PackInput fills in one input's weights, stored as [Out].
 func (m *Matrix) PackInput(in int, stored []byte) {
-	for p := range m.Panels() {
-		copy(m.panel(p)[in*m.stride():], stored[p*m.stride():][:m.Width(p)*m.Type.Size()])
+	for out := 0; out < m.Out; out += stripLanes {
+		copy(m.strip(out)[in*m.stride():], stored[out*m.Type.Size():][:min(stripLanes, m.Out-out)*m.Type.Size()])
 	}
 }
 
 // PackGroups fills in one output's weights of a quantized matrix. In the nested
 // and halved codings, each 8 groups must have the same Scale and Base.
 func (m *Matrix) PackGroups(out int, groups []Group) {
-	panel := m.panel(out / TileLanes)
+	strip, scales := m.strip(out), m.scales(out/TileLanes)
 	for i := range m.In / GroupSize {
-		formats[m.Coding].write(panel, out%TileLanes, i, &groups[i])
+		formats[m.Coding].write(strip, scales, out%TileLanes, i, &groups[i])
 	}
 }
 
@@ -67,7 +90,7 @@ func (k Kernels) Pack(m *Matrix, out int, weights []float32) {
 	for at := 0; at < m.In; at += len(stored) {
 		n := min(len(stored), m.In-at)
 		k.Narrow(as[byte](stored[:]), weights[at:at+n], m.Type)
-		transpose(m.Type, m.column(out)[at*m.stride():], TileLanes, as[byte](stored[:]), 0, 1, n)
+		transpose(m.Type, m.column(out)[at*m.stride():], stripLanes, as[byte](stored[:]), 0, 1, n)
 	}
 }
 
@@ -75,8 +98,9 @@ func (k Kernels) Pack(m *Matrix, out int, weights []float32) {
 // need no second copy.
 func (k Kernels) Unpack(dst []float32, m *Matrix, out int) {
 	if m.Coding != Floats {
+		strip, scales := m.strip(out), m.scales(out/TileLanes)
 		for i := range m.In / GroupSize {
-			g := formats[m.Coding].read(m.panel(out/TileLanes), out%TileLanes, i)
+			g := formats[m.Coding].read(strip, scales, out%TileLanes, i)
 			m.Coding.Weights(dst[i*GroupSize:], &g)
 		}
 		return
@@ -84,7 +108,7 @@ func (k Kernels) Unpack(dst []float32, m *Matrix, out int) {
 	var stored [256]uint32
 	for at := 0; at < m.In; at += len(stored) {
 		n := min(len(stored), m.In-at)
-		transpose(m.Type, as[byte](stored[:]), 0, m.column(out)[at*m.stride():], TileLanes, n, 1)
+		transpose(m.Type, as[byte](stored[:]), 0, m.column(out)[at*m.stride():], stripLanes, n, 1)
 		k.Widen(dst[at:at+n], as[byte](stored[:]), m.Type)
 	}
 }
@@ -95,16 +119,16 @@ func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *M
 	if m.Coding != Floats {
 		panic("asm: a quantized matrix needs quantized inputs")
 	}
-	weights, width := m.panel(panel), m.Width(panel)
+	width := m.Width(panel)
 	race.Read(x[:rows*m.In])
 	if width == TileLanes {
-		k.multiply(dst, stride, x, rows, m, weights)
+		k.multiply(dst, stride, x, rows, m, panel)
 		return
 	}
 	var padded [TileRows * TileLanes]float32
 	for first := 0; first < rows; first += TileRows {
 		n := min(TileRows, rows-first)
-		k.multiply(padded[:], TileLanes, x[first*m.In:], n, m, weights)
+		k.multiply(padded[:], TileLanes, x[first*m.In:], n, m, panel)
 		copyRows(dst[first*stride:], stride, padded[:], n, width)
 	}
 }
@@ -120,23 +144,28 @@ func copyRows(dst []float32, stride int, padded []float32, rows, width int) {
 const chunkDepth = 128
 
 // multiply takes the panel in chunks that stay in the first-level cache while
-// every row meets them. The first rows prefetch the chunk to come.
-func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel []byte) {
+// every row meets them, and the next is prefetched.
+func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel int) {
 	t := tile{aStride: 4 * m.In, bStride: m.stride(), cStride: 4 * stride, cStrip: 4 * stripLanes}
+	var strips [tileStrips]unsafe.Pointer
+	for s := range strips {
+		strips[s] = span(m.strip(panel*TileLanes+s*stripLanes), 0, m.In*t.bStride)
+	}
+	ahead := streams{pace: paceFor(m.Type, tileStrips, (rows+TileRows-1)/TileRows)}
+	for i := range ahead.starts {
+		ahead.starts[i] = uintptr(strips[i*tileStrips/streamCount])
+	}
 	for at := 0; at < m.In; at += chunkDepth {
 		runs := [1]run{{first: at, depth: min(chunkDepth, m.In-at)}}
-		r, chunkBytes := &runs[0], runs[0].depth*t.bStride
-		chunk := span(panel, at*t.bStride, chunkBytes)
-		for s := range r.strips {
-			r.strips[s] = unsafe.Add(chunk, s*t.bStride/tileStrips)
+		for s, strip := range strips {
+			runs[0].strips[s] = unsafe.Add(strip, at*t.bStride)
 		}
-		r.ahead = uintptr(chunk) + uintptr(chunkDepth*t.bStride)
-		r.far = r.ahead
+		ahead.cursor = (at + chunkDepth) * t.bStride
 		for first := 0; first < rows; first += TileRows {
 			t.rows, t.resume = min(TileRows, rows-first), at > 0
 			t.a = grid(x[first*m.In:], t.rows, m.In, m.In)
 			t.c = grid(dst[first*stride:], t.rows, TileLanes, stride)
-			k.tile(m.Type, &t, runs[:])
+			k.tile(m.Type, &t, runs[:], &ahead)
 		}
 	}
 	for r := 0; race.Enabled && r < rows; r++ {

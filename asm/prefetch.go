@@ -1,69 +1,83 @@
 package asm
 
-import (
-	"math/bits"
-	"unsafe"
-)
+import "unsafe"
 
 // Prefetch asks the processor to start loading x. It changes nothing.
 func Prefetch(x []float32) { prefetch(x) }
 
-// piece is the number of tokens that one run prefetches.
-const piece = TileLanes / 2
-
-// route is the order in which attention reads memory: a range's keys, its
-// values, the next segment's keys. The processor cannot foresee it, as blocks
-// lie anywhere. Staying only two pieces ahead keeps what arrives in the
-// first-level cache, which is a fifth faster than a segment's lead.
-type route struct {
-	head               *Head
-	from, to           int // in whole tiles
-	shift, mask        int
-	keyBytes           int
-	keyStep, valueStep int // bytes per token
+// streams is what the tile kernel prefetches while it computes: several stretches
+// of memory, a line of each in turn. A core fetches one stretch at little more than
+// half the speed of eight, as its own prefetcher runs only so far ahead in each.
+type streams struct {
+	starts [streamCount]uintptr // They need not be mapped.
+	// cursor is how far all have come, in bytes. Its eighths of a line say whose turn
+	// it is, so that a line is fetched from starts[cursor/8%8] + cursor.
+	cursor int
+	pace   int // of the cursor, for each strip of b[k] that is read
 }
 
-func (r *route) follow(from, to int) {
-	h := r.head
-	r.from, r.to = from&^(TileLanes-1), roundUp(to, TileLanes)
-	r.shift, r.mask = bits.TrailingZeros(uint(h.BlockSize)), h.BlockSize-1
-	r.keyBytes, r.keyStep, r.valueStep = h.keyBytes(), h.KeyDim*h.Type.Size(), h.valueStride()
+const streamCount = 8
+
+// paceFor returns the pace at which so many streams advance by what so many tiles
+// each read. Fewer streams than there are turns must each take neighbouring ones.
+func paceFor(typ Type, streams, tiles int) int {
+	return (stripLanes*typ.Size()/streams + tiles - 1) / tiles
 }
 
-// afterKeys returns what is read two pieces after the keys at index.
-func (r *route) afterKeys(index int) uintptr {
-	if index += TileLanes; index < r.to {
-		return r.keys(r.head, index)
+// idle returns streams that stay on memory which is in use anyway.
+func idle(at unsafe.Pointer) (s streams) {
+	for i := range s.starts {
+		s.starts[i] = uintptr(at)
 	}
-	return r.values(index - r.to + r.from)
+	return s
 }
 
-// afterValues returns what is read two pieces after the values at index.
-func (r *route) afterValues(index int) uintptr {
-	if index += TileLanes; index < r.to {
-		return r.values(index)
+// Lookahead has Scores and Values prefetch the tokens that are read after theirs.
+// The processor cannot foresee those, as blocks lie anywhere. Each block, or each
+// part of a large one, is a stream.
+type Lookahead struct {
+	streams
+	head     Head
+	from, to int // the tokens that are not yet in a stream
+	tokens   int // in a stream
+	bytes    int // likewise
+}
+
+// Aim sets it on a range of tokens in one segment, to be fetched in the time
+// that so many tiles of rows take for a whole segment.
+func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
+	checkSegment(from, to)
+	l.head, l.tokens = *h, min(h.BlockSize, Segment/streamCount)
+	l.from, l.to, l.bytes = from&^(l.tokens-1), to, h.Bytes()/(h.BlockSize/l.tokens)
+	l.pace = paceFor(h.Type, streamCount, tiles)
+	l.nextStreams()
+}
+
+func (l *Lookahead) nextStreams() {
+	if l.cursor = 0; l.from >= l.to {
+		l.pace = 0
+		return
 	}
-	return r.laterKeys(index, index-r.to)
-}
-
-// laterKeys returns the keys at index, or beyond the table the next head's at another.
-func (r *route) laterKeys(index, otherwise int) uintptr {
-	if h := r.head; index>>r.shift >= len(h.Blocks) && h.Next != nil && len(h.Next.Blocks) > 0 {
-		return r.keys(h.Next, otherwise)
+	for i := range l.starts {
+		// With too few tokens, the last stream has the turns that are left.
+		memory, slot := l.head.locate(min(l.from+i*l.tokens, (l.to-1)&^(l.tokens-1)))
+		l.starts[i] = uintptr(unsafe.Pointer(unsafe.SliceData(memory)))
+		if slot > 0 {
+			l.starts[i] += uintptr(slot / l.tokens * l.bytes)
+		}
 	}
-	return r.keys(r.head, index)
+	l.from += streamCount * l.tokens
 }
 
-func (r *route) keys(h *Head, index int) uintptr {
-	return r.block(h, index) + uintptr(index&r.mask*r.keyStep)
-}
-
-func (r *route) values(index int) uintptr {
-	return r.block(r.head, index) + uintptr(r.keyBytes+index&r.mask*r.valueStep)
-}
-
-// block returns where a head lies in a token's block, or beyond the table in the last.
-func (r *route) block(h *Head, index int) uintptr {
-	block := h.Blocks[min(index>>(r.shift&63), len(h.Blocks)-1)]
-	return uintptr(unsafe.Pointer(unsafe.SliceData(block))) + uintptr(h.Offset)
+// tileAhead is tile with a Lookahead, which may be nil.
+func (k Kernels) tileAhead(typ Type, t *tile, runs []run, l *Lookahead) {
+	if l == nil {
+		none := idle(t.a)
+		k.tile(typ, t, runs, &none)
+		return
+	}
+	if l.cursor >= l.bytes {
+		l.nextStreams()
+	}
+	k.tile(typ, t, runs, &l.streams)
 }

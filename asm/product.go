@@ -73,10 +73,12 @@ func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, firs
 		c:       unsafe.Pointer(&dst[0]), cStride: 4 * stride,
 	}
 	p.zero = -float32(int(1) << (p.bits - 1))
-	weights, groups := m.panel(panel), m.In/GroupSize
+	p.stripStride = m.Panels() * m.stripBytes()
+	_ = m.strip(panel*TileLanes + TileLanes - 1)
+	strip, scales, groups := m.strip(panel*TileLanes), m.scales(panel), m.In/GroupSize
 	for group := 0; group < groups; group += nestGroups {
 		p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.rows+first]
-		p.nest = span(weights, p.bytes(group), p.bytes(p.groups))
+		p.planes, p.nest = unsafe.Pointer(&strip[group*p.bits*planeBytes]), unsafe.Pointer(&scales[p.scaleBytes(group)])
 		k.product(&p)
 	}
 	for at := first; race.Enabled && at < len(x.groups); at += x.rows {
@@ -87,24 +89,27 @@ func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, firs
 // product is the arguments of productGo. Strides are in bytes.
 type product struct {
 	format
-	nest    unsafe.Pointer
-	groups  int         // in the nest, at least 1
-	x       *inputGroup // of the first group and row; the other rows' follow
-	xStride int         // from group to group
-	c       unsafe.Pointer
-	cStride int
-	rows    int     // at least 1
-	zero    float32 // −2^(bits−1), the weight of code 0 in a symmetric or halved coding
+	planes      unsafe.Pointer // of the first group in the first strip; the kernel may move it
+	stripStride int
+	nest        unsafe.Pointer // of scales
+	groups      int            // in the nest, at least 1
+	x           *inputGroup    // of the first group and row; the other rows' follow
+	xStride     int            // from group to group
+	c           unsafe.Pointer
+	cStride     int
+	rows        int     // at least 1
+	zero        float32 // −2^(bits−1), the weight of code 0 in a symmetric or halved coding
 }
 
 // productGo adds the products with one nest of a panel to c, group by group.
 // Within a group the sums are integers, and so exact in any order.
 func productGo(p *product) {
-	nest := unsafe.Slice((*byte)(p.nest), p.bytes(p.groups))
+	nest := unsafe.Slice((*byte)(p.nest), p.scaleBytes(p.groups))
 	for group := range p.groups {
 		inputs := unsafe.Slice((*inputGroup)(unsafe.Add(unsafe.Pointer(p.x), group*p.xStride)), p.rows)
 		for lane := range TileLanes {
-			g := p.read(nest, lane, group)
+			strip := unsafe.Slice((*byte)(unsafe.Add(p.planes, lane/stripLanes*p.stripStride)), p.groups*p.bits*planeBytes)
+			g := p.read(strip, nest, lane, group)
 			lowScale, base, zero := p.terms(&g, 0)
 			highScale, _, _ := p.terms(&g, 1)
 			var codes [GroupSize]int32

@@ -2,11 +2,11 @@
 // twin is productGo, and the layout is described at format. A vector of outputs
 // has one group's codes unpacked into registers, and every row then meets them.
 //
-//	DI   the product          AX   the first lane       R13  bits
-//	R11  the nest's header    R8   the group's inputs   R14  scaling
-//	SI   the group's planes   DX   those of the row     BX   the lanes in the row of c
-//	CX   its scales           R9   where DX ends        R12  stride of c
-//	R10  groups left          R15  row 0 of c
+//	DI   the product           AX   the first lane       R13  bits
+//	R11  the nest's header     R8   the group's inputs   R14  scaling
+//	SI   the lanes in plane 0  DX   those of the row     BX   the lanes in the row of c
+//	CX   the group's scales    R9   where DX ends        R12  stride of c
+//	R10  groups left           R15  from the end of a strip's plane 0 to the next strip's
 //
 //	W0-W7   the quads of codes          T0, T1  integer sums     T2, T3  operands
 //	SCALE   of the codes, or of the first half                   ZERO  product.zero
@@ -66,7 +66,8 @@
 
 #define EACH_ROW(loop, PRODUCTS) \
 	MOVQ         R8, DX;                   \
-	LEAQ         (R15)(AX*4), BX;          \
+	MOVQ         product_c(DI), BX;        \
+	LEAQ         (BX)(AX*4), BX;           \
 loop:                                      \
 	PRODUCTS;                              \
 	VBROADCASTSS inputGroup_scale(DX), T2; \
@@ -83,20 +84,22 @@ TEXT PRODUCT(SB), NOSPLIT, $0-8
 	MOVQ         format_bits(DI), R13
 	MOVQ         format_scaling(DI), R14
 	MOVQ         product_nest(DI), R11
-	MOVQ         format_headerBytes(DI), SI
-	ADDQ         R11, SI
+	MOVQ         format_headerBytes(DI), CX
+	ADDQ         R11, CX
 	MOVQ         product_groups(DI), R10
 	MOVQ         product_x(DI), R8
 	IMUL3Q       $inputGroup__size, product_rows(DI), R9
 	ADDQ         R8, R9
-	MOVQ         product_c(DI), R15
+	MOVQ         product_stripStride(DI), R15
+	SUBQ         $const_planeBytes, R15
 	MOVQ         product_cStride(DI), R12
 	VBROADCASTSS product_zero(DI), ZERO
 	VMOVUPS      ·constants+constantTable_wordOnes(SB), ONES
 
 group:
-	IMUL3Q $const_planeBytes, R13, CX
-	ADDQ   SI, CX
+	MOVQ   product_planes(DI), SI
+	IMUL3Q $const_planeBytes, R13, AX
+	ADDQ   AX, product_planes(DI)
 	XORQ   AX, AX
 
 vector:
@@ -115,10 +118,15 @@ scaled:
 	EACH_ROW(rows4, WITH_BASE(SUM4))
 
 next:
-	ADDQ $LANES, AX
-	CMPQ AX, $const_TileLanes
-	JLT  vector
-	ADDQ format_groupBytes(DI), SI
+	ADDQ  $(4*LANES), SI
+	ADDQ  $LANES, AX
+	TESTQ $(const_stripLanes-1), AX
+	JNZ   vector
+	ADDQ  R15, SI
+	CMPQ  AX, $const_TileLanes
+	JLT   vector
+
+	ADDQ format_groupBytes(DI), CX
 	ADDQ product_xStride(DI), R8
 	ADDQ product_xStride(DI), R9
 	DECQ R10

@@ -8,7 +8,8 @@
 //	R2  in plane 4            R7  those of the row       R12  stride of c
 //	R3  the group's planes    R8  where R7 ends          R13  bits
 //	R4  its scales            R9  the nest's header      R14  scaling
-//	R19  groups left          R20  stride of the inputs  R21  bytes in a group
+//	R19  groups left          R20  stride of the inputs  R21  of the scales
+//	R22  stride of the strips
 //
 // The vector registers and the macros are in product_arm64.s.
 
@@ -17,8 +18,10 @@
 	MOVD  format_scaling(R0), R14
 	MOVD  format_groupBytes(R0), R21
 	MOVD  product_nest(R0), R9
-	MOVD  format_headerBytes(R0), R3
-	ADD   R9, R3
+	MOVD  format_headerBytes(R0), R4
+	ADD   R9, R4
+	MOVD  product_planes(R0), R3
+	MOVD  product_stripStride(R0), R22
 	MOVD  product_groups(R0), R19
 	MOVD  product_x(R0), R6
 	MOVD  product_xStride(R0), R20
@@ -31,12 +34,13 @@
 	DUP(ZERO, 0, ZERO)
 
 group:
-	MOVD $const_planeBytes, R4
-	MADD R13, R3, R4, R4
 	MOVD ZR, R5
 
 pair:
-	ADD  R5<<2, R3, R1
+	LSR  $4, R5, R15 // the strip
+	MADD R22, R3, R15, R1
+	AND  $(const_stripLanes-1), R5, R15
+	ADD  R15<<2, R1
 	ADD  $(4*const_planeBytes), R1, R2
 	ADD  R5<<1, R4, R15
 	PRFM AHEAD(R15), PLDL1KEEP
@@ -59,7 +63,9 @@ next:
 	ADD  $8, R5
 	CMP  $const_TileLanes, R5
 	BLT  pair
-	ADD  R21, R3
+	MOVD $const_planeBytes, R15
+	MADD R13, R3, R15, R3
+	ADD  R21, R4
 	ADD  R20, R6
 	ADD  R20, R8
 	SUB  $1, R19

@@ -18,7 +18,7 @@
 #define WIDE    v28     // a strip of 16-bit sums
 
 // AHEAD is how far before their use the weights are prefetched.
-#define AHEAD 4096
+#define AHEAD 2048
 
 // LOAD_PLANE loads the pth plane from a base, which it needs by name and by number.
 #define LOAD_PLANE(R, x, p, v) \

@@ -3,28 +3,28 @@ package asm
 // The assembly kernels. Each is described at its twin, whose name ends in Go.
 
 //go:noescape
-func tileF16AVX2(t *tile, runs []run)
+func tileF16AVX2(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileF16AVX512(t *tile, runs []run)
+func tileF16AVX512(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileBF16AVX2(t *tile, runs []run)
+func tileBF16AVX2(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileBF16AVX512(t *tile, runs []run)
+func tileBF16AVX512(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileF32AVX2(t *tile, runs []run)
+func tileF32AVX2(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileF32AVX512(t *tile, runs []run)
+func tileF32AVX512(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileQ8AVX2(t *tile, runs []run)
+func tileQ8AVX2(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileQ8AVX512(t *tile, runs []run)
+func tileQ8AVX512(t *tile, runs []run, ahead *streams)
 
 //go:noescape
 func productAVX2(p *product)

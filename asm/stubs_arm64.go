@@ -3,16 +3,16 @@ package asm
 // The assembly kernels. Each is described at its twin, whose name ends in Go.
 
 //go:noescape
-func tileF16NEON(t *tile, runs []run)
+func tileF16NEON(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileBF16NEON(t *tile, runs []run)
+func tileBF16NEON(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileF32NEON(t *tile, runs []run)
+func tileF32NEON(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func tileQ8NEON(t *tile, runs []run)
+func tileQ8NEON(t *tile, runs []run, ahead *streams)
 
 //go:noescape
 func productNEON(p *product)

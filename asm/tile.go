@@ -37,13 +37,8 @@ type tile struct {
 // the cache, or part of a panel of weights.
 type run struct {
 	strips [tileStrips]unsafe.Pointer
-	// ahead is what will be read next. It is prefetched at the pace at which b is
-	// read. Of far only the first lines are fetched, to have its page ready in time.
-	// Neither need be mapped.
-	ahead, far uintptr
-
-	first int // k of the run's first row of b
-	depth int // at least 1
+	first  int // k of the run's first row of b
+	depth  int // at least 1
 }
 
 // tileGo is the plain twin of the tile kernel. It is hidden from the race

@@ -11,10 +11,31 @@
 	MOVQ tile_aStride(DI), R12; \
 	LEAQ (R12)(R12*2), R13
 
-// TOUCH_FAR starts the processor's own prefetcher on a page that is needed later.
-#define TOUCH_FAR \
-	MOVQ run_far(SI), AX; \
-	PREFETCHT1 (AX); PREFETCHT1 64(AX); PREFETCHT1 128(AX); PREFETCHT1 192(AX)
+// The frame has a copy of the streams' starts, for want of a register to point at
+// them. R14 is their cursor, and STEP what a prefetch adds to it.
+#define STARTS    starts-64(SP)
+#define STEP      step-72(SP)
+#define RUNS_LEFT runsLeft-80(SP)
+
+// LOAD_STREAMS leaves their pace in AX.
+#define LOAD_STREAMS \
+	MOVQ    ahead+32(FP), AX;            \
+	VMOVUPS streams_starts(AX), Y0;      \
+	VMOVUPS (streams_starts+32)(AX), Y1; \
+	VMOVUPS Y0, STARTS;                  \
+	VMOVUPS Y1, starts-32(SP);           \
+	MOVQ    streams_cursor(AX), R14;     \
+	MOVQ    streams_pace(AX), AX
+
+#define SAVE_CURSOR MOVQ ahead+32(FP), AX; MOVQ R14, streams_cursor(AX)
+
+// PREFETCH_LINE takes a line from the stream whose turn it is. It needs a register.
+#define PREFETCH_LINE(r) \
+	MOVL       R14, r;         \
+	ANDL       $56, r;         \
+	MOVQ       STARTS(r*1), r; \
+	PREFETCHT1 (r)(R14*1);     \
+	ADDQ       STEP, R14
 
 // The six rows of a, at the current k.
 #define A0 (DX)

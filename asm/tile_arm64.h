@@ -6,9 +6,9 @@
 //
 //	R0  the tile           R5  its first strip in row 0 of c    R12  4·k
 //	R1  the current run    R6  that strip's number              R13  where R12 ends
-//	R2  runs left          R7  stride of b                      R14  what to prefetch
-//	R3  rows               R8-R11   &b[k] in its strips
-//	R4  strips in a pass   R19-R24  the rows of a
+//	R2  runs left          R7  stride of b                      R14  the streams' cursor
+//	R3  rows               R8-R11   &b[k] in its strips         R15  the streams
+//	R4  strips in a pass   R19-R24  the rows of a               R16  their pace
 //	R25, R26  the steps through c from one strip of sums to the next, in turn
 //
 //	V0-V23  sums, row by row    V24-V27  a strip of b[k]    V28-V30  a[row][k]    V31  zero
@@ -19,6 +19,10 @@
 	MOVD tile_c(R0), R5
 	MOVD ZR, R6
 	CLEAR(v31)
+
+	MOVD ahead+32(FP), R15 // Their starts come first.
+	MOVD streams_cursor(R15), R14
+	MOVD streams_pace(R15), R16
 
 	MOVD tile_a(R0), R19
 	MOVD tile_aStride(R0), R8
@@ -53,23 +57,10 @@ resume:
 	EACH_OF_C(LOAD_SUMS, next)
 
 next:
-	// This starts the processor's own prefetcher on a page that is needed later.
-	MOVD run_far(R1), R8
-	PRFM (R8), PLDL2KEEP
-	PRFM 64(R8), PLDL2KEEP
-	PRFM 128(R8), PLDL2KEEP
-	PRFM 192(R8), PLDL2KEEP
-
 	MOVD run_first(R1), R12
 	MOVD run_depth(R1), R8
 	LSL  $2, R12
 	ADD  R8<<2, R12, R13
-
-	// Each pass prefetches its share of what lies ahead.
-	MOVD run_ahead(R1), R14
-	MOVD $(16*SIZE), R9
-	MUL  R6, R8
-	MADD R8, R14, R9, R14
 
 	// Only a pass of four strips uses R10 and R11, and only one of two or four R9.
 	ADD R6<<3, R1, R8
@@ -80,12 +71,12 @@ next:
 	CMP $3, R3; BGT rows4; BEQ rows3
 	CMP $2, R3; BEQ rows2
 
-	DEPTH_LOOP(rows1, ROWS1, 4)
-	DEPTH_LOOP(rows2, ROWS2, 2)
-	DEPTH_LOOP(rows3, ROWS3, 2)
-	DEPTH_LOOP(rows4, ROWS4, 1)
-	DEPTH_LOOP(rows5, ROWS5, 1)
-	DEPTH_LOOP(rows6, ROWS6, 1)
+	DEPTH_LOOP(rows1, ROWS1)
+	DEPTH_LOOP(rows2, ROWS2)
+	DEPTH_LOOP(rows3, ROWS3)
+	DEPTH_LOOP(rows4, ROWS4)
+	DEPTH_LOOP(rows5, ROWS5)
+	DEPTH_LOOP(rows6, ROWS6)
 
 summed:
 	ADD  $run__size, R1
@@ -99,4 +90,5 @@ stored:
 	ADD  R4, R6
 	CMP  $const_tileStrips, R6
 	BLT  pass
+	MOVD R14, streams_cursor(R15)
 	RET

@@ -23,34 +23,42 @@
 	OP(v16); NEXT_OF_C(R25, exit); \
 	OP(v20); B exit
 
-// A loads a[row][k]. B_STRIP widens a strip of b[k], the nth of this pass.
-#define A(row, f)     FMOVS (row)(R12), f
-#define B_STRIP(b, n) WIDEN(b, R7); PRFM (n*16*SIZE)(R14), PLDL1KEEP
+// PREFETCH_LINE takes a line from the stream whose turn it is.
+#define PREFETCH_LINE \
+	AND  $56, R14, R17;    \
+	MOVD (R15)(R17), R17;  \
+	ADD  R14, R17;         \
+	PRFM (R17), PLDL2KEEP; \
+	ADD  R16, R14
+
+// A loads a[row][k]. B_STRIP widens a strip of b[k].
+#define A(row, f)  FMOVS (row)(R12), f
+#define B_STRIP(b) WIDEN(b, R7); PREFETCH_LINE
 
 // ROW adds a[row][k] · b[k] to a strip of sums.
 #define ROW(a, sums) STRIP_BY(FMLA_LANE, v24, LANE(a, 0), sums)
 
 #define ROWS1 \
 	A(R19, F28);                   \
-	B_STRIP(R8, 0);  ROW(v28, v0); \
-	B_STRIP(R9, 1);  ROW(v28, v4); \
-	B_STRIP(R10, 2); ROW(v28, v8); \
-	B_STRIP(R11, 3); ROW(v28, v12)
+	B_STRIP(R8);  ROW(v28, v0);    \
+	B_STRIP(R9);  ROW(v28, v4);    \
+	B_STRIP(R10); ROW(v28, v8);    \
+	B_STRIP(R11); ROW(v28, v12)
 
 #define ROWS2 \
 	A(R19, F28); A(R20, F29);                   \
-	B_STRIP(R8, 0); ROW(v28, v0); ROW(v29, v8); \
-	B_STRIP(R9, 1); ROW(v28, v4); ROW(v29, v12)
+	B_STRIP(R8); ROW(v28, v0); ROW(v29, v8);    \
+	B_STRIP(R9); ROW(v28, v4); ROW(v29, v12)
 
 #define ROWS3 \
 	A(R19, F28); A(R20, F29); A(R21, F30);                     \
-	B_STRIP(R8, 0); ROW(v28, v0); ROW(v29, v8); ROW(v30, v16); \
-	B_STRIP(R9, 1); ROW(v28, v4); ROW(v29, v12); ROW(v30, v20)
+	B_STRIP(R8); ROW(v28, v0); ROW(v29, v8); ROW(v30, v16);    \
+	B_STRIP(R9); ROW(v28, v4); ROW(v29, v12); ROW(v30, v20)
 
 // Each a is loaded two rows early, for the cores that run in order.
 #define FOUR_ROWS(FIFTH_A, SIXTH_A) \
 	A(R19, F28); A(R20, F29); A(R21, F30); \
-	B_STRIP(R8, 0);                        \
+	B_STRIP(R8);                           \
 	ROW(v28, v0); A(R22, F28);             \
 	ROW(v29, v4); FIFTH_A;                 \
 	ROW(v30, v8); SIXTH_A;                 \
@@ -62,11 +70,10 @@
 #define ROWS6 FOUR_ROWS(A(R23, F29), A(R24, F30)); ROW(v29, v16); ROW(v30, v20)
 
 // DEPTH_LOOP takes k through one run.
-#define DEPTH_LOOP(loop, ROWS, strips) \
+#define DEPTH_LOOP(loop, ROWS) \
 	PCALIGN $16;                \
 loop:                           \
 	ROWS;                       \
-	ADD $(strips*16*SIZE), R14; \
 	ADD $4, R12;                \
 	CMP R13, R12;               \
 	BNE loop;                   \
@@ -74,24 +81,24 @@ loop:                           \
 
 #define SIZE 2
 #define WIDEN WIDEN_F16
-TEXT ·tileF16NEON(SB), NOSPLIT, $0-32
+TEXT ·tileF16NEON(SB), NOSPLIT, $0-40
 #include "tile_arm64.h"
 
 #undef WIDEN
 #define WIDEN WIDEN_BF16
-TEXT ·tileBF16NEON(SB), NOSPLIT, $0-32
+TEXT ·tileBF16NEON(SB), NOSPLIT, $0-40
 #include "tile_arm64.h"
 
 #undef SIZE
 #define SIZE 4
 #undef WIDEN
 #define WIDEN WIDEN_F32
-TEXT ·tileF32NEON(SB), NOSPLIT, $0-32
+TEXT ·tileF32NEON(SB), NOSPLIT, $0-40
 #include "tile_arm64.h"
 
 #undef SIZE
 #define SIZE 1
 #undef WIDEN
 #define WIDEN WIDEN_Q8
-TEXT ·tileQ8NEON(SB), NOSPLIT, $0-32
+TEXT ·tileQ8NEON(SB), NOSPLIT, $0-40
 #include "tile_arm64.h"

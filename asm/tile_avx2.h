@@ -6,7 +6,7 @@
 //	R8   &b[k] in the strip        R10  runs left
 //	BX   stride of b               R11  the strip in row 0 of c
 //	R15  and in the next strip
-//	R14  what to prefetch          DX   &a[0][k]
+//	R14  the streams' cursor       DX   &a[0][k]
 //	R12, R13, DI   1, 3 and 5 times the stride of a     CX  where DX ends
 //
 //	Y0-Y11  sums, two to a row     Y12, Y13  b[k]       Y14  a[row][k]
@@ -15,6 +15,12 @@
 	MOVQ tile_bStride(DI), BX
 	MOVQ tile_c(DI), R11
 	XORQ R9, R9
+
+	LOAD_STREAMS
+	IMUL3Q  $PREFETCH_STRIPS, AX, CX
+	CMPQ    tile_rows(DI), $WIDE_ROWS
+	CMOVQLE CX, AX
+	MOVQ    AX, STEP
 
 strip:
 	MOVQ runs_base+8(FP), SI
@@ -29,13 +35,6 @@ resume:
 next:
 	MOVQ run_strips(SI)(R9*8), R8
 	MOVQ (run_strips+8)(SI)(R9*8), R15
-
-	// Each strip prefetches its quarter of what lies ahead.
-	MOVQ  run_depth(SI), R14
-	IMULQ R9, R14
-	IMULQ $(16*SIZE), R14
-	ADDQ  run_ahead(SI), R14
-	TOUCH_FAR
 
 	BOUND_A
 	MOVQ tile_rows(DI), AX
@@ -67,5 +66,6 @@ stored:
 advanced:
 	CMPQ R9, $const_tileStrips
 	JLT  strip
+	SAVE_CURSOR
 	VZEROUPPER
 	RET

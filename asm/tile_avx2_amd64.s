@@ -45,9 +45,8 @@ wide:                                                               \
 loop:                         \
 	WIDEN((R8), Y12);         \
 	WIDEN((8*SIZE)(R8), Y13); \
-	PREFETCHT0 (R14);         \
+	PREFETCH_LINE(AX);        \
 	ROWS;                     \
-	ADDQ $(16*SIZE), R14;     \
 	ADDQ BX, R8;              \
 	NEXT_K(loop)
 
@@ -71,34 +70,37 @@ loop:                                   \
 	COLUMN((8*SIZE)(R8), Y1, Y5, Y9);   \
 	COLUMN((R15), Y2, Y6, Y10);         \
 	COLUMN((8*SIZE)(R15), Y3, Y7, Y11); \
-	ADDQ $(32*SIZE), R14;               \
 	ADDQ BX, R8;                        \
 	ADDQ BX, R15;                       \
 	NEXT_K(loop)
 
-#define PREFETCH PREFETCHT0 (R14)
+// A wide loop prefetches this often, and for so many strips each time.
+#define PREFETCH PREFETCH_LINE(AX)
+#define PREFETCH_STRIPS 2
 #define SIZE 2
 #define WIDEN WIDEN_F16
-TEXT ·tileF16AVX2(SB), NOSPLIT, $0-32
+TEXT ·tileF16AVX2(SB), NOSPLIT, $80-40
 #include "tile_avx2.h"
 
 #undef WIDEN
 #define WIDEN WIDEN_BF16
-TEXT ·tileBF16AVX2(SB), NOSPLIT, $0-32
+TEXT ·tileBF16AVX2(SB), NOSPLIT, $80-40
 #include "tile_avx2.h"
 
 #undef SIZE
 #define SIZE 1
 #undef WIDEN
 #define WIDEN WIDEN_Q8
-TEXT ·tileQ8AVX2(SB), NOSPLIT, $0-32
+TEXT ·tileQ8AVX2(SB), NOSPLIT, $80-40
 #include "tile_avx2.h"
 
 #undef PREFETCH
-#define PREFETCH PREFETCHT0 (R14); PREFETCHT0 64(R14)
+#define PREFETCH PREFETCH_LINE(AX); PREFETCH_LINE(AX)
+#undef PREFETCH_STRIPS
+#define PREFETCH_STRIPS 1
 #undef SIZE
 #define SIZE 4
 #undef WIDEN
 #define WIDEN WIDEN_F32
-TEXT ·tileF32AVX2(SB), NOSPLIT, $0-32
+TEXT ·tileF32AVX2(SB), NOSPLIT, $80-40
 #include "tile_avx2.h"

@@ -3,14 +3,19 @@
 //
 //	SI       the current run      AX       offset of b[k] in the strips
 //	R8-R11   its strips           BX       stride of b
-//	R14      what to prefetch     DX       &a[0][k]
-//	R15      runs left            CX       where DX ends
+//	R14      the streams' cursor  DX       &a[0][k]
+//	R15      a stream             CX       where DX ends
 //	R12, R13, DI   1, 3 and 5 times the stride of a
 //
 //	Z0-Z23   sums, four to a row  Z24-Z27  b[k]     Z28  a[row][k]
 
+	LOAD_STREAMS
+	IMULQ $PREFETCH_STRIPS, AX
+	MOVQ  AX, STEP
+
 	MOVQ runs_base+8(FP), SI
-	MOVQ runs_len+16(FP), R15
+	MOVQ runs_len+16(FP), AX
+	MOVQ AX, RUNS_LEFT
 	MOVQ t+0(FP), DI
 	CMPB tile_resume(DI), $0
 	JNE  resume
@@ -25,8 +30,6 @@ next:
 	MOVQ (run_strips+8)(SI), R9
 	MOVQ (run_strips+16)(SI), R10
 	MOVQ (run_strips+24)(SI), R11
-	MOVQ run_ahead(SI), R14
-	TOUCH_FAR
 	MOVQ tile_bStride(DI), BX
 	BOUND_A
 	MOVQ tile_rows(DI), AX
@@ -42,12 +45,13 @@ next:
 
 summed:
 	ADDQ $run__size, SI
-	DECQ R15
+	DECQ RUNS_LEFT
 	JNZ  next
 
 	MOVQ t+0(FP), DI
 	EACH_ROW_OF_C(STORE_ROW, done)
 
 done:
+	SAVE_CURSOR
 	VZEROUPPER
 	RET

@@ -60,28 +60,32 @@ loop:                        \
 	JNE  loop;               \
 	JMP  summed
 
-#define PREFETCH_LINES PREFETCHT0 (R14); PREFETCHT0 64(R14); ADDQ $128, R14
-
-#define PREFETCH PREFETCH_LINES
+// A turn of the loop prefetches this often, and for so many strips each time.
+#define PREFETCH PREFETCH_LINE(R15); PREFETCH_LINE(R15)
+#define PREFETCH_STRIPS 2
 #define WIDEN WIDEN_F16
-TEXT ·tileF16AVX512(SB), NOSPLIT, $0-32
+TEXT ·tileF16AVX512(SB), NOSPLIT, $80-40
 #include "tile_avx512.h"
 
 #undef WIDEN
 #define WIDEN WIDEN_BF16
-TEXT ·tileBF16AVX512(SB), NOSPLIT, $0-32
+TEXT ·tileBF16AVX512(SB), NOSPLIT, $80-40
 #include "tile_avx512.h"
 
 #undef PREFETCH
-#define PREFETCH PREFETCH_LINES; PREFETCH_LINES
+#define PREFETCH PREFETCH_LINE(R15); PREFETCH_LINE(R15); PREFETCH_LINE(R15); PREFETCH_LINE(R15)
+#undef PREFETCH_STRIPS
+#define PREFETCH_STRIPS 1
 #undef WIDEN
 #define WIDEN WIDEN_F32
-TEXT ·tileF32AVX512(SB), NOSPLIT, $0-32
+TEXT ·tileF32AVX512(SB), NOSPLIT, $80-40
 #include "tile_avx512.h"
 
 #undef PREFETCH
-#define PREFETCH PREFETCHT0 (R14); ADDQ $64, R14
+#define PREFETCH PREFETCH_LINE(R15)
+#undef PREFETCH_STRIPS
+#define PREFETCH_STRIPS 4
 #undef WIDEN
 #define WIDEN WIDEN_Q8
-TEXT ·tileQ8AVX512(SB), NOSPLIT, $0-32
+TEXT ·tileQ8AVX512(SB), NOSPLIT, $80-40
 #include "tile_avx512.h"

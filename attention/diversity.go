@@ -79,8 +79,8 @@ func (m *similarity) pack(_, task int) {
 	var stored, value [asm.MaxHeadDim]float32
 	kvHead, panel := task/m.units[0].Panels(), task%m.units[0].Panels()
 	units, s, key := &m.units[kvHead], &m.call.Sequences[m.Sequence], stored[:m.call.KeyDim]
-	head, first, size := m.call.head(s, kvHead), m.Start+panel*asm.TileLanes, len(units.Data)/units.Panels()
-	clear(units.Data[panel*size:][:size])
+	head, first := m.call.head(s, kvHead), m.Start+panel*asm.TileLanes
+	units.ClearPanel(panel)
 	for run := range s.runs(first, first+units.Width(panel)) {
 		for index := run.Index; index < run.Index+run.Count; index++ {
 			m.kernels.Load(&head, index, key, value[:])

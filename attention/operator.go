@@ -87,89 +87,17 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 
 func (o *Operator) storeStretch(_, i int) { o.call.store(o.kernels, o.plan.stores[i]) }
 
-func (o *Operator) attendTask(worker, i int) {
-	t, s := o.plan.tasks[i], &o.scratch[worker]
-	bundles := o.plan.bundles[t.first:t.end]
-	if o.plan.partials > 0 && bundles[0].parked != whole {
-		o.authors[i].worker, o.authors[i].first = worker, len(s.weights.stats)
-	}
-	var common results
-	if t.shared > 0 {
-		common = o.attendShared(s, bundles, t.shared)
-	}
-	for j, row := 0, 0; j < len(bundles); j, row = j+1, row+bundles[j].rows() {
-		b, from, to := &bundles[j], t.from, t.to
-		var total results
-		if t.shared > 0 {
-			_, to = b.segments()
-			from, total = t.shared, common.slice(row, b.rows())
-		} else if b.parked == whole {
-			from, to = b.segments()
-			total = s.startTotal(o.call, b)
-		}
-		// The head is cut to the task's segments, so that prefetching goes on with the next.
-		head := o.call.head(b.sequence, b.kvHead)
-		head.Blocks = head.Blocks[:min(to*asm.Segment/head.BlockSize, len(head.Blocks))]
-		if j+1 < len(bundles) {
-			next := o.call.head(bundles[j+1].sequence, bundles[j+1].kvHead)
-			next.Blocks, head.Next = next.Blocks[max(max(t.from, t.shared)*asm.Segment, bundles[j+1].seen)/head.BlockSize:], &next
-		}
-		var kept weights
-		if b.partial != unscored {
-			kept = s.weights.push((to - from) * b.rows())
-		}
-		if o.attendSegments(s, b, &head, from, to, total, kept); b.parked != whole {
-			continue
-		}
-		if o.finish(b, total); b.partial != unscored {
-			o.fillShare(s, b, total.stats, span{from, to}, kept)
-			s.weights.pop(len(kept.stats))
-		}
-	}
-}
-
-// attendSegments takes a bundle through some of its segments, a tile at a time.
-// They are merged into total, unless the bundle is split.
-func (o *Operator) attendSegments(s *scratch, b *bundle, head *asm.Head, from, to int, total results, kept weights) {
-	c, k, rows := o.call, o.kernels, b.rows()
-	s.makeRoom(c, rows)
-	s.loadQueries(k, c, b, 0)
-	firstSegment, _ := b.segments()
-	for segment := from; segment < to; segment++ {
-		if s.enter(c, b, segment); len(s.filled) == 0 && b.parked == whole && b.partial == unscored {
-			continue
-		}
-		for first := 0; first < rows; first += asm.TileRows {
-			n, at := min(asm.TileRows, rows-first), (segment-from)*rows+first
-			part, scores := s.part.slice(0, n), s.scores
-			if b.parked != whole {
-				part = o.parked.slice(b.parked+(from-firstSegment)*rows+at, n)
-			}
-			if b.partial != unscored {
-				scores = kept.exponentials[at*asm.ScoreStride:]
-			}
-			seen := s.attend(k, head, first, scores, part)
-			if seen.empty() {
-				part.forget()
-			} else if b.parked == whole {
-				total.slice(first, n).merge(k, part)
-			}
-			if b.partial != unscored {
-				kept.keep(at, part.stats, seen)
-			}
-		}
-	}
-}
-
-// mergeBundle folds a split bundle's segments in the order that attendSegments would have.
+// mergeBundle folds a split bundle's segments in the order that attendVisit would have.
 func (o *Operator) mergeBundle(worker, i int) {
 	b := &o.plan.bundles[o.plan.split[i]]
-	total := o.scratch[worker].startTotal(o.call, b)
+	total := &o.scratch[worker].total
+	total.grow(b.rows(), o.call.SumWidth())
+	total.start(o.call, b)
 	from, to := b.segments()
 	for segment := range to - from {
 		total.merge(o.kernels, o.parked.slice(b.parked+segment*b.rows(), b.rows()))
 	}
-	if o.finish(b, total); b.partial != unscored {
+	if o.finish(b, *total); b.partial != unscored {
 		copy(o.totals[b.parked:], total.stats)
 	}
 }

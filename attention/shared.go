@@ -96,28 +96,3 @@ func (p *plan) addFamily(c *Call, family []sharer, shared int) {
 		}
 	}
 }
-
-// attendShared takes the rows of a cohort's bundles through the segments that
-// they share, and returns their totals.
-func (o *Operator) attendShared(s *scratch, bundles []bundle, segments int) results {
-	c, rows := o.call, 0
-	for i := range bundles {
-		rows += bundles[i].rows()
-	}
-	s.makeRoom(c, rows)
-	s.common.grow(rows, c.SumWidth())
-	for i, row := 0, 0; i < len(bundles); i, row = i+1, row+bundles[i].rows() {
-		s.loadQueries(o.kernels, c, &bundles[i], row)
-		s.common.slice(row, bundles[i].rows()).start(c, &bundles[i])
-	}
-	head := c.head(bundles[0].sequence, bundles[0].kvHead)
-	for segment := range segments {
-		s.enter(c, &bundles[0], segment)
-		for first := 0; first < rows; first += asm.TileRows {
-			part := s.part.slice(0, min(asm.TileRows, rows-first))
-			s.attend(o.kernels, &head, first, s.scores, part)
-			s.common.slice(first, len(part.stats)).merge(o.kernels, part)
-		}
-	}
-	return s.common
-}

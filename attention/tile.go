@@ -66,10 +66,12 @@ type scratch struct {
 	views   []view    // [bundle row]
 	scores  []float32 // [tile row][ScoreStride]
 	part    results   // a tile, in one segment
-	total   results   // the bundle, so far
-	common  results   // a cohort, over the segments that it shares
+	total   results   // the bundles, so far
 	weights weights   // of its scored bundles that are not yet summed
 	factors []float32 // [bundle row]
+
+	visits    []visit
+	lookahead asm.Lookahead
 
 	// The current segment, with indices counted from its start.
 	start     int
@@ -80,18 +82,21 @@ type scratch struct {
 	bias      [asm.Segment]float32
 }
 
-// makeRoom readies it for so many rows.
-func (s *scratch) makeRoom(c *Call, rows int) {
+// load readies it for some bundles, one's rows after another's, and returns how many those are.
+func (s *scratch) load(k asm.Kernels, c *Call, bundles []bundle) (rows int) {
+	for i := range bundles {
+		rows += bundles[i].rows()
+	}
 	s.queries, s.views = grow(s.queries, rows*c.KeyDim), grow(s.views, rows)
 	s.scores = grow(s.scores, asm.TileRows*asm.ScoreStride)
 	s.part.grow(asm.TileRows, c.SumWidth())
-}
-
-// startTotal returns the totals of a bundle that has seen nothing yet.
-func (s *scratch) startTotal(c *Call, b *bundle) results {
-	s.total.grow(b.rows(), c.SumWidth())
-	s.total.start(c, b)
-	return s.total
+	s.total.grow(rows, c.SumWidth())
+	for i, row := 0, 0; i < len(bundles); i, row = i+1, row+bundles[i].rows() {
+		if s.loadQueries(k, c, &bundles[i], row); bundles[i].parked == whole {
+			s.total.slice(row, bundles[i].rows()).start(c, &bundles[i])
+		}
+	}
+	return rows
 }
 
 // loadQueries fills in a bundle's queries and views, from a row on.

@@ -93,7 +93,7 @@ func (m *masks) estimateSequence(k asm.Kernels, c *Call, sequence int, s stretch
 func shapeMatrix(m *asm.Matrix, typ asm.Type, in, out int) {
 	m.Type, m.In, m.Out = typ, in, out
 	m.Data = grow(m.Data, m.Bytes())
-	clear(m.Data[len(m.Data)-len(m.Data)/m.Panels():]) // Garbage in the padding could be subnormal, and slow.
+	m.ClearPanel(m.Panels() - 1)
 }
 
 // estimator is one worker's memory. A stride is Stride consecutive tokens.

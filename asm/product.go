@@ -21,6 +21,7 @@ type inputGroup struct {
 	scale    float32
 	sum      float32 // of the codes
 	halfSums [2]float32
+	total    float32 // scale · sum; NEON does without it
 }
 
 // Resize makes room for rows of a width that GroupSize divides, reusing memory.
@@ -122,7 +123,7 @@ func productGo(p *product) {
 					low += codes[i] * int32(x.codes[i])
 					high += codes[GroupSize/2+i] * int32(x.codes[GroupSize/2+i])
 				}
-				*(*float32)(unsafe.Add(p.c, r*p.cStride+4*lane)) += x.scale * (lowScale*float32(low) + highScale*float32(high) + base*x.sum)
+				*(*float32)(unsafe.Add(p.c, r*p.cStride+4*lane)) += x.scale * (lowScale*float32(low) + highScale*float32(high)) + base*x.total
 			}
 		}
 	}
@@ -138,6 +139,7 @@ func quantizeGo(groups []inputGroup, stride int, x []float32) {
 			g.halfSums[j/(GroupSize/2)] += float32(code)
 		}
 		g.sum = g.halfSums[0] + g.halfSums[1]
+		g.total = g.scale * g.sum
 	}
 }
 

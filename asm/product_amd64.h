@@ -46,12 +46,17 @@
 // ADD_TIMES adds v times a number of the row's inputs to sum.
 #define ADD_TIMES(field, v, sum) VBROADCASTSS (field)(DX), T2; VFMADD231PS T2, v, sum
 
-// These leave in T0 the products with the row's codes.
+// These leave in T0 the row's lanes of c plus its products. Whatever does not
+// depend on the sums is done beside them, as long chains clog the scheduler.
+#define TIMES_INPUTS(v) VBROADCASTSS inputGroup_scale(DX), T2; VMULPS v, T2, T2
+
 #define WITH_BASE(SUM) \
-	SUM;                     \
-	VCVTDQ2PS T0, T0;        \
-	VMULPS    SCALE, T0, T0; \
-	ADD_TIMES(inputGroup_sum, OTHER, T0)
+	SUM;                                   \
+	VCVTDQ2PS    T0, T0;                   \
+	VBROADCASTSS inputGroup_total(DX), T1; \
+	VFMADD213PS  (BX), OTHER, T1;          \
+	TIMES_INPUTS(SCALE);                   \
+	VFMADD213PS  T1, T2, T0
 
 #define BY_HALVES(SUM) \
 	SUM;                                        \
@@ -59,24 +64,24 @@
 	VCVTDQ2PS T1, T1;                           \
 	ADD_TIMES(inputGroup_halfSums, ZERO, T0);   \
 	ADD_TIMES(inputGroup_halfSums+4, ZERO, T1); \
-	VMULPS      SCALE, T0, T0;                  \
-	VFMADD231PS OTHER, T1, T0
+	TIMES_INPUTS(SCALE);                        \
+	VFMADD213PS (BX), T2, T0;                   \
+	TIMES_INPUTS(OTHER);                        \
+	VFMADD231PS T1, T2, T0
 
-#define SCALED(SUM) SUM; VMULPS SCALE, T0, T0
+#define SCALED(SUM) SUM; TIMES_INPUTS(SCALE); VFMADD213PS (BX), T2, T0
 
 #define EACH_ROW(loop, PRODUCTS) \
-	MOVQ         R8, DX;                   \
-	MOVQ         product_c(DI), BX;        \
-	LEAQ         (BX)(AX*4), BX;           \
-loop:                                      \
-	PRODUCTS;                              \
-	VBROADCASTSS inputGroup_scale(DX), T2; \
-	VFMADD213PS  (BX), T2, T0;             \
-	VMOVUPS      T0, (BX);                 \
-	ADDQ         R12, BX;                  \
-	ADDQ         $inputGroup__size, DX;    \
-	CMPQ         DX, R9;                   \
-	JNE          loop
+	MOVQ    R8, DX;                \
+	MOVQ    product_c(DI), BX;     \
+	LEAQ    (BX)(AX*4), BX;        \
+loop:                              \
+	PRODUCTS;                      \
+	VMOVUPS T0, (BX);              \
+	ADDQ    R12, BX;               \
+	ADDQ    $inputGroup__size, DX; \
+	CMPQ    DX, R9;                \
+	JNE     loop
 
 // func product(p *product)
 TEXT PRODUCT(SB), NOSPLIT, $0-8

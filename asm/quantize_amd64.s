@@ -2,7 +2,7 @@
 //
 //	SI  the group's floats    Y0-Y3  the group     Y12  largestCode      Y14  leastMagnitude
 //	CX  where they end        Y4     its largest   Y13  all but a sign   Y15  the order of quads
-//	DI  its inputGroup        BX     stride of those
+//	DI  its inputGroup        Y6     its scale     BX   stride of those
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -32,8 +32,8 @@ group:
 	VPSHUFD    $0x4e, Y4, Y5;  VPMAXUD Y5, Y4, Y4
 	VPSHUFD    $0xb1, Y4, Y5;  VPMAXUD Y5, Y4, Y4
 	VDIVPS     Y4, Y12, Y5
-	VDIVSS     X12, X4, X4
-	VMOVSS     X4, inputGroup_scale(DI)
+	VDIVSS     X12, X4, X6
+	VMOVSS     X6, inputGroup_scale(DI)
 	ROUND(Y0); ROUND(Y1); ROUND(Y2); ROUND(Y3)
 
 	// The sums of the two halves end up side by side in X4.
@@ -48,6 +48,8 @@ group:
 	VMOVSHDUP    X4, X5
 	VADDSS       X5, X4, X4
 	VMOVSS       X4, inputGroup_sum(DI)
+	VMULSS       X6, X4, X4
+	VMOVSS       X4, inputGroup_total(DI)
 
 	// Packing works within halves of a register, which shuffles the quads.
 	VPACKSSDW Y1, Y0, Y0

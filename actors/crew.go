@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/quire/quire/messages"
 )
 
@@ -31,17 +33,21 @@ type crew struct {
 	invite  messages.Invite
 	present []atomic.Bool // by seat: invited or at work
 
+	failure   atomic.Pointer[error] // the first; later tasks are skipped
+	parked    atomic.Bool
+	wake      chan struct{}
+	dismissed atomic.Bool
+
+	// A line of memory takes up to a quarter of a microsecond from core to core. So
+	// the phase has one to itself, and all that is above changes seldom.
+	_ cpu.CacheLinePad
 	// The current phase. It cannot end while a claimed task is unfinished, so
 	// whoever has claimed one may read these.
-	do    func(worker, task int)
-	tasks int
-
+	do         func(worker, task int)
+	tasks      int
 	unclaimed  atomic.Int64
 	unfinished atomic.Int64
-	failure    atomic.Pointer[error] // the first; later tasks are skipped
-	parked     atomic.Bool
-	wake       chan struct{}
-	dismissed  atomic.Bool
+	_          cpu.CacheLinePad
 }
 
 func newCrew(ctx context.Context, rt *Runtime, helping bool) *crew {
@@ -61,11 +67,19 @@ func (c *crew) Parallel(tasks int, do func(worker, task int)) error {
 	if err := c.check(); err != nil || tasks == 0 {
 		return err
 	}
+	if c.helping && tasks == 1 { // Nobody else need hear of it.
+		c.run(do, 0, 0, nil)
+		return c.err()
+	}
 	c.do, c.tasks = do, tasks
 	c.unfinished.Store(int64(tasks))
-	c.unclaimed.Store(int64(tasks))
+	if c.helping {
+		c.unclaimed.Store(int64(tasks - 1)) // The first is the caller's.
+	} else {
+		c.unclaimed.Store(int64(tasks))
+	}
 	c.muster(tasks)
-	c.finishPhase()
+	c.finishPhase(do)
 	c.do = nil // It may refer to the step's handle, which must stay collectable.
 	return c.err()
 }
@@ -118,10 +132,11 @@ func (c *crew) err() error {
 	return nil
 }
 
-func (c *crew) finishPhase() {
+func (c *crew) finishPhase(do func(worker, task int)) {
 	// Deferred, so that no task is left running even if one ends this goroutine.
 	defer c.awaitPhase()
 	if c.helping {
+		c.runClaimed(do, 0, 0, nil)
 		c.work(0, nil)
 	}
 }
@@ -167,14 +182,27 @@ func (c *crew) join(seat int) {
 func (c *crew) work(seat int, count *atomic.Int64) {
 	for left := c.unclaimed.Load(); left > 0; left = c.unclaimed.Load() {
 		if c.unclaimed.CompareAndSwap(left, left-1) {
-			c.run(seat, c.tasks-int(left), count)
+			c.runClaimed(c.do, seat, c.tasks-int(left), count)
 		}
 	}
 }
 
+// runClaimed runs a task of the current phase, and strikes it off however it ends.
+func (c *crew) runClaimed(do func(worker, task int), seat, task int, count *atomic.Int64) {
+	defer func() {
+		if (c.unfinished.Add(-1) == 0 || c.err() != nil) && c.parked.Load() {
+			select {
+			case c.wake <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	c.run(do, seat, task, count)
+}
+
 var errGoexit = errors.New("a task ended its goroutine")
 
-func (c *crew) run(seat, task int, count *atomic.Int64) {
+func (c *crew) run(do func(worker, task int), seat, task int, count *atomic.Int64) {
 	returned := false
 	defer func() {
 		if value := recover(); value != nil {
@@ -182,15 +210,9 @@ func (c *crew) run(seat, task int, count *atomic.Int64) {
 		} else if !returned {
 			c.fail(errGoexit)
 		}
-		if (c.unfinished.Add(-1) == 0 || !returned) && c.parked.Load() {
-			select {
-			case c.wake <- struct{}{}:
-			default:
-			}
-		}
 	}()
 	if c.check() == nil {
-		c.do(seat, task)
+		do(seat, task)
 		if count != nil {
 			count.Add(1)
 		}

@@ -85,7 +85,7 @@ const (
 	// maxBandRows keeps a band of inputs in the second-level cache while the weights stream by.
 	maxBandRows = 16 * asm.TileRows
 	// spansPerWorker trades balance against long runs of consecutive weights.
-	spansPerWorker = 4
+	spansPerWorker = 1
 )
 
 // product is a projection being computed. A task is a band of rows by a span of panels.
@@ -153,7 +153,7 @@ func (m *product) start(dst, x *buffer, add bool) {
 		m.pass.eachOf(last.first+last.rows, &m.x)
 	}
 	m.panels, _ = m.bands[0].size()
-	if m.spans = m.panels; m.pass.rows <= asm.TileRows && m.panels >= 2*spansPerWorker*workers {
+	if m.spans = m.panels; m.pass.rows <= asm.TileRows && m.panels >= spansPerWorker*workers {
 		m.spans = spansPerWorker * workers
 	}
 	m.pass.parallel(len(m.bands)*m.spans, m.task)

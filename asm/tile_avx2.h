@@ -17,10 +17,8 @@
 	XORQ R9, R9
 
 	LOAD_STREAMS
-	IMUL3Q  $PREFETCH_STRIPS, AX, CX
-	CMPQ    tile_rows(DI), $WIDE_ROWS
-	CMOVQLE CX, AX
-	MOVQ    AX, STEP
+	IMULQ $PREFETCH_STRIPS, AX
+	MOVQ  AX, STEP
 
 strip:
 	MOVQ runs_base+8(FP), SI
@@ -37,16 +35,23 @@ next:
 	MOVQ (run_strips+8)(SI)(R9*8), R15
 
 	BOUND_A
+	TESTB $1, run_depth(SI)
+	JZ    even
+	SUBQ  $4, DX // as if there were a k before the first
+	SUBQ  BX, R8
+	SUBQ  BX, R15
+
+even:
 	MOVQ tile_rows(DI), AX
 	LEAQ (R12)(R12*4), DI
 	JUMP_BY_ROWS(AX)
 
-	WIDE_LOOP(rows1, LOAD_A1, COLUMN1)
-	WIDE_LOOP(rows2, LOAD_A2, COLUMN2)
-	WIDE_LOOP(rows3, LOAD_A3, COLUMN3)
-	NARROW_LOOP(rows4, ROWS4)
-	NARROW_LOOP(rows5, ROWS5)
-	NARROW_LOOP(rows6, ROWS6)
+	DEPTH_LOOP(rows1, loop1, half1, ROWS1, WIDE)
+	DEPTH_LOOP(rows2, loop2, half2, ROWS2, WIDE)
+	DEPTH_LOOP(rows3, loop3, half3, ROWS3, WIDE)
+	DEPTH_LOOP(rows4, loop4, half4, ROWS4, NARROW)
+	DEPTH_LOOP(rows5, loop5, half5, ROWS5, NARROW)
+	DEPTH_LOOP(rows6, loop6, half6, ROWS6, NARROW)
 
 summed:
 	MOVQ t+0(FP), DI

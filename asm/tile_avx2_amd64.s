@@ -34,21 +34,13 @@ wide:                                                               \
 	VFMADD231PS  Y12, Y14, s0; \
 	VFMADD231PS  Y13, Y14, s1
 
-#define ROWS4 ROW(A0, Y0, Y1); ROW(A1, Y2, Y3); ROW(A2, Y4, Y5); ROW(A3, Y6, Y7)
-#define ROWS5 ROWS4; ROW(A4, Y8, Y9)
-#define ROWS6 ROWS5; ROW(A5, Y10, Y11)
-
-#define NEXT_K(loop) ADDQ $4, DX; CMPQ DX, CX; JNE loop; JMP summed
-
-// NARROW_LOOP takes k through one run of one strip.
-#define NARROW_LOOP(loop, ROWS) \
-loop:                         \
-	WIDEN((R8), Y12);         \
-	WIDEN((8*SIZE)(R8), Y13); \
-	PREFETCH_LINE(AX);        \
-	ROWS;                     \
-	ADDQ BX, R8;              \
-	NEXT_K(loop)
+// Each of the ROWS macros takes one k. It gets the offset of that in a, and its
+// addresses in two strips of b.
+#define ROWS4(at, b, unused) \
+	WIDEN(b, Y12); WIDEN((8*SIZE) b, Y13); \
+	ROW(at A0, Y0, Y1); ROW(at A1, Y2, Y3); ROW(at A2, Y4, Y5); ROW(at A3, Y6, Y7)
+#define ROWS5(at, b, unused) ROWS4(at, b, unused); ROW(at A4, Y8, Y9)
+#define ROWS6(at, b, unused) ROWS5(at, b, unused); ROW(at A5, Y10, Y11)
 
 // With few rows, one strip has too few sums to hide the latency of an FMA. So two
 // go together, with a in Y12-Y14 and b passing through Y15.
@@ -58,25 +50,44 @@ loop:                         \
 #define COLUMN2(b, s0, s1, s2) COLUMN1(b, s0, s1, s2); VFMADD231PS Y15, Y13, s1
 #define COLUMN3(b, s0, s1, s2) COLUMN2(b, s0, s1, s2); VFMADD231PS Y15, Y14, s2
 
-#define LOAD_A1 VBROADCASTSS A0, Y12
-#define LOAD_A2 LOAD_A1; VBROADCASTSS A1, Y13
-#define LOAD_A3 LOAD_A2; VBROADCASTSS A2, Y14
+#define COLUMNS(COLUMN, b, next) \
+	COLUMN(b, Y0, Y4, Y8);     COLUMN((8*SIZE) b, Y1, Y5, Y9); \
+	COLUMN(next, Y2, Y6, Y10); COLUMN((8*SIZE) next, Y3, Y7, Y11)
 
-#define WIDE_LOOP(loop, LOAD_A, COLUMN) \
-loop:                                   \
-	LOAD_A;                             \
-	PREFETCH;                           \
-	COLUMN((R8), Y0, Y4, Y8);           \
-	COLUMN((8*SIZE)(R8), Y1, Y5, Y9);   \
-	COLUMN((R15), Y2, Y6, Y10);         \
-	COLUMN((8*SIZE)(R15), Y3, Y7, Y11); \
-	ADDQ BX, R8;                        \
-	ADDQ BX, R15;                       \
-	NEXT_K(loop)
+#define LOAD_A1(at) VBROADCASTSS at A0, Y12
+#define LOAD_A2(at) LOAD_A1(at); VBROADCASTSS at A1, Y13
+#define LOAD_A3(at) LOAD_A2(at); VBROADCASTSS at A2, Y14
 
-// A wide loop prefetches this often, and for so many strips each time.
+#define ROWS1(at, b, next) LOAD_A1(at); COLUMNS(COLUMN1, b, next)
+#define ROWS2(at, b, next) LOAD_A2(at); COLUMNS(COLUMN2, b, next)
+#define ROWS3(at, b, next) LOAD_A3(at); COLUMNS(COLUMN3, b, next)
+
+#define NARROW
+#define WIDE PREFETCH; LEAQ (R15)(BX*2), R15
+
+// DEPTH_LOOP takes k through one run, two at a time: a core that shares its decoder
+// has no room for more instructions. An odd run enters half way.
+#define DEPTH_LOOP(entry, loop, half, ROWS, NEXT_STRIP) \
+entry:                                \
+	TESTB   $1, run_depth(SI);        \
+	JNZ     half;                     \
+	PCALIGN $32;                      \
+loop:                                 \
+	ROWS(0, (R8), (R15));             \
+half:                                 \
+	PREFETCH;                         \
+	ROWS(4, (R8)(BX*1), (R15)(BX*1)); \
+	NEXT_STRIP;                       \
+	LEAQ    (R8)(BX*2), R8;           \
+	ADDQ    $8, DX;                   \
+	CMPQ    DX, CX;                   \
+	JNE     loop;                     \
+	JMP     summed
+
+// For two strips of b[k] it prefetches this often, and for so many each time.
 #define PREFETCH PREFETCH_LINE(AX)
 #define PREFETCH_STRIPS 2
+
 #define SIZE 2
 #define WIDEN WIDEN_F16
 TEXT ·tileF16AVX2(SB), NOSPLIT, $80-40

@@ -27,7 +27,7 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		cStride: 4 * ScoreStride, cStrip: 4 * lanes,
 		rows: rows,
 	}
-	stripBytes := (h.KeyDim-1)*t.bStride + stripLanes*size
+	headBytes := h.numberBytes() // The last strip of a narrow block runs into the values.
 	if h.Type == Q8 {
 		h.prefetchScales(from, to)
 	}
@@ -35,8 +35,8 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 	for first := from &^ (tileStrips*lanes - 1); first < to; first += tileStrips * lanes {
 		for s := range tileStrips {
 			// A strip outside the range repeats one inside, whose block exists.
-			memory, slot := h.locate(min(max(first+s*lanes, from), to-1) &^ (lanes - 1))
-			runs[0].strips[s] = span(memory, slot*size, stripBytes)
+			index := min(max(first+s*lanes, from), to-1) &^ (lanes - 1)
+			runs[0].strips[s] = unsafe.Add(h.memory(index, headBytes), index&(h.BlockSize-1)*size)
 		}
 		t.c = grid(scores[first%Segment:], rows, (tileStrips-1)*lanes+stripLanes, ScoreStride)
 		k.tileAhead(h.Type, &t, runs[:], h.Ahead)
@@ -63,7 +63,7 @@ func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int
 }
 
 func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
-	size, width, keyBytes := h.Type.Size(), h.SumWidth(), h.keyBytes()
+	size, width, keyBytes, headBytes := h.Type.Size(), h.SumWidth(), h.keyBytes(), h.numberBytes()
 	t := tile{
 		a: grid(weights, rows, Segment, ScoreStride), aStride: 4 * ScoreStride,
 		bStride: h.valueStride(),
@@ -77,9 +77,9 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 		var values [len(runs)]unsafe.Pointer
 		n := 0
 		for end := min(at&^(TileLanes-1)+TileLanes, to); n < len(runs) && at < end; n++ {
-			memory, slot := h.locate(at)
+			slot := at & (h.BlockSize - 1)
 			runs[n].first, runs[n].depth = at%Segment, min(end-at, h.BlockSize-slot)
-			values[n] = span(memory, keyBytes+slot*t.bStride, runs[n].depth*t.bStride)
+			values[n] = unsafe.Add(h.memory(at, headBytes), keyBytes+slot*t.bStride)
 			at += runs[n].depth
 		}
 		for pass := 0; pass < width; pass += TileLanes {

@@ -2,6 +2,7 @@ package asm
 
 import (
 	"math/bits"
+	"unsafe"
 
 	"github.com/quire/quire/internal/race"
 )
@@ -72,6 +73,11 @@ type Head struct {
 // locate returns the head's memory in a token's block, and the token's slot.
 func (h *Head) locate(index int) (memory []byte, slot int) {
 	return h.Blocks[index>>bits.TrailingZeros(uint(h.BlockSize))][h.Offset:], index & (h.BlockSize - 1)
+}
+
+// memory returns the head's address in a token's block, having checked that so many bytes follow.
+func (h *Head) memory(index, bytes int) unsafe.Pointer {
+	return span(h.Blocks[index>>(bits.TrailingZeros(uint(h.BlockSize))&63)], h.Offset, bytes)
 }
 
 // reportRead tells the race detector of the tokens in a range. Their values

@@ -1,6 +1,9 @@
 package asm
 
-import "unsafe"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 // Prefetch asks the processor to start loading x. It changes nothing.
 func Prefetch(x []float32) { prefetch(x) }
@@ -16,7 +19,10 @@ type streams struct {
 	pace   int // of the cursor, for each strip of b[k] that is read
 }
 
-const streamCount = 8
+const (
+	streamCount  = 8
+	streamTokens = Segment / streamCount // at most
+)
 
 // paceFor returns the pace at which so many streams advance by what so many tiles
 // each read. Fewer streams than there are turns must each take neighbouring ones.
@@ -47,8 +53,8 @@ type Lookahead struct {
 // that so many tiles of rows take for a whole segment.
 func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	checkSegment(from, to)
-	l.head, l.tokens = *h, min(h.BlockSize, Segment/streamCount)
-	l.from, l.to, l.bytes = from&^(l.tokens-1), to, h.Bytes()/(h.BlockSize/l.tokens)
+	l.head, l.tokens = *h, min(h.BlockSize, streamTokens)
+	l.from, l.to, l.bytes = from&^(l.tokens-1), to, h.Bytes()>>bits.TrailingZeros(uint(max(h.BlockSize/streamTokens, 1)))
 	l.pace = paceFor(h.Type, streamCount, tiles)
 	l.nextStreams()
 }
@@ -58,13 +64,10 @@ func (l *Lookahead) nextStreams() {
 		l.pace = 0
 		return
 	}
+	h, last := &l.head, (l.to-1)&^(l.tokens-1)
 	for i := range l.starts {
-		// With too few tokens, the last stream has the turns that are left.
-		memory, slot := l.head.locate(min(l.from+i*l.tokens, (l.to-1)&^(l.tokens-1)))
-		l.starts[i] = uintptr(unsafe.Pointer(unsafe.SliceData(memory)))
-		if slot > 0 {
-			l.starts[i] += uintptr(slot / l.tokens * l.bytes)
-		}
+		index := min(l.from+i*l.tokens, last) // With too few tokens, the last stream has the turns that are left.
+		l.starts[i] = uintptr(h.memory(index, 1)) + uintptr(index&(h.BlockSize-1)/streamTokens*l.bytes)
 	}
 	l.from += streamCount * l.tokens
 }

@@ -123,7 +123,7 @@ func productGo(p *product) {
 					low += codes[i] * int32(x.codes[i])
 					high += codes[GroupSize/2+i] * int32(x.codes[GroupSize/2+i])
 				}
-				*(*float32)(unsafe.Add(p.c, r*p.cStride+4*lane)) += x.scale * (lowScale*float32(low) + highScale*float32(high)) + base*x.total
+				*(*float32)(unsafe.Add(p.c, r*p.cStride+4*lane)) += x.scale*(lowScale*float32(low)+highScale*float32(high)) + base*x.total
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-"""Writes random blocks of every quantized type, with the weights that the gguf package reads from them.
+"""Writes random blocks of every quantized type, with the gguf package's weights for them.
 
 Usage: python tools/quant_fixtures.py
 """
@@ -34,7 +34,7 @@ def main() -> None:
         blocks = rng.integers(0, 256, (ROWS * COLUMNS // weights, size), dtype=np.uint8)
         for at in offsets:
             shape = (len(blocks), 1)
-            halves = rng.normal(size=shape) * 10.0 ** rng.integers(-6, 2, shape)  # subnormal ones too
+            halves = rng.normal(size=shape) * 10.0 ** rng.integers(-6, 2, shape)  # subnormal too
             blocks[:, at : at + 2] = halves.astype(np.float16).view(np.uint8)
         tensors[f"{name}.blocks"] = blocks.reshape(ROWS, -1)
         tensors[f"{name}.weights"] = gguf.dequantize(blocks.reshape(ROWS, -1), kind)

@@ -47,6 +47,8 @@ type ModelResult struct {
 	Limit     float64 `json:"limit"`
 	Bandwidth float64 `json:"bandwidth_gb_per_second"`
 	Peak      float64 `json:"peak_gflop_per_second"`
+	// Resident is the peak of memory since the last case, on Linux. The probes' is left out.
+	Resident int64 `json:"peak_bytes,omitempty"`
 
 	Type    asm.Type `json:"kv_type"`
 	Kernels asm.Tier `json:"kernels"`
@@ -186,7 +188,8 @@ func (r *modelRig) measure(c ModelCase, bases []*actors.Sequence, run func([]*ac
 		}
 		result.Samples = append(result.Samples, sample)
 	}
-	result.Rate = median(slices.Clone(result.Samples))
+	result.Rate, result.Resident = median(slices.Clone(result.Samples)), peakResident()
+	defer forgetPeakResident()
 	return result, r.setLimit(&result)
 }
 

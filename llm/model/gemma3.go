@@ -33,6 +33,7 @@ func (m *gemma3) forward(p *pass) {
 		p.project(&p.qkv, &l.qkv, p.norm(&l.attentionNorm))
 		p.rotate(l.rope, m.heads, &l.queryNorm, &l.keyNorm)
 		p.addNormedProjection(&l.outputNorm, &l.output, p.attend(i, m.heads))
+		p.narrowAfter(i, len(m.layers))
 		p.addNormedProjection(&l.downNorm, &l.down, p.project(&p.inner, &l.up, p.norm(&l.mlpNorm)))
 	}
 	p.unembed(&m.finalNorm, &m.head)

@@ -26,6 +26,7 @@ func (m *gpt2) forward(p *pass) {
 		l := &m.layers[i]
 		p.project(&p.qkv, &l.qkv, p.norm(&l.attentionNorm))
 		p.addProjection(&l.output, p.attend(i, m.heads))
+		p.narrowAfter(i, len(m.layers))
 		p.addProjection(&l.down, p.project(&p.inner, &l.up, p.norm(&l.mlpNorm)))
 	}
 	p.unembed(&m.finalNorm, &m.head)

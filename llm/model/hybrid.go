@@ -40,6 +40,7 @@ func (m *hybrid) forward(p *pass) {
 	for i := range m.layers {
 		l := &m.layers[i]
 		l.mixer.mix(p, i, p.norm(&l.mixerNorm))
+		p.narrowAfter(i, len(m.layers))
 		l.feedForward.feed(p, p.norm(&l.feedForwardNorm))
 	}
 	p.unembed(&m.finalNorm, &m.head)

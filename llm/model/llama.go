@@ -29,6 +29,7 @@ func (m *llama) forward(p *pass) {
 		p.project(&p.qkv, &l.qkv, p.norm(&l.attentionNorm))
 		p.rotate(m.rope, m.heads, &l.queryNorm, &l.keyNorm)
 		p.addProjection(&l.output, p.attend(i, m.heads))
+		p.narrowAfter(i, len(m.layers))
 		p.addProjection(&l.down, p.project(&p.inner, &l.up, p.norm(&l.mlpNorm)))
 	}
 	p.unembed(&m.finalNorm, &m.head)

@@ -190,11 +190,17 @@ func (p *pass) attend(layer int, h heads) *buffer {
 	return &p.attended
 }
 
-// unembed turns the wanted rows of the residual stream into logits.
-func (p *pass) unembed(final *norm, head *projection) {
+// narrowAfter leaves only the wanted rows in the residual stream, if this was the
+// last layer to look back. No token needs anything more of the others.
+func (p *pass) narrowAfter(layer, layers int) {
+	if layer < layers-1 {
+		return
+	}
 	for i, row := range p.want {
 		copy(p.x.row(i), p.x.row(row))
 	}
 	p.rows = len(p.want)
-	p.project(&p.logits, head, p.norm(final))
 }
+
+// unembed turns the narrowed residual stream into logits.
+func (p *pass) unembed(final *norm, head *projection) { p.project(&p.logits, head, p.norm(final)) }

@@ -1,9 +1,6 @@
 package asm
 
-import (
-	"math/bits"
-	"unsafe"
-)
+import "unsafe"
 
 // Prefetch asks the processor to start loading x. It changes nothing.
 func Prefetch(x []float32) { prefetch(x) }
@@ -54,9 +51,17 @@ type Lookahead struct {
 func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	checkSegment(from, to)
 	l.head, l.tokens = *h, min(h.BlockSize, streamTokens)
-	l.from, l.to, l.bytes = from&^(l.tokens-1), to, h.Bytes()>>bits.TrailingZeros(uint(max(h.BlockSize/streamTokens, 1)))
+	l.from, l.to, l.bytes = from&^(l.tokens-1), to, h.Bytes()/max(h.BlockSize/streamTokens, 1)
 	l.pace = paceFor(h.Type, streamCount, tiles)
 	l.nextStreams()
+}
+
+// next returns the streams for the next call of the kernel.
+func (l *Lookahead) next() *streams {
+	if l.cursor >= l.bytes {
+		l.nextStreams()
+	}
+	return &l.streams
 }
 
 func (l *Lookahead) nextStreams() {
@@ -79,8 +84,5 @@ func (k Kernels) tileAhead(typ Type, t *tile, runs []run, l *Lookahead) {
 		k.tile(typ, t, runs, &none)
 		return
 	}
-	if l.cursor >= l.bytes {
-		l.nextStreams()
-	}
-	k.tile(typ, t, runs, &l.streams)
+	k.tile(typ, t, runs, l.next())
 }

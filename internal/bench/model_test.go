@@ -1,0 +1,48 @@
+package bench
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/model"
+	"github.com/quire/quire/messages"
+)
+
+func TestModelReportsEachCaseWithItsLimit(t *testing.T) {
+	var got []ModelCase
+	options := ModelOptions{
+		Model: "../../llm/testdata/lfm2/model.gguf", Depths: []int{40}, Sequences: []int{3}, Shared: true,
+		Prefill: []int{0, 7}, Decode: []int{2}, BatchTokens: 16, Repeats: 3,
+	}
+	require.NoError(t, Model(t.Context(), options, func(r ModelResult) error {
+		require.Len(t, r.Samples, 3)
+		require.Contains(t, r.Samples, r.Rate)
+		require.Positive(t, r.Limit)
+		got = append(got, r.ModelCase)
+		return nil
+	}))
+	require.Equal(t, []ModelCase{{"prefill", 7, 40, 3, true}, {"decode", 2, 40, 3, true}}, got)
+
+	options.Prefill, options.Decode = nil, []int{0}
+	require.EqualError(t, Model(t.Context(), options, nil), "there is nothing to measure")
+	options.Decode = []int{1, -1}
+	require.ErrorContains(t, Model(t.Context(), options, nil), "depths and lengths must be 0 to")
+}
+
+func TestCacheWorkCountsSharedTokensOnce(t *testing.T) {
+	layers := []messages.Layer{
+		{Heads: 4, KVHeads: 2, KeyDim: 64},
+		{Heads: 4, KVHeads: 2, KeyDim: 64, Window: 10},
+		{State: []messages.Tensor{{Shape: []int{9}}}},
+	}
+	const tokenBytes, pairFlops = 2 * 128 * 2, 4 * 128 * 2
+	c := ModelCase{Phase: "decode", Tokens: 2, Depth: 100, Sequences: 3}
+	const seen = 3 * (101 + 102 + 10 + 10)
+	require.Equal(t, model.Work{Bytes: seen * tokenBytes, Flops: seen * pairFlops}, cacheWork(layers, asm.F16, c))
+
+	c.Shared = true
+	const distinct = (100 + 3) + (100 + 6) + (9 + 3) + (8 + 6)
+	require.Equal(t, model.Work{Bytes: distinct * tokenBytes, Flops: seen * pairFlops}, cacheWork(layers, asm.F16, c))
+}

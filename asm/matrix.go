@@ -151,7 +151,8 @@ func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *M
 	for s := range strips {
 		strips[s] = span(m.strip(panel*TileLanes+s*stripLanes), 0, m.In*t.bStride)
 	}
-	ahead := streams{pace: paceFor(m.Type, tileStrips, (rows+TileRows-1)/TileRows)}
+	var ahead streams
+	pace := paceFor(m.Type, tileStrips, (rows+TileRows-1)/TileRows)
 	for i := range ahead.starts {
 		ahead.starts[i] = uintptr(strips[i*tileStrips/streamCount])
 	}
@@ -160,8 +161,11 @@ func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *M
 		for s, strip := range strips {
 			runs[0].strips[s] = unsafe.Add(strip, at*t.bStride)
 		}
-		ahead.cursor = (at + chunkDepth) * t.bStride
+		ahead.cursor, ahead.pace = (at+chunkDepth)*t.bStride, pace
 		for first := 0; first < rows; first += TileRows {
+			if first == prefetchingTiles*TileRows {
+				ahead.pace = 0
+			}
 			t.rows, t.resume = min(TileRows, rows-first), at > 0
 			t.a = grid(x[first*m.In:], t.rows, m.In, m.In)
 			t.c = grid(dst[first*stride:], t.rows, TileLanes, stride)

@@ -21,10 +21,14 @@ const (
 	streamTokens = Segment / streamCount // at most
 )
 
-// paceFor returns the pace at which so many streams advance by what so many tiles
-// each read. Fewer streams than there are turns must each take neighbouring ones.
+// prefetchingTiles is the most tiles of rows that share the prefetching. The others
+// have no pace, and are spared the instructions.
+const prefetchingTiles = 2
+
+// paceFor returns the pace at which so many streams advance by what each of so many
+// tiles reads. Fewer streams than there are turns must each take neighbouring ones.
 func paceFor(typ Type, streams, tiles int) int {
-	return (stripLanes*typ.Size()/streams + tiles - 1) / tiles
+	return stripLanes * typ.Size() / streams / min(tiles, prefetchingTiles)
 }
 
 // idle returns streams that stay on memory which is in use anyway.

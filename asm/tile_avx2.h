@@ -46,12 +46,17 @@ even:
 	LEAQ (R12)(R12*4), DI
 	JUMP_BY_ROWS(AX)
 
-	DEPTH_LOOP(rows1, loop1, half1, ROWS1, WIDE)
-	DEPTH_LOOP(rows2, loop2, half2, ROWS2, WIDE)
-	DEPTH_LOOP(rows3, loop3, half3, ROWS3, WIDE)
-	DEPTH_LOOP(rows4, loop4, half4, ROWS4, NARROW)
-	DEPTH_LOOP(rows5, loop5, half5, ROWS5, NARROW)
-	DEPTH_LOOP(rows6, loop6, half6, ROWS6, NARROW)
+	DEPTH_LOOP(rows1, loop1, half1, ROWS1, PREFETCH, WIDE)
+	DEPTH_LOOP(rows2, loop2, half2, ROWS2, PREFETCH, WIDE)
+	DEPTH_LOOP(rows3, loop3, half3, ROWS3, PREFETCH, WIDE)
+	DEPTH_LOOP(rows4, loop4, half4, ROWS4, PREFETCH, NARROW)
+	DEPTH_LOOP(rows5, loop5, half5, ROWS5, PREFETCH, NARROW)
+
+rows6:
+	CMPQ STEP, $0 // as in most tiles of a prefill
+	JEQ  resting
+	DEPTH_LOOP(prefetching, loop6, half6, ROWS6, PREFETCH, NARROW)
+	DEPTH_LOOP(resting, restingLoop, restingHalf, ROWS6, NOTHING, NARROW)
 
 summed:
 	MOVQ t+0(FP), DI

@@ -62,12 +62,13 @@ wide:                                                               \
 #define ROWS2(at, b, next) LOAD_A2(at); COLUMNS(COLUMN2, b, next)
 #define ROWS3(at, b, next) LOAD_A3(at); COLUMNS(COLUMN3, b, next)
 
+#define NOTHING
 #define NARROW
 #define WIDE PREFETCH; LEAQ (R15)(BX*2), R15
 
 // DEPTH_LOOP takes k through one run, two at a time: a core that shares its decoder
 // has no room for more instructions. An odd run enters half way.
-#define DEPTH_LOOP(entry, loop, half, ROWS, NEXT_STRIP) \
+#define DEPTH_LOOP(entry, loop, half, ROWS, AHEAD, NEXT_STRIP) \
 entry:                                \
 	TESTB   $1, run_depth(SI);        \
 	JNZ     half;                     \
@@ -75,7 +76,7 @@ entry:                                \
 loop:                                 \
 	ROWS(0, (R8), (R15));             \
 half:                                 \
-	PREFETCH;                         \
+	AHEAD;                            \
 	ROWS(4, (R8)(BX*1), (R15)(BX*1)); \
 	NEXT_STRIP;                       \
 	LEAQ    (R8)(BX*2), R8;           \

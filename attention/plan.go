@@ -9,6 +9,8 @@ const (
 	tasksPerWorker = 2
 	// minTaskCost keeps a task long enough for its prefetching to pay.
 	minTaskCost = 2 * asm.Segment
+	// minTaskSegments does so for a split bundle, if there are enough to go round.
+	minTaskSegments = 4
 	// maxSplitRows bounds the memory for the results of single segments.
 	maxSplitRows = 32
 )
@@ -128,8 +130,9 @@ func (p *plan) splitBundles(first, count, rows int) {
 		p.bundles[i].parked, p.split = p.parkedRows, append(p.split, i)
 		p.parkedRows += segments * rows
 	}
+	least := min(max(segments/(tasksPerWorker*p.workers), 1), minTaskSegments)
 	for from < to {
-		n := min(max(p.share()*segments/cost, 1), to-from)
+		n := min(max(p.share()*segments/cost, least), to-from)
 		p.tasks = append(p.tasks, task{first: first, end: first + count, from: from, to: from + n})
 		from, p.left = from+n, p.left-n*cost/segments
 	}

@@ -188,6 +188,20 @@ func TestAFaultInATaskFailsThatStepAlone(t *testing.T) {
 	})
 	require.EqualError(t, err, "a task ended its goroutine")
 
+	for _, tasks := range []int{1, 50} { // The first task is the caller's, whose goroutine ends with it.
+		step, ended := r.begin(s.with(2)), make(chan struct{})
+		go func() {
+			defer close(ended)
+			_ = step.Parallel(tasks, func(_, task int) {
+				if task == 0 {
+					runtime.Goexit()
+				}
+			})
+		}()
+		<-ended
+		require.EqualError(t, step.Commit(), "a task ended its goroutine")
+	}
+
 	r.attend(bystander, other.with(8))
 	require.NoError(t, bystander.Commit())
 	r.requireBlocks(2, 0)

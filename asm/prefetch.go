@@ -22,13 +22,13 @@ const (
 )
 
 // prefetchingTiles is the most tiles of rows that share the prefetching. The others
-// have no pace, and are spared the instructions.
+// have no pace, for which AVX2 has a loop with fewer instructions.
 const prefetchingTiles = 2
 
 // paceFor returns the pace at which so many streams advance by what each of so many
 // tiles reads. Fewer streams than there are turns must each take neighbouring ones.
 func paceFor(typ Type, streams, tiles int) int {
-	return stripLanes * typ.Size() / streams / min(tiles, prefetchingTiles)
+	return stripLanes * typ.Size() / streams / min(max(tiles, 1), prefetchingTiles)
 }
 
 // idle returns streams that stay on memory which is in use anyway.
@@ -50,12 +50,13 @@ type Lookahead struct {
 	bytes    int // likewise
 }
 
-// Aim sets it on a range of tokens in one segment, to be fetched in the time
-// that so many tiles of rows take for a whole segment.
+// Aim sets it on a range of tokens in one segment, to be fetched while the first
+// one or two of so many tiles of rows go through a whole segment.
 func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	checkSegment(from, to)
 	l.head, l.tokens = *h, min(h.BlockSize, streamTokens)
-	l.from, l.to, l.bytes = from&^(l.tokens-1), to, h.Bytes()/max(h.BlockSize/streamTokens, 1)
+	// Whole blocks, as a token's key is spread all over the first half of one.
+	l.from, l.to, l.bytes = from&^(h.BlockSize-1), (to+h.BlockSize-1)&^(h.BlockSize-1), h.Bytes()/max(h.BlockSize/streamTokens, 1)
 	l.pace = paceFor(h.Type, streamCount, tiles)
 	l.nextStreams()
 }

@@ -34,3 +34,17 @@ func TestLookaheadCoversASegmentWhileOneIsRead(t *testing.T) {
 		require.Zero(t, l.next().pace, "and then it rests")
 	}
 }
+
+func TestTheKernelsKeepPaceWithWhatTheyRead(t *testing.T) {
+	for _, tier := range Available()[1:] { // Plain Go does not prefetch.
+		for typ := range Q8 + 1 {
+			for rows := 1; rows <= TileRows; rows++ {
+				h := Head{Layout: Layout{Type: typ, BlockSize: Segment, KeyDim: 64, ValueDim: 64}, Ahead: new(Lookahead)}
+				h.Blocks = [][]byte{make([]byte, h.Bytes())}
+				h.Ahead.Aim(&h, 0, Segment, 1)
+				Kernels{tier: tier}.Scores(make([]float32, rows*ScoreStride), make([]float32, rows*64), rows, &h, 0, Segment)
+				require.Equal(t, h.keyBytes(), streamCount*h.Ahead.cursor, "%v, %v, %d rows", tier, typ, rows)
+			}
+		}
+	}
+}

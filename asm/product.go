@@ -66,7 +66,7 @@ func (k Kernels) MultiplyQuantized(dst []float32, stride int, x *Quantized, firs
 
 func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, first, rows int, m *Matrix, panel int) {
 	for r := range rows {
-		clear(read(dst[r*stride:], TileLanes))
+		clear(written(read(dst[r*stride:], TileLanes)))
 	}
 	p := product{
 		format: formats[m.Coding], rows: rows,

@@ -6,7 +6,7 @@
 //	R11  the nest's header     R8   the group's inputs   R14  scaling
 //	SI   the lanes in plane 0  DX   those of the row     BX   the lanes in the row of c
 //	CX   the group's scales    R9   where DX ends        R12  stride of c
-//	R10  groups left           R15  from the end of a strip's plane 0 to the next strip's
+//	R10  groups left
 //
 //	W0-W7   the quads of codes          T0, T1  integer sums     T2, T3  operands
 //	SCALE   of the codes, or of the first half                   ZERO  product.zero
@@ -95,8 +95,6 @@ TEXT PRODUCT(SB), NOSPLIT, $0-8
 	MOVQ         product_x(DI), R8
 	IMUL3Q       $inputGroup__size, product_rows(DI), R9
 	ADDQ         R8, R9
-	MOVQ         product_stripStride(DI), R15
-	SUBQ         $const_planeBytes, R15
 	MOVQ         product_cStride(DI), R12
 	VBROADCASTSS product_zero(DI), ZERO
 	VMOVUPS      ·constants+constantTable_wordOnes(SB), ONES
@@ -127,7 +125,8 @@ next:
 	ADDQ  $LANES, AX
 	TESTQ $(const_stripLanes-1), AX
 	JNZ   vector
-	ADDQ  R15, SI
+	SUBQ  $const_planeBytes, SI
+	ADDQ  product_stripStride(DI), SI
 	CMPQ  AX, $const_TileLanes
 	JLT   vector
 

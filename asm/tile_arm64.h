@@ -1,5 +1,5 @@
 // The body of the tile kernel for NEON, included once per stored type with WIDEN
-// and SIZE defined. Its twin is tileGo.
+// defined. Its twin is tileGo.
 //
 // Four pipes with a latency of four need sixteen independent sums. So one row
 // takes all four strips in one pass, two or three rows take two, and more take one.

@@ -79,7 +79,6 @@ loop:                           \
 	BNE loop;                   \
 	B   summed
 
-#define SIZE 2
 #define WIDEN WIDEN_F16
 TEXT ·tileF16NEON(SB), NOSPLIT, $0-40
 #include "tile_arm64.h"
@@ -89,15 +88,11 @@ TEXT ·tileF16NEON(SB), NOSPLIT, $0-40
 TEXT ·tileBF16NEON(SB), NOSPLIT, $0-40
 #include "tile_arm64.h"
 
-#undef SIZE
-#define SIZE 4
 #undef WIDEN
 #define WIDEN WIDEN_F32
 TEXT ·tileF32NEON(SB), NOSPLIT, $0-40
 #include "tile_arm64.h"
 
-#undef SIZE
-#define SIZE 1
 #undef WIDEN
 #define WIDEN WIDEN_Q8
 TEXT ·tileQ8NEON(SB), NOSPLIT, $0-40

@@ -12,18 +12,18 @@
 // EACH_ROW_OF_C applies OP to the sums of every row in use, then jumps to exit.
 // It needs a label of its own.
 #define EACH_ROW_OF_C(OP, exit, wide) \
-	MOVQ R11, DX;                                                   \
-	MOVQ tile_rows(DI), CX;                                         \
-	CMPQ CX, $WIDE_ROWS;                                            \
-	JLE  wide;                                                      \
-	OP((DX), Y0, Y1);   NEXT_ROW_OF_C(exit);                        \
-	OP((DX), Y2, Y3);   NEXT_ROW_OF_C(exit);                        \
-	OP((DX), Y4, Y5);   NEXT_ROW_OF_C(exit);                        \
-	OP((DX), Y6, Y7);   NEXT_ROW_OF_C(exit);                        \
-	OP((DX), Y8, Y9);   NEXT_ROW_OF_C(exit);                        \
-	OP((DX), Y10, Y11); JMP exit;                                   \
-wide:                                                               \
-	MOVQ tile_cStrip(DI), AX;                                       \
+	MOVQ R11, DX;                                                    \
+	MOVQ tile_rows(DI), CX;                                          \
+	CMPQ CX, $WIDE_ROWS;                                             \
+	JLE  wide;                                                       \
+	OP((DX), Y0, Y1);   NEXT_ROW_OF_C(exit);                         \
+	OP((DX), Y2, Y3);   NEXT_ROW_OF_C(exit);                         \
+	OP((DX), Y4, Y5);   NEXT_ROW_OF_C(exit);                         \
+	OP((DX), Y6, Y7);   NEXT_ROW_OF_C(exit);                         \
+	OP((DX), Y8, Y9);   NEXT_ROW_OF_C(exit);                         \
+	OP((DX), Y10, Y11); JMP exit;                                    \
+wide:                                                                \
+	MOVQ tile_cStrip(DI), AX;                                        \
 	OP((DX), Y0, Y1); OP((DX)(AX*1), Y2, Y3);   NEXT_ROW_OF_C(exit); \
 	OP((DX), Y4, Y5); OP((DX)(AX*1), Y6, Y7);   NEXT_ROW_OF_C(exit); \
 	OP((DX), Y8, Y9); OP((DX)(AX*1), Y10, Y11); JMP exit

@@ -106,6 +106,17 @@ func TestShortSlicesNeverReachTheAssembly(t *testing.T) {
 		require.Panics(t, func() { k.Widen(long, make([]byte, 39), asm.F16) })
 		require.Panics(t, func() { k.Multiply(make([]float32, 64), 64, short, 1, &matrix, 0) })
 		require.Panics(t, func() { k.Multiply(make([]float32, 63), 64, long, 1, &matrix, 0) })
+		require.NotPanics(t, func() { k.Multiply(nil, 64, nil, 0, &matrix, 0) })
+
+		var q asm.Quantized
+		q.Resize(2, asm.GroupSize)
+		quantized, _ := quantizedMatrix(rng, asm.Symmetric4, asm.GroupSize, 64, rng.Uint32)
+		require.Panics(t, func() { k.Quantize(&q, 0, long) })
+		require.Panics(t, func() { k.Quantize(&q, 2, filled(32, 1)) })
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 127), 64, &q, 0, 2, quantized, 0) })
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), 64, &q, 1, 2, quantized, 0) })
+		quantized.Data = quantized.Data[1:]
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), 64, &q, 0, 2, quantized, 0) })
 	})
 }
 

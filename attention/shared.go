@@ -13,6 +13,9 @@ import (
 // once. Each then takes its own segments, going on from the shared ones' totals.
 // The order of the merges stays, and with it every bit.
 
+// maxOverShared is how many times longer than their shared part a cohort's members may be.
+const maxOverShared = 3
+
 // sharer is a sequence whose rows see all of its first segments, plainly.
 type sharer struct {
 	stretch
@@ -60,11 +63,13 @@ func (p *plan) makeCohorts(c *Call) {
 	p.taken = grow(p.taken, len(c.Sequences))
 	clear(p.taken)
 	for rest := p.sharers; len(rest) > 0; {
-		// Sorted, relatives are neighbours. One more joins unless less would be saved with it.
-		n, shared := 1, rest[0].segments
+		// Sorted, relatives are neighbours. One more joins unless less would be saved with
+		// it, or a member would have so much of its own that it is better split.
+		n, shared, longest := 1, rest[0].segments, rest[0].index
 		for ; n < len(rest); n++ {
 			common, _ := rest[n-1].common(rest[n], c.BlockSize)
-			if common = min(common, shared); common == 0 || n*common < (n-1)*shared {
+			common, longest = min(common, shared), max(longest, rest[n].index)
+			if n*common < (n-1)*shared || longest > maxOverShared*common*asm.Segment {
 				break
 			}
 			shared = common

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/race"
 )
 
 // fill stores a stream's keys and values up to a length, attending next to nothing.
@@ -48,6 +49,9 @@ func TestSharingAPrefixChangesNoBit(t *testing.T) {
 				if s := &c.Sequences[0]; first == 0 && trial%3 == 0 { // A hole in blocks that the others see whole.
 					s.Runs = []attention.Run{{Count: 600}, {Index: 610, Position: 610, Count: s.Past + s.New - 610}}
 				}
+				if s := &c.Sequences[len(c.Sequences)-1]; end == len(streams) && trial%4 == 0 {
+					s.Scores, s.Scored = make([]float32, s.Past+s.New), 1
+				}
 				return c
 			}
 			var want []float32
@@ -66,7 +70,7 @@ func TestSharingAPrefixChangesNoBit(t *testing.T) {
 }
 
 func TestFamiliesShareAsMuchAsPays(t *testing.T) {
-	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{BlockSize: asm.Segment, KeyDim: 1, ValueDim: 1}}
+	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: asm.Q8, BlockSize: asm.Segment, KeyDim: 1, ValueDim: 1}}
 	op := attention.NewOperator(asm.Kernels{})
 	first := fill(t, op, newStream(shape, 8*asm.Segment, 1), 8*asm.Segment)
 	second := branch(t, op, first, 1, 5*asm.Segment, 2) // has one segment of the first
@@ -78,6 +82,12 @@ func TestFamiliesShareAsMuchAsPays(t *testing.T) {
 	c := callFor(streams, slices.Repeat([]int{1}, len(streams))...)
 	require.NoError(t, op.Attend(c, nil))
 	require.ElementsMatch(t, []int{8, 6}, op.SharedSegments())
+	if !race.Enabled {
+		require.Zero(t, testing.AllocsPerRun(2, func() { _ = op.Attend(c, nil) }))
+	}
+
+	require.NoError(t, op.Attend(callFor(streams[:2], 1, 1), nil))
+	require.Empty(t, op.SharedSegments(), "one segment of eight is too little")
 
 	require.NoError(t, op.Attend(c, goroutines(3)))
 	require.Empty(t, op.SharedSegments(), "two cohorts would leave a worker idle")

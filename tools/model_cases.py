@@ -25,7 +25,7 @@ class Case:
 
     @property
     def rounds(self) -> int:
-        return 3 if self.fill < 2048 else 2 if self.fill < 8192 else 1
+        return 3 if self.fill < 2048 else 2
 
     def for_trial(self) -> "Case":
         """Shortens what takes long, but keeps the shape of each step."""

@@ -49,6 +49,8 @@ class Outcome:
             (SHARE_OF_LIMIT * self.limit(), f"{SHARE_OF_LIMIT:.0%} of the limit"),
         )
         met = "no" if ours < target else "yes" if ours >= best else "yes, but slower"
+        if any("failure" in run for run in self.runs):
+            met += ", without a peer"
         return [f"{ours / best:.2f}×", f"{self.limit():,.0f}", f"{target:,.1f} ({rule})", met]
 
     def memory(self, program: str, notes: list[str]) -> str:

@@ -108,13 +108,14 @@ class LlamaCpp:
         prompts = case.depth * case.sequences if copies else case.fill
         done = execute(
             *(self.batched, *common, "-c", prompts + case.sequences * case.tokens),
-            *("-npp", case.depth, "-ntg", case.tokens, "-npl", case.sequences),
+            *("-npp", case.depth, "-ntg", case.tokens),
+            *("-npl", f"{case.sequences},{case.sequences}"),  # The first is to warm up.
             *["-pps"] * case.shared,
         )
-        row = re.search(r"\|( *[\d.]+ \|){10}", done.output + done.errors)
-        if not row:
+        rows = re.findall(r"\|(?: *[\d.]+ \|){10}", done.output + done.errors)
+        if len(rows) < 2:
             raise Failure(f"{done.command}: no result")
-        rate = float(row[0].split("|")[8])  # S_TG
+        rate = float(rows[-1].split("|")[8])  # S_TG
         return {"command": done.command, "samples": [rate], "peak_bytes": done.peak_bytes}
 
 

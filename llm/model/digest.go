@@ -27,10 +27,7 @@ func (m *Model) Digest() string {
 	hash := xxhash.New() // Writing to it never fails.
 	_, _ = hash.Write(m.contents.config)
 	for _, matrix := range m.contents.matrices {
-		_, _ = fmt.Fprintln(hash, matrix.Type, matrix.In, matrix.Out)
-		if matrix.Coding != asm.Floats {
-			_, _ = fmt.Fprintln(hash, matrix.Coding)
-		}
+		_, _ = fmt.Fprintln(hash, matrix.Type, matrix.Coding, matrix.In, matrix.Out)
 		_, _ = hash.Write(matrix.Data)
 	}
 	for _, vector := range m.contents.vectors {

@@ -31,6 +31,11 @@ func (l *Layout) keyBytes() int    { return l.KeyDim * l.keyStride() }
 func (l *Layout) valueStride() int { return roundUp(l.ValueDim, stripLanes) * l.Type.Size() }
 func (l *Layout) numberBytes() int { return l.keyBytes() + l.BlockSize*l.valueStride() }
 
+// value returns a head's memory from a slot's value on.
+func (l *Layout) value(memory []byte, slot int) []byte {
+	return memory[l.keyBytes()+slot*l.valueStride():]
+}
+
 // CopySlots copies n slots of a head from slot from of src to slot to of dst,
 // which may overlap. It touches no other slot, since its owner may be writing
 // it, and no padding.
@@ -49,7 +54,7 @@ func (l *Layout) CopySlots(dst []byte, to int, src []byte, from, n int) {
 			copy(dst[at+to*size:][:n*size], src[at+from*size:])
 		}
 	}
-	dst, src = dst[keyBytes+to*valueStride:][:n*valueStride], src[keyBytes+from*valueStride:][:n*valueStride]
+	dst, src = l.value(dst, to)[:n*valueStride], l.value(src, from)[:n*valueStride]
 	if valueStride == l.ValueDim*size {
 		copy(dst, src)
 		return
@@ -86,7 +91,7 @@ func (h *Head) reportRead(from, to int) {
 	for race.Enabled && from < to {
 		memory, slot := h.locate(from)
 		n := min(to-from, h.BlockSize-slot)
-		race.Read(memory[h.keyBytes()+slot*h.valueStride():][:n*h.valueStride()])
+		race.Read(h.value(memory, slot)[:n*h.valueStride()])
 		from += n
 	}
 }
@@ -95,24 +100,14 @@ func (h *Head) reportRead(from, to int) {
 func (k Kernels) Store(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
 	k.storeKey(&h.Layout, memory, slot, key[:h.KeyDim])
-	if stored := memory[h.keyBytes()+slot*h.valueStride():]; h.Type == Q8 {
-		_, scales := h.scales(memory)
-		scales[slot] = toCodes(signed(stored[:h.ValueDim]), value[:h.ValueDim])
-	} else {
-		k.Narrow(stored, value[:h.ValueDim], h.Type)
-	}
+	k.encode(h.value(memory, slot), value[:h.ValueDim], h.Type, h.scale(memory, h.BlockSize+slot))
 }
 
 // Load reads a token's key and value as they were stored.
 func (k Kernels) Load(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
 	k.loadKey(&h.Layout, memory, slot, key[:h.KeyDim])
-	if stored := memory[h.keyBytes()+slot*h.valueStride():]; h.Type == Q8 {
-		_, scales := h.scales(memory)
-		fromCodes(value[:h.ValueDim], stored, scales[slot])
-	} else {
-		k.Widen(value[:h.ValueDim], stored, h.Type)
-	}
+	k.decode(value[:h.ValueDim], h.value(memory, slot), h.Type, h.scale(memory, h.BlockSize+slot))
 }
 
 // TurnKey applies RoPE to the key in a slot of a head's memory. With interleaved
@@ -138,22 +133,29 @@ func (k Kernels) TurnKey(l *Layout, memory []byte, slot int, cos, sin []float32,
 
 func (k Kernels) storeKey(l *Layout, memory []byte, slot int, key []float32) {
 	var rounded [MaxHeadDim]uint32
-	if l.Type == Q8 {
-		scales, _ := l.scales(memory)
-		scales[slot] = toCodes(signed(as[byte](rounded[:])[:len(key)]), key)
-	} else {
-		k.Narrow(as[byte](rounded[:]), key, l.Type)
-	}
+	k.encode(as[byte](rounded[:]), key, l.Type, l.scale(memory, slot))
 	transpose(l.Type, memory[slot*l.Type.Size():], l.BlockSize, as[byte](rounded[:]), 0, 1, len(key))
 }
 
 func (k Kernels) loadKey(l *Layout, memory []byte, slot int, key []float32) {
 	var rounded [MaxHeadDim]uint32
 	transpose(l.Type, as[byte](rounded[:]), 0, memory[slot*l.Type.Size():], l.BlockSize, len(key), 1)
-	if l.Type == Q8 {
-		scales, _ := l.scales(memory)
-		fromCodes(key, as[byte](rounded[:]), scales[slot])
+	k.decode(key, as[byte](rounded[:]), l.Type, l.scale(memory, slot))
+}
+
+// encode rounds a key or a value. Only Q8 has a scale.
+func (k Kernels) encode(stored []byte, x []float32, typ Type, scale *float32) {
+	if typ == Q8 {
+		*scale = toCodes(signed(stored[:len(x)]), x)
 	} else {
-		k.Widen(key, as[byte](rounded[:]), l.Type)
+		k.Narrow(stored, x, typ)
+	}
+}
+
+func (k Kernels) decode(x []float32, stored []byte, typ Type, scale *float32) {
+	if typ == Q8 {
+		fromCodes(x, stored, *scale)
+	} else {
+		k.Widen(x, stored, typ)
 	}
 }

@@ -15,6 +15,14 @@ func (l *Layout) scales(memory []byte) (keys, values []float32) {
 	return both[:l.BlockSize], both[l.BlockSize:]
 }
 
+// scale returns the nth of all a head's scales, or nil if it has none.
+func (l *Layout) scale(memory []byte, n int) *float32 {
+	if l.Type != Q8 {
+		return nil
+	}
+	return &as[float32](memory[l.numberBytes():][:l.scaleBytes()])[n]
+}
+
 func (l *Layout) scaleBytes() int {
 	if l.Type == Q8 {
 		return 2 * 4 * l.BlockSize

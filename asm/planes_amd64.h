@@ -1,10 +1,11 @@
 // What every variant of product_amd64.h does with planes of codes.
 
-// AHEAD is how far before their use the weights are prefetched.
+// The processor follows the four strips by itself. Prefetching them disturbs that,
+// and costs 8-bit decode a tenth. Only the scales are prefetched, so far ahead.
 #define AHEAD 2048
 
-#define PLANE(p) (p*const_planeBytes)(SI)
-#define LOAD_PLANE(p, v) VMOVUPS PLANE(p), v; PREFETCHT0 (AHEAD+p*const_planeBytes)(SI)
+#define PLANE(p)         (p*const_planeBytes)(SI)
+#define LOAD_PLANE(p, v) VMOVUPS PLANE(p), v
 
 #define EACH_PLANE(OP) OP(0, W0); OP(1, W1); OP(2, W2); OP(3, W3); OP(4, W4); OP(5, W5); OP(6, W6); OP(7, W7)
 

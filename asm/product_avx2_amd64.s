@@ -8,7 +8,7 @@
 
 // A pair of unsigned 8-bit products would overflow. So the registers hold the
 // codes' magnitudes, and their signs go over to the inputs.
-#define LOAD_MAGNITUDES(p, w) LOAD_PLANE(p, w); VPABSB w, w
+#define LOAD_MAGNITUDES(p, w) VPABSB PLANE(p), w
 #define UNPACK8               EACH_PLANE(LOAD_MAGNITUDES)
 
 #define SIGNED_QUAD(q, w, sum) \

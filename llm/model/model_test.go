@@ -144,9 +144,13 @@ func TestForwardAllocatesNothingOnceWarm(t *testing.T) {
 	if race.Enabled {
 		t.Skip("reporting to the race detector allocates")
 	}
+	paths := []string{written(t, &llamaTwins().quantized), written(t, &hybridTwins().quantized)}
 	for _, name := range []string{"qwen3", "gpt2", "gemma3", "lfm2", "qwen3-next", "qwen3.5"} {
+		paths = append(paths, "../testdata/"+name)
+	}
+	for _, path := range paths {
 		tokens, rows := []int32{1, 2, 3}, []int{2}
-		m, step := begin(t, "../testdata/"+name, asm.Auto, 1, tokens)
+		m, step := begin(t, path, asm.Auto, 1, tokens)
 		require.Zero(t, testing.AllocsPerRun(10, func() {
 			if _, err := m.Forward(step, tokens, rows); err != nil {
 				t.Fail()

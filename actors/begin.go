@@ -10,6 +10,7 @@ import (
 
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Input is the tokens that a step appends to one sequence: one to decode, or
@@ -36,8 +37,8 @@ type member struct {
 	Input
 	leased  bool
 	pending <-chan any
-	view    *messages.Prepared // once the sequence is busy with this step
-	grants  []messages.Grant
+	view    *private.Prepared // once the sequence is busy with this step
+	grants  []private.Grant
 	kept    []keptState // once a recurrent layer has asked
 	row     int         // of its first token
 	blocks  [][][]byte  // by group and place, as the grants leave them
@@ -134,7 +135,7 @@ func (rt *Runtime) checkBatch(batch []Input) error {
 	if len(batch) == 0 {
 		return errors.New("the batch is empty")
 	}
-	seen := make(map[*messages.Holder]int, len(batch))
+	seen := make(map[*private.Holder]int, len(batch))
 	for i, input := range batch {
 		switch {
 		case input.Sequence == nil:
@@ -168,14 +169,14 @@ func (s *step) prepare() (err error) {
 	}
 	for i := range s.members {
 		if m := &s.members[i]; len(m.Tokens) > 0 {
-			m.pending = m.Sequence.actor.send(&messages.Prepare{Tokens: len(m.Tokens), Positions: m.Positions, Drafts: m.Drafts, Checkpoints: m.Checkpoints})
+			m.pending = m.Sequence.actor.send(&private.Prepare{Tokens: len(m.Tokens), Positions: m.Positions, Drafts: m.Drafts, Checkpoints: m.Checkpoints})
 		} else {
-			m.pending = m.Sequence.actor.send(&messages.Tidy{})
+			m.pending = m.Sequence.actor.send(&private.Tidy{})
 		}
 	}
 	for i := range s.members {
 		m := &s.members[i]
-		view, refusal := await[messages.Prepared](m.Sequence.actor, m.pending)
+		view, refusal := await[private.Prepared](m.Sequence.actor, m.pending)
 		if m.view = view; refusal != nil && err == nil {
 			err = fmt.Errorf("input %d: %w", i, refusal)
 		}
@@ -185,7 +186,7 @@ func (s *step) prepare() (err error) {
 
 // reserve sends the pool one request, if any sequence lacks room.
 func (s *step) reserve() error {
-	var request messages.Reserve
+	var request private.Reserve
 	var needy []*member
 	for i := range s.members {
 		if m := &s.members[i]; m.view.Needs != nil {
@@ -196,7 +197,7 @@ func (s *step) reserve() error {
 	if len(needy) == 0 {
 		return nil
 	}
-	reserved, err := await[messages.Reserved](s.rt.pool, s.rt.pool.send(&request))
+	reserved, err := await[private.Reserved](s.rt.pool, s.rt.pool.send(&request))
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // BlockMap is who holds which block. Unlike a Dump it has no block's tokens, and
@@ -42,11 +43,11 @@ func (rt *Runtime) BlockMap(ctx context.Context, lastTokens int) (*BlockMap, err
 	if err := rt.alive(ctx); err != nil {
 		return nil, err
 	}
-	sketches, err := askAll[messages.Sketched](rt.allSequences(), &messages.Sketch{Tokens: lastTokens})
+	sketches, err := askAll[private.Sketched](rt.allSequences(), &private.Sketch{Tokens: lastTokens})
 	if err != nil {
 		return nil, err
 	}
-	pool, err := call[messages.MappedBlocks](ctx, rt.pool, &messages.MapBlocks{})
+	pool, err := call[private.MappedBlocks](ctx, rt.pool, &private.MapBlocks{})
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +64,7 @@ func (rt *Runtime) BlockMap(ctx context.Context, lastTokens int) (*BlockMap, err
 	return m, nil
 }
 
-func (m *BlockMap) add(s *messages.Sketched) {
+func (m *BlockMap) add(s *private.Sketched) {
 	blocks := make([]int32, 0, len(s.Blocks))
 	for _, id := range s.Blocks {
 		block := &m.Blocks[id]

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 const (
@@ -30,7 +31,7 @@ type crew struct {
 	rt      *Runtime
 	workers *Workers
 	helping bool // the caller works too, in seat 0
-	invite  messages.Invite
+	invite  private.Invite
 	present []atomic.Bool // by seat: invited or at work
 
 	failure   atomic.Pointer[error] // the first; later tasks are skipped

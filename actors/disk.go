@@ -11,6 +11,7 @@ import (
 
 	"github.com/quire/quire/internal/folder"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 const (
@@ -92,21 +93,21 @@ func (d *diskCache) saveWaiting() {
 }
 
 // borrow returns a copy of the next place's blocks, or nil. It does no I/O, since
-// steps that are short of memory wait for it. Orphan is as in messages.Borrow.
-func (d *diskCache) borrow(orphan bool) *messages.Lent {
+// steps that are short of memory wait for it. Orphan is as in private.Borrow.
+func (d *diskCache) borrow(orphan bool) *private.Lent {
 	rt := d.rt
 	rt.borrowing.Lock()
 	defer rt.borrowing.Unlock()
-	lent, err := await[messages.Lent](rt.pool, rt.pool.send(&messages.Borrow{Orphan: orphan}))
+	lent, err := await[private.Lent](rt.pool, rt.pool.send(&private.Borrow{Orphan: orphan}))
 	if err != nil || len(lent.Symbols) == 0 {
 		return nil
 	}
-	defer rt.pool.send(&messages.Borrow{Nothing: true})
+	defer rt.pool.send(&private.Borrow{Nothing: true})
 	for g, memory := range lent.Memory {
 		if memory == nil {
 			continue
 		}
-		if d.buffers[g], err = rt.copyOut(d.buffers[g], g, memory, []messages.Run{{Count: len(lent.Symbols)}}); err != nil {
+		if d.buffers[g], err = rt.copyOut(d.buffers[g], g, memory, []private.Run{{Count: len(lent.Symbols)}}); err != nil {
 			return nil
 		}
 		lent.Memory[g] = d.buffers[g]
@@ -149,8 +150,8 @@ func (d *diskCache) explain(prompt messages.Prompt, reuse *messages.Reuse) {
 // load brings what the folder has of a prompt into the prefix cache. Whatever
 // goes wrong is a miss.
 func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
-	rt, holder, blockSize := d.rt, messages.NewHolder(), d.rt.plan.BlockSize
-	matched, err := call[messages.Matched](ctx, rt.pool, &messages.Match{Holder: holder, Prompt: prompt, Errand: true})
+	rt, holder, blockSize := d.rt, private.NewHolder(), d.rt.plan.BlockSize
+	matched, err := call[private.Matched](ctx, rt.pool, &private.Match{Holder: holder, Prompt: prompt, Errand: true})
 	if err != nil {
 		return
 	}
@@ -162,19 +163,19 @@ func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
 	}
 
 	first := matched.Length / blockSize
-	tables := make([]messages.Table, len(matched.Tables))
+	tables := make([]private.Table, len(matched.Tables))
 	for g, held := range matched.Tables {
-		rt.pool.send(&messages.Return{Holder: holder, Blocks: held.IDs[first:]}) // A file replaces a partial block.
+		rt.pool.send(&private.Return{Holder: holder, Blocks: held.IDs[first:]}) // A file replaces a partial block.
 		for place := first; place < rt.plan.Blocks(length); place++ {
 			if needed, _ := rt.plan.Needs(g, length); place < needed {
-				tables[g].Append(messages.NoBlock, nil)
+				tables[g].Append(private.NoBlock, nil)
 			} else {
 				tables[g].Append(0, nil)
 			}
 		}
 	}
-	var state messages.Table
-	rt.pool.send(&messages.Return{Holder: holder, Blocks: matched.State.IDs, Worth: messages.Landmark})
+	var state private.Table
+	rt.pool.send(&private.Return{Holder: holder, Blocks: matched.State.IDs, Worth: private.Landmark})
 	if rt.withRoom(ctx, true, func() error { return rt.allocate(holder, tables, &state, true) }) != nil {
 		return
 	}

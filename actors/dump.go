@@ -8,6 +8,7 @@ import (
 
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Dump is all that is in the cache, by sequence and by block. It marshals to
@@ -67,14 +68,14 @@ func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
 	if err != nil {
 		return nil, err
 	}
-	pool, err := call[messages.Blocks](ctx, rt.pool, &messages.ListBlocks{})
+	pool, err := call[private.Blocks](ctx, rt.pool, &private.ListBlocks{})
 	if err != nil {
 		return nil, err
 	}
 
 	d := &Dump{BlockSize: rt.plan.BlockSize, Stats: pool.Stats, Tokens: rt.countTokens(sequences), Sequences: []DumpedSequence{}, Blocks: []DumpedBlock{}}
-	claims := map[messages.BlockID][]DumpedRun{}
-	states := map[messages.BlockID]DumpedState{}
+	claims := map[private.BlockID][]DumpedRun{}
+	states := map[private.BlockID]DumpedState{}
 	for _, s := range sequences {
 		dumped := DumpedSequence{Description: s.Description, Runs: []DumpedRun{}}
 		for piece := range runs.Pieces(s.Runs, 0, len(s.Tokens), d.BlockSize) {
@@ -101,14 +102,14 @@ func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
 			continue
 		}
 		if block.Group >= len(rt.plan.Groups) {
-			state := states[messages.BlockID(id)]
+			state := states[private.BlockID(id)]
 			if state.Cached = len(block.Published) > 0; state.Cached {
 				state.Tokens = block.Position + len(block.Published)
 			}
 			d.Blocks = append(d.Blocks, DumpedBlock{Number: id, Group: block.Group, Holders: block.Holders, Runs: []DumpedRun{}, State: &state})
 			continue
 		}
-		all := claims[messages.BlockID(id)]
+		all := claims[private.BlockID(id)]
 		if len(block.Published) > 0 {
 			all = append(all, DumpedRun{Position: block.Position, Tokens: block.Published, Cached: true})
 		}

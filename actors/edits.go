@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Every edit returns how many tokens it affected, and spares forks and cached
@@ -51,12 +52,12 @@ func (s *Sequence) CopyTo(ctx context.Context, target *Sequence, from, to int) (
 	case target.holder == s.holder && s.holder != nil:
 		return 0, errors.New("a sequence cannot be copied to itself")
 	}
-	snapped, err := ask[messages.Snapped](ctx, s, &messages.Snapshot{Range: messages.Range{From: from, To: to}})
+	snapped, err := ask[private.Snapped](ctx, s, &private.Snapshot{Range: messages.Range{From: from, To: to}})
 	if err != nil {
 		return 0, err
 	}
 	defer s.rt.endLease(snapped.Holder)
-	return target.tally(ctx, &messages.Paste{Content: &snapped.Content})
+	return target.tally(ctx, &private.Paste{Content: &snapped.Content})
 }
 
 // Compact moves tokens into the holes that edits left, where that frees memory
@@ -106,13 +107,13 @@ func (rt *Runtime) Remove(ctx context.Context, from, to int) (removed int, err e
 	}
 	var willing []*Sequence
 	all := rt.allSequences()
-	answers, err := askAll[messages.Done](all, &messages.Propose{Range: messages.Range{From: from, To: to}})
+	answers, err := askAll[messages.Done](all, &private.Propose{Range: messages.Range{From: from, To: to}})
 	for i, answer := range answers {
 		if answer != nil {
 			willing = append(willing, all[i])
 		}
 	}
-	answers, _ = askAll[messages.Done](willing, &messages.Decide{Apply: err == nil})
+	answers, _ = askAll[messages.Done](willing, &private.Decide{Apply: err == nil})
 	return sumTokens(answers), err
 }
 
@@ -127,7 +128,7 @@ func (rt *Runtime) Keep(ctx context.Context, kept *Sequence) (int, error) {
 	return rt.closeAll(kept.holder), nil
 }
 
-func (rt *Runtime) closeAll(but *messages.Holder) int {
+func (rt *Runtime) closeAll(but *private.Holder) int {
 	var others []*Sequence
 	for _, s := range rt.allSequences() {
 		if s.holder != but {

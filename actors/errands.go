@@ -2,16 +2,18 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // errand returns the work behind a message that must wait for several actors or
 // for I/O, which the runtime's actor must not. For other messages it returns nil.
-func (rt *Runtime) errand(caller messages.Caller, system *actor.ActorSystem) func(context.Context) (any, error) {
+func (rt *Runtime) errand(caller private.Caller, system *actor.ActorSystem) func(context.Context) (any, error) {
 	counted := func(work func(context.Context) (int, error)) func(context.Context) (any, error) {
 		return func(ctx context.Context) (any, error) {
 			tokens, err := work(ctx)
@@ -29,7 +31,11 @@ func (rt *Runtime) errand(caller messages.Caller, system *actor.ActorSystem) fun
 		return counted(func(ctx context.Context) (int, error) { return rt.Keep(ctx, rt.sequenceAt(m.Sequence)) })
 	case *messages.Unpin:
 		return counted(func(context.Context) (int, error) {
-			rt.endLease(m.Pinned.Holder)
+			holder, ok := orZero(m.Pinned).Hold.(*private.Holder)
+			if !ok {
+				return 0, errors.New("there is nothing to unpin: send the answer to Pin")
+			}
+			rt.endLease(holder)
 			return m.Pinned.Tokens, nil
 		})
 	case *messages.Clear:
@@ -69,11 +75,13 @@ func (rt *Runtime) errand(caller messages.Caller, system *actor.ActorSystem) fun
 		}
 	case *messages.GetDump:
 		return func(ctx context.Context) (any, error) { return rt.Dump(ctx) }
+	case *messages.GetBlockMap:
+		return func(ctx context.Context) (any, error) { return rt.BlockMap(ctx, m.LastTokens) }
 	}
 	return nil
 }
 
-func (rt *Runtime) runErrand(caller messages.Caller, errand func(context.Context) (any, error)) {
+func (rt *Runtime) runErrand(caller private.Caller, errand func(context.Context) (any, error)) {
 	defer func() {
 		if value := recover(); value != nil { // The caller's reader or writer, for one.
 			caller.Finish(rt.self.root, &messages.PanicError{Value: value, Stack: debug.Stack()})

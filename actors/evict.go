@@ -10,6 +10,7 @@ import (
 	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // An eviction is a step without tokens. The sequences show what they hold and wait,
@@ -45,12 +46,12 @@ func (rt *Runtime) evict(ctx context.Context, sequences []*Sequence, helping boo
 	s := &step{rt: rt, crew: newCrew(ctx, rt, helping)}
 	for _, sequence := range sequences {
 		if sequence.holder.Lease() {
-			s.members = append(s.members, member{Input: Input{Sequence: sequence}, leased: true, pending: sequence.actor.send(&messages.Survey{})})
+			s.members = append(s.members, member{Input: Input{Sequence: sequence}, leased: true, pending: sequence.actor.send(&private.Survey{})})
 		}
 	}
 	for i := range s.members {
 		m := &s.members[i]
-		m.view, _ = await[messages.Prepared](m.Sequence.actor, m.pending) // One that is busy, exempt or closed is passed over.
+		m.view, _ = await[private.Prepared](m.Sequence.actor, m.pending) // One that is busy, exempt or closed is passed over.
 	}
 	decided := false
 	defer func() { // Also if the policy ends the goroutine.

@@ -13,6 +13,7 @@ import (
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 func startInSystem(t *testing.T, options ...func(*actors.Config)) (*rig, *actor.ActorSystem) {
@@ -220,7 +221,7 @@ func TestACrashedSequenceReturnsItsBlocks(t *testing.T) {
 	twin := s.fork()
 	s.add(count(10, 10)...)
 
-	corrupt := &messages.Settle{Tokens: []int32{1}, Grants: make([]messages.Grant, 9)}
+	corrupt := &private.Settle{Tokens: []int32{1}, Grants: make([]private.Grant, 9)}
 	require.ErrorAs(t, ask[messages.Failed](newClient(t, system), s.PID(), corrupt).Err, new(*messages.PanicError))
 	eventually(t, "its account is closed", func() bool { return r.stats().Sequences == 1 })
 	r.requireBlocks(3, 0)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // move does what the sequences need done before they can be attended: it copies
@@ -47,7 +48,7 @@ func (s *step) move() error {
 	})
 }
 
-func (l *layer) move(k asm.Kernels, to, from [][]byte, moves []messages.Move) {
+func (l *layer) move(k asm.Kernels, to, from [][]byte, moves []private.Move) {
 	var cos, sin [asm.MaxHeadDim / 2]float32
 	turn := 0 // that they are for
 	for _, m := range moves {

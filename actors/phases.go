@@ -8,6 +8,7 @@ import (
 
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 var (
@@ -176,7 +177,7 @@ func (s *step) settle(keep []int) {
 	s.crew.dismiss()
 	for i := range s.members {
 		if m := &s.members[i]; m.view != nil {
-			settle := &messages.Settle{Grants: m.grants, Moved: s.moved, Evict: m.victims}
+			settle := &private.Settle{Grants: m.grants, Moved: s.moved, Evict: m.victims}
 			if keep != nil {
 				settle.Tokens, settle.Scores = m.Tokens[:keep[i]], s.tally(m, keep[i])
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Queries are answered from committed state, and are safe while steps run.
@@ -65,16 +66,16 @@ func (rt *Runtime) CountTokens(ctx context.Context) (messages.TokenCount, error)
 	return rt.countTokens(sequences), err
 }
 
-func (rt *Runtime) inspect(ctx context.Context) ([]*messages.Inspected, error) {
+func (rt *Runtime) inspect(ctx context.Context) ([]*private.Inspected, error) {
 	if err := rt.alive(ctx); err != nil {
 		return nil, err
 	}
-	sequences, err := askAll[messages.Inspected](rt.allSequences(), &messages.Inspect{})
-	return slices.DeleteFunc(sequences, func(s *messages.Inspected) bool { return s == nil }), err
+	sequences, err := askAll[private.Inspected](rt.allSequences(), &private.Inspect{})
+	return slices.DeleteFunc(sequences, func(s *private.Inspected) bool { return s == nil }), err
 }
 
 // countTokens knows a token by its slot in the group that keeps tokens longest.
-func (rt *Runtime) countTokens(sequences []*messages.Inspected) (count messages.TokenCount) {
+func (rt *Runtime) countTokens(sequences []*private.Inspected) (count messages.TokenCount) {
 	groups := rt.plan.Groups
 	witness := 0
 	for g := range groups {
@@ -82,14 +83,14 @@ func (rt *Runtime) countTokens(sequences []*messages.Inspected) (count messages.
 			witness = g
 		}
 	}
-	blockSize, seen := rt.plan.BlockSize, map[messages.BlockID][]bool{}
+	blockSize, seen := rt.plan.BlockSize, map[private.BlockID][]bool{}
 	for _, s := range sequences {
 		for piece := range runs.Pieces(s.Runs, 0, len(s.Tokens), blockSize) {
-			id := messages.NoBlock
+			id := private.NoBlock
 			if len(groups) > 0 {
 				id = s.Tables[witness].IDs[piece.Index/blockSize]
 			}
-			if id == messages.NoBlock || seen[id] == nil {
+			if id == private.NoBlock || seen[id] == nil {
 				seen[id] = make([]bool, blockSize)
 			}
 			count.Total += piece.Count

@@ -25,7 +25,7 @@ import (
 	"github.com/quire/quire/blockpool"
 	"github.com/quire/quire/internal/archive"
 	"github.com/quire/quire/internal/kind"
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Runtime is a running cache.
@@ -169,4 +169,4 @@ func (rt *Runtime) alive(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (rt *Runtime) endLease(holder *messages.Holder) { holder.EndLease(rt.pool.root, rt.pool.pid) }
+func (rt *Runtime) endLease(holder *private.Holder) { holder.EndLease(rt.pool.root, rt.pool.pid) }

@@ -13,6 +13,7 @@ import (
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 	"github.com/quire/quire/seqactor"
 )
 
@@ -37,7 +38,7 @@ func (s *Sequence) Save(ctx context.Context, w io.Writer, identity string) error
 		return errors.New("there is no writer to save to")
 	}
 	rt := s.rt
-	snapped, err := ask[messages.Snapped](ctx, s, &messages.Snapshot{Range: messages.All()})
+	snapped, err := ask[private.Snapped](ctx, s, &private.Snapshot{Range: messages.All()})
 	if err != nil {
 		return err
 	}
@@ -58,13 +59,13 @@ func (s *Sequence) Save(ctx context.Context, w io.Writer, identity string) error
 }
 
 // eachBlock visits the blocks in the order in which they are saved.
-func (rt *Runtime) eachBlock(ctx context.Context, c *messages.Content, visit func(group, place int, memory []byte) error) error {
+func (rt *Runtime) eachBlock(ctx context.Context, c *private.Content, visit func(group, place int, memory []byte) error) error {
 	for place := range rt.plan.Blocks(len(c.Tokens)) {
 		for g, table := range c.Tables {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if table.IDs[place] == messages.NoBlock {
+			if table.IDs[place] == private.NoBlock {
 				continue
 			}
 			if err := visit(g, place, table.Memory[place]); err != nil {
@@ -82,7 +83,7 @@ func (rt *Runtime) eachBlock(ctx context.Context, c *messages.Content, visit fun
 
 // copyOut copies some of a block's tokens into a buffer, and zeroes the rest:
 // unused slots may still hold another tenant's.
-func (rt *Runtime) copyOut(buffer []byte, group int, memory []byte, pieces []messages.Run) ([]byte, error) {
+func (rt *Runtime) copyOut(buffer []byte, group int, memory []byte, pieces []private.Run) ([]byte, error) {
 	buffer = slices.Grow(buffer[:0], len(memory))[:len(memory)]
 	clear(buffer)
 	return buffer, rt.touch(func() error {
@@ -129,13 +130,13 @@ func (rt *Runtime) restore(ctx context.Context, r io.Reader, identity string, ow
 		return nil, err
 	}
 
-	saved.Holder = messages.NewHolder()
+	saved.Holder = private.NewHolder()
 	defer func() {
 		if err != nil {
 			rt.endLease(saved.Holder)
 		}
 	}()
-	if _, err := call[messages.Matched](ctx, rt.pool, &messages.Match{Holder: saved.Holder, Prompt: saved.Prompt}); err != nil {
+	if _, err := call[private.Matched](ctx, rt.pool, &private.Match{Holder: saved.Holder, Prompt: saved.Prompt}); err != nil {
 		return nil, err
 	}
 	if err := rt.withRoom(ctx, true, func() error { return rt.allocate(saved.Holder, saved.Tables, &saved.State, len(saved.Runs) > 0) }); err != nil {
@@ -161,19 +162,19 @@ func (rt *Runtime) restore(ctx context.Context, r io.Reader, identity string, ow
 
 // allocate puts a fresh block in every place of the tables that is not NoBlock, and
 // if there is to be state, one for each state group in that.
-func (rt *Runtime) allocate(holder *messages.Holder, tables []messages.Table, state *messages.Table, withState bool) error {
-	needs := make([]messages.Need, len(tables)+len(rt.plan.States))
+func (rt *Runtime) allocate(holder *private.Holder, tables []private.Table, state *private.Table, withState bool) error {
+	needs := make([]private.Need, len(tables)+len(rt.plan.States))
 	for g := len(tables); withState && g < len(needs); g++ {
 		needs[g].Blocks = 1
 	}
 	for g, table := range tables {
 		for _, id := range table.IDs {
-			if id != messages.NoBlock {
+			if id != private.NoBlock {
 				needs[g].Blocks++
 			}
 		}
 	}
-	reserved, err := await[messages.Reserved](rt.pool, rt.pool.send(&messages.Reserve{Holders: []*messages.Holder{holder}, Needs: [][]messages.Need{needs}}))
+	reserved, err := await[private.Reserved](rt.pool, rt.pool.send(&private.Reserve{Holders: []*private.Holder{holder}, Needs: [][]private.Need{needs}}))
 	if err != nil {
 		return err
 	}
@@ -183,7 +184,7 @@ func (rt *Runtime) allocate(holder *messages.Holder, tables []messages.Table, st
 	for g, grant := range reserved.Grants[0][:len(tables)] {
 		next := 0
 		for place, id := range tables[g].IDs {
-			if id != messages.NoBlock {
+			if id != private.NoBlock {
 				tables[g].IDs[place], tables[g].Memory[place], next = grant.IDs[next], grant.Memory[next], next+1
 			}
 		}
@@ -192,11 +193,11 @@ func (rt *Runtime) allocate(holder *messages.Holder, tables []messages.Table, st
 }
 
 // publish enters tokens into the prefix index. They and the tables begin at a place.
-func (rt *Runtime) publish(holder *messages.Holder, first int, tokens []int32, tables []messages.Table) {
+func (rt *Runtime) publish(holder *private.Holder, first int, tokens []int32, tables []private.Table) {
 	if !rt.plan.PrefixCache || len(tokens) == 0 {
 		return
 	}
-	m := &messages.Publish{Holder: holder, First: first, Tokens: slices.Clone(tokens)}
+	m := &private.Publish{Holder: holder, First: first, Tokens: slices.Clone(tokens)}
 	for _, table := range tables {
 		m.Tables = append(m.Tables, slices.Clone(table.IDs))
 	}
@@ -204,8 +205,8 @@ func (rt *Runtime) publish(holder *messages.Holder, first int, tokens []int32, t
 }
 
 // mark enters state into the prefix index, after tokens that are published.
-func (rt *Runtime) mark(holder *messages.Holder, tokens []int32, state messages.Table) {
+func (rt *Runtime) mark(holder *private.Holder, tokens []int32, state private.Table) {
 	if place := rt.plan.Blocks(len(tokens)) - 1; rt.plan.PrefixCache && len(state.IDs) > 0 {
-		rt.pool.send(&messages.Mark{Holder: holder, Place: place, Tokens: slices.Clone(tokens[place*rt.plan.BlockSize:]), State: state.IDs})
+		rt.pool.send(&private.Mark{Holder: holder, Place: place, Tokens: slices.Clone(tokens[place*rt.plan.BlockSize:]), State: state.IDs})
 	}
 }

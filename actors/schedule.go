@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Room returns how many tokens a new sequence could take now, if no other took any.
@@ -77,4 +78,4 @@ func (s *Sequence) Pin(ctx context.Context) (*Pin, error) {
 func (p *Pin) Tokens() int { return p.pinned.Tokens }
 
 // Unpin leaves the prefix to age like any other. Unpinning again does nothing.
-func (p *Pin) Unpin() { p.rt.endLease(p.pinned.Holder) }
+func (p *Pin) Unpin() { p.rt.endLease(p.pinned.Hold.(*private.Holder)) }

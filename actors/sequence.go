@@ -9,6 +9,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Sequence is a handle on a sequence actor. If it is garbage collected, the
@@ -16,7 +17,7 @@ import (
 type Sequence struct {
 	rt      *Runtime
 	actor   peer
-	holder  *messages.Holder
+	holder  *private.Holder
 	reused  int
 	cleanup runtime.Cleanup
 }
@@ -30,7 +31,7 @@ func (rt *Runtime) Open(ctx context.Context, prompt messages.Prompt) (*Sequence,
 
 func (rt *Runtime) open(ctx context.Context, m *messages.Open) (*Sequence, error) {
 	if rt.disk != nil && checkKeys(m.Prompt.Keys) == nil {
-		rt.disk.load(ctx, m.Matchable(rt.plan.ComputesEnds()))
+		rt.disk.load(ctx, private.Matchable(m, rt.plan.ComputesEnds()))
 	}
 	opened, err := call[messages.Opened](ctx, rt.self, m)
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/internal/runs"
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // sight returns what a member's new tokens attend in a group. Placed has all its runs.
@@ -28,7 +28,7 @@ func (s *step) sight(m *member, group int, placed []attention.Run) attention.Seq
 
 // gather makes a table of the blocks at some places alone, so that attention costs
 // nothing for the others. With rotation their positions close up too.
-func (rt *Runtime) gather(table [][]byte, all []messages.Run, places []int) (blocks [][]byte, placed []attention.Run) {
+func (rt *Runtime) gather(table [][]byte, all []private.Run, places []int) (blocks [][]byte, placed []attention.Run) {
 	blockSize := rt.plan.BlockSize
 	blocks, placed = make([][]byte, len(places)), []attention.Run{}
 	for i, place := range places {

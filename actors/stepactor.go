@@ -7,19 +7,20 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // stepActor stands in for a handle when a step is begun by message. It does the
 // waiting that its caller must not, and leaves all arithmetic to the workers.
 type stepActor struct {
 	rt       *Runtime
-	beginner messages.Caller
+	beginner private.Caller
 	batch    []messages.Input
 	owner    *actor.PID
 	step     *step
 }
 
-func (a *stepActor) handle(ctx actor.Context, caller messages.Caller) {
+func (a *stepActor) handle(ctx actor.Context, caller private.Caller) {
 	switch m := caller.Request.(type) {
 	case *actor.Started:
 		a.start(ctx)
@@ -86,7 +87,7 @@ func (a *stepActor) start(ctx actor.Context) {
 
 // finish answers, and stops the actor once the step has ended. Messages that
 // are queued by then still get their error.
-func (a *stepActor) finish(ctx actor.Context, caller messages.Caller, err error) {
+func (a *stepActor) finish(ctx actor.Context, caller private.Caller, err error) {
 	caller.Finish(ctx, err)
 	if a.step.ended != nil {
 		ctx.Poison(ctx.Self())

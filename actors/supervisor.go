@@ -8,6 +8,7 @@ import (
 
 	"github.com/quire/quire/blockpool"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 	"github.com/quire/quire/seqactor"
 )
 
@@ -29,12 +30,12 @@ func supervise(rt *Runtime, system *actor.ActorSystem, pool *blockpool.Pool, cle
 	})), "quire")
 }
 
-func (s *supervisor) handle(ctx actor.Context, caller messages.Caller) {
+func (s *supervisor) handle(ctx actor.Context, caller private.Caller) {
 	rt := s.rt
 	switch m := caller.Request.(type) {
 	case *messages.Open:
 		s.open(ctx, caller, m)
-	case *messages.Spawn:
+	case *private.Spawn:
 		if m.Caller.Request == nil {
 			m.Caller = caller
 		}
@@ -69,7 +70,7 @@ func (s *supervisor) handle(ctx actor.Context, caller messages.Caller) {
 	}
 }
 
-func (s *supervisor) open(ctx actor.Context, caller messages.Caller, m *messages.Open) {
+func (s *supervisor) open(ctx actor.Context, caller private.Caller, m *messages.Open) {
 	rt := s.rt
 	if err := checkKeys(m.Prompt.Keys); err != nil {
 		caller.Finish(ctx, err)
@@ -81,7 +82,7 @@ func (s *supervisor) open(ctx actor.Context, caller messages.Caller, m *messages
 		return
 	}
 	go func() {
-		rt.disk.load(context.Background(), m.Matchable(rt.plan.ComputesEnds()))
+		rt.disk.load(context.Background(), private.Matchable(m, rt.plan.ComputesEnds()))
 		if isClosed(rt.closing) {
 			caller.Finish(rt.self.root, rt.self.errClosed())
 		} else {
@@ -91,7 +92,7 @@ func (s *supervisor) open(ctx actor.Context, caller messages.Caller, m *messages
 }
 
 // admit refuses work once closing has begun: a child spawned now would never be stopped.
-func (s *supervisor) admit(ctx actor.Context, caller messages.Caller) bool {
+func (s *supervisor) admit(ctx actor.Context, caller private.Caller) bool {
 	if isClosed(s.rt.closing) {
 		caller.Finish(ctx, s.rt.self.errClosed())
 		return false
@@ -99,7 +100,7 @@ func (s *supervisor) admit(ctx actor.Context, caller messages.Caller) bool {
 	return true
 }
 
-func (s *supervisor) spawnSequence(ctx actor.Context, m *messages.Spawn) {
+func (s *supervisor) spawnSequence(ctx actor.Context, m *private.Spawn) {
 	if !s.admit(ctx, m.Caller) {
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // stopOnFailure never restarts: a restart loses state, and can revive an actor
@@ -30,9 +31,9 @@ func host(system *actor.ActorSystem, logger *slog.Logger) (_ *actor.ActorSystem,
 	return system, system.Shutdown
 }
 
-func serve(handle func(actor.Context, messages.Caller), options ...actor.PropsOption) *actor.Props {
+func serve(handle func(actor.Context, private.Caller), options ...actor.PropsOption) *actor.Props {
 	options = append(options, actor.WithSupervisor(stopOnFailure))
-	return actor.PropsFromFunc(func(ctx actor.Context) { messages.Serve(ctx, handle) }, options...)
+	return actor.PropsFromFunc(func(ctx actor.Context) { private.Serve(ctx, handle) }, options...)
 }
 
 // peer is an actor that a goroutine can call.
@@ -49,7 +50,7 @@ func (p peer) errClosed() error { return fmt.Errorf("the %s is %w", p.name, mess
 func (p peer) send(request any) <-chan any {
 	answer := make(chan any, 1)
 	if !isClosed(p.gone) {
-		p.root.Send(p.pid, &messages.Call{Request: request, Answer: answer})
+		p.root.Send(p.pid, &private.Call{Request: request, Answer: answer})
 	}
 	return answer
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 const maxWorkers = 4096
@@ -48,7 +48,7 @@ func checkWorkerCount(count int) error {
 
 func startWorkers(count int, system *actor.ActorSystem, leave func()) *Workers {
 	w := &Workers{seats: make([]seat, cmp.Or(count, runtime.GOMAXPROCS(0))), closing: make(chan struct{}), closed: make(chan struct{})}
-	supervise := func(ctx actor.Context, caller messages.Caller) {
+	supervise := func(ctx actor.Context, caller private.Caller) {
 		switch caller.Request.(type) {
 		case *actor.Terminated: // Steps would wait for ever on a missing worker.
 			ctx.Stop(ctx.Self())
@@ -69,9 +69,9 @@ func startWorkers(count int, system *actor.ActorSystem, leave func()) *Workers {
 	return w
 }
 
-func (w *Workers) attentionActor(seat int) func(actor.Context, messages.Caller) {
-	return func(_ actor.Context, caller messages.Caller) {
-		if invite, ok := caller.Request.(*messages.Invite); ok {
+func (w *Workers) attentionActor(seat int) func(actor.Context, private.Caller) {
+	return func(_ actor.Context, caller private.Caller) {
+		if invite, ok := caller.Request.(*private.Invite); ok {
 			defer w.seats[seat].invited.Add(-1)
 			invite.Join(seat)
 		}
@@ -79,7 +79,7 @@ func (w *Workers) attentionActor(seat int) func(actor.Context, messages.Caller) 
 }
 
 // invite sends an invitation, to an actor that is engaged only if allowed.
-func (w *Workers) invite(seat int, invite *messages.Invite, evenIfEngaged bool) bool {
+func (w *Workers) invite(seat int, invite *private.Invite, evenIfEngaged bool) bool {
 	if s := &w.seats[seat]; evenIfEngaged {
 		s.invited.Add(1)
 	} else if !s.invited.CompareAndSwap(0, 1) {

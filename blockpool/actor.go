@@ -10,49 +10,50 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Receive makes the pool an actor.
-func (p *Pool) Receive(ctx actor.Context) { messages.Serve(ctx, p.handle) }
+func (p *Pool) Receive(ctx actor.Context) { private.Serve(ctx, p.handle) }
 
-func (p *Pool) handle(ctx actor.Context, caller messages.Caller) {
+func (p *Pool) handle(ctx actor.Context, caller private.Caller) {
 	switch m := caller.Request.(type) {
-	case *messages.Match:
+	case *private.Match:
 		caller.Answer(ctx, p.match(m))
-	case *messages.Share:
+	case *private.Share:
 		p.share(m)
-	case *messages.Reserve:
+	case *private.Reserve:
 		if reserved, err := p.reserve(m); err != nil {
 			caller.Finish(ctx, err)
 		} else {
 			caller.Answer(ctx, reserved)
 		}
-	case *messages.Publish:
+	case *private.Publish:
 		p.publish(m)
-	case *messages.Mark:
+	case *private.Mark:
 		p.mark(m)
-	case *messages.Narrow:
+	case *private.Narrow:
 		p.narrow(m)
-	case *messages.Return:
+	case *private.Return:
 		p.giveBack(m)
-	case *messages.CountSparse:
+	case *private.CountSparse:
 		p.sparseTokens += int64(m.Tokens)
-	case *messages.Release:
+	case *private.Release:
 		p.release(m.Holder)
 	case *messages.Forget:
 		p.evict(math.MaxInt64)
 		caller.Finish(ctx, nil)
-	case *messages.Borrow:
+	case *private.Borrow:
 		caller.Answer(ctx, p.lend(m))
-	case *messages.FindShared:
+	case *private.FindShared:
 		caller.Answer(ctx, p.findShared(m))
 	case *messages.Explain:
 		reuse := p.lookUp(&m.Prompt).Reuse
 		reuse.Request = m
 		caller.Answer(ctx, &reuse)
-	case *messages.ListBlocks:
+	case *private.ListBlocks:
 		caller.Answer(ctx, p.listBlocks())
-	case *messages.MapBlocks:
+	case *private.MapBlocks:
 		caller.Answer(ctx, p.mapBlocks())
 	case *messages.GetStats:
 		caller.Answer(ctx, p.stats())

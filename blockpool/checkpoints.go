@@ -2,14 +2,15 @@ package blockpool
 
 import (
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // A checkpoint is state after exactly so many tokens. It is a leaf of the index,
 // below the node of the last full block before those end.
 
-func (p *Pool) mark(m *messages.Mark) {
+func (p *Pool) mark(m *private.Mark) {
 	a := p.accounts[m.Holder]
-	n := p.index.child(a, m.Place, messages.Spell(m.Tokens, m.Place*p.plan.BlockSize, a.keys), true)
+	n := p.index.child(a, m.Place, private.Spell(m.Tokens, m.Place*p.plan.BlockSize, a.keys), true)
 	for _, id := range m.State {
 		if b := p.blocks[id]; b.node == nil {
 			p.enter(b, n)
@@ -29,7 +30,7 @@ func (p *Pool) lastCheckpoint(prompt *messages.Prompt, path []*node, tokens int)
 		if parent == nil || len(parent.checkpoints) == 0 {
 			continue
 		}
-		symbols := messages.Spell(prompt.Tokens[first:min(first+p.plan.BlockSize, tokens)], first, prompt.Keys)
+		symbols := private.Spell(prompt.Tokens[first:min(first+p.plan.BlockSize, tokens)], first, prompt.Keys)
 		for ; len(symbols) > 0; symbols = symbols[:len(symbols)-1] {
 			if at, found := search(parent.checkpoints, symbols); found && complete(parent.checkpoints[at].copies[len(p.plan.Groups):]) {
 				return parent.checkpoints[at], first + len(symbols)
@@ -52,7 +53,7 @@ func (p *Pool) stateRoom(group int) int {
 
 // checkCap checks a reservation against the cap on state blocks. It returns how many
 // of each group it wants, and how many there is room for.
-func (p *Pool) checkCap(asked [][]messages.Need) (wanted, room int, err error) {
+func (p *Pool) checkCap(asked [][]private.Need) (wanted, room int, err error) {
 	first, room := len(p.plan.Groups), p.plan.MaxStateBlocks
 	for i := 0; first < len(p.groups) && i < len(asked); i++ {
 		wanted += asked[i][first].Blocks // State groups always need alike.
@@ -70,16 +71,16 @@ func (p *Pool) checkCap(asked [][]messages.Need) (wanted, room int, err error) {
 
 // fitState grants a reservation's optional checkpoints as far as there are spare bytes
 // and room under the cap. It returns the needs with those made firm, and their bytes.
-func (p *Pool) fitState(asked [][]messages.Need, wanted, room int, spare int64) (_ [][]messages.Need, bytes int64) {
+func (p *Pool) fitState(asked [][]private.Need, wanted, room int, spare int64) (_ [][]private.Need, bytes int64) {
 	first := len(p.plan.Groups)
 	if first == len(p.groups) {
 		return asked, 0
 	}
 
 	// Beyond each sequence's first two, checkpoints displace a third of the cache at most.
-	each, fitted := p.plan.StateBytes(), make([][]messages.Need, len(asked))
+	each, fitted := p.plan.StateBytes(), make([][]private.Need, len(asked))
 	for i, needs := range asked {
-		fitted[i] = append([]messages.Need(nil), needs...)
+		fitted[i] = append([]private.Need(nil), needs...)
 		for n := 0; n < needs[first].Optional && wanted < room && (bytes+each <= spare/3 || n < 2 && bytes+each <= spare); n++ {
 			for g := first; g < len(needs); g++ {
 				fitted[i][g].Blocks++

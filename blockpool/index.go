@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // index is a tree of published blocks for each salt. A node's children are
@@ -23,7 +23,7 @@ type node struct {
 	checkpoint  bool    // it is one: its blocks are state, and it has nothing below
 	depth       int     // 0 for a root
 	salt        string  // of a root
-	symbols     []messages.Symbol
+	symbols     []private.Symbol
 	// copies has each group's blocks with this content. Sequences that ran side
 	// by side each hold their own; once nobody holds any, one at most is left.
 	copies [][]*block
@@ -58,23 +58,23 @@ func (n *node) digest() [32]byte {
 	}
 	for _, at := range slices.Backward(unknown) {
 		if at.parent == nil {
-			at.known = new(messages.SaltDigest(at.salt))
+			at.known = new(private.SaltDigest(at.salt))
 		} else {
-			at.known = new(messages.Digest(*at.parent.known, at.symbols))
+			at.known = new(private.Digest(*at.parent.known, at.symbols))
 		}
 	}
 	return *n.known
 }
 
-func compareSymbols(a, b messages.Symbol) int {
+func compareSymbols(a, b private.Symbol) int {
 	if a.Token != b.Token {
 		return cmp.Compare(a.Token, b.Token)
 	}
 	return cmp.Compare(a.Keys, b.Keys)
 }
 
-func search(nodes []*node, symbols []messages.Symbol) (at int, found bool) {
-	return slices.BinarySearchFunc(nodes, symbols, func(child *node, symbols []messages.Symbol) int {
+func search(nodes []*node, symbols []private.Symbol) (at int, found bool) {
+	return slices.BinarySearchFunc(nodes, symbols, func(child *node, symbols []private.Symbol) int {
 		return slices.CompareFunc(child.symbols, symbols, compareSymbols)
 	})
 }
@@ -84,11 +84,11 @@ const anyGroup = -1
 // closest returns the child that shares the most leading symbols, and how many,
 // among those with a block of a group, or of any. They share ever fewer with
 // their distance from where the symbols would go.
-func (n *node) closest(symbols []messages.Symbol, group int) (best *node, most int) {
+func (n *node) closest(symbols []private.Symbol, group int) (best *node, most int) {
 	at, _ := search(n.children, symbols)
 	for _, side := range [...]struct{ from, step int }{{at, 1}, {at - 1, -1}} {
 		for i := side.from; i >= 0 && i < len(n.children); i += side.step {
-			common := messages.Common(symbols, n.children[i].symbols)
+			common := private.Common(symbols, n.children[i].symbols)
 			if common <= most {
 				break
 			} else if group == anyGroup || len(n.children[i].copies[group]) > 0 {
@@ -105,7 +105,7 @@ func complete(copies [][]*block) bool {
 
 // child returns the node with exactly these symbols at a place of an account's
 // path, adding it if need be.
-func (x *index) child(a *account, place int, symbols []messages.Symbol, checkpoint bool) *node {
+func (x *index) child(a *account, place int, symbols []private.Symbol, checkpoint bool) *node {
 	if x.roots[a.salt] == nil {
 		x.roots[a.salt] = &node{salt: a.salt}
 	}

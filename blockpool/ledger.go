@@ -6,11 +6,12 @@ import (
 	"slices"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // block is the pool's record of one block in use.
 type block struct {
-	id    messages.BlockID
+	id    private.BlockID
 	group int
 	page  page
 	refs  int // places in tables; a sequence may have several
@@ -24,7 +25,7 @@ type block struct {
 
 	// If it is evictable:
 	older, newer          *block
-	worth                 messages.Worth
+	worth                 private.Worth
 	queuedAt, endedBefore int64 // the pool's clock and count of ended sequences then
 }
 
@@ -64,7 +65,7 @@ type account struct {
 	pinned *node   // the last of those
 }
 
-func (p *Pool) open(holder *messages.Holder, salt string, keys []messages.Key, errand bool) *account {
+func (p *Pool) open(holder *private.Holder, salt string, keys []messages.Key, errand bool) *account {
 	a := &account{holds: map[*block]int{}, errand: errand, salt: salt, keys: keys}
 	if p.accounts[holder] = a; !errand {
 		p.sequences++
@@ -88,9 +89,9 @@ func (p *Pool) hold(a *account, b *block) {
 }
 
 // holdTable credits the blocks of a table of so many tokens.
-func (p *Pool) holdTable(a *account, table []messages.BlockID, tokens int) {
+func (p *Pool) holdTable(a *account, table []private.BlockID, tokens int) {
 	for place, id := range table {
-		if id == messages.NoBlock {
+		if id == private.NoBlock {
 			continue
 		}
 		if p.hold(a, p.blocks[id]); place == tokens/p.plan.BlockSize {
@@ -99,7 +100,7 @@ func (p *Pool) holdTable(a *account, table []messages.BlockID, tokens int) {
 	}
 }
 
-func (p *Pool) share(m *messages.Share) {
+func (p *Pool) share(m *private.Share) {
 	if like := p.accounts[m.Like]; like != nil {
 		if a := p.open(m.To, like.salt, like.keys, m.Errand); !m.Errand {
 			p.index.follow(a, slices.Clone(like.path))
@@ -110,13 +111,13 @@ func (p *Pool) share(m *messages.Share) {
 	}
 }
 
-func (p *Pool) narrow(m *messages.Narrow) {
+func (p *Pool) narrow(m *private.Narrow) {
 	for _, id := range m.Blocks {
 		p.blocks[id].see(p.accounts[m.Holder], m.Slots)
 	}
 }
 
-func (p *Pool) giveBack(m *messages.Return) {
+func (p *Pool) giveBack(m *private.Return) {
 	blocks := make([]*block, len(m.Blocks))
 	for i, id := range m.Blocks {
 		if blocks[i] = p.blocks[id]; m.Lost {
@@ -126,7 +127,7 @@ func (p *Pool) giveBack(m *messages.Return) {
 	p.drop(p.accounts[m.Holder], blocks, m.Worth)
 }
 
-func (p *Pool) release(holder *messages.Holder) {
+func (p *Pool) release(holder *private.Holder) {
 	a := p.accounts[holder]
 	if a == nil { // A sequence may end before it is matched.
 		return
@@ -137,7 +138,7 @@ func (p *Pool) release(holder *messages.Holder) {
 			blocks = append(blocks, b)
 		}
 	}
-	p.drop(a, blocks, messages.Lasting)
+	p.drop(a, blocks, private.Lasting)
 	p.index.follow(a, nil)
 	if delete(p.accounts, holder); !a.errand {
 		p.sequences, p.ended = p.sequences-1, p.ended+1
@@ -147,11 +148,11 @@ func (p *Pool) release(holder *messages.Holder) {
 // drop takes blocks from an account, the deepest first. Whoever holds a block of
 // a full layer holds those before it, so the eviction order has tails before heads.
 // State comes after the keys and values of its place, so it lasts as long as they do.
-func (p *Pool) drop(a *account, blocks []*block, worth messages.Worth) {
+func (p *Pool) drop(a *account, blocks []*block, worth private.Worth) {
 	slices.SortFunc(blocks, func(x, y *block) int {
 		return cmp.Or(cmp.Compare(y.node.place(), x.node.place()), cmp.Compare(x.group, y.group), cmp.Compare(y.id, x.id))
 	})
-	if worth != messages.Lasting { // Of checkpoints on the way, the later ones save more.
+	if worth != private.Lasting { // Of checkpoints on the way, the later ones save more.
 		slices.Reverse(blocks)
 	}
 	for _, b := range blocks {
@@ -181,7 +182,7 @@ func (p *Pool) allocate(group int) (*block, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &block{id: messages.BlockID(len(p.blocks)), group: group, page: page}
+	b := &block{id: private.BlockID(len(p.blocks)), group: group, page: page}
 	if n := len(p.spareIDs); n > 0 {
 		b.id, p.spareIDs = p.spareIDs[n-1], p.spareIDs[:n-1]
 	} else {

@@ -3,7 +3,7 @@ package blockpool
 import (
 	"slices"
 
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // loan lends published blocks to whoever saves them, one node at a time. The
@@ -38,7 +38,7 @@ func (l *loan) offer(n *node) {
 }
 
 // lend takes the last loan back and makes the next.
-func (p *Pool) lend(m *messages.Borrow) *messages.Lent {
+func (p *Pool) lend(m *private.Borrow) *private.Lent {
 	l := &p.loan
 	for _, b := range l.blocks {
 		if b.lent = false; b.refs == 0 && b.node == nil {
@@ -56,7 +56,7 @@ func (p *Pool) lend(m *messages.Borrow) *messages.Lent {
 		if l.waiting, n.waiting = l.waiting[1:], n.waiting-1; !n.hasBlocks() {
 			continue
 		}
-		lent := &messages.Lent{Place: n.place(), Parent: n.parent.digest(), Symbols: n.symbols, Memory: make([][]byte, len(n.copies))}
+		lent := &private.Lent{Place: n.place(), Parent: n.parent.digest(), Symbols: n.symbols, Memory: make([][]byte, len(n.copies))}
 		for g, copies := range n.copies {
 			if len(copies) > 0 {
 				copies[0].lent, lent.Memory[g] = true, copies[0].page.memory
@@ -66,5 +66,5 @@ func (p *Pool) lend(m *messages.Borrow) *messages.Lent {
 		l.node = n
 		return lent
 	}
-	return &messages.Lent{}
+	return &private.Lent{}
 }

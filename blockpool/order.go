@@ -1,6 +1,6 @@
 package blockpool
 
-import "github.com/quire/quire/messages"
+import "github.com/quire/quire/messages/private"
 
 // queue lists evictable blocks of one group and worth, from the least recently
 // used on. Their ages put the queues in one order.
@@ -10,13 +10,13 @@ type queue struct {
 }
 
 const (
-	worths = messages.Spent + 1
+	worths = private.Spent + 1
 	// landmarkGrace is how many sequences may end before a landmark ages like the
 	// interval's checkpoints. Until then those go first, however new.
 	landmarkGrace = 2
 )
 
-func (p *Pool) queue(b *block, worth messages.Worth) {
+func (p *Pool) queue(b *block, worth private.Worth) {
 	q := &p.queues[b.group][worth]
 	if b.older = q.newest; b.older != nil {
 		b.older.newer = b
@@ -78,13 +78,13 @@ func (p *Pool) evictOne(groups [][worths]queue) bool {
 			}
 		}
 	}
-	inner, landmark := all[messages.Inner].oldest, all[messages.Landmark].oldest
+	inner, landmark := all[private.Inner].oldest, all[private.Landmark].oldest
 	if older(landmark, inner) && (inner == nil || p.ended-landmark.endedBefore > landmarkGrace) {
 		inner = landmark
 	}
-	victim, lasting := all[messages.Spent].oldest, all[messages.Lasting]
+	victim, lasting := all[private.Spent].oldest, all[private.Lasting]
 	if victim == nil {
-		if victim = lasting.oldest; older(inner, victim) || 2*(all[messages.Inner].bytes+all[messages.Landmark].bytes) > lasting.bytes {
+		if victim = lasting.oldest; older(inner, victim) || 2*(all[private.Inner].bytes+all[private.Landmark].bytes) > lasting.bytes {
 			victim = inner
 		}
 	}

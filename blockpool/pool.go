@@ -3,6 +3,7 @@ package blockpool
 import (
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Pool is the pool actor's state. It is single-threaded.
@@ -13,8 +14,8 @@ type Pool struct {
 	plan         *kind.Plan
 	memory       *memory
 	blocks       []*block // by id
-	spareIDs     []messages.BlockID
-	accounts     map[*messages.Holder]*account
+	spareIDs     []private.BlockID
+	accounts     map[*private.Holder]*account
 	index        index
 	queues       [][worths]queue // by group
 	clock, ended int64
@@ -35,7 +36,7 @@ func New(plan *kind.Plan, budget int64, offered chan<- struct{}) (*Pool, error) 
 	}
 	p := &Pool{
 		plan: plan, memory: memory, loan: loan{offered: offered},
-		accounts: map[*messages.Holder]*account{},
+		accounts: map[*private.Holder]*account{},
 		index:    index{groups: len(plan.All()), roots: map[string]*node{}},
 	}
 	for _, group := range plan.All() {

@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // match opens an account that holds the longest cached prefix of a prompt.
-func (p *Pool) match(m *messages.Match) *messages.Matched {
+func (p *Pool) match(m *private.Match) *private.Matched {
 	a := p.open(m.Holder, m.Prompt.Salt, m.Prompt.Keys, m.Errand)
 	hit := p.lookUp(&m.Prompt)
 	p.index.follow(a, hit.path[:min(p.plan.Blocks(hit.Tokens), len(hit.path))])
@@ -16,8 +17,8 @@ func (p *Pool) match(m *messages.Match) *messages.Matched {
 	}
 
 	counted := !m.Errand && !m.Again
-	matched := &messages.Matched{Length: hit.Tokens, Known: hit.Matched, Tables: make([]messages.Table, len(p.plan.Groups))}
-	take := func(table *messages.Table, b *block) {
+	matched := &private.Matched{Length: hit.Tokens, Known: hit.Matched, Tables: make([]private.Table, len(p.plan.Groups))}
+	take := func(table *private.Table, b *block) {
 		if table.Append(b.id, b.page.memory); counted {
 			p.groups[b.group].Hits++
 		}
@@ -27,7 +28,7 @@ func (p *Pool) match(m *messages.Match) *messages.Matched {
 		for place, n := range a.path {
 			switch {
 			case place < first:
-				matched.Tables[g].Append(messages.NoBlock, nil)
+				matched.Tables[g].Append(private.NoBlock, nil)
 			case len(n.copies[g]) == 0:
 				take(&matched.Tables[g], hit.siblings[g].copies[g][0])
 			default:
@@ -67,7 +68,7 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 		if n == nil {
 			break
 		}
-		child, common := n.closest(messages.Spell(block, h.Matched, prompt.Keys), anyGroup)
+		child, common := n.closest(private.Spell(block, h.Matched, prompt.Keys), anyGroup)
 		if goesOn = len(n.children) > 0; child != nil {
 			n, h.path, h.Matched, goesOn = child, append(h.path, child), h.Matched+common, common < len(child.symbols)
 		}
@@ -89,7 +90,7 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 				return blockSize
 			}
 			// A sibling that begins alike may still have its blocks.
-			symbols := messages.Spell(tokens[place*blockSize:min((place+1)*blockSize, len(tokens))], place*blockSize, prompt.Keys)
+			symbols := private.Spell(tokens[place*blockSize:min((place+1)*blockSize, len(tokens))], place*blockSize, prompt.Keys)
 			sibling, common := h.path[place].parent.closest(symbols, group)
 			h.siblings[group] = sibling
 			return common
@@ -114,17 +115,17 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 	return h
 }
 
-func (p *Pool) publish(m *messages.Publish) {
+func (p *Pool) publish(m *private.Publish) {
 	a := p.accounts[m.Holder]
 	for place, rest := m.First, m.Tokens; len(rest) > 0; place++ {
 		tokens := rest[:min(len(rest), p.plan.BlockSize)]
 		rest = rest[len(tokens):]
-		n := p.index.child(a, place, messages.Spell(tokens, place*p.plan.BlockSize, a.keys), false)
+		n := p.index.child(a, place, private.Spell(tokens, place*p.plan.BlockSize, a.keys), false)
 		p.index.follow(a, append(a.path[:place], n))
 
 		for _, table := range m.Tables {
 			// A fork's twin may have published as much of the same block, or more.
-			if id := table[place-m.First]; id != messages.NoBlock && p.blocks[id].node.length() < len(tokens) {
+			if id := table[place-m.First]; id != private.NoBlock && p.blocks[id].node.length() < len(tokens) {
 				p.enter(p.blocks[id], n)
 			}
 		}

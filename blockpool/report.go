@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 func (p *Pool) stats() *messages.Stats {
@@ -24,14 +25,14 @@ func (p *Pool) stats() *messages.Stats {
 	return s
 }
 
-func (p *Pool) listBlocks() *messages.Blocks {
-	list := &messages.Blocks{Stats: *p.stats(), Blocks: make([]messages.Block, len(p.blocks))}
+func (p *Pool) listBlocks() *private.Blocks {
+	list := &private.Blocks{Stats: *p.stats(), Blocks: make([]private.Block, len(p.blocks))}
 	for id, b := range p.blocks {
 		if !b.inUse() {
 			list.Blocks[id].Group = -1
 			continue
 		}
-		entry := messages.Block{Group: b.group, Holders: b.refs, Position: max(b.node.place(), 0) * p.plan.BlockSize}
+		entry := private.Block{Group: b.group, Holders: b.refs, Position: max(b.node.place(), 0) * p.plan.BlockSize}
 		for i := range b.node.length() {
 			entry.Published = append(entry.Published, b.node.symbols[i].Token)
 		}
@@ -40,11 +41,11 @@ func (p *Pool) listBlocks() *messages.Blocks {
 	return list
 }
 
-func (p *Pool) mapBlocks() *messages.MappedBlocks {
-	mapped := &messages.MappedBlocks{Stats: *p.stats(), Blocks: make([]messages.BlockUse, len(p.blocks))}
+func (p *Pool) mapBlocks() *private.MappedBlocks {
+	mapped := &private.MappedBlocks{Stats: *p.stats(), Blocks: make([]private.BlockUse, len(p.blocks))}
 	for id, b := range p.blocks {
 		if mapped.Blocks[id].Group = -1; b.inUse() {
-			mapped.Blocks[id] = messages.BlockUse{Group: int32(b.group), Holders: int32(b.refs)}
+			mapped.Blocks[id] = private.BlockUse{Group: int32(b.group), Holders: int32(b.refs)}
 		}
 	}
 	return mapped
@@ -53,11 +54,11 @@ func (p *Pool) mapBlocks() *messages.MappedBlocks {
 // inUse is false for a free block, and for one that only a loan keeps.
 func (b *block) inUse() bool { return b != nil && (b.refs > 0 || b.node != nil) }
 
-func (p *Pool) findShared(m *messages.FindShared) *messages.FoundShared {
-	found := &messages.FoundShared{Places: make([]bool, m.Places)}
+func (p *Pool) findShared(m *private.FindShared) *private.FoundShared {
+	found := &private.FoundShared{Places: make([]bool, m.Places)}
 	for _, table := range m.Tables {
 		for place, id := range table {
-			found.Places[place] = found.Places[place] || id != messages.NoBlock && p.blocks[id].refs > p.accounts[m.Holder].holds[p.blocks[id]]
+			found.Places[place] = found.Places[place] || id != private.NoBlock && p.blocks[id].refs > p.accounts[m.Holder].holds[p.blocks[id]]
 		}
 	}
 	return found

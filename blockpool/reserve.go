@@ -1,6 +1,9 @@
 package blockpool
 
-import "github.com/quire/quire/messages"
+import (
+	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
+)
 
 // rewrite is a block that an account asks to write from a slot on.
 type rewrite struct {
@@ -13,7 +16,7 @@ type rewrite struct {
 func (r *rewrite) published() bool { return r.node != nil && len(r.node.symbols) > r.slot }
 
 // reserve grants a whole step's needs, or none of them.
-func (p *Pool) reserve(m *messages.Reserve) (*messages.Reserved, error) {
+func (p *Pool) reserve(m *private.Reserve) (*private.Reserved, error) {
 	wanted, room, err := p.checkCap(m.Needs) // First, as no bytes would make up for it.
 	if err != nil {
 		return nil, err
@@ -35,7 +38,7 @@ func (p *Pool) reserve(m *messages.Reserve) (*messages.Reserved, error) {
 	}
 	needs, optional := p.fitState(m.Needs, wanted, room, available-need)
 	p.evict(need + optional)
-	grants, err := p.grant(&messages.Reserve{Holders: m.Holders, Needs: needs}, rewrites)
+	grants, err := p.grant(&private.Reserve{Holders: m.Holders, Needs: needs}, rewrites)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +51,7 @@ func (p *Pool) reserve(m *messages.Reserve) (*messages.Reserved, error) {
 			p.groups[r.group].Evictions++
 		}
 	}
-	return &messages.Reserved{Grants: grants}, nil
+	return &private.Reserved{Grants: grants}, nil
 }
 
 // chooseInPlace marks the rewrites that need no copy, and returns what is still
@@ -72,9 +75,9 @@ func chooseInPlace(rewrites []rewrite, need, available int64) int64 {
 }
 
 // grant allocates the blocks. It fails only if the system refuses memory.
-func (p *Pool) grant(m *messages.Reserve, rewrites []rewrite) (grants [][]messages.Grant, err error) {
+func (p *Pool) grant(m *private.Reserve, rewrites []rewrite) (grants [][]private.Grant, err error) {
 	fresh := map[*account][]*block{}
-	add := func(table *messages.Table, a *account, group int) {
+	add := func(table *private.Table, a *account, group int) {
 		var b *block
 		if err == nil {
 			b, err = p.allocate(group)
@@ -85,14 +88,14 @@ func (p *Pool) grant(m *messages.Reserve, rewrites []rewrite) (grants [][]messag
 			table.Append(b.id, b.page.memory)
 		}
 	}
-	grants = make([][]messages.Grant, len(m.Needs))
+	grants = make([][]private.Grant, len(m.Needs))
 	for i, needs := range m.Needs {
-		grants[i] = make([]messages.Grant, len(needs))
+		grants[i] = make([]private.Grant, len(needs))
 		for g, need := range needs {
 			grant, a := &grants[i][g], p.accounts[m.Holders[i]]
 			for range need.Rewrites {
 				if rewrites[0].inPlace {
-					grant.Copies.Append(messages.NoBlock, nil)
+					grant.Copies.Append(private.NoBlock, nil)
 				} else {
 					add(&grant.Copies, a, g)
 				}
@@ -105,7 +108,7 @@ func (p *Pool) grant(m *messages.Reserve, rewrites []rewrite) (grants [][]messag
 	}
 	if err != nil {
 		for a, blocks := range fresh {
-			p.drop(a, blocks, messages.Spent)
+			p.drop(a, blocks, private.Spent)
 		}
 	}
 	return grants, err

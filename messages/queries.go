@@ -60,6 +60,9 @@ type (
 
 	// GetDump asks for an *actors.Dump.
 	GetDump struct{}
+
+	// GetBlockMap asks for an *actors.BlockMap.
+	GetBlockMap struct{ LastTokens int }
 )
 
 // Stats is a snapshot of the pool. Free + Evictable + Held = Budget, in bytes.

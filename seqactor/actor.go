@@ -13,29 +13,30 @@ import (
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 var errClosed = fmt.Errorf("the sequence is %w", messages.ErrClosed)
 
 // Open returns the request to spawn a sequence that matches a prompt against
 // the pool's cache and then answers the caller.
-func Open(plan *kind.Plan, pool, owner *actor.PID, m *messages.Open, caller messages.Caller) *messages.Spawn {
-	s := &sequence{plan: plan, holder: messages.NewHolder(), prompt: m.Matchable(plan.ComputesEnds()), promptLength: len(m.Prompt.Tokens)}
+func Open(plan *kind.Plan, pool, owner *actor.PID, m *messages.Open, caller private.Caller) *private.Spawn {
+	s := &sequence{plan: plan, holder: private.NewHolder(), prompt: private.Matchable(m, plan.ComputesEnds()), promptLength: len(m.Prompt.Tokens)}
 	a := &shell{sequence: s, pool: pool, owner: owner, waiting: &caller, engaged: true, again: m.Resume}
-	return &messages.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Caller: caller}
+	return &private.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Caller: caller}
 }
 
 // Adopt returns the request to spawn a sequence on content that its holder has
 // already, and whose pristine tokens are published.
-func Adopt(plan *kind.Plan, pool, owner *actor.PID, m *messages.Snapped) *messages.Spawn {
+func Adopt(plan *kind.Plan, pool, owner *actor.PID, m *private.Snapped) *private.Spawn {
 	s := &sequence{plan: plan, holder: m.Holder, prompt: m.Prompt}
 	s.resume(m.Content, m.Pristine)
 	return s.spawn(pool, owner)
 }
 
-func (s *sequence) spawn(pool, owner *actor.PID) *messages.Spawn {
+func (s *sequence) spawn(pool, owner *actor.PID) *private.Spawn {
 	a := &shell{sequence: s, pool: pool, owner: owner}
-	return &messages.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Ready: &messages.Opened{Reused: runs.Count(s.Runs)}}
+	return &private.Spawn{Holder: s.holder, Props: actor.PropsFromFunc(a.receive), Ready: &messages.Opened{Reused: runs.Count(s.Runs)}}
 }
 
 // shell makes an actor of a sequence.
@@ -44,26 +45,26 @@ type shell struct {
 	pool, owner *actor.PID
 	again       bool // it resumes a suspended sequence
 	retired     bool
-	waiting     *messages.Caller // for the pool's answer
+	waiting     *private.Caller // for the pool's answer
 
 	// While the runtime works on the sequence for someone else, the owner's
 	// requests are put off, since it could not know why they were refused.
 	engaged  bool
-	putOff   []messages.Caller
+	putOff   []private.Caller
 	proposed *edit
 }
 
-func (a *shell) receive(ctx actor.Context) { messages.Serve(ctx, a.handle) }
+func (a *shell) receive(ctx actor.Context) { private.Serve(ctx, a.handle) }
 
-func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
+func (a *shell) handle(ctx actor.Context, caller private.Caller) {
 	if a.retired {
 		caller.Finish(ctx, errClosed)
 		return
 	}
 	switch m := caller.Request.(type) {
-	case *messages.Spawn:
+	case *private.Spawn:
 		a.start(ctx)
-	case *messages.Matched:
+	case *private.Matched:
 		a.opened(ctx, m)
 	case *messages.Close, *actor.Terminated: // The only actor that it watches is its owner.
 		a.close(ctx, caller, &messages.Done{Request: m, Tokens: runs.Count(a.Runs)})
@@ -79,26 +80,26 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 		caller.Answer(ctx, &messages.Done{Request: m, Tokens: a.count(m.Range)})
 	case *messages.ListTokens:
 		caller.Answer(ctx, &messages.Tokens{Request: m, Tokens: a.list(m.Range)})
-	case *messages.Inspect:
-		caller.Answer(ctx, &messages.Inspected{Content: clone(&a.Content), Spare: a.spare, Description: a.describe()})
-	case *messages.Sketch:
+	case *private.Inspect:
+		caller.Answer(ctx, &private.Inspected{Content: clone(&a.Content), Spare: a.spare, Description: a.describe()})
+	case *private.Sketch:
 		caller.Answer(ctx, a.sketch(m.Tokens))
 	case *messages.Relabel:
 		a.prompt.Label = m.Label
 		caller.Finish(ctx, nil)
 
-	case *messages.FoundShared:
-		if _, tidy := a.waiting.Request.(*messages.Tidy); tidy {
+	case *private.FoundShared:
+		if _, tidy := a.waiting.Request.(*private.Tidy); tidy {
 			a.waiting.Answer(ctx, a.compact(m.Places))
 		} else {
 			a.waiting.Answer(ctx, a.survey(m.Places))
 		}
 		a.waiting = nil
-	case *messages.Settle:
+	case *private.Settle:
 		a.settle(m)
 		a.done(ctx, caller)(len(m.Tokens), nil)
 		a.disengage(ctx)
-	case *messages.Decide:
+	case *private.Decide:
 		if !m.Apply {
 			a.proposed = &edit{}
 		}
@@ -115,10 +116,10 @@ func (a *shell) handle(ctx actor.Context, caller messages.Caller) {
 }
 
 // change handles the requests that need the sequence to themselves.
-func (a *shell) change(ctx actor.Context, caller messages.Caller) {
+func (a *shell) change(ctx actor.Context, caller private.Caller) {
 	done := a.done(ctx, caller)
 	switch m := caller.Request.(type) {
-	case *messages.Prepare:
+	case *private.Prepare:
 		prepared, err := a.prepare(m)
 		a.answer(ctx, caller, prepared, err)
 	case *messages.Truncate:
@@ -129,9 +130,9 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 		done(a.apply(a.shift(m.Range, m.Delta)))
 	case *messages.Divide:
 		done(a.apply(a.divide(m.Range, m.Divisor)))
-	case *messages.Paste:
+	case *private.Paste:
 		done(a.apply(a.paste(m.Content)))
-	case *messages.Snapshot:
+	case *private.Snapshot:
 		snapped, err := a.snapshot(m.Range)
 		a.answer(ctx, caller, snapped, err)
 	case *messages.Checkpoint:
@@ -151,14 +152,14 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 		}
 	case *messages.Fork:
 		a.spawnTwin(ctx, caller, m)
-	case *messages.Propose:
+	case *private.Propose:
 		var err error
 		a.proposed, err = a.remove(m.Range)
 		a.engaged = err == nil
 		done(0, err)
-	case *messages.Tidy:
+	case *private.Tidy:
 		a.findShared(ctx, caller)
-	case *messages.Survey:
+	case *private.Survey:
 		switch {
 		case a.prompt.Exact:
 			done(0, errors.New("the sequence is exempt from eviction"))
@@ -174,14 +175,14 @@ func (a *shell) change(ctx actor.Context, caller messages.Caller) {
 }
 
 // findShared engages the sequence for a request that is answered once the pool has.
-func (a *shell) findShared(ctx actor.Context, caller messages.Caller) {
+func (a *shell) findShared(ctx actor.Context, caller private.Caller) {
 	if a.step != nil {
 		caller.Finish(ctx, errInStep)
 		return
 	}
 	a.engaged, a.waiting = true, &caller
 	places := a.plan.Blocks(len(a.Tokens))
-	ctx.Request(a.pool, &messages.FindShared{Holder: a.holder, Places: places, Tables: blockIDs(a.Tables, 0, places)})
+	ctx.Request(a.pool, &private.FindShared{Holder: a.holder, Places: places, Tables: blockIDs(a.Tables, 0, places)})
 }
 
 func (a *shell) start(ctx actor.Context) {
@@ -189,14 +190,14 @@ func (a *shell) start(ctx actor.Context) {
 		ctx.Watch(a.owner)
 	}
 	if a.waiting != nil {
-		ctx.Request(a.pool, &messages.Match{Holder: a.holder, Prompt: a.prompt, Again: a.again})
+		ctx.Request(a.pool, &private.Match{Holder: a.holder, Prompt: a.prompt, Again: a.again})
 	}
 }
 
-func (a *shell) opened(ctx actor.Context, m *messages.Matched) {
-	content := messages.Content{Tokens: a.prompt.Tokens[:m.Length], Tables: m.Tables, State: m.State, Pristine: m.Length}
+func (a *shell) opened(ctx actor.Context, m *private.Matched) {
+	content := private.Content{Tokens: a.prompt.Tokens[:m.Length], Tables: m.Tables, State: m.State, Pristine: m.Length}
 	if m.Length > 0 {
-		content.Runs = []messages.Run{{Count: m.Length}}
+		content.Runs = []private.Run{{Count: m.Length}}
 	}
 	a.resume(content, m.Length)
 	a.awaited = a.promptLength - m.Length
@@ -209,7 +210,7 @@ func (a *shell) opened(ctx actor.Context, m *messages.Matched) {
 }
 
 // spawnTwin leaves the spawning to the runtime, so that the twin outlives its parent.
-func (a *shell) spawnTwin(ctx actor.Context, caller messages.Caller, m *messages.Fork) {
+func (a *shell) spawnTwin(ctx actor.Context, caller private.Caller, m *messages.Fork) {
 	twin, err := a.fork()
 	if err != nil {
 		caller.Finish(ctx, err)
@@ -231,7 +232,7 @@ func (a *shell) disengage(ctx actor.Context) {
 }
 
 // answer tells the pool first, so that it knows by the time the caller can ask it anything.
-func (a *shell) answer(ctx actor.Context, caller messages.Caller, answer any, err error) {
+func (a *shell) answer(ctx actor.Context, caller private.Caller, answer any, err error) {
 	if a.flush(ctx); err != nil {
 		caller.Finish(ctx, err)
 	} else {
@@ -239,7 +240,7 @@ func (a *shell) answer(ctx actor.Context, caller messages.Caller, answer any, er
 	}
 }
 
-func (a *shell) done(ctx actor.Context, caller messages.Caller) func(tokens int, err error) {
+func (a *shell) done(ctx actor.Context, caller private.Caller) func(tokens int, err error) {
 	return func(tokens int, err error) {
 		a.answer(ctx, caller, &messages.Done{Request: caller.Request, Tokens: tokens}, err)
 	}
@@ -252,7 +253,7 @@ func (a *shell) flush(ctx actor.Context) {
 	a.outbox = nil
 }
 
-func (a *shell) close(ctx actor.Context, closer messages.Caller, answer any) {
+func (a *shell) close(ctx actor.Context, closer private.Caller, answer any) {
 	a.checkpoint()
 	a.flush(ctx)
 	a.retire(ctx, closer, answer)
@@ -260,7 +261,7 @@ func (a *shell) close(ctx actor.Context, closer messages.Caller, answer any) {
 }
 
 // retire has the pool told before the closer, and the closer before anyone gives up waiting.
-func (a *shell) retire(ctx actor.Context, closer messages.Caller, answer any) {
+func (a *shell) retire(ctx actor.Context, closer private.Caller, answer any) {
 	a.retired = true
 	a.holder.EndLease(ctx, a.pool)
 	closer.Answer(ctx, answer)

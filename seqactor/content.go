@@ -4,22 +4,22 @@ import (
 	"slices"
 
 	"github.com/quire/quire/internal/runs"
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
-func isNoBlock(id messages.BlockID) bool { return id == messages.NoBlock }
+func isNoBlock(id private.BlockID) bool { return id == private.NoBlock }
 
-func clone(c *messages.Content) messages.Content {
-	tables := make([]messages.Table, len(c.Tables))
+func clone(c *private.Content) private.Content {
+	tables := make([]private.Table, len(c.Tables))
 	for g, table := range c.Tables {
-		tables[g] = messages.Table{IDs: slices.Clone(table.IDs), Memory: slices.Clone(table.Memory)}
+		tables[g] = private.Table{IDs: slices.Clone(table.IDs), Memory: slices.Clone(table.Memory)}
 	}
-	return messages.Content{Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: tables, State: c.State, Pristine: c.Pristine, Gaps: c.Gaps}
+	return private.Content{Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: tables, State: c.State, Pristine: c.Pristine, Gaps: c.Gaps}
 }
 
 // blockIDs copies a range of places from each table.
-func blockIDs(tables []messages.Table, first, end int) [][]messages.BlockID {
-	ids := make([][]messages.BlockID, len(tables))
+func blockIDs(tables []private.Table, first, end int) [][]private.BlockID {
+	ids := make([][]private.BlockID, len(tables))
 	for g, table := range tables {
 		ids[g] = slices.Clone(table.IDs[first:end])
 	}
@@ -28,7 +28,7 @@ func blockIDs(tables []messages.Table, first, end int) [][]messages.BlockID {
 
 // vacate takes out the places that have no token, closing the gaps, and returns
 // their blocks. So tables stay as short as their content, however it is edited.
-func vacate(c *messages.Content, blockSize int) (removed []messages.BlockID) {
+func vacate(c *private.Content, blockSize int) (removed []private.BlockID) {
 	kept, seen := 0, 0 // places
 	discardUpTo := func(place int) {
 		for _, table := range c.Tables {
@@ -53,7 +53,7 @@ func vacate(c *messages.Content, blockSize int) (removed []messages.BlockID) {
 	discardUpTo((len(c.Tokens) + blockSize - 1) / blockSize)
 
 	for g, table := range c.Tables {
-		c.Tables[g] = messages.Table{IDs: table.IDs[:kept], Memory: table.Memory[:kept]}
+		c.Tables[g] = private.Table{IDs: table.IDs[:kept], Memory: table.Memory[:kept]}
 	}
 	length, _ := runs.End(c.Runs)
 	c.Tokens, c.Runs, c.Pristine = c.Tokens[:length], runs.Join(c.Runs), min(c.Pristine, length)

@@ -9,6 +9,7 @@ import (
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 var (
@@ -18,8 +19,8 @@ var (
 
 // edit is a change that has been checked, and not yet made.
 type edit struct {
-	content  messages.Content // may share memory with the sequence's
-	credit   []*messages.Share
+	content  private.Content // may share memory with the sequence's
+	credit   []*private.Share
 	from     int // the first index that changes
 	affected int
 	followed bool // it brings the state that goes with its tokens
@@ -34,12 +35,12 @@ func (s *sequence) apply(e *edit, err error) (int, error) {
 		s.tell(share)
 	}
 	s.forgetScores(e.from)
-	before, private := len(s.Tokens), s.private
+	before, unshared := len(s.Tokens), s.unshared
 	s.Content = e.content
-	s.giveBack(vacate(&s.Content, s.plan.BlockSize), messages.Lasting)
+	s.giveBack(vacate(&s.Content, s.plan.BlockSize), private.Lasting)
 	if s.stateShown = s.stateShown || e.followed; len(s.Runs) == 0 {
-		s.giveBack(slices.Concat(s.State.IDs, s.spare.IDs), messages.Lasting)
-		s.State, s.spare, s.Gaps = messages.Table{}, messages.Table{}, nil
+		s.giveBack(slices.Concat(s.State.IDs, s.spare.IDs), private.Lasting)
+		s.State, s.spare, s.Gaps = private.Table{}, private.Table{}, nil
 	}
 	s.published = min(s.published, s.Pristine)
 	s.distrust()
@@ -47,17 +48,17 @@ func (s *sequence) apply(e *edit, err error) (int, error) {
 	length := len(s.Tokens)
 	switch slots := length % s.plan.BlockSize; {
 	case slots == 0:
-	case s.Pristine == length && private <= length && length < before:
-		s.private = private // It has only dropped slots that nobody else saw.
+	case s.Pristine == length && unshared <= length && length < before:
+		s.unshared = unshared // It has only dropped slots that nobody else saw.
 	default:
 		last := slices.Concat(blockIDs(s.Tables, length/s.plan.BlockSize, s.plan.Blocks(length))...)
-		s.tell(&messages.Narrow{Holder: s.holder, Blocks: slices.DeleteFunc(last, isNoBlock), Slots: slots})
+		s.tell(&private.Narrow{Holder: s.holder, Blocks: slices.DeleteFunc(last, isNoBlock), Slots: slots})
 	}
 	return e.affected, nil
 }
 
 // withRuns returns the edit that leaves other runs, which first differ at an index.
-func (s *sequence) withRuns(index, affected int, parts ...[]messages.Run) *edit {
+func (s *sequence) withRuns(index, affected int, parts ...[]private.Run) *edit {
 	e := &edit{content: s.Content, from: index, affected: affected}
 	e.content.Runs, e.content.Pristine = runs.Join(parts...), min(s.Pristine, index)
 	return e
@@ -141,12 +142,12 @@ func (s *sequence) nearestCut(refused int) int {
 
 func (s *sequence) shift(positions messages.Range, delta int) (*edit, error) {
 	delta = min(max(delta, -attention.MaxPosition-1), attention.MaxPosition+1) // Any further would overflow, to the same end.
-	return s.move(positions, func(r messages.Run) []messages.Run {
+	return s.move(positions, func(r private.Run) []private.Run {
 		dropped := min(max(-r.Position-delta, 0), r.Count)
 		if dropped == r.Count {
 			return nil
 		}
-		return []messages.Run{{Index: r.Index + dropped, Position: r.Position + dropped + delta, Count: r.Count - dropped, Turn: r.Turn + delta}}
+		return []private.Run{{Index: r.Index + dropped, Position: r.Position + dropped + delta, Count: r.Count - dropped, Turn: r.Turn + delta}}
 	})
 }
 
@@ -154,17 +155,17 @@ func (s *sequence) divide(positions messages.Range, divisor int) (*edit, error) 
 	if divisor < 1 {
 		return nil, fmt.Errorf("cannot divide positions by %d: the divisor must be at least 1", divisor)
 	}
-	return s.move(positions, func(r messages.Run) (divided []messages.Run) {
+	return s.move(positions, func(r private.Run) (divided []private.Run) {
 		for i := range r.Count {
 			old := r.Position + i
-			divided = append(divided, messages.Run{Index: r.Index + i, Position: old / divisor, Count: 1, Turn: r.Turn + old/divisor - old})
+			divided = append(divided, private.Run{Index: r.Index + i, Position: old / divisor, Count: 1, Turn: r.Turn + old/divisor - old})
 		}
 		return divided
 	})
 }
 
 // move gives the tokens in a range other positions.
-func (s *sequence) move(positions messages.Range, moved func(messages.Run) []messages.Run) (*edit, error) {
+func (s *sequence) move(positions messages.Range, moved func(private.Run) []private.Run) (*edit, error) {
 	if !s.plan.Movable {
 		return nil, errImmovable
 	} else if s.plan.Eviction.Rotate {
@@ -172,7 +173,7 @@ func (s *sequence) move(positions messages.Range, moved func(messages.Run) []mes
 	}
 	from, to := runs.Indices(s.Runs, positions)
 	before, inside, after := runs.Split(s.Runs, from, to)
-	var elsewhere []messages.Run
+	var elsewhere []private.Run
 	for _, r := range inside {
 		elsewhere = append(elsewhere, moved(r)...)
 	}
@@ -184,7 +185,7 @@ func (s *sequence) move(positions messages.Range, moved func(messages.Run) []mes
 
 // paste inserts other content where its positions belong. The block in which
 // that falls takes two places, one on each side, so nothing is copied.
-func (s *sequence) paste(other *messages.Content) (*edit, error) {
+func (s *sequence) paste(other *private.Content) (*edit, error) {
 	if len(other.Runs) == 0 {
 		return s.check(&edit{content: s.Content})
 	}
@@ -207,9 +208,9 @@ func (s *sequence) paste(other *messages.Content) (*edit, error) {
 	copy(e.content.Tokens, s.Tokens[:at])
 	copy(e.content.Tokens[head*blockSize:], other.Tokens)
 	e.content.Tokens = append(e.content.Tokens, s.Tokens[rest*blockSize:]...)
-	e.content.Tables = make([]messages.Table, len(s.Tables))
+	e.content.Tables = make([]private.Table, len(s.Tables))
 	for g, own := range s.Tables {
-		e.content.Tables[g] = messages.Table{
+		e.content.Tables[g] = private.Table{
 			IDs:    slices.Concat(own.IDs[:head], other.Tables[g].IDs, own.IDs[rest:]),
 			Memory: slices.Concat(own.Memory[:head], other.Tables[g].Memory, own.Memory[rest:]),
 		}
@@ -217,7 +218,7 @@ func (s *sequence) paste(other *messages.Content) (*edit, error) {
 	if len(s.Runs) == 0 {
 		e.content.State, e.followed = other.State, true
 	}
-	e.credit = []*messages.Share{
+	e.credit = []*private.Share{
 		{To: s.holder, Length: len(other.Tokens), Tables: append(blockIDs(other.Tables, 0, resumes-head), other.State.IDs)},
 		{To: s.holder, Length: blockSize, Tables: blockIDs(s.Tables, rest, head)},
 	}

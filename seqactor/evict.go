@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/internal/tally"
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // An evicted block leaves a placeholder, as a pruned one does, so tokens keep their
@@ -64,14 +64,14 @@ func (s *sequence) overgrown() bool {
 }
 
 // survey starts a step that appends nothing, and may end in evictions.
-func (s *sequence) survey(shared []bool) *messages.Prepared {
-	found := &messages.Surveyed{Label: s.label(), Shared: shared, Groups: make([]messages.Survivors, len(s.Tables))}
+func (s *sequence) survey(shared []bool) *private.Prepared {
+	found := &private.Surveyed{Label: s.label(), Shared: shared, Groups: make([]private.Survivors, len(s.Tables))}
 	for g := range s.plan.Evicting() {
 		group := &found.Groups[g]
 		group.Places = s.held(g)
 		group.Scores, group.Queries = s.survivors[g].tally.Read(s.plan.Eviction.Scoring, len(group.Places)*s.plan.BlockSize)
 	}
-	s.step = &pendingStep{Prepared: &messages.Prepared{Length: len(s.Tokens), Runs: s.Runs, Tables: s.Tables, Survey: found}}
+	s.step = &pendingStep{Prepared: &private.Prepared{Length: len(s.Tokens), Runs: s.Runs, Tables: s.Tables, Survey: found}}
 	return s.step.Prepared
 }
 
@@ -79,7 +79,7 @@ func (s *sequence) survey(shared []bool) *messages.Prepared {
 func (s *sequence) evict(victims [][]int) {
 	s.holder.Overgrown.Store(false)
 	s.trimmedAt = len(s.Tokens) / s.plan.BlockSize
-	var lost []messages.BlockID
+	var lost []private.BlockID
 	for g, places := range victims {
 		if len(places) == 0 {
 			continue
@@ -88,7 +88,7 @@ func (s *sequence) evict(victims [][]int) {
 		ranks := make([]int, len(places))
 		for i, place := range places {
 			ranks[i], _ = slices.BinarySearch(v.places, place)
-			lost, table.IDs[place], table.Memory[place] = append(lost, table.IDs[place]), messages.NoBlock, nil
+			lost, table.IDs[place], table.Memory[place] = append(lost, table.IDs[place]), private.NoBlock, nil
 		}
 		v.tally.Remove(ranks, s.plan.BlockSize)
 		v.places = slices.DeleteFunc(slices.Clone(v.places), func(place int) bool { return isNoBlock(table.IDs[place]) })
@@ -101,7 +101,7 @@ func (s *sequence) evict(victims [][]int) {
 		s.openGaps(victims)
 	}
 	s.published = min(s.published, s.Pristine)
-	s.tell(&messages.Return{Holder: s.holder, Blocks: lost, Lost: true})
+	s.tell(&private.Return{Holder: s.holder, Blocks: lost, Lost: true})
 }
 
 // openGaps leaves the rotation to the next step, as a shift does.
@@ -116,12 +116,12 @@ func (s *sequence) openGaps(victims [][]int) {
 
 // closeGaps plans the rotation. In an evicting group a block turns by the gaps before
 // it. A window has lost nothing, and moves whole to stay in step with new tokens.
-func (s *sequence) closeGaps(step *messages.Prepared, newBlocks int) {
+func (s *sequence) closeGaps(step *private.Prepared, newBlocks int) {
 	blockSize, all := s.plan.BlockSize, 0
 	for _, gaps := range s.Gaps {
 		all = max(all, len(gaps))
 	}
-	step.Moves, step.Needs = make([][]messages.Move, len(s.Tables)), make([]messages.Need, len(s.Tables))
+	step.Moves, step.Needs = make([][]private.Move, len(s.Tables)), make([]private.Need, len(s.Tables))
 	for g, table := range s.Tables {
 		first := s.pruned[g]
 		if s.plan.Evicts(g) {
@@ -136,8 +136,8 @@ func (s *sequence) closeGaps(step *messages.Prepared, newBlocks int) {
 			if s.plan.Evicts(g) {
 				gaps, _ = slices.BinarySearch(s.Gaps[g], place)
 			}
-			step.Needs[g].Rewrites = append(step.Needs[g].Rewrites, messages.Rewrite{Place: place, Block: table.IDs[place]})
-			step.Moves[g] = append(step.Moves[g], messages.Move{From: index, To: index, Count: min(blockSize, len(s.Tokens)-index), Turn: -gaps * blockSize})
+			step.Needs[g].Rewrites = append(step.Needs[g].Rewrites, private.Rewrite{Place: place, Block: table.IDs[place]})
+			step.Moves[g] = append(step.Moves[g], private.Move{From: index, To: index, Count: min(blockSize, len(s.Tokens)-index), Turn: -gaps * blockSize})
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 func (s *sequence) label() string { return cmp.Or(s.prompt.Label, "#"+strconv.Itoa(s.holder.Number)) }
@@ -52,8 +53,8 @@ func (s *sequence) holding(g int) messages.Holding {
 	return h
 }
 
-func (s *sequence) sketch(last int) *messages.Sketched {
-	sketch := &messages.Sketched{Number: s.holder.Number, Label: s.label(), Length: runs.Count(s.Runs), Lowest: -1, Highest: -1}
+func (s *sequence) sketch(last int) *private.Sketched {
+	sketch := &private.Sketched{Number: s.holder.Number, Label: s.label(), Length: runs.Count(s.Runs), Lowest: -1, Highest: -1}
 	end, next := runs.End(s.Runs)
 	if sketch.Length > 0 {
 		sketch.Lowest, sketch.Highest = s.Runs[0].Position, next-1

@@ -8,6 +8,7 @@ import (
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 var errInStep = fmt.Errorf("the sequence is %w: it is in a step", messages.ErrBusy)
@@ -16,23 +17,23 @@ var errInStep = fmt.Errorf("the sequence is %w: it is in a step", messages.ErrBu
 // to tell the pool in its outbox.
 type sequence struct {
 	plan   *kind.Plan
-	holder *messages.Holder
+	holder *private.Holder
 	outbox []any
 
-	messages.Content                 // a step reads the tables, so they stand still during one
-	prompt           messages.Prompt // without its tokens
-	promptLength     int
-	step             *pendingStep
+	private.Content                 // a step reads the tables, so they stand still during one
+	prompt          messages.Prompt // without its tokens
+	promptLength    int
+	step            *pendingStep
 
 	published int // tokens that the prefix index knows of
-	// private is the index from which nobody else sees the slots of the last
+	// unshared is the index from which nobody else sees the slots of the last
 	// block. Writing below it needs the pool's leave.
-	private int
-	pruned  []int // by group, the place below which it is known to hold nothing
+	unshared int
+	pruned   []int // by group, the place below which it is known to hold nothing
 
-	spare      messages.Table // for the next state
-	stateShown bool           // others may hold the state, so it cannot become the spare
-	landmarks  []int          // lengths to checkpoint at, beside the interval's multiples
+	spare      private.Table // for the next state
+	stateShown bool          // others may hold the state, so it cannot become the spare
+	landmarks  []int         // lengths to checkpoint at, beside the interval's multiples
 
 	awaited   int         // tokens of the prompt that are still to come
 	survivors []survivors // by group
@@ -40,7 +41,7 @@ type sequence struct {
 }
 
 // resume starts the sequence on blocks that others may see too.
-func (s *sequence) resume(content messages.Content, published int) {
+func (s *sequence) resume(content private.Content, published int) {
 	s.Content, s.published, s.stateShown = content, published, true
 	s.survivors = make([]survivors, len(s.Tables))
 	s.distrust()
@@ -48,7 +49,7 @@ func (s *sequence) resume(content messages.Content, published int) {
 
 // distrust forgets what is known of the blocks, after they have changed places.
 func (s *sequence) distrust() {
-	s.private, s.pruned = s.plan.Blocks(len(s.Tokens))*s.plan.BlockSize, make([]int, len(s.Tables))
+	s.unshared, s.pruned = s.plan.Blocks(len(s.Tokens))*s.plan.BlockSize, make([]int, len(s.Tables))
 	s.holder.Sparse.Store(runs.Count(s.Runs) < len(s.Tokens))
 	for g := range s.survivors {
 		s.survivors[g].places, s.survivors[g].scanned = nil, 0
@@ -62,7 +63,7 @@ func (s *sequence) fork() (*sequence, error) {
 	if s.step != nil {
 		return nil, errInStep
 	}
-	twin := &sequence{plan: s.plan, holder: messages.NewHolder(), prompt: s.prompt, promptLength: s.promptLength, landmarks: slices.Clone(s.landmarks)}
+	twin := &sequence{plan: s.plan, holder: private.NewHolder(), prompt: s.prompt, promptLength: s.promptLength, landmarks: slices.Clone(s.landmarks)}
 	twin.prompt.Label = ""
 	twin.resume(clone(&s.Content), s.published)
 	twin.awaited, twin.trimmedAt = s.awaited, s.trimmedAt
@@ -74,17 +75,17 @@ func (s *sequence) fork() (*sequence, error) {
 }
 
 // snapshot returns the tokens in a range, held for whoever asked.
-func (s *sequence) snapshot(positions messages.Range) (*messages.Snapped, error) {
+func (s *sequence) snapshot(positions messages.Range) (*private.Snapped, error) {
 	if s.step != nil {
 		return nil, errInStep
 	}
-	snapped := &messages.Snapped{Content: clone(&s.Content), Prompt: s.prompt, Holder: messages.NewHolder()}
+	snapped := &private.Snapped{Content: clone(&s.Content), Prompt: s.prompt, Holder: private.NewHolder()}
 	from, to := runs.Indices(s.Runs, positions)
 	if _, snapped.Runs, _ = runs.Split(s.Runs, from, to); from > 0 {
 		snapped.Pristine = 0
 	}
 	if len(s.plan.States) > 0 && runs.Count(snapped.Runs) < runs.Count(s.Runs) {
-		if snapped.State = (messages.Table{}); from < to {
+		if snapped.State = (private.Table{}); from < to {
 			return nil, s.stateError(0)
 		}
 	}
@@ -108,9 +109,9 @@ func (s *sequence) pin() (*messages.Pinned, error) {
 		return nil, err
 	}
 	s.checkpoint()
-	pinned := &messages.Pinned{Tokens: len(s.Tokens), Holder: messages.NewHolder()}
-	s.show(pinned.Holder, &s.Content, true)
-	return pinned, nil
+	holder := private.NewHolder()
+	s.show(holder, &s.Content, true)
+	return &messages.Pinned{Tokens: len(s.Tokens), Hold: holder}, nil
 }
 
 func (s *sequence) findable(purpose string) error {
@@ -123,9 +124,9 @@ func (s *sequence) findable(purpose string) error {
 }
 
 // show has the pool open an account for a holder of some of the sequence's content.
-func (s *sequence) show(to *messages.Holder, content *messages.Content, errand bool) {
-	s.private, s.stateShown = max(s.private, len(s.Tokens)), true
-	s.tell(&messages.Share{
+func (s *sequence) show(to *private.Holder, content *private.Content, errand bool) {
+	s.unshared, s.stateShown = max(s.unshared, len(s.Tokens)), true
+	s.tell(&private.Share{
 		To: to, Like: s.holder, Errand: errand,
 		Length: len(content.Tokens), Tables: append(blockIDs(content.Tables, 0, s.plan.Blocks(len(content.Tokens))), content.State.IDs),
 	})
@@ -137,21 +138,21 @@ func (s *sequence) publish(tokens int) {
 		return
 	}
 	first := s.published / s.plan.BlockSize
-	s.tell(&messages.Publish{
+	s.tell(&private.Publish{
 		Holder: s.holder, First: first,
 		Tokens: slices.Clone(s.Tokens[first*s.plan.BlockSize : tokens]), Tables: blockIDs(s.Tables, first, s.plan.Blocks(tokens)),
 	})
-	s.published, s.private = tokens, max(s.private, tokens)
+	s.published, s.unshared = tokens, max(s.unshared, tokens)
 }
 
-func (s *sequence) giveBack(blocks []messages.BlockID, worth messages.Worth) {
+func (s *sequence) giveBack(blocks []private.BlockID, worth private.Worth) {
 	if blocks = slices.DeleteFunc(blocks, isNoBlock); len(blocks) > 0 {
-		s.tell(&messages.Return{Holder: s.holder, Blocks: blocks, Worth: worth})
+		s.tell(&private.Return{Holder: s.holder, Blocks: blocks, Worth: worth})
 	}
 }
 
-func (s *sequence) giveBackAll(blocks map[messages.Worth][]messages.BlockID) {
-	for worth := messages.Spent; worth >= messages.Lasting; worth-- {
+func (s *sequence) giveBackAll(blocks map[private.Worth][]private.BlockID) {
+	for worth := private.Spent; worth >= private.Lasting; worth-- {
 		s.giveBack(blocks[worth], worth)
 	}
 }

@@ -5,11 +5,11 @@ import (
 
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/eviction"
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // planSight says what a step of so many tokens sees, and which of them are scored.
-func (s *sequence) planSight(step *messages.Prepared, tokens int) {
+func (s *sequence) planSight(step *private.Prepared, tokens int) {
 	for g := range s.plan.Evicting() {
 		if held, places := s.held(g), len(s.Tables[g].IDs); len(held) < places {
 			see(step, g, held)
@@ -36,7 +36,7 @@ func (s *sequence) planSight(step *messages.Prepared, tokens int) {
 
 // omitMiddle leaves a step only the start and the recent blocks. Its scores would
 // be of no use, as the omitted tokens had no chance.
-func (s *sequence) omitMiddle(step *messages.Prepared) {
+func (s *sequence) omitMiddle(step *private.Prepared) {
 	blockSize := s.plan.BlockSize
 	for g, group := range s.plan.Groups {
 		if !group.Lossy {
@@ -50,7 +50,7 @@ func (s *sequence) omitMiddle(step *messages.Prepared) {
 	}
 }
 
-func see(step *messages.Prepared, group int, places []int) {
+func see(step *private.Prepared, group int, places []int) {
 	if step.Seen == nil {
 		step.Seen = make([][]int, len(step.Tables))
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Recurrent state is never written where it stands. A step writes the next into
@@ -12,20 +13,20 @@ import (
 
 // planState names the counts of a step's tokens after which state is kept, and
 // adds the blocks for them to the step's needs.
-func (s *sequence) planState(step *messages.Prepared, m *messages.Prepare) {
+func (s *sequence) planState(step *private.Prepared, m *private.Prepare) {
 	if len(s.plan.States) == 0 {
 		return
 	}
 	step.State, step.Spare = s.State, s.spare
 	step.Points = slices.Compact(slices.Sorted(slices.Values(append([]int{m.Tokens}, m.Drafts...))))
-	need := messages.Need{Blocks: len(step.Points) - min(len(s.spare.IDs), 1)}
+	need := private.Need{Blocks: len(step.Points) - min(len(s.spare.IDs), 1)}
 	for _, length := range s.checkpointsWithin(step) {
 		if after := length - step.Length; !slices.Contains(step.Points, after) {
 			step.Points, need.Optional = append(step.Points, after), need.Optional+1
 		}
 	}
 	if step.Needs == nil && need.Blocks+need.Optional > 0 {
-		step.Needs = make([]messages.Need, len(s.Tables))
+		step.Needs = make([]private.Need, len(s.Tables))
 	}
 	for i := 0; step.Needs != nil && i < len(s.plan.States); i++ {
 		step.Needs = append(step.Needs, need)
@@ -34,7 +35,7 @@ func (s *sequence) planState(step *messages.Prepared, m *messages.Prepare) {
 
 // checkpointsWithin returns the lengths within a step that are worth resuming
 // from, the best first: the landmarks, then the interval's multiples from the end.
-func (s *sequence) checkpointsWithin(step *messages.Prepared) (lengths []int) {
+func (s *sequence) checkpointsWithin(step *private.Prepared) (lengths []int) {
 	first := step.Runs[0]
 	if !s.plan.PrefixCache || s.Pristine < step.Length || step.Sparse || first.Position != 0 {
 		return nil
@@ -48,18 +49,18 @@ func (s *sequence) checkpointsWithin(step *messages.Prepared) (lengths []int) {
 
 // settleState takes the state after the tokens kept, which have been appended,
 // and publishes the checkpoints among them.
-func (s *sequence) settleState(step *messages.Prepared, grants []messages.Grant, kept int) {
-	unused := map[messages.Worth][]messages.BlockID{}
+func (s *sequence) settleState(step *private.Prepared, grants []private.Grant, kept int) {
+	unused := map[private.Worth][]private.BlockID{}
 	old, oldShown := s.State, s.stateShown
-	s.spare = messages.Table{}
-	retire := func(state messages.Table, length int, shown bool) {
+	s.spare = private.Table{}
+	retire := func(state private.Table, length int, shown bool) {
 		switch {
 		case !shown && len(s.spare.IDs) == 0 && len(s.Runs) > 0:
 			s.spare = state
 		case slices.Contains(s.landmarks, length):
-			unused[messages.Landmark] = append(unused[messages.Landmark], state.IDs...)
+			unused[private.Landmark] = append(unused[private.Landmark], state.IDs...)
 		default:
-			unused[messages.Inner] = append(unused[messages.Inner], state.IDs...)
+			unused[private.Inner] = append(unused[private.Inner], state.IDs...)
 		}
 	}
 	for i, state := range step.StateBlocks(grants) {
@@ -76,13 +77,13 @@ func (s *sequence) settleState(step *messages.Prepared, grants []messages.Grant,
 }
 
 // mark publishes state as the checkpoint after so many tokens, if they are pristine.
-func (s *sequence) mark(length int, state messages.Table) bool {
+func (s *sequence) mark(length int, state private.Table) bool {
 	if !s.plan.PrefixCache || length > s.Pristine || len(state.IDs) == 0 {
 		return false
 	}
 	s.publish(length)
 	place := s.plan.Blocks(length) - 1
-	s.tell(&messages.Mark{Holder: s.holder, Place: place, Tokens: slices.Clone(s.Tokens[place*s.plan.BlockSize : length]), State: state.IDs})
+	s.tell(&private.Mark{Holder: s.holder, Place: place, Tokens: slices.Clone(s.Tokens[place*s.plan.BlockSize : length]), State: state.IDs})
 	return true
 }
 
@@ -108,17 +109,17 @@ func (s *sequence) addLandmark(length int) {
 }
 
 // worth says whether a window's block at a place is needed to resume from a checkpoint.
-func (s *sequence) worth(group, place int) messages.Worth {
+func (s *sequence) worth(group, place int) private.Worth {
 	first := place * s.plan.BlockSize
 	needs := func(length int) bool {
 		return length > first && s.plan.Groups[group].Horizon(length) < first+s.plan.BlockSize
 	}
 	if slices.ContainsFunc(s.landmarks, needs) {
-		return messages.Landmark
+		return private.Landmark
 	} else if needs((first/s.plan.Interval + 1) * s.plan.Interval) {
-		return messages.Inner
+		return private.Inner
 	}
-	return messages.Spent
+	return private.Spent
 }
 
 // checkState refuses an edit that changes which tokens the state has taken in,

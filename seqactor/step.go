@@ -7,19 +7,20 @@ import (
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // pendingStep is what the sequence told the step that it is in.
 type pendingStep struct {
-	*messages.Prepared
+	*private.Prepared
 	// moved is the sequence's runs once the moves are made, if they differ.
-	moved []messages.Run
+	moved []private.Run
 }
 
 // rewrite is a place to be written from a slot on.
 type rewrite struct{ place, slot int }
 
-func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
+func (s *sequence) prepare(m *private.Prepare) (*private.Prepared, error) {
 	if s.step != nil {
 		return nil, errInStep
 	}
@@ -28,7 +29,7 @@ func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	step := &pendingStep{Prepared: &messages.Prepared{Length: length, Tables: s.Tables}}
+	step := &pendingStep{Prepared: &private.Prepared{Length: length, Tables: s.Tables}}
 	if newBlocks := s.plan.Blocks(length+m.Tokens) - s.plan.Blocks(length); s.Gaps != nil {
 		s.closeGaps(step.Prepared, newBlocks)
 		step.Runs, step.moved = runs.Join(s.Runs, fresh), slices.Clone(s.Runs)
@@ -46,7 +47,7 @@ func (s *sequence) prepare(m *messages.Prepare) (*messages.Prepared, error) {
 
 // planWrites plans the copies on write and the turning of shifted keys, and
 // returns the runs as those leave them.
-func (s *sequence) planWrites(step *pendingStep, newBlocks int) []messages.Run {
+func (s *sequence) planWrites(step *pendingStep, newBlocks int) []private.Run {
 	length, blockSize := step.Length, s.plan.BlockSize
 
 	// Shifts only note how far keys must turn, so that they add up exactly and need
@@ -66,42 +67,42 @@ func (s *sequence) planWrites(step *pendingStep, newBlocks int) []messages.Run {
 			rested[i].Turn, step.moved = 0, rested
 		}
 	}
-	if length < s.private {
+	if length < s.unshared {
 		add(length)
 	}
-	var moves []messages.Move
+	var moves []private.Move
 	for _, w := range rewrites {
 		for piece := range runs.Within(s.Runs, w.place*blockSize, (w.place+1)*blockSize) {
-			moves = append(moves, messages.Move{From: piece.Index, To: piece.Index, Count: piece.Count, Turn: piece.Turn})
+			moves = append(moves, private.Move{From: piece.Index, To: piece.Index, Count: piece.Count, Turn: piece.Turn})
 		}
 	}
 	step.Moves, step.Needs = s.inEveryGroup(moves), s.needs(newBlocks, rewrites)
 	return rested
 }
 
-func (s *sequence) inEveryGroup(moves []messages.Move) [][]messages.Move {
+func (s *sequence) inEveryGroup(moves []private.Move) [][]private.Move {
 	if len(moves) == 0 {
 		return nil
 	}
-	return slices.Repeat([][]messages.Move{moves}, max(len(s.Tables), 1)) // State alone has token ids to move.
+	return slices.Repeat([][]private.Move{moves}, max(len(s.Tables), 1)) // State alone has token ids to move.
 }
 
 // appendAt returns the index for the next token: the next, unless an edit has left
 // the sequence ending within a pruned block.
 func (s *sequence) appendAt() int {
 	place := len(s.Tokens) / s.plan.BlockSize
-	if slices.ContainsFunc(s.Tables, func(t messages.Table) bool { return place < len(t.IDs) && isNoBlock(t.IDs[place]) }) {
+	if slices.ContainsFunc(s.Tables, func(t private.Table) bool { return place < len(t.IDs) && isNoBlock(t.IDs[place]) }) {
 		return (place + 1) * s.plan.BlockSize
 	}
 	return len(s.Tokens)
 }
 
 // place returns the runs of the tokens to be appended.
-func (s *sequence) place(index, tokens int, positions []int) (fresh []messages.Run, err error) {
+func (s *sequence) place(index, tokens int, positions []int) (fresh []private.Run, err error) {
 	_, next := runs.End(s.Runs)
 	switch {
 	case positions == nil:
-		fresh = []messages.Run{{Index: index, Position: next, Count: tokens}}
+		fresh = []private.Run{{Index: index, Position: next, Count: tokens}}
 	case s.plan.Eviction.Rotate:
 		return nil, errRotated
 	case len(positions) != tokens:
@@ -114,7 +115,7 @@ func (s *sequence) place(index, tokens int, positions []int) (fresh []messages.R
 		} else if position < least {
 			return nil, fmt.Errorf("new token %d has position %d, but positions never fall: it must be at least %d", i, position, least)
 		}
-		fresh, least = append(fresh, messages.Run{Index: index + i, Position: position, Count: 1}), position
+		fresh, least = append(fresh, private.Run{Index: index + i, Position: position, Count: 1}), position
 	}
 	if _, end := runs.End(fresh); end-1 > attention.MaxPosition {
 		return nil, errTooFar
@@ -127,16 +128,16 @@ func (s *sequence) place(index, tokens int, positions []int) (fresh []messages.R
 	return fresh, nil
 }
 
-func (s *sequence) needs(blocks int, rewrites []rewrite) []messages.Need {
+func (s *sequence) needs(blocks int, rewrites []rewrite) []private.Need {
 	if blocks == 0 && len(rewrites) == 0 {
 		return nil
 	}
-	needs := make([]messages.Need, len(s.Tables))
+	needs := make([]private.Need, len(s.Tables))
 	for g, table := range s.Tables {
 		needs[g].Blocks = blocks
 		for _, w := range rewrites {
 			if id := table.IDs[w.place]; !isNoBlock(id) {
-				needs[g].Rewrites = append(needs[g].Rewrites, messages.Rewrite{Place: w.place, Block: id, Slot: w.slot})
+				needs[g].Rewrites = append(needs[g].Rewrites, private.Rewrite{Place: w.place, Block: id, Slot: w.slot})
 			}
 		}
 	}
@@ -145,12 +146,12 @@ func (s *sequence) needs(blocks int, rewrites []rewrite) []messages.Need {
 
 // settle ends a step. It takes the granted blocks that it now has tokens in, and
 // returns the rest. Moves stand even after an abort: they change no content.
-func (s *sequence) settle(m *messages.Settle) {
+func (s *sequence) settle(m *private.Settle) {
 	step, before := s.step, s.step.Length
 	moved := m.Moved && step.moved != nil
 	s.step = nil
 
-	var unused []messages.BlockID
+	var unused []private.BlockID
 	for g, grant := range m.Grants[:min(len(m.Grants), len(s.Tables))] {
 		table := &s.Tables[g]
 		for i, id := range grant.Copies.IDs {
@@ -187,21 +188,21 @@ func (s *sequence) settle(m *messages.Settle) {
 		unused = append(unused, vacate(&s.Content, s.plan.BlockSize)...)
 		s.distrust()
 	}
-	if s.giveBack(unused, messages.Lasting); len(step.Points) > 0 {
+	if s.giveBack(unused, private.Lasting); len(step.Points) > 0 {
 		s.settleState(step.Prepared, m.Grants, len(m.Tokens))
 	}
 }
 
-func (s *sequence) append(step *messages.Prepared, tokens []int32) {
+func (s *sequence) append(step *private.Prepared, tokens []int32) {
 	before := step.Length
 	if skipped := before - len(s.Tokens); skipped > 0 {
 		s.Tokens = append(s.Tokens, make([]int32, skipped)...)
 		s.holder.Sparse.Store(true)
 	}
-	s.Tokens, s.private = append(s.Tokens, tokens...), min(s.private, before)
+	s.Tokens, s.unshared = append(s.Tokens, tokens...), min(s.unshared, before)
 	s.Runs = slices.AppendSeq(s.Runs[:0], runs.Within(step.Runs, 0, len(s.Tokens)))
 	if s.awaited = max(s.awaited-len(tokens), 0); step.Sparse {
-		s.tell(&messages.CountSparse{Tokens: len(tokens)})
+		s.tell(&private.CountSparse{Tokens: len(tokens)})
 	} else if first := s.Runs[0]; s.Pristine == before && first.Index == 0 && first.Position == 0 {
 		s.Pristine = first.Count
 	}
@@ -223,14 +224,14 @@ func (s *sequence) append(step *messages.Prepared, tokens []int32) {
 // prune lets go of the blocks behind each window. It keeps what the last token
 // saw, so that the next may repeat its position, or take its place.
 func (s *sequence) prune() {
-	released := map[messages.Worth][]messages.BlockID{}
+	released := map[private.Worth][]private.BlockID{}
 	_, next := runs.End(s.Runs)
 	for g, table := range s.Tables {
 		first := runs.IndexFrom(s.Runs, s.plan.Groups[g].Horizon(next-1)) / s.plan.BlockSize
 		for place := &s.pruned[g]; *place < first; *place++ {
 			worth := s.worth(g, *place)
 			released[worth] = append(released[worth], table.IDs[*place])
-			table.IDs[*place], table.Memory[*place] = messages.NoBlock, nil
+			table.IDs[*place], table.Memory[*place] = private.NoBlock, nil
 		}
 		if s.bloated(g, first) {
 			s.holder.Bloated.Store(true)

@@ -5,12 +5,12 @@ import (
 	"slices"
 
 	"github.com/quire/quire/internal/kind"
-	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
-func hasLost(c *messages.Content, plan *kind.Plan) bool {
+func hasLost(c *private.Content, plan *kind.Plan) bool {
 	for g := range plan.Evicting() {
-		if slices.Contains(c.Tables[g].IDs, messages.NoBlock) {
+		if slices.Contains(c.Tables[g].IDs, private.NoBlock) {
 			return true
 		}
 	}
@@ -18,12 +18,12 @@ func hasLost(c *messages.Content, plan *kind.Plan) bool {
 }
 
 // checkEviction refuses content that the runtime's own eviction could not have left.
-func (s *Sequence) checkEviction(c *messages.Content, plan *kind.Plan) error {
+func (s *Sequence) checkEviction(c *private.Content, plan *kind.Plan) error {
 	rotates := plan.Eviction.Rotate
 	switch {
 	case s.Rotated != (rotates && hasLost(c, plan)):
 		return errors.New("it was saved after eviction with another setting of rotation than the runtime's")
-	case rotates && len(c.Runs) > 0 && c.Runs[0] != messages.Run{Count: len(c.Tokens)}:
+	case rotates && len(c.Runs) > 0 && c.Runs[0] != private.Run{Count: len(c.Tokens)}:
 		return errors.New("it was edited, and the runtime's eviction rotates keys")
 	case !lossesAgree(c, plan, s.Rotated):
 		return errors.New("its header is inconsistent: its evicted blocks do not agree")
@@ -31,7 +31,7 @@ func (s *Sequence) checkEviction(c *messages.Content, plan *kind.Plan) error {
 	return nil
 }
 
-func lossesAgree(c *messages.Content, plan *kind.Plan, rotated bool) bool {
+func lossesAgree(c *private.Content, plan *kind.Plan, rotated bool) bool {
 	if c.Gaps != nil && (!rotated || len(c.Gaps) != len(c.Tables)) || rotated && c.Pristine > 0 {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Callers' strings are stored as bytes, since JSON would alter any that are not UTF-8.
@@ -64,9 +65,9 @@ type Block struct {
 }
 
 // DescribeBlock returns the header of lent blocks.
-func DescribeBlock(lent *messages.Lent) *Block {
+func DescribeBlock(lent *private.Lent) *Block {
 	b := &Block{Parent: lent.Parent[:]}
-	keyed := slices.ContainsFunc(lent.Symbols, func(s messages.Symbol) bool { return s.Keys != "" })
+	keyed := slices.ContainsFunc(lent.Symbols, func(s private.Symbol) bool { return s.Keys != "" })
 	for _, s := range lent.Symbols {
 		if b.Tokens = append(b.Tokens, s.Token); keyed {
 			b.Keys = append(b.Keys, []byte(s.Keys))
@@ -79,12 +80,12 @@ func DescribeBlock(lent *messages.Lent) *Block {
 }
 
 // Symbols checks the header and returns what its blocks are found by.
-func (b *Block) Symbols(plan *kind.Plan) (parent [32]byte, symbols []messages.Symbol, err error) {
+func (b *Block) Symbols(plan *kind.Plan) (parent [32]byte, symbols []private.Symbol, err error) {
 	if b == nil || len(b.Parent) != len(parent) || len(b.Groups) != len(plan.All()) ||
 		len(b.Tokens) == 0 || len(b.Tokens) > plan.BlockSize || b.Keys != nil && len(b.Keys) != len(b.Tokens) {
 		return parent, nil, errors.New("its header describes no block of this runtime")
 	}
-	symbols = messages.Spell(b.Tokens, 0, nil)
+	symbols = private.Spell(b.Tokens, 0, nil)
 	for i, keys := range b.Keys {
 		symbols[i].Keys = string(keys)
 	}
@@ -115,7 +116,7 @@ type Key struct {
 }
 
 // DescribeSequence returns the header of a snapshot.
-func DescribeSequence(snapped *messages.Snapped, plan *kind.Plan) *Sequence {
+func DescribeSequence(snapped *private.Snapped, plan *kind.Plan) *Sequence {
 	s := &Sequence{
 		Salt: []byte(snapped.Prompt.Salt), Label: []byte(snapped.Prompt.Label),
 		Tokens: make([]int32, len(snapped.Tokens)), Pristine: snapped.Pristine,
@@ -131,7 +132,7 @@ func DescribeSequence(snapped *messages.Snapped, plan *kind.Plan) *Sequence {
 	for _, table := range snapped.Tables {
 		present := make([]bool, len(table.IDs))
 		for place, id := range table.IDs {
-			present[place] = id != messages.NoBlock
+			present[place] = id != private.NoBlock
 		}
 		s.Present = append(s.Present, present)
 	}
@@ -139,26 +140,26 @@ func DescribeSequence(snapped *messages.Snapped, plan *kind.Plan) *Sequence {
 }
 
 // Content checks the header and returns the sequence, with no memory in its tables yet.
-func (s *Sequence) Content(plan *kind.Plan) (*messages.Snapped, error) {
+func (s *Sequence) Content(plan *kind.Plan) (*private.Snapped, error) {
 	if s == nil {
 		return nil, errors.New("it holds no sequence")
 	}
-	c := &messages.Snapped{
-		Content: messages.Content{Tokens: s.Tokens, Pristine: s.Pristine, Gaps: s.Gaps, Tables: make([]messages.Table, len(s.Present))},
+	c := &private.Snapped{
+		Content: private.Content{Tokens: s.Tokens, Pristine: s.Pristine, Gaps: s.Gaps, Tables: make([]private.Table, len(s.Present))},
 		Prompt:  messages.Prompt{Salt: string(s.Salt), Label: string(s.Label), Exact: s.Exact},
 	}
 	for _, key := range s.Keys {
 		c.Prompt.Keys = append(c.Prompt.Keys, messages.Key{From: max(key.From, 0), To: max(key.To, 0), Key: string(key.Key)})
 	}
 	for _, r := range s.Runs {
-		c.Runs = append(c.Runs, messages.Run{Index: r[0], Position: r[1], Count: r[2], Turn: r[3]})
+		c.Runs = append(c.Runs, private.Run{Index: r[0], Position: r[1], Count: r[2], Turn: r[3]})
 	}
 	for g, present := range s.Present {
 		for _, has := range present {
 			if has {
 				c.Tables[g].Append(0, nil)
 			} else {
-				c.Tables[g].Append(messages.NoBlock, nil)
+				c.Tables[g].Append(private.NoBlock, nil)
 			}
 		}
 	}
@@ -172,7 +173,7 @@ func (s *Sequence) Content(plan *kind.Plan) (*messages.Snapped, error) {
 }
 
 // contradiction returns what makes content impossible, if anything.
-func contradiction(c *messages.Content, plan *kind.Plan) string {
+func contradiction(c *private.Content, plan *kind.Plan) string {
 	index, position := 0, 0
 	for i, r := range c.Runs {
 		switch {
@@ -189,9 +190,9 @@ func contradiction(c *messages.Content, plan *kind.Plan) string {
 	switch {
 	case index != len(c.Tokens):
 		return "its runs end before its tokens"
-	case c.Pristine < 0 || c.Pristine > 0 && (index == 0 || c.Pristine > c.Runs[0].Count || c.Runs[0] != messages.Run{Count: c.Runs[0].Count}):
+	case c.Pristine < 0 || c.Pristine > 0 && (index == 0 || c.Pristine > c.Runs[0].Count || c.Runs[0] != private.Run{Count: c.Runs[0].Count}):
 		return "edited tokens are marked as pristine"
-	case len(c.Tables) != len(plan.Groups) || slices.ContainsFunc(c.Tables, func(t messages.Table) bool { return len(t.IDs) != plan.Blocks(index) }):
+	case len(c.Tables) != len(plan.Groups) || slices.ContainsFunc(c.Tables, func(t private.Table) bool { return len(t.IDs) != plan.Blocks(index) }):
 		return "its tables do not fit its tokens"
 	case runs.Lacking(plan, c, next) >= 0:
 		return "blocks are missing that the next query needs, and the runtime does not evict them"

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quire/quire/internal/archive"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 const (
@@ -22,7 +23,7 @@ func (f *Folder) name(digest [32]byte) string { return fmt.Sprintf("%s%x%s", f.p
 func (f *Folder) path(file *File) string { return filepath.Join(f.Path, f.name(file.digest)) }
 
 // Save writes lent blocks, whose memory must be a copy, and reports whether it could.
-func (f *Folder) Save(lent *messages.Lent) bool {
+func (f *Folder) Save(lent *private.Lent) bool {
 	file := f.describe(lent)
 	size, err := f.write(lent, f.path(file))
 	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(f.Path, 0o700) == nil { // Someone has deleted the folder.
@@ -48,7 +49,7 @@ func (f *Folder) Save(lent *messages.Lent) bool {
 	return true
 }
 
-func (f *Folder) write(lent *messages.Lent, path string) (size int64, err error) {
+func (f *Folder) write(lent *private.Lent, path string) (size int64, err error) {
 	part, err := os.CreateTemp(f.Path, partPattern) // It is private to the user.
 	if err != nil {
 		return 0, err

@@ -18,6 +18,7 @@ import (
 	"github.com/quire/quire/internal/archive"
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
 // Config says where blocks go, and whose they are.
@@ -45,18 +46,18 @@ type Folder struct {
 // File is one file, as its header describes it.
 type File struct {
 	digest, parent [32]byte
-	symbols        []messages.Symbol
+	symbols        []private.Symbol
 	groups         []bool
 	checkpoint     bool // its blocks are state
 }
 
-func (f *Folder) newFile(parent [32]byte, symbols []messages.Symbol, groups []bool) *File {
+func (f *Folder) newFile(parent [32]byte, symbols []private.Symbol, groups []bool) *File {
 	file := &File{
-		digest: messages.Digest(parent, symbols), parent: parent, symbols: symbols, groups: groups,
+		digest: private.Digest(parent, symbols), parent: parent, symbols: symbols, groups: groups,
 		checkpoint: slices.Contains(groups[len(f.Plan.Groups):], true),
 	}
 	if file.checkpoint { // Keys and values for the same tokens have a file of their own.
-		file.digest = messages.Digest(file.digest, nil)
+		file.digest = private.Digest(file.digest, nil)
 	}
 	return file
 }
@@ -71,7 +72,7 @@ func (f *File) covers(other *File) bool {
 			return false
 		}
 	}
-	return messages.Common(f.symbols, other.symbols) == len(other.symbols) && (!f.checkpoint || f.digest == other.digest)
+	return private.Common(f.symbols, other.symbols) == len(other.symbols) && (!f.checkpoint || f.digest == other.digest)
 }
 
 // Open creates the folder if need be, and reads the headers of this model's files.
@@ -101,10 +102,10 @@ func (f *Folder) Close() { f.resurvey() }
 func (f *Folder) Find(prompt messages.Prompt, first int) (length int, files []*File) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	parent := messages.SaltDigest(prompt.Salt)
+	parent := private.SaltDigest(prompt.Salt)
 	for tokens := range slices.Chunk(prompt.Tokens, f.Plan.BlockSize) {
-		symbols := messages.Spell(tokens, length, prompt.Keys)
-		digest, common := messages.Digest(parent, symbols), len(tokens)
+		symbols := private.Spell(tokens, length, prompt.Keys)
+		digest, common := private.Digest(parent, symbols), len(tokens)
 		if length >= first*f.Plan.BlockSize {
 			var file *File
 			if file, common = f.closest(parent, digest, symbols); file != nil {
@@ -118,12 +119,12 @@ func (f *Folder) Find(prompt messages.Prompt, first int) (length int, files []*F
 	return length, files
 }
 
-func (f *Folder) closest(parent, digest [32]byte, symbols []messages.Symbol) (best *File, most int) {
+func (f *Folder) closest(parent, digest [32]byte, symbols []private.Symbol) (best *File, most int) {
 	if exact := f.files[digest]; exact != nil {
 		return exact, len(symbols)
 	}
 	for _, file := range f.children[parent] {
-		if common := messages.Common(file.symbols, symbols); common > most && !file.checkpoint {
+		if common := private.Common(file.symbols, symbols); common > most && !file.checkpoint {
 			best, most = file, common
 		}
 	}
@@ -134,27 +135,27 @@ func (f *Folder) closest(parent, digest [32]byte, symbols []messages.Symbol) (be
 func (f *Folder) LastCheckpoint(prompt messages.Prompt, tokens int) (last *File, length int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	parent := messages.SaltDigest(prompt.Salt)
+	parent := private.SaltDigest(prompt.Salt)
 	for first := 0; first < tokens; first += f.Plan.BlockSize {
-		symbols := messages.Spell(prompt.Tokens[first:min(first+f.Plan.BlockSize, tokens)], first, prompt.Keys)
+		symbols := private.Spell(prompt.Tokens[first:min(first+f.Plan.BlockSize, tokens)], first, prompt.Keys)
 		for _, file := range f.children[parent] {
-			if n := len(file.symbols); file.checkpoint && first+n > length && messages.Common(file.symbols, symbols) == n &&
+			if n := len(file.symbols); file.checkpoint && first+n > length && private.Common(file.symbols, symbols) == n &&
 				!slices.Contains(file.groups[len(f.Plan.Groups):], false) {
 				last, length = file, first+n
 			}
 		}
-		parent = messages.Digest(parent, symbols)
+		parent = private.Digest(parent, symbols)
 	}
 	return last, length
 }
 
-func (f *Folder) describe(lent *messages.Lent) *File {
+func (f *Folder) describe(lent *private.Lent) *File {
 	return f.newFile(lent.Parent, lent.Symbols, archive.DescribeBlock(lent).Groups)
 }
 
 // Wants reports whether lent blocks are worth saving: they are new, and can be
 // reached. If they cannot, orphan says whether saving their parents first is worthwhile.
-func (f *Folder) Wants(lent *messages.Lent) (wanted, orphan bool) {
+func (f *Folder) Wants(lent *private.Lent) (wanted, orphan bool) {
 	file := f.describe(lent)
 	f.mu.Lock()
 	parent, siblings := f.files[lent.Parent], slices.Clone(f.children[lent.Parent])

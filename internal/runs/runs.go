@@ -9,9 +9,10 @@ import (
 
 	"github.com/quire/quire/internal/kind"
 	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
 )
 
-type run = messages.Run
+type run = private.Run
 
 // Count returns the number of tokens.
 func Count(runs []run) (n int) {
@@ -140,20 +141,20 @@ func Fall(runs []run) (from, to int, found bool) {
 //
 // Evicted keys are not missed. But once keys have turned over a gap, tokens before
 // its end stand at other positions in each layer, so none of them can be the last.
-func Lacking(plan *kind.Plan, c *messages.Content, position int) int {
+func Lacking(plan *kind.Plan, c *private.Content, position int) int {
 	end, _ := End(c.Runs)
 	for g, table := range c.Tables {
-		if c.Pristine >= end && end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == messages.NoBlock {
+		if c.Pristine >= end && end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == private.NoBlock {
 			return g
 		}
 		if plan.Evicts(g) {
-			if plan.Eviction.Rotate && end > 0 && slices.Contains(table.IDs[end/plan.BlockSize:], messages.NoBlock) {
+			if plan.Eviction.Rotate && end > 0 && slices.Contains(table.IDs[end/plan.BlockSize:], private.NoBlock) {
 				return g
 			}
 			continue
 		}
 		for r := range Within(c.Runs, IndexFrom(c.Runs, plan.Groups[g].Horizon(position)), end) {
-			if slices.Contains(table.IDs[r.Index/plan.BlockSize:plan.Blocks(r.Index+r.Count)], messages.NoBlock) {
+			if slices.Contains(table.IDs[r.Index/plan.BlockSize:plan.Blocks(r.Index+r.Count)], private.NoBlock) {
 				return g
 			}
 		}

@@ -1,13 +1,17 @@
-package messages
+package private
 
-// Like internal.go, this file is for the runtime's own use.
+import (
+	"slices"
+
+	"github.com/quire/quire/messages"
+)
 
 // To the pool.
 type (
 	// Match opens an account, holding the longest cached prefix. The answer is Matched.
 	Match struct {
 		Holder *Holder
-		Prompt Prompt
+		Prompt messages.Prompt
 		Errand bool // not for a sequence: keep it out of the statistics
 		Again  bool // likewise, for a sequence that was suspended
 	}
@@ -94,7 +98,7 @@ type (
 
 	// Blocks is by id; a free one's Group is -1.
 	Blocks struct {
-		Stats  Stats
+		Stats  messages.Stats
 		Blocks []Block
 	}
 
@@ -103,7 +107,7 @@ type (
 
 	// MappedBlocks is by id.
 	MappedBlocks struct {
-		Stats  Stats
+		Stats  messages.Stats
 		Blocks []BlockUse
 	}
 
@@ -125,6 +129,18 @@ type (
 		Memory  [][]byte // by group, nil where there is no block
 	}
 )
+
+// Matchable returns a copy of a prompt to match by, whose last token is never
+// reused. To resume, that is one added for the purpose, unless the prompt's own
+// end must be computed.
+func Matchable(m *messages.Open, computeEnd bool) messages.Prompt {
+	prompt := m.Prompt
+	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
+	if m.Resume && !computeEnd {
+		prompt.Tokens = append(prompt.Tokens, 0)
+	}
+	return prompt
+}
 
 // Worth says how long a published block should stay once nobody holds it.
 type Worth int

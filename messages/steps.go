@@ -1,20 +1,16 @@
 // Package messages is Quire's protocol: every message, and the values that
 // they carry.
 //
-// The messages in public.go, edits.go and queries.go are for a caller's own
-// actors to send, as pointers, with Request. Each gets one answer: the one named, or Failed. The runtime
-// reads a message's slices until it has answered. An actor that stops drops its
-// queue, so watch those that you wait for.
+// The messages here are for a caller's own actors to send, as pointers, with
+// Request. Each gets one answer: the one named, or Failed. The runtime reads a
+// message's slices until it has answered. An actor that stops drops its queue,
+// so watch those that you wait for.
 //
-// The handles of package actors speak the same protocol; internal.go has what
-// the runtime's actors say among themselves.
+// The handles of package actors speak the same protocol. What the runtime's
+// actors say among themselves is in package private.
 package messages
 
-import (
-	"slices"
-
-	"github.com/asynkron/protoactor-go/actor"
-)
+import "github.com/asynkron/protoactor-go/actor"
 
 // Open asks the runtime for a sequence that resumes from the longest cached
 // prefix of the prompt. The answer is Opened.
@@ -26,18 +22,6 @@ type Open struct {
 	// Owner takes the sequence with it when it stops. It defaults to the sender,
 	// if that is an actor.
 	Owner *actor.PID
-}
-
-// Matchable returns a copy of the prompt to match by, whose last token is never
-// reused. To resume, that is one added for the purpose, unless the prompt's own
-// end must be computed.
-func (m *Open) Matchable(computeEnd bool) Prompt {
-	prompt := m.Prompt
-	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
-	if m.Resume && !computeEnd {
-		prompt.Tokens = append(prompt.Tokens, 0)
-	}
-	return prompt
 }
 
 // Fork asks a sequence for a twin that shares its blocks. The answer is Opened.
@@ -75,7 +59,7 @@ type Pin struct{}
 type Pinned struct {
 	Request any
 	Tokens  int
-	Holder  *Holder // for the runtime's own use
+	Hold    any // what the runtime knows the pin by
 }
 
 // Unpin ends a pin. The answer is Done.

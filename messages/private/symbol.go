@@ -1,12 +1,12 @@
-package messages
+package private
 
 import (
 	"crypto/sha256"
 	"encoding/binary"
 	"strconv"
-)
 
-// Like internal.go, this file is for the runtime's own use.
+	"github.com/quire/quire/messages"
+)
 
 // Symbol is a token with the extra keys that cover it: what a prefix is matched
 // by, in memory and on disk.
@@ -16,7 +16,7 @@ type Symbol struct {
 }
 
 // Spell returns the symbols of tokens that begin at index first of a sequence.
-func Spell(tokens []int32, first int, keys []Key) []Symbol {
+func Spell(tokens []int32, first int, keys []messages.Key) []Symbol {
 	symbols := make([]Symbol, len(tokens))
 	for i, token := range tokens {
 		symbols[i].Token = token

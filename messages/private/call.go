@@ -1,4 +1,4 @@
-package messages
+package private
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 
 	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/quire/quire/messages"
 )
 
 // Call carries a request from a goroutine, which has no PID to be answered at.
@@ -38,7 +40,7 @@ func Serve(ctx actor.Context, handle func(actor.Context, Caller)) {
 	}
 	defer func() {
 		if value := recover(); value != nil {
-			err := &PanicError{Value: value, Stack: debug.Stack()}
+			err := &messages.PanicError{Value: value, Stack: debug.Stack()}
 			ctx.Logger().Error("actor crashed", "actor", ctx.Self().Id, "error", err, "stack", string(err.Stack))
 			caller.Finish(ctx, err)
 			ctx.Stop(ctx.Self())
@@ -62,9 +64,9 @@ func (c Caller) Answer(ctx actor.SenderContext, answer any) {
 // Finish answers Failed with an error and Done without.
 func (c Caller) Finish(ctx actor.SenderContext, err error) {
 	if err != nil {
-		c.Answer(ctx, &Failed{Request: c.Request, Err: err})
+		c.Answer(ctx, &messages.Failed{Request: c.Request, Err: err})
 	} else {
-		c.Answer(ctx, &Done{Request: c.Request})
+		c.Answer(ctx, &messages.Done{Request: c.Request})
 	}
 }
 

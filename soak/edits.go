@@ -1,13 +1,11 @@
 package soak
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
@@ -49,7 +47,7 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 		case got != want:
 			return fmt.Errorf("the edit affected %d tokens, and should have %d", got, want)
 		default:
-			s.model, s.todo = after, nil
+			s.model, s.todo, s.edited = after, nil, s.edited || got > 0
 		}
 		return u.compare(s)
 	}
@@ -66,6 +64,7 @@ func (w *world) hasState() bool {
 func (u *user) truncate(s *sequence) error {
 	length := max(s.model.Len()-u.rng.IntN(12), 0)
 	u.did("truncate", s, length)
+	defer func(edited bool) { s.edited = edited }(s.edited) // This edit keeps every bit.
 	return u.expect(s, s.model.First(length), s.model.Len()-length)(s.Truncate(u.ctx, length))
 }
 
@@ -121,112 +120,13 @@ func (u *user) copy(from *sequence) error {
 func (u *user) compact(s *sequence) error {
 	u.did("compact", s)
 	moved, err := s.Compact(u.ctx)
-	if u.report["compacted"] += moved; err != nil && !isShortage(err) {
+	if u.events["compacted"] += moved; err != nil && !isShortage(err) {
 		return err
 	}
 	return u.compare(s)
 }
 
-func (u *user) saveAndRestore(s *sequence) error {
-	var file bytes.Buffer
-	if err := s.Save(u.ctx, &file, "soak"); err != nil {
-		return err
-	}
-	if u.chance(4) {
-		u.did("restore damaged", s)
-		file.Bytes()[u.rng.IntN(file.Len())] ^= 1 << u.rng.IntN(8)
-		if _, err := u.rt.Restore(u.ctx, &file, "soak"); err == nil {
-			return errors.New("a damaged file was restored")
-		}
-		return nil
-	}
-	handle, err := u.rt.Restore(u.ctx, &file, "soak")
-	if isShortage(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	restored := &sequence{Sequence: handle, model: s.model, exact: s.exact}
-	u.sequences = append(u.sequences, restored)
-	u.did("restore", s, restored)
-	return u.compare(restored)
-}
-
 func isShortage(err error) bool {
 	shortage, ok := errors.AsType[*messages.ShortageError](err)
 	return ok && shortage.Need > shortage.Available
-}
-
-// meddle does what reaches into others' sequences without changing their content.
-func (u *user) meddle(*sequence) (err error) {
-	switch u.rng.IntN(4) {
-	case 0:
-		u.did("compact all")
-		_, err = u.rt.Compact(u.ctx)
-	case 1:
-		u.did("remove nothing from all")
-		if _, err = u.rt.Remove(u.ctx, 1<<30, messages.End); errors.Is(err, messages.ErrBusy) {
-			return nil
-		}
-	case 2:
-		u.did("dump")
-		var dump *actors.Dump
-		if dump, err = u.rt.Dump(u.ctx); err == nil {
-			u.report["bytes dumped"] += len(dump.String() + dump.ByBlock())
-		}
-	case 3:
-		if u.chance(len(u.users)) {
-			u.did("forget")
-			err = u.rt.Forget(u.ctx)
-		}
-	}
-	return err
-}
-
-// sweep edits everybody's sequences, while they wait.
-func (u *user) sweep() error {
-	var all []*sequence
-	for i := range u.users {
-		all = append(all, u.users[i].sequences...)
-	}
-	if err := u.census(all); err != nil || len(u.sequences) == 0 {
-		return err
-	}
-
-	r, kept := messages.All(), (*sequence)(nil)
-	var got, want int
-	var err error
-	switch u.rng.IntN(4) {
-	case 0:
-		kept = u.any()
-		u.did("keep", kept)
-		got, err = u.rt.Keep(u.ctx, kept.Sequence)
-		for i := range u.users {
-			u.users[i].sequences = nil
-		}
-		u.sequences = []*sequence{kept}
-	case 1:
-		u.did("clear")
-		got, err = u.rt.Clear(u.ctx)
-	default:
-		r = u.span(u.any())
-		u.did("remove from all", r)
-		got, err = u.rt.Remove(u.ctx, r.From, r.To)
-		if errors.As(err, new(*messages.PrunedError)) && u.prunes() || errors.As(err, new(*messages.StateError)) && u.hasState() || u.rotationRefuses(err) {
-			r, err = messages.Range{}, nil // Then nobody may have lost a token.
-		}
-	}
-	for _, s := range all {
-		if s != kept {
-			want += len(s.model.Tokens(r))
-			s.model, s.todo = s.model.Without(r), nil
-		}
-		if err == nil && (kept == nil || s == kept) {
-			err = u.compare(s)
-		}
-	}
-	if err == nil && got != want {
-		err = fmt.Errorf("the edit affected %d tokens, and should have %d", got, want)
-	}
-	return err
 }

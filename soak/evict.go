@@ -2,26 +2,16 @@ package soak
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
-	"github.com/quire/quire/actors"
-	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
 
-// smallPolicy returns a preset with sizes of a few blocks.
-func smallPolicy(name string, blockSize int, rng *rand.Rand) (eviction.Config, error) {
-	c, err := eviction.Preset(name, blockSize)
-	if c.Start, c.Recent = rng.IntN(2)*blockSize, rng.IntN(2)*blockSize; c.Budgeted() {
-		c.Max, c.Rotate = c.Start+c.Recent+(1+rng.IntN(2))*blockSize, rng.IntN(2) == 0
-	}
-	return c, err
-}
-
 func (w *world) evicts() bool { return w.config.Eviction.Policy != nil }
+func (w *world) sparse() bool { return w.config.SparsePrefill.Method != "" }
+func (w *world) lossy() bool  { return w.evicts() || w.sparse() }
 
 // rotationRefuses reports whether an edit was refused because rotation has the positions to itself.
 func (w *world) rotationRefuses(err error) bool {
@@ -42,7 +32,7 @@ func (w *world) lose(s *sequence, group int, positions []messages.Range) {
 }
 
 // takeLosses has the models follow what a step reports.
-func (u *user) takeLosses(step *actors.Step) {
+func (u *user) takeLosses(step stepper) {
 	for _, loss := range step.Losses() {
 		u.did("lost", loss)
 		at := slices.IndexFunc(u.sequences, func(s *sequence) bool { return s.PID().Equal(loss.Sequence) })

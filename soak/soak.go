@@ -3,133 +3,142 @@
 package soak
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math"
-	"math/rand/v2"
-	"sync"
+	"maps"
+	"runtime"
+	"runtime/pprof"
+	"sync/atomic"
 	"time"
-
-	"github.com/asynkron/protoactor-go/actor"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/quire/quire/actors"
-	"github.com/quire/quire/asm"
-	"github.com/quire/quire/messages"
 )
 
-// Options sizes a run. The seed picks the runtime's settings and each user's
-// choices; how users interleave is up to the scheduler.
+// Options describe a soak. It goes in rounds, each on a new runtime whose settings
+// and ending follow from its seed; how users interleave is up to the scheduler.
 type Options struct {
-	Seed       uint64
-	Users      int
-	Operations int    // by each user
-	CacheDir   string // optional
-	Policy     string // an eviction preset, or none
+	Seed     uint64         // of the first round; the others count on from it
+	Duration time.Duration  // after which no round begins but the first
+	Users    int            // goroutines, up to 10,000; 0 means 200
+	Progress func(r Report) // optional, called after each round
 }
 
-// Report counts what happened, by the name of the operation or event.
-type Report map[string]int
-
-// layersFor declares layers of every kind, and picks some of them.
-func layersFor(seed uint64, typ asm.Type, rng *rand.Rand) []messages.Layer {
-	// Quarter turns are exact in any type, which keeps the check strict.
-	frequencies := []float64{math.Pi / 2, math.Pi}
-	if typ == asm.F32 {
-		frequencies = []float64{1, 0.03}
-	}
-	layers := []messages.Layer{
-		{Heads: 4, KVHeads: 2, KeyDim: 6, RoPE: &messages.RoPE{Frequencies: frequencies}},
-		{Heads: 2, KeyDim: 6, Scale: 1, Sinks: []float32{1, -2}, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
-		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
-		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
-		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(40), Chunked: true, RoPE: &messages.RoPE{Frequencies: frequencies}},
-		{State: []messages.Tensor{{Name: "a", Shape: []int{3, 7}}, {Name: "b", Shape: []int{5}}}},
-		{State: []messages.Tensor{{Name: "c", Shape: []int{90}}}},
-	}
-	hybrid := []messages.Layer{layers[5], layers[0], layers[6], layers[5]}
-	return [][]messages.Layer{layers[:5], hybrid, layers[:3], layers, layers[3:5], layers[5:]}[seed%6]
+// Report is what a soak has done so far.
+type Report struct {
+	Rounds     int
+	Operations int64
+	Events     map[string]int // how often each operation, fault or refusal came up
+	// What the process holds between rounds, after a garbage collection.
+	HeapBytes  uint64
+	Goroutines int
 }
 
-// world is what the users share.
-type world struct {
-	ctx    context.Context
-	config actors.Config
-	rt     *actors.Runtime
-	groups []messages.GroupStats
-	users  []user
-	// turns is read-locked for an operation on a user's own sequences, and locked
-	// for one that changes everybody's.
-	turns sync.RWMutex
+const (
+	defaultUsers, maxUsers = 200, 10_000
+	// roundOperations are shared among the users, who do at least leastOperations each.
+	roundOperations, leastOperations = 8000, 40
+	// veteranTurn is how often the runtime that lives throughout has a round too.
+	veteranTurn = 3
+	// patience is how long all users may stand still.
+	patience = time.Minute
+)
+
+// Run soaks the runtime. An error names the seed and the operations that led to it.
+func Run(ctx context.Context, options Options) (Report, error) {
+	if options.Users < 0 || options.Users > maxUsers || options.Duration < 0 {
+		return Report{}, fmt.Errorf("a soak takes 1 to %d users and a duration from 0 up, not %d and %v", maxUsers, options.Users, options.Duration)
+	}
+	s := newSoak(cmp.Or(options.Users, defaultUsers))
+	err := s.run(ctx, options)
+	return s.report(), err
 }
 
-// Run soaks a runtime. An error names the seed and the operations that led to it.
-func Run(ctx context.Context, options Options) (_ Report, err error) {
-	system := actor.NewActorSystem(
-		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
-		actor.WithDeadLetterThrottleInterval(time.Millisecond),
-	)
-	defer system.Shutdown()
-	rng, tiers := rand.New(rand.NewPCG(options.Seed, 0)), asm.Available()
-	config := actors.Config{
-		System: system, BlockSize: 4 << rng.IntN(3), Workers: 1 + rng.IntN(4), KeepWindows: rng.IntN(5) == 0,
-		Type: asm.Type(rng.IntN(4)), Kernels: tiers[rng.IntN(len(tiers))],
-		CacheDir: options.CacheDir, CacheDirSize: 1 << 20, Identity: "soak",
-		CheckpointInterval: 1 + rng.IntN(24), MaxStateBlocks: rng.IntN(2) * (4 + 5*options.Users),
-	}
-	config.Layers = layersFor(options.Seed, config.Type, rng)
-	if options.Policy != "" { // It needs a full layer, and short sequences must have blocks to lose.
-		config.Layers, config.KeepWindows, config.BlockSize = layersFor(options.Seed%4, config.Type, rng), false, 4
-		if config.Eviction, err = smallPolicy(options.Policy, config.BlockSize, rng); err != nil {
-			return nil, err
-		}
-	}
-	config.Memory = int64((2 + options.Users) * 1100 * len(config.Layers) * max(config.Type.Size(), 2)) // Scales fill such small q8 heads up.
-	rt, err := actors.Start(config)
+// soak is what all rounds share.
+type soak struct {
+	users, operations int // of each user in a round
+	patience          time.Duration
+
+	rounds int
+	done   atomic.Int64 // operations
+	events map[string]int
+}
+
+func newSoak(users int) *soak {
+	return &soak{users: users, operations: max(roundOperations/users, leastOperations), patience: patience, events: map[string]int{}}
+}
+
+func (s *soak) run(ctx context.Context, options Options) (err error) {
+	// A leak within one runtime would end with its round, so one stays.
+	veteran, err := s.start(veteranSettings(options.Seed, s.users))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer func() {
-		if err = errors.Join(err, rt.Close()); err != nil {
-			err = fmt.Errorf("seed %d: %w", options.Seed, err)
+	for seed, end := options.Seed, time.Now().Add(options.Duration); err == nil; seed++ {
+		if err = s.round(ctx, seed); err == nil && (seed-options.Seed)%veteranTurn == 0 {
+			err = veteran.play(ctx, seed)
 		}
-	}()
-
-	stats, err := rt.Stats(ctx)
-	if err != nil {
-		return nil, err
-	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	w := &world{ctx: groupCtx, config: config, rt: rt, groups: stats.Groups, users: make([]user, options.Users)}
-	for i := range w.users {
-		w.users[i] = user{world: w, rng: rand.New(rand.NewPCG(options.Seed, uint64(i+1))), report: Report{}}
-	}
-	for i := range w.users {
-		group.Go(func() error { return w.users[i].run(options.Operations) })
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	report := Report{}
-	for _, u := range w.users {
-		for name, n := range u.report {
-			report[name] += n
+		if err == nil && options.Progress != nil {
+			options.Progress(s.report())
+		}
+		if !time.Now().Before(end) {
+			break
 		}
 	}
-	stats, err = balancedStats(ctx, rt)
-	if err == nil && (stats.Held != 0 || stats.Sequences != 0) {
-		err = fmt.Errorf("every sequence has ended, but the ledger reads %+v", stats)
-	}
-	report["evicted"] = int(stats.Groups[0].Evictions)
-	return report, err
+	return errors.Join(err, veteran.close())
 }
 
-func balancedStats(ctx context.Context, rt *actors.Runtime) (messages.Stats, error) {
-	s, err := rt.Stats(ctx)
-	if err == nil && (s.Free+s.Evictable+s.Held != s.Budget || min(s.Free, s.Evictable, s.Held) < 0) {
-		err = fmt.Errorf("the ledger does not balance: %+v", s)
+// round plays a seed on a runtime of its own.
+func (s *soak) round(ctx context.Context, seed uint64) error {
+	settings, err := settingsFor(seed, s.users)
+	if err != nil {
+		return err
 	}
-	return s, err
+	w, err := s.start(settings)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.play(ctx, seed), w.close())
+}
+
+func (s *soak) report() Report {
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	return Report{Rounds: s.rounds, Operations: s.done.Load(), Events: maps.Clone(s.events), HeapBytes: memory.HeapAlloc, Goroutines: runtime.NumGoroutine()}
+}
+
+// watch runs work, and gives up on it once no operation has ended for too long.
+func (s *soak) watch(work func() error) error {
+	result, ticker := make(chan error, 1), time.NewTicker(s.patience)
+	defer ticker.Stop()
+	go func() { result <- work() }()
+	for before := s.done.Load(); ; before = s.done.Load() {
+		select {
+		case err := <-result:
+			return err
+		case <-ticker.C:
+		}
+		if s.done.Load() == before {
+			var stacks bytes.Buffer
+			_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+			return fmt.Errorf("nothing has moved for %v:\n%s", s.patience, &stacks)
+		}
+	}
+}
+
+// eventually returns what a check still objects to after the garbage collector and
+// the actors have had their time. That is counted in tries, as machines can be busy.
+func eventually(check func() (objection, failure error)) error {
+	const tries = 100
+	for try := 0; ; try++ {
+		objection, failure := check()
+		if failure != nil || objection == nil || try == tries {
+			return cmp.Or(failure, objection)
+		}
+		if try > 0 {
+			runtime.GC()
+		}
+		time.Sleep(time.Duration(try+1) * time.Millisecond)
+	}
 }

@@ -1,82 +1,95 @@
-package soak_test
+package soak
 
 import (
-	"flag"
+	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/quire/quire/eviction"
-	"github.com/quire/quire/soak"
+	"github.com/quire/quire/internal/race"
 )
-
-var seeds = flag.Uint64("seeds", 6, "number of runs, each with other settings")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func requireEvents(t *testing.T, reports []soak.Report, events ...string) {
-	for _, event := range events {
-		happened := func(report soak.Report) bool { return report[event] > 0 }
-		require.True(t, slices.ContainsFunc(reports, happened), "the runs are too gentle: none has a %q", event)
+// onProcessors runs a test with too few processors, with two, and with more than there may be.
+func onProcessors(t *testing.T, test func(t *testing.T, turn uint64)) {
+	for turn, processors := range []int{1, 2, 16} {
+		t.Run(fmt.Sprintf("%d processors", processors), func(t *testing.T) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
+			test(t, uint64(turn))
+		})
 	}
 }
 
-func TestSoak(t *testing.T) {
-	var reports []soak.Report
-	for seed := range *seeds {
-		processors := []int{2, 1, 16}[seed%3]
-		t.Run(fmt.Sprintf("seed %d on %d processors", seed, processors), func(t *testing.T) {
-			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
-			options := soak.Options{Seed: seed, Users: 32, Operations: 200}
-			if seed%5%2 == 1 {
-				options.CacheDir = t.TempDir()
-			}
-			report, err := soak.Run(t.Context(), options)
-			require.NoError(t, err)
-			t.Log(report)
-			reports = append(reports, report)
-		})
+func requireEvents(t *testing.T, s *soak, events ...string) {
+	for _, event := range events {
+		require.Positive(t, s.events[event], "the rounds are too gentle: none has a %q", event)
 	}
-	requireEvents(t, reports, "commit", "abort", "cancel", "panic", "kill", "fork", "truncate", "reused", "shortage", "evicted",
-		"remove", "copy", "shift", "divide", "out of order", "pruned", "compacted", "restore", "state refuses", "pin", "resume", "checkpoint")
+}
+
+func TestCrowds(t *testing.T) {
+	s := newSoak(defaultUsers)
+	if race.Enabled {
+		s.operations /= 3
+	}
+	onProcessors(t, func(t *testing.T, turn uint64) {
+		for seed := turn; seed < 9; seed += 3 {
+			require.NoError(t, s.round(t.Context(), seed))
+		}
+	})
+	requireEvents(t, s, "commit", "abort", "cancel", "panic", "stall", "kill", "crash", "abandon", "by message", "visit",
+		"reused", "same bits", "shortage", "evicted", "lost", "runtime closed", "pool crashed", "worker killed", "late calls")
 }
 
 // With one user the seed decides all but where a cancellation lands, so this is
 // the property test of every edit against the naive list.
-func TestEditsMatchTheNaiveList(t *testing.T) {
-	var reports []soak.Report
-	for seed := range 10 * *seeds {
-		report, err := soak.Run(t.Context(), soak.Options{Seed: seed, Users: 1, Operations: 400})
-		require.NoError(t, err)
-		reports = append(reports, report)
+func TestOneUser(t *testing.T) {
+	s, seeds := newSoak(1), uint64(105)
+	if s.operations = 400; race.Enabled {
+		seeds = 35
 	}
-	requireEvents(t, reports, "pruned", "compacted", "remove from all", "keep", "clear")
+	for seed := range seeds {
+		require.NoError(t, s.round(t.Context(), seed))
+	}
+	requireEvents(t, s, "fork", "truncate", "remove", "copy", "shift", "divide", "compacted", "remove from all", "keep", "clear",
+		"out of order", "pruned", "state refuses", "rotation refuses", "pin", "resume", "checkpoint", "explain", "scores", "diversity",
+		"sparse", "restore", "restore damaged", "read error", "write error", "spoil folder", "abandon step")
 }
 
-func TestSoakWithEviction(t *testing.T) {
-	var reports []soak.Report
-	for i, policy := range eviction.Presets() {
-		t.Run(policy, func(t *testing.T) {
-			var own []soak.Report
-			for seed := range *seeds {
-				options := soak.Options{Seed: uint64(i)**seeds + seed, Users: 1, Operations: 400, Policy: policy}
-				if seed%3 == 0 {
-					options.Users, options.Operations = 12, 120
-				}
-				if seed%6 == 3 {
-					options.CacheDir = t.TempDir()
-				}
-				report, err := soak.Run(t.Context(), options)
-				require.NoError(t, err)
-				own = append(own, report)
-			}
-			requireEvents(t, own, "lost")
-			reports = append(reports, own...)
-		})
-	}
-	requireEvents(t, reports, "rotation refuses", "reused", "restore", "compacted", "shift", "copy", "pin", "shortage")
+func TestRunReportsEachRound(t *testing.T) {
+	var heard []Report
+	report, err := Run(t.Context(), Options{Seed: 5, Users: 20, Progress: func(r Report) { heard = append(heard, r) }})
+	require.NoError(t, err)
+	require.Len(t, heard, 1)
+	require.Equal(t, 2, report.Rounds, "one on a new runtime, and one on that which stays")
+	require.EqualValues(t, 2*roundOperations, report.Operations)
+}
+
+func TestRunEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer time.AfterFunc(50*time.Millisecond, cancel).Stop()
+	_, err := Run(ctx, Options{Duration: time.Hour})
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestAFaultNamesItsSeedAndOperations(t *testing.T) {
+	s := newSoak(1)
+	settings, err := settingsFor(42, 1)
+	require.NoError(t, err)
+	w, err := s.start(settings)
+	require.NoError(t, err)
+	w.config.Layers[0].Scale = 3 // The model now disagrees with the runtime.
+	require.Regexp(t, `(?s)^seed 42 \(.*the output is .*after:\n.*  open .*  input `, w.play(t.Context(), 42).Error())
+	require.NoError(t, w.close())
+}
+
+func TestAHangIsAFault(t *testing.T) {
+	s, release := newSoak(1), make(chan error)
+	defer close(release)
+	s.patience = time.Millisecond
+	require.ErrorContains(t, s.watch(func() error { return <-release }), "nothing has moved")
 }

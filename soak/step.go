@@ -1,8 +1,8 @@
 package soak
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/quire/quire/actors"
@@ -17,25 +17,23 @@ func (u *user) step(first *sequence) error {
 	for _, s := range members {
 		tokens := u.tokens([]int{1, 1, 1, 5, 20}[u.rng.IntN(5)])
 		if len(s.todo) > 0 {
-			tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(30))]
+			tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(max(30, len(s.todo))))]
 		}
 		positions := u.positions(s, len(tokens))
 		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens, Positions: positions, Drafts: u.counts(len(tokens)), Checkpoints: u.counts(len(tokens))})
 		u.did("input", s, tokens, positions)
 	}
 
-	ctx, cancel := context.WithCancel(u.ctx)
-	defer cancel()
-	if u.chance(10) {
-		go cancel() // It lands anywhere in the step.
+	if u.config.Eviction.Scoring.Queries == 0 && u.chance(8) {
+		batch[0].Scored = 1 + u.rng.IntN(3)
 	}
-	err := u.drive(ctx, members, batch)
+
+	err := u.drive(members, batch)
 	if isShortage(err) {
 		u.did("shortage")
 		return u.end(first)
-	} else if errors.Is(err, context.Canceled) && u.ctx.Err() == nil {
-		u.did("cancel")
-		return nil
+	} else if errors.Is(err, errAborted) {
+		return u.compare(u.sequences...)
 	} else if pruned, ok := errors.AsType[*messages.PrunedError](err); ok && pruned.Position == pruned.Nearest-1 {
 		u.did("pruned") // Only repeating the last position can need what is gone.
 		return nil
@@ -67,36 +65,25 @@ func (u *user) counts(tokens int) (counts []int) {
 }
 
 // drive takes a step to its end, and has the models follow what it commits.
-func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.Input) error {
-	step, err := u.rt.Begin(ctx, batch)
+func (u *user) drive(members []*sequence, batch []actors.Input) error {
+	step, leave, err := u.begin(batch)
 	if err != nil {
 		return err
 	}
+	defer leave()
 	defer u.takeLosses(step)
 	defer step.Abort()
-	var growths []naive.Growth
-	for i, s := range members {
-		if err := u.compareLosses(s); err != nil {
-			return err
+	growths, err := u.grow(step, members, batch)
+	for layer := 0; err == nil && layer < len(u.config.Layers); layer++ {
+		if err = u.disturb(step, members); err == nil {
+			err = u.compute(step, layer, members, growths)
 		}
-		growths = append(growths, naive.Growth{Sequence: s.model.With(batch[i].Tokens, batch[i].Positions...), New: len(batch[i].Tokens)})
+		if err == nil {
+			err = u.checkInsight(step, layer, members[0], batch[0])
+		}
 	}
-	for layer := range u.config.Layers {
-		switch u.rng.IntN(60) {
-		case 0:
-			u.did("abort")
-			return nil
-		case 1:
-			u.did("panic")
-			return expectPanic(step.Parallel(5, func(int, int) { panic("planted") }))
-		case 2:
-			if err := u.end(members[0]); err != nil { // Its blocks are leased, so the rest must still be right.
-				return err
-			}
-		}
-		if _, err := naive.Attend(step, u.config.Layers, u.config.Type, layer, growths...); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 
 	keep := make([]int, len(batch))
@@ -112,16 +99,37 @@ func (u *user) drive(ctx context.Context, members []*sequence, batch []actors.In
 		return err
 	}
 	for i, s := range members {
-		s.model, s.todo = growths[i].First(s.model.Len()+keep[i]), s.todo[min(keep[i], len(s.todo)):]
+		s.model, s.todo, s.awaited = growths[i].First(s.model.Len()+keep[i]), s.todo[min(keep[i], len(s.todo)):], max(s.awaited-keep[i], 0)
 	}
 	return nil
 }
 
-func expectPanic(err error) error {
-	if _, ok := errors.AsType[*messages.PanicError](err); ok {
-		return nil
-	} else if err == nil {
-		return errors.New("a task panicked, and its step went on")
+// grow returns the models with the step's tokens, and checks the positions of those.
+func (u *user) grow(step stepper, members []*sequence, batch []actors.Input) (growths []naive.Growth, err error) {
+	var positions []int
+	for i, s := range members {
+		if err := u.compareLosses(s); err != nil {
+			return nil, err
+		}
+		g := naive.Growth{Sequence: s.model.With(batch[i].Tokens, batch[i].Positions...), New: len(batch[i].Tokens)}
+		if g.Sparse = u.sparse() && !s.exact && s.awaited > 0; g.Sparse {
+			u.events["sparse"]++
+		}
+		for _, token := range g.Tokens(messages.All())[s.model.Len():] {
+			positions = append(positions, token.Position)
+		}
+		growths = append(growths, g)
 	}
-	return err
+	if !u.config.Eviction.Rotate && !slices.Equal(positions, step.Positions()) {
+		return nil, fmt.Errorf("the step has positions %v, and should have %v", step.Positions(), positions)
+	}
+	return growths, nil
+}
+
+func (u *user) compute(step stepper, layer int, members []*sequence, growths []naive.Growth) error {
+	output, err := naive.Attend(step, u.config.Layers, u.config.Type, layer, growths...)
+	if err != nil {
+		return err
+	}
+	return u.compareBits(layer, members, growths, output)
 }

@@ -1,12 +1,15 @@
 package soak
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 
 	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
@@ -20,18 +23,22 @@ const (
 // prefix cache, since their prompts are much alike.
 type user struct {
 	*world
+	ctx       context.Context // of the current operation
+	cancel    func()
 	rng       *rand.Rand
 	sequences []*sequence
 	history   []string
-	report    Report
+	events    map[string]int
 }
 
 // sequence is a handle, and what it should hold.
 type sequence struct {
 	*actors.Sequence
-	model *naive.Sequence
-	todo  []int32 // the rest of its prompt
-	exact bool    // exempt from eviction
+	model   *naive.Sequence
+	todo    []int32 // the rest of its prompt
+	awaited int     // tokens that count as its prompt's, whichever come
+	exact   bool    // exempt from the lossy features
+	edited  bool    // in a way that may change the rounding
 }
 
 func (s *sequence) String() string {
@@ -40,52 +47,73 @@ func (s *sequence) String() string {
 
 // operations lists each as often as it is to be chosen.
 var operations = slices.Concat(
-	slices.Repeat([]func(*user, *sequence) error{(*user).step}, 18),
-	slices.Repeat([]func(*user, *sequence) error{(*user).open, (*user).fork, (*user).remove, (*user).copy}, 2),
+	slices.Repeat([]func(*user, *sequence) error{(*user).step}, 22),
+	slices.Repeat([]func(*user, *sequence) error{(*user).open, (*user).fork, (*user).remove, (*user).copy, (*user).truncate}, 2),
 	[]func(*user, *sequence) error{
-		(*user).open, (*user).truncate, (*user).shift, (*user).divide, (*user).compact, (*user).saveAndRestore,
-		(*user).end, (*user).inspect, (*user).meddle, (*user).pin, (*user).suspend, (*user).checkpoint,
+		(*user).open, (*user).shift, (*user).divide, (*user).compact, (*user).saveAndRestore, (*user).end,
+		(*user).inspect, (*user).meddle, (*user).pin, (*user).suspend, (*user).checkpoint, (*user).visit,
+		(*user).abandon, (*user).abandonStep, (*user).spoil,
 	},
 )
 
+func (u *user) run(ctx context.Context) (err error) {
+	u.ctx = ctx
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+		}
+		if err != nil {
+			err = fmt.Errorf("%w, after:\n%s", err, strings.Join(u.history, "\n"))
+		}
+	}()
+	for i := 0; i < u.soak.operations && err == nil; i++ {
+		err = u.operate()
+		u.soak.done.Add(1)
+	}
+	u.turns.RLock()
+	defer u.turns.RUnlock()
+	if err = u.unlessRuined(err); err == nil && u.struck.Load() {
+		err = u.callLate()
+	}
+	for _, s := range u.sequences {
+		s.Close()
+	}
+	u.sequences = nil
+	return err
+}
+
 func (u *user) operate() error {
-	if u.chance(60 * len(u.users)) {
+	if u.chance(max(60, 10*len(u.users))) {
 		u.turns.Lock()
 		defer u.turns.Unlock()
 		return u.sweep()
 	}
 	u.turns.RLock()
 	defer u.turns.RUnlock()
-	if len(u.sequences) == 0 {
-		return u.open(nil)
-	}
-	s := u.any()
-	if len(u.sequences) > maxSequences {
-		return u.end(s)
-	}
-	return operations[u.rng.IntN(len(operations))](u, s)
+	return u.cancellably(func() error {
+		switch {
+		case len(u.sequences) == 0:
+			return u.open(nil)
+		case len(u.sequences) > maxSequences:
+			return u.end(u.any())
+		}
+		return operations[u.rng.IntN(len(operations))](u, u.any())
+	})
 }
 
 func (u *user) any() *sequence { return u.sequences[u.rng.IntN(len(u.sequences))] }
 
-func (u *user) run(count int) (err error) {
-	for i := 0; i < count && err == nil; i++ {
-		err = u.operate()
+// forget takes a sequence off the list, and reports whether it was there.
+func (u *user) forget(s *sequence) bool {
+	at := slices.Index(u.sequences, s)
+	if at >= 0 {
+		u.sequences = slices.Delete(u.sequences, at, at+1)
 	}
-	u.turns.RLock()
-	defer u.turns.RUnlock()
-	for _, s := range u.sequences {
-		s.Close()
-	}
-	u.sequences = nil
-	if err != nil {
-		return fmt.Errorf("%w, after:\n%s", err, strings.Join(u.history, "\n"))
-	}
-	return nil
+	return at >= 0
 }
 
 func (u *user) did(name string, details ...any) {
-	u.report[name]++
+	u.events[name]++
 	u.history = append(u.history[max(len(u.history)-historyShown, 0):], fmt.Sprintf("  %s %v", name, details))
 }
 
@@ -102,7 +130,8 @@ func (u *user) tokens(n int) []int32 {
 	return tokens
 }
 
-func (u *user) open(like *sequence) error {
+// prompt returns a new one, or one that goes on from a sequence.
+func (u *user) prompt(like *sequence) messages.Prompt {
 	prompt := messages.Prompt{Tokens: u.tokens(u.rng.IntN(40))}
 	if like != nil && u.chance(2) {
 		prompt.Tokens = nil
@@ -110,6 +139,8 @@ func (u *user) open(like *sequence) error {
 			prompt.Tokens = append(prompt.Tokens, token.ID)
 		}
 		prompt.Tokens = append(prompt.Tokens, u.tokens(u.rng.IntN(4))...)
+	} else if len(u.users) >= 100 && u.chance(60) { // Attention splits and shares only whole segments.
+		prompt.Tokens = append(make([]int32, asm.Segment), prompt.Tokens...)
 	}
 	if u.chance(5) {
 		prompt.Salt = "tenant"
@@ -117,38 +148,40 @@ func (u *user) open(like *sequence) error {
 	if u.chance(5) {
 		prompt.Keys = []messages.Key{{From: 3, To: 3 + u.rng.IntN(9), Key: "image"}}
 	}
-	prompt.Exact = u.evicts() && u.chance(10)
+	prompt.Exact = u.lossy() && u.chance(10)
+	return prompt
+}
+
+func (u *user) open(like *sequence) error {
+	prompt := u.prompt(like)
 	handle, err := u.rt.Open(u.ctx, prompt)
 	if err != nil {
 		return err
 	}
-	s := &sequence{handle, naive.Open(prompt, handle.Reused()), prompt.Tokens[handle.Reused():], prompt.Exact}
-	u.sequences = append(u.sequences, s)
-	u.did("open", s, prompt)
-	u.report["reused"] += handle.Reused()
+	u.did("open", u.opened(handle, prompt), prompt)
+	if handle.Reused() > 0 {
+		u.events["reused"]++
+	}
 	return nil
+}
+
+func (u *user) opened(handle *actors.Sequence, prompt messages.Prompt) *sequence {
+	todo := prompt.Tokens[handle.Reused():]
+	return u.adopt(handle, &sequence{model: naive.Open(prompt, handle.Reused()), exact: prompt.Exact, awaited: len(todo)}, todo...)
+}
+
+// adopt adds a sequence that should hold what another does.
+func (u *user) adopt(handle *actors.Sequence, like *sequence, todo ...int32) *sequence {
+	s := *like
+	s.Sequence, s.todo = handle, todo
+	u.sequences = append(u.sequences, &s)
+	return &s
 }
 
 func (u *user) fork(s *sequence) error {
 	handle, err := s.Fork(u.ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		u.did("fork", s, u.adopt(handle, s))
 	}
-	twin := &sequence{Sequence: handle, model: s.model, exact: s.exact}
-	u.sequences = append(u.sequences, twin)
-	u.did("fork", s, twin)
-	return nil
-}
-
-// end closes a sequence, or kills its actor.
-func (u *user) end(s *sequence) error {
-	u.sequences = slices.DeleteFunc(u.sequences, func(other *sequence) bool { return other == s })
-	if u.chance(4) {
-		u.did("kill", s)
-		u.config.System.Root.Stop(s.PID())
-	} else {
-		u.did("close", s)
-	}
-	s.Close()
-	return nil
+	return err
 }

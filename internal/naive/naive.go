@@ -39,6 +39,11 @@ func (s *Sequence) holding(tokens []token) *Sequence {
 // Len returns the number of tokens.
 func (s *Sequence) Len() int { return len(s.tokens) }
 
+// Fingerprint is equal for tokens that agree in all that their output depends on, if nothing was edited.
+func (s *Sequence) Fingerprint(index int) uint64 {
+	return mix(s.tokens[index].seed) + uint64(s.tokens[index].Position)
+}
+
 // Next returns the position after the last.
 func (s *Sequence) Next() int {
 	if s.Len() == 0 {

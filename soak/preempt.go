@@ -2,11 +2,7 @@ package soak
 
 import (
 	"fmt"
-	"slices"
 	"strings"
-
-	"github.com/quire/quire/internal/naive"
-	"github.com/quire/quire/messages"
 )
 
 func edited(err error) bool { return err != nil && strings.Contains(err.Error(), "an edited sequence") }
@@ -40,20 +36,21 @@ func (u *user) suspend(s *sequence) error {
 	return nil
 }
 
-func (u *user) suspendAndResume(s *sequence, forget bool) (_ *sequence, err error) {
-	var prompt messages.Prompt
-	if prompt, err = s.Suspend(u.ctx); err == nil && forget {
-		err = u.rt.Forget(u.ctx)
-	}
+func (u *user) suspendAndResume(s *sequence, forget bool) (*sequence, error) {
+	prompt, err := s.Suspend(u.ctx)
 	if err != nil {
 		return nil, err
+	}
+	if u.forget(s); forget {
+		if err := u.rt.Forget(u.ctx); err != nil {
+			return nil, err
+		}
 	}
 	handle, err := u.rt.Resume(u.ctx, prompt)
 	if err != nil {
 		return nil, err
 	}
-	resumed := &sequence{handle, naive.Open(prompt, handle.Reused()), prompt.Tokens[handle.Reused():], prompt.Exact}
-	u.sequences[slices.Index(u.sequences, s)] = resumed
+	resumed := u.opened(handle, prompt)
 	u.did("resume", s, resumed)
 	return resumed, nil
 }

@@ -1,0 +1,96 @@
+package soak
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/eviction"
+	"github.com/quire/quire/messages"
+)
+
+// settings describe a world.
+type settings struct {
+	name     string
+	config   actors.Config
+	folder   bool      // it has a cache folder
+	disaster *disaster // that ends its round, if any
+}
+
+// settingsFor goes through the layers, lossy features and disasters in cycles of
+// different lengths, so that a few seeds have each and 210 have all combinations.
+func settingsFor(seed uint64, users int) (_ settings, err error) {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	s := settings{name: fmt.Sprintf("seed %d", seed), config: randomConfig(rng, users), folder: rng.IntN(3) == 0, disaster: disasters[seed%7]}
+	c, mix := &s.config, seed%6
+	if lossy := seed % 5; lossy == 1 || lossy == 3 { // They need a full layer, and short sequences must have blocks to lose.
+		mix, c.KeepWindows, c.BlockSize = mix%4, false, 4
+		presets := eviction.Presets()
+		switch choice := int((seed/5*2 + lossy/2) % uint64(len(presets)+2)); choice {
+		case len(presets):
+			c.SparsePrefill = eviction.Prefill{Method: eviction.TriShape, Tail: 2, Start: 4, Recent: 4}
+		case len(presets) + 1:
+			c.SparsePrefill = eviction.Prefill{Method: eviction.XAttention, Threshold: 0.6, Block: 4, Stride: 2}
+		default:
+			c.Eviction, err = smallPolicy(presets[choice], c.BlockSize, rng)
+		}
+	}
+	s.declare(layerMixes(c.Type, rng)[mix], users, rng)
+	return s, err
+}
+
+// veteranSettings have every kind of layer, and nothing that is lossy.
+func veteranSettings(seed uint64, users int) settings {
+	rng := rand.New(rand.NewPCG(seed, math.MaxUint64))
+	s := settings{name: fmt.Sprintf("the runtime that lives throughout, from seed %d", seed), config: randomConfig(rng, users), folder: true}
+	s.declare(layerMixes(s.config.Type, rng)[everyKind], users, rng)
+	return s
+}
+
+func randomConfig(rng *rand.Rand, users int) actors.Config {
+	tiers := asm.Available()
+	return actors.Config{
+		BlockSize: 4 << rng.IntN(3), Workers: 1 + rng.IntN(4), KeepWindows: rng.IntN(5) == 0,
+		Type: asm.Type(rng.IntN(4)), Kernels: tiers[rng.IntN(len(tiers))],
+		CheckpointInterval: 1 + rng.IntN(24), MaxStateBlocks: rng.IntN(2) * (4 + 5*users),
+	}
+}
+
+// declare sets the layers, and a budget of a dozen or two tokens for each user.
+func (s *settings) declare(layers []messages.Layer, users int, rng *rand.Rand) {
+	size := max(s.config.Type.Size(), 2) // Scales fill such small q8 heads up.
+	s.config.Layers, s.config.Memory = layers, int64((2200+users*(300+rng.IntN(800)))*len(layers)*size)
+}
+
+// everyKind is the mix with all the layers. Those up to it have a full one.
+const everyKind = 3
+
+func layerMixes(typ asm.Type, rng *rand.Rand) [][]messages.Layer {
+	// Quarter turns are exact in any type, which keeps the check strict.
+	frequencies := []float64{math.Pi / 2, math.Pi}
+	if typ == asm.F32 {
+		frequencies = []float64{1, 0.03}
+	}
+	layers := []messages.Layer{
+		{Heads: 4, KVHeads: 2, KeyDim: 6, RoPE: &messages.RoPE{Frequencies: frequencies}},
+		{Heads: 2, KeyDim: 6, Scale: 1, Sinks: []float32{1, -2}, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
+		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
+		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
+		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(40), Chunked: true, RoPE: &messages.RoPE{Frequencies: frequencies}},
+		{State: []messages.Tensor{{Name: "a", Shape: []int{3, 7}}, {Name: "b", Shape: []int{5}}}},
+		{State: []messages.Tensor{{Name: "c", Shape: []int{90}}}},
+	}
+	hybrid := []messages.Layer{layers[5], layers[0], layers[6], layers[5]}
+	return [][]messages.Layer{layers[:5], hybrid, layers[:3], everyKind: layers, layers[3:5], layers[5:]}
+}
+
+// smallPolicy returns a preset with sizes of a few blocks.
+func smallPolicy(name string, blockSize int, rng *rand.Rand) (eviction.Config, error) {
+	c, err := eviction.Preset(name, blockSize)
+	if c.Start, c.Recent = rng.IntN(2)*blockSize, rng.IntN(2)*blockSize; c.Budgeted() {
+		c.Max, c.Rotate = c.Start+c.Recent+(1+rng.IntN(2))*blockSize, rng.IntN(2) == 0
+	}
+	return c, err
+}

@@ -1,0 +1,144 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/messages"
+)
+
+// world is a runtime, and what its users share.
+type world struct {
+	settings
+	soak   *soak
+	system *actor.ActorSystem
+	rt     *actors.Runtime
+	groups []messages.GroupStats
+	users  []*user
+	bits   sync.Map // of each output seen in this round
+
+	// turns is read-locked for an operation on a user's own sequences, and locked
+	// for one that changes everybody's.
+	turns sync.RWMutex
+
+	doom   int64 // the count of operations from which the disaster is due
+	struck atomic.Bool
+	ruined chan struct{} // closed once the disaster has run its course
+}
+
+func (s *soak) start(settings settings) (w *world, err error) {
+	w = &world{settings: settings, soak: s, ruined: make(chan struct{})}
+	w.system = actor.NewActorSystem(
+		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
+		actor.WithDeadLetterThrottleInterval(time.Millisecond),
+	)
+	if w.config.System = w.system; w.folder {
+		w.config.CacheDirSize, w.config.Identity = 1<<20, identity
+		w.config.CacheDir, err = os.MkdirTemp("", "quire-soak")
+	}
+	if err == nil {
+		w.rt, err = actors.Start(w.config)
+	}
+	if err != nil {
+		return nil, errors.Join(w.blame(err), w.tidy())
+	}
+	stats, err := w.rt.Stats(context.Background())
+	w.groups = stats.Groups
+	return w, err
+}
+
+// blame names the world in an error.
+func (w *world) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s (%v): %w", w.name, w.config, err)
+}
+
+// play has the users do their operations, and leave nothing behind.
+func (w *world) play(ctx context.Context, seed uint64) error {
+	w.doom = w.soak.done.Load() + int64(w.soak.users*w.soak.operations/2)
+	w.users = make([]*user, w.soak.users)
+	for i := range w.users {
+		w.users[i] = &user{world: w, rng: rand.New(rand.NewPCG(seed, uint64(i+1))), events: map[string]int{}}
+	}
+	if err := w.soak.watch(func() error { return w.work(ctx) }); err != nil {
+		return w.blame(err)
+	}
+	for _, u := range w.users {
+		for name, n := range u.events {
+			w.soak.events[name] += n
+		}
+	}
+	w.soak.rounds++
+	w.users = nil
+	w.bits.Clear()
+	return nil
+}
+
+func (w *world) work(ctx context.Context) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	var working atomic.Int64
+	working.Store(int64(len(w.users)))
+	for _, u := range w.users {
+		group.Go(func() error {
+			defer working.Add(-1)
+			return u.run(groupCtx)
+		})
+	}
+	group.Go(func() (err error) {
+		for ; err == nil && working.Load() > 0; time.Sleep(time.Millisecond) {
+			_, err = w.audit(groupCtx)
+		}
+		return w.unlessRuined(err)
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return w.unlessRuined(w.checkEmpty(ctx))
+}
+
+// close checks that the runtime leaves no actor behind.
+func (w *world) close() error {
+	err := w.soak.watch(func() error {
+		if err := w.rt.Close(); err != nil {
+			return err
+		}
+		return eventually(func() (objection, failure error) {
+			if left := w.find("$"); len(left) > 0 {
+				objection = fmt.Errorf("the runtime is closed, but these actors live: %v", left)
+			}
+			return objection, nil
+		})
+	})
+	return errors.Join(w.blame(err), w.tidy())
+}
+
+func (w *world) tidy() error {
+	w.system.Shutdown()
+	return os.RemoveAll(w.config.CacheDir)
+}
+
+// find returns the living actors with something in their name. A "$" is in every spawned one's.
+func (w *world) find(part string) (pids []*actor.PID) {
+	for _, bucket := range w.system.ProcessRegistry.LocalPIDs.LocalPIDs {
+		bucket.IterCb(func(id string, _ any) {
+			if strings.Contains(id, part) {
+				pids = append(pids, w.system.NewLocalPID(id))
+			}
+		})
+	}
+	return pids
+}

@@ -16,15 +16,16 @@ import (
 // the steps that were begun by message.
 type supervisor struct {
 	rt      *Runtime
+	pool    *blockpool.Pool
 	cleanUp func() // runs once all children have stopped
 	spawned int
 }
 
 func supervise(rt *Runtime, system *actor.ActorSystem, pool *blockpool.Pool, cleanUp func()) {
-	s := &supervisor{rt: rt, cleanUp: cleanUp}
+	s := &supervisor{rt: rt, pool: pool, cleanUp: cleanUp}
 	// The hook runs inside SpawnPrefix, so both peers are set before any message.
 	system.Root.SpawnPrefix(serve(s.handle, actor.WithOnInit(func(ctx actor.Context) {
-		rt.self = peer{root: system.Root, pid: ctx.Self(), gone: rt.closing, name: "runtime"}
+		rt.self = peer{root: system.Root, pid: ctx.Self(), gone: rt.closing, name: "runtime", fate: new(error)}
 		rt.pool = rt.self
 		rt.pool.pid = ctx.SpawnPrefix(actor.PropsFromFunc(pool.Receive), "pool")
 	})), "quire")
@@ -51,7 +52,8 @@ func (s *supervisor) handle(ctx actor.Context, caller private.Caller) {
 		}
 	case *actor.Terminated:
 		rt.sequences.Delete(m.Who.Id)
-		if m.Who.Equal(rt.pool.pid) { // Without its ledger nothing can go on.
+		if m.Who.Equal(rt.pool.pid) && !isClosed(rt.closing) { // Without its ledger nothing can go on.
+			*rt.self.fate = s.pool.Fate()
 			ctx.Stop(ctx.Self())
 		}
 	case *actor.Stopping:

@@ -42,9 +42,15 @@ type peer struct {
 	pid  *actor.PID
 	gone <-chan struct{} // closed once no answer can come
 	name string
+	fate *error // optional: why it has gone, if not on request; set before gone is closed
 }
 
-func (p peer) errClosed() error { return fmt.Errorf("the %s is %w", p.name, messages.ErrClosed) }
+func (p peer) errClosed() error {
+	if fate := orZero(p.fate); fate != nil {
+		return fmt.Errorf("the %s is %w: %w", p.name, messages.ErrClosed, fate)
+	}
+	return fmt.Errorf("the %s is %w", p.name, messages.ErrClosed)
+}
 
 // send starts a call, for await to finish.
 func (p peer) send(request any) <-chan any {

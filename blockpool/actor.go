@@ -5,6 +5,8 @@
 package blockpool
 
 import (
+	"errors"
+	"fmt"
 	"math"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -14,7 +16,19 @@ import (
 )
 
 // Receive makes the pool an actor.
-func (p *Pool) Receive(ctx actor.Context) { private.Serve(ctx, p.handle) }
+func (p *Pool) Receive(ctx actor.Context) {
+	if crash := private.Serve(ctx, p.handle); crash != nil && p.crash == nil {
+		p.crash = crash
+	}
+}
+
+// Fate says why the actor has stopped.
+func (p *Pool) Fate() error {
+	if p.crash == nil {
+		return errors.New("its pool was stopped")
+	}
+	return fmt.Errorf("its pool crashed: %w", p.crash)
+}
 
 func (p *Pool) handle(ctx actor.Context, caller private.Caller) {
 	switch m := caller.Request.(type) {

@@ -20,6 +20,7 @@ type Pool struct {
 	queues       [][worths]queue // by group
 	clock, ended int64
 	loan         loan
+	crash        *messages.PanicError
 
 	groups    []messages.GroupStats
 	sequences int

@@ -82,8 +82,9 @@ func (u *user) remove(s *sequence) error {
 	return u.expect(s, s.model.Without(r), len(s.model.Tokens(r)))(got, err)
 }
 
-func (u *user) shift(s *sequence) error {
-	r, delta := u.span(s), u.rng.IntN(25)-12
+func (u *user) shift(s *sequence) error { return u.shiftBy(s, u.span(s), u.rng.IntN(25)-12) }
+
+func (u *user) shiftBy(s *sequence, r messages.Range, delta int) error {
 	u.did("shift", s, r, delta)
 	after := s.model.Moved(r, func(position int) int { return position + delta })
 	if u.ambiguous(after) {

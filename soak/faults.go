@@ -28,11 +28,22 @@ func (b *brittle) Err() error {
 	return b.Context.Err()
 }
 
-// cancellably runs an operation under a context that may end anywhere in it. If that
+// cancellably runs an operation under a context that doom may arrange to end. If that
 // stops the operation, no sequence may have changed.
-func (u *user) cancellably(operation func() error) error {
+func (u *user) cancellably(doom func(), operation func() error) error {
 	lasting := u.ctx
 	u.ctx, u.cancel = context.WithCancel(lasting)
+	doom()
+	err := operation()
+	u.cancel()
+	if u.ctx = lasting; !errors.Is(err, context.Canceled) || lasting.Err() != nil {
+		return err
+	}
+	u.did("cancel")
+	return u.compare(u.sequences...)
+}
+
+func (u *user) cancelAtRandom() {
 	switch u.rng.IntN(24) {
 	case 0:
 		go u.cancel()
@@ -41,13 +52,33 @@ func (u *user) cancellably(operation func() error) error {
 		b.left.Store(u.rng.Int32N(1 << u.rng.IntN(5)))
 		u.ctx = b
 	}
-	err := operation()
-	u.cancel()
-	if u.ctx = lasting; !errors.Is(err, context.Canceled) || lasting.Err() != nil {
-		return err
+}
+
+// cancelSoon cancels within microseconds, which no timer can.
+func (u *user) cancelSoon() {
+	running, cancel, delay := make(chan struct{}), u.cancel, time.Duration(u.rng.IntN(100_000))
+	go func() {
+		close(running)
+		for start := time.Now(); time.Since(start) < delay; {
+		}
+		cancel()
+	}()
+	<-running
+}
+
+// interruptMoves cancels steps that begin by turning keys. It needs the others to
+// wait, as among their work that is too short to hit.
+func (u *user) interruptMoves() error {
+	for i := 0; i < 16 && len(u.sequences) > 0; i++ {
+		s := u.any()
+		if err := u.shiftBy(s, messages.All(), 1); err != nil {
+			return err
+		}
+		if err := u.cancellably(u.cancelSoon, func() error { return u.step(s) }); err != nil {
+			return err
+		}
 	}
-	u.did("cancel")
-	return u.compare(u.sequences...)
+	return nil
 }
 
 // end closes a sequence, kills its actor or makes that panic.

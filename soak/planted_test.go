@@ -22,7 +22,7 @@ var bugs = []struct{ name, file, right, wrong string }{
 	{"dropped release", "seqactor/step.go", "s.giveBack(unused, private.Lasting);", "_ = unused;"},
 	{"blocks of a killed sequence kept", "seqactor/actor.go", "a.retire(ctx, caller, nil)", "a.holder.Lease(); a.retire(ctx, caller, nil)"},
 	{"reuse of a leased block", "seqactor/actor.go", "a.holder.EndLease(ctx, a.pool)", "a.holder.EndLease(ctx, a.pool); if a.step != nil { ctx.Send(a.pool, &private.Release{Holder: a.holder}) }"},
-	{"pruning before commit", "seqactor/step.go", "\ts.step = step\n", "\ts.step = step\n\tif old := s.Runs; m.Tokens == 1 {\n\t\ts.Tables, s.Runs = clone(&s.Content).Tables, runs.Join(old, fresh)\n\t\tdefer func() { s.Runs = old }()\n\t\ts.prune()\n\t}\n"},
+	{"pruning before commit", "seqactor/step.go", "\ts.step = step\n", "\ts.step = step\n\tif old := s.Runs; step.Needs == nil {\n\t\ts.Tables, s.Runs = clone(&s.Content).Tables, runs.Join(old, fresh)\n\t\tdefer func() { s.Runs = old }()\n\t\ts.prune()\n\t}\n"},
 	{"window pruned a token early", "seqactor/step.go", "Horizon(next-1))", "Horizon(next+1))"},
 	{"stale state after a draft", "seqactor/state.go", "if after == kept {", "if after == kept && i == len(step.Points)-1 {"},
 	{"checkpoint used as a spare", "seqactor/state.go", "case !shown && len(s.spare.IDs) == 0", "case len(s.spare.IDs) == 0"},
@@ -35,7 +35,7 @@ var bugs = []struct{ name, file, right, wrong string }{
 	{"abandoned handle never closed", "actors/sequence.go", "{ p.send(&messages.Close{}) }", "{}"},
 	{"abandoned step never aborted", "actors/begin.go", "{ go s.abort() }", "{}"},
 	{"pin that holds nothing", "seqactor/sequence.go", "s.show(holder, &s.Content, true)", "s.show(holder, &private.Content{}, true)"},
-	{"runtime outlives its pool", "actors/supervisor.go", "if m.Who.Equal(rt.pool.pid) {", "if false {"},
+	{"runtime outlives its pool", "actors/supervisor.go", "m.Who.Equal(rt.pool.pid)", "false"},
 	{"other bits in a batch", "attention/operator.go", "1/total.stats[r].Sum)", "(1+float32(len(o.call.Sequences)%2)/(1<<22))/total.stats[r].Sum)"},
 }
 
@@ -54,7 +54,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			output, err := exec.Command(quire, "soak", "--seed", "0", "--duration", "1m").CombinedOutput()
 			_, fault, found := strings.Cut(string(output), "quire: ")
 			require.True(t, err != nil && found, "the soak has missed it:\n%.2000s", output)
-			t.Logf("%.260s", strings.Join(strings.Fields(fault), " "))
+			t.Logf("%.160q", fault[strings.Index(fault, "): ")+3:])
 		})
 	}
 }

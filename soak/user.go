@@ -86,11 +86,14 @@ func (u *user) operate() error {
 	if u.chance(max(60, 10*len(u.users))) {
 		u.turns.Lock()
 		defer u.turns.Unlock()
-		return u.sweep()
+		if err := u.sweep(); err != nil || len(u.users) == 1 && !u.chance(8) {
+			return err
+		}
+		return u.interruptMoves()
 	}
 	u.turns.RLock()
 	defer u.turns.RUnlock()
-	return u.cancellably(func() error {
+	return u.cancellably(u.cancelAtRandom, func() error {
 		switch {
 		case len(u.sequences) == 0:
 			return u.open(nil)

@@ -28,25 +28,26 @@ type Caller struct {
 }
 
 // Serve hands an actor's current message to handle. If that panics, the caller
-// gets the error and the actor stops, since its state is in doubt.
-func Serve(ctx actor.Context, handle func(actor.Context, Caller)) {
+// gets the error and the actor stops, since its state is in doubt. It returns that error.
+func Serve(ctx actor.Context, handle func(actor.Context, Caller)) (crash *messages.PanicError) {
 	caller := Caller{Request: ctx.Message(), sender: ctx.Sender()}
 	if call, ok := caller.Request.(*Call); ok {
 		caller = Caller{Request: call.Request, answer: call.Answer}
 	}
 	if request := reflect.ValueOf(caller.Request); request.Kind() == reflect.Pointer && request.IsNil() {
 		caller.Finish(ctx, fmt.Errorf("the message is a nil %T", caller.Request))
-		return
+		return nil
 	}
 	defer func() {
 		if value := recover(); value != nil {
-			err := &messages.PanicError{Value: value, Stack: debug.Stack()}
-			ctx.Logger().Error("actor crashed", "actor", ctx.Self().Id, "error", err, "stack", string(err.Stack))
-			caller.Finish(ctx, err)
+			crash = &messages.PanicError{Value: value, Stack: debug.Stack()}
+			ctx.Logger().Error("actor crashed", "actor", ctx.Self().Id, "error", crash, "stack", string(crash.Stack))
+			caller.Finish(ctx, crash)
 			ctx.Stop(ctx.Self())
 		}
 	}()
 	handle(ctx, caller)
+	return nil
 }
 
 // Answer sends the answer. It never blocks.

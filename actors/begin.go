@@ -232,10 +232,12 @@ func (s *step) assemble() error {
 // granted returns a group's table as the grants leave it.
 func (m *member) granted(group int) [][]byte {
 	blocks := m.view.Tables[group].Memory
-	if m.grants == nil || len(m.grants[group].IDs)+len(m.grants[group].Copies.IDs) == 0 {
+	if m.grants == nil {
 		return blocks
+	} else if slices.ContainsFunc(m.grants[group].Copies.Memory, func(memory []byte) bool { return memory != nil }) {
+		blocks = slices.Clone(blocks)
 	}
-	blocks = slices.Concat(blocks, m.grants[group].Memory)
+	blocks = append(blocks, m.grants[group].Memory...)
 	for i, memory := range m.grants[group].Copies.Memory {
 		if memory != nil {
 			blocks[m.view.Needs[group].Rewrites[i].Place] = memory

@@ -240,4 +240,26 @@ func TestWithoutItsPoolTheRuntimeCloses(t *testing.T) {
 	eventually(t, "all its actors are gone", func() bool {
 		return len(slices.Concat(actorsNamed(system, "quire"), actorsNamed(system, "sequence"))) == 0
 	})
+	require.EqualError(t, r.Forget(t.Context()), "the runtime is closed: its pool was stopped")
+}
+
+func TestACrashOfThePoolIsReported(t *testing.T) {
+	r, system := startInSystem(t)
+	system.Root.Send(actorsNamed(system, "pool")[0], &private.Return{Blocks: []private.BlockID{99}})
+	err := r.Forget(t.Context())
+	require.ErrorIs(t, err, messages.ErrClosed)
+	require.ErrorAs(t, err, new(*messages.PanicError))
+	require.ErrorContains(t, err, "its pool crashed: panic: runtime error: index out of range")
+}
+
+func TestPinsAndMapsByMessage(t *testing.T) {
+	r, system := startInSystem(t)
+	c, s := newClient(t, system), r.fill(count(0, 6)...)
+	pinned := ask[messages.Pinned](c, s.PID(), &messages.Pin{})
+	require.Equal(t, []int32{4, 5}, ask[actors.BlockMap](c, r.PID(), &messages.GetBlockMap{LastTokens: 2}).Sequences[0].Last)
+	s.Close()
+	require.Positive(t, ask[messages.Stats](c, r.PID(), &messages.GetStats{}).Held)
+	require.ErrorContains(t, ask[messages.Failed](c, r.PID(), &messages.Unpin{}).Err, "nothing to unpin")
+	require.Equal(t, 6, ask[messages.Done](c, r.PID(), &messages.Unpin{Pinned: pinned}).Tokens)
+	require.Zero(t, ask[messages.Stats](c, r.PID(), &messages.GetStats{}).Held)
 }

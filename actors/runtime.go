@@ -128,7 +128,7 @@ func (rt *Runtime) Close() error {
 	return rt.closeErr
 }
 
-// PID returns the actor that takes messages.Open, Begin and GetStats.
+// PID returns the actor that takes the messages for the runtime, such as messages.Open.
 func (rt *Runtime) PID() *actor.PID { return rt.self.pid }
 
 // Workers returns the attention actors.

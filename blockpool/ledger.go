@@ -17,8 +17,9 @@ type block struct {
 	refs  int // places in tables; a sequence may have several
 
 	// Several sequences may read the head of a block while one appends to it.
-	// These are the readers. Any other holder sees, or may write, all of it.
-	readers []reader
+	// These are the readers, with the slots that they see. Any other holder sees,
+	// or may write, all of it.
+	readers map[*account]int
 
 	node *node // in the prefix index, if published
 	lent bool  // being saved, so that its memory cannot be reused
@@ -29,28 +30,33 @@ type block struct {
 	queuedAt, endedBefore int64 // the pool's clock and count of ended sequences then
 }
 
-type reader struct {
-	account *account
-	slots   int
-}
-
 func (b *block) bytes() int64 { return int64(len(b.page.memory)) }
 
 // see records that an account sees all of a block, or with slots above 0 only so many.
 func (b *block) see(a *account, slots int) {
-	b.readers = slices.DeleteFunc(b.readers, func(r reader) bool { return r.account == a })
-	if slots > 0 && a.holds[b] == 1 {
-		b.readers = append(b.readers, reader{a, slots})
+	if slots == 0 || a.holds[b] != 1 {
+		delete(b.readers, a)
+		return
 	}
+	if b.readers == nil {
+		b.readers = map[*account]int{}
+	}
+	b.readers[a] = slots
 }
 
 // exclusive reports whether the account alone sees the slots from one on, and in one place.
 func (b *block) exclusive(a *account, slot int) bool {
 	others := b.refs - 1
-	for _, r := range b.readers {
-		if r.account != a && r.slots <= slot {
-			others--
+	if others > len(b.readers) { // This spares a crowd from being counted for each of its members.
+		return false
+	}
+	for reader, slots := range b.readers {
+		if reader == a {
+			continue
+		} else if slots > slot {
+			return false
 		}
+		others--
 	}
 	return others == 0
 }

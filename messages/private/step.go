@@ -21,7 +21,7 @@ type (
 	Prepared struct {
 		Length int      // index of the first new token
 		Runs   []Run    // with the new tokens
-		Tables []Table  // by group
+		Tables []Table  // by group; the step may append to them, which spares it a copy
 		Needs  []Need   // by group, or nil if it needs nothing
 		Moves  [][]Move // by group, or nil; to make, in order, before anything else
 

@@ -125,6 +125,17 @@ func TestEvictedSequencesAreSavedWhole(t *testing.T) {
 	}
 }
 
+// The next token would go to a new block, and the slots before that count as positions.
+func TestRotationRefusesToEndInAPrunedBlock(t *testing.T) {
+	s := start(t, 200, budget(eviction.Oldest{}, true), func(c *actors.Config) { c.Layers[2].Window = 1 }).fill(count(0, 38)...)
+	s.follow()
+	var pruned *messages.PrunedError
+	require.ErrorAs(t, errorOf(s.Truncate(t.Context(), 35)), &pruned)
+	require.Equal(t, 36, pruned.Nearest)
+	s.truncate(36)
+	s.grow(3)
+}
+
 func TestRotationAllowsOnlyEditsOfTheEnd(t *testing.T) {
 	ctx, s := t.Context(), start(t, 200, budget(byLayer, true), func(c *actors.Config) { c.Layers = c.Layers[:2] }).fill(count(0, 38)...)
 	for _, err := range []error{

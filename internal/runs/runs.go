@@ -137,14 +137,15 @@ func Fall(runs []run) (from, to int, found bool) {
 
 // Lacking returns a group that has pruned a key which a query at a position would
 // see, or else -1. Pristine content also needs its last block, to go on with
-// the bits of a cold run; edited content can start another.
+// the bits of a cold run; edited content can start another, unless rotation takes
+// slots for positions.
 //
 // Evicted keys are not missed. But once keys have turned over a gap, tokens before
 // its end stand at other positions in each layer, so none of them can be the last.
 func Lacking(plan *kind.Plan, c *private.Content, position int) int {
 	end, _ := End(c.Runs)
 	for g, table := range c.Tables {
-		if c.Pristine >= end && end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == private.NoBlock {
+		if (c.Pristine >= end || plan.Eviction.Rotate) && end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == private.NoBlock {
 			return g
 		}
 		if plan.Evicts(g) {

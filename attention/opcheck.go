@@ -145,7 +145,7 @@ func firstOutside(indices []int32, n int) int {
 }
 
 func (op *Op) checkMemory(d *dimensions) error {
-	var context, partials, squares, diversity float64
+	var context, partials, squares, strides, diversity float64
 	layout := d.layout(asm.F32)
 	for s := range op.PastLens {
 		context += product(ceilDiv(op.length(s), layout.BlockSize), d.kvHeads, layout.Bytes()/layout.Type.Size())
@@ -155,6 +155,9 @@ func (op *Op) checkMemory(d *dimensions) error {
 		if x := &op.XAttention; len(x.Thresholds) > 0 && x.Thresholds[s] > 0 {
 			side := ceilDiv(op.fresh(s), x.BlockSize)
 			squares += product(d.heads, side, side)
+			if (Tiling{Block: x.BlockSize}).Masks(op.fresh(s)) { // Its keys fill whole panels, however few their strides.
+				strides = max(strides, product(d.kvHeads, ceilDiv(ceilDiv(op.fresh(s), x.Stride), asm.TileLanes), asm.TileLanes, x.Stride, d.keyDim))
+			}
 		}
 		diversity += product(op.Diversity.size(s)/d.blockSize, op.Diversity.size(s))
 	}
@@ -169,6 +172,7 @@ func (op *Op) checkMemory(d *dimensions) error {
 		limit("past_lens and subsequence_begins", "keys and values", context),
 		limit("score_aggregation_window", "partial scores", partials),
 		limit("xattention_block_size", "estimates", squares),
+		limit("xattention_stride", "packed keys", strides),
 		limit("adaptive_rkv_evictable_sizes", "diversity", diversity),
 	)
 }

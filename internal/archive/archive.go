@@ -13,11 +13,10 @@ import (
 )
 
 const (
-	magic          = "QUIREKV\n"
-	version        = 1
-	preambleBytes  = len(magic) + 8
-	maxHeaderBytes = 256 << 20
-	checksumBytes  = 4
+	magic         = "QUIREKV\n"
+	version       = 1
+	preambleBytes = len(magic) + 8
+	checksumBytes = 4
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -50,6 +49,11 @@ type Writer struct {
 
 // Write begins a file.
 func Write(w io.Writer, header *Header) (*Writer, error) {
+	if header.Sequence != nil { // What is saved must open again.
+		if err := header.Sequence.checkKeys(); err != nil {
+			return nil, err
+		}
+	}
 	text, err := json.Marshal(header)
 	if err != nil {
 		return nil, err
@@ -92,6 +96,8 @@ func Read(r io.Reader, identity []byte, layout Layout) (*Reader, error) {
 	written, length := binary.LittleEndian.Uint32(head.Bytes()[len(magic):]), binary.LittleEndian.Uint32(head.Bytes()[len(magic)+4:])
 	if written > version {
 		return nil, fmt.Errorf("%w: its format is version %d, and this one reads up to %d", ErrNewer, written, version)
+	} else if written == 0 {
+		return nil, errors.New("it is damaged: there is no version 0")
 	} else if length > maxHeaderBytes {
 		return nil, fmt.Errorf("it is damaged: its header claims %d bytes", length)
 	}
@@ -104,7 +110,7 @@ func Read(r io.Reader, identity []byte, layout Layout) (*Reader, error) {
 		return nil, err
 	}
 	if err := json.Unmarshal(head.Bytes()[preambleBytes:], &file.Header); err != nil {
-		return nil, fmt.Errorf("its header is malformed: %w", err)
+		return nil, fmt.Errorf("its header is malformed: %.200s", err.Error())
 	}
 	if err := layout.check(file.Header.Layout); err != nil {
 		return nil, err

@@ -16,11 +16,11 @@ import (
 
 // Layout is all that decides where a number lies in a block.
 type Layout struct {
-	BlockSize   int     `json:"block_size"`
-	Type        string  `json:"type"`
-	KeepWindows bool    `json:"keep_windows"`
-	ByLayer     bool    `json:"by_layer,omitempty"` // each layer with full attention is a group
-	Layers      []Layer `json:"layers"`
+	BlockSize   int         `json:"block_size"`
+	Type        string      `json:"type"`
+	KeepWindows bool        `json:"keep_windows"`
+	ByLayer     bool        `json:"by_layer,omitempty"` // each layer with full attention is a group
+	Layers      list[Layer] `json:"layers"`
 }
 
 // Layer is a layer's kind and shape.
@@ -49,8 +49,9 @@ func (l Layout) check(saved Layout) error {
 		return differs("a layer count of", len(saved.Layers), len(l.Layers))
 	}
 	for i, layer := range l.Layers {
-		if saved.Layers[i] != layer {
-			return differs(fmt.Sprintf("layer %d as", i), saved.Layers[i], layer)
+		if theirs := saved.Layers[i]; theirs != layer {
+			theirs.Kind = fmt.Sprintf("%.200s", theirs.Kind)
+			return differs(fmt.Sprintf("layer %d as", i), theirs, layer)
 		}
 	}
 	return nil
@@ -58,10 +59,10 @@ func (l Layout) check(saved Layout) error {
 
 // Block is one place of a cached prefix. Its blocks follow in the order of their groups.
 type Block struct {
-	Parent []byte   `json:"parent"` // the digest of the salt and the tokens before
-	Tokens []int32  `json:"tokens"`
-	Keys   [][]byte `json:"keys,omitempty"` // by token, if any has one
-	Groups []bool   `json:"groups"`         // that have a block
+	Parent []byte       `json:"parent"` // the digest of the salt and the tokens before
+	Tokens []int32      `json:"tokens"`
+	Keys   list[[]byte] `json:"keys,omitempty"` // by token, if any has one
+	Groups []bool       `json:"groups"`         // that have a block
 }
 
 // DescribeBlock returns the header of lent blocks.
@@ -82,7 +83,7 @@ func DescribeBlock(lent *private.Lent) *Block {
 // Symbols checks the header and returns what its blocks are found by.
 func (b *Block) Symbols(plan *kind.Plan) (parent [32]byte, symbols []private.Symbol, err error) {
 	if b == nil || len(b.Parent) != len(parent) || len(b.Groups) != len(plan.All()) ||
-		len(b.Tokens) == 0 || len(b.Tokens) > plan.BlockSize || b.Keys != nil && len(b.Keys) != len(b.Tokens) {
+		len(b.Tokens) == 0 || len(b.Tokens) > plan.BlockSize || len(b.Keys) > 0 && len(b.Keys) != len(b.Tokens) {
 		return parent, nil, errors.New("its header describes no block of this runtime")
 	}
 	symbols = private.Spell(b.Tokens, 0, nil)
@@ -95,17 +96,17 @@ func (b *Block) Symbols(plan *kind.Plan) (parent [32]byte, symbols []private.Sym
 // Sequence is a sequence without its blocks, which follow by place, then by
 // group; and then, if it has tokens, one for each state group.
 type Sequence struct {
-	Salt     []byte   `json:"salt"`
-	Keys     []Key    `json:"keys"`
-	Label    []byte   `json:"label"`
-	Tokens   []int32  `json:"tokens"` // by index, 0 in holes
-	Runs     [][4]int `json:"runs"`   // index, position, count, turn
-	Pristine int      `json:"pristine"`
-	Present  [][]bool `json:"present"` // by group and place
+	Salt     []byte       `json:"salt"`
+	Keys     list[Key]    `json:"keys"`
+	Label    []byte       `json:"label"`
+	Tokens   []int32      `json:"tokens"` // by index, 0 in holes
+	Runs     list[[4]int] `json:"runs"`   // index, position, count, turn
+	Pristine int          `json:"pristine"`
+	Present  list[[]bool] `json:"present"` // by group and place
 
-	Exact   bool    `json:"exact,omitempty"`
-	Rotated bool    `json:"rotated,omitempty"` // eviction has closed its gaps
-	Gaps    [][]int `json:"gaps,omitempty"`    // by group, the places of those still open
+	Exact   bool        `json:"exact,omitempty"`
+	Rotated bool        `json:"rotated,omitempty"` // eviction has closed its gaps
+	Gaps    list[[]int] `json:"gaps,omitempty"`    // by group, the places of those still open
 }
 
 // Key is an extra key over a range of indices.
@@ -144,9 +145,18 @@ func (s *Sequence) Content(plan *kind.Plan) (*private.Snapped, error) {
 	if s == nil {
 		return nil, errors.New("it holds no sequence")
 	}
+	if err := s.checkKeys(); err != nil {
+		return nil, err
+	}
+	if len(s.Present) != len(plan.Groups) || slices.ContainsFunc(s.Present, func(p []bool) bool { return len(p) != plan.Blocks(len(s.Tokens)) }) {
+		return nil, errors.New("its header is inconsistent: its tables do not fit its tokens")
+	}
 	c := &private.Snapped{
-		Content: private.Content{Tokens: s.Tokens, Pristine: s.Pristine, Gaps: s.Gaps, Tables: make([]private.Table, len(s.Present))},
+		Content: private.Content{Tokens: s.Tokens, Pristine: s.Pristine, Tables: make([]private.Table, len(s.Present))},
 		Prompt:  messages.Prompt{Salt: string(s.Salt), Label: string(s.Label), Exact: s.Exact},
+	}
+	if len(s.Gaps) > 0 {
+		c.Gaps = s.Gaps
 	}
 	for _, key := range s.Keys {
 		c.Prompt.Keys = append(c.Prompt.Keys, messages.Key{From: max(key.From, 0), To: max(key.To, 0), Key: string(key.Key)})
@@ -181,6 +191,8 @@ func contradiction(c *private.Content, plan *kind.Plan) string {
 			return fmt.Sprintf("run %d has impossible indices", i)
 		case r.Position < position || r.Count > math.MaxInt32-r.Position:
 			return fmt.Sprintf("run %d has impossible positions", i)
+		case r.Turn < -math.MaxInt32 || r.Turn > math.MaxInt32:
+			return fmt.Sprintf("run %d was shifted further than positions reach", i)
 		case r.Turn != 0 && !plan.Movable:
 			return fmt.Sprintf("run %d was shifted, and a layer of the runtime declares no RoPE", i)
 		}
@@ -192,8 +204,6 @@ func contradiction(c *private.Content, plan *kind.Plan) string {
 		return "its runs end before its tokens"
 	case c.Pristine < 0 || c.Pristine > 0 && (index == 0 || c.Pristine > c.Runs[0].Count || c.Runs[0] != private.Run{Count: c.Runs[0].Count}):
 		return "edited tokens are marked as pristine"
-	case len(c.Tables) != len(plan.Groups) || slices.ContainsFunc(c.Tables, func(t private.Table) bool { return len(t.IDs) != plan.Blocks(index) }):
-		return "its tables do not fit its tokens"
 	case runs.Lacking(plan, c, next) >= 0:
 		return "blocks are missing that the next query needs, and the runtime does not evict them"
 	}

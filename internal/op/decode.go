@@ -68,6 +68,7 @@ func (f file) ints(name string) (numbers []int32) {
 	if f.empty(name) {
 		return nil
 	}
+	numbers = make([]int32, 0, len(f[name].Data)/4)
 	for number := range slices.Chunk(f[name].Data, 4) {
 		numbers = append(numbers, int32(binary.LittleEndian.Uint32(number)))
 	}

@@ -67,7 +67,7 @@ var inputs = []input{
 func (f file) check() error {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		if !slices.ContainsFunc(inputs, func(in input) bool { return in.name == name }) {
-			return fmt.Errorf("%q is not the name of an input", name)
+			return fmt.Errorf("%.80q is not the name of an input", name)
 		}
 	}
 	for _, in := range inputs {

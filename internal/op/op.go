@@ -3,7 +3,9 @@
 package op
 
 import (
+	"errors"
 	"fmt"
+	"os"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
@@ -12,8 +14,14 @@ import (
 
 var dtypes = []string{asm.F16: "F16", asm.BF16: "BF16", asm.F32: "F32"}
 
+// maxFileBytes bounds an input, which is read into memory.
+const maxFileBytes = 8 << 30
+
 // Read reads a call, and refuses one that could not run. Scores are always on.
 func Read(path string) (*attention.Op, error) {
+	if err := checkHeader(path); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	tensors, err := safetensors.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -26,6 +34,30 @@ func Read(path string) (*attention.Op, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return op, nil
+}
+
+// checkHeader refuses a wrong file, such as a model's weights, before its data is read.
+func checkHeader(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil //nolint:nilerr // Reading it says what is wrong.
+	}
+	if info.Size() > maxFileBytes {
+		return fmt.Errorf("it has %d bytes, past the limit of %d", info.Size(), int64(maxFileBytes))
+	}
+	handle, err := os.Open(path)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	entries, err := safetensors.List(handle, info.Size())
+	if err := errors.Join(err, handle.Close()); err != nil {
+		return err
+	}
+	f := file{}
+	for _, e := range entries {
+		f[e.Name] = safetensors.Tensor{Dtype: e.Dtype, Shape: e.Shape}
+	}
+	return f.check()
 }
 
 // Write writes a call's outputs, and its caches as they are now.

@@ -2,8 +2,11 @@ package op
 
 import (
 	"encoding/binary"
+	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -138,5 +141,24 @@ func TestBadInputsAreRefusedByName(t *testing.T) {
 	} {
 		_, err := readWith(t, changes)
 		require.ErrorContains(t, err, "in: "+message)
+	}
+}
+
+func TestALargeWrongFileIsRefusedUnread(t *testing.T) {
+	for message, size := range map[string]int64{`"weights" is not the name of an input`: 64 << 20, "past the limit of 8589934592": maxFileBytes} {
+		if size == maxFileBytes && runtime.GOOS == "windows" {
+			continue // Its files are not sparse.
+		}
+		header := fmt.Sprintf(`{"weights":{"dtype":"U8","shape":[%d],"data_offsets":[0,%[1]d]}}`, size)
+		path := filepath.Join(t.TempDir(), "in")
+		require.NoError(t, os.WriteFile(path, append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), 0o600))
+		require.NoError(t, os.Truncate(path, int64(8+len(header))+size))
+
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Read(path)
+		runtime.ReadMemStats(&after)
+		require.ErrorContains(t, err, message)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
 	}
 }

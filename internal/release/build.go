@@ -1,0 +1,96 @@
+package main
+
+import (
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const command = "./cmd/quire"
+
+// build compiles a target, and gathers what goes with it.
+func build(target, scratch string) (*bundle, error) {
+	if !slices.Contains(allTargets, target) {
+		return nil, fmt.Errorf("choose from %s", strings.Join(allTargets, ", "))
+	}
+	system, arch, _ := strings.Cut(target, "/")
+	goCommand := func(args ...string) (string, error) {
+		cmd := exec.Command("go", args...)
+		cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0"), os.Stderr
+		out, err := cmd.Output()
+		return strings.TrimSpace(string(out)), err
+	}
+
+	b, binary := &bundle{zip: system == "windows", program: "quire"}, filepath.Join(scratch, system+"-"+arch)
+	if b.zip {
+		b.program += ".exe"
+	}
+	if _, err := goCommand("build", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", binary, command); err != nil {
+		return nil, err
+	}
+	version, committed, err := stamp(binary)
+	if err != nil {
+		return nil, err
+	}
+	b.name, b.time = fmt.Sprintf("quire-%s-%s-%s", version, system, arch), committed
+	b.files = map[string]string{b.program: binary, "README.md": "README.md", "LICENSE": "LICENSE"}
+	err = fs.WalkDir(os.DirFS("."), "docs", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			b.files[name] = name
+		}
+		return err
+	})
+	modules, listErr := goCommand("list", "-deps", "-f",
+		`{{if eq .ImportPath "runtime"}}go {{.Root}}{{end}}{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}`, command)
+	if err := errors.Join(err, listErr); err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(modules) {
+		module, dir, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if err := b.addLicences(module, dir); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+// stamp returns the version that a binary will print, and the time of its commit.
+func stamp(binary string) (version string, committed time.Time, err error) {
+	info, err := buildinfo.ReadFile(binary)
+	if err != nil {
+		return "", committed, err
+	}
+	for _, setting := range info.Settings {
+		if setting.Key == "vcs.time" {
+			committed, err = time.Parse(time.RFC3339, setting.Value)
+			return info.Main.Version, committed, err
+		}
+	}
+	return "", committed, errors.New("the build has no version: this is not a git checkout")
+}
+
+var licenceFile = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)`)
+
+func (b *bundle) addLicences(module, dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() || !licenceFile.MatchString(e.Name()) })
+	if len(entries) == 0 {
+		return fmt.Errorf("%s has no licence file in %s", module, dir)
+	}
+	for _, e := range entries {
+		b.files[path.Join("licenses", module, e.Name())] = filepath.Join(dir, e.Name())
+	}
+	return nil
+}

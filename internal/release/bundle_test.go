@@ -1,0 +1,46 @@
+package main
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestArchivesHoldTheProgramAndLicences(t *testing.T) {
+	dir := t.TempDir()
+	b := &bundle{name: "quire-v1", program: "quire", files: map[string]string{"quire": filepath.Join(dir, "binary")}}
+	require.ErrorContains(t, b.addLicences("example.com/m", dir), "example.com/m has no licence file")
+	for _, name := range []string{"binary", "License.txt"} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
+	}
+	require.NoError(t, b.addLicences("example.com/m", dir))
+
+	name, archive, err := b.pack()
+	require.NoError(t, err)
+	require.Equal(t, "quire-v1.tar.gz", name)
+	plain, err := gzip.NewReader(bytes.NewReader(archive))
+	require.NoError(t, err)
+	modes := map[string]int64{}
+	r := tar.NewReader(plain)
+	for header, err := r.Next(); err == nil; header, err = r.Next() {
+		modes[header.Name] = header.Mode
+	}
+	require.Equal(t, map[string]int64{"quire-v1/quire": 0o755, "quire-v1/licenses/example.com/m/License.txt": 0o644}, modes)
+
+	b.zip = true
+	name, archive, err = b.pack()
+	require.NoError(t, err)
+	require.Equal(t, "quire-v1.zip", name)
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	require.NoError(t, err)
+	content, err := fs.ReadFile(files, "quire-v1/quire")
+	require.NoError(t, err)
+	require.Equal(t, "binary", string(content))
+}

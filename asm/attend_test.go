@@ -23,12 +23,14 @@ type cached struct {
 var cacheTypes = append([]asm.Type{asm.Q8}, types...)
 
 // cacheable returns a random key or value that a cache of that type holds exactly.
+// There are too many to guard each.
 func cacheable(rng *rand.Rand, n int, typ asm.Type) []float32 {
+	x := make([]float32, n)
 	if typ != asm.Q8 {
-		x, _ := storable(rng, n, typ)
+		fillStorable(rng, x, make([]byte, n*typ.Size()), typ)
 		return x
 	}
-	x, scale := make([]float32, n), 1/float32(int(32)<<rng.IntN(4))
+	scale := 1 / float32(int(32)<<rng.IntN(4))
 	for i := range x {
 		x[i] = scale * float32(rng.IntN(255)-127)
 	}
@@ -36,23 +38,26 @@ func cacheable(rng *rand.Rand, n int, typ asm.Type) []float32 {
 	return x
 }
 
-func randomHead(k asm.Kernels, rng *rand.Rand) *cached {
+// randomHead ends the buffers of the last trial. Trials go through every type at every block size.
+func randomHead(k asm.Kernels, rng *rand.Rand, trial int) *cached {
+	arena.Free()
 	dims := []int{1, 3, 16, 24, 64, 80, 129, 512}
 	c := &cached{keys: map[int][]float32{}, values: map[int][]float32{}}
 	c.Layout = asm.Layout{
-		Type: cacheTypes[rng.IntN(len(cacheTypes))], BlockSize: 4 << rng.IntN(7),
+		Type: cacheTypes[trial/7%len(cacheTypes)], BlockSize: 4 << (trial % 7),
 		KeyDim: dims[rng.IntN(len(dims))], ValueDim: dims[rng.IntN(len(dims))],
 	}
-	c.Offset = 64
+	c.Offset = 64 * rng.IntN(2)
 	c.from = asm.Segment + rng.IntN(2)*rng.IntN(asm.Segment)
 	c.to = c.from + 1 + rng.IntN(2*asm.Segment-c.from)
 	c.Blocks = make([][]byte, (c.to-1)/c.BlockSize+1)
 	for b := c.from / c.BlockSize; b < len(c.Blocks); b++ {
-		c.Blocks[b] = bytes.Repeat([]byte{0xff}, c.Offset+c.Bytes())
+		c.Blocks[b] = guarded(bytes.Repeat([]byte{0xff}, c.Offset+c.Bytes()))
 	}
+	key, value := zeros[float32](c.KeyDim), zeros[float32](c.ValueDim)
 	for i := c.from; i < c.to; i++ {
 		c.keys[i], c.values[i] = cacheable(rng, c.KeyDim, c.Type), cacheable(rng, c.ValueDim, c.Type)
-		k.Store(&c.Head, i, c.keys[i], c.values[i])
+		k.Store(&c.Head, i, append(key[:0], c.keys[i]...), append(value[:0], c.values[i]...))
 	}
 	return c
 }
@@ -60,10 +65,9 @@ func randomHead(k asm.Kernels, rng *rand.Rand) *cached {
 func TestScoresMatchFloat64(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		for trial := range 120 {
-			c, rows := randomHead(k, rng), 1+trial%asm.TileRows
+			c, rows := randomHead(k, rng, trial), 1+trial%asm.TileRows
 			queries, scores := random(rng, rows*c.KeyDim, 0.2), random(rng, rows*asm.ScoreStride, 1)
 			k.Scores(scores, queries, rows, &c.Head, c.from, c.to)
-			requireUntouchedAfter(t, scores)
 			for r := range rows {
 				for i, key := range c.keys {
 					requireClose(t, dot(key, queries[r*c.KeyDim:]), scores[r*asm.ScoreStride+i%asm.Segment], 2e-5)
@@ -76,14 +80,13 @@ func TestScoresMatchFloat64(t *testing.T) {
 func TestValuesMatchFloat64AndResumeExactly(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		for trial := range 120 {
-			c, rows := randomHead(k, rng), 1+trial%asm.TileRows
-			width, weights := c.SumWidth(), filled(rows*asm.ScoreStride, nan)
+			c, rows := randomHead(k, rng, trial), 1+trial%asm.TileRows
+			width, weights := c.SumWidth(), filled((rows-1)*asm.ScoreStride+asm.Segment, nan)
 			for r := range rows {
 				copy(weights[r*asm.ScoreStride+c.from%asm.Segment:], random(rng, c.to-c.from, 0.2))
 			}
 			sums, resumed := random(rng, rows*width, 1), random(rng, rows*width, 1)
 			k.Values(sums, weights, rows, &c.Head, c.from, c.to, false)
-			requireUntouchedAfter(t, sums)
 
 			cut := c.from + 1 + rng.IntN(c.to-c.from)
 			k.Values(resumed, weights, rows, &c.Head, c.from, cut, false)
@@ -106,12 +109,46 @@ func TestValuesMatchFloat64AndResumeExactly(t *testing.T) {
 	})
 }
 
+func TestLoadGivesWhatWasStored(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for trial := range 28 {
+			c := randomHead(k, rng, trial)
+			key, value := zeros[float32](c.KeyDim), zeros[float32](c.ValueDim)
+			for _, i := range []int{c.from, c.to - 1} {
+				k.TurnKey(&c.Layout, c.Blocks[i/c.BlockSize][c.Offset:], i%c.BlockSize, filled(c.KeyDim/2, -1), filled(c.KeyDim/2, 0), trial%2 == 0)
+				for d := range c.KeyDim &^ 1 {
+					c.keys[i][d] *= -1
+				}
+				k.Load(&c.Head, i, key, value)
+				require.Equal(t, c.keys[i], key)
+				require.Equal(t, c.values[i], value)
+			}
+		}
+	})
+}
+
+func TestSumRowsMatchesFloat64(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		for rows := 1; rows <= asm.TileRows; rows++ {
+			sums, factors, scores := filled(asm.Segment, nan), random(rng, rows, 1), random(rng, (rows-1)*asm.ScoreStride+asm.Segment, 1)
+			k.SumRows(sums, factors, scores)
+			for i := range sums {
+				want := 0.0
+				for r, factor := range factors {
+					want += float64(factor) * float64(scores[r*asm.ScoreStride+i])
+				}
+				requireClose(t, want, sums[i], 2e-6)
+			}
+		}
+	})
+}
+
 func TestCopySlotsCopiesNoMore(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		for _, typ := range cacheTypes {
 			layout := asm.Layout{Type: typ, BlockSize: 8, KeyDim: 5, ValueDim: 19}
-			src := asm.Head{Layout: layout, Blocks: [][]byte{make([]byte, layout.Bytes())}}
-			dst := asm.Head{Layout: layout, Blocks: [][]byte{make([]byte, layout.Bytes())}}
+			src := asm.Head{Layout: layout, Blocks: [][]byte{zeros[byte](layout.Bytes())}}
+			dst := asm.Head{Layout: layout, Blocks: [][]byte{zeros[byte](layout.Bytes())}}
 			var tokens []float32
 			for i := range 8 {
 				tokens = slices.Concat(tokens, cacheable(rng, 5, typ), cacheable(rng, 19, typ))
@@ -120,7 +157,7 @@ func TestCopySlotsCopiesNoMore(t *testing.T) {
 			layout.CopySlots(dst.Blocks[0], 0, src.Blocks[0], 4, 3)
 			layout.CopySlots(dst.Blocks[0], 1, dst.Blocks[0], 0, 3)
 
-			got := make([]float32, len(tokens))
+			got := zeros[float32](len(tokens))
 			for i := range 8 {
 				k.Load(&dst, i, got[i*24:], got[i*24+5:])
 			}
@@ -133,8 +170,8 @@ func TestQ8RoundsEachKeyAndValueByItsOwnScale(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		h := asm.Head{Layout: asm.Layout{Type: asm.Q8, BlockSize: 32, KeyDim: 64, ValueDim: 64}}
 		require.Equal(t, 32*(64+4+64+4), h.Bytes())
-		h.Blocks = [][]byte{make([]byte, h.Bytes())}
-		want, got := slices.Concat(random(rng, 64, 300), random(rng, 64, 1e-3)), make([]float32, 128)
+		h.Blocks = [][]byte{zeros[byte](h.Bytes())}
+		want, got := slices.Concat(random(rng, 64, 300), random(rng, 64, 1e-3)), zeros[float32](128)
 		k.Store(&h, 3, want, want[64:])
 		k.Store(&h, 4, want[64:], want)
 		k.Load(&h, 3, got, got[64:])
@@ -146,7 +183,7 @@ func TestQ8RoundsEachKeyAndValueByItsOwnScale(t *testing.T) {
 		want[0], want[1] = 2000, 2000
 		toEightBits(want[:64])
 		k.Store(&h, 3, want, want[64:])
-		k.TurnKey(&h.Layout, h.Blocks[0], 3, []float32{math.Sqrt2 / 2}, []float32{math.Sqrt2 / 2}, false)
+		k.TurnKey(&h.Layout, h.Blocks[0], 3, filled(1, math.Sqrt2/2), filled(1, math.Sqrt2/2), false)
 		k.Load(&h, 3, got, got[64:])
 		want[0], want[1] = 0, 2000*math.Sqrt2
 		require.InDeltaSlice(t, want, got, 2000*math.Sqrt2/127/2)
@@ -158,7 +195,7 @@ func TestSoftmaxMatchesFloat64(t *testing.T) {
 		for trial := range 200 {
 			rows, from := 1+trial%asm.TileRows, rng.IntN(asm.Segment)
 			to := from + 1 + rng.IntN(asm.Segment-from)
-			scores, stats := filled(rows*asm.ScoreStride, nan), make([]asm.Stat, rows)
+			scores, stats := filled((rows-1)*asm.ScoreStride+(to+15)&^15, nan), zeros[asm.Stat](rows)
 			for r := range rows {
 				copy(scores[r*asm.ScoreStride+from:], random(rng, to-from, float64(1+trial%40)))
 			}
@@ -186,7 +223,7 @@ func TestSoftmaxOfHiddenAndBrokenScores(t *testing.T) {
 
 		asm.Hide(scores[21:128])
 		scores[130] = nan
-		got := make([]asm.Stat, 3)
+		got := zeros[asm.Stat](3)
 		k.Softmax(got, scores, 64, 0, 64)
 		require.Equal(t, want[0], got[0], "hidden scores change no bit")
 		require.Equal(t, asm.NoScores(), got[1])
@@ -203,7 +240,8 @@ func TestMergeMatchesFloat64(t *testing.T) {
 		copy(moreSums[4*width:], filled(width, nan))
 		oldStats, oldSums := slices.Clone(stats), slices.Clone(sums)
 
-		k.Merge(stats, sums, more, moreSums, width)
+		stats = guarded(stats)
+		k.Merge(stats, sums, guarded(more), moreSums, width)
 		for r := range 4 {
 			require.Equal(t, max(oldStats[r].Max, more[r].Max), stats[r].Max)
 			a, b := math.Exp(float64(oldStats[r].Max-stats[r].Max)), math.Exp(float64(more[r].Max-stats[r].Max))
@@ -214,6 +252,5 @@ func TestMergeMatchesFloat64(t *testing.T) {
 		}
 		require.Equal(t, oldStats[4], stats[4], "an empty segment is skipped")
 		require.Equal(t, oldSums[4*width:], sums[4*width:])
-		requireUntouchedAfter(t, sums)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/internal/vmem/guard"
 )
 
 var (
@@ -17,39 +18,41 @@ var (
 	nan         = float32(math.NaN())
 )
 
+// arena guards the buffers of the test that is running, so none here is parallel.
+var arena *guard.Arena
+
+func guarded[T any](x []T) []T { return guard.Clone(arena, x) }
+
+func zeros[T any](n int) []T { return guard.Make[T](arena, n) }
+
 func onEveryTier(t *testing.T, test func(t *testing.T, k asm.Kernels, rng *rand.Rand)) {
 	for _, tier := range asm.Available() {
 		k, err := asm.Select(tier)
 		require.NoError(t, err)
-		t.Run(tier.String(), func(t *testing.T) { test(t, k, rand.New(rand.NewPCG(1, 2))) })
+		t.Run(tier.String(), func(t *testing.T) {
+			guard.BothSides(t, func(t *testing.T, a *guard.Arena) {
+				arena = a
+				defer func() { arena = nil }()
+				test(t, k, rand.New(rand.NewPCG(1, 2)))
+			})
+		})
 	}
 }
 
 func filled(n int, value float32) []float32 {
-	x := make([]float32, n)
+	x := zeros[float32](n)
 	for i := range x {
 		x[i] = value
 	}
 	return x
 }
 
-// random returns n normal numbers with NaN after them, to catch a kernel that reads on.
 func random(rng *rand.Rand, n int, scale float64) []float32 {
-	x := filled(n+32, nan)[:n]
+	x := zeros[float32](n)
 	for i := range x {
 		x[i] = float32(rng.NormFloat64() * scale)
 	}
 	return x
-}
-
-// requireUntouchedAfter catches a kernel that wrote past a slice from random.
-func requireUntouchedAfter(t *testing.T, x []float32) {
-	t.Helper()
-	for i, v := range x[len(x):cap(x)] {
-		if math.Float32bits(v) != math.Float32bits(nan) {
-			t.Fatalf("wrote %v at %d past the end of %d", v, i, len(x))
-		}
-	}
 }
 
 func requireClose(t *testing.T, want float64, got float32, tolerance float64) {
@@ -61,11 +64,18 @@ func requireClose(t *testing.T, want float64, got float32, tolerance float64) {
 
 // storable returns random numbers that typ holds exactly, and their stored form.
 func storable(rng *rand.Rand, n int, typ asm.Type) ([]float32, []byte) {
+	x, stored := zeros[float32](n), zeros[byte](n*typ.Size())
+	fillStorable(rng, x, stored, typ)
+	return x, stored
+}
+
+func fillStorable(rng *rand.Rand, x []float32, stored []byte, typ asm.Type) {
+	for i := range x {
+		x[i] = float32(rng.NormFloat64())
+	}
 	var plain asm.Kernels
-	x, stored := random(rng, n, 1), make([]byte, n*typ.Size())
 	plain.Narrow(stored, x, typ)
 	plain.Widen(x, stored, typ)
-	return x, stored
 }
 
 func dot(x, y []float32) (sum float64) {

@@ -12,7 +12,7 @@ import (
 func randomMatrix(rng *rand.Rand, typ asm.Type, in, out int) (*asm.Matrix, []float32) {
 	weights, stored := storable(rng, out*in, typ)
 	m := &asm.Matrix{Type: typ, In: in, Out: out}
-	m.Data = make([]byte, m.Bytes())
+	m.Data = zeros[byte](m.Bytes())
 	for p := range m.Panels() {
 		m.PackPanel(p, stored[p*asm.TileLanes*in*typ.Size():])
 	}
@@ -33,7 +33,6 @@ func TestMultiplyMatchesFloat64AndIgnoresBatching(t *testing.T) {
 				m, weights := randomMatrix(rng, typ, in, out)
 				x, got, alone := random(rng, rows*in, 1), random(rng, rows*out, 1), random(rng, out, 1)
 				multiply(k, got, x, rows, m)
-				requireUntouchedAfter(t, got)
 				for r := range rows {
 					for o := range out {
 						requireClose(t, dot(x[r*in:][:in], weights[o*in:]), got[r*out+o], 3e-5)
@@ -52,7 +51,7 @@ func TestPackingByInputAndUnpacking(t *testing.T) {
 		for _, typ := range types {
 			weights, stored := storable(rng, in*out, typ)
 			m := &asm.Matrix{Type: typ, In: in, Out: out}
-			m.Data = make([]byte, m.Bytes())
+			m.Data = zeros[byte](m.Bytes())
 			for i := range in {
 				m.PackInput(i, stored[i*out*typ.Size():])
 			}
@@ -62,6 +61,12 @@ func TestPackingByInputAndUnpacking(t *testing.T) {
 				for i := range got {
 					requireClose(t, float64(weights[i*out+o]), got[i], 0)
 				}
+			}
+			for _, o := range []int{0, out - 1} {
+				want, _ := storable(rng, in, typ)
+				k.Pack(m, o, want)
+				k.Unpack(got, m, o)
+				require.Equal(t, want, got)
 			}
 		}
 	})

@@ -26,7 +26,7 @@ func eachCoding(yield func(asm.Coding) bool) {
 // quantizedMatrix returns a matrix with random scales and the given codes, and its weights.
 func quantizedMatrix(rng *rand.Rand, coding asm.Coding, in, out int, codes func() uint32) (*asm.Matrix, []float32) {
 	m := &asm.Matrix{Coding: coding, In: in, Out: out}
-	m.Data = make([]byte, m.Bytes())
+	m.Data = zeros[byte](m.Bytes())
 	weights, groups := make([]float32, out*in), make([]asm.Group, in/asm.GroupSize)
 	half := func() uint16 { return float16.Fromfloat32(float32(rng.NormFloat64() / 64)).Bits() }
 	for o := range out {
@@ -49,12 +49,14 @@ func quantizedMatrix(rng *rand.Rand, coding asm.Coding, in, out int, codes func(
 func multiplyQuantized(k asm.Kernels, dst, x []float32, m *asm.Matrix) {
 	var q asm.Quantized
 	rows := len(x) / m.In
-	q.Resize(1+rows, m.In) // The first is not used.
+	first := rows % 2 // Some have a row before theirs.
+	q.Resize(first+rows, m.In)
+	q.MoveTo(arena)
 	for r := range rows {
-		k.Quantize(&q, 1+r, x[r*m.In:])
+		k.Quantize(&q, first+r, x[r*m.In:])
 	}
 	for p := range m.Panels() {
-		k.MultiplyQuantized(dst[p*asm.TileLanes:], m.Out, &q, 1, rows, m, p)
+		k.MultiplyQuantized(dst[p*asm.TileLanes:], m.Out, &q, first, rows, m, p)
 	}
 }
 
@@ -89,7 +91,6 @@ func TestQuantizedProductsMatchFloat64AndIgnoreBatching(t *testing.T) {
 				m, weights := quantizedMatrix(rng, coding, size.in, size.out, rng.Uint32)
 				x, got, other := random(rng, size.rows*m.In, 3), random(rng, size.rows*m.Out, 1), random(rng, size.rows*m.Out, 1)
 				multiplyQuantized(k, got, x, m)
-				requireUntouchedAfter(t, got)
 				requireProducts(t, got, x, weights, m)
 
 				multiplyQuantized(k, other, x[(size.rows-1)*m.In:], m)
@@ -103,7 +104,7 @@ func TestQuantizedProductsMatchFloat64AndIgnoreBatching(t *testing.T) {
 
 func TestQuantizedProductsDoNotSaturate(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
-		x, got := slices.Concat(filled(64, 1), filled(64, -1)), make([]float32, 2*64)
+		x, got := guarded(slices.Concat(filled(64, 1), filled(64, -1))), make([]float32, 2*64)
 		for coding := range eachCoding {
 			for _, codes := range []uint32{0, math.MaxUint32} {
 				m, weights := quantizedMatrix(rng, coding, 64, 64, func() uint32 { return codes })

@@ -32,8 +32,6 @@ func TestDeltaRuleMatchesFloat64(t *testing.T) {
 					}
 					requireClose(t, answer/math.Sqrt(float64(rows)), out[c], 2e-6)
 				}
-				requireUntouchedAfter(t, next)
-				requireUntouchedAfter(t, out)
 
 				k.DeltaRule(out, old, old, query, key, value, decay, beta)
 				require.Equal(t, next, old, "in place")

@@ -13,6 +13,8 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/race"
+	"github.com/quire/quire/internal/vmem/guard"
 )
 
 // goroutines is the simplest attention.Workers.
@@ -34,11 +36,28 @@ func (g goroutines) Parallel(tasks int, do func(worker, task int)) error {
 	return nil
 }
 
+// arena guards the blocks and rows of the test that is running. The parallel tests do not use it.
+var arena *guard.Arena
+
+// trials is fewer under the race detector, which is slow and needs few to see every kind of phase.
+func trials(all, racing uint64) uint64 {
+	if race.Enabled {
+		return min(all, racing)
+	}
+	return all
+}
+
 func onEveryTier(t *testing.T, test func(t *testing.T, op *attention.Operator, rng *rand.Rand)) {
 	for _, tier := range asm.Available() {
 		kernels, err := asm.Select(tier)
 		require.NoError(t, err)
-		t.Run(tier.String(), func(t *testing.T) { test(t, attention.NewOperator(kernels), rand.New(rand.NewPCG(3, 4))) })
+		t.Run(tier.String(), func(t *testing.T) {
+			guard.BothSides(t, func(t *testing.T, a *guard.Arena) {
+				arena = a
+				defer func() { arena = nil }()
+				test(t, attention.NewOperator(kernels), rand.New(rand.NewPCG(3, 4)))
+			})
+		})
 	}
 }
 
@@ -55,6 +74,7 @@ type stream struct {
 	shape       attention.Shape
 	qkv, output []float32
 	blocks      [][]byte
+	offset      int // of the layer in each block
 	done, total int
 	options     func(*attention.Call) // optional
 }
@@ -66,19 +86,19 @@ func widths(s attention.Shape) (query, key, fused, output int) {
 
 func newStream(shape attention.Shape, tokens int, seed uint64) *stream {
 	_, _, fused, _ := widths(shape)
-	s, rng := &stream{shape: shape, total: tokens}, rand.New(rand.NewPCG(seed, 0))
+	s, rng := &stream{shape: shape, total: tokens, offset: 128 * (shape.Heads / 2 % 2)}, rand.New(rand.NewPCG(seed, 0))
 	for range tokens * fused {
 		s.qkv = append(s.qkv, float32(rng.NormFloat64()))
 	}
 	for range (tokens-1)/shape.BlockSize + 1 {
-		s.blocks = append(s.blocks, bytes.Repeat([]byte{0xff}, 128+shape.BlockBytes()))
+		s.blocks = append(s.blocks, guard.Clone(arena, bytes.Repeat([]byte{0xff}, s.offset+shape.BlockBytes())))
 	}
 	return s
 }
 
 // callFor returns the call that takes the next counts[i] tokens of each stream.
 func callFor(streams []*stream, counts ...int) *attention.Call {
-	c := &attention.Call{Shape: streams[0].shape, Offset: 128}
+	c := &attention.Call{Shape: streams[0].shape, Offset: streams[0].offset}
 	query, key, fused, output := widths(c.Shape)
 	var qkv []float32
 	for i, s := range streams {
@@ -89,10 +109,11 @@ func callFor(streams []*stream, counts ...int) *attention.Call {
 	if options := streams[len(streams)-1].options; options != nil {
 		options(c)
 	}
+	qkv = guard.Clone(arena, qkv)
 	c.Query = attention.Rows{Data: qkv, Stride: fused}
 	c.Key = attention.Rows{Data: qkv[query:], Stride: fused}
 	c.Value = attention.Rows{Data: qkv[query+key:], Stride: fused}
-	c.Output = attention.Rows{Data: make([]float32, len(qkv)/fused*output)}
+	c.Output = attention.Rows{Data: guard.Make[float32](arena, len(qkv)/fused*output)}
 	return c
 }
 
@@ -165,7 +186,8 @@ func randomOptions(rng *rand.Rand, trial uint64) func(*attention.Call) {
 
 func TestHolesAndPositionsMatchReference(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
-		for trial := range uint64(60) {
+		for trial := range trials(60, 24) {
+			arena.Free()
 			shape, past, fresh := randomShape(rng), rng.IntN(1200), 1+rng.IntN(9)
 			shape.KeyDim, shape.ValueDim = min(shape.KeyDim, 16), min(shape.ValueDim, 16)
 			s := newStream(shape, past+fresh, trial)
@@ -286,7 +308,7 @@ func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 		"scale +Inf is not finite": func(c *attention.Call) { c.Scale = float32(math.Inf(1)) },
 		"sequence 0: 7 past and 10 new tokens do not fit 2 blocks of 8": func(c *attention.Call) { c.Sequences[0].Past = 7 },
 		"sequence 0: -1 past": func(c *attention.Call) { c.Sequences[0].Past = -1 },
-		"sequence 0: block 0 has 896 bytes, too few for 768 at offset 256":   func(c *attention.Call) { c.Offset = 256 },
+		"sequence 0: block 0 has 768 bytes, too few for 768 at offset 256":   func(c *attention.Call) { c.Offset = 256 },
 		"output has 199 numbers, but 10 rows of 4 heads of 5 make 200":       func(c *attention.Call) { c.Output.Data = c.Output.Data[1:] },
 		"key has stride 11, but a row of 2 heads of 6 takes 12":              func(c *attention.Call) { c.Key.Stride = 11 },
 		"value has 423 numbers, too few for 10 rows of 10 at stride 46":      func(c *attention.Call) { c.Value.Data = c.Value.Data[1:] },

@@ -10,12 +10,13 @@ import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/internal/race"
+	"github.com/quire/quire/internal/vmem/guard"
 )
 
 // scoring has a call's last sequence score so many queries.
 func scoring(c *attention.Call, queries int) *attention.Call {
 	s := &c.Sequences[len(c.Sequences)-1]
-	s.Scores, s.Scored = make([]float32, s.Past+s.New), min(queries, s.New)
+	s.Scores, s.Scored = guard.Make[float32](arena, s.Past+s.New), min(queries, s.New)
 	return c
 }
 

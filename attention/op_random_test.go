@@ -13,9 +13,10 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/race"
 )
 
-var opSeeds = flag.Uint64("ops", 150, "how many random operator calls to compare on each tier")
+var opSeeds = flag.Uint64("ops", trials(150, 40), "how many random operator calls to compare on each tier")
 
 // dice draws the parts of a random call.
 type dice struct{ *rand.Rand }
@@ -241,6 +242,9 @@ func requireOutputs(t *testing.T, after *attention.Op, got *attention.Outputs) b
 
 // The reference takes part too, for the sake of its own 16-bit rounding.
 func TestRandomOpsMatchReference(t *testing.T) {
+	if race.Enabled {
+		t.Skip("each call runs on one goroutine")
+	}
 	inEveryWay(t, func(t *testing.T, run implementation) {
 		t.Parallel()
 		ties := uint64(0)

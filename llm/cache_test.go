@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/internal/race"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/fixture"
 	"github.com/quire/quire/messages"
@@ -91,7 +92,11 @@ func TestContextShiftRunsPastTheContext(t *testing.T) {
 }
 
 func TestContextShiftOnAWindowModelAtAnyBudget(t *testing.T) {
-	for kib := int64(30); kib < 110; kib += 7 {
+	stride := int64(7)
+	if race.Enabled {
+		stride = 49
+	}
+	for kib := int64(30); kib < 110; kib += stride {
 		m := open(t, llm.Config{Model: "testdata/gemma3", BlockSize: 8 << (kib % 2 * 2), CacheMemory: kib << 10, ContextShift: true})
 		result := generate(t, m, llm.Request{Tokens: []int32{5, 6}, MaxTokens: 600, IgnoreEOS: true})
 		require.Len(t, result.Tokens, 600, "with %d KiB", kib)

@@ -106,7 +106,9 @@ func TestCheckpointScenarios(t *testing.T) {
 				}
 			},
 		} {
-			t.Run(name, func(t *testing.T) { run(newScenario(t, dir, "")) })
+			if !race.Enabled { // They send one request at a time. The restart has the folder's writer beside it.
+				t.Run(name, func(t *testing.T) { run(newScenario(t, dir, "")) })
+			}
 		}
 		t.Run("a restart", func(t *testing.T) {
 			s := newScenario(t, dir, t.TempDir())

@@ -136,7 +136,7 @@ func (m *Model) cache(c Config) actors.Config {
 // resolve fills in the defaults, those of a running model's runtime included.
 func (m *Model) resolve(c Config) Config {
 	cache := m.runtime.Config()
-	c.Model, c.MaxContext = m.name, m.context.tokens
+	c.Model, c.MaxContext = cmp.Or(c.Model, DefaultModel), m.context.tokens
 	c.CacheMemory, c.CacheBlocks, c.CacheDirSize = cache.Memory, 0, cache.CacheDirSize
 	c.BlockSize, c.CheckpointInterval, c.Workers, c.Kernels = cache.BlockSize, cache.CheckpointInterval, cache.Workers, cache.Kernels
 	c.MaxBatchTokens, c.MaxQueue = cmp.Or(c.MaxBatchTokens, defaultBatchTokens), cmp.Or(c.MaxQueue, defaultQueue)

@@ -88,6 +88,20 @@ func TestFilesAreRefusedBeforeAnyMatrixIsRead(t *testing.T) {
 	}
 }
 
+func TestSettingsAreRefusedBeforeAnyMatrixIsRead(t *testing.T) {
+	for message, config := range map[string]llm.Config{
+		"a context of 513 tokens": {MaxContext: 513},
+		"is too small":            {CacheMemory: 100},
+		"no room to shift":        {ContextShift: true, KeepTokens: 511},
+	} {
+		var read int64
+		config.Model, config.LoadProgress = "testdata/llama", func(done, _ int64) { read = done }
+		_, err := llm.Open(t.Context(), config)
+		require.ErrorContains(t, err, message)
+		require.Zero(t, read, message)
+	}
+}
+
 func TestAMissingFileIsNotSoughtOnTheHub(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("HF_HUB_CACHE", t.TempDir())

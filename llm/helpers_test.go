@@ -7,14 +7,24 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quire/quire/internal/race"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/fixture"
 )
+
+// leftToPlainRuns reports whether a sweep skips a model under the race detector, which
+// slows arithmetic tenfold. The two that remain have every kind of layer between them.
+func leftToPlainRuns(name string) bool {
+	return race.Enabled && name != "gemma3" && name != "qwen3-next"
+}
 
 // eachKind runs a test on a window model and on both kinds of hybrid, and on the
 // other models named, each with a context of 2,048.
 func eachKind(t *testing.T, test func(t *testing.T, dir string), others ...string) {
 	for _, name := range append(others, "gemma3", "lfm2", "qwen3-next") {
+		if leftToPlainRuns(name) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, copyOf(t, name, "config.json", map[string]any{"max_position_embeddings": 2048}))

@@ -64,7 +64,7 @@ func Inspect(ctx context.Context, config Config) (*Inspection, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	path, err := locate(ctx, cmp.Or(config.Model, DefaultModel), config.Progress)
+	path, err := Locate(ctx, config.Model, config.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -105,8 +105,7 @@ func headerText(value any) string {
 	return fmt.Sprint(value)
 }
 
-// tryOut goes the way of Open with no matrices, so that the two cannot disagree.
-// An idle runtime touches none of its budget.
+// tryOut goes the way of Open, so that the two cannot disagree.
 func (in *Inspection) tryOut(config Config) error {
 	info, err := model.Describe(in.Path)
 	if err != nil {
@@ -114,12 +113,8 @@ func (in *Inspection) tryOut(config Config) error {
 	}
 	in.Layers, in.Vocabulary, in.Context, in.WeightBytes = layerKinds(info.Layers), info.Vocabulary, info.Context, info.WeightBytes
 
-	m := &Model{weights: &model.Model{Info: info}}
-	config.CacheDir, config.CacheDirSize = "", 0 // Looking leaves nothing on disk.
-	if err := m.readCompanions(in.Path, info.Header, config.ChatTemplate); err != nil {
-		return err
-	}
-	if err := m.start(config); err != nil {
+	m, err := rehearse(in.Path, info, config)
+	if err != nil {
 		return err
 	}
 	in.Cache = m.cacheCost(config)

@@ -4,28 +4,21 @@
 package llm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/hub"
 	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/llm/tokenizer"
-	"github.com/quire/quire/llm/weights"
 )
 
 // Model is a running model. Its methods are safe for concurrent use.
 type Model struct {
-	name       string
 	config     Config // resolved
 	weights    *model.Model
 	generation generation
@@ -50,17 +43,19 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{name: cmp.Or(config.Model, DefaultModel)}
-	path, err := locate(ctx, m.name, config.Progress)
+	path, err := Locate(ctx, config.Model, config.Progress)
 	if err != nil {
 		return nil, err
 	}
-	// All that the files can be refused for comes before the long wait for the matrices.
 	info, err := model.Describe(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.readCompanions(path, info.Header, config.ChatTemplate); err != nil {
+	m, err := rehearse(path, info, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.runtime.Close(); err != nil {
 		return nil, err
 	}
 	if m.weights, err = model.LoadWithProgress(ctx, path, config.Kernels, config.LoadProgress); err != nil {
@@ -79,36 +74,15 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	return m, nil
 }
 
-// locate returns a model's GGUF file or folder. A path wins over a hub name that reads the same.
-func locate(ctx context.Context, name string, progress func(string, int64, int64)) (string, error) {
-	path := name
-	switch _, err := os.Stat(name); {
-	case err == nil:
-	case errors.Is(err, fs.ErrNotExist) && isLink(name):
-		return "", fmt.Errorf("%s is a link to something that is missing", name)
-	case isHubName(name) && !errors.Is(err, fs.ErrPermission): // Windows calls a path with a colon invalid, not missing.
-		if path, err = hub.Fetch(ctx, name, hub.Options{Progress: progress}); err != nil && ctx.Err() == nil {
-			return "", fmt.Errorf("%w (and there is no file or folder of that name)", err)
-		} else if err != nil {
-			return "", err
-		}
-	case errors.Is(err, fs.ErrNotExist):
-		return "", fmt.Errorf("there is no file or folder %s, and it is not a hub name such as %s", name, DefaultModel)
-	default:
-		return "", err
+// rehearse starts a model without its matrices, so that files and settings are refused
+// before the long wait for those. Close its runtime, which touches none of its budget.
+func rehearse(path string, info model.Info, config Config) (*Model, error) {
+	m := &Model{weights: &model.Model{Info: info}}
+	if err := m.readCompanions(path, info.Header, config.ChatTemplate); err != nil {
+		return nil, err
 	}
-	path, _, err := weights.Locate(path)
-	return path, err
-}
-
-func isLink(path string) bool {
-	_, err := os.Readlink(path)
-	return err == nil
-}
-
-// isHubName keeps a mistyped path such as models/small.gguf from going to the hub.
-func isHubName(name string) bool {
-	return hub.IsName(name) && (strings.ContainsAny(name, ":@") || !strings.EqualFold(filepath.Ext(name), ".gguf"))
+	config.CacheDir, config.CacheDirSize, config.Logger = "", 0, nil // It leaves no trace.
+	return m, m.start(config)
 }
 
 // readCompanions reads the tokenizer and the settings for generating. A folder has no header.
@@ -161,9 +135,6 @@ func (m *Model) identity() string {
 // Close fails the requests that are running, saves what is left for CacheDir, and
 // frees the model.
 func (m *Model) Close() error { return m.close() }
-
-// Name returns the path or hub name that the model was opened by.
-func (m *Model) Name() string { return m.name }
 
 // Context returns the most tokens that a prompt and its answer can have together.
 func (m *Model) Context() int { return m.context.tokens }

@@ -73,7 +73,9 @@ func tinyModels(t *testing.T, test func(t *testing.T, dir string, want fixture.E
 	for _, file := range files {
 		want, err := fixture.Read(file)
 		require.NoError(t, err)
-		t.Run(filepath.Base(filepath.Dir(file)), func(t *testing.T) { test(t, filepath.Dir(file), want) })
+		if dir := filepath.Dir(file); !leftToPlainRuns(filepath.Base(dir)) {
+			t.Run(filepath.Base(dir), func(t *testing.T) { test(t, dir, want) })
+		}
 	}
 }
 

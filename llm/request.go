@@ -2,16 +2,10 @@ package llm
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"unicode/utf8"
 
-	"github.com/quire/quire/internal/interrupt"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
@@ -39,7 +33,7 @@ type Request struct {
 	TemplateVariables map[string]json.RawMessage
 
 	Raw       bool
-	Bare      bool      // leaves out the BOS before Text
+	NoBOS     bool      // before Text
 	MaxTokens int       // 0 means as many as the context has room for, or no end with ContextShift
 	Sampling  *Sampling // nil means Model.Sampling
 	Seed      *uint64   // nil means a random one
@@ -47,8 +41,8 @@ type Request struct {
 	IgnoreEOS bool
 	// LogitBias is added to the logits of some tokens, before all else. Each is −100 to 100.
 	LogitBias map[int32]float64
-	// Spell lists special tokens whose text is part of the answer. That of others is left out.
-	Spell []int32
+	// ShowSpecial lists special tokens whose text is part of the answer. That of others is left out.
+	ShowSpecial []int32
 
 	// Samples is the number of answers; 0 means 1. They share the prompt's blocks.
 	Samples int
@@ -79,77 +73,6 @@ func (e *RequestError) Error() string { return e.Reason }
 
 func refuse(field, format string, args ...any) error {
 	return &RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
-}
-
-// Encode returns a request's prompt as tokens, however many they are.
-func (m *Model) Encode(ctx context.Context, request Request) ([]int32, error) {
-	// Encoding megabytes takes seconds, and may outlive a cancelled call.
-	r := &request
-	r.Messages, r.Tokens, r.Tools, r.TemplateVariables = slices.Clone(r.Messages), slices.Clone(r.Tokens), slices.Clone(r.Tools), maps.Clone(r.TemplateVariables)
-	tokens, err := interrupt.Do(ctx, func() ([]int32, error) { return m.encode(r) })
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	} else if bad, ok := errors.AsType[*tokenizer.ChatError](err); ok && bad.Field != "messages" {
-		return nil, refuse(bad.Field, "%v", err)
-	} else if err != nil {
-		return nil, refuse("prompt", "%v", err)
-	}
-	return tokens, m.checkTokens("prompt", tokens)
-}
-
-// prompt returns the request's prompt as tokens that the model can take, and how
-// many a context shift has dropped.
-func (m *Model) prompt(ctx context.Context, r *Request) (tokens []int32, dropped int, err error) {
-	if len(r.Salt) > maxSaltBytes {
-		return nil, 0, refuse("cache_salt", "the salt has %d bytes, but at most %d are allowed", len(r.Salt), maxSaltBytes)
-	}
-	if tokens, err = m.Encode(ctx, *r); err != nil {
-		return nil, 0, err
-	}
-	tokens, dropped = m.shift.fit(tokens)
-	switch {
-	case len(tokens) == 0:
-		err = refuse("prompt", "the prompt is empty")
-	case len(tokens) >= m.context.tokens && m.context == m.longest:
-		err = refuse("prompt", "the prompt has %d tokens, but %s holds %d, the answer included", len(tokens), m.context.by, m.context.tokens)
-	case len(tokens) >= m.longest.tokens:
-		err = refuse("prompt", "the prompt has %d tokens, but must be shorter than the %d that %s holds: eviction starts only after it", len(tokens), m.longest.tokens, m.longest.by)
-	}
-	return tokens, dropped, err
-}
-
-func (m *Model) checkTokens(what string, tokens []int32) error {
-	for i, token := range tokens {
-		if token < 0 || int(token) >= m.weights.Vocabulary {
-			return refuse("prompt", "token %d of the %s is %d, outside the vocabulary of %d", i, what, token, m.weights.Vocabulary)
-		}
-	}
-	return nil
-}
-
-func (m *Model) encode(r *Request) ([]int32, error) {
-	switch forms := min(len(r.Messages), 1) + min(len(r.Text), 1) + min(len(r.Tokens), 1); {
-	case forms > 1:
-		return nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
-	case forms == 0 || len(r.Tokens) > 0:
-		return r.Tokens, nil
-	case m.tokenizer == nil:
-		return nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
-	case r.Text != "" && r.Bare:
-		return m.tokenizer.EncodeBare(r.Text)
-	case r.Text != "":
-		return m.tokenizer.Encode(r.Text)
-	case m.tokenizer.HasTemplate() && !r.Raw:
-		return m.tokenizer.EncodeChat(tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables})
-	}
-	lines := make([]string, len(r.Messages))
-	for i, message := range r.Messages {
-		lines[i] = message.Content
-	}
-	if r.Raw {
-		return m.tokenizer.Encode(strings.Join(lines, "\n"))
-	}
-	return m.tokenizer.EncodePlain(strings.Join(lines, "\n"))
 }
 
 func (m *Model) check(r *Request) error {

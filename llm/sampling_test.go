@@ -4,11 +4,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/quire/quire/asm"
 )
@@ -81,41 +79,6 @@ func TestBestAgreesWithSorting(t *testing.T) {
 		slices.SortStableFunc(all, func(a, b ranked) int { return int(b.value - a.value) })
 		k := 1 + rng.IntN(len(values))
 		require.Equal(t, all[:k], new(sampler).best(values, k))
-	}
-}
-
-func TestStopStringsHoweverTheTextIsDivided(t *testing.T) {
-	letters := rapid.RuneFrom([]rune("abé"))
-	rapid.Check(t, func(t *rapid.T) {
-		pieces := rapid.SliceOfN(rapid.StringOfN(letters, 0, 4, -1), 1, 8).Draw(t, "pieces")
-		s := stopper{stops: rapid.SliceOfN(rapid.StringOfN(letters, 1, 5, -1), 0, 3).Draw(t, "stops")}
-
-		whole := strings.Join(pieces, "")
-		want, wantStopped := whole, false
-		for end := 1; end <= len(whole) && !wantStopped; end++ {
-			for _, stop := range s.stops {
-				if before, found := strings.CutSuffix(whole[:end], stop); found && len(before) < len(want) {
-					want, wantStopped = before, true
-				}
-			}
-		}
-
-		got, stopped := "", false
-		for i := 0; i < len(pieces) && !stopped; i++ {
-			var certain string
-			certain, stopped = s.pass(pieces[i], i == len(pieces)-1)
-			got += certain
-		}
-		require.Equal(t, want, got)
-		require.Equal(t, wantStopped, stopped)
-	})
-}
-
-func TestOnlyHalfMatchedTextIsHeldBack(t *testing.T) {
-	s := stopper{stops: []string{"END"}}
-	for _, c := range [][2]string{{"the E", "the "}, {"N", ""}, {"E", "EN"}, {"x", "Ex"}} {
-		certain, _ := s.pass(c[0], false)
-		require.Equal(t, c[1], certain)
 	}
 }
 

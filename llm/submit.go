@@ -68,7 +68,7 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	for i := range answers {
 		if answers[i] = (answer{index: i, stops: stopper{stops: stops}}); m.tokenizer != nil {
 			answers[i].decoder = m.tokenizer.NewStream(j.prompt)
-			answers[i].decoder.Show(r.Spell)
+			answers[i].decoder.Show(r.ShowSpecial)
 		}
 	}
 

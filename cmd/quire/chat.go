@@ -8,7 +8,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/quire/quire/internal/interrupt"
 	"github.com/quire/quire/llm"
 )
 
@@ -24,21 +23,22 @@ func (h *chatCommand) Run(c *console) error {
 }
 
 func (h *chatCommand) converse(c *console, model *llm.Model) error {
-	interactive, lines := isTerminal(c.in), bufio.NewReader(c.in)
+	interactive, lines := isTerminal(c.in), bufio.NewScanner(c.in)
 	if interactive {
 		c.note(chatHelp)
 	} else {
-		lines = bufio.NewReader(decoded(c.in))
+		lines = bufio.NewScanner(decoded(c.in))
 	}
+	lines.Buffer(nil, maxTextBytes)
 	var turns []llm.Message
 	for {
 		if interactive {
 			_, _ = fmt.Fprint(c.errOut, "> ")
 		}
-		line, err := interrupt.Do(c.ctx, func() (string, error) { return lines.ReadString('\n') })
-		if errors.Is(err, io.EOF) && line == "" {
+		line, err := readLine(c.ctx, lines)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil && !errors.Is(err, io.EOF) {
+		} else if err != nil {
 			return err
 		}
 
@@ -55,7 +55,7 @@ func (h *chatCommand) converse(c *console, model *llm.Model) error {
 		case "/help":
 			c.note(chatHelp)
 		default:
-			turns = append(turns, llm.Message{Role: "user", Content: strings.TrimRight(line, "\r\n")})
+			turns = append(turns, llm.Message{Role: "user", Content: line})
 			text, err := c.answer(model, h.Answer.request(model, turns))
 			if bad, ok := errors.AsType[*llm.RequestError](err); ok && interactive && bad.Field == "prompt" {
 				c.note("%v. The conversation is as it was; /clear starts afresh.", err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -43,6 +42,5 @@ func (p *perplexityCommand) text(c *console) (string, error) {
 	if p.File != "-" {
 		return readFile(c.ctx, p.File)
 	}
-	text, err := readText(c.ctx, c.in)
-	return text, cmp.Or(err, checkText(text, "standard input"))
+	return readText(c.ctx, c.in, standardInput)
 }

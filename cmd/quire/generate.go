@@ -42,7 +42,7 @@ func (g *generateCommand) prompt(c *console) (string, error) {
 	if isTerminal(c.in) {
 		c.note("Type the prompt, then Ctrl-D.")
 	}
-	text, err := readText(c.ctx, c.in)
+	text, err := readText(c.ctx, c.in, standardInput)
 	// The last line's end belongs to the file or to echo, not to the prompt.
 	return strings.TrimSuffix(text, "\n"), err
 }

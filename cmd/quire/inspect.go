@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
@@ -20,6 +21,15 @@ type inspectCommand struct {
 	Name  string     `arg:"" optional:"" name:"model" help:"A GGUF file, a folder or a hub name (default: as for --model)."`
 	JSON  bool       `name:"json" help:"Print a JSON object."`
 	Model modelFlags `embed:"" group:"Model"`
+}
+
+// Validate refuses two models. The argument wins over the variable, as a flag does.
+func (i *inspectCommand) Validate(parsed *kong.Context) error {
+	flagged := slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "model" && !p.Resolved })
+	if flagged && i.Name != "" {
+		return errors.New("name the model as an argument or with --model, not both")
+	}
+	return nil
 }
 
 func (i *inspectCommand) Run(c *console) error {

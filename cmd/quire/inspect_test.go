@@ -65,3 +65,13 @@ func TestOnlyALongLoadOnATerminalShowsProgress(t *testing.T) {
 	require.Empty(t, drawn(true, time.Time{}))
 	require.Empty(t, drawn(false, earlier))
 }
+
+func TestInspectTakesOneModel(t *testing.T) {
+	got := quire(t, "", "inspect", tinyGGUF, tiny)
+	require.Equal(t, exitUsage, got.status)
+	require.Contains(t, got.errOut, "not both")
+
+	t.Setenv("QUIRE_MODEL", "../../llm/testdata/llama")
+	require.Contains(t, quire(t, "", "inspect", tinyGGUF).out, "architecture  lfm2")
+	require.Contains(t, quire(t, "", "inspect", "--cache-memory=1MB").out, "architecture  llama")
+}

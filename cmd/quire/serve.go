@@ -66,7 +66,7 @@ func (s *serveCommand) Run(c *console) error {
 		if err != nil {
 			return err
 		}
-		logger.Info("serving", "url", "http://"+listener.Addr().String(), "model", model.Name(), "config", model.Config().String())
+		logger.Info("serving", "url", "http://"+listener.Addr().String(), "model", model.Config().Model, "config", model.Config().String())
 		return handler.Serve(c.ctx, listener)
 	})
 }

@@ -79,11 +79,11 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 	if r.kernels, err = asm.Select(options.Kernels); err != nil {
 		return err
 	}
-	found, err := llm.Inspect(ctx, llm.Config{Model: options.Model, Progress: options.Progress})
+	path, err := llm.Locate(ctx, options.Model, options.Progress)
 	if err != nil {
 		return err
 	}
-	if r.model, err = model.Load(ctx, found.Path, options.Kernels); err != nil {
+	if r.model, err = model.Load(ctx, path, options.Kernels); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.model.Close()) }()

@@ -10,6 +10,7 @@ import (
 	"io"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/quire/quire/internal/interrupt"
 )
@@ -64,6 +65,9 @@ func (s *session) answer(line string) string {
 	line, _, _ = strings.Cut(line, "#")
 	if len(line) > maxLineBytes {
 		return fmt.Sprintf("error: the line is longer than %d bytes\n", maxLineBytes)
+	}
+	if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+		return "error: the line is not text in UTF-8, or in UTF-16 with a byte order mark\n"
 	}
 	words := strings.FieldsFunc(line, isBlank)
 	if len(words) == 0 {

@@ -31,6 +31,13 @@ func TestScriptsAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestAnotherEncodingIsNamedAsSuch(t *testing.T) {
+	for _, script := range []string{"p\x00o\x00o\x00l\x00", "append caf\xe9 1"} {
+		require.Contains(t, run(t, script), "error: the line is not text in UTF-8")
+	}
+	require.Equal(t, "1\n", run(t, "append A 1 # caf\xe9"))
+}
+
 func TestAnOverlongLineIsOneError(t *testing.T) {
 	script := "append A 1" + strings.Repeat(" ", maxLineBytes) + "2\nappend A 3\n"
 	require.Equal(t, "error: the line is longer than 1048576 bytes\n3\n", run(t, script))

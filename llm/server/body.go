@@ -3,20 +3,12 @@ package server
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
-	"net/http"
 	"reflect"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/quire/quire/llm"
-)
-
-const (
-	maxBodyBytes = 8 << 20
-	maxDepth     = 64 // of brackets in a field
 )
 
 // body is a JSON object in a request, read field by field so that an error can name
@@ -25,46 +17,6 @@ type body struct {
 	fields map[string]json.RawMessage
 	path   string // of an object within the request, such as "messages[2]."
 	first  *error
-}
-
-func parseBody(text []byte) (_ *body, err error) {
-	if !utf8.Valid(text) { // The parser would replace the bad bytes.
-		return nil, &statusError{http.StatusBadRequest, "the body is not in UTF-8"}
-	}
-	b := body{first: new(error)}
-	if text = bytes.TrimPrefix(text, []byte("\ufeff")); len(bytes.TrimSpace(text)) > 0 {
-		err = json.Unmarshal(text, &b.fields)
-	}
-	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
-		return nil, &statusError{http.StatusBadRequest, "the body must be a JSON object"}
-	} else if err != nil {
-		return nil, &statusError{http.StatusBadRequest, fmt.Sprintf("the body is not valid JSON: %v", err)}
-	}
-	for field, value := range b.fields {
-		if depth(value) > maxDepth {
-			b.fail(fmt.Sprintf("%.64s", field), "is nested more than %d deep", maxDepth)
-		}
-	}
-	return &b, b.err()
-}
-
-// depth returns how far the brackets of valid JSON nest.
-func depth(text []byte) (deepest int) {
-	for i, open, quoted := 0, 0, false; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[' || c == '{':
-			open++
-			deepest = max(deepest, open)
-		case c == ']' || c == '}':
-			open--
-		}
-	}
-	return deepest
 }
 
 func (b *body) err() error { return *b.first }
@@ -161,7 +113,7 @@ func (b *body) only(field string, neutral ...any) {
 type tokenIDs []int32
 
 func (ids *tokenIDs) UnmarshalJSON(text []byte) error {
-	if slices.Contains(text, 'n') {
+	if !bytes.HasPrefix(text, []byte("[")) || slices.Contains(text, 'n') {
 		return fmt.Errorf("%.20s is not a list of numbers", text)
 	}
 	return json.Unmarshal(text, (*[]int32)(ids))

@@ -34,7 +34,7 @@ type chatCall struct {
 
 func (s *Server) chat(x *exchange, b *body) error {
 	g := s.readOptions(b, 0, 1)
-	g.options.LogProbs, g.options.Spell = b.flag("logprobs"), s.format.Markers()
+	g.options.LogProbs, g.options.ShowSpecial = b.flag("logprobs"), s.format.Markers()
 	if b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs); g.options.TopLogProbs > 0 && !g.options.LogProbs {
 		b.fail("top_logprobs", "needs logprobs to be true")
 	}

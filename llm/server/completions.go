@@ -40,30 +40,38 @@ func (s *Server) complete(x *exchange, b *body) error {
 	}})
 }
 
-// readPrompts reads text, token ids, or a list of either.
-func (s *Server) readPrompts(b *body) (prompts []prompt, err error) {
-	texts, lists, framed := make([]string, 1), make([]tokenIDs, 1), true
+// readRequests reads a prompt that is text, token ids, or a list of either.
+func readRequests(b *body) (requests []llm.Request) {
+	framed := true
 	b.read("add_special_tokens", &framed, "true or false")
+	s := measure(b.fields["prompt"])
+	if n := s.structures - 1; n > maxPrompts {
+		b.fail("prompt", "has %d prompts, but at most %d are allowed", n, maxPrompts)
+		return nil
+	}
+	// The shape picks the type, so that a long list is decoded only once.
+	texts, lists := make([]string, 1), make([]tokenIDs, 1)
 	switch {
-	case b.is("prompt", &lists[0]), b.is("prompt", &lists):
+	case s.structures == 1 && b.is("prompt", &lists[0]), s.depth == 2 && b.is("prompt", &lists):
 		texts = nil
-	case b.is("prompt", &texts[0]), b.is("prompt", &texts):
+	case s.depth == 0 && b.is("prompt", &texts[0]), s.depth == 1 && s.commas < maxPrompts && b.is("prompt", &texts):
 		lists = nil
 	default:
 		b.fail("prompt", "must be a string, a list of token ids, or a list of either")
 	}
-	if n := len(texts) + len(lists); n > maxPrompts {
-		b.fail("prompt", "has %d prompts, but at most %d are allowed", n, maxPrompts)
-	}
-	if b.err() != nil {
-		return nil, b.err()
-	}
-	var requests []llm.Request
 	for _, text := range texts {
-		requests = append(requests, llm.Request{Text: text, Bare: !framed})
+		requests = append(requests, llm.Request{Text: text, NoBOS: !framed})
 	}
 	for _, tokens := range lists {
 		requests = append(requests, llm.Request{Tokens: tokens})
+	}
+	return requests
+}
+
+func (s *Server) readPrompts(b *body) (prompts []prompt, err error) {
+	requests := readRequests(b)
+	if b.err() != nil {
+		return nil, b.err()
 	}
 	for i, request := range requests {
 		tokens, err := s.encode(request)
@@ -101,8 +109,7 @@ func (r *run) echoOf(ctx context.Context, p prompt) (echo piece, err error) {
 		shown = shown[1:]
 	}
 	var decoded strings.Builder
-	stream, offset := vocabulary.NewStream(nil), 0
-	stream.Show(shown)
+	stream, offset := spelling(vocabulary, shown), 0
 	for i, id := range p.tokens {
 		text := stream.Push(id)
 		decoded.WriteString(text)

@@ -22,7 +22,7 @@ const tiny = "../testdata/llama"
 // endless is a model whose answers need not end.
 var endless = llm.Config{Model: tiny, ContextShift: true}
 
-func handlerFor(t *testing.T, config llm.Config, options server.Options) (*server.Server, *llm.Model) {
+func handlerFor(t testing.TB, config llm.Config, options server.Options) (*server.Server, *llm.Model) {
 	model, err := llm.Open(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, model.Close()) })

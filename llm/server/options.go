@@ -14,11 +14,15 @@ const (
 	integer = "a whole number"
 )
 
+const maxNameBytes = 4096 // Every chunk of a stream repeats the name.
+
 // readOptions reads what both kinds of completion say alike. Their MaxTokens differ
 // in its default, and in the least that it may be.
 func (s *Server) readOptions(b *body, maxTokens, least int) *generation {
 	g := &generation{name: s.name, withIDs: b.flag("return_token_ids"), streams: b.flag("stream"), usageAt: withLastChoice}
-	b.read("model", &g.name, "a string")
+	if b.read("model", &g.name, "a string"); len(g.name) > maxNameBytes {
+		b.fail("model", "has %d bytes, but at most %d are allowed", len(g.name), maxNameBytes)
+	}
 	if options := b.object("stream_options"); options.flag("include_usage") {
 		g.usageAt = inOwnChunk
 	} else if options.has("include_usage") {

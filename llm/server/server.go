@@ -76,7 +76,7 @@ func New(model *llm.Model, options Options) (*Server, error) {
 	options.Timeout, options.DrainTimeout = cmp.Or(options.Timeout, defaultTimeout), cmp.Or(options.DrainTimeout, defaultTimeout)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{
-		model: model, options: options, name: cmp.Or(options.Name, model.Name()), sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
+		model: model, options: options, name: cmp.Or(options.Name, model.Config().Model), sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
 		format: reply.Detect(model.Tokenizer()), started: time.Now(), metrics: newMetrics(model), pins: pins{held: map[string]pin{}},
 		parsing: semaphore.NewWeighted(1),
 	}

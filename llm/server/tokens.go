@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/tokenizer"
 )
 
 // encode does not heed a client that leaves: the work would go on all the same, and
@@ -79,10 +81,18 @@ func (s *Server) detokenize(x *exchange, b *body) error {
 		return b.err()
 	}
 	var text strings.Builder
-	stream := s.model.Tokenizer().NewStream(nil)
-	stream.Show(ids)
+	stream := spelling(s.model.Tokenizer(), ids)
 	for _, id := range ids {
 		text.WriteString(stream.Push(id))
 	}
 	return x.answer(map[string]string{"prompt": text.String() + stream.Flush()})
+}
+
+// spelling returns a stream that shows the special tokens among some ids. It is told of
+// each only once, since it searches them for every special token that it gets.
+func spelling(vocabulary *tokenizer.Tokenizer, ids []int32) *tokenizer.Stream {
+	stream := vocabulary.NewStream(nil)
+	distinct := slices.Compact(slices.Sorted(slices.Values(ids)))
+	stream.Show(slices.DeleteFunc(distinct, func(id int32) bool { return vocabulary.Decode([]int32{id}) != "" }))
+	return stream
 }

@@ -31,20 +31,20 @@ var tools = []json.RawMessage{
 	json.RawMessage(`{"name": "g"}`),
 }
 
-func readFile(t *testing.T, path string) []byte {
+func readFile(t testing.TB, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(testdata, path))
 	require.NoError(t, err)
 	return data
 }
 
-func template(t *testing.T, name string) string {
+func template(t testing.TB, name string) string {
 	t.Helper()
 	return string(readFile(t, "chats/"+name+".jinja"))
 }
 
 // model returns a small tokenizer with a chat template and more special tokens.
-func model(t *testing.T, source string, specials ...string) *tokenizer.Tokenizer {
+func model(t testing.TB, source string, specials ...string) *tokenizer.Tokenizer {
 	t.Helper()
 	config, err := json.Marshal(map[string]any{"chat_template": source, "additional_special_tokens": specials})
 	require.NoError(t, err)
@@ -57,7 +57,7 @@ func model(t *testing.T, source string, specials ...string) *tokenizer.Tokenizer
 }
 
 // formats returns a format for each syntax, by the name of its template.
-func formats(t *testing.T) map[string]*Format {
+func formats(t testing.TB) map[string]*Format {
 	t.Helper()
 	return map[string]*Format{
 		"tools":        Detect(model(t, template(t, "tools"))),

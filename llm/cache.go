@@ -33,3 +33,9 @@ func (m *Model) Forget(ctx context.Context) error { return m.runtime.Forget(ctx)
 
 // CacheBytes returns the most of the cache's budget that so many tokens take.
 func (m *Model) CacheBytes(tokens int) int64 { return m.runtime.Bytes(tokens) }
+
+// BlockMap returns who holds which block of the cache, and up to so many of the
+// last tokens of every request's sequences. Unlike Dump it is light enough to poll.
+func (m *Model) BlockMap(ctx context.Context, lastTokens int) (*actors.BlockMap, error) {
+	return m.runtime.BlockMap(ctx, lastTokens)
+}

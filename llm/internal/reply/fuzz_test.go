@@ -1,0 +1,47 @@
+package reply
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+)
+
+// FuzzReply checks in every format that cuts change nothing, that calls are valid
+// JSON, and that a reply without markers or calls comes out as it went in.
+func FuzzReply(f *testing.F) {
+	for _, text := range []string{
+		"<think>\na\n</think>\n\nb " + callG,
+		`<tool_call>{"name": "f", "arguments": "{\"s\": \"</tool_call>\"}"}</tool_call>é`,
+		xml(parameter("s", "12") + parameter("o", "{'a': None}") + parameter("si", "[1]")),
+		python(`[f(a=-.5e3, b=(1,), c={1: None}, d='\x41\101\ud83d\ude00', e="""a"""), g()]`),
+		bareCallG + "; " + bareCallG + "; so",
+	} {
+		f.Add(text, []byte{0, 2, 7})
+	}
+	all := slices.Collect(maps.Values(formats(f)))
+	f.Fuzz(func(t *testing.T, text string, cuts []byte) {
+		var pieces []string
+		rest := text
+		for i := 0; rest != "" && len(cuts) > 0; i++ {
+			n := min(1+int(cuts[i%len(cuts)]%32), len(rest))
+			pieces, rest = append(pieces, rest[:n]), rest[n:]
+		}
+		for _, format := range all {
+			whole := parse(t, format.NewParser(nil, tools), text)
+			require.Equal(t, whole, parse(t, format.NewParser(nil, tools), append(pieces, rest)...))
+			for _, call := range whole.Calls {
+				require.NotEmpty(t, call.Name)
+				require.True(t, utf8.ValidString(call.Name+call.Arguments), "%q", call)
+				require.NoError(t, json.Unmarshal([]byte(call.Arguments), new(map[string]json.RawMessage)))
+			}
+			if whole.Calls == nil && utf8.ValidString(text) && !slices.ContainsFunc(format.markers, func(m string) bool { return strings.Contains(text, m) }) {
+				require.Equal(t, Delta{Content: text}, whole)
+			}
+		}
+	})
+}

@@ -1,0 +1,115 @@
+package server_test
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/server"
+)
+
+var postRoutes = []string{
+	"/v1/completions", "/v1/chat/completions", "/tokenize", "/detokenize", "/cache/explain", "/cache/pin", "/cache/unpin", "/cache/clear",
+}
+
+// withTools returns the tiny model with a template that takes tools.
+func withTools(t testing.TB) llm.Config {
+	template, err := os.ReadFile("../tokenizer/testdata/chats/tools.jinja")
+	require.NoError(t, err)
+	return llm.Config{Model: tiny, ChatTemplate: string(template), CacheMemory: 1 << 20, Workers: 1}
+}
+
+func record(ctx context.Context, handler http.Handler, path, body string) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	handler.ServeHTTP(recorder, httptest.NewRequestWithContext(ctx, http.MethodPost, path, strings.NewReader(body)))
+	return recorder
+}
+
+// requireWellFormed checks that a reply is JSON or a whole stream, and blames nothing on the server.
+func requireWellFormed(t *testing.T, r *httptest.ResponseRecorder) {
+	text := r.Body.String()
+	require.Less(t, r.Code, 499, text)
+	require.True(t, utf8.ValidString(text), text)
+	switch r.Header().Get("Content-Type") {
+	case "application/json":
+		var reply struct{ Error struct{ Message string } }
+		require.NoError(t, json.Unmarshal([]byte(text), &reply))
+		require.Equal(t, r.Code != http.StatusOK, reply.Error.Message != "", text)
+	case "text/event-stream":
+		events, whole := strings.CutSuffix(text, "\n\ndata: [DONE]\n\n")
+		require.True(t, whole, text)
+		for event := range strings.SplitSeq(events, "\n\n") {
+			data, named := strings.CutPrefix(event, "data: ")
+			require.True(t, named && json.Valid([]byte(data)) && !strings.ContainsAny(data, "\r\n"), event)
+		}
+	default:
+		require.Less(t, r.Code, http.StatusBadRequest, "errors are JSON")
+	}
+}
+
+// FuzzBody sends a body to a route, and to the one for chats or for text, which read the most of it.
+func FuzzBody(f *testing.F) {
+	for route, body := range []string{
+		`{"prompt": ["a", "the"], "n": 2, "echo": true, "logprobs": 2, "max_tokens": 2, "stop": ["e"], "seed": -1, "logit_bias": {"5": 9}}`,
+		`{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "stream": true, "logprobs": true, "top_logprobs": 1,
+			"stream_options": {"include_usage": true}, "chat_template_kwargs": {"enable_thinking": false}, "parallel_tool_calls": false}`,
+		`{"messages": [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": "{\"a\": 1}"}}]},
+			{"role": "tool", "content": "b"}], "tools": [{"function": {"name": "f", "parameters": {}}}], "return_token_strs": true}`,
+		`{"tokens": [0, 200, 300], "prompt": [[5], [6, 7]], "stream": true, "echo": true, "max_tokens": 0, "return_token_ids": true}`,
+		`{"prompt": [5, 6], "cache_salt": "s", "temperature": 0.5, "top_k": 3, "top_p": 0.9, "min_p": 0.1, "repetition_penalty": 1.1}`,
+		`{"prompt": "é", "add_special_tokens": false, "presence_penalty": 1, "frequency_penalty": -1, "ignore_eos": true, "model": "m"}`,
+		`{"id": "pin-1", "all": false, "response_format": {"type": "text"}, "best_of": 1}`,
+		"\ufeff{}\r\n",
+	} {
+		f.Add(uint8(route), body)
+	}
+	handler, model := handlerFor(f, withTools(f), server.Options{MaxTokens: 3})
+	f.Fuzz(func(t *testing.T, route uint8, body string) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // A hang becomes a 500.
+		defer cancel()
+		completion := postRoutes[min(strings.Count(body, "messages"), 1)]
+		requireWellFormed(t, record(ctx, handler, completion, body))
+		if path := postRoutes[int(route)%len(postRoutes)]; path != completion {
+			requireWellFormed(t, record(ctx, handler, path, body))
+		}
+		require.Equal(t, http.StatusOK, record(ctx, handler, "/cache/unpin", `{"all": true}`).Code)
+		requireIdle(t, model)
+	})
+}
+
+// FuzzTarget varies all of a request but its body.
+func FuzzTarget(f *testing.F) {
+	for _, target := range []string{"/cache?format=text", "/cache/live", "/v1/models/a%2Fb", "/static/index.html", "/", "/health", "/tokenize"} {
+		f.Add(target, "localhost:80", "http://app.test", "Bearer key", false)
+	}
+	f.Add("/v1/models", "[::1]", "http://app.test", "", true)
+	handler, _ := handlerFor(f, llm.Config{Model: tiny, CacheMemory: 1 << 20}, server.Options{APIKey: "key", AllowOrigins: []string{"http://app.test"}})
+	f.Fuzz(func(t *testing.T, target, host, origin, authorization string, preflight bool) {
+		parsed, err := url.ParseRequestURI(target)
+		if err != nil || target == "*" { // net/http answers these itself.
+			t.Skip()
+		}
+		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv6loopback})
+		request, recorder := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil), httptest.NewRecorder()
+		if request.URL, request.Host = parsed, host; preflight {
+			request.Method = http.MethodOptions
+		}
+		request.Header = http.Header{"Origin": {origin}, "Authorization": {authorization}, "X-Cache-Salt": {host}}
+		handler.ServeHTTP(recorder, request)
+		requireWellFormed(t, recorder)
+		if recorder.Code == http.StatusOK && !strings.Contains(authorization, "key") {
+			require.Regexp(t, `^/(health|static/.*)?$`, parsed.Path)
+		}
+	})
+}

@@ -1,0 +1,53 @@
+package server_test
+
+import (
+	"net/http"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/llm/server"
+)
+
+func many(element string, n int) string {
+	return "[" + strings.Repeat(element+",", n-1) + element + "]"
+}
+
+func TestRefusalsTakeLittleMoreMemoryThanTheBody(t *testing.T) {
+	handler, _ := handlerFor(t, withTools(t), server.Options{})
+	for _, c := range []struct{ path, field, value, message string }{
+		{"/v1/completions", "prompt", many("0", 1<<20+1), "more than 1048576 values"},
+		{"/v1/completions", "prompt", many("[]", 1<<17), "more than 131072 strings, lists and objects"},
+		{"/v1/completions", "prompt", many(`"a"`, 100_000), "has 100000 prompts"},
+		{"/v1/completions", "prompt", `["a", ` + many("null", 200_000)[1:], "must be a string, a list"},
+		{"/v1/completions", "stop", many("0", 1<<19), "stop has more than 131072 values"},
+		{"/v1/completions", "model", `"` + strings.Repeat("a", 1<<19) + `"`, "at most 4096"},
+		{"/v1/chat/completions", "messages", many(`{"role":"user","content":""}`, 30_000), "more than 131072 strings"},
+		{"/v1/chat/completions", "tools", many("0", 1<<19), "tools has more than 131072 values"},
+	} {
+		body := `{"` + c.field + `": ` + c.value + `}`
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		reply := record(t.Context(), handler, c.path, body)
+		runtime.ReadMemStats(&after)
+		require.Contains(t, reply.Body.String(), c.message)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8*len(body)), c.message)
+	}
+}
+
+func TestAListOfPromptsMayReachItsLimit(t *testing.T) {
+	handler, _ := handlerFor(t, withTools(t), server.Options{MaxTokens: 1})
+	for _, prompt := range []string{`"a"`, "[5, 6]"} {
+		require.Equal(t, http.StatusOK, record(t.Context(), handler, "/v1/completions", `{"prompt": `+many(prompt, 128)+`}`).Code)
+		require.Equal(t, http.StatusBadRequest, record(t.Context(), handler, "/v1/completions", `{"prompt": `+many(prompt, 129)+`}`).Code)
+	}
+}
+
+func TestABodyInAnotherEncodingIsNamedAsSuch(t *testing.T) {
+	handler, _ := handlerFor(t, withTools(t), server.Options{})
+	for _, body := range []string{"\xff\xfe{\x00}\x00", "{\x00}\x00", "{\"prompt\": \"caf\xe9\"}"} {
+		require.Contains(t, record(t.Context(), handler, "/tokenize", body).Body.String(), "the body is not in UTF-8")
+	}
+}

@@ -1,0 +1,71 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"unicode/utf8"
+)
+
+// Limits of a body. Decoding takes memory by the value, not by the byte.
+const (
+	maxBodyBytes  = 8 << 20
+	maxValues     = 1 << 20 // for lists of token ids
+	maxStructures = 1 << 17 // strings, keys, lists and objects; also the values in any other field
+	maxDepth      = 64      // of brackets in a field
+)
+
+func parseBody(text []byte) (_ *body, err error) {
+	switch whole := measure(text); {
+	case !utf8.Valid(text), bytes.IndexByte(text, 0) >= 0: // The parser would replace the bad bytes, and not know UTF-16.
+		return nil, &statusError{http.StatusBadRequest, "the body is not in UTF-8"}
+	case whole.commas >= maxValues:
+		return nil, &statusError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body has more than %d values", maxValues)}
+	case whole.structures > maxStructures:
+		return nil, &statusError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body has more than %d strings, lists and objects", maxStructures)}
+	}
+	b := body{first: new(error)}
+	if text = bytes.TrimPrefix(text, []byte("\ufeff")); len(bytes.TrimSpace(text)) > 0 {
+		err = json.Unmarshal(text, &b.fields)
+	}
+	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
+		return nil, &statusError{http.StatusBadRequest, "the body must be a JSON object"}
+	} else if err != nil {
+		return nil, &statusError{http.StatusBadRequest, fmt.Sprintf("the body is not valid JSON: %v", err)}
+	}
+	for field, value := range b.fields {
+		if s := measure(value); s.depth > maxDepth {
+			b.fail(fmt.Sprintf("%.64s", field), "is nested more than %d deep", maxDepth)
+		} else if field != "prompt" && field != "tokens" && s.commas >= maxStructures {
+			b.fail(fmt.Sprintf("%.64s", field), "has more than %d values", maxStructures)
+		}
+	}
+	return &b, b.err()
+}
+
+// shape is how large a JSON text is, found without decoding it.
+type shape struct{ depth, commas, structures int }
+
+func measure(text []byte) (s shape) {
+	for i, open, quoted := 0, 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			if quoted = !quoted; quoted {
+				s.structures++
+			}
+		case quoted:
+		case c == ',':
+			s.commas++
+		case c == '[' || c == '{':
+			open++
+			s.depth, s.structures = max(s.depth, open), s.structures+1
+		case c == ']' || c == '}':
+			open--
+		}
+	}
+	return s
+}

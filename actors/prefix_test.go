@@ -161,3 +161,17 @@ func TestLayersOfSeveralShapesShareOneBudget(t *testing.T) {
 		require.Equal(t, 15, r.reuse(count(first, 16)...))
 	}
 }
+
+func TestAPinOutlastsAWriteBeyondItInItsBlock(t *testing.T) {
+	r := start(t, 1)
+	r.fill(0, 1, 2, 3).Close()
+	pinned := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 8}})
+	pin, err := pinned.Pin(t.Context())
+	require.NoError(t, err)
+	defer pin.Unpin()
+	pinned.Close()
+
+	writer := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 9}})
+	r.begin(writer.with(9)).Abort() // With no room for a copy, it has taken the last two slots.
+	require.Equal(t, 2, r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 2, 3}}).Reused())
+}

@@ -113,6 +113,10 @@ func (x *index) child(a *account, place int, symbols []private.Symbol, checkpoin
 	if place > 0 {
 		parent = a.path[place-1]
 	}
+	return x.under(parent, symbols, checkpoint)
+}
+
+func (x *index) under(parent *node, symbols []private.Symbol, checkpoint bool) *node {
 	siblings := parent.below(checkpoint)
 	at, found := search(*siblings, symbols)
 	if !found {

@@ -47,16 +47,25 @@ func (p *Pool) reserve(m *private.Reserve) (*private.Reserved, error) {
 			continue
 		}
 		if r.see(r.account, 0); r.published() {
-			p.index.detach(r.block)
-			p.groups[r.group].Evictions++
+			p.withdraw(r.block, r.slot)
 		}
 	}
 	return &private.Reserved{Grants: grants}, nil
 }
 
+// withdraw takes a block's slots from one on out of the index. Those before stay,
+// as a pin may stand for them.
+func (p *Pool) withdraw(b *block, slot int) {
+	if p.groups[b.group].Evictions++; slot == 0 {
+		p.index.detach(b)
+	} else {
+		p.enter(b, p.index.under(b.node.parent, b.node.symbols[:slot], false))
+	}
+}
+
 // chooseInPlace marks the rewrites that need no copy, and returns what is still
 // needed. Published slots never change, so a published block is copied, unless
-// memory is so short that it must leave the index as any cached block would.
+// memory is so short that they must leave the index as any cached block would.
 func chooseInPlace(rewrites []rewrite, need, available int64) int64 {
 	taken := map[*block]bool{}
 	for _, published := range []bool{false, true} {

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/actors"
+	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
 
@@ -116,4 +117,23 @@ func TestReleasedWindowBlocksStayCachedWhileThereIsRoom(t *testing.T) {
 	require.Equal(t, messages.Reuse{Matched: 29, Reason: messages.Evicted, Group: "window 6, 2×8+8"}, reuse)
 	require.Equal(t, 40, r.reuse(count(0, 41)...), "its end can still be resumed")
 	s.check()
+}
+
+func TestCuttingATailKeepsTheBitsAtAnyPositions(t *testing.T) {
+	r := start(t, 64, func(c *actors.Config) {
+		c.Layers = append([]messages.Layer{{Heads: 1, KeyDim: 4, Window: 1}}, twoLayers...)
+	})
+	s := r.openPrompt(messages.Prompt{})
+	positions := []int{5, 6, 7, 8, 9, 10, 11, 12, 13, 14}
+	step, err := r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: count(0, 10), Positions: positions}})
+	require.NoError(t, err)
+	for layer := range r.layers {
+		require.NoError(t, errorOf(naive.Attend(step, r.layers, r.typ, layer, naive.Growth{Sequence: s.model.With(count(0, 10), positions...), New: 10})))
+	}
+	require.NoError(t, step.Commit())
+
+	var pruned *messages.PrunedError // The next token would have to skip to a new block.
+	require.ErrorAs(t, errorOf(s.Truncate(t.Context(), 7)), &pruned)
+	require.Equal(t, 8, pruned.Nearest)
+	require.NoError(t, errorOf(s.Truncate(t.Context(), 8)))
 }

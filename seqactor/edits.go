@@ -114,12 +114,25 @@ func (s *sequence) remove(positions messages.Range) (*edit, error) {
 func (s *sequence) removeIndices(from, to, position int) (*edit, error) {
 	before, inside, after := runs.Split(s.Runs, from, to)
 	e, err := s.check(s.withRuns(from, runs.Count(inside), before, after))
+	if err == nil && e.affected > 0 && len(after) == 0 {
+		err = s.checkCut(&e.content)
+	}
 	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok {
 		pruned.Nearest = s.nearestCut(position)
 	} else if _, ok := errors.AsType[*messages.StateError](err); ok {
 		err = s.stateError(position)
 	}
 	return e, err
+}
+
+// checkCut refuses to leave a sequence without holes stranded, since removing a tail
+// must keep every bit. Blocks that eviction took are exempt from that.
+func (s *sequence) checkCut(kept *private.Content) error {
+	end, next := runs.End(kept.Runs)
+	if g := runs.Stranded(s.plan, kept); g >= 0 && runs.Count(kept.Runs) == end && !s.plan.Evicts(g) {
+		return &messages.PrunedError{Layer: s.plan.Groups[g].Layers[0], Position: next}
+	}
+	return nil
 }
 
 // nearestCut returns the position closest to a refused one from which the tail
@@ -129,7 +142,7 @@ func (s *sequence) nearestCut(refused int) int {
 		kept := s.Content
 		kept.Runs = slices.Collect(runs.Within(s.Runs, 0, runs.IndexFrom(s.Runs, position)))
 		_, next := runs.End(kept.Runs)
-		return runs.Lacking(s.plan, &kept, next) < 0
+		return runs.Lacking(s.plan, &kept, next) < 0 && s.checkCut(&kept) == nil
 	}
 	_, end := runs.End(s.Runs)
 	above := refused + sort.Search(end-refused, func(by int) bool { return works(refused + by) })

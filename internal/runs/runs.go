@@ -135,19 +135,28 @@ func Fall(runs []run) (from, to int, found bool) {
 	return 0, 0, false
 }
 
+// Stranded returns a group that has pruned the block in which the content
+// ends with room to spare, or else -1. The next token would have to skip to a
+// new block, which changes the rounding.
+func Stranded(plan *kind.Plan, c *private.Content) int {
+	end, _ := End(c.Runs)
+	return slices.IndexFunc(c.Tables, func(t private.Table) bool {
+		return end%plan.BlockSize != 0 && t.IDs[end/plan.BlockSize] == private.NoBlock
+	})
+}
+
 // Lacking returns a group that has pruned a key which a query at a position would
-// see, or else -1. Pristine content also needs its last block, to go on with
-// the bits of a cold run; edited content can start another, unless rotation takes
-// slots for positions.
+// see, or else -1. Content must not be stranded either if it is pristine, or if
+// rotation takes its slots for positions.
 //
 // Evicted keys are not missed. But once keys have turned over a gap, tokens before
 // its end stand at other positions in each layer, so none of them can be the last.
 func Lacking(plan *kind.Plan, c *private.Content, position int) int {
 	end, _ := End(c.Runs)
+	if g := Stranded(plan, c); g >= 0 && (c.Pristine >= end || plan.Eviction.Rotate) {
+		return g
+	}
 	for g, table := range c.Tables {
-		if (c.Pristine >= end || plan.Eviction.Rotate) && end%plan.BlockSize != 0 && table.IDs[end/plan.BlockSize] == private.NoBlock {
-			return g
-		}
 		if plan.Evicts(g) {
 			if plan.Eviction.Rotate && end > 0 && slices.Contains(table.IDs[end/plan.BlockSize:], private.NoBlock) {
 				return g

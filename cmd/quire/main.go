@@ -19,6 +19,8 @@ import (
 )
 
 type commands struct {
+	Version kong.VersionFlag `env:"-" help:"Print the version and the kernel tier."`
+
 	Generate generateCommand `cmd:"" help:"Answer one prompt."`
 	Chat     chatCommand     `cmd:"" help:"Hold a conversation."`
 	Serve    serveCommand    `cmd:"" help:"Serve an OpenAI-compatible API."`
@@ -58,7 +60,7 @@ func run(args []string, c *console) int {
 	helped := false
 	parser := kong.Must(&commands{},
 		kong.Name("quire"), kong.Description("A paged KV cache and attention runtime for CPUs."),
-		kong.Vars{"model": llm.DefaultModel}, kong.Writers(c.out, c.errOut),
+		kong.Vars{"model": llm.DefaultModel, "version": version()}, kong.Writers(c.out, c.errOut),
 		kong.Exit(func(int) { helped = true }), kong.WithHyphenPrefixedParameters(true), kong.DefaultEnvars("QUIRE"),
 	)
 	if len(args) == 0 {

@@ -8,6 +8,12 @@
 // Kernels allocate nothing. Like copy and indexing they are building blocks: a
 // slice that is too short panics, and never reaches the assembly. The packages
 // above check their callers' input and return errors.
+//
+// # What is stable
+//
+// Tier, Type and Layout, with their constants and methods, and Available, Select,
+// Kernels and Kernels.Tier stay as they are from release to release. The rest is
+// exported for the packages above, follows the shape of the tiles, and may change.
 package asm
 
 import (

@@ -19,8 +19,8 @@ import (
 
 // The range of block sizes, which are powers of two.
 const (
-	MinBlockSize = 4
-	MaxBlockSize = asm.Segment
+	minBlockSize = 4
+	maxBlockSize = asm.Segment
 )
 
 // maxHeads is beyond any model, and keeps sizes far from overflow.
@@ -45,8 +45,8 @@ func (s *Shape) Check() error {
 		return fmt.Errorf("%d query heads are not a multiple of %d KV heads", s.Heads, s.KVHeads)
 	case min(s.KeyDim, s.ValueDim) < 1 || max(s.KeyDim, s.ValueDim) > asm.MaxHeadDim:
 		return fmt.Errorf("key size %d and value size %d: each must be 1 to %d", s.KeyDim, s.ValueDim, asm.MaxHeadDim)
-	case s.BlockSize < MinBlockSize || s.BlockSize > MaxBlockSize || bits.OnesCount(uint(s.BlockSize)) != 1:
-		return fmt.Errorf("block size %d is not a power of two from %d to %d", s.BlockSize, MinBlockSize, MaxBlockSize)
+	case s.BlockSize < minBlockSize || s.BlockSize > maxBlockSize || bits.OnesCount(uint(s.BlockSize)) != 1:
+		return fmt.Errorf("block size %d is not a power of two from %d to %d", s.BlockSize, minBlockSize, maxBlockSize)
 	case s.Type.Size() == 0:
 		return fmt.Errorf("cache type %s is not f16, bf16, f32 or q8", s.Type)
 	}

@@ -2,6 +2,7 @@ package attention_test
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -141,6 +142,11 @@ var badOptions = map[string]spoiler{
 		overSharedBlock(op, 1, 0, 40_000)
 		op.XAttention = attention.XAttention{Thresholds: []float32{0.5}, BlockSize: 1, Stride: 1}
 	},
+	"xattention_stride would make 2147483648 numbers of packed keys": func(op *attention.Op) {
+		overSharedBlock(op, 1<<10, 0, 3<<16)
+		op.Query.Shape[1], op.Key.Shape[1], op.KeyCache.Shape[3] = 512, 512, 512
+		op.XAttention = attention.XAttention{Thresholds: []float32{0.5}, BlockSize: 1 << 16, Stride: 1 << 16}
+	},
 
 	"adaptive_rkv_start_size is 2, but must be a multiple of the block size, 4": func(op *attention.Op) { op.Diversity.Start = 2 },
 	"adaptive_rkv_start_size is -4":                                             func(op *attention.Op) { op.Diversity.Start = -4 },
@@ -170,8 +176,12 @@ func TestBadOpsAreRefusedBeforeAnyWrite(t *testing.T) {
 				op := soundOp()
 				spoil(op)
 				before := cloneOp(op)
+				var start, end runtime.MemStats
+				runtime.ReadMemStats(&start)
 				_, err := run(op)
+				runtime.ReadMemStats(&end)
 				require.ErrorContains(t, err, message)
+				require.Less(t, end.TotalAlloc-start.TotalAlloc, uint64(1<<20), message)
 				require.Equal(t, before.KeyCache, op.KeyCache, message)
 				require.Equal(t, before.ValueCache, op.ValueCache, message)
 			}

@@ -13,7 +13,7 @@ import (
 type file map[string]safetensors.Tensor
 
 func decode(f file) (*attention.Op, error) {
-	if err := f.check(); err != nil {
+	if err := f.check(); err != nil { // Again, as the file may have changed.
 		return nil, err
 	}
 	op := &attention.Op{

@@ -12,10 +12,13 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/quire/quire/llm/internal/modelfile"
 )
 
 const (
 	partialSuffix    = ".incomplete"
+	maxRefSize       = 1024
 	lockPollInterval = 50 * time.Millisecond
 )
 
@@ -57,7 +60,7 @@ func (c cache) commitOf(revision string) (string, bool) {
 	if commitPattern.MatchString(revision) {
 		return revision, true
 	}
-	data, err := os.ReadFile(c.ref(revision))
+	data, err := modelfile.ReadText(c.ref(revision), maxRefSize)
 	commit := strings.TrimSpace(string(data))
 	return commit, err == nil && commitPattern.MatchString(commit)
 }

@@ -47,13 +47,13 @@ func TestIncompleteModels(t *testing.T) {
 		return files{configFile: "{}", indexFile: `{"weight_map": {"a": "` + name + `"}}`}
 	}
 	for want, content := range map[string]files{
-		"config.json is missing":             {weightsFile: weights},
-		"no safetensors weights":             {configFile: "{}", "pytorch_model.bin": "pickle"},
-		"1.safetensors is missing":           withShard("1.safetensors"),
-		`shard "../../x" is not a path`:      withShard("../../x"),
-		`shard "/x" is not a path`:           withShard("/x"),
-		`shard "..\\x" is not a path`:        withShard(`..\\x`),
-		"index.json: unexpected end of JSON": {configFile: "{}", indexFile: "{"},
+		"config.json is missing":        {weightsFile: weights},
+		"no safetensors weights":        {configFile: "{}", "pytorch_model.bin": "pickle"},
+		"1.safetensors is missing":      withShard("1.safetensors"),
+		`shard "../../x" is not a path`: withShard("../../x"),
+		`shard "/x" is not a path`:      withShard("/x"),
+		`shard "..\\x" is not a path`:   withShard(`..\\x`),
+		"index.json: not a valid index": {configFile: "{}", indexFile: "{"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			h := newFakeHub(t, content)

@@ -1,22 +1,18 @@
 package hub
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/quire/quire/llm/internal/modelfile"
 )
 
 const (
 	configFile  = "config.json"
 	weightsFile = "model.safetensors"
 	indexFile   = "model.safetensors.index.json"
-
-	maxIndexSize = 100 << 20
 )
 
 var optionalFiles = []string{
@@ -76,7 +72,7 @@ func (s Selection) collect(dir string, get getter) error {
 	}
 	shards, err := readShardNames(filepath.Join(dir, indexFile))
 	if err != nil {
-		return fmt.Errorf("%s: %w", indexFile, err)
+		return err
 	}
 	return get.required(shards...)
 }
@@ -106,28 +102,14 @@ func (get getter) required(files ...string) error {
 }
 
 func readShardNames(indexPath string) ([]string, error) {
-	file, err := os.Open(indexPath)
+	shardOf, err := modelfile.ReadIndex(indexPath)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxIndexSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxIndexSize {
-		return nil, fmt.Errorf("larger than the limit of %d bytes", maxIndexSize)
-	}
-	var index struct {
-		WeightMap map[string]string `json:"weight_map"`
-	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &index); err != nil {
-		return nil, err
-	}
-	shards := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
+	shards := slices.Compact(slices.Sorted(maps.Values(shardOf)))
 	for _, shard := range shards {
 		if !isLocal(shard) {
-			return nil, fmt.Errorf("shard %q is not a path inside the repository", shard)
+			return nil, fmt.Errorf("%s: shard %q is not a path inside the repository", indexFile, shard)
 		}
 	}
 	return shards, nil

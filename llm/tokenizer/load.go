@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/quire/quire/llm/internal/modelfile"
 )
 
 const (
@@ -15,6 +15,8 @@ const (
 	specialTokensFile = "special_tokens_map.json"
 	templateFile      = "chat_template.jinja"
 	templateJSONFile  = "chat_template.json"
+
+	maxFileSize = 100_000_000 // three times Gemma 3's tokenizer.json
 )
 
 // Load reads the tokenizer in a model's folder: tokenizer.json and, where they
@@ -115,22 +117,15 @@ func parseOptional(path string, parse func(text string) error) error {
 
 // readText returns a UTF-8 file's text without its byte order mark.
 func readText(path string) (string, error) {
-	data, err := os.ReadFile(path)
+	data, err := modelfile.ReadText(path, maxFileSize)
 	if err != nil {
 		return "", err
 	}
 	text := string(data)
-	switch {
-	case strings.HasPrefix(text, "version https://git-lfs"):
-		err = errors.New("a Git LFS pointer, not the file itself; run git lfs pull")
-	case strings.HasPrefix(text, "\xFF\xFE"), strings.HasPrefix(text, "\xFE\xFF"):
-		err = errors.New("saved as UTF-16, but must be UTF-8")
-	case partialLength(text) > 0:
-		err = fmt.Errorf("cut short after %d bytes, inside a character", len(text))
-	default:
-		err = checkUTF8(text)
+	if partialLength(text) > 0 {
+		return "", fmt.Errorf("%s: cut short after %d bytes, inside a character", path, len(text))
 	}
-	return strings.TrimPrefix(text, "\uFEFF"), inFile(path, err)
+	return text, inFile(path, checkUTF8(text))
 }
 
 // inFile names the file that an error, if there is one, is about.

@@ -79,12 +79,13 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 func TestLoadNamesADamagedFile(t *testing.T) {
 	for _, c := range []struct{ file, text, want string }{
 		{tokenizerFile, "{}", "model: missing"},
-		{tokenizerFile, "<html>", "invalid JSON at byte 0: expected '{'"},
+		{tokenizerFile, "[]", "invalid JSON at byte 0: expected '{'"},
+		{tokenizerFile, "<html>", "the file is a web page"},
 		{tokenizerFile, "{} {}", "invalid JSON at byte 3: text after the end"},
 		{tokenizerFile, "{\"\xE2\x96", "cut short after 4 bytes"},
 		{tokenizerFile, "{\"\xE9\": 1}", "invalid UTF-8 at byte 2"},
 		{tokenizerFile, "\xFF\xFE{\x00}\x00", "saved as UTF-16"},
-		{tokenizerFile, "version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"},
+		{tokenizerFile, "version https://git-lfs.github.com/spec/v1\n", "the file is a Git LFS pointer"},
 		{configFile, `{"eos_token": "<`, "the JSON is cut short after 16 bytes"},
 		{configFile, `{"eos_token": 3}`, "invalid JSON at byte 14: eos_token"},
 		{configFile, `{"split_special_tokens": true}`, "split_special_tokens true is not supported"},

@@ -1,8 +1,6 @@
 package weights
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +16,6 @@ import (
 const (
 	singleFileName = "model.safetensors"
 	indexFileName  = "model.safetensors.index.json"
-	maxIndexSize   = 100_000_000 // the limit of a safetensors header
 )
 
 // addFolder finds the folder's weights. Like transformers, it prefers a single
@@ -55,9 +52,9 @@ func otherWeightsHint(names []string) string {
 }
 
 func (c *Checkpoint) addShards(indexPath string) error {
-	shardOf, err := readShardIndex(indexPath)
+	shardOf, err := modelfile.ReadIndex(indexPath)
 	if err != nil {
-		return fmt.Errorf("%s: %w", indexPath, err)
+		return err
 	}
 	for _, shard := range slices.Compact(slices.Sorted(maps.Values(shardOf))) {
 		// The test is lexical, since in the hub's cache every file links out of its folder.
@@ -78,34 +75,6 @@ func (c *Checkpoint) addShards(indexPath string) error {
 		}
 	}
 	return nil
-}
-
-// readShardIndex returns the name of each tensor's shard.
-func readShardIndex(path string) (map[string]string, error) {
-	size, err := modelfile.RegularSize(path)
-	if err != nil {
-		return nil, err
-	}
-	if size > maxIndexSize {
-		return nil, fmt.Errorf("the index has %d bytes, past the limit of %d", size, maxIndexSize)
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := modelfile.CheckNoPlaceholder(data); err != nil {
-		return nil, err
-	}
-	var index struct {
-		WeightMap map[string]string `json:"weight_map"`
-	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &index); err != nil {
-		return nil, fmt.Errorf("not a valid index: %w", err)
-	}
-	if len(index.WeightMap) == 0 {
-		return nil, errors.New("no tensor is listed under weight_map")
-	}
-	return index.WeightMap, nil
 }
 
 func (c *Checkpoint) addFile(path string) error {

@@ -7,13 +7,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
+
+	"github.com/quire/quire/llm/internal/modelfile"
 )
 
 // maxSize is beyond any model's dimensions, and keeps their products from overflowing.
 const maxSize = 1 << 24
+
+const maxFileSize = 4 << 20
 
 // Object is a JSON object in a file. After the first fault, which Err reports,
 // reading goes on with harmless values. A null counts as absent.
@@ -32,18 +35,19 @@ type Object struct {
 
 // Read parses a file.
 func Read(path string) (*Object, error) {
-	text, err := os.ReadFile(path)
+	text, err := modelfile.ReadText(path, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	o := &Object{file: path, source: text, read: map[string]bool{}, err: new(error)}
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &o.values); err != nil {
+	o := &Object{file: path, read: map[string]bool{}, err: new(error)}
+	if err := json.Unmarshal(text, &o.values); err != nil {
 		return nil, fmt.Errorf("%s is not a JSON object: %w", path, err)
 	}
+	o.source = encode(o.values)
 	return o, nil
 }
 
-// Source returns the whole file as it was read.
+// Source returns the whole file, with its keys sorted and without spacing.
 func (o *Object) Source() []byte { return o.source }
 
 // Err returns the first fault.

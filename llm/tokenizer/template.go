@@ -7,7 +7,12 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-const maxTemplateBytes = 256 << 10
+// Limits on the source. Rewriting takes time by the square of the last two.
+const (
+	maxTemplateBytes = 256 << 10
+	maxTagTokens     = 1024
+	maxBlockDepth    = 64
+)
 
 // template is a chat template. It is compiled on first use, so that raw prompts
 // neither wait for it nor depend on it.
@@ -54,9 +59,31 @@ func compileTemplate(source string, specials *addedMatcher) (_ *program, err err
 	if err != nil {
 		return nil, err
 	}
+	if err := checkTags(tags); err != nil {
+		return nil, err
+	}
 	rewritten, texts := rewriteTemplate(tags, specials)
 	code, err := jinja.Compile(rewritten)
 	return &program{code, texts}, err
+}
+
+func checkTags(tags []tag) error {
+	depth := 0
+	for _, t := range tags {
+		if t.kind != '#' && len(expressionToken.FindAllStringIndex(t.body, maxTagTokens+1)) > maxTagTokens {
+			return fmt.Errorf("a tag has more than %d words and signs", maxTagTokens)
+		}
+		switch t.keyword() {
+		case "for", "if", "macro":
+			depth++
+		case "endfor", "endif", "endmacro":
+			depth = max(depth-1, 0)
+		}
+		if depth > maxBlockDepth {
+			return fmt.Errorf("blocks nest more than %d deep", maxBlockDepth)
+		}
+	}
+	return nil
 }
 
 // run renders a chat of so many bytes. Special tokens come out marked.

@@ -14,7 +14,7 @@ var (
 	closers       = map[string]string{"(": ")", "[": "]", "{": "}"}
 	// Each of these becomes a call of the function with an underscore before its name.
 	ownFilters = []string{"from_json", "fromjson", "indent", "join", "replace", "string", "tojson", "trim"}
-	ownMethods = []string{"get", "items", "keys", "replace", "values"}
+	ownMethods = []string{"format", "get", "items", "keys", "replace", "values"}
 	// The first argument of these is looked for, not written out.
 	searches = []string{"count", "endswith", "find", "replace", "split", "startswith"}
 )

@@ -30,6 +30,7 @@ func templateFunctions(b *budget) map[string]templateFunction {
 		"_from_json": fromJSON,
 		"_fromjson":  fromJSON,
 		"_times":     b.times,
+		"_format":    b.format,
 		"_join":      b.join,
 		"_replace":   b.replace,
 		"_indent":    b.indent,

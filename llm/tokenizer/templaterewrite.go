@@ -57,12 +57,12 @@ func rewriteStatement(tags []tag, i int, specials *addedMatcher) string {
 		return "{{ _count(-1) }}" + statement
 	case "for":
 		// In Jinja a variable set in a loop lasts for one turn; in package jinja, for all.
-		var save, restore string
+		var save, restore strings.Builder
 		for _, name := range setInLoop(tags[i:]) {
-			save += fmt.Sprintf("{%% set _%d_%s = %[2]s %%}", i, name)
-			restore += fmt.Sprintf("{%% set %[2]s = _%[1]d_%[2]s %%}", i, name)
+			fmt.Fprintf(&save, "{%% set _%d_%s = %[2]s %%}", i, name)
+			fmt.Fprintf(&restore, "{%% set %[2]s = _%[1]d_%[2]s %%}", i, name)
 		}
-		return save + statement + restore + "{{ _count(0) }}"
+		return save.String() + statement + restore.String() + "{{ _count(0) }}"
 	}
 	return statement
 }

@@ -17,8 +17,8 @@ type tag struct {
 var (
 	tagOpener = regexp.MustCompile(`\{([{%#])([-+]?)`)
 	rawCloser = regexp.MustCompile(`\{(%)([-+]?)\s*endraw\b`)
-	// codeToken matches a string, a tag's possible end or a brace.
-	codeToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|%\}|[{}]`)
+	// codeToken matches a string, a tag's possible end, a brace or a quote that is never closed.
+	codeToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|%\}|[{}"']`)
 	newlines  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
@@ -104,6 +104,8 @@ func bodyLength(code string, kind byte) int {
 		switch {
 		case depth == 0 && strings.HasPrefix(code[start:], closer):
 			return start
+		case at == start+1 && (code[start] == '"' || code[start] == '\''):
+			return -1
 		case code[start] == '{':
 			depth++
 		case code[start] == '}':

@@ -2,6 +2,9 @@ package tokenizer
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/ardanlabs/jinja"
@@ -88,6 +91,54 @@ func (b *budget) replace(args []jinja.Value, kwargs map[string]jinja.Value) (jin
 		return jinja.None(), err
 	}
 	return b.charge(jinja.NewString(strings.Replace(text, from, to, int(count))))
+}
+
+// formatPiece matches a doubled brace, a field, a stray brace or plain text.
+var formatPiece = regexp.MustCompile(`^(?:\{\{|\}\}|\{[^{}]*\}|[{}]|[^{}]+)`)
+
+// format is str.format with fields such as {}, {0} and {name}. Package jinja's
+// looks for fields again in what it has filled in, and so in a chat's text.
+func (b *budget) format(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error) {
+	if !args[0].IsString() {
+		return jinja.None(), errors.New("only a string has format")
+	}
+	if _, err := b.charge(args[0]); err != nil {
+		return jinja.None(), err
+	}
+	var out strings.Builder
+	for rest, automatic := args[0].AsString(), 0; rest != ""; {
+		piece := formatPiece.FindString(rest)
+		rest = rest[len(piece):]
+		if piece == "{}" {
+			piece, automatic = fmt.Sprintf("{%d}", automatic), automatic+1
+		}
+		text, err := b.fillField(piece, args[1:], kwargs)
+		if err == nil {
+			err = b.fits(int64(out.Len()+len(text)), 0, 0)
+		}
+		if err != nil {
+			return jinja.None(), err
+		}
+		out.WriteString(text)
+	}
+	return b.charge(jinja.NewString(out.String()))
+}
+
+func (b *budget) fillField(piece string, args []jinja.Value, kwargs map[string]jinja.Value) (string, error) {
+	name := strings.Trim(piece, "{}")
+	if name == piece {
+		return piece, nil
+	}
+	if piece == "{{" || piece == "}}" {
+		return piece[:1], nil
+	}
+	if value, ok := kwargs[name]; ok {
+		return b.str(value)
+	}
+	if i, err := strconv.ParseUint(name, 10, 16); err == nil && int(i) < len(args) {
+		return b.str(args[i])
+	}
+	return "", fmt.Errorf("format has no value for %.40q, and takes only {}, {0} and {name}", piece)
 }
 
 func (b *budget) indent(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error) {

@@ -10,6 +10,7 @@
 package tokenizer
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -44,7 +45,10 @@ type definition struct {
 // build checks the definition and compiles its stages.
 func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
 	t := &Tokenizer{vocab: vocab}
-	var err error
+	err := cmp.Or(checkGrowth(d.normalizer, d.preTokenizer), checkGrowth(d.decoder))
+	if err != nil {
+		return nil, err
+	}
 	if t.bpe, err = newBPE(&d.model); err != nil {
 		return nil, fmt.Errorf("model: %w", err)
 	}

@@ -2,8 +2,11 @@ package tokenizer
 
 import "fmt"
 
-// maxUnusedIDs bounds the table that a damaged id could make us allocate.
-const maxUnusedIDs = 1 << 16
+const (
+	maxUnusedIDs  = 1 << 16 // bounds the table that a damaged id could make us allocate
+	maxAddedSize  = 1024    // A search may compare this many bytes at each of a text's.
+	maxAddedTotal = 2 << 20 // Each byte is a node in a trie.
+)
 
 // vocabulary holds the model's own tokens and those added to them.
 type vocabulary struct {
@@ -12,6 +15,8 @@ type vocabulary struct {
 	added   []*addedToken
 	byText  map[string]*addedToken
 	special map[int32]bool
+
+	addedBytes int
 }
 
 func newVocabulary(base map[string]int32, added []addedToken) (*vocabulary, error) {
@@ -65,6 +70,12 @@ func (v *vocabulary) add(token addedToken) error {
 	if earlier, ok := v.byText[token.Content]; ok {
 		*earlier = token
 		return nil
+	}
+	if len(token.Content) > maxAddedSize {
+		return fmt.Errorf("added token %d has %d bytes, past the limit of %d", token.ID, len(token.Content), maxAddedSize)
+	}
+	if v.addedBytes += len(token.Content); v.addedBytes > maxAddedTotal {
+		return fmt.Errorf("the added tokens together are past the limit of %d bytes", maxAddedTotal)
 	}
 	v.added = append(v.added, &token)
 	v.byText[token.Content] = &token

@@ -1,0 +1,31 @@
+package tokenizer
+
+import (
+	"fmt"
+	"slices"
+)
+
+// maxGrowth bounds how many times longer stages can make a text. Without it, a
+// few dozen that each double it would fill the memory.
+const maxGrowth = 4096
+
+// typeGrowth is the most bytes that a stage of each type makes of one.
+var typeGrowth = map[string]int{"NFC": 3, "NFD": 3, "NFKC": 11, "NFKD": 11, "Lowercase": 2, "ByteLevel": 4}
+
+func checkGrowth(stages ...*component) error {
+	if growth(stages) > maxGrowth {
+		return fmt.Errorf("the stages could make a text more than %d times longer", maxGrowth)
+	}
+	return nil
+}
+
+func growth(stages []*component) float64 {
+	product := 1.0
+	for _, c := range stages {
+		if c != nil {
+			product *= float64(max(typeGrowth[c.Type], 1) + len(c.Content) + len(c.Prepend) + len(c.Replacement))
+			product *= growth(slices.Concat(c.Normalizers, c.PreTokenizers, c.Decoders))
+		}
+	}
+	return product
+}

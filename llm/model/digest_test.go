@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/fixture"
 	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/llm/weights"
 )
@@ -16,10 +17,7 @@ import (
 func digest(t *testing.T, dir string) string {
 	m, err := model.Load(t.Context(), dir, asm.Auto)
 	require.NoError(t, err)
-	defer func() {
-		require.NoError(t, m.Close())
-		require.Empty(t, m.Digest())
-	}()
+	require.NoError(t, m.Close())
 	return m.Digest()
 }
 
@@ -57,5 +55,45 @@ func TestDigestNoticesOneBitInAnyTensor(t *testing.T) {
 			require.NoError(t, os.WriteFile(filepath.Join(dir, "model.safetensors"), tuned, 0o600))
 			require.NotEqual(t, digest(t, original), digest(t, dir), tensorName)
 		}
+	}
+}
+
+// Saved caches are filed under these, so a change here orphans them.
+func TestDigestsStayTheSame(t *testing.T) {
+	got := map[string]string{}
+	for _, path := range []string{"llama", "llama/model.gguf", "gpt2", "qwen3-next", "qwen3.5-moe/model.gguf"} {
+		got[path] = digest(t, "../testdata/"+path)
+	}
+	require.Equal(t, map[string]string{
+		"llama": "231e60b3951c4c50", "llama/model.gguf": "1aa7c4dc215f06e1", "gpt2": "cbbb3e4bff099aee",
+		"qwen3-next": "2d1ec25809a7e30a", "qwen3.5-moe/model.gguf": "48d1f110098102d8",
+	}, got)
+}
+
+func TestConfigAsPeopleSaveIt(t *testing.T) {
+	clean, dir := testFile(t, "llama", "config.json"), filepath.Join(t.TempDir(), "my model")
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/llama")))
+	require.NoError(t, os.Remove(filepath.Join(dir, "model.gguf")))
+	path := filepath.Join(dir, "config.json")
+	require.NoError(t, os.WriteFile(path, append([]byte("\uFEFF"), bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n"))...), 0o600))
+	require.Equal(t, digest(t, "../testdata/llama"), digest(t, dir))
+
+	refused := func(want string) {
+		var err error
+		require.Less(t, fixture.Allocated(func() { _, err = model.Describe(dir) }), uint64(1<<20))
+		require.ErrorContains(t, err, "config.json: "+want)
+	}
+	for text, want := range map[string]string{
+		"\xFF\xFE{\x00}\x00": "saved as UTF-16", "{\x00}\x00": "saved as UTF-16", "version https://git-lfs": "the file is a Git LFS pointer",
+	} {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		refused(want)
+	}
+	require.NoError(t, os.Truncate(path, 4<<20+1))
+	refused("the file has 4194305 bytes, past the limit")
+
+	require.NoError(t, os.Rename(path, filepath.Join(dir, "Config.json")))
+	if _, err := os.Stat(path); err != nil { // The file system tells the cases apart.
+		refused("missing, but Config.json is there")
 	}
 }

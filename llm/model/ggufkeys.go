@@ -7,6 +7,8 @@ import (
 	"github.com/quire/quire/llm/internal/settings"
 )
 
+const maxDraftingLayers = 64 // Each costs a pass over all tensors' names.
+
 // translation sets the loader's settings from a GGUF header. Where a key is
 // absent it means what llama.cpp takes it to, never transformers' default.
 type translation struct {
@@ -52,6 +54,8 @@ func (t *translation) outline() {
 		t.header.Refuse("block_count", "the file has only %d tensors", tensors)
 	} else if drafting < 0 || drafting >= blocks {
 		t.header.Refuse("nextn_predict_layers", "it must leave some of the %d blocks", blocks)
+	} else if drafting > maxDraftingLayers {
+		t.header.Refuse("nextn_predict_layers", "the limit is %d", maxDraftingLayers)
 	} else {
 		t.layerCount = blocks - drafting
 		for block := t.layerCount; block < blocks; block++ {

@@ -22,7 +22,6 @@ type loader struct {
 	matrices         *weights.Matrices
 	used             map[string]bool // by the names in the file
 	info             Info
-	contents         contents
 }
 
 func (l *loader) flag(key string, otherwise bool) bool { return settings.Get(l.Object, key, otherwise) }
@@ -97,7 +96,6 @@ func (l *loader) floats(t weights.Tensor) []float32 {
 	}
 	vector, err := t.Floats(l.kernels)
 	l.Fail(err)
-	l.contents.vectors = append(l.contents.vectors, vector)
 	return vector
 }
 
@@ -120,7 +118,6 @@ func (l *loader) packTensor(pack packer, t weights.Tensor) *asm.Matrix {
 	}
 	m, err := pack(t)
 	l.Fail(err)
-	l.contents.matrices = append(l.contents.matrices, m)
 	return m
 }
 

@@ -56,7 +56,7 @@ type Info struct {
 type Model struct {
 	Info
 	network  network
-	contents contents
+	digest   string
 	matrices *weights.Matrices
 	pass     pass
 }
@@ -94,7 +94,6 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 	if err != nil {
 		return nil, err
 	}
-	l.contents.config = l.Source()
 	m := &Model{network: load(l), matrices: l.matrices}
 	if l.checkAllUsed(); l.Err() != nil {
 		return nil, l.Err()
@@ -102,7 +101,7 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 	if err := fill(m.matrices); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	m.Info, m.WeightBytes, m.contents = l.info, l.matrices.Bytes(), l.contents
+	m.Info, m.WeightBytes, m.digest = l.info, l.matrices.Bytes(), digestOf(l.Source(), l.checkpoint.Digest())
 	m.pass.init(l.kernels)
 	return m, nil
 }

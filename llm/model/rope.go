@@ -8,6 +8,9 @@ import (
 	"github.com/quire/quire/messages"
 )
 
+// maxRoPEWidth bounds the tables, which are built before any tensor has confirmed the size of a head.
+const maxRoPEWidth = 4096
+
 // rope is a rotary position embedding on half-split pairs.
 type rope struct {
 	frequencies []float64 // radians per position
@@ -99,6 +102,10 @@ func (l *loader) ropeFrom(parameters *settings.Object, headSize int, theta float
 func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64, context int) *rope {
 	theta = parameters.Positive("rope_theta", theta)
 	l.Only("rope_interleaved", false)
+	if width > maxRoPEWidth {
+		l.Refuse("head_dim", "RoPE turns at most %d dimensions, not %d", maxRoPEWidth, width)
+		width = 0
+	}
 
 	r := &rope{frequencies: make([]float64, width/2), gain: 1}
 	for i := range r.frequencies {

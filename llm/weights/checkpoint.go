@@ -14,6 +14,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync/atomic"
 )
 
 // A Checkpoint is the set of named tensors in a model's open files.
@@ -23,6 +24,7 @@ type Checkpoint struct {
 	files    []io.Closer
 	tensors  map[string]storedTensor
 	metadata map[string]any
+	digest   atomic.Uint64
 }
 
 // Open reads the header of a GGUF file. Given a folder, it reads those of its
@@ -67,7 +69,7 @@ func (c *Checkpoint) Tensor(name string, shape ...int) (Tensor, error) {
 	if !ok {
 		return Tensor{}, fmt.Errorf("%s: tensor %q is missing", c.path, name)
 	}
-	t := Tensor{Name: name, Shape: slices.Clone(stored.shape), stored: stored}
+	t := Tensor{Name: name, Shape: slices.Clone(stored.shape), stored: stored, digest: &c.digest}
 	t.Type, ok = floatTypes[stored.dtype]
 	if c.metadata != nil {
 		if err := t.adaptGGUF(shape); err != nil {

@@ -145,6 +145,7 @@ func (f *filling) work(ctx context.Context) error {
 			if err := t.tensor.Read(stored, offset); err != nil {
 				return err
 			}
+			t.tensor.addToDigest(stored, offset)
 			t.pack(t.matrix, part, stored)
 			read += int64(len(stored))
 		}

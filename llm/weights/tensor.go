@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/quant"
@@ -21,6 +22,8 @@ type Tensor struct {
 
 	format *quant.Format // nil for floats
 	stored storedTensor
+	start  int64          // in bytes, within the tensor that it was indexed from
+	digest *atomic.Uint64 // the checkpoint's
 	// storedRow says where an element of the first axis lies. With nil they are in order.
 	storedRow func(row int) int
 }
@@ -93,7 +96,8 @@ func (t Tensor) Index(i int) (Tensor, error) {
 		return Tensor{}, fmt.Errorf("tensor %q of shape %v has no element %d", t.Name, t.Shape, i)
 	}
 	t.stored.size /= int64(t.Shape[0])
-	t.stored.offset += int64(t.place(i)) * t.stored.size
+	skipped := int64(t.place(i)) * t.stored.size
+	t.stored.offset, t.start = t.stored.offset+skipped, t.start+skipped
 	t.Shape, t.storedRow = t.Shape[1:], nil
 	return t, nil
 }
@@ -111,6 +115,7 @@ func (t Tensor) Floats(k asm.Kernels) ([]float32, error) {
 	if err := t.Read(stored, 0); err != nil {
 		return nil, err
 	}
+	t.addToDigest(stored, 0)
 	if t.format != nil {
 		t.format.Dequantize(floats, stored)
 	} else {

@@ -42,7 +42,7 @@ func (h *fakeHub) assertNoWeights() {
 func TestProgress(t *testing.T) {
 	newFakeHub(t, modelFiles())
 	var reports []string
-	opts := Options{Files: Only(weightsFile), Progress: func(file string, done, total int64) {
+	opts := Options{Files: []string{weightsFile}, Progress: func(file string, done, total int64) {
 		reports = append(reports, fmt.Sprint(file, " ", done, total))
 	}}
 	for range 2 {
@@ -112,7 +112,7 @@ func TestStallTimeout(t *testing.T) {
 	h := newFakeHub(t, modelFiles())
 	t.Setenv("HF_HUB_DOWNLOAD_TIMEOUT", "0.02")
 	h.serveWeights(maxAttempts, sendHalfAndStall)
-	_, err := Fetch(t.Context(), modelName, Options{Files: Only(weightsFile)})
+	_, err := Fetch(t.Context(), modelName, Options{Files: []string{weightsFile}})
 	assert.ErrorContains(t, err, "no data for 20ms (HF_HUB_DOWNLOAD_TIMEOUT)")
 }
 

@@ -20,7 +20,7 @@ func (f *fetcher) takesGGUF(l listing) bool {
 
 // orGGUF turns to a repository's GGUF files if err says that it has no other model.
 func (f *fetcher) orGGUF(ctx context.Context, dir string, err error) (string, error) {
-	if f.Files.only != nil || !errors.As(err, new(noFolder)) {
+	if f.Files != nil || !errors.As(err, new(noFolder)) {
 		return dir, err
 	}
 	l, listErr := f.client.list(ctx, f.revision, maxAttempts)

@@ -84,7 +84,7 @@ func TestFetchTakesOnlyTheTaggedFiles(t *testing.T) {
 	assert.Len(t, h.takeCalls(), 1)
 
 	h.assertRefuses(":Q2_K", "there are BF16, Q4_K_M, Q8_0")
-	_, err := Fetch(t.Context(), modelName+":Q8_0", Options{Files: Only("README.md")})
+	_, err := Fetch(t.Context(), modelName+":Q8_0", Options{Files: []string{"README.md"}})
 	assert.ErrorContains(t, err, "exclude each other")
 }
 

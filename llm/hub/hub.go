@@ -22,8 +22,11 @@ import (
 
 // Options adjusts Fetch. The zero value fetches a whole model, silently.
 type Options struct {
-	// Files selects what to fetch.
-	Files Selection
+	// Files, unless nil, are the only ones to fetch; those that the repository lacks
+	// are left out. Nil fetches what a model needs: config.json, the safetensors
+	// weights, and whichever of the generation settings, tokenizer and chat
+	// template exist; or else one GGUF model.
+	Files []string
 	// Progress, if set, hears how many bytes of a file have arrived. It runs
 	// on Fetch's goroutine, and not at all for files already in the cache.
 	Progress func(file string, done, total int64)
@@ -52,10 +55,10 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 	if !ok {
 		return "", errors.New("not a model name: want owner/repo, owner/repo:tag or either with @revision")
 	}
-	if tag != "" && opts.Files.only != nil {
+	if tag != "" && opts.Files != nil {
 		return "", errors.New("a tag and a selection of files exclude each other")
 	}
-	if err := opts.Files.validate(); err != nil {
+	if err := selection(opts.Files).validate(); err != nil {
 		return "", err
 	}
 	env, err := readEnvironment()
@@ -123,11 +126,11 @@ func (f *fetcher) cachedCopy() (string, error) {
 	}
 	snapshot := f.cache.snapshot(commit)
 	onlyGGUF := snapshot.knownAbsent(weightsFile) && snapshot.knownAbsent(indexFile) && slices.ContainsFunc(snapshot.files(), isGGUF)
-	if f.tag != "" || f.Files.only == nil && onlyGGUF {
+	if f.tag != "" || f.Files == nil && onlyGGUF {
 		return f.cachedGGUF(snapshot)
 	}
 	var anyPresent, anyUnknown bool
-	err := f.Files.collect(snapshot.dir, func(file string) (bool, error) {
+	err := selection(f.Files).collect(snapshot.dir, func(file string) (bool, error) {
 		present := snapshot.has(file)
 		anyPresent = anyPresent || present
 		anyUnknown = anyUnknown || !present && !snapshot.knownAbsent(file)
@@ -146,7 +149,7 @@ func (f *fetcher) cachedCopy() (string, error) {
 // names it even when the file asked about is missing; a mirror may not, and
 // then the next file is tried.
 func (f *fetcher) currentCommit(ctx context.Context, attempts int) (string, error) {
-	for _, file := range slices.Concat([]string{configFile}, f.Files.only) {
+	for _, file := range slices.Concat([]string{configFile}, f.Files) {
 		info, err := f.client.stat(ctx, f.revision, file, attempts)
 		if err != nil {
 			return "", err
@@ -163,7 +166,7 @@ func (f *fetcher) currentCommit(ctx context.Context, attempts int) (string, erro
 func (f *fetcher) update(ctx context.Context, commit string) (string, error) {
 	snapshot := f.cache.snapshot(commit)
 	var absent []string
-	err := f.Files.collect(snapshot.dir, func(file string) (bool, error) {
+	err := selection(f.Files).collect(snapshot.dir, func(file string) (bool, error) {
 		if !snapshot.has(file) && snapshot.knownAbsent(file) {
 			return false, nil
 		}

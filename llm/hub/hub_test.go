@@ -66,21 +66,21 @@ func TestIncompleteModels(t *testing.T) {
 
 func TestOnly(t *testing.T) {
 	h := newFakeHub(t, modelFiles())
-	dir, err := Fetch(t.Context(), modelName, Options{Files: Only("absent.txt", "tokenizer.json")})
+	dir, err := Fetch(t.Context(), modelName, Options{Files: []string{"absent.txt", "tokenizer.json"}})
 	require.NoError(t, err)
 	assert.Equal(t, files{"tokenizer.json": "{}"}, readFolder(t, dir))
 
-	dir, err = Fetch(t.Context(), modelName, Options{Files: Only()})
+	dir, err = Fetch(t.Context(), modelName, Options{Files: []string{}})
 	require.NoError(t, err)
 	assert.Equal(t, files{"tokenizer.json": "{}"}, readFolder(t, dir), "an empty selection is not the model")
 
-	_, err = Fetch(t.Context(), modelName, Options{Files: Only("../x")})
+	_, err = Fetch(t.Context(), modelName, Options{Files: []string{"../x"}})
 	assert.ErrorContains(t, err, `"../x" is not a path`)
 
 	h.Close()
-	_, err = Fetch(t.Context(), modelName, Options{Files: Only("tokenizer.json")})
+	_, err = Fetch(t.Context(), modelName, Options{Files: []string{"tokenizer.json"}})
 	assert.NoError(t, err)
-	_, err = Fetch(t.Context(), modelName, Options{Files: Only(configFile)})
+	_, err = Fetch(t.Context(), modelName, Options{Files: []string{configFile}})
 	assert.ErrorContains(t, err, "there is no copy")
 }
 
@@ -92,7 +92,7 @@ func TestMirrorWithBare404s(t *testing.T) {
 		}
 		return c.file != "a.txt"
 	})
-	dir, err := Fetch(t.Context(), modelName, Options{Files: Only("b.txt", "a.txt")})
+	dir, err := Fetch(t.Context(), modelName, Options{Files: []string{"b.txt", "a.txt"}})
 	require.NoError(t, err)
 	assert.Equal(t, files{"a.txt": "a"}, readFolder(t, dir))
 

@@ -24,21 +24,11 @@ var optionalFiles = []string{
 	"chat_template.json",
 }
 
-// A Selection says which of a repository's files to fetch. The zero value is
-// what a model needs: config.json, the safetensors weights (one file, or an
-// index and its shards), and whichever of the generation settings, tokenizer
-// and chat template exist; or else one GGUF model.
-type Selection struct {
-	only []string // nil selects the model
-}
+// A selection is [Options.Files].
+type selection []string
 
-// Only selects just the given files. Those that the repository lacks are left out.
-func Only(files ...string) Selection {
-	return Selection{only: append([]string{}, files...)}
-}
-
-func (s Selection) validate() error {
-	for _, file := range s.only {
+func (s selection) validate() error {
+	for _, file := range s {
 		if !isLocal(file) {
 			return fmt.Errorf("%q is not a path inside a repository", file)
 		}
@@ -48,9 +38,9 @@ func (s Selection) validate() error {
 
 // collect calls get for each selected file; get reports whether the file is
 // now in dir. Weights come last, so a folder that has them has the rest.
-func (s Selection) collect(dir string, get getter) error {
-	if s.only != nil {
-		return get.optional(s.only...)
+func (s selection) collect(dir string, get getter) error {
+	if s != nil {
+		return get.optional(s...)
 	}
 	if found, err := get(configFile); err != nil {
 		return err

@@ -48,7 +48,7 @@ func TestRealModelsMatchPython(t *testing.T) {
 	}
 	for _, name := range []string{"HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"} {
 		t.Run(name, func(t *testing.T) {
-			dir, err := hub.Fetch(t.Context(), name, hub.Options{Files: hub.Only(tokenizerFile, configFile, specialTokensFile)})
+			dir, err := hub.Fetch(t.Context(), name, hub.Options{Files: []string{tokenizerFile, configFile, specialTokensFile}})
 			require.NoError(t, err)
 			tok, err := Load(dir)
 			require.NoError(t, err)

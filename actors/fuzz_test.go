@@ -63,6 +63,12 @@ func mutateScalars(text, pairs []byte) []byte {
 	return text
 }
 
+// spliced replaces some bytes. It counts from the end, where a header describes its content.
+func spliced(text []byte, fromEnd uint16, cut uint8, splice []byte) []byte {
+	at := len(text) - int(fromEnd)%len(text)
+	return slices.Concat(text[:at], splice, text[min(at+int(cut), len(text)):])
+}
+
 func headerOf(file []byte) []byte { return file[16:][:binary.LittleEndian.Uint32(file[12:])] }
 
 // sealed is a file with any header, and checksums that are right. It has as many
@@ -177,18 +183,19 @@ func FuzzRestore(f *testing.F) {
 		f.Add(128+i, []byte{1, 0}, uint16(2), uint8(0), []byte(`,"gaps":[[1],[1],[]]`), []byte{1, 25, 0, 3, 20, 9, 5, 0, 0})
 	}
 	f.Add(uint8(0), []byte{}, uint16(0), uint8(0), seal([]byte(`{"sequence":{}}`)).next, []byte{})
+	headers := map[[2]uint8][]byte{}
 	f.Fuzz(func(t *testing.T, kind uint8, scalars []byte, fromEnd uint16, cut uint8, splice, edits []byte) {
-		config := fuzzedRuntimes[int(kind)%len(fuzzedRuntimes)]
-		first := start(t, 64, config)
-		original := first.openPrompt(fuzzedPrompt)
-		original.add(fuzzedPrompt.Tokens...)
-		if kind >= 128 { // Some runtimes refuse these.
-			_, _ = original.Remove(t.Context(), 23, 25)
-			_, _ = original.Shift(t.Context(), 25, messages.End, 3)
+		key := [2]uint8{kind % uint8(len(fuzzedRuntimes)), kind / 128}
+		config := fuzzedRuntimes[key[0]]
+		if headers[key] == nil {
+			original := start(t, 64, config).run(fuzzedPrompt)
+			if key[1] > 0 { // Some runtimes refuse these.
+				_, _ = original.Remove(t.Context(), 23, 25)
+				_, _ = original.Shift(t.Context(), 25, messages.End, 3)
+			}
+			headers[key] = headerOf(original.save())
 		}
-		header := mutateScalars(headerOf(original.save()), scalars)
-		at := len(header) - int(fromEnd)%len(header)
-		header = slices.Concat(header[:at], splice, header[min(at+int(cut), len(header)):])
+		header := spliced(mutateScalars(headers[key], scalars), fromEnd, cut, splice)
 
 		r := start(t, 64, config)
 		for _, file := range []io.Reader{seal(header), bytes.NewReader(splice)} {
@@ -238,21 +245,22 @@ func FuzzCacheFolder(f *testing.F) {
 		f.Add(i, 4+i, true, []byte{}, uint16(2), uint8(0), []byte(`,"tokens":[0,1],"keys":["",""]`))
 		f.Add(i, i, false, []byte{}, uint16(100), uint8(1), []byte{9})
 	}
+	originals, groups := f.TempDir(), map[string][]messages.GroupStats{}
 	f.Fuzz(func(t *testing.T, kind, which uint8, repair bool, scalars []byte, fromEnd uint16, cut uint8, splice []byte) {
-		dir, config := t.TempDir(), fuzzedRuntimes[kind%3]
-		leave(t, fuzzedPrompt, config, inFolder(dir))
+		dir, original, config := t.TempDir(), filepath.Join(originals, fmt.Sprint(kind%3)), fuzzedRuntimes[kind%3]
+		if groups[original] == nil {
+			leave(t, fuzzedPrompt, config, inFolder(original))
+			groups[original] = start(t, 64, config).stats().Groups
+		}
+		require.NoError(t, os.CopyFS(dir, os.DirFS(original)))
 		paths, _ := filesIn(t, dir)
 		path := paths[int(which)%len(paths)]
-		text, err := os.ReadFile(filepath.Clean(path))
+		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		if repair {
-			text = mutateScalars(headerOf(text), scalars)
-		}
-		at := len(text) - int(fromEnd)%len(text)
-		if text = slices.Concat(text[:at], splice, text[min(at+int(cut), len(text)):]); repair {
-			plant(t, path, text, start(t, 64, config).stats().Groups)
+			plant(t, path, spliced(mutateScalars(headerOf(text), scalars), fromEnd, cut, splice), groups[original])
 		} else {
-			require.NoError(t, os.WriteFile(path, text, 0o600))
+			require.NoError(t, os.WriteFile(path, spliced(text, fromEnd, cut, splice), 0o600))
 		}
 
 		r := start(t, 64, config, inFolder(dir))

@@ -43,7 +43,8 @@ type Close struct{}
 // Suspend closes a sequence that is to be resumed. The answer is Suspended.
 type Suspend struct{}
 
-// Suspended has what it takes to resume a sequence.
+// Suspended has what it takes to resume a sequence. The prompt's tokens are those
+// that were committed, even if it was opened with more.
 type Suspended struct {
 	Request any
 	Prompt  Prompt

@@ -22,9 +22,10 @@ type Layer struct {
 	// Sinks, one for each query head, are scores that take part in the softmax and
 	// have no value.
 	Sinks []float32
-	// RoPE says how stored keys follow a change of position. Unless every layer
-	// has one, tokens cannot be shifted: that is so with learned positions. A
-	// layer whose keys do not depend on position has an empty one.
+	// RoPE says how stored keys follow a change of position; new queries and keys
+	// are the caller's to rotate. Unless every layer with keys has one, tokens cannot
+	// be shifted: that is so with learned positions. A layer whose keys do not
+	// depend on position has an empty one.
 	RoPE *RoPE
 }
 
@@ -35,18 +36,19 @@ type Tensor struct {
 }
 
 // State is one input's part in a recurrent layer. Its tensors are in the order
-// of their declaration, and valid only during the call that is handed them.
+// of their declaration, each flat, and valid only during the call that is handed them.
 type State struct {
 	Row, Tokens int         // the input's rows in the step
 	Old         [][]float32 // before the first of them, zero for a new sequence; never write it
 	// Kept is where the state must be written as it is after some of the tokens, in
-	// rising order. The last is after all of them.
+	// rising order. The last is after all of them. The runtime adds checkpoints of
+	// its own, so there may be several even if the input asked for none.
 	Kept []Kept
 }
 
 // Kept is memory for the state after so many tokens. It holds garbage until written.
 type Kept struct {
-	After   int
+	After   int // of the input's tokens in this step, from 1 to State.Tokens
 	Tensors [][]float32
 }
 
@@ -60,6 +62,8 @@ type RoPE struct {
 // Prompt is what a new sequence is going to be fed, and all that decides which
 // cached tokens it may reuse.
 type Prompt struct {
+	// Tokens are looked up in the prefix cache. Those not found are for the caller to
+	// append, and steps are not checked against them. There may be none.
 	Tokens []int32
 	// Salt keeps tenants apart: only sequences with equal salts share tokens.
 	Salt string
@@ -81,6 +85,8 @@ type Key struct {
 }
 
 // Rows is a matrix with a row for each token of a step, in the order of the batch.
+// A row has its heads one after another. With a Stride, row i starts at Data[i*Stride],
+// so query, key and value can be columns of one buffer.
 type Rows struct {
 	Data   []float32
 	Stride int // from one row to the next; 0 means that Data is exactly the rows, packed

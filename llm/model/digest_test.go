@@ -81,16 +81,17 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 	refused := func(want string) {
 		var err error
 		require.Less(t, fixture.Allocated(func() { _, err = model.Describe(dir) }), uint64(1<<20))
-		require.ErrorContains(t, err, "config.json: "+want)
+		require.ErrorContains(t, err, want)
 	}
 	for text, want := range map[string]string{
+		"{\n\"a\": 1,\n}":    "config.json is not a JSON object: line 3",
 		"\xFF\xFE{\x00}\x00": "saved as UTF-16", "{\x00}\x00": "saved as UTF-16", "version https://git-lfs": "the file is a Git LFS pointer",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		refused(want)
 	}
 	require.NoError(t, os.Truncate(path, 4<<20+1))
-	refused("the file has 4194305 bytes, past the limit")
+	refused("config.json: the file has 4194305 bytes, past the limit")
 
 	require.NoError(t, os.Rename(path, filepath.Join(dir, "Config.json")))
 	if _, err := os.Stat(path); err != nil { // The file system tells the cases apart.

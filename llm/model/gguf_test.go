@@ -249,3 +249,9 @@ func TestBadGGUFTensorsAreRefusedByTheirOwnNames(t *testing.T) {
 	g.Tensors = slices.DeleteFunc(g.Tensors, func(t fixture.GGUFTensor) bool { return strings.HasPrefix(t.Name, "blk.0.") })
 	requireRefused(t, g, "only the layers that draft further tokens")
 }
+
+func TestGGUFLayersThatDraftAreLimited(t *testing.T) {
+	g := converted(t, "qwen3", set{"qwen3.block_count": 67, "qwen3.nextn_predict_layers": 65})
+	repeatBlock(g, 0, 10, 20)
+	requireRefused(t, g, "nextn_predict_layers is 65, but the limit is 64")
+}

@@ -133,3 +133,14 @@ func TestConfigAppendsUnknownSpecialTokens(t *testing.T) {
 	})
 	assert.Equal(t, []int32{next, next + 1, next + 2}, encode(t, tok, "<a><b><c>"))
 }
+
+func TestAFileInAnotherLetterCaseIsNotPassedOver(t *testing.T) {
+	tok, err := load(t, files{tokenizerFile: tiny(t, `{}`), "Tokenizer_Config.json": `{"eos_token": "<x>"}`})
+	if err != nil {
+		assert.ErrorContains(t, err, "Tokenizer_Config.json is there: rename it")
+		assert.NotErrorIs(t, err, fs.ErrNotExist)
+		return
+	}
+	_, found := tok.EOS() // on a file system that ignores case
+	assert.True(t, found)
+}

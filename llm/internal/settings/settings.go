@@ -5,6 +5,7 @@ package settings
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -41,6 +42,9 @@ func Read(path string) (*Object, error) {
 	}
 	o := &Object{file: path, read: map[string]bool{}, err: new(error)}
 	if err := json.Unmarshal(text, &o.values); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+		}
 		return nil, fmt.Errorf("%s is not a JSON object: %w", path, err)
 	}
 	o.source = encode(o.values)

@@ -18,6 +18,7 @@ const (
 	defaultBatchTokens = 512
 	defaultSequences   = 64
 	defaultQueue       = 256
+	maxCount           = 1 << 20 // for each of those: requests size their memory by them
 )
 
 // Config describes a model and its engine. Every field is optional.
@@ -108,6 +109,9 @@ func (c Config) check() error {
 		if value < 0 {
 			return fmt.Errorf("%s is %d, but cannot be negative", name, value)
 		}
+	}
+	if max(c.MaxBatchTokens, c.MaxSequences, c.MaxQueue) > maxCount {
+		return fmt.Errorf("the limits on a step's tokens, on sequences and on the queue can be at most %d", maxCount)
 	}
 	if c.CacheMemory > 0 && c.CacheBlocks > 0 {
 		return errors.New("the budget is CacheMemory or CacheBlocks, but both are set")

@@ -335,6 +335,7 @@ func TestBadModels(t *testing.T) {
 		"num_beams is 4":                       {Model: edited(t, "generation_config.json", map[string]any{"num_beams": 4})},
 		"a context of 513 tokens was asked for, but the model's is 512": {Model: "testdata/llama", MaxContext: 513},
 		"a budget of 100 bytes is too small":                            {Model: "testdata/llama", CacheMemory: 100},
+		"can be at most 1048576":                                        {Model: "testdata/llama", MaxSequences: 1<<20 + 1},
 		"cannot be negative":                                            {Model: "testdata/llama", MaxBatchTokens: -1},
 	} {
 		_, err := llm.Open(t.Context(), config)

@@ -19,6 +19,7 @@ type samples struct {
 type sample struct {
 	answer
 	lane  *lane
+	seen  seen
 	fresh []Token // drawn in this step
 }
 
@@ -30,7 +31,7 @@ func (s *samples) read(sampler *sampler, j *job, l *lane, logits iter.Seq[[]floa
 			continue
 		}
 		choice := s.choice
-		choice.sample, sample.evicted = sample.index, l.evicted
+		choice.sample, choice.seen, sample.evicted = sample.index, &sample.seen, l.evicted
 		// Each token is drawn as it would be without drafts, which only decide
 		// whether the next row of logits is of any use.
 		for row := range logits {

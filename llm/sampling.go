@@ -44,6 +44,10 @@ func (s *Sampling) check() error {
 	return nil
 }
 
+func (s *Sampling) penalizes() bool {
+	return cmp.Or(s.RepetitionPenalty, 1) != 1 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0
+}
+
 // Below this temperature the distribution is a single token in float32.
 const coldest = 1e-5
 
@@ -57,6 +61,27 @@ type choice struct {
 	sample   int // its index in the request
 	logProbs bool
 	top      int
+	seen     *seen // if set, kept from token to token
+}
+
+// seen has the tokens of a prompt and of an answer that only grows, with how often each is in the answer.
+type seen struct {
+	counts  map[int32]int
+	counted int // of the answer
+}
+
+func (s *seen) update(prompt, answer []int32) map[int32]int {
+	if s.counts == nil {
+		s.counts = map[int32]int{}
+		for _, id := range prompt {
+			s.counts[id] = 0
+		}
+	}
+	for _, id := range answer[s.counted:] {
+		s.counts[id]++
+	}
+	s.counted = len(answer)
+	return s.counts
 }
 
 // sampler is one worker's scratch memory for choosing tokens.
@@ -64,7 +89,6 @@ type sampler struct {
 	kernels                      asm.Kernels
 	penalized, weights, logProbs []float32
 	ranked                       []ranked
-	counts                       map[int32]int
 }
 
 type ranked struct {
@@ -79,7 +103,7 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 		return Token{}, errNotFinite
 	}
 	highest, adjusted := logits[id], logits
-	if cmp.Or(c.RepetitionPenalty, 1) != 1 || c.PresencePenalty != 0 || c.FrequencyPenalty != 0 || len(c.bias) > 0 {
+	if c.penalizes() || len(c.bias) > 0 {
 		adjusted = s.penalize(c, logits, prompt, answer)
 		if id, ok = argmax(adjusted); !ok {
 			return Token{}, errNotFinite
@@ -148,21 +172,14 @@ func argmax(logits []float32) (id int32, finite bool) {
 }
 
 func (s *sampler) penalize(c *choice, logits []float32, prompt, answer []int32) []float32 {
-	if s.counts == nil {
-		s.counts = map[int32]int{}
-	}
-	clear(s.counts)
-	for _, id := range prompt {
-		s.counts[id] = 0
-	}
-	for _, id := range answer {
-		s.counts[id]++
-	}
 	s.penalized = append(s.penalized[:0], logits...)
 	for id, bias := range c.bias {
 		s.penalized[id] += float32(bias)
 	}
-	for id, count := range s.counts {
+	if !c.penalizes() {
+		return s.penalized
+	}
+	for id, count := range cmp.Or(c.seen, new(seen)).update(prompt, answer) {
 		logit, factor := float64(s.penalized[id]), cmp.Or(c.RepetitionPenalty, 1)
 		if logit > 0 {
 			factor = 1 / factor

@@ -68,6 +68,16 @@ func TestPenalties(t *testing.T) {
 	require.Equal(t, []float32{2, -8, 1.25, 1, 4}, got)
 }
 
+func TestPenaltiesKeptFromTokenToTokenAreThoseCountedAfresh(t *testing.T) {
+	penalties := Sampling{RepetitionPenalty: 2, PresencePenalty: 0.5, FrequencyPenalty: 0.25}
+	logits, prompt, answer := []float32{1, -2, 3, 4}, []int32{1}, []int32{2, 2, 1, 0, 2}
+	kept := &choice{Sampling: penalties, seen: new(seen)}
+	for _, n := range []int{0, 1, 1, 2, 5} {
+		want := new(sampler).penalize(&choice{Sampling: penalties}, logits, prompt, answer[:n])
+		require.Equal(t, want, new(sampler).penalize(kept, logits, prompt, answer[:n]))
+	}
+}
+
 func TestBestAgreesWithSorting(t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 6))
 	for range 200 {

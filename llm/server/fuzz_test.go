@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +22,20 @@ import (
 
 var postRoutes = []string{
 	"/v1/completions", "/v1/chat/completions", "/tokenize", "/detokenize", "/cache/explain", "/cache/pin", "/cache/unpin", "/cache/clear",
+}
+
+// bodies has one for each of those.
+var bodies = []string{
+	`{"prompt": ["a", "the"], "n": 2, "echo": true, "logprobs": 2, "max_tokens": 2, "stop": ["e"], "seed": -1, "logit_bias": {"5": 9}}`,
+	`{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "stream": true, "logprobs": true, "top_logprobs": 1,
+			"stream_options": {"include_usage": true}, "chat_template_kwargs": {"enable_thinking": false}, "parallel_tool_calls": false}`,
+	`{"messages": [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": "{\"a\": 1}"}}]},
+			{"role": "tool", "content": "b"}], "tools": [{"function": {"name": "f", "parameters": {}}}], "return_token_strs": true}`,
+	`{"tokens": [0, 200, 300], "prompt": [[5], [6, 7]], "stream": true, "echo": true, "max_tokens": 0, "return_token_ids": true}`,
+	`{"prompt": [5, 6], "cache_salt": "s", "temperature": 0.5, "top_k": 3, "top_p": 0.9, "min_p": 0.1, "repetition_penalty": 1.1}`,
+	`{"prompt": "é", "add_special_tokens": false, "presence_penalty": 1, "frequency_penalty": -1, "ignore_eos": true, "model": "m"}`,
+	`{"id": "pin-1", "all": false, "response_format": {"type": "text"}, "best_of": 1}`,
+	"\ufeff{}\r\n",
 }
 
 // withTools returns the tiny model with a template that takes tools.
@@ -58,34 +73,45 @@ func requireWellFormed(t *testing.T, r *httptest.ResponseRecorder) {
 	}
 }
 
-// FuzzBody sends a body to a route, and to the one for chats or for text, which read the most of it.
+// requireAnswered sends a body to a route, and to the one for chats or for text, which read the most of it.
+func requireAnswered(t *testing.T, handler http.Handler, path, body string) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // A hang becomes a 500.
+	defer cancel()
+	completion := postRoutes[min(strings.Count(body, "messages"), 1)]
+	requireWellFormed(t, record(ctx, handler, completion, body))
+	if path != completion {
+		requireWellFormed(t, record(ctx, handler, path, body))
+	}
+	require.Equal(t, http.StatusOK, record(ctx, handler, "/cache/unpin", `{"all": true}`).Code)
+}
+
 func FuzzBody(f *testing.F) {
-	for route, body := range []string{
-		`{"prompt": ["a", "the"], "n": 2, "echo": true, "logprobs": 2, "max_tokens": 2, "stop": ["e"], "seed": -1, "logit_bias": {"5": 9}}`,
-		`{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "stream": true, "logprobs": true, "top_logprobs": 1,
-			"stream_options": {"include_usage": true}, "chat_template_kwargs": {"enable_thinking": false}, "parallel_tool_calls": false}`,
-		`{"messages": [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": "{\"a\": 1}"}}]},
-			{"role": "tool", "content": "b"}], "tools": [{"function": {"name": "f", "parameters": {}}}], "return_token_strs": true}`,
-		`{"tokens": [0, 200, 300], "prompt": [[5], [6, 7]], "stream": true, "echo": true, "max_tokens": 0, "return_token_ids": true}`,
-		`{"prompt": [5, 6], "cache_salt": "s", "temperature": 0.5, "top_k": 3, "top_p": 0.9, "min_p": 0.1, "repetition_penalty": 1.1}`,
-		`{"prompt": "é", "add_special_tokens": false, "presence_penalty": 1, "frequency_penalty": -1, "ignore_eos": true, "model": "m"}`,
-		`{"id": "pin-1", "all": false, "response_format": {"type": "text"}, "best_of": 1}`,
-		"\ufeff{}\r\n",
-	} {
+	for route, body := range bodies {
 		f.Add(uint8(route), body)
 	}
 	handler, model := handlerFor(f, withTools(f), server.Options{MaxTokens: 3})
 	f.Fuzz(func(t *testing.T, route uint8, body string) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // A hang becomes a 500.
-		defer cancel()
-		completion := postRoutes[min(strings.Count(body, "messages"), 1)]
-		requireWellFormed(t, record(ctx, handler, completion, body))
-		if path := postRoutes[int(route)%len(postRoutes)]; path != completion {
-			requireWellFormed(t, record(ctx, handler, path, body))
-		}
-		require.Equal(t, http.StatusOK, record(ctx, handler, "/cache/unpin", `{"all": true}`).Code)
+		requireAnswered(t, handler, postRoutes[int(route)%len(postRoutes)], body)
 		requireIdle(t, model)
 	})
+}
+
+// Mutating bytes seldom keeps JSON valid, so this puts odd values in every place of the same bodies.
+func TestAnyValueInAnyPlace(t *testing.T) {
+	odd := strings.Fields(`null true 0 -1 1e-320 1e999 2147483648 9223372036854775807 "" "\ud800\u0000" [] [null] [[]] {} {"":null}`)
+	handler, model := handlerFor(t, withTools(t), server.Options{MaxTokens: 2})
+	for route, body := range bodies {
+		for _, start := range regexp.MustCompile(`[:,\[] ?`).FindAllStringIndex(body, -1) {
+			decoder := json.NewDecoder(strings.NewReader(body[start[1]:]))
+			if decoder.Decode(new(any)) != nil {
+				continue
+			}
+			for _, value := range odd {
+				requireAnswered(t, handler, postRoutes[route], body[:start[1]]+value+body[start[1]:][decoder.InputOffset():])
+			}
+		}
+	}
+	requireIdle(t, model)
 }
 
 // FuzzTarget varies all of a request but its body.

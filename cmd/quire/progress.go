@@ -43,9 +43,10 @@ func (p *progress) load(done, total int64) {
 func (p *progress) draw(task string, done, total int64) {
 	if p.bar == nil || task != p.task {
 		p.end()
+		timed := done <= total/100 // The bar takes all that was done before it for the work of an instant.
 		p.task, p.bar = task, progressbar.NewOptions64(total,
-			progressbar.OptionSetWriter(p.errOut), progressbar.OptionSetDescription(task),
-			progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
+			progressbar.OptionSetWriter(p.errOut), progressbar.OptionSetDescription(task+", "+humanize.Bytes(uint64(total))),
+			progressbar.OptionShowBytes(timed), progressbar.OptionSetPredictTime(timed), progressbar.OptionSetElapsedTime(timed),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	}
 	_ = p.bar.Set64(done) // A bar that cannot be drawn is no reason to stop.

@@ -50,13 +50,14 @@ func (t *translation) outline() {
 	t.Set("tie_word_embeddings", !t.checkpoint.Has("output.weight"), "")
 
 	blocks, drafting := t.header.Size("block_count", 0), settings.Get(t.header, "nextn_predict_layers", 0)
-	if tensors := len(t.checkpoint.Names()); blocks > tensors {
+	switch tensors := len(t.checkpoint.Names()); {
+	case blocks > tensors:
 		t.header.Refuse("block_count", "the file has only %d tensors", tensors)
-	} else if drafting < 0 || drafting >= blocks {
+	case drafting < 0 || drafting >= blocks:
 		t.header.Refuse("nextn_predict_layers", "it must leave some of the %d blocks", blocks)
-	} else if drafting > maxDraftingLayers {
+	case drafting > maxDraftingLayers:
 		t.header.Refuse("nextn_predict_layers", "the limit is %d", maxDraftingLayers)
-	} else {
+	default:
 		t.layerCount = blocks - drafting
 		for block := t.layerCount; block < blocks; block++ {
 			t.ignore(fmt.Sprintf("blk.%d.", block))

@@ -47,8 +47,17 @@ func trials(all, racing uint64) uint64 {
 	return all
 }
 
+// onEveryTier takes only the fastest under the race detector, since all divide their work alike.
 func onEveryTier(t *testing.T, test func(t *testing.T, op *attention.Operator, rng *rand.Rand)) {
-	for _, tier := range asm.Available() {
+	tiers := asm.Available()
+	if race.Enabled {
+		tiers = tiers[len(tiers)-1:]
+	}
+	onTiers(t, tiers, test)
+}
+
+func onTiers(t *testing.T, tiers []asm.Tier, test func(t *testing.T, op *attention.Operator, rng *rand.Rand)) {
+	for _, tier := range tiers {
 		kernels, err := asm.Select(tier)
 		require.NoError(t, err)
 		t.Run(tier.String(), func(t *testing.T) {

@@ -263,8 +263,9 @@ func TestRandomOpsMatchReference(t *testing.T) {
 	})
 }
 
+// In plain Go the race detector sees the kernels' own accesses, so this keeps every tier.
 func TestRandomOpsHaveTheSameBitsOnAnyWorkers(t *testing.T) {
-	onEveryTier(t, func(t *testing.T, operator *attention.Operator, _ *rand.Rand) {
+	onTiers(t, asm.Available(), func(t *testing.T, operator *attention.Operator, _ *rand.Rand) {
 		sparse := uint64(0)
 		for seed := range *opSeeds {
 			op := dice{rand.New(rand.NewPCG(seed, 5))}.op()

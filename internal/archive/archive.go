@@ -94,11 +94,12 @@ func Read(r io.Reader, identity []byte, layout Layout) (*Reader, error) {
 		return nil, cutShort(err, "its first 16 bytes")
 	}
 	written, length := binary.LittleEndian.Uint32(head.Bytes()[len(magic):]), binary.LittleEndian.Uint32(head.Bytes()[len(magic)+4:])
-	if written > version {
+	switch {
+	case written > version:
 		return nil, fmt.Errorf("%w: its format is version %d, and this one reads up to %d", ErrNewer, written, version)
-	} else if written == 0 {
+	case written == 0:
 		return nil, errors.New("it is damaged: there is no version 0")
-	} else if length > maxHeaderBytes {
+	case length > maxHeaderBytes:
 		return nil, fmt.Errorf("it is damaged: its header claims %d bytes", length)
 	}
 	if _, err := io.CopyN(&head, r, int64(length)); err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quire/quire/internal/race"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/server"
 )
@@ -98,9 +99,14 @@ func FuzzBody(f *testing.F) {
 
 // Mutating bytes seldom keeps JSON valid, so this puts odd values in every place of the same bodies.
 func TestAnyValueInAnyPlace(t *testing.T) {
+	if race.Enabled {
+		t.Skip("it sends one request at a time")
+	}
 	odd := strings.Fields(`null true 0 -1 1e-320 1e999 2147483648 9223372036854775807 "" "\ud800\u0000" [] [null] [[]] {} {"":null}`)
 	handler, model := handlerFor(t, withTools(t), server.Options{MaxTokens: 2})
 	for route, body := range bodies {
+		clean := record(t.Context(), handler, postRoutes[route], body)
+		require.Equal(t, postRoutes[route] != "/cache/unpin", clean.Code == http.StatusOK, clean.Body.String())
 		for _, start := range regexp.MustCompile(`[:,\[] ?`).FindAllStringIndex(body, -1) {
 			decoder := json.NewDecoder(strings.NewReader(body[start[1]:]))
 			if decoder.Decode(new(any)) != nil {

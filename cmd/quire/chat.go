@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,19 +22,18 @@ func (h *chatCommand) Run(c *console) error {
 }
 
 func (h *chatCommand) converse(c *console, model *llm.Model) error {
-	interactive, lines := isTerminal(c.in), bufio.NewScanner(c.in)
+	interactive, lines := isTerminal(c.in), newScanner(c.in)
 	if interactive {
 		c.note(chatHelp)
 	} else {
-		lines = bufio.NewScanner(decoded(c.in))
+		lines = newScanner(decoded(c.in))
 	}
-	lines.Buffer(nil, maxTextBytes)
 	var turns []llm.Message
 	for {
 		if interactive {
 			_, _ = fmt.Fprint(c.errOut, "> ")
 		}
-		line, err := readLine(c.ctx, lines)
+		line, err := scan(c.ctx, lines, "a line of "+standardInput)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -31,11 +30,15 @@ const maxTextBytes = 16 << 20
 
 // readText reads all of a text, decoded, and turns CRLF into LF.
 func readText(ctx context.Context, r io.Reader, source string) (string, error) {
-	text, err := interrupt.Do(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(decoded(r), maxTextBytes+1)) })
-	if err = cmp.Or(err, checkText(text, source)); err != nil {
-		return "", err
-	}
-	return strings.ReplaceAll(string(text), "\r\n", "\n"), nil
+	scanner := newScanner(decoded(r))
+	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF {
+			return 0, nil, nil
+		}
+		return len(data), data, bufio.ErrFinalToken
+	})
+	text, err := scan(ctx, scanner, source)
+	return strings.ReplaceAll(text, "\r\n", "\n"), err
 }
 
 // readFile is readText for a file.
@@ -48,28 +51,24 @@ func readFile(ctx context.Context, path string) (string, error) {
 	return text, cmp.Or(err, file.Close())
 }
 
-// readLine reads a line without its end. After the last it returns io.EOF.
-func readLine(ctx context.Context, lines *bufio.Scanner) (string, error) {
+func newScanner(r io.Reader) *bufio.Scanner {
+	scanner := bufio.NewScanner(r)
+	scanner.Buffer(nil, maxTextBytes+1) // It must see past a text's end.
+	return scanner
+}
+
+// scan returns the next piece of text, or io.EOF.
+func scan(ctx context.Context, scanner *bufio.Scanner, source string) (string, error) {
 	return interrupt.Do(ctx, func() (string, error) {
-		if lines.Scan() {
-			return lines.Text(), checkText(lines.Bytes(), "a line of "+standardInput)
-		} else if errors.Is(lines.Err(), bufio.ErrTooLong) {
-			return "", tooLong("a line of " + standardInput)
+		switch found, text, err := scanner.Scan(), scanner.Text(), scanner.Err(); {
+		case errors.Is(err, bufio.ErrTooLong):
+			return "", fmt.Errorf("%s is longer than %d MiB", source, maxTextBytes>>20)
+		case err != nil || !found:
+			return "", cmp.Or(err, io.EOF)
+		case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+			return "", fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark", source)
+		default:
+			return text, nil
 		}
-		return "", cmp.Or(lines.Err(), io.EOF)
 	})
-}
-
-func checkText(text []byte, source string) error {
-	switch {
-	case len(text) > maxTextBytes:
-		return tooLong(source)
-	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
-		return fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark", source)
-	}
-	return nil
-}
-
-func tooLong(source string) error {
-	return fmt.Errorf("%s is longer than %d MiB", source, maxTextBytes>>20)
 }

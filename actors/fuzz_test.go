@@ -105,7 +105,7 @@ func (s *sealed) Read(p []byte) (int, error) {
 // of memory or of the positions may stop it.
 func (r *rig) stepAny(s *actors.Sequence) {
 	r.t.Helper()
-	step, err := r.Begin(r.t.Context(), []actors.Input{{Sequence: s, Tokens: []int32{7}}})
+	step, err := r.Begin(r.t.Context(), []actors.Input{{Sequence: s, Tokens: []int32{-7}}}) // No prompt has it, since its keys are made up.
 	if _, short := errors.AsType[*messages.ShortageError](err); short || err != nil && strings.Contains(err.Error(), "beyond the highest") {
 		return
 	}

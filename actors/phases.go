@@ -152,6 +152,9 @@ func (s *step) checkCommit(keep []int) ([]int, error) {
 	if layer := slices.Index(s.written, false); layer >= 0 {
 		return nil, fmt.Errorf("cannot commit: layer %d was not computed in this step", layer)
 	}
+	if err := s.rt.touch(s.checkKept); err != nil {
+		return nil, err
+	}
 	if keep == nil {
 		for _, m := range s.members {
 			keep = append(keep, len(m.Tokens))

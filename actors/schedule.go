@@ -45,7 +45,7 @@ func (s *Sequence) Checkpoint(ctx context.Context) error {
 	return err
 }
 
-// Suspend closes an unedited sequence and returns what Resume needs. Its blocks
+// Suspend closes an unedited sequence and returns its committed tokens, for Resume. Its blocks
 // become evictable, tails first, so it loses no more than others turn out to need.
 func (s *Sequence) Suspend(ctx context.Context) (messages.Prompt, error) {
 	suspended, err := ask[messages.Suspended](ctx, s, &messages.Suspend{})

@@ -87,7 +87,7 @@ var longGone = func() chan struct{} {
 	return c
 }()
 
-// Reused returns the number of tokens that the sequence held when it was opened or forked.
+// Reused returns the number of tokens that the sequence held when it was opened, forked or restored.
 func (s *Sequence) Reused() int { return s.reused }
 
 // PID returns the sequence's actor. Keep the handle for as long as you use it.

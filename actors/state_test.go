@@ -308,3 +308,16 @@ func TestNothingIsComputedTwice(t *testing.T) {
 		})
 	}
 }
+
+func TestUnwrittenStateIsNotCommitted(t *testing.T) {
+	r := start(t, 64, func(c *actors.Config) { c.Layers, c.CheckpointInterval = []messages.Layer{recurrent}, 4 })
+	step := r.begin(r.openPrompt(messages.Prompt{}).with(count(0, 6)...))
+	require.NoError(t, step.Recur(0, 1, func(_, _ int, state *messages.State) {
+		clear(state.Kept[0].Tensors[0]) // The checkpoint's second tensor is forgotten.
+		for _, tensor := range state.Kept[1].Tensors {
+			clear(tensor)
+		}
+	}))
+	require.EqualError(t, step.Commit(), "cannot commit: layer 0 has not written all of tensor 1 of input 0's state after 4 tokens")
+	require.Zero(t, r.stats().Held+r.stats().Evictable)
+}

@@ -44,7 +44,8 @@ func (s *Step) Parallel(tasks int, do func(worker, task int)) error {
 
 // Attend stores a layer's new keys and values, then has each row attend to its
 // sequence up to itself. The rows are [Heads][KeyDim] in query, [KVHeads][KeyDim]
-// in key, [KVHeads][ValueDim] in value and [Heads][ValueDim] in output.
+// in key, [KVHeads][ValueDim] in value and [Heads][ValueDim] in output, which must not
+// overlap the others.
 func (s *Step) Attend(layer int, query, key, value, output messages.Rows) error {
 	defer runtime.KeepAlive(s)
 	return s.step.attend(&messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})

@@ -9,17 +9,17 @@ import (
 	"strings"
 
 	"github.com/quire/quire/llm/internal/settings"
+	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/llm/model"
-	"github.com/quire/quire/llm/weights"
 	"github.com/quire/quire/messages"
 )
 
 // Inspection is what a model's headers say, and what its cache would take.
 type Inspection struct {
-	Path         string          `json:"path"`
-	Format       string          `json:"format"` // "gguf" or "safetensors"
-	Architecture string          `json:"architecture"`
-	Types        []weights.Tally `json:"tensor_types"`
+	Path         string       `json:"path"`
+	Format       string       `json:"format"` // "gguf" or "safetensors"
+	Architecture string       `json:"architecture"`
+	Types        []TensorType `json:"tensor_types"`
 	// Header has a GGUF file's keys for its architecture, with the values as text.
 	Header map[string]string `json:"header,omitempty"`
 	// Refusal is why Open would fail, if it would. Some of what follows is then zero.
@@ -30,6 +30,13 @@ type Inspection struct {
 	Context     int         `json:"context,omitempty"`      // the model's own
 	WeightBytes int64       `json:"weight_bytes,omitempty"` // in memory
 	Cache       *CacheCost  `json:"cache,omitempty"`
+}
+
+// TensorType counts the tensors of one type.
+type TensorType struct {
+	Type    string `json:"type"`
+	Tensors int    `json:"tensors"`
+	Bytes   int64  `json:"bytes"`
 }
 
 // LayerKind is the layers that keep the same.
@@ -83,7 +90,10 @@ func (in *Inspection) readHeaders() error {
 	if err != nil {
 		return err
 	}
-	in.Types, in.Format = checkpoint.Types(), "safetensors"
+	for _, tally := range checkpoint.Types() {
+		in.Types = append(in.Types, TensorType(tally))
+	}
+	in.Format = "safetensors"
 	if metadata := checkpoint.Metadata(); metadata != nil {
 		in.Format, in.Header = "gguf", map[string]string{}
 		in.Architecture, _ = metadata["general.architecture"].(string)

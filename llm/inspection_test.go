@@ -10,7 +10,6 @@ import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/model"
-	"github.com/quire/quire/llm/weights"
 )
 
 func inspect(t *testing.T, config llm.Config) *llm.Inspection {
@@ -40,7 +39,7 @@ func TestInspectionAgreesWithAnOpenModel(t *testing.T) {
 		require.Equal(t, m.CacheBytes(512), cache.FixedBytes+512*cache.TokenBytes)
 		require.Equal(t, cache.Sequences == 0, m.Context() < cache.SequenceTokens)
 
-		loaded, err := model.Load(t.Context(), config.Model, asm.Auto)
+		loaded, err := model.Load(t.Context(), config.Model, asm.Auto, nil)
 		require.NoError(t, err)
 		require.Equal(t, loaded.WeightBytes, in.WeightBytes)
 		require.NoError(t, loaded.Close())
@@ -72,7 +71,7 @@ func TestInspectionListsLayersAndTypes(t *testing.T) {
 	in = inspect(t, llm.Config{Model: filepath.Dir(path)})
 	require.Equal(t, path, in.Path)
 	require.Equal(t, llm.LayerKind{Kind: "state", Shape: "convolution [2 42]", Layers: []int{0, 2}}, in.Layers[0])
-	require.Equal(t, []weights.Tally{{Type: "F32", Tensors: 47, Bytes: 310520}}, in.Types)
+	require.Equal(t, []llm.TensorType{{Type: "F32", Tensors: 47, Bytes: 310520}}, in.Types)
 }
 
 func TestInspectionOfWhatCannotRun(t *testing.T) {

@@ -58,7 +58,7 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err := m.runtime.Close(); err != nil {
 		return nil, err
 	}
-	if m.weights, err = model.LoadWithProgress(ctx, path, config.Kernels, config.LoadProgress); err != nil {
+	if m.weights, err = model.Load(ctx, path, config.Kernels, config.LoadProgress); err != nil {
 		return nil, err
 	}
 	if err := m.start(config); err != nil {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/quire/quire/llm/hub"
-	"github.com/quire/quire/llm/weights"
+	"github.com/quire/quire/llm/internal/weights"
 )
 
 // Locate returns the GGUF file or folder that Open would read, downloading it if need

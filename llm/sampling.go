@@ -18,7 +18,7 @@ type Sampling struct {
 	PresencePenalty   float64 // is subtracted from those of tokens in the answer
 	FrequencyPenalty  float64 // likewise, for each time that they occur
 
-	Temperature float64
+	Temperature float64 // 0 takes the likeliest token, whatever follows
 	TopK        int     // keeps so many of the likeliest tokens
 	TopP        float64 // keeps the likeliest until they have this share of the probability
 	MinP        float64 // keeps those with this share of the likeliest's probability

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/quire/quire/llm"
 )
 
@@ -88,7 +90,8 @@ func summary(last llm.Token, context int, request llm.Request) string {
 	if request.Beams > 1 { // Its tokens all come at the end.
 		prefill, decode = "", fmt.Sprintf(", score %.4f", last.Score)
 	}
-	line := fmt.Sprintf("[prompt: %d tokens, %d from the cache%s; answer: %d tokens%s", u.PromptTokens, u.CachedTokens, prefill, u.GeneratedTokens, decode)
+	line := fmt.Sprintf("[prompt: %s, %d from the cache%s; answer: %s%s",
+		english.Plural(u.PromptTokens, "token", ""), u.CachedTokens, prefill, english.Plural(u.GeneratedTokens, "token", ""), decode)
 	if u.DroppedTokens > 0 {
 		line += fmt.Sprintf("; %d shifted out of the context", u.DroppedTokens)
 	}

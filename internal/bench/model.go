@@ -83,7 +83,7 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 	if err != nil {
 		return err
 	}
-	if r.model, err = model.Load(ctx, path, options.Kernels); err != nil {
+	if r.model, err = model.Load(ctx, path, options.Kernels, nil); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.model.Close()) }()

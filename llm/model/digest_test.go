@@ -10,12 +10,12 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/llm/model"
-	"github.com/quire/quire/llm/weights"
 )
 
 func digest(t *testing.T, dir string) string {
-	m, err := model.Load(t.Context(), dir, asm.Auto)
+	m, err := model.Load(t.Context(), dir, asm.Auto, nil)
 	require.NoError(t, err)
 	require.NoError(t, m.Close())
 	return m.Digest()

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/weights"
+	"github.com/quire/quire/llm/internal/weights"
 )
 
 // experts is a mixture of MLPs, a few for each token, and one that all share.

@@ -28,7 +28,7 @@ func requireLoadsAsDescribed(t *testing.T, path string) {
 	if err != nil {
 		return
 	}
-	m, err := model.Load(t.Context(), path, asm.Auto)
+	m, err := model.Load(t.Context(), path, asm.Auto, nil)
 	require.NoError(t, err)
 	require.NoError(t, m.Close())
 	require.NotEmpty(t, info.Layers)

@@ -174,7 +174,7 @@ func TestGGUFDigestDependsOnSettingsButNotOnLabels(t *testing.T) {
 func requireRefused(t *testing.T, g *fixture.GGUF, message string) {
 	t.Helper()
 	path := written(t, g)
-	_, err := model.LoadWithProgress(t.Context(), path, asm.Auto, func(int64, int64) { t.Error("weights were loaded first") })
+	_, err := model.Load(t.Context(), path, asm.Auto, func(int64, int64) { t.Error("weights were loaded first") })
 	require.ErrorContains(t, err, message)
 	require.ErrorContains(t, err, path)
 	require.NotContains(t, err.Error(), "config.json")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/settings"
-	"github.com/quire/quire/llm/weights"
+	"github.com/quire/quire/llm/internal/weights"
 )
 
 // loader gives an architecture its settings and weights. It remembers the first

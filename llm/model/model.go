@@ -16,7 +16,7 @@ import (
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/settings"
-	"github.com/quire/quire/llm/weights"
+	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/messages"
 )
 
@@ -49,7 +49,7 @@ type Info struct {
 	Vocabulary   int
 	Context      int // the most tokens that it was made for
 	WeightBytes  int64
-	Header       map[string]any // a GGUF file's, as from weights.Checkpoint.Metadata
+	Header       map[string]any // a GGUF file's keys, or nil
 }
 
 // Model is a model's weights, and scratch memory for one step at a time.
@@ -62,12 +62,8 @@ type Model struct {
 }
 
 // Load reads a GGUF file or a Hugging Face folder. Close the model when done.
-func Load(ctx context.Context, path string, tier asm.Tier) (*Model, error) {
-	return LoadWithProgress(ctx, path, tier, nil)
-}
-
-// LoadWithProgress is Load that reports the bytes read, one call at a time.
-func LoadWithProgress(ctx context.Context, path string, tier asm.Tier, progress func(done, total int64)) (*Model, error) {
+// Progress, which may be nil, hears of the bytes read, one call at a time.
+func Load(ctx context.Context, path string, tier asm.Tier, progress func(done, total int64)) (*Model, error) {
 	return build(path, tier, func(matrices *weights.Matrices) error { return matrices.Fill(ctx, progress) })
 }
 

@@ -37,7 +37,7 @@ func edited(t *testing.T, name string, changes set) string {
 
 // start loads a model, and starts a runtime for it that stores float32.
 func start(t *testing.T, dir string, config actors.Config) (*model.Model, *actors.Runtime) {
-	m, err := model.Load(t.Context(), dir, config.Kernels)
+	m, err := model.Load(t.Context(), dir, config.Kernels, nil)
 	require.NoError(t, err)
 	config.Layers, config.Memory, config.Type = m.Layers, 256<<20, asm.F32
 	rt, err := actors.Start(config)
@@ -232,7 +232,7 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 		{"gpt2", set{"activation_function": "gelu"}, `activation_function is "gelu"`},
 		{"gpt2", set{"n_head": 11}, `n_head is 11, but it must divide n_embd`},
 	} {
-		_, err := model.Load(t.Context(), edited(t, c.model, c.changes), asm.Auto)
+		_, err := model.Load(t.Context(), edited(t, c.model, c.changes), asm.Auto, nil)
 		require.ErrorContains(t, err, c.message, c.changes)
 	}
 }
@@ -247,6 +247,6 @@ func TestAnOutputLayerThatDiffersIsNotTied(t *testing.T) {
 func TestLoadingCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := model.Load(ctx, "../testdata/llama", asm.Auto)
+	_, err := model.Load(ctx, "../testdata/llama", asm.Auto, nil)
 	require.ErrorIs(t, err, context.Canceled)
 }

@@ -240,7 +240,7 @@ func TestProgressRisesToAllTheMatrices(t *testing.T) {
 		}
 	}
 	var heard []int64
-	m, err := model.LoadWithProgress(t.Context(), written(t, &w.quantized), asm.Auto, func(done, total int64) {
+	m, err := model.Load(t.Context(), written(t, &w.quantized), asm.Auto, func(done, total int64) {
 		assert.Equal(t, want, total)
 		heard = append(heard, done)
 	})

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/quire/quire/llm"
@@ -88,11 +87,9 @@ func (s *Server) detokenize(x *exchange, b *body) error {
 	return x.answer(map[string]string{"prompt": text.String() + stream.Flush()})
 }
 
-// spelling returns a stream that shows the special tokens among some ids. It is told of
-// each only once, since it searches them for every special token that it gets.
+// spelling returns a stream that shows the special tokens among some ids.
 func spelling(vocabulary *tokenizer.Tokenizer, ids []int32) *tokenizer.Stream {
 	stream := vocabulary.NewStream(nil)
-	distinct := slices.Compact(slices.Sorted(slices.Values(ids)))
-	stream.Show(slices.DeleteFunc(distinct, func(id int32) bool { return vocabulary.Decode([]int32{id}) != "" }))
+	stream.Show(ids)
 	return stream
 }

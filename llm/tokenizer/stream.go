@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -44,7 +43,7 @@ func (t *Tokenizer) Excerpt(ids []int32) string {
 type Stream struct {
 	vocab   *vocabulary
 	decoder *decoder
-	shown   []int32 // special tokens that are not skipped
+	shown   map[int32]bool // special tokens that are not skipped
 
 	sawToken bool
 	sawText  bool
@@ -64,13 +63,20 @@ func (t *Tokenizer) NewStream(prompt []int32) *Stream {
 	return s
 }
 
-// Show makes the stream spell these special tokens from now on, instead of skipping them.
-func (s *Stream) Show(ids []int32) { s.shown = append(s.shown, ids...) }
+// Show makes the stream spell the special tokens among ids from now on, instead of skipping them.
+func (s *Stream) Show(ids []int32) {
+	if s.shown == nil {
+		s.shown = map[int32]bool{}
+	}
+	for _, id := range ids {
+		s.shown[id] = true
+	}
+}
 
 // Push returns the text that id completes, which may be empty.
 func (s *Stream) Push(id int32) string {
 	token, ok := s.vocab.token(id)
-	if !ok || s.vocab.special[id] && !slices.Contains(s.shown, id) {
+	if !ok || s.vocab.special[id] && !s.shown[id] {
 		return ""
 	}
 	raw := s.partial + s.decoder.bytesOf(token, !s.sawToken)

@@ -150,7 +150,7 @@ func TestOpenExplainsBadFolder(t *testing.T) {
 
 func TestOpenWhatTransformersWrote(t *testing.T) {
 	for name, want := range map[string]asm.Type{"llama": asm.F32, "llama-linear": asm.F16, "qwen3": asm.BF16} {
-		c := openCheckpoint(t, filepath.Join("..", "testdata", name))
+		c := openCheckpoint(t, filepath.Join("..", "..", "testdata", name))
 		for _, tensorName := range []string{"model.embed_tokens.weight", "lm_head.weight"} {
 			tensor, err := c.Tensor(tensorName)
 			require.NoError(t, err)

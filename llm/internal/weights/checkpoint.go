@@ -88,9 +88,9 @@ func (c *Checkpoint) Tensor(name string, shape ...int) (Tensor, error) {
 
 // A Tally counts the tensors of one type.
 type Tally struct {
-	Type    string `json:"type"`
-	Tensors int    `json:"tensors"`
-	Bytes   int64  `json:"bytes"`
+	Type    string
+	Tensors int
+	Bytes   int64
 }
 
 // Types tallies the tensors of every type, implemented or not, the most bytes first.

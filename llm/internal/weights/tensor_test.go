@@ -6,11 +6,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quire/quire/llm/weights"
+	"github.com/quire/quire/llm/internal/weights"
 )
 
 func TestPiecesOfATensorReadTheirOwnRows(t *testing.T) {
-	checkpoint, err := weights.Open("../testdata/qwen3.5-moe")
+	checkpoint, err := weights.Open("../../testdata/qwen3.5-moe")
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, checkpoint.Close()) })
 	const rows, rowBytes = 26, 2 * 27

@@ -114,7 +114,13 @@ func (r *rig) stepAny(s *actors.Sequence) {
 	ones := func(n int) messages.Rows { return messages.Rows{Data: slices.Repeat([]float32{1}, n)} }
 	for i, l := range r.layers {
 		if len(l.State) > 0 {
-			require.NoError(r.t, step.Recur(i, 1, func(int, int, *messages.State) {}))
+			require.NoError(r.t, step.Recur(i, 1, func(_, _ int, state *messages.State) {
+				for _, kept := range state.Kept {
+					for _, tensor := range kept.Tensors {
+						clear(tensor)
+					}
+				}
+			}))
 			continue
 		}
 		query, key, output := l.Heads*l.KeyDim, l.Heads*l.KeyDim, ones(l.Heads*l.KeyDim)

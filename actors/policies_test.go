@@ -132,7 +132,7 @@ func TestVictimsUnderABudget(t *testing.T) {
 			case "rkv":
 				policy.Policy = eviction.RKV{Mass: 0.2}
 			case "kvcrush":
-				policy.Policy = eviction.KVCrush{Of: eviction.NormSum{}, Anchor: eviction.Ones}
+				policy.Policy = eviction.KVCrush{Of: eviction.NormSum{}, Anchor: eviction.AnchorOnes}
 			}
 			r, tokens := startWeighted(t, 2, 32, policy), slices.Concat(prompt...)
 

@@ -175,3 +175,11 @@ func TestAPinOutlastsAWriteBeyondItInItsBlock(t *testing.T) {
 	r.begin(writer.with(9)).Abort() // With no room for a copy, it has taken the last two slots.
 	require.Equal(t, 2, r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 2, 3}}).Reused())
 }
+
+func TestKeysThatWouldTieUpThePoolAreRefused(t *testing.T) {
+	r, everywhere := start(t, 4), messages.Key{From: 9, To: 1 << 40, Key: "adapter"}
+	r.openPrompt(messages.Prompt{Keys: slices.Repeat([]messages.Key{everywhere}, 64)})
+	prompt := messages.Prompt{Keys: slices.Repeat([]messages.Key{everywhere}, 65)}
+	require.EqualError(t, errorOf(r.Open(t.Context(), prompt)), "token 9 has more extra keys than the limit of 64")
+	require.ErrorContains(t, errorOf(r.Explain(t.Context(), prompt)), "more extra keys")
+}

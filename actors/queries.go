@@ -49,7 +49,7 @@ func (rt *Runtime) Stats(ctx context.Context) (messages.Stats, error) {
 // Explain returns how much of a prompt Open would reuse, and why no more. It
 // changes nothing, not even the order of eviction.
 func (rt *Runtime) Explain(ctx context.Context, prompt messages.Prompt) (messages.Reuse, error) {
-	if err := checkKeys(prompt.Keys); err != nil {
+	if err := checkKeys(prompt); err != nil {
 		return messages.Reuse{}, err
 	}
 	answer, err := call[messages.Reuse](ctx, rt.pool, &messages.Explain{Prompt: prompt})

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -74,7 +73,7 @@ func (s *supervisor) handle(ctx actor.Context, caller private.Caller) {
 
 func (s *supervisor) open(ctx actor.Context, caller private.Caller, m *messages.Open) {
 	rt := s.rt
-	if err := checkKeys(m.Prompt.Keys); err != nil {
+	if err := checkKeys(m.Prompt); err != nil {
 		caller.Finish(ctx, err)
 		return
 	}
@@ -118,11 +117,6 @@ func (s *supervisor) spawnSequence(ctx actor.Context, m *private.Spawn) {
 	}
 }
 
-func checkKeys(keys []messages.Key) error {
-	for i, key := range keys {
-		if key.From < 0 || key.To < key.From {
-			return fmt.Errorf("key %d of the prompt covers [%d, %d), which is no range of tokens", i, key.From, key.To)
-		}
-	}
-	return nil
+func checkKeys(prompt messages.Prompt) error {
+	return private.CheckKeys(prompt.Keys, len(prompt.Tokens))
 }

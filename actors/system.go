@@ -33,7 +33,7 @@ func host(system *actor.ActorSystem, logger *slog.Logger) (_ *actor.ActorSystem,
 
 func serve(handle func(actor.Context, private.Caller), options ...actor.PropsOption) *actor.Props {
 	options = append(options, actor.WithSupervisor(stopOnFailure))
-	return actor.PropsFromFunc(func(ctx actor.Context) { private.Serve(ctx, handle) }, options...)
+	return actor.PropsFromFunc(func(ctx actor.Context) { _ = private.Serve(ctx, handle) }, options...)
 }
 
 // peer is an actor that a goroutine can call.

@@ -68,21 +68,21 @@ func TestKVCrushSparesByDistance(t *testing.T) {
 	// The upper half is the 5s and 9s, so the marked blocks 0 to 3 spell 00, 01, 10 and 00, and the others 11 and 11.
 	z := zone(2, 1, 1, 1, 5, 5, 1, 2, 2, 9, 9, 9, 9)
 	for anchor, want := range map[eviction.Anchor][]int{
-		eviction.Zeros:       {2, 3}, // sorted 0 3 1 2, of which ranks 0 and 2 are spared
-		eviction.Ones:        {2, 3}, // 1 2 0 3
-		eviction.Alternating: {0, 2}, // 1 0 3 2
-		eviction.Mean:        {2, 3}, // 3 of 6 is no majority, so as for zeros
+		eviction.AnchorZeros:       {2, 3}, // sorted 0 3 1 2, of which ranks 0 and 2 are spared
+		eviction.AnchorOnes:        {2, 3}, // 1 2 0 3
+		eviction.AnchorAlternating: {0, 2}, // 1 0 3 2
+		eviction.AnchorMean:        {2, 3}, // 3 of 6 is no majority, so as for zeros
 	} {
 		require.Equal(t, want, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: anchor}, z, 4, 2), anchor)
 	}
 	one := func(p eviction.KVCrush) []int { p.Of = eviction.Sum{}; return blocks(p, z, 4, 1) }
-	require.Equal(t, []int{0, 2, 3}, one(eviction.KVCrush{Anchor: eviction.Ones}))
-	require.Equal(t, []int{1, 2, 3}, one(eviction.KVCrush{Anchor: eviction.Mean}))
-	require.Equal(t, []int{0}, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: eviction.Ones}, z, 1, 2), "too few are marked")
+	require.Equal(t, []int{0, 2, 3}, one(eviction.KVCrush{Anchor: eviction.AnchorOnes}))
+	require.Equal(t, []int{1, 2, 3}, one(eviction.KVCrush{Anchor: eviction.AnchorMean}))
+	require.Equal(t, []int{0}, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: eviction.AnchorOnes}, z, 1, 2), "too few are marked")
 
 	outcomes := map[string]bool{}
 	for seed := range uint64(20) {
-		random := eviction.KVCrush{Anchor: eviction.Random, Seed: seed}
+		random := eviction.KVCrush{Anchor: eviction.AnchorRandom, Seed: seed}
 		require.Equal(t, one(random), one(random))
 		outcomes[fmt.Sprint(one(random))] = true
 	}

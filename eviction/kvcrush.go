@@ -23,14 +23,14 @@ type Anchor string
 
 // The anchors.
 const (
-	Random      Anchor = "random"
-	Zeros       Anchor = "zeros"
-	Ones        Anchor = "ones"
-	Alternating Anchor = "alternating" // set in odd slots
-	Mean        Anchor = "mean"        // set where most of the zone's blocks are
+	AnchorRandom      Anchor = "random"
+	AnchorZeros       Anchor = "zeros"
+	AnchorOnes        Anchor = "ones"
+	AnchorAlternating Anchor = "alternating" // set in odd slots
+	AnchorMean        Anchor = "mean"        // set where most of the zone's blocks are
 )
 
-var anchors = []Anchor{Random, Zeros, Ones, Alternating, Mean}
+var anchors = []Anchor{AnchorRandom, AnchorZeros, AnchorOnes, AnchorAlternating, AnchorMean}
 
 // Victims implements Policy.
 func (p KVCrush) Victims(c Choice) []Victim {
@@ -75,13 +75,13 @@ func (p KVCrush) anchor(signatures [][]bool) []bool {
 	anchor, rng := make([]bool, len(signatures[0])), rand.New(rand.NewPCG(p.Seed, 0))
 	for slot := range anchor {
 		switch p.Anchor {
-		case Random:
+		case AnchorRandom:
 			anchor[slot] = rng.IntN(2) == 1
-		case Ones:
+		case AnchorOnes:
 			anchor[slot] = true
-		case Alternating:
+		case AnchorAlternating:
 			anchor[slot] = slot%2 == 1
-		case Mean:
+		case AnchorMean:
 			set := 0
 			for _, signature := range signatures {
 				if signature[slot] {

@@ -36,7 +36,7 @@ func Preset(name string, blockSize int) (Config, error) {
 	case "rkv":
 		return budget(RKV{Mass: mass}, Scoring{Queries: queries, Pool: pool, History: history})
 	case "kvcrush":
-		c, err := budget(KVCrush{Of: NormSum{}, Anchor: Random}, Scoring{Queries: queries, Pool: pool})
+		c, err := budget(KVCrush{Of: NormSum{}, Anchor: AnchorRandom}, Scoring{Queries: queries, Pool: pool})
 		c.Spare = spare
 		return c, err
 	}

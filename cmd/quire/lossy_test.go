@@ -29,7 +29,7 @@ func TestLossyFlagsReachEveryConstant(t *testing.T) {
 		--evict-pool=3 --evict-history=4 --evict-spare=5 --evict-anchor=Mean --evict-seed=6
 		--sparse-prefill=xattention --sparse-tail=0 --sparse-threshold=0.5 --sparse-block=16 --sparse-stride=2`)
 	require.Equal(t, eviction.Config{
-		Policy: eviction.KVCrush{Of: eviction.NormSum{}, Anchor: eviction.Mean, Seed: 6}, Recent: 8, Max: 64, Spare: 5, Rotate: true,
+		Policy: eviction.KVCrush{Of: eviction.NormSum{}, Anchor: eviction.AnchorMean, Seed: 6}, Recent: 8, Max: 64, Spare: 5, Rotate: true,
 		Scoring: eviction.Scoring{Queries: eviction.AllQueries, Pool: 3, History: 4},
 	}, evict)
 	require.Equal(t, eviction.Prefill{Method: eviction.XAttention, Threshold: 0.5, Block: 16, Stride: 2}, prefill)

@@ -140,6 +140,16 @@ func DescribeSequence(snapped *private.Snapped, plan *kind.Plan) *Sequence {
 	return s
 }
 
+func (s *Sequence) keys() (keys []messages.Key) {
+	keys = slices.Grow(keys, len(s.Keys))
+	for _, key := range s.Keys {
+		keys = append(keys, messages.Key{From: key.From, To: key.To, Key: string(key.Key)})
+	}
+	return keys
+}
+
+func (s *Sequence) checkKeys() error { return private.CheckKeys(s.keys(), len(s.Tokens)) }
+
 // Content checks the header and returns the sequence, with no memory in its tables yet.
 func (s *Sequence) Content(plan *kind.Plan) (*private.Snapped, error) {
 	if s == nil {
@@ -153,13 +163,10 @@ func (s *Sequence) Content(plan *kind.Plan) (*private.Snapped, error) {
 	}
 	c := &private.Snapped{
 		Content: private.Content{Tokens: s.Tokens, Pristine: s.Pristine, Tables: make([]private.Table, len(s.Present))},
-		Prompt:  messages.Prompt{Salt: string(s.Salt), Label: string(s.Label), Exact: s.Exact},
+		Prompt:  messages.Prompt{Salt: string(s.Salt), Keys: s.keys(), Label: string(s.Label), Exact: s.Exact},
 	}
 	if len(s.Gaps) > 0 {
 		c.Gaps = s.Gaps
-	}
-	for _, key := range s.Keys {
-		c.Prompt.Keys = append(c.Prompt.Keys, messages.Key{From: max(key.From, 0), To: max(key.To, 0), Key: string(key.Key)})
 	}
 	for _, r := range s.Runs {
 		c.Runs = append(c.Runs, private.Run{Index: r[0], Position: r[1], Count: r[2], Turn: r[3]})

@@ -70,7 +70,7 @@ func readGGUFGeneration(path string, header map[string]any, vocabulary *tokenize
 	}
 
 	g.sampling.RepetitionPenalty = settings.Get(file, "penalty_repeat", 0.0)
-	// It drops do_sample, so any of that one's settings stands for it.
+	// The converter drops do_sample, so any setting that needs it stands for it.
 	if g.recommended = slices.ContainsFunc([]string{"temp", "top_k", "top_p", "min_p"}, file.Has); g.recommended {
 		g.sampling.Temperature = settings.Get(file, "temp", 1.0)
 		g.sampling.TopK = max(settings.Get(file, "top_k", 50), 0) // llama.cpp takes -1 for no limit too.
@@ -96,11 +96,20 @@ func readBeamRules(file *settings.Object) beamRules {
 
 // tokenList reads one token id or a list of them.
 func tokenList(o *settings.Object, key string) []int32 {
+	text := settings.Get[json.RawMessage](o, key, nil)
+	if text == nil {
+		return nil
+	}
 	var one int32
-	if json.Unmarshal(settings.Get[json.RawMessage](o, key, nil), &one) == nil {
+	if json.Unmarshal(text, &one) == nil {
 		return []int32{one}
 	}
-	return settings.Get[[]int32](o, key, nil)
+	var list []int32
+	if json.Unmarshal(text, &list) != nil {
+		o.Refuse(key, "it must be a token id, written in digits alone, or a list of them")
+		return nil
+	}
+	return list
 }
 
 func refuseOtherStrategies(file *settings.Object) {

@@ -165,6 +165,18 @@ func TestGGUFIsFoundHoweverItIsNamed(t *testing.T) {
 	}
 }
 
+func TestGGUFDoesNotHideAConfigInAnotherLetterCase(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/qwen3")))
+	require.NoError(t, os.Rename(filepath.Join(dir, "config.json"), filepath.Join(dir, "Config.json")))
+	if _, err := os.Stat(filepath.Join(dir, "config.json")); err == nil { // The file system ignores case.
+		require.Equal(t, digest(t, "../testdata/qwen3"), digest(t, dir))
+		return
+	}
+	_, err := model.Describe(dir)
+	require.ErrorContains(t, err, "Config.json is there: rename it")
+}
+
 func TestGGUFDigestDependsOnSettingsButNotOnLabels(t *testing.T) {
 	with := func(changes set) string { return digest(t, written(t, converted(t, "qwen3", changes))) }
 	require.Equal(t, with(nil), with(set{"general.name": "other"}))

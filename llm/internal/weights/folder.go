@@ -21,13 +21,9 @@ const (
 // addFolder finds the folder's weights. Like transformers, it prefers a single
 // file to an index.
 func (c *Checkpoint) addFolder() error {
-	entries, err := os.ReadDir(c.path)
+	names, err := namesIn(c.path)
 	if err != nil {
 		return err
-	}
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
 	}
 	switch {
 	case slices.Contains(names, singleFileName):
@@ -37,6 +33,18 @@ func (c *Checkpoint) addFolder() error {
 	default:
 		return fmt.Errorf("%s has neither %s nor %s%s", c.path, singleFileName, indexFileName, otherWeightsHint(names))
 	}
+}
+
+func namesIn(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, nil
 }
 
 func otherWeightsHint(names []string) string {

@@ -22,15 +22,13 @@ func Locate(path string) (_ string, isGGUF bool, _ error) {
 		}
 		return path, true, err
 	}
-	entries, err := os.ReadDir(path)
+	names, err := namesIn(path)
 	if err != nil {
 		return "", false, err
 	}
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	if slices.Contains(names, "config.json") && (slices.Contains(names, singleFileName) || slices.Contains(names, indexFileName)) {
+	// Any letter case counts, so that a misnamed file is reported, not passed over for other weights.
+	hasConfig := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, "config.json") })
+	if hasConfig && (slices.Contains(names, singleFileName) || slices.Contains(names, indexFileName)) {
 		return path, false, nil
 	}
 
@@ -78,7 +76,8 @@ func ggufModels(dir string, names []string) []string {
 func seemsGGUF(path string) bool {
 	if _, err := modelfile.RegularSize(path); err != nil {
 		return false
-	} else if extension := filepath.Ext(path); strings.EqualFold(extension, ".gguf") {
+	}
+	if strings.EqualFold(filepath.Ext(path), ".gguf") {
 		return true
 	}
 	file, err := os.Open(path)

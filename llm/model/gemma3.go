@@ -71,8 +71,8 @@ func loadGemma3At(l *loader, base string, tied bool) network {
 	hidden, inner, bias := l.Size("hidden_size", 0), l.Size("intermediate_size", 0), l.flag("attention_bias", false)
 	h := heads{l.Size("num_attention_heads", 0), l.Size("num_key_value_heads", 0), l.Size("head_dim", 0)}
 	epsilon, scale := l.Positive("rms_norm_eps", 0), 1/math.Sqrt(l.Positive("query_pre_attn_scalar", 0))
-	period := l.Size("sliding_window_pattern", 0)
-	window := l.windows(l.Size("sliding_window", 0), func(layer int) bool { return (layer+1)%period != 0 })
+	slides := allButEvery(l.Size("sliding_window_pattern", 0))
+	window := l.windows(l.Size("sliding_window", 0), slides)
 
 	rmsNorm := func(name string, size int) norm { return l.zeroCentredNorm(name, size, epsilon) }
 

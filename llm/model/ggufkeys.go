@@ -154,10 +154,6 @@ func byLayer[T any](t *translation, ggufKey string) []T {
 	return items
 }
 
-func allButEvery(period int) func(layer int) bool {
-	return func(layer int) bool { return (layer+1)%period != 0 }
-}
-
 const windowKey, windowPatternKey = "attention.sliding_window", "attention.sliding_window_pattern"
 
 // windows reads a window, and a list of the layers that have it or the period of those that do not.

@@ -50,7 +50,7 @@ func loadGPT2(l *loader) network {
 			return project(linear{weights: l.matrix(name+".weight", out, in), bias: l.vector(name+".bias", out)})
 		}
 		// GPT-2 itself stores its matrices by input.
-		return project(linear{weights: l.pack(l.matrices.ByInput, name+".weight", in, out), bias: l.vector(name+".bias", out)})
+		return project(linear{weights: l.packNamed(l.matrices.ByInput, name+".weight", in, out), bias: l.vector(name+".bias", out)})
 	}
 
 	m, base := &gpt2{heads: heads{count, count, hidden / count}}, l.base("wte.weight", "transformer.")

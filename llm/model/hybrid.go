@@ -46,31 +46,6 @@ func (m *hybrid) forward(p *pass) {
 	p.unembed(&m.finalNorm, &m.head)
 }
 
-// attention is full attention with norms on queries and keys.
-type attention struct {
-	heads              heads
-	rope               *rope
-	queryNorm, keyNorm norm
-	qkv, output        projection
-	gated              bool // qkv has a fourth part, whose sigmoid scales what was attended
-}
-
-func (a *attention) keeps() messages.Layer {
-	declared := a.heads.layer()
-	declared.RoPE = a.rope.declared()
-	return declared
-}
-
-func (a *attention) mix(p *pass, layer int, x *buffer) {
-	p.project(&p.qkv, &a.qkv, x)
-	p.rotate(a.rope, a.heads, &a.queryNorm, &a.keyNorm)
-	attended := p.attend(layer, a.heads)
-	if a.gated {
-		p.combine(asm.Kernels.Gate, attended.from(0), p.qkv.from(p.qkv.width-attended.width), attended.width)
-	}
-	p.addProjection(&a.output, attended)
-}
-
 type mlp struct{ up, down projection }
 
 func (m *mlp) feed(p *pass, x *buffer) { p.addProjection(&m.down, p.project(&p.inner, &m.up, x)) }

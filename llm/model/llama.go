@@ -35,7 +35,7 @@ func (m *llama) forward(p *pass) {
 	p.unembed(&m.finalNorm, &m.head)
 }
 
-// llamaVariant is the details.
+// llamaVariant is how an architecture differs from Llama.
 type llamaVariant struct {
 	qkvBias, outputBias, mlpBias bool
 	headNorms                    bool
@@ -83,20 +83,6 @@ func (v llamaVariant) load(l *loader) network {
 	}
 	m.finalNorm = l.rmsNorm(base+"norm", hidden, epsilon)
 	return m
-}
-
-// selfAttention loads the projections around a layer's attention, by Llama's names.
-func (l *loader) selfAttention(at string, hidden int, h heads, qkvBias, outputBias bool) (qkv, output projection) {
-	qkv = l.queriesKeysValues(at, hidden, h, qkvBias)
-	return qkv, project(l.linear(at+"self_attn.o_proj", hidden, h.query*h.size, outputBias))
-}
-
-func (l *loader) queriesKeysValues(at string, hidden int, h heads, biased bool) projection {
-	return project(
-		l.linear(at+"self_attn.q_proj", h.query*h.size, hidden, biased),
-		l.linear(at+"self_attn.k_proj", h.kv*h.size, hidden, biased),
-		l.linear(at+"self_attn.v_proj", h.kv*h.size, hidden, biased),
-	)
 }
 
 // gatedMLP loads an MLP, by Llama's names.

@@ -1,8 +1,9 @@
 package model
 
 import (
-	"bytes"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,6 +23,36 @@ type loader struct {
 	matrices         *weights.Matrices
 	used             map[string]bool // by the names in the file
 	info             Info
+}
+
+// open gives the loader its settings and checkpoint, and returns the architecture.
+func (l *loader) open(path string) (func(*loader) network, error) {
+	path, isGGUF, err := weights.Locate(path)
+	if err != nil {
+		return nil, err
+	}
+	if l.path = path; isGGUF {
+		if l.checkpoint, err = weights.Open(path); err != nil {
+			return nil, err
+		}
+		return l.translateGGUF()
+	}
+
+	if l.Object, err = settings.Read(filepath.Join(path, "config.json")); err != nil {
+		return nil, err
+	}
+	l.info.Architecture = settings.Get(l.Object, "model_type", "")
+	load, known := architectures[l.info.Architecture]
+	if !known {
+		l.Refuse("model_type", "the architectures implemented are %v", slices.Sorted(maps.Keys(architectures)))
+	}
+	l.Only("quantization_config")
+	l.Only("is_causal", true)
+	if l.Err() != nil {
+		return nil, l.Err()
+	}
+	l.checkpoint, err = weights.Open(path)
+	return load, err
 }
 
 func (l *loader) flag(key string, otherwise bool) bool { return settings.Get(l.Object, key, otherwise) }
@@ -101,13 +132,13 @@ func (l *loader) floats(t weights.Tensor) []float32 {
 
 // matrix loads a tensor of shape [out, in]. Its data arrive once the architecture has returned.
 func (l *loader) matrix(name string, out, in int) *asm.Matrix {
-	return l.pack(l.matrices.ByOutput, name, out, in)
+	return l.packNamed(l.matrices.ByOutput, name, out, in)
 }
 
 // packer is a method of weights.Matrices.
 type packer func(weights.Tensor) (*asm.Matrix, error)
 
-func (l *loader) pack(pack packer, name string, shape ...int) *asm.Matrix {
+func (l *loader) packNamed(pack packer, name string, shape ...int) *asm.Matrix {
 	t, _ := l.tensor(name, shape...)
 	return l.packTensor(pack, t)
 }
@@ -119,38 +150,6 @@ func (l *loader) packTensor(pack packer, t weights.Tensor) *asm.Matrix {
 	m, err := pack(t)
 	l.Fail(err)
 	return m
-}
-
-func (l *loader) linear(name string, out, in int, biased bool) linear {
-	layer := linear{weights: l.matrix(name+".weight", out, in)}
-	if l.hasBias(name, biased) {
-		layer.bias = l.vector(name+".bias", out)
-	}
-	return layer
-}
-
-// fusedLinears loads layers that are stored as one, with their outputs in groups:
-// each has sizes[0] outputs of the first layer, then sizes[1] of the second, and so on.
-func (l *loader) fusedLinears(name string, in int, biased bool, groups int, sizes ...int) []linear {
-	layers, out := make([]linear, len(sizes)), 0
-	for _, size := range sizes {
-		out += groups * size
-	}
-	fused, _ := l.tensor(name+".weight", out, in)
-	for i, piece := range l.split(fused, groups, sizes...) {
-		layers[i] = l.unbiased(piece)
-	}
-	if l.hasBias(name, biased) {
-		fused, _ = l.tensor(name+".bias", out)
-		for i, piece := range l.split(fused, groups, sizes...) {
-			layers[i].bias = l.floats(piece)
-		}
-	}
-	return layers
-}
-
-func (l *loader) unbiased(t weights.Tensor) linear {
-	return linear{weights: l.packTensor(l.matrices.ByOutput, t)}
 }
 
 // stacked returns one matrix of a stack with that shape.
@@ -167,47 +166,6 @@ func (l *loader) split(t weights.Tensor, groups int, sizes ...int) []weights.Ten
 		return make([]weights.Tensor, len(sizes))
 	}
 	return pieces
-}
-
-func (l *loader) rmsNorm(name string, size int, epsilon float64) norm {
-	return norm{gain: l.vector(name+".weight", size), epsilon: float32(epsilon)}
-}
-
-// zeroCentredNorm loads an RMS norm whose gains are stored less 1, except in GGUF.
-func (l *loader) zeroCentredNorm(name string, size int, epsilon float64) norm {
-	n := l.rmsNorm(name, size, epsilon)
-	if l.gguf == nil {
-		l.kernels.Affine(n.gain, n.gain, 1, 1)
-	}
-	return n
-}
-
-// embeddings loads the table of tokens and the output layer, which are one
-// matrix if tied. Like transformers, it unties two tensors that differ.
-func (l *loader) embeddings(name string, hidden int, tied bool) (table embedding, head projection) {
-	headName := l.base("lm_head.weight", "", "language_model.") + "lm_head.weight"
-	l.info.Vocabulary = l.Size("vocab_size", 0)
-	table = embedding{tokens: l.matrix(name, l.info.Vocabulary, hidden), scale: 1}
-	if tied && (!l.has(headName) || l.equal(name, headName, l.info.Vocabulary, hidden)) {
-		return table, project(linear{weights: table.tokens})
-	}
-	return table, project(linear{weights: l.matrix(headName, l.info.Vocabulary, hidden)})
-}
-
-func (l *loader) equal(name, otherName string, rows, columns int) bool {
-	t, _ := l.tensor(name, rows, columns)
-	other, ok := l.tensor(otherName, rows, columns)
-	if !ok || t.Type != other.Type {
-		return false
-	}
-	size := t.Bytes()
-	x, y := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
-	for at := int64(0); at < size && bytes.Equal(x, y); at += int64(len(x)) {
-		x, y = x[:min(int64(len(x)), size-at)], y[:min(int64(len(y)), size-at)]
-		l.Fail(t.Read(x, at))
-		l.Fail(other.Read(y, at))
-	}
-	return bytes.Equal(x, y)
 }
 
 // checkAllUsed refuses weights that the settings have no place for, such as

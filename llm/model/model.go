@@ -1,21 +1,17 @@
 // Package model runs language models on the runtime, one file per architecture.
 //
 // An architecture is a function that reads its settings and weights, declares
-// what each layer keeps, and returns a forward pass written in the operations
-// of pass.go. It never deals with the cache's storage.
+// what each layer keeps, and returns a forward pass written in the methods
+// of pass. It never deals with the cache's storage.
 package model
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"path/filepath"
-	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/internal/settings"
 	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/messages"
 )
@@ -100,36 +96,6 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 	m.Info, m.WeightBytes, m.digest = l.info, l.matrices.Bytes(), digestOf(l.Source(), l.checkpoint.Digest())
 	m.pass.init(l.kernels)
 	return m, nil
-}
-
-// open gives the loader its settings and checkpoint, and returns the architecture.
-func (l *loader) open(path string) (func(*loader) network, error) {
-	path, isGGUF, err := weights.Locate(path)
-	if err != nil {
-		return nil, err
-	}
-	if l.path = path; isGGUF {
-		if l.checkpoint, err = weights.Open(path); err != nil {
-			return nil, err
-		}
-		return l.translateGGUF()
-	}
-
-	if l.Object, err = settings.Read(filepath.Join(path, "config.json")); err != nil {
-		return nil, err
-	}
-	l.info.Architecture = settings.Get(l.Object, "model_type", "")
-	load, known := architectures[l.info.Architecture]
-	if !known {
-		l.Refuse("model_type", "the architectures implemented are %v", slices.Sorted(maps.Keys(architectures)))
-	}
-	l.Only("quantization_config")
-	l.Only("is_causal", true)
-	if l.Err() != nil {
-		return nil, l.Err()
-	}
-	l.checkpoint, err = weights.Open(path)
-	return load, err
 }
 
 // Close frees the weights. It must not overlap Forward.

@@ -95,68 +95,6 @@ func (p *pass) eachOf(rows int, operation rowOperation) {
 	p.parallel(ceilDiv(rows, rowsPerTask), p.rowwise.task)
 }
 
-// embedding is a table of tokens times a scale, plus an optional one of positions.
-type embedding struct {
-	tokens, positions *asm.Matrix
-	scale             float32
-}
-
-// embed starts the residual stream.
-func (p *pass) embed(e *embedding) {
-	p.x.resize(p.rows, e.tokens.In)
-	p.normed.resize(p.rows, e.tokens.In)
-	p.eachRow(e)
-}
-
-func (e *embedding) apply(p *pass, row int) {
-	x := p.x.row(row)
-	p.kernels.Unpack(x, e.tokens, int(p.tokens[row]))
-	p.kernels.Scale(x, x, e.scale)
-	if e.positions != nil {
-		p.kernels.Unpack(p.normed.row(row), e.positions, p.step.Positions()[row])
-		p.kernels.Add(x, p.normed.row(row))
-	}
-}
-
-// norm is an RMS norm, or with a bias a layer norm.
-type norm struct {
-	gain, bias []float32
-	epsilon    float32
-}
-
-func (n *norm) normalize(k asm.Kernels, dst, x []float32) {
-	if n.bias != nil {
-		k.LayerNorm(dst, x, n.gain, n.bias, n.epsilon)
-	} else {
-		k.RMSNorm(dst, x, n.gain, n.epsilon)
-	}
-}
-
-// norm returns the normalized residual stream.
-func (p *pass) norm(n *norm) *buffer {
-	p.normalize = normalize{n}
-	p.eachRow(&p.normalize)
-	return &p.normed
-}
-
-type normalize struct{ *norm }
-
-func (n *normalize) apply(p *pass, row int) { n.normalize(p.kernels, p.normed.row(row), p.x.row(row)) }
-
-// addNormedProjection is addProjection with a norm before the sum. It overwrites p.normed.
-func (p *pass) addNormedProjection(n *norm, j *projection, x *buffer) {
-	p.project(&p.normed, j, x)
-	p.addNormed = addNormed{n}
-	p.eachRow(&p.addNormed)
-}
-
-type addNormed struct{ *norm }
-
-func (a *addNormed) apply(p *pass, row int) {
-	a.normalize(p.kernels, p.normed.row(row), p.normed.row(row))
-	p.kernels.Add(p.x.row(row), p.normed.row(row))
-}
-
 // combine applies a kernel, such as Mul, to the first so many columns of dst and x.
 func (p *pass) combine(kernel func(k asm.Kernels, dst, x []float32), dst, x messages.Rows, width int) {
 	p.combination = combination{kernel, dst, x, width}
@@ -173,23 +111,6 @@ func (c *combination) apply(p *pass, row int) {
 	c.kernel(p.kernels, c.dst.Data[row*c.dst.Stride:][:c.width], c.x.Data[row*c.x.Stride:])
 }
 
-// heads is the shape of a fused row of queries, keys and values.
-type heads struct{ query, kv, size int }
-
-func (h heads) layer() messages.Layer {
-	return messages.Layer{Heads: h.query, KVHeads: h.kv, KeyDim: h.size}
-}
-
-// attend runs a layer's attention on p.qkv.
-func (p *pass) attend(layer int, h heads) *buffer {
-	p.attended.resize(p.rows, h.query*h.size)
-	from := func(head int) messages.Rows { return p.qkv.from(head * h.size) }
-	if p.err == nil {
-		p.err = p.step.Attend(layer, from(0), from(h.query), from(h.query+h.kv), messages.Rows{Data: p.attended.data})
-	}
-	return &p.attended
-}
-
 // narrowAfter leaves only the wanted rows in the residual stream, if this was the
 // last layer to look back. No token needs anything more of the others.
 func (p *pass) narrowAfter(layer, layers int) {
@@ -201,6 +122,3 @@ func (p *pass) narrowAfter(layer, layers int) {
 	}
 	p.rows = len(p.want)
 }
-
-// unembed turns the narrowed residual stream into logits.
-func (p *pass) unembed(final *norm, head *projection) { p.project(&p.logits, head, p.norm(final)) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/weights"
 )
 
 // linear is a matrix and an optional bias.
@@ -79,4 +80,36 @@ func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buff
 	}
 	p.product.start(dst, x, false)
 	return dst
+}
+
+func (l *loader) linear(name string, out, in int, biased bool) linear {
+	layer := linear{weights: l.matrix(name+".weight", out, in)}
+	if l.hasBias(name, biased) {
+		layer.bias = l.vector(name+".bias", out)
+	}
+	return layer
+}
+
+// fusedLinears loads layers that are stored as one, with their outputs in groups:
+// each has sizes[0] outputs of the first layer, then sizes[1] of the second, and so on.
+func (l *loader) fusedLinears(name string, in int, biased bool, groups int, sizes ...int) []linear {
+	layers, out := make([]linear, len(sizes)), 0
+	for _, size := range sizes {
+		out += groups * size
+	}
+	fused, _ := l.tensor(name+".weight", out, in)
+	for i, piece := range l.split(fused, groups, sizes...) {
+		layers[i] = l.unbiased(piece)
+	}
+	if l.hasBias(name, biased) {
+		fused, _ = l.tensor(name+".bias", out)
+		for i, piece := range l.split(fused, groups, sizes...) {
+			layers[i].bias = l.floats(piece)
+		}
+	}
+	return layers
+}
+
+func (l *loader) unbiased(t weights.Tensor) linear {
+	return linear{weights: l.packTensor(l.matrices.ByOutput, t)}
 }

@@ -62,8 +62,7 @@ func (v qwenHybrid) load(l *loader) network {
 	l.info.Context = l.Size("max_position_embeddings", 0)
 	hidden, epsilon := l.Size("hidden_size", 0), l.Positive("rms_norm_eps", 0)
 	h := heads{l.Size("num_attention_heads", 0), l.Size("num_key_value_heads", 0), l.Size("head_dim", 0)}
-	period := l.Size("full_attention_interval", 0)
-	recurs := l.layersOfType(linearAttention, func(layer int) bool { return (layer+1)%period != 0 })
+	recurs := l.layersOfType(linearAttention, allButEvery(l.Size("full_attention_interval", 0)))
 
 	m, base := &hybrid{rope: l.partialRoPE(h.size, 0.25)}, l.base("embed_tokens.weight", "model.", "model.language_model.")
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, v.tied)

@@ -38,7 +38,7 @@ func (l *loader) ropeParameters() (parameters *settings.Object, theta float64, c
 // rope turns the whole of each head.
 func (l *loader) rope(headSize int) *rope {
 	parameters, theta, context := l.ropeParameters()
-	r := l.ropeFrom(parameters, headSize, theta, context)
+	r := l.ropeOverHead(parameters, headSize, theta, context)
 	if name := "rope_freqs.weight"; l.gguf != nil && l.has(name) { // what Llama 3's scaling comes to
 		for i, factor := range l.vector(name, len(r.frequencies)) {
 			if r.frequencies[i] /= float64(factor); !(factor > 0) {
@@ -84,12 +84,12 @@ func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
 			fullParameters.Refuse("type", "transformers ignores it here: call it rope_type")
 		}
 	}
-	return l.ropeFrom(fullParameters, headSize, l.Positive("rope_theta", 0), l.info.Context),
-		l.ropeFrom(windowParameters, headSize, l.Positive("rope_local_base_freq", 0), l.info.Context)
+	return l.ropeOverHead(fullParameters, headSize, l.Positive("rope_theta", 0), l.info.Context),
+		l.ropeOverHead(windowParameters, headSize, l.Positive("rope_local_base_freq", 0), l.info.Context)
 }
 
-// ropeFrom is ropeOver a whole head.
-func (l *loader) ropeFrom(parameters *settings.Object, headSize int, theta float64, context int) *rope {
+// ropeOverHead is ropeOver for the whole of a head.
+func (l *loader) ropeOverHead(parameters *settings.Object, headSize int, theta float64, context int) *rope {
 	if headSize%2 != 0 {
 		l.Refuse("head_dim", "RoPE needs an even head size, not %d", headSize)
 	}

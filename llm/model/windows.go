@@ -33,6 +33,10 @@ func (l *loader) layersOfType(other string, rule func(layer int) bool) func(laye
 	return func(layer int) bool { return kinds[layer] == other }
 }
 
+func allButEvery(period int) func(layer int) bool {
+	return func(layer int) bool { return (layer+1)%period != 0 }
+}
+
 // windows returns a layer's window, or 0 if it sees everything.
 type windows func(layer int) int
 

@@ -1,0 +1,62 @@
+package model
+
+import (
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/messages"
+)
+
+// heads is the shape of a fused row of queries, keys and values.
+type heads struct{ query, kv, size int }
+
+func (h heads) layer() messages.Layer {
+	return messages.Layer{Heads: h.query, KVHeads: h.kv, KeyDim: h.size}
+}
+
+// attend runs a layer's attention on p.qkv.
+func (p *pass) attend(layer int, h heads) *buffer {
+	p.attended.resize(p.rows, h.query*h.size)
+	from := func(head int) messages.Rows { return p.qkv.from(head * h.size) }
+	if p.err == nil {
+		p.err = p.step.Attend(layer, from(0), from(h.query), from(h.query+h.kv), messages.Rows{Data: p.attended.data})
+	}
+	return &p.attended
+}
+
+// attention is full attention with norms on queries and keys.
+type attention struct {
+	heads              heads
+	rope               *rope
+	queryNorm, keyNorm norm
+	qkv, output        projection
+	gated              bool // qkv has a fourth part, whose sigmoid scales what was attended
+}
+
+func (a *attention) keeps() messages.Layer {
+	declared := a.heads.layer()
+	declared.RoPE = a.rope.declared()
+	return declared
+}
+
+func (a *attention) mix(p *pass, layer int, x *buffer) {
+	p.project(&p.qkv, &a.qkv, x)
+	p.rotate(a.rope, a.heads, &a.queryNorm, &a.keyNorm)
+	attended := p.attend(layer, a.heads)
+	if a.gated {
+		p.combine(asm.Kernels.Gate, attended.from(0), p.qkv.from(p.qkv.width-attended.width), attended.width)
+	}
+	p.addProjection(&a.output, attended)
+}
+
+// selfAttention loads the projections around a layer's attention, by Llama's names.
+func (l *loader) selfAttention(at string, hidden int, h heads, qkvBias, outputBias bool) (qkv, output projection) {
+	qkv = l.queriesKeysValues(at, hidden, h, qkvBias)
+	return qkv, project(l.linear(at+"self_attn.o_proj", hidden, h.query*h.size, outputBias))
+}
+
+func (l *loader) queriesKeysValues(at string, hidden int, h heads, biased bool) projection {
+	return project(
+		l.linear(at+"self_attn.q_proj", h.query*h.size, hidden, biased),
+		l.linear(at+"self_attn.k_proj", h.kv*h.size, hidden, biased),
+		l.linear(at+"self_attn.v_proj", h.kv*h.size, hidden, biased),
+	)
+}

@@ -1,9 +1,7 @@
-// Package bench measures Quire beside the limits of the machine that it runs on.
 package bench
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,17 +12,7 @@ import (
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
-	"github.com/quire/quire/internal/vmem"
-	"github.com/quire/quire/messages"
 )
-
-// Options are the runtime's settings that bear on attention.
-type Options struct {
-	Type      asm.Type
-	Kernels   asm.Tier
-	BlockSize int
-	Workers   int
-}
 
 // Result is the medians of one case's rounds.
 type Result struct {
@@ -65,8 +53,8 @@ func MeanShare(results []Result, prefix string) float64 {
 	return math.Pow(product, 1/n)
 }
 
-// rig is what all cases run on.
-type rig struct {
+// attentionRig is what all cases of Attention run on.
+type attentionRig struct {
 	workers  attention.Workers
 	kernels  asm.Kernels
 	operator *attention.Operator
@@ -74,7 +62,7 @@ type rig struct {
 }
 
 func measureAll(ctx context.Context, options Options, cases []workload, each time.Duration, report func(Result) error) error {
-	return onRig(ctx, options, cases, func(r *rig, w workload) error {
+	return onRig(ctx, options, cases, func(r *attentionRig, w workload) error {
 		result, err := r.measure(w, each)
 		if err != nil {
 			return err
@@ -83,45 +71,9 @@ func measureAll(ctx context.Context, options Options, cases []workload, each tim
 	})
 }
 
-// withWorkers borrows the attention actors of a runtime that does nothing else.
-func withWorkers(ctx context.Context, options Options, use func(*actors.Step) error) (err error) {
-	rt, err := actors.Start(actors.Config{
-		Layers: []messages.Layer{{Heads: 1, KeyDim: 1}}, Memory: 1 << 20,
-		Type: options.Type, BlockSize: options.BlockSize, Workers: options.Workers,
-	})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, rt.Close()) }()
-	sequence, err := rt.Open(ctx, messages.Prompt{})
-	if err != nil {
-		return err
-	}
-	step, err := rt.Begin(ctx, []actors.Input{{Sequence: sequence, Tokens: []int32{0}}})
-	if err != nil {
-		return err
-	}
-	defer step.Abort()
-	return use(step)
-}
-
-// withMemory lends memory like the cache's: outside the heap, in huge pages.
-func withMemory(size int, use func([]byte) error) (err error) {
-	region, err := vmem.Reserve(size, true)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, region.Release()) }()
-	memory, err := region.Use(0, size)
-	if err != nil {
-		return err
-	}
-	return use(memory)
-}
-
 // onRig sets up a rig with room for every case, and runs each on it. The cache
 // is laid out here, as filling a gigabyte by real prefill would take minutes.
-func onRig(ctx context.Context, options Options, cases []workload, run func(*rig, workload) error) error {
+func onRig(ctx context.Context, options Options, cases []workload, run func(*attentionRig, workload) error) error {
 	kernels, err := asm.Select(options.Kernels)
 	if err != nil {
 		return err
@@ -132,7 +84,7 @@ func onRig(ctx context.Context, options Options, cases []workload, run func(*rig
 	}
 	return withWorkers(ctx, options, func(step *actors.Step) error {
 		return withMemory(size, func(memory []byte) error {
-			r := rig{workers: step, kernels: kernels, operator: attention.NewOperator(kernels), memory: memory}
+			r := attentionRig{workers: step, kernels: kernels, operator: attention.NewOperator(kernels), memory: memory}
 			r.fill(options.Type)
 			for _, w := range cases {
 				if err := run(&r, w); err != nil {
@@ -146,7 +98,7 @@ func onRig(ctx context.Context, options Options, cases []workload, run func(*rig
 
 // fill makes every slot of any layout a normal random number. Under q8 any four
 // bytes may be a scale, so it gets floats, which make good codes too.
-func (r *rig) fill(typ asm.Type) {
+func (r *attentionRig) fill(typ asm.Type) {
 	if !typ.IsFloat() {
 		typ = asm.F32
 	}
@@ -159,7 +111,7 @@ func (r *rig) fill(typ asm.Type) {
 
 // measure takes turns between the probe and the workload, so that a noisy
 // machine slows both alike.
-func (r *rig) measure(w workload, duration time.Duration) (Result, error) {
+func (r *attentionRig) measure(w workload, duration time.Duration) (Result, error) {
 	call, probes := w.call(r.memory), probesFor(r.kernels.Tier())
 	unit, perLayer, probe := "GFLOP/s", w.flops(), func() (float64, error) { return probes.peak(r.workers) }
 	if w.decodes() && !w.shared {
@@ -187,7 +139,7 @@ func (r *rig) measure(w workload, duration time.Duration) (Result, error) {
 }
 
 // attend runs a workload's call in all its layers.
-func (r *rig) attend(w workload, call *attention.Call) error {
+func (r *attentionRig) attend(w workload, call *attention.Call) error {
 	for layer := range w.layers {
 		call.Offset = layer * call.BlockBytes()
 		if err := r.operator.Attend(call, r.workers); err != nil {
@@ -195,9 +147,4 @@ func (r *rig) attend(w workload, call *attention.Call) error {
 		}
 	}
 	return nil
-}
-
-func median(x []float64) float64 {
-	slices.Sort(x)
-	return (x[(len(x)-1)/2] + x[len(x)/2]) / 2
 }

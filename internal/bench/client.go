@@ -66,7 +66,8 @@ func (c *client) exchange(ctx context.Context, method, path string, body []byte,
 	if err != nil {
 		return err
 	}
-	if request.Header.Set("Content-Type", "application/json"); c.APIKey != "" {
+	request.Header.Set("Content-Type", "application/json")
+	if c.APIKey != "" {
 		request.Header.Set("Authorization", "Bearer "+c.APIKey)
 	}
 	response, err := c.http.Do(request)

@@ -56,10 +56,11 @@ type ModelResult struct {
 }
 
 func (o *ModelOptions) check() error {
+	counts := slices.Concat(o.Depths, o.Prefill, o.Decode)
 	switch {
 	case len(o.Depths) == 0 || len(o.Sequences) == 0 || slices.Max(slices.Concat(o.Prefill, o.Decode, []int{0})) == 0:
 		return errors.New("there is nothing to measure")
-	case slices.Min(slices.Concat(o.Depths, o.Prefill, o.Decode)) < 0 || slices.Max(slices.Concat(o.Depths, o.Prefill, o.Decode)) > 1<<20:
+	case slices.Min(counts) < 0 || slices.Max(counts) > 1<<20:
 		return fmt.Errorf("depths and lengths must be 0 to %d", 1<<20)
 	case slices.Min(o.Sequences) < 1 || slices.Max(o.Sequences) > 4096:
 		return errors.New("the number of sequences must be 1 to 4096")
@@ -110,6 +111,7 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 	return nil
 }
 
+// modelRig is what all cases of Model run on.
 type modelRig struct {
 	ModelOptions
 	ctx     context.Context
@@ -191,65 +193,6 @@ func (r *modelRig) measure(c ModelCase, bases []*actors.Sequence, run func([]*ac
 	result.Rate, result.Resident = median(slices.Clone(result.Samples)), peakResident()
 	defer forgetPeakResident()
 	return result, r.setLimit(&result)
-}
-
-// prefill gives each sequence so many tokens, in full batches, and wants the logits after its last.
-func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
-	for done, total := 0, len(sequences)*tokens; done < total; {
-		var inputs []actors.Input
-		var want []int
-		for rows := 0; rows < r.BatchTokens && done < total; {
-			n := min(tokens-done%tokens, r.BatchTokens-rows)
-			inputs = append(inputs, actors.Input{Sequence: sequences[done/tokens], Tokens: r.random(n)})
-			if rows, done = rows+n, done+n; done%tokens == 0 {
-				want = append(want, rows-1)
-			}
-		}
-		if err := r.step(inputs, want); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// decode gives every sequence a token a step, and wants all their logits.
-func (r *modelRig) decode(sequences []*actors.Sequence, steps int) error {
-	inputs, want := make([]actors.Input, len(sequences)), make([]int, len(sequences))
-	for range steps {
-		for i, s := range sequences {
-			inputs[i], want[i] = actors.Input{Sequence: s, Tokens: r.random(1)}, i
-		}
-		if err := r.step(inputs, want); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *modelRig) step(inputs []actors.Input, want []int) error {
-	step, err := r.rt.Begin(r.ctx, inputs)
-	if err != nil {
-		return err
-	}
-	defer step.Abort()
-	var tokens []int32
-	for _, input := range inputs {
-		tokens = append(tokens, input.Tokens...)
-	}
-	if _, err := r.model.Forward(step, tokens, want); err != nil {
-		return err
-	}
-	work := r.model.Work()
-	r.work.Bytes, r.work.Flops = r.work.Bytes+work.Bytes, r.work.Flops+work.Flops
-	return step.Commit()
-}
-
-func (r *modelRig) random(n int) []int32 {
-	tokens := make([]int32, n)
-	for i := range tokens {
-		tokens[i] = r.rng.Int32N(int32(r.model.Vocabulary))
-	}
-	return tokens
 }
 
 func closeAll(sequences []*actors.Sequence) {

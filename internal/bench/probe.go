@@ -2,7 +2,6 @@ package bench
 
 import (
 	"runtime"
-	"time"
 
 	"github.com/quire/quire/attention"
 )
@@ -38,12 +37,6 @@ func (p probes) peak(workers attention.Workers) (float64, error) {
 	return rate(float64(tasks)*rounds*chains*2*float64(p.lanes), func() error {
 		return workers.Parallel(tasks, func(int, int) { p.saturate(&operands, rounds) })
 	})
-}
-
-func rate(amount float64, run func() error) (float64, error) {
-	start := time.Now()
-	err := run()
-	return amount / time.Since(start).Seconds(), err
 }
 
 func streamGo(memory []byte) {

@@ -13,8 +13,12 @@ import (
 // BenchmarkScores takes turns between each standard case with scores and without,
 // and reports the median of the time that they add.
 func BenchmarkScores(b *testing.B) {
-	require.NoError(b, onRig(b.Context(), Options{}, standardCases(Options{}), func(r *rig, w workload) error {
-		for _, queries := range []int{8, w.tokens}[1-min(w.tokens-1, 1):] {
+	require.NoError(b, onRig(b.Context(), Options{}, standardCases(Options{}), func(r *attentionRig, w workload) error {
+		counts := []int{8, w.tokens}
+		if w.decodes() {
+			counts = []int{1}
+		}
+		for _, queries := range counts {
 			plain, scored := w.call(r.memory), w.call(r.memory)
 			for i := range scored.Sequences {
 				scored.Sequences[i].Scores, scored.Sequences[i].Scored = make([]float32, w.depth+w.tokens), queries

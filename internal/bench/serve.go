@@ -122,9 +122,12 @@ func summarize(clients [][]turn, took time.Duration) Load {
 	var first, later, between, whole []time.Duration
 	for _, turns := range clients {
 		for i, t := range turns {
-			load.Requests, load.Tokens = load.Requests+1, load.Tokens+t.usage.Completion
-			load.PromptTokens, load.CachedTokens = load.PromptTokens+t.usage.Prompt, load.CachedTokens+t.usage.Details.Cached
-			if first, whole = append(first, t.arrivals[0]), append(whole, t.took); i > 0 {
+			load.Requests++
+			load.Tokens += t.usage.Completion
+			load.PromptTokens += t.usage.Prompt
+			load.CachedTokens += t.usage.Details.Cached
+			first, whole = append(first, t.arrivals[0]), append(whole, t.took)
+			if i > 0 {
 				later = append(later, t.arrivals[0])
 			}
 			for j, arrival := range t.arrivals[1:] {
@@ -133,7 +136,8 @@ func summarize(clients [][]turn, took time.Duration) Load {
 		}
 	}
 	load.TokensPerSecond = float64(load.Tokens) / load.Seconds
-	load.FirstToken, load.LaterFirstToken, load.BetweenTokens, load.Latency = percentiles(first), percentiles(later), percentiles(between), percentiles(whole)
+	load.FirstToken, load.LaterFirstToken = percentiles(first), percentiles(later)
+	load.BetweenTokens, load.Latency = percentiles(between), percentiles(whole)
 	return load
 }
 

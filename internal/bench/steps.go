@@ -1,0 +1,62 @@
+package bench
+
+import "github.com/quire/quire/actors"
+
+// prefill gives each sequence so many tokens, in full batches, and wants the logits after its last.
+func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
+	for done, total := 0, len(sequences)*tokens; done < total; {
+		var inputs []actors.Input
+		var want []int
+		for rows := 0; rows < r.BatchTokens && done < total; {
+			n := min(tokens-done%tokens, r.BatchTokens-rows)
+			inputs = append(inputs, actors.Input{Sequence: sequences[done/tokens], Tokens: r.random(n)})
+			if rows, done = rows+n, done+n; done%tokens == 0 {
+				want = append(want, rows-1)
+			}
+		}
+		if err := r.step(inputs, want); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decode gives every sequence a token a step, and wants all their logits.
+func (r *modelRig) decode(sequences []*actors.Sequence, steps int) error {
+	inputs, want := make([]actors.Input, len(sequences)), make([]int, len(sequences))
+	for range steps {
+		for i, s := range sequences {
+			inputs[i], want[i] = actors.Input{Sequence: s, Tokens: r.random(1)}, i
+		}
+		if err := r.step(inputs, want); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *modelRig) step(inputs []actors.Input, want []int) error {
+	step, err := r.rt.Begin(r.ctx, inputs)
+	if err != nil {
+		return err
+	}
+	defer step.Abort()
+	var tokens []int32
+	for _, input := range inputs {
+		tokens = append(tokens, input.Tokens...)
+	}
+	if _, err := r.model.Forward(step, tokens, want); err != nil {
+		return err
+	}
+	work := r.model.Work()
+	r.work.Bytes, r.work.Flops = r.work.Bytes+work.Bytes, r.work.Flops+work.Flops
+	return step.Commit()
+}
+
+func (r *modelRig) random(n int) []int32 {
+	tokens := make([]int32, n)
+	for i := range tokens {
+		tokens[i] = r.rng.Int32N(int32(r.model.Vocabulary))
+	}
+	return tokens
+}

@@ -27,10 +27,11 @@ type member struct {
 // newest wait until another has finished.
 type crowd struct {
 	*session
-	members                   []*member // unfinished, the oldest first
-	running                   int       // so many of them
-	steps, preemptions, again int
-	log                       strings.Builder
+	members []*member // unfinished, the oldest first
+	running int       // so many of them
+	log     strings.Builder
+
+	steps, preemptions, recomputed int
 }
 
 func (s *session) crowd(a arguments) (any, error) {
@@ -51,7 +52,7 @@ func (s *session) crowd(a arguments) (any, error) {
 		}
 	}
 	return fmt.Sprintf("%sall %d finished in %d steps, with %d preemptions and %d tokens computed again",
-		&c.log, a.count, c.steps, c.preemptions, c.again), nil
+		&c.log, a.count, c.steps, c.preemptions, c.recomputed), nil
 }
 
 func (c *crowd) advance() (err error) {
@@ -63,7 +64,8 @@ func (c *crowd) advance() (err error) {
 			if m.sequence, err = c.runtime.Resume(c.ctx, prompt); err != nil {
 				return err
 			}
-			c.again, m.computed = c.again+m.computed-m.sequence.Reused(), m.sequence.Reused()
+			c.recomputed += m.computed - m.sequence.Reused()
+			m.computed = m.sequence.Reused()
 		}
 		batch = append(batch, actors.Input{Sequence: m.sequence, Tokens: m.prompt.Tokens[m.computed:][:1]})
 	}

@@ -98,7 +98,7 @@ func (t *Tokenizer) render(chat Chat) (text, guard string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	marked, err := p.run(variables, size)
+	marked, err := p.run(variables, newBudget(size))
 	if err != nil {
 		return "", "", err
 	}

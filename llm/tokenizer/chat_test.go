@@ -133,7 +133,7 @@ func TestEncodeChatNamesTheFieldAtFault(t *testing.T) {
 
 func TestVariablesReplaceNothingOfOurs(t *testing.T) {
 	tok := mustLoad(t, files{tokenizerFile: tiny(t, `{}`), configFile: `{"image_token": "<x>"}`, templateFile: "a"})
-	names := []string{"messages", "tools", "bos_token", "image_token", "namespace", "_texts", "__filter_length"}
+	names := []string{"messages", "tools", "bos_token", "image_token", "namespace", "__texts", "__filter_length"}
 	for _, name := range slices.AppendSeq(names, maps.Keys(templateFunctions(nil))) {
 		requireFault(t, tok, setting(name, `1`), "chat_template_kwargs", `cannot set "`+name+`"`)
 	}

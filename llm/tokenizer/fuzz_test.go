@@ -99,6 +99,9 @@ func FuzzTemplate(f *testing.F) {
 		f.Add(seedFile(f, "testdata", "chats", name+".jinja"), "a<|im_start|>", `{"function":{"name":"f","parameters":{"a":[1.5,null]}}}`)
 	}
 	f.Add(`{% macro m(s) %}{{ '{}{0}{{{x}'.format(s[::-1], x=s * 2) | indent(2) ~ range(3) | join }}{% endmacro %}{{ m(messages[0].content) }}`, "{}", "{}")
+	for source := range hostileTemplates() {
+		f.Add(source, "", "{}")
+	}
 	start, _ := base.vocab.id("<|im_start|>")
 	f.Fuzz(func(t *testing.T, source, content, tool string) {
 		var ids []int32

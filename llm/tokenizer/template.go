@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/ardanlabs/jinja"
@@ -62,7 +63,10 @@ func compileTemplate(source string, specials *addedMatcher) (_ *program, err err
 	if err := checkTags(tags); err != nil {
 		return nil, err
 	}
-	rewritten, texts := rewriteTemplate(tags, specials)
+	rewritten, texts, err := rewriteTemplate(tags, specials)
+	if err != nil {
+		return nil, err
+	}
 	code, err := jinja.Compile(rewritten)
 	return &program{code, texts}, err
 }
@@ -74,9 +78,13 @@ func checkTags(tags []tag) error {
 			return fmt.Errorf("a tag has more than %d words and signs", maxTagTokens)
 		}
 		switch t.keyword() {
-		case "for", "if", "macro":
+		case "for", "if", "macro", "call", "filter", "generation":
 			depth++
-		case "endfor", "endif", "endmacro":
+		case "set":
+			if !slices.Contains(t.tokens(), "=") {
+				depth++
+			}
+		case "endfor", "endif", "endmacro", "endcall", "endfilter", "endgeneration", "endset":
 			depth = max(depth-1, 0)
 		}
 		if depth > maxBlockDepth {
@@ -86,14 +94,14 @@ func checkTags(tags []tag) error {
 	return nil
 }
 
-// run renders a chat of so many bytes. Special tokens come out marked.
-func (p *program) run(variables map[string]jinja.Value, size int) (_ string, err error) {
+// run renders a chat within a budget. Special tokens come out marked.
+func (p *program) run(variables map[string]jinja.Value, b *budget) (_ string, err error) {
 	defer recoverTo(&err)
-	for name, f := range templateFunctions(newBudget(size)) {
+	for name, f := range templateFunctions(b) {
 		variables[name] = jinja.NewCallable(name, f)
 	}
-	variables["_texts"] = jinja.NewList(p.texts)
-	variables["_space"] = jinja.NewString(pythonSpace)
+	variables["__texts"] = jinja.NewList(p.texts)
+	variables["__space"] = jinja.NewString(pythonSpace)
 	text, err := p.code.RenderValues(variables)
 	if err != nil {
 		return "", err

@@ -9,8 +9,9 @@ import (
 // Limits that keep a faulty template, or a chat that drives a sound one, from
 // hanging or from filling the memory or the stack.
 const (
-	maxTemplateSteps = 1 << 22 // turns of loops and calls of macros
+	maxTemplateSteps = 1 << 22 // turns of loops and calls of macros and functions
 	maxMacroDepth    = 100
+	maxValueDepth    = 100     // of a value that is compared or written out
 	maxRangeLength   = 100_000 // as in Jinja's sandbox
 
 	// The output, and any one value, may have baseText bytes and textPerByte for each of the chat's.
@@ -20,7 +21,11 @@ const (
 	baseWork, workPerByte = 256 << 20, 64
 
 	bytesPerItem = 24 // the size of a jinja.Value
+	// A dict takes about bytesPerDict, and bytesPerKey for each key.
+	bytesPerDict, bytesPerKey = 384, 64
 )
+
+var errTooDeep = fmt.Errorf("values nest more than %d deep, or one contains itself", maxValueDepth)
 
 // budget is what one rendering may use, and has used.
 type budget struct {
@@ -34,10 +39,9 @@ func newBudget(chatBytes int) *budget {
 	return &budget{maxText: baseText + textPerByte*n, maxWork: baseWork + workPerByte*n}
 }
 
-// step counts a turn of a loop, or the start or end of a macro.
-func (b *budget) step(depthChange int64) error {
+// step counts a turn of a loop, or a call.
+func (b *budget) step() error {
 	b.steps++
-	b.depth += depthChange
 	switch {
 	case b.steps > maxTemplateSteps:
 		return fmt.Errorf("loops and macros ran more than %d times", maxTemplateSteps)
@@ -63,10 +67,20 @@ func (b *budget) charge(v jinja.Value) (jinja.Value, error) {
 	} else if v.IsList() {
 		size = bytesPerItem * int64(v.AsList().Len())
 	}
-	if b.work += size; b.work > b.maxWork {
-		return jinja.None(), fmt.Errorf("rendering would copy or search more than %d bytes", b.maxWork)
+	if err := b.spend(size); err != nil {
+		return jinja.None(), err
 	}
 	return v, b.fits(size, 0, 0)
+}
+
+// newDict counts a dict as work, which bounds the memory of those that a loop nests.
+func (b *budget) newDict(keys int) error { return b.spend(bytesPerDict + bytesPerKey*int64(keys)) }
+
+func (b *budget) spend(work int64) error {
+	if b.work += work; b.work > b.maxWork {
+		return fmt.Errorf("rendering would copy or search more than %d bytes", b.maxWork)
+	}
+	return nil
 }
 
 // print counts text as output.

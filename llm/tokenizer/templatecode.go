@@ -1,18 +1,22 @@
 package tokenizer
 
 import (
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 var (
-	expressionToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d+\.\d+(?:[eE][-+]?\d+)?|\w+|\*\*|//|[=!<>]=|\S`)
-	operandStart    = regexp.MustCompile(`^[-\w"'(\[{]`)
+	// expressionToken cuts code where package jinja does, and skips the characters that it skips.
+	expressionToken = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d+\.\d+(?:[eE][-+]?\d+)?|\d+|\w+|\*\*|//|[=!<>]=|[-+*/%<>=,.:|~()\[\]{}]`)
+	word            = regexp.MustCompile(`^\w+$`)
 
-	operatorWords = []string{"and", "or", "not", "in", "is", "if", "else"}
-	closers       = map[string]string{"(": ")", "[": "]", "{": "}"}
-	// Each of these becomes a call of the function with an underscore before its name.
+	// connectives are copied as they are: none of them looks into a value.
+	connectives = []string{"and", "or", "not", "if", "else", ",", "="}
+	// Each of these becomes a call of the function with two underscores before its name.
 	ownFilters = []string{"from_json", "fromjson", "indent", "join", "replace", "string", "tojson", "trim"}
 	ownMethods = []string{"format", "get", "items", "keys", "replace", "values"}
 	// The first argument of these is looked for, not written out.
@@ -21,16 +25,57 @@ var (
 
 // codeRewriter rewrites the expressions in a tag, so that they give Python's
 // results and count against the budget, and marks the special tokens in their
-// strings. What it does not understand it copies, for package jinja to judge.
+// strings. It refuses what it does not understand, which might escape the budget.
 type codeRewriter struct {
 	tokens   []string
 	at       int
 	specials *addedMatcher
+	err      error
 }
 
-func rewriteCode(code string, specials *addedMatcher) string {
-	r := codeRewriter{tokens: expressionToken.FindAllString(code, -1), specials: specials}
-	return r.until()
+// fail keeps the first error, and skips the rest of the tag.
+func (r *codeRewriter) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+	r.at = len(r.tokens)
+}
+
+func (r *codeRewriter) unexpected() {
+	if r.sees("") {
+		r.fail(errors.New("the tag ends too soon"))
+	}
+	r.fail(fmt.Errorf("unexpected %.40q", r.peek(0)))
+}
+
+// accept passes over the next token if it is this one.
+func (r *codeRewriter) accept(token string) bool {
+	if !r.sees(token) {
+		return false
+	}
+	r.next()
+	return true
+}
+
+func (r *codeRewriter) expect(token string) {
+	if !r.accept(token) {
+		r.unexpected()
+	}
+}
+
+func (r *codeRewriter) word() string {
+	if !word.MatchString(r.peek(0)) {
+		r.unexpected()
+	}
+	return r.next()
+}
+
+// variable refuses a name through which a template could call or replace our functions.
+func (r *codeRewriter) variable(name string) string {
+	if strings.HasPrefix(name, "__") && name != "__" {
+		r.fail(fmt.Errorf("the name %.40q is reserved", name))
+	}
+	return name
 }
 
 // peek returns the token at an offset from the next one, or "" if there is none.
@@ -52,42 +97,74 @@ func (r *codeRewriter) next() string {
 func (r *codeRewriter) until(stops ...string) string {
 	var parts []string
 	for !r.sees("") && !r.sees(stops...) {
-		switch {
-		case r.sees("is") && len(parts) > 0:
-			parts[len(parts)-1] = r.test(parts[len(parts)-1])
-		case r.sees(operatorWords...) || !operandStart.MatchString(r.peek(0)):
+		if r.sees(connectives...) {
 			parts = append(parts, r.next())
-		case r.peek(-1) == "in":
-			parts = append(parts, call("charge", r.sum()))
-		default:
-			parts = append(parts, r.sum())
+		} else {
+			parts = append(parts, r.comparison())
 		}
 	}
 	return strings.Join(parts, " ")
 }
 
-// test rewrites "is" and what follows, up to the arguments of the test.
+func (r *codeRewriter) comparison() string {
+	for code := r.sum(); ; {
+		switch {
+		case r.accept("=="):
+			code = call("equal", code, r.sum())
+		case r.accept("!="):
+			code = call("not", call("equal", code, r.sum()))
+		case r.accept("in"):
+			code = call("in", code, r.sum())
+		case r.peek(1) == "in" && r.accept("not"):
+			r.next()
+			code = call("not", call("in", code, r.sum()))
+		case r.sees("<", "<=", ">", ">="): // package jinja orders only numbers and strings
+			code += " " + r.next() + " " + r.sum()
+		case r.accept("is"):
+			if r.accept("not") {
+				code = call("not", r.test(code))
+			} else {
+				code = r.test(code)
+			}
+		default:
+			return code
+		}
+	}
+}
+
+// test rewrites the name and arguments of a test.
 func (r *codeRewriter) test(value string) string {
-	operator := r.next()
-	if r.sees("not") {
-		operator += " " + r.next()
+	switch name, arguments := r.word(), r.arguments(); name {
+	case "eq", "equalto", "sameas":
+		return call("equal", value, arguments)
+	case "ne":
+		return call("not", call("equal", value, arguments))
+	case "in":
+		return call("in", value, arguments)
+	case "sequence", "iterable": // to Jinja, strings, dicts and undefined values are both
+		return value + " | default([]) is iterable()"
+	default:
+		return value + " is " + name + "(" + arguments + ")"
 	}
-	name := r.next()
-	if name == "sequence" || name == "iterable" { // to Jinja, strings, dicts and undefined values are both
-		value, name = value+" | default([])", "iterable"
-	}
-	return value + " " + operator + " " + name
 }
 
 func (r *codeRewriter) sum() string {
-	code := r.concatenation()
-	if !r.sees("+", "-") {
-		return code
-	}
+	terms := []string{r.concatenation()}
 	for r.sees("+", "-") {
-		code += " " + r.next() + " " + r.concatenation()
+		if r.next() == "+" {
+			terms = append(terms, r.concatenation())
+		} else {
+			terms = []string{added(terms) + " - " + r.concatenation()}
+		}
 	}
-	return call("charge", code)
+	return added(terms)
+}
+
+func added(terms []string) string {
+	if len(terms) == 1 {
+		return terms[0]
+	}
+	return call("add", terms...)
 }
 
 func (r *codeRewriter) concatenation() string {
@@ -127,6 +204,9 @@ func (r *codeRewriter) operand() string {
 	if r.sees("-") {
 		return r.next() + r.operand()
 	}
+	if r.accept("+") {
+		return r.operand()
+	}
 	for code := r.atom(); ; {
 		switch r.peek(0) {
 		case ".":
@@ -134,7 +214,7 @@ func (r *codeRewriter) operand() string {
 		case "[":
 			code = r.subscript(code)
 		case "(":
-			code += r.group()
+			code = call("call", strconv.Quote(r.peek(-1)), code, r.arguments())
 		case "|":
 			code = r.filter(code)
 		default:
@@ -143,19 +223,38 @@ func (r *codeRewriter) operand() string {
 	}
 }
 
+// atom turns each bracket into a call. Package jinja takes any word for a variable,
+// so it could read a bare one as the arguments or subscript of the word before it.
 func (r *codeRewriter) atom() string {
-	if closers[r.peek(0)] != "" {
-		return r.group()
-	}
-	if !isString(r.peek(0)) {
+	switch {
+	case r.accept("("):
+		function, code := "same", r.until(",", ")")
+		if r.sees(",") {
+			function, code = "charge", code+r.until(")")
+		}
+		r.expect(")")
+		return call(function, "("+code+")")
+	case r.accept("["):
+		code := r.until("]")
+		r.expect("]")
+		return call("charge", "["+code+"]")
+	case r.accept("{"):
+		return r.dict()
+	case isString(r.peek(0)):
+		var parts []string
+		for isString(r.peek(0)) { // adjacent strings are one
+			parts = append(parts, r.string())
+		}
+		return added(parts)
+	case isNumber(r.peek(0)):
 		return r.next()
+	case r.sees("in", "is"):
+		r.unexpected()
 	}
-	code := r.string()
-	for isString(r.peek(0)) { // adjacent strings are one
-		code = "(" + code + " + " + r.string() + ")"
-	}
-	return code
+	return r.variable(r.word())
 }
+
+func isNumber(token string) bool { return token != "" && '0' <= token[0] && token[0] <= '9' }
 
 func isString(token string) bool { return len(token) > 1 && (token[0] == '"' || token[0] == '\'') }
 
@@ -168,13 +267,24 @@ func (r *codeRewriter) string() string {
 	if compared {
 		return token
 	}
-	return token[:1] + r.specials.mark(token[1:len(token)-1]) + token[:1]
+	marked := token[:1] + r.specials.mark(token[1:len(token)-1]) + token[:1]
+	if marked != token && expressionToken.FindString(marked) != marked { // or the rest of it would run as code
+		r.fail(errors.New("a special token splits an escape in a string"))
+	}
+	return marked
 }
 
-// group rewrites a bracket and its contents. Spaces keep braces from closing the tag.
-func (r *codeRewriter) group() string {
-	opener := r.next()
-	return opener + " " + r.until(closers[opener]) + " " + r.next()
+// dict rewrites what follows an opening brace.
+func (r *codeRewriter) dict() string {
+	var pairs []string
+	for !r.sees("}", "") {
+		key := r.until(":")
+		r.expect(":")
+		pairs = append(pairs, call("key", key)+": "+r.until(",", "}"))
+		r.accept(",")
+	}
+	r.expect("}")
+	return call("dict", "{"+strings.Join(pairs, ", ")+"}")
 }
 
 // arguments rewrites the arguments of a call, if one follows, without their brackets.
@@ -184,15 +294,13 @@ func (r *codeRewriter) arguments() string {
 	}
 	r.next()
 	code := r.until(")")
-	if r.next() == "" {
-		code += " (" // stays unbalanced
-	}
+	r.expect(")")
 	return code
 }
 
 func (r *codeRewriter) attribute(owner string) string {
 	r.next()
-	name := r.next()
+	name := r.word()
 	if !r.sees("(") {
 		return owner + "." + name
 	}
@@ -201,9 +309,9 @@ func (r *codeRewriter) attribute(owner string) string {
 		return call(name, owner, arguments)
 	}
 	if strings.HasSuffix(name, "strip") && arguments == "" {
-		arguments = "_space"
+		arguments = "__space"
 	}
-	return call("charge", owner+"."+name+"("+arguments+")")
+	return call("charge", call("call", strconv.Quote(name), owner+"."+name, arguments))
 }
 
 func (r *codeRewriter) subscript(owner string) string {
@@ -213,8 +321,9 @@ func (r *codeRewriter) subscript(owner string) string {
 		r.next()
 		parts = append(parts, r.until(":", "]"))
 	}
-	if closer := r.next(); len(parts) == 1 || closer == "" {
-		return owner + "[" + strings.Join(parts, ":") + closer
+	r.expect("]")
+	if len(parts) == 1 {
+		return owner + "[" + call("key", parts[0]) + "]"
 	}
 	for i, part := range parts {
 		if part == "" {
@@ -226,16 +335,16 @@ func (r *codeRewriter) subscript(owner string) string {
 
 func (r *codeRewriter) filter(input string) string {
 	r.next()
-	name := r.next()
+	name := r.word()
 	arguments := r.arguments()
 	if slices.Contains(ownFilters, name) {
 		return call(name, input, arguments)
 	}
-	return call("charge", input+" | "+name+"("+arguments+")")
+	return call("filter", strconv.Quote(name), "__filter_"+name, input, arguments) // package jinja's name for it
 }
 
 // call writes a call of one of [templateFunctions], leaving out empty arguments.
 func call(name string, arguments ...string) string {
 	arguments = slices.DeleteFunc(arguments, func(code string) bool { return code == "" })
-	return "_" + name + "(" + strings.Join(arguments, ", ") + ")"
+	return "__" + name + "(" + strings.Join(arguments, ", ") + ")"
 }

@@ -13,38 +13,60 @@ import (
 type templateFunction = func(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error)
 
 // templateFunctions returns the functions for one rendering. Those that start
-// with an underscore are called by the code that [rewriteTemplate] writes.
+// with two underscores are called by the code that [rewriteTemplate] writes.
 func templateFunctions(b *budget) map[string]templateFunction {
 	now := time.Now()
 	return map[string]templateFunction{
-		"_charge": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+		"__charge": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 			return b.charge(args[0])
 		},
-		"_count": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-			return jinja.NewString(""), b.step(args[0].AsInt())
+		"__count": func([]jinja.Value, map[string]jinja.Value) (jinja.Value, error) {
+			return jinja.NewString(""), b.step()
 		},
-		"_print":     b.onText(func(text string) (string, error) { return text, b.print(text) }),
-		"_string":    b.onText(func(text string) (string, error) { return text, nil }),
-		"_trim":      b.trim,
-		"_tojson":    b.toJSON,
-		"_from_json": fromJSON,
-		"_fromjson":  fromJSON,
-		"_times":     b.times,
-		"_format":    b.format,
-		"_join":      b.join,
-		"_replace":   b.replace,
-		"_indent":    b.indent,
-		"_slice":     b.slice,
-		"_get":       dictGet,
-		"_keys":      b.dictView(func(key, _ jinja.Value) jinja.Value { return key }),
-		"_values":    b.dictView(func(_, value jinja.Value) jinja.Value { return value }),
-		"_items":     b.dictView(func(key, value jinja.Value) jinja.Value { return jinja.NewList([]jinja.Value{key, value}) }),
+		"__same": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+			return args[0], nil
+		},
+		"__not": predicate(func(v jinja.Value) bool { return !v.IsTruthy() }),
+		// This function also stands in for an argument that a macro was not given.
+		"__unset": predicate(func(v jinja.Value) bool { return v.IsCallable() && v.AsCallable().Name == "__unset" }),
+		"__dict": func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+			return args[0], b.newDict(args[0].AsDict().Len())
+		},
+		"__equal":     comparing(func(x, y jinja.Value) (bool, error) { return b.equal(x, y, 0) }),
+		"__in":        comparing(b.in),
+		"__add":       b.add,
+		"__key":       b.key,
+		"__call":      b.call,
+		"__block":     b.callBlock,
+		"__filter":    b.filter,
+		"__print":     b.onText(func(text string) (string, error) { return text, b.print(text) }),
+		"__string":    b.onText(func(text string) (string, error) { return text, nil }),
+		"__trim":      b.trim,
+		"__tojson":    b.toJSON,
+		"__from_json": fromJSON,
+		"__fromjson":  fromJSON,
+		"__times":     b.times,
+		"__format":    b.format,
+		"__join":      b.join,
+		"__replace":   b.replace,
+		"__indent":    b.indent,
+		"__slice":     b.slice,
+		"__get":       b.dictGet,
+		"__keys":      b.dictView(func(key, _ jinja.Value) jinja.Value { return key }),
+		"__values":    b.dictView(func(_, value jinja.Value) jinja.Value { return value }),
+		"__items":     b.dictView(func(key, value jinja.Value) jinja.Value { return jinja.NewList([]jinja.Value{key, value}) }),
 
 		"range":        b.integers,
 		"strftime_now": b.onText(func(format string) (string, error) { return strftime(now, format) }),
 		"raise_exception": b.onText(func(reason string) (string, error) {
 			return "", &ChatError{messagesField, fmt.Errorf("the chat template refuses the chat: %s", withoutMarks(reason))}
 		}),
+	}
+}
+
+func predicate(f func(jinja.Value) bool) templateFunction {
+	return func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+		return jinja.NewBool(f(args[0])), nil
 	}
 }
 

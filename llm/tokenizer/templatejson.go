@@ -11,8 +11,6 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-const maxJSONDepth = 100
-
 // valueWriter writes what Python's json.dumps writes, which is transformers' tojson.
 // Package jinja's filter sorts keys and escapes HTML when it indents.
 type valueWriter struct {
@@ -57,8 +55,8 @@ var jsonWords = map[string]string{
 
 func (w *valueWriter) value(v jinja.Value, depth int) error {
 	switch {
-	case depth > maxJSONDepth:
-		return fmt.Errorf("values nest more than %d deep", maxJSONDepth)
+	case depth > maxValueDepth:
+		return errTooDeep
 	case v.IsString():
 		w.quote(v.AsString())
 	case v.IsList():

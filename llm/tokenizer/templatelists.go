@@ -41,9 +41,12 @@ func (b *budget) dictView(item func(key, value jinja.Value) jinja.Value) templat
 	}
 }
 
-func dictGet(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+func (b *budget) dictGet(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 	if !args[0].IsDict() || len(args) < 2 {
 		return jinja.None(), errors.New("get takes a mapping and a key")
+	}
+	if _, err := b.walk(args[1]); err != nil {
+		return jinja.None(), err
 	}
 	key := args[1].String() // package jinja keeps other keys as their text
 	if args[1].IsString() {

@@ -16,29 +16,29 @@ import (
 
 // Truncate keeps so many of the first tokens and drops the rest.
 func (s *Sequence) Truncate(ctx context.Context, length int) (int, error) {
-	return s.tally(ctx, &messages.Truncate{Length: length})
+	return s.count(ctx, &messages.Truncate{Length: length})
 }
 
 // Remove drops the tokens at positions from up to to, which may be messages.End.
 // Later ones keep their positions.
 func (s *Sequence) Remove(ctx context.Context, from, to int) (int, error) {
-	return s.tally(ctx, &messages.Remove{Range: messages.Range{From: from, To: to}})
+	return s.count(ctx, &messages.Remove{Range: messages.Range{From: from, To: to}})
 }
 
 // Shift adds delta to the positions in a range. Tokens that fall below 0 are
 // dropped, and counted. The next step rotates the keys, and needs room for a
 // copy of those that are shared.
 func (s *Sequence) Shift(ctx context.Context, from, to, delta int) (int, error) {
-	return s.tally(ctx, &messages.Shift{Range: messages.Range{From: from, To: to}, Delta: delta})
+	return s.count(ctx, &messages.Shift{Range: messages.Range{From: from, To: to}, Delta: delta})
 }
 
 // Divide divides the positions in a range, rounding down. Keys follow as with Shift.
 func (s *Sequence) Divide(ctx context.Context, from, to, divisor int) (int, error) {
-	return s.tally(ctx, &messages.Divide{Range: messages.Range{From: from, To: to}, Divisor: divisor})
+	return s.count(ctx, &messages.Divide{Range: messages.Range{From: from, To: to}, Divisor: divisor})
 }
 
-// tally makes a request whose answer is a number of tokens.
-func (s *Sequence) tally(ctx context.Context, request any) (int, error) {
+// count makes a request whose answer is a number of tokens.
+func (s *Sequence) count(ctx context.Context, request any) (int, error) {
 	done, err := ask[messages.Done](ctx, s, request)
 	return orZero(done).Tokens, err
 }
@@ -57,7 +57,7 @@ func (s *Sequence) CopyTo(ctx context.Context, target *Sequence, from, to int) (
 		return 0, err
 	}
 	defer s.rt.endLease(snapped.Holder)
-	return target.tally(ctx, &private.Paste{Content: &snapped.Content})
+	return target.count(ctx, &private.Paste{Content: &snapped.Content})
 }
 
 // Compact moves tokens into the holes that edits left, where that frees memory
@@ -90,7 +90,7 @@ func (rt *Runtime) Compact(ctx context.Context) (int, error) {
 
 func (rt *Runtime) compactAll(ctx context.Context, helping bool) (moved int) {
 	for _, s := range rt.sequences.Range {
-		if s := s.(*Sequence); s.holder.Sparse.Load() {
+		if s := s.(*Sequence); s.holder.Holed.Load() {
 			n, _ := s.compact(ctx, helping) // One that is busy or closed is passed over.
 			moved += n
 		}

@@ -17,7 +17,7 @@ func (s *Sequence) Len(ctx context.Context) (int, error) { return s.Count(ctx, 0
 
 // Count returns the number of tokens at positions from up to to, which may be messages.End.
 func (s *Sequence) Count(ctx context.Context, from, to int) (int, error) {
-	return s.tally(ctx, &messages.Count{Range: messages.Range{From: from, To: to}})
+	return s.count(ctx, &messages.Count{Range: messages.Range{From: from, To: to}})
 }
 
 // Tokens returns the tokens in a range, with their positions.
@@ -36,7 +36,7 @@ func (s *Sequence) Describe(ctx context.Context) (messages.Description, error) {
 
 // SetLabel names the sequence in dumps.
 func (s *Sequence) SetLabel(ctx context.Context, label string) error {
-	_, err := s.tally(ctx, &messages.Relabel{Label: label})
+	_, err := s.count(ctx, &messages.Relabel{Label: label})
 	return err
 }
 

@@ -69,6 +69,18 @@ func BenchmarkTenfold(b *testing.B) {
 			r.crowd(1, func(int) []int32 { return count(0, 50) })
 			r.crowd(n, func(i int) []int32 { return append(count(0, 40), int32(-i)) })
 		}},
+		{"forks of one sequence", 1000, func(r scaleRig, n int) {
+			batch := []actors.Input{r.open(count(0, 33))}
+			r.step(batch...)
+			batch[0].Tokens = []int32{1}
+			r.step(batch...) // The slots that they share now end beyond those that are published.
+			for range n {
+				twin, err := batch[0].Sequence.Fork(r.Context())
+				r.must(err)
+				batch = append(batch, actors.Input{Sequence: twin, Tokens: []int32{1}})
+			}
+			r.step(batch...)
+		}},
 		{"blocks filled and evicted", 10_000, func(r scaleRig, n int) {
 			for i := range n / 10 {
 				input := r.open(count(-i, 10*actors.DefaultBlockSize))

@@ -137,3 +137,26 @@ func TestCuttingATailKeepsTheBitsAtAnyPositions(t *testing.T) {
 	require.Equal(t, 8, pruned.Nearest)
 	require.NoError(t, errorOf(s.Truncate(t.Context(), 8)))
 }
+
+func TestTheNearestCutMayBeTheStartOfAChunk(t *testing.T) {
+	s := start(t, 64, func(c *actors.Config) { c.Layers = []messages.Layer{{Heads: 1, KeyDim: 4, Window: 6, Chunked: true}} }).fill(count(0, 100)...)
+	for length, nearest := range map[int]int{37: 36, 49: 48, 45: 48} { // The starts at 42 and 54 are inside a block.
+		var pruned *messages.PrunedError
+		require.ErrorAs(t, errorOf(s.Truncate(t.Context(), length)), &pruned)
+		require.Equal(t, nearest, pruned.Nearest, length)
+	}
+	s.truncate(48)
+	s.grow(3)
+}
+
+func TestAPinThatNeedsNoBlockStillResumes(t *testing.T) {
+	r := start(t, 64, func(c *actors.Config) { c.Layers = []messages.Layer{{Heads: 1, KeyDim: 4, Window: 8, Chunked: true}} })
+	r.fill(count(0, 9)...).Close()
+	s := r.openPrompt(messages.Prompt{Tokens: count(0, 9)}) // At the start of a chunk it sees nothing before.
+	pin, err := s.Pin(t.Context())
+	require.NoError(t, err)
+	defer pin.Unpin()
+	s.Close()
+	require.NoError(t, r.Forget(t.Context()))
+	require.Equal(t, 8, r.reuse(count(0, 9)...))
+}

@@ -46,19 +46,19 @@ func (b *block) see(a *account, slots int) {
 
 // exclusive reports whether the account alone sees the slots from one on, and in one place.
 func (b *block) exclusive(a *account, slot int) bool {
-	others := b.refs - 1
-	if others > len(b.readers) { // This spares a crowd from being counted for each of its members.
+	others := len(b.readers)
+	if _, reads := b.readers[a]; reads {
+		others--
+	}
+	if others != b.refs-1 { // Somebody sees all of it. This spares a crowd from being counted for each of its members.
 		return false
 	}
 	for reader, slots := range b.readers {
-		if reader == a {
-			continue
-		} else if slots > slot {
+		if reader != a && slots > slot {
 			return false
 		}
-		others--
 	}
-	return others == 0
+	return true
 }
 
 // account is what one sequence holds.
@@ -108,9 +108,8 @@ func (p *Pool) holdTable(a *account, table []private.BlockID, tokens int) {
 
 func (p *Pool) share(m *private.Share) {
 	if like := p.accounts[m.Like]; like != nil {
-		if a := p.open(m.To, like.salt, like.keys, m.Errand); !m.Errand {
-			p.index.follow(a, slices.Clone(like.path))
-		}
+		// A pin needs the path too: where a window sees nothing, no block keeps it in the index.
+		p.index.follow(p.open(m.To, like.salt, like.keys, m.Errand), slices.Clone(like.path))
 	}
 	for _, table := range m.Tables {
 		p.holdTable(p.accounts[m.To], table, m.Length)

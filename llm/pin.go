@@ -15,7 +15,11 @@ type Pin struct{ held *actors.Pin }
 func (p *Pin) Tokens() int { return p.held.Tokens() }
 
 // Unpin lets the prefix age like any other. Calling it again does nothing.
-func (p *Pin) Unpin() { p.held.Unpin() }
+func (p *Pin) Unpin() {
+	if p != nil {
+		p.held.Unpin()
+	}
+}
 
 // Pin computes a request's prompt, and keeps it and all that resumes it in the
 // cache until Unpin. Prompts with the same salt that start with it reuse all of

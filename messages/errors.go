@@ -36,7 +36,7 @@ func (e *ShortageError) Error() string {
 func bytes(n int64) string { return humanize.IBytes(uint64(n)) }
 
 // PrunedError refuses what would leave the next query in need of keys that a
-// window has let go.
+// window has let go, or the next token in a block that it has.
 type PrunedError struct {
 	Layer    int // the first that lacks them
 	Position int // of that query

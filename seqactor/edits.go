@@ -147,6 +147,15 @@ func (s *sequence) nearestCut(refused int) int {
 	_, end := runs.End(s.Runs)
 	above := refused + sort.Search(end-refused, func(by int) bool { return works(refused + by) })
 	below := refused - sort.Search(refused, func(by int) bool { return works(refused - by) })
+	// Bisection steps over lone positions that work, such as the starts of chunks.
+	const searched = 8192
+	for by := 1; by <= min(above-refused, refused-below, searched); by++ {
+		if works(refused - by) {
+			return refused - by
+		} else if works(refused + by) {
+			return refused + by
+		}
+	}
 	if refused-below <= above-refused {
 		return below
 	}

@@ -50,7 +50,7 @@ func (s *sequence) resume(content private.Content, published int) {
 // distrust forgets what is known of the blocks, after they have changed places.
 func (s *sequence) distrust() {
 	s.unshared, s.pruned = s.plan.Blocks(len(s.Tokens))*s.plan.BlockSize, make([]int, len(s.Tables))
-	s.holder.Sparse.Store(runs.Count(s.Runs) < len(s.Tokens))
+	s.holder.Holed.Store(runs.Count(s.Runs) < len(s.Tokens))
 	for g := range s.survivors {
 		s.survivors[g].places, s.survivors[g].scanned = nil, 0
 	}

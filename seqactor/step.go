@@ -197,7 +197,7 @@ func (s *sequence) append(step *private.Prepared, tokens []int32) {
 	before := step.Length
 	if skipped := before - len(s.Tokens); skipped > 0 {
 		s.Tokens = append(s.Tokens, make([]int32, skipped)...)
-		s.holder.Sparse.Store(true)
+		s.holder.Holed.Store(true)
 	}
 	s.Tokens, s.unshared = append(s.Tokens, tokens...), min(s.unshared, before)
 	s.Runs = slices.AppendSeq(s.Runs[:0], runs.Within(step.Runs, 0, len(s.Tokens)))

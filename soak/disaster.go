@@ -62,21 +62,20 @@ func (w *world) unlessRuined(err error) error {
 func (u *user) callLate() error {
 	<-u.ruined
 	ctx, rt := u.ctx, u.rt
-	calls := map[string]error{}
+	var calls []error
 	if !u.disaster.spares {
-		calls["Open"], calls["Stats"] = second(rt.Open(ctx, messages.Prompt{})), second(rt.Stats(ctx))
-		calls["Dump"], calls["Clear"] = second(rt.Dump(ctx)), second(rt.Clear(ctx))
-		calls["Compact"], calls["Forget"] = second(rt.Compact(ctx)), rt.Forget(ctx)
+		calls = append(calls, second(rt.Open(ctx, messages.Prompt{})), second(rt.Stats(ctx)), second(rt.Dump(ctx)),
+			second(rt.Clear(ctx)), second(rt.Compact(ctx)), rt.Forget(ctx))
 	}
 	for _, s := range u.sequences {
-		calls["Begin"] = second(rt.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{0}}}))
+		calls = append(calls, second(rt.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{0}}})))
 		if !u.disaster.spares {
-			calls["Fork"], calls["Room"] = second(s.Fork(ctx)), second(s.Room(ctx))
+			calls = append(calls, second(s.Fork(ctx)), second(s.Room(ctx)))
 		}
 	}
-	for name, err := range calls {
+	for i, err := range calls {
 		if !errors.Is(err, messages.ErrClosed) {
-			return fmt.Errorf("%s, but %s then gave %w", u.disaster.name, name, errors.Join(err, errNotClosed))
+			return fmt.Errorf("%s, but late call %d gave %w", u.disaster.name, i, errors.Join(err, errNotClosed))
 		}
 	}
 	u.did("late calls")

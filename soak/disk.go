@@ -13,15 +13,14 @@ const identity = "soak"
 
 var errDisk = errors.New("the disk has failed")
 
-// fullDisk takes so many bytes.
+// fullDisk takes so many bytes, and is negative once it has failed.
 type fullDisk int
 
 func (room *fullDisk) Write(p []byte) (int, error) {
-	n := min(len(p), int(*room))
-	if *room -= fullDisk(n); n < len(p) {
-		return n, errDisk
+	if *room -= fullDisk(len(p)); *room < 0 {
+		return 0, errDisk
 	}
-	return n, nil
+	return len(p), nil
 }
 
 // failingDisk fails every read.
@@ -45,7 +44,11 @@ func (u *user) saveAndRestore(s *sequence) error {
 		return expectFailure(second(u.rt.Restore(u.ctx, io.MultiReader(io.LimitReader(&file, int64(at)), failingDisk{}), identity)))
 	case 2:
 		u.did("write error", s)
-		return expectFailure(s.Save(u.ctx, new(fullDisk(at/2)), identity)) // Eviction may have shortened it since.
+		disk := fullDisk(at)
+		if err := s.Save(u.ctx, &disk, identity); disk < 0 || err != nil { // Eviction may have shortened it since.
+			return expectFailure(err)
+		}
+		return nil
 	}
 	handle, err := u.rt.Restore(u.ctx, &file, identity)
 	if isShortage(err) {

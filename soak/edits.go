@@ -65,7 +65,15 @@ func (u *user) truncate(s *sequence) error {
 	length := max(s.model.Len()-u.rng.IntN(12), 0)
 	u.did("truncate", s, length)
 	defer func(edited bool) { s.edited = edited }(s.edited) // This edit keeps every bit.
-	return u.expect(s, s.model.First(length), s.model.Len()-length)(s.Truncate(u.ctx, length))
+	got, err := s.Truncate(u.ctx, length)
+	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok && u.prunes() && u.chance(2) {
+		length = pruned.Nearest
+		u.did("pruned", length)
+		if got, err = s.Truncate(u.ctx, length); err != nil {
+			return fmt.Errorf("the nearest length does not work: %w", err)
+		}
+	}
+	return u.expect(s, s.model.First(length), s.model.Len()-length)(got, err)
 }
 
 func (u *user) remove(s *sequence) error {

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,7 +129,7 @@ func (u *user) abandonStep(s *sequence) error {
 	u.did("abandon step", s)
 	u.takeLosses(step)
 	leave()
-	return errors.Join(u.awaitFree(s), u.compare(s))
+	return cmp.Or(u.awaitFree(s), u.compare(s))
 }
 
 func (u *user) awaitFree(s *sequence) error {
@@ -169,19 +170,31 @@ func (u *user) disturb(step stepper, members []*sequence) error {
 }
 
 // stall holds a worker up, and meanwhile tries the sequence, or ends it.
-func (u *user) stall(step stepper, s *sequence) error {
+func (u *user) stall(step stepper, s *sequence) (err error) {
 	u.did("stall", s)
-	stalled := make(chan error, 1)
+	held, release, stalled := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	go func() {
-		stalled <- step.Parallel(4, func(_, task int) { time.Sleep(time.Duration(task/3) * 2 * time.Millisecond) })
+		stalled <- step.Parallel(4, func(_, task int) {
+			if task == 3 {
+				close(held)
+				<-release
+			}
+		})
 	}()
-	var err error
+	select {
+	case err := <-stalled: // The step has failed before that task.
+		return err
+	case <-held:
+	}
+	// None of this may wait for a worker.
 	if u.chance(2) {
 		err = u.end(s)
 	} else if slices.Contains(u.sequences, s) {
-		err = errors.Join(u.compare(s), expectBusy(second(s.Fork(u.ctx))), expectBusy(second(s.Truncate(u.ctx, 0))))
+		err = cmp.Or(u.compare(s), expectBusy(second(s.Fork(u.ctx))), expectBusy(second(s.Truncate(u.ctx, 0))))
 	}
-	return errors.Join(err, <-stalled)
+	time.Sleep(2 * time.Millisecond)
+	close(release)
+	return cmp.Or(err, <-stalled)
 }
 
 func expectPanic(err error) error {

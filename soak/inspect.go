@@ -26,12 +26,13 @@ func (u *user) inspect(s *sequence) error {
 	u.did("inspect", s, r)
 	label := fmt.Sprint(u.rng.Int())
 	labelErr := s.SetLabel(u.ctx, label)
+	length, lengthErr := s.Len(u.ctx)
 	count, countErr := s.Count(u.ctx, r.From, r.To)
 	got, describeErr := s.Describe(u.ctx)
 	room, roomErr := u.rt.Room(u.ctx)
-	if err := errors.Join(labelErr, countErr, describeErr, roomErr, second(s.Room(u.ctx))); err != nil {
+	if err := errors.Join(labelErr, lengthErr, countErr, describeErr, roomErr, second(s.Room(u.ctx))); err != nil {
 		return err
-	} else if room > u.rt.Capacity() {
+	} else if room > u.rt.Capacity() || u.rt.LeastBytes(room) > u.rt.Bytes(room) || u.rt.Bytes(room) > u.rt.Config().Memory {
 		return fmt.Errorf("there is room for %d tokens, but capacity for %d", room, u.rt.Capacity())
 	}
 
@@ -44,7 +45,7 @@ func (u *user) inspect(s *sequence) error {
 			want.Holes = append(want.Holes, messages.Range{From: after, To: token.Position})
 		}
 	}
-	if got.Label != label || count != len(s.model.Tokens(r)) || got.Length != want.Length || got.Lowest != want.Lowest || got.Highest != want.Highest || !slices.Equal(got.Holes, want.Holes) {
+	if got.Label != label || length != want.Length || count != len(s.model.Tokens(r)) || got.Length != want.Length || got.Lowest != want.Lowest || got.Highest != want.Highest || !slices.Equal(got.Holes, want.Holes) {
 		return fmt.Errorf("%v counts %d in %v and describes itself as %+v, but has %v", s, count, r, got, tokens)
 	}
 	return nil

@@ -16,7 +16,7 @@ var plant = flag.Bool("plant", false, "build quire with each planted bug in turn
 
 // bugs are changes to the runtime that the soak must notice.
 var bugs = []struct{ name, file, right, wrong string }{
-	{"missed copy on write", "blockpool/ledger.go", "others := b.refs - 1", "others := b.refs - 1; if others > 0 { return true }"},
+	{"missed copy on write", "blockpool/ledger.go", "others := len(b.readers)", "others := len(b.readers); if b.refs > 0 { return true }"},
 	{"published slots overwritten", "blockpool/reserve.go", "r.see(r.account, 0); r.published()", "r.see(r.account, 0); false"},
 	{"fork appends in place", "seqactor/step.go", "if length < s.unshared {", "if false {"},
 	{"dropped release", "seqactor/step.go", "s.giveBack(unused, private.Lasting);", "_ = unused;"},

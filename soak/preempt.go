@@ -5,7 +5,10 @@ import (
 	"strings"
 )
 
-func edited(err error) bool { return err != nil && strings.Contains(err.Error(), "an edited sequence") }
+// unfindable reports whether a sequence was refused as one that no prompt would find, and may be such.
+func (u *user) unfindable(s *sequence, err error) bool {
+	return err != nil && strings.Contains(err.Error(), "an edited sequence") && (s.edited || s.placed || u.lossy())
+}
 
 func (u *user) checkpoint(s *sequence) error {
 	u.did("checkpoint", s)
@@ -15,7 +18,7 @@ func (u *user) checkpoint(s *sequence) error {
 // pin suspends a pinned sequence, which must then lose nothing whatever is evicted.
 func (u *user) pin(s *sequence) error {
 	pin, err := s.Pin(u.ctx)
-	if edited(err) {
+	if u.unfindable(s, err) {
 		return nil
 	} else if err != nil {
 		return err
@@ -30,7 +33,7 @@ func (u *user) pin(s *sequence) error {
 }
 
 func (u *user) suspend(s *sequence) error {
-	if _, err := u.suspendAndResume(s, false); !edited(err) {
+	if _, err := u.suspendAndResume(s, false); !u.unfindable(s, err) {
 		return err
 	}
 	return nil

@@ -44,7 +44,7 @@ func settingsFor(seed uint64, users int) (_ settings, err error) {
 // veteranSettings have every kind of layer, and nothing that is lossy.
 func veteranSettings(seed uint64, users int) settings {
 	rng := rand.New(rand.NewPCG(seed, math.MaxUint64))
-	s := settings{name: fmt.Sprintf("the runtime that lives throughout, from seed %d", seed), config: randomConfig(rng, users), folder: true}
+	s := settings{name: fmt.Sprintf("seed %d, on the runtime that lives throughout", seed), config: randomConfig(rng, users), folder: true}
 	s.declare(layerMixes(s.config.Type, rng)[everyKind], users, rng)
 	return s
 }

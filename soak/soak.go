@@ -76,7 +76,9 @@ func (s *soak) run(ctx context.Context, options Options) (err error) {
 	}
 	for seed, end := options.Seed, time.Now().Add(options.Duration); err == nil; seed++ {
 		if err = s.round(ctx, seed); err == nil && (seed-options.Seed)%veteranTurn == 0 {
-			err = veteran.play(ctx, seed)
+			if err = veteran.play(ctx, seed); err != nil {
+				err = fmt.Errorf("in round %d from %w", s.rounds+1, err)
+			}
 		}
 		if err == nil && options.Progress != nil {
 			options.Progress(s.report())

@@ -45,8 +45,8 @@ func TestCrowds(t *testing.T) {
 		"reused", "same bits", "shortage", "evicted", "lost", "runtime closed", "pool crashed", "worker killed", "late calls")
 }
 
-// With one user the seed decides all but where a cancellation lands, so this is
-// the property test of every edit against the naive list.
+// With one user the seed decides nearly all, so this is the property test of every
+// edit against the naive list.
 func TestOneUser(t *testing.T) {
 	s, seeds := newSoak(1), uint64(105)
 	if s.operations = 400; race.Enabled {

@@ -20,6 +20,7 @@ func (u *user) step(first *sequence) error {
 			tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(max(30, len(s.todo))))]
 		}
 		positions := u.positions(s, len(tokens))
+		s.placed = s.placed || positions != nil
 		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens, Positions: positions, Drafts: u.counts(len(tokens)), Checkpoints: u.counts(len(tokens))})
 		u.did("input", s, tokens, positions)
 	}

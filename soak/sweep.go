@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -8,8 +9,8 @@ import (
 )
 
 // meddle does what reaches into others' sequences without changing their content.
-func (u *user) meddle(*sequence) (err error) {
-	switch u.rng.IntN(4) {
+func (u *user) meddle(s *sequence) (err error) {
+	switch u.rng.IntN(5) {
 	case 0:
 		u.did("compact all")
 		_, err = u.rt.Compact(u.ctx)
@@ -27,6 +28,15 @@ func (u *user) meddle(*sequence) (err error) {
 			u.did("forget")
 			err = u.rt.Forget(u.ctx)
 		}
+	case 4:
+		u.did("ask by message")
+		e := u.newEnvoy()
+		defer e.leave()
+		err = cmp.Or(
+			second(ask[messages.Stats](e, u.rt.PID(), &messages.GetStats{})),
+			second(ask[messages.Reuse](e, u.rt.PID(), &messages.Explain{Prompt: u.prompt(s)})),
+			second(ask[messages.Done](e, u.rt.PID(), &messages.Compact{})),
+		)
 	}
 	return err
 }

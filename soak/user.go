@@ -38,11 +38,23 @@ type sequence struct {
 	todo    []int32 // the rest of its prompt
 	awaited int     // tokens that count as its prompt's, whichever come
 	exact   bool    // exempt from the lossy features
+	placed  bool    // it was given positions
 	edited  bool    // in a way that may change the rounding
 }
 
 func (s *sequence) String() string {
 	return fmt.Sprintf("%s (%d tokens)", s.PID().Id[strings.LastIndex(s.PID().Id, "/")+1:], s.model.Len())
+}
+
+// userFault is a fault and a user's last operations before it.
+type userFault struct {
+	error
+	history []string
+}
+
+func (f *userFault) Unwrap() error { return f.error }
+func (f *userFault) Error() string {
+	return fmt.Sprintf("%v, after:\n%s", f.error, strings.Join(f.history, "\n"))
 }
 
 // operations lists each as often as it is to be chosen.
@@ -63,7 +75,7 @@ func (u *user) run(ctx context.Context) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
 		}
 		if err != nil {
-			err = fmt.Errorf("%w, after:\n%s", err, strings.Join(u.history, "\n"))
+			err = &userFault{err, u.history}
 		}
 	}()
 	for i := 0; i < u.soak.operations && err == nil; i++ {

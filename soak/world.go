@@ -104,10 +104,24 @@ func (w *world) work(ctx context.Context) error {
 		}
 		return w.unlessRuined(err)
 	})
-	if err := group.Wait(); err != nil {
-		return err
+	err := group.Wait()
+	if w.struck.Load() {
+		<-w.ruined
 	}
-	return w.unlessRuined(w.checkEmpty(ctx))
+	if err == nil {
+		err = w.withHistories(w.unlessRuined(w.checkEmpty(ctx)))
+	} else if _, ours := errors.AsType[*userFault](err); !ours {
+		err = w.withHistories(err)
+	}
+	return err
+}
+
+// withHistories adds some users' last operations to a fault that none of them has met.
+func (w *world) withHistories(err error) error {
+	for i := 0; err != nil && i < min(len(w.users), 3); i++ {
+		err = &userFault{err, w.users[i].history}
+	}
+	return err
 }
 
 // close checks that the runtime leaves no actor behind.

@@ -12,8 +12,8 @@ import (
 type Holder struct {
 	// Number counts the runtime's sequences from 1. It is set before the actor starts.
 	Number int
-	// Sparse says that the sequence has holes, so that compacting it may help.
-	Sparse atomic.Bool
+	// Holed says that the sequence has holes, so that compacting it may help.
+	Holed atomic.Bool
 	// Bloated says that holes make a window hold more blocks than it should, so
 	// that the step which has just committed must compact it.
 	Bloated atomic.Bool

@@ -27,8 +27,10 @@ func Locate(path string) (_ string, isGGUF bool, _ error) {
 		return "", false, err
 	}
 	// Any letter case counts, so that a misnamed file is reported, not passed over for other weights.
-	hasConfig := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, "config.json") })
-	if hasConfig && (slices.Contains(names, singleFileName) || slices.Contains(names, indexFileName)) {
+	has := func(file string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, file) })
+	}
+	if has("config.json") && (has(singleFileName) || has(indexFileName)) {
 		return path, false, nil
 	}
 

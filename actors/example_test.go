@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/messages"
@@ -93,7 +94,7 @@ func ExampleSequence_Suspend() {
 
 	first, err = rt.Resume(ctx, suspended)
 	check(err)
-	rest := append(suspended.Tokens[first.Reused():], sampled)
+	rest := append(slices.Clone(suspended.Tokens[first.Reused():]), sampled)
 	fmt.Println("to append:", rest)
 	fmt.Println(appendMean(rt, first, rest...))
 	// Output:

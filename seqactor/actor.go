@@ -54,7 +54,7 @@ type shell struct {
 	proposed *edit
 }
 
-func (a *shell) receive(ctx actor.Context) { private.Serve(ctx, a.handle) }
+func (a *shell) receive(ctx actor.Context) { _ = private.Serve(ctx, a.handle) }
 
 func (a *shell) handle(ctx actor.Context, caller private.Caller) {
 	if a.retired {

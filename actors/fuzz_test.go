@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +22,7 @@ import (
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/eviction"
+	"github.com/quire/quire/internal/allocs"
 	"github.com/quire/quire/internal/archive"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
@@ -314,12 +314,10 @@ func TestHeadersPastALimitAreRefusedCheaply(t *testing.T) {
 		{"token 1 has more extra keys than the limit of 64", with(many("keys", `{"from":1,"to":2}`, 65))},
 		{"counted at each token", with(many("tokens", "1000", 1e4) + `,"keys":[{"to":10000,"key":"` + strings.Repeat("aaaa", 1e4) + `"}]`)},
 	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := r.Restore(t.Context(), bytes.NewReader(c.file), "model")
-		runtime.ReadMemStats(&after)
+		var err error
+		allocated := allocs.Bytes(func() { _, err = r.Restore(t.Context(), bytes.NewReader(c.file), "model") })
 		require.ErrorContains(t, err, c.message)
-		require.Less(t, int(after.TotalAlloc-before.TotalAlloc), 1<<16+16*len(c.file), c.message)
+		require.Less(t, int(allocated), 1<<16+16*len(c.file), c.message)
 	}
 
 	keys := slices.Repeat([]messages.Key{{To: 1, Key: "k"}}, 64)

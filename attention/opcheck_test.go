@@ -2,7 +2,6 @@ package attention_test
 
 import (
 	"math"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/allocs"
 )
 
 func filledWith(x float32, shape ...int) attention.Tensor {
@@ -176,12 +176,10 @@ func TestBadOpsAreRefusedBeforeAnyWrite(t *testing.T) {
 				op := soundOp()
 				spoil(op)
 				before := cloneOp(op)
-				var start, end runtime.MemStats
-				runtime.ReadMemStats(&start)
-				_, err := run(op)
-				runtime.ReadMemStats(&end)
+				var err error
+				allocated := allocs.Bytes(func() { _, err = run(op) })
 				require.ErrorContains(t, err, message)
-				require.Less(t, end.TotalAlloc-start.TotalAlloc, uint64(1<<20), message)
+				require.Less(t, allocated, uint64(1<<20), message)
 				require.Equal(t, before.KeyCache, op.KeyCache, message)
 				require.Equal(t, before.ValueCache, op.ValueCache, message)
 			}

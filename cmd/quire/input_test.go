@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/quire/quire/internal/allocs"
 )
 
 var readers = [][]string{{"generate", tiny, "-n", "4"}, {"chat", tiny, "-n", "4"}, {"eval", "perplexity", tiny, "-"}}
@@ -59,13 +60,13 @@ func (endlessLine) Read(p []byte) (int, error) {
 
 func TestEndlessInputIsRefused(t *testing.T) {
 	for _, args := range readers {
-		var before, after runtime.MemStats
 		var output bytes.Buffer
-		runtime.ReadMemStats(&before)
-		status := run(args, &console{ctx: t.Context(), in: endlessLine{}, out: &output, errOut: &output})
-		runtime.ReadMemStats(&after)
+		var status int
+		allocated := allocs.Bytes(func() {
+			status = run(args, &console{ctx: t.Context(), in: endlessLine{}, out: &output, errOut: &output})
+		})
 		require.Equal(t, exitFailure, status)
 		require.Contains(t, output.String(), "standard input is longer than 16 MiB")
-		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(6*maxTextBytes), args[0])
+		require.Less(t, allocated, uint64(6*maxTextBytes), args[0])
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/allocs"
 	"github.com/quire/quire/internal/safetensors"
 )
 
@@ -154,11 +155,9 @@ func TestALargeWrongFileIsRefusedUnread(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), 0o600))
 		require.NoError(t, os.Truncate(path, int64(8+len(header))+size))
 
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := Read(path)
-		runtime.ReadMemStats(&after)
+		var err error
+		allocated := allocs.Bytes(func() { _, err = Read(path) })
 		require.ErrorContains(t, err, message)
-		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
+		require.Less(t, allocated, uint64(1<<20))
 	}
 }

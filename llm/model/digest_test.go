@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/internal/allocs"
 	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/llm/model"
 )
@@ -80,7 +80,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 
 	refused := func(want string) {
 		var err error
-		require.Less(t, fixture.Allocated(func() { _, err = model.Describe(dir) }), uint64(1<<20))
+		require.Less(t, allocs.Bytes(func() { _, err = model.Describe(dir) }), uint64(1<<20))
 		require.ErrorContains(t, err, want)
 	}
 	for text, want := range map[string]string{

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/internal/allocs"
 	"github.com/quire/quire/llm/model"
 )
 
@@ -24,7 +24,7 @@ func testFile(t testing.TB, name, file string) []byte {
 func requireLoadsAsDescribed(t *testing.T, path string) {
 	var info model.Info
 	var err error
-	require.Less(t, fixture.Allocated(func() { info, err = model.Describe(path) }), uint64(32<<20))
+	require.Less(t, allocs.Bytes(func() { info, err = model.Describe(path) }), uint64(32<<20))
 	if err != nil {
 		return
 	}

@@ -2,12 +2,13 @@ package server_test
 
 import (
 	"net/http"
-	"runtime"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quire/quire/internal/allocs"
 	"github.com/quire/quire/llm/server"
 )
 
@@ -28,12 +29,10 @@ func TestRefusalsTakeLittleMoreMemoryThanTheBody(t *testing.T) {
 		{"/v1/chat/completions", "tools", many("0", 1<<19), "tools has more than 131072 values"},
 	} {
 		body := `{"` + c.field + `": ` + c.value + `}`
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		reply := record(t.Context(), handler, c.path, body)
-		runtime.ReadMemStats(&after)
+		var reply *httptest.ResponseRecorder
+		allocated := allocs.Bytes(func() { reply = record(t.Context(), handler, c.path, body) })
 		require.Contains(t, reply.Body.String(), c.message)
-		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8*len(body)), c.message)
+		require.Less(t, allocated, uint64(8*len(body)), c.message)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/quire/quire/internal/allocs"
 	"github.com/quire/quire/llm/internal/fixture"
 )
 
@@ -105,7 +106,7 @@ func FuzzTemplate(f *testing.F) {
 	start, _ := base.vocab.id("<|im_start|>")
 	f.Fuzz(func(t *testing.T, source, content, tool string) {
 		var ids []int32
-		require.Less(t, fixture.Allocated(func() {
+		require.Less(t, allocs.Bytes(func() {
 			if tok, err := base.WithTemplate("fuzz", source); err == nil {
 				ids, _ = tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: content}}, Tools: rawJSON(tool)})
 			}

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/internal/allocs"
 )
 
 func TestTokenizersPastALimitAreRefused(t *testing.T) {
@@ -37,7 +37,7 @@ func TestTemplatesPastALimitAreRefusedCheaply(t *testing.T) {
 		"{{ " + strings.Repeat(`\"{}`, 2000) + "}}": "the tag is not closed",
 	} {
 		var err error
-		assert.Less(t, fixture.Allocated(func() { _, err = tok.WithTemplate("test", source) }), uint64(16<<20), want)
+		assert.Less(t, allocs.Bytes(func() { _, err = tok.WithTemplate("test", source) }), uint64(16<<20), want)
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -2,13 +2,14 @@ package reply
 
 import (
 	"encoding/json"
-	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/quire/quire/internal/allocs"
 )
 
 const (
@@ -165,15 +166,14 @@ func TestMemoryGrowsLinearly(t *testing.T) {
 		{"tools-python", "<|tool_call_start|>", "["},
 		{"tools-bare", "{", "{}"},
 	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		p := formats[c.format].NewParser(nil, tools)
-		p.Push(c.start)
-		for range pushes {
-			p.Push(c.piece)
-		}
-		p.Flush()
-		runtime.ReadMemStats(&after)
-		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(500*pushes), c.start)
+		allocated := allocs.Bytes(func() {
+			p := formats[c.format].NewParser(nil, tools)
+			p.Push(c.start)
+			for range pushes {
+				p.Push(c.piece)
+			}
+			p.Flush()
+		})
+		assert.Less(t, allocated, uint64(500*pushes), c.start)
 	}
 }

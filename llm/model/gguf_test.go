@@ -177,6 +177,17 @@ func TestGGUFDoesNotHideAConfigInAnotherLetterCase(t *testing.T) {
 	require.ErrorContains(t, err, "Config.json is there: rename it")
 }
 
+func TestGGUFDoesNotHideWeightsInAnotherLetterCase(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/qwen3")))
+	require.NoError(t, os.Rename(filepath.Join(dir, "model.safetensors"), filepath.Join(dir, "Model.SafeTensors")))
+	info, err := model.Describe(dir)
+	require.Nil(t, info.Header, "the GGUF file was taken instead")
+	if _, absent := os.Stat(filepath.Join(dir, "model.safetensors")); absent != nil { // The file system tells the cases apart.
+		require.ErrorContains(t, err, "Model.SafeTensors")
+	}
+}
+
 func TestGGUFDigestDependsOnSettingsButNotOnLabels(t *testing.T) {
 	with := func(changes set) string { return digest(t, written(t, converted(t, "qwen3", changes))) }
 	require.Equal(t, with(nil), with(set{"general.name": "other"}))

@@ -22,6 +22,12 @@ type brittle struct {
 	left   atomic.Int32
 }
 
+func newBrittle(ctx context.Context, cancel func(), looks int32) *brittle {
+	b := &brittle{Context: ctx, cancel: cancel}
+	b.left.Store(looks)
+	return b
+}
+
 func (b *brittle) Err() error {
 	if b.left.Add(-1) < 0 {
 		b.cancel()
@@ -49,9 +55,7 @@ func (u *user) cancelAtRandom() {
 	case 0:
 		go u.cancel()
 	case 1:
-		b := &brittle{Context: u.ctx, cancel: u.cancel}
-		b.left.Store(u.rng.Int32N(1 << u.rng.IntN(5)))
-		u.ctx = b
+		u.ctx = newBrittle(u.ctx, u.cancel, u.rng.Int32N(1<<u.rng.IntN(5)))
 	}
 }
 

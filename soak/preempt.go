@@ -20,6 +20,9 @@ func (u *user) pin(s *sequence) error {
 	pin, err := s.Pin(u.ctx)
 	if u.unfindable(s, err) {
 		return nil
+	} else if err != nil && u.config.NoPrefixCache && strings.Contains(err.Error(), "prefix cache is off") {
+		u.did("nothing to pin", s)
+		return nil
 	} else if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ type settings struct {
 	name     string
 	config   actors.Config
 	folder   bool      // it has a cache folder
+	shares   bool      // its workers are started apart from it, and outlive it
 	disaster *disaster // that ends its round, if any
 }
 
@@ -38,6 +39,7 @@ func settingsFor(seed uint64, users int) (_ settings, err error) {
 		}
 	}
 	s.declare(layerMixes(c.Type, rng)[mix], users, rng)
+	s.shares, c.NoPrefixCache = rng.IntN(4) == 0, !s.folder && rng.IntN(8) == 0
 	return s, err
 }
 

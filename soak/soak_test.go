@@ -55,8 +55,8 @@ func TestOneUser(t *testing.T) {
 	for seed := range seeds {
 		require.NoError(t, s.round(t.Context(), seed))
 	}
-	requireEvents(t, s, "fork", "truncate", "remove", "copy", "shift", "divide", "compacted", "remove from all", "keep", "clear",
-		"out of order", "pruned", "state refuses", "rotation refuses", "pin", "resume", "checkpoint", "explain", "scores", "diversity",
+	requireEvents(t, s, "fork", "truncate", "remove", "copy", "shift", "divide", "compacted", "remove from all", "keep", "clear", "cancel for all",
+		"out of order", "pruned", "state refuses", "rotation refuses", "pin", "nothing to pin", "resume", "checkpoint", "explain", "scores", "diversity",
 		"sparse", "restore", "restore damaged", "read error", "write error", "spoil folder", "abandon step")
 }
 

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -65,29 +66,42 @@ func (u *user) sweep() error {
 	if err := u.checkExplanation(); err != nil || len(u.users) > 1 && !u.chance(5) { // Sequences need time to grow.
 		return err
 	}
+	return u.editAll(all)
+}
 
+// editAll makes one edit to all sequences. If it is refused or cancelled, nobody may have lost a token.
+func (u *user) editAll(all []*sequence) (err error) {
+	ctx, cancel := context.WithCancel(u.ctx)
+	defer cancel()
+	if u.chance(3) {
+		ctx = newBrittle(ctx, cancel, u.rng.Int32N(3))
+	}
 	r, kept := messages.All(), (*sequence)(nil)
 	var got, want int
-	var err error
 	switch u.rng.IntN(4) {
 	case 0:
 		kept = u.any()
 		u.did("keep", kept)
-		got, err = u.rt.Keep(u.ctx, kept.Sequence)
+		got, err = u.rt.Keep(ctx, kept.Sequence)
+	case 1:
+		u.did("clear")
+		got, err = u.rt.Clear(ctx)
+	default:
+		r = u.span(u.any())
+		u.did("remove from all", r)
+		got, err = u.rt.Remove(ctx, r.From, r.To)
+		if errors.As(err, new(*messages.PrunedError)) && u.prunes() || errors.As(err, new(*messages.StateError)) && u.hasState() || u.rotationRefuses(err) {
+			r, err = messages.Range{}, nil
+		}
+	}
+	if errors.Is(err, context.Canceled) && u.ctx.Err() == nil {
+		u.did("cancel for all")
+		r, kept, err = messages.Range{}, nil, nil
+	} else if kept != nil {
 		for _, other := range u.users {
 			other.sequences = nil
 		}
 		u.sequences = []*sequence{kept}
-	case 1:
-		u.did("clear")
-		got, err = u.rt.Clear(u.ctx)
-	default:
-		r = u.span(u.any())
-		u.did("remove from all", r)
-		got, err = u.rt.Remove(u.ctx, r.From, r.To)
-		if errors.As(err, new(*messages.PrunedError)) && u.prunes() || errors.As(err, new(*messages.StateError)) && u.hasState() || u.rotationRefuses(err) {
-			r, err = messages.Range{}, nil // Then nobody may have lost a token.
-		}
 	}
 	for _, s := range all {
 		if s != kept {

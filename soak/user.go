@@ -2,6 +2,7 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
@@ -176,6 +177,9 @@ func (u *user) open(like *sequence) error {
 	u.did("open", u.opened(handle, prompt), prompt)
 	if handle.Reused() > 0 {
 		u.events["reused"]++
+		if u.config.NoPrefixCache {
+			return errors.New("tokens were reused without a prefix cache")
+		}
 	}
 	return nil
 }

@@ -48,6 +48,10 @@ func (s *soak) start(settings settings) (w *world, err error) {
 		w.config.CacheDirSize, w.config.Identity = 1<<20, identity
 		w.config.CacheDir, err = os.MkdirTemp("", "quire-soak")
 	}
+	if err == nil && w.shares {
+		w.config.SharedWorkers, err = actors.StartWorkers(w.config.Workers, w.system)
+		w.config.Workers = 0
+	}
 	if err == nil {
 		w.rt, err = actors.Start(w.config)
 	}
@@ -129,6 +133,9 @@ func (w *world) close() error {
 	err := w.soak.watch(func() error {
 		if err := w.rt.Close(); err != nil {
 			return err
+		}
+		if w.shares {
+			w.config.SharedWorkers.Close()
 		}
 		return eventually(func() (objection, failure error) {
 			if left := w.find("$"); len(left) > 0 {

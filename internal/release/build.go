@@ -17,6 +17,9 @@ import (
 
 const command = "./cmd/quire"
 
+// manual is the files that go with the program: the docs, and all that they link to.
+var manual = []string{"README.md", "LICENSE", "docs/*", "actors/example*_test.go", "llm/example_test.go"}
+
 // build compiles a target, and gathers what goes with it.
 func build(target, scratch string) (*bundle, error) {
 	if !slices.Contains(allTargets, target) {
@@ -42,16 +45,16 @@ func build(target, scratch string) (*bundle, error) {
 		return nil, err
 	}
 	b.name, b.time = fmt.Sprintf("quire-%s-%s-%s", version, system, arch), committed
-	b.files = map[string]string{b.program: binary, "README.md": "README.md", "LICENSE": "LICENSE"}
-	err = fs.WalkDir(os.DirFS("."), "docs", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+	b.files = map[string]string{b.program: binary}
+	for _, pattern := range manual {
+		names, _ := fs.Glob(os.DirFS("."), pattern) // The patterns are well formed.
+		for _, name := range names {
 			b.files[name] = name
 		}
-		return err
-	})
-	modules, listErr := goCommand("list", "-deps", "-f",
+	}
+	modules, err := goCommand("list", "-deps", "-f",
 		`{{if eq .ImportPath "runtime"}}go {{.Root}}{{end}}{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}`, command)
-	if err := errors.Join(err, listErr); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	for line := range strings.Lines(modules) {

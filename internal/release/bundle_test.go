@@ -7,7 +7,9 @@ import (
 	"compress/gzip"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,4 +45,25 @@ func TestArchivesHoldTheProgramAndLicences(t *testing.T) {
 	content, err := fs.ReadFile(files, "quire-v1/quire")
 	require.NoError(t, err)
 	require.Equal(t, "binary", string(content))
+}
+
+func TestTheManualLinksOnlyToItself(t *testing.T) {
+	root, link := os.DirFS("../.."), regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
+	var shipped []string
+	for _, pattern := range manual {
+		names, err := fs.Glob(root, pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, names, pattern)
+		shipped = append(shipped, names...)
+	}
+	for _, name := range shipped {
+		text, err := fs.ReadFile(root, name)
+		require.NoError(t, err)
+		if path.Ext(name) != ".md" {
+			continue
+		}
+		for _, match := range link.FindAllSubmatch(text, -1) {
+			require.Contains(t, shipped, path.Join(path.Dir(name), string(match[1])), "a link in %s", name)
+		}
+	}
 }

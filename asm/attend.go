@@ -31,13 +31,20 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 	if h.Type == Q8 {
 		h.prefetchScales(from, to)
 	}
-	runs := [1]run{{depth: h.KeyDim}}
-	for first := from &^ (tileStrips*lanes - 1); first < to; first += tileStrips * lanes {
+	strip := func(index int) unsafe.Pointer {
+		index = min(max(index, from), to-1) &^ (lanes - 1) // One outside the range repeats one whose block exists.
+		return unsafe.Add(h.memory(index, headBytes), index&(h.BlockSize-1)*size)
+	}
+	runs, tokens := [1]run{{depth: h.KeyDim}}, tileStrips*lanes
+	for first := from &^ (tokens - 1); first < to; first += tokens {
 		for s := range tileStrips {
-			// A strip outside the range repeats one inside, whose block exists.
-			index := min(max(first+s*lanes, from), to-1) &^ (lanes - 1)
-			runs[0].strips[s] = unsafe.Add(h.memory(index, headBytes), index&(h.BlockSize-1)*size)
+			runs[0].strips[s] = strip(first + s*lanes)
 		}
+		next, skip := first+tokens, 0
+		if next >= to { // The first values follow the last keys.
+			next, skip = from, h.keyBytes()
+		}
+		runs[0].precede(unsafe.Add(strip(next), skip), unsafe.Add(strip(next+2*lanes), skip))
 		t.c = grid(scores[first%Segment:], rows, (tileStrips-1)*lanes+stripLanes, ScoreStride)
 		k.tileAhead(h.Type, &t, runs[:], h.Ahead)
 	}
@@ -70,16 +77,14 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 		cStride: 4 * width, cStrip: 4 * stripLanes,
 		rows: rows, resume: resume,
 	}
-	// A call of the kernel takes the runs of one tile of keys, so that they stay in the
-	// first-level cache while every pass takes its dimensions.
-	var runs [TileLanes / stripLanes]run
-	for at := from; at < to; t.resume = true {
-		var values [len(runs)]unsafe.Pointer
+	// A call of the kernel reads no more than the lookahead's streams hold.
+	var runs [streamCount]run
+	var values [len(runs)]unsafe.Pointer
+	for at, longest := from, min(h.BlockSize, streamTokens); at < to; t.resume = true {
 		n := 0
-		for end := min(at&^(TileLanes-1)+TileLanes, to); n < len(runs) && at < end; n++ {
-			slot := at & (h.BlockSize - 1)
-			runs[n].first, runs[n].depth = at%Segment, min(end-at, h.BlockSize-slot)
-			values[n] = unsafe.Add(h.memory(at, headBytes), keyBytes+slot*t.bStride)
+		for ; n < len(runs) && at < to; n++ {
+			runs[n].first, runs[n].depth = at%Segment, min(to-at, longest-at&(longest-1))
+			values[n] = unsafe.Add(h.memory(at, headBytes), keyBytes+at&(h.BlockSize-1)*t.bStride)
 			at += runs[n].depth
 		}
 		for pass := 0; pass < width; pass += TileLanes {
@@ -90,6 +95,10 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 					runs[i].strips[s] = unsafe.Add(values[i], offset)
 				}
 			}
+			for i := range n - 1 {
+				runs[i].precede(runs[i+1].strips[0], runs[i+1].strips[2])
+			}
+			runs[n-1].following = [2]int{}
 			t.c = grid(sums[pass:], rows, TileLanes, width)
 			k.tileAhead(h.Type, &t, runs[:n], h.Ahead)
 		}

@@ -1,8 +1,6 @@
 // What every variant of product_amd64.h does with planes of codes.
 
-// The processor follows the four strips by itself. Prefetching them disturbs that,
-// and costs 8-bit decode a tenth. Only the scales are prefetched, so far ahead.
-#define AHEAD 2048
+#define SCALES_AHEAD 2048 // bytes
 
 #define PLANE(p)         (p*const_planeBytes)(SI)
 #define LOAD_PLANE(p, v) VMOVUPS PLANE(p), v
@@ -12,9 +10,8 @@
 #define MASK_NIBBLES             VMOVUPS ·constants+constantTable_nibbles(SB), T3
 #define SPLIT_NIBBLES(low, high) VPSRLW $4, low, high; AND T3, low, low; AND T3, high, high
 
-// LOAD_UNSIGNED adds 128 to a plane of signed codes, and LESS_128 makes up for it exactly.
+// LOAD_UNSIGNED adds 128 to a plane of signed codes. The inputs' offset makes up for it.
 #define LOAD_UNSIGNED(p, w) LOAD_PLANE(p, w); VPADDB ·constants+constantTable_signs(SB), w, w
-#define LESS_128            VCVTDQ2PS T0, T0; ADD_TIMES(inputGroup_sum, ZERO, T0)
 
 // INPUTS puts quad q of the row's codes in every lane.
 #define INPUTS(q, v) VPBROADCASTD (inputGroup_codes+4*q)(DX), v

@@ -41,22 +41,20 @@ func idle(at unsafe.Pointer) (s streams) {
 
 // Lookahead has Scores and Values prefetch the tokens that are read after theirs.
 // The processor cannot foresee those, as blocks lie anywhere. Each block, or each
-// part of a large one, is a stream.
+// part of a large one, is a stretch that makes one stream or several.
 type Lookahead struct {
 	streams
 	head     Head
 	from, to int // the tokens that are not yet in a stream
-	tokens   int // in a stream
-	bytes    int // likewise
+	bytes    int // in a stream
 }
 
 // Aim sets it on a range of tokens in one segment, to be fetched while the first
-// one or two of so many tiles of rows go through a whole segment.
+// one or two of so many tiles of rows go through as many.
 func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	checkSegment(from, to)
-	l.head, l.tokens = *h, min(h.BlockSize, streamTokens)
 	// Whole blocks, as a token's key is spread all over the first half of one.
-	l.from, l.to, l.bytes = from&^(h.BlockSize-1), (to+h.BlockSize-1)&^(h.BlockSize-1), h.Bytes()/max(h.BlockSize/streamTokens, 1)
+	l.head, l.from, l.to = *h, from&^(h.BlockSize-1), (to+h.BlockSize-1)&^(h.BlockSize-1)
 	l.pace = paceFor(h.Type, streamCount, tiles)
 	l.nextStreams()
 }
@@ -74,12 +72,17 @@ func (l *Lookahead) nextStreams() {
 		l.pace = 0
 		return
 	}
-	h, last := &l.head, (l.to-1)&^(l.tokens-1)
-	for i := range l.starts {
-		index := min(l.from+i*l.tokens, last) // With too few tokens, the last stream has the turns that are left.
-		l.starts[i] = uintptr(h.memory(index, 1)) + uintptr(index&(h.BlockSize-1)/streamTokens*l.bytes)
+	h, halvings := &l.head, 0
+	tokens, bytes := min(h.BlockSize, streamTokens), h.Bytes()/max(h.BlockSize/streamTokens, 1) // of a stretch
+	for streamCount>>halvings*tokens > l.to-l.from {                                            // Too few are cut up, so that no turn is wasted.
+		halvings++
 	}
-	l.from += streamCount * l.tokens
+	l.bytes = bytes >> halvings
+	for i := range l.starts {
+		index, part := l.from+i>>halvings*tokens, i&(1<<halvings-1)
+		l.starts[i] = uintptr(h.memory(index, 1)) + uintptr(index&(h.BlockSize-1)/streamTokens*bytes+part*l.bytes)
+	}
+	l.from += streamCount >> halvings * tokens
 }
 
 // tileAhead is tile with a Lookahead, which may be nil.

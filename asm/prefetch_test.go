@@ -8,30 +8,33 @@ import (
 )
 
 // Prefetching shows in no result, so this follows the cursor as the kernels do.
-func TestLookaheadCoversASegmentWhileOneIsRead(t *testing.T) {
+func TestLookaheadCoversAsManyTokensAsAreRead(t *testing.T) {
 	const line = 64
 	for blockSize := 4; blockSize <= Segment; blockSize *= 2 {
-		h := Head{Layout: Layout{BlockSize: blockSize, KeyDim: 64, ValueDim: 64}, Offset: line}
-		missing := map[uintptr]bool{}
-		for range Segment / blockSize {
-			block := make([]byte, h.Offset+h.Bytes()+line)
-			block = block[-uintptr(unsafe.Pointer(&block[0]))%line:]
-			for at := h.Offset; at < h.Offset+h.Bytes(); at += line {
-				missing[uintptr(unsafe.Pointer(&block[at]))/line] = true
+		step := max(blockSize, streamTokens)
+		for tokens := step; tokens <= Segment; tokens += step {
+			h := Head{Layout: Layout{BlockSize: blockSize, KeyDim: 64, ValueDim: 64}, Offset: line}
+			missing := map[uintptr]bool{}
+			for range tokens / blockSize {
+				block := make([]byte, h.Offset+h.Bytes()+line)
+				block = block[-uintptr(unsafe.Pointer(&block[0]))%line:]
+				for at := h.Offset; at < h.Offset+h.Bytes(); at += line {
+					missing[uintptr(unsafe.Pointer(&block[at]))/line] = true
+				}
+				h.Blocks = append(h.Blocks, block)
 			}
-			h.Blocks = append(h.Blocks, block)
-		}
-		var l Lookahead
-		l.Aim(&h, 0, Segment, 1)
-		for range 2 * Segment / TileLanes { // calls of the kernel, for keys and for values
-			s := l.next()
-			for range TileLanes * h.KeyDim * h.Type.Size() / line {
-				delete(missing, (s.starts[s.cursor/8%streamCount]+uintptr(s.cursor))/line)
-				s.cursor += 2 * s.pace
+			var l Lookahead
+			l.Aim(&h, 0, tokens, 1)
+			for range 2 * tokens / streamTokens { // calls of the kernel, for keys and for values
+				s := l.next()
+				for range streamTokens * h.KeyDim * h.Type.Size() / line {
+					delete(missing, (s.starts[s.cursor/8%streamCount]+uintptr(s.cursor))/line)
+					s.cursor += 2 * s.pace
+				}
 			}
+			require.Empty(t, missing, "%d tokens in blocks of %d", tokens, blockSize)
+			require.Zero(t, l.next().pace, "and then it rests")
 		}
-		require.Empty(t, missing, "blocks of %d", blockSize)
-		require.Zero(t, l.next().pace, "and then it rests")
 	}
 }
 

@@ -21,7 +21,9 @@ type inputGroup struct {
 	scale    float32
 	sum      float32 // of the codes
 	halfSums [2]float32
-	total    float32 // scale · sum; NEON does without it
+	// NEON does without these.
+	total  float32 // scale · sum
+	offset int32   // −128 · sum, which makes up for taking 8-bit weights as unsigned
 }
 
 // Resize makes room for rows of a width that GroupSize divides, reusing memory.
@@ -139,7 +141,7 @@ func quantizeGo(groups []inputGroup, stride int, x []float32) {
 			g.halfSums[j/(GroupSize/2)] += float32(code)
 		}
 		g.sum = g.halfSums[0] + g.halfSums[1]
-		g.total = g.scale * g.sum
+		g.total, g.offset = g.scale*g.sum, -128*int32(g.sum)
 	}
 }
 

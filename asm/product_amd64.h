@@ -13,10 +13,10 @@
 //	OTHER   the base, or the scale of the second half            ONES  in 16 bits
 //
 // The including file names the kernel and the registers, and defines LANES, AND,
-// OR and the macros that sum a row's codes times the weights':
+// OR, PREFETCH_CODES and the macros that sum a row's codes times the weights':
 //
 //	SUM4, SUM5     into T0              UNPACK8  readies 8-bit codes for SUM8
-//	SUM6           by half, into T0 and T1       SUM8     into T0, as floats, less the zero
+//	SUM6           by half, into T0 and T1       SUM8     into T0, less the zero
 
 // HIGH_BITS moves the bits of a quad from T0 to their place above its nibbles.
 #define HIGH_BITS(SHIFT, by, mask, w) \
@@ -69,7 +69,7 @@
 	TIMES_INPUTS(OTHER);                        \
 	VFMADD231PS T1, T2, T0
 
-#define SCALED(SUM) SUM; TIMES_INPUTS(SCALE); VFMADD213PS (BX), T2, T0
+#define SCALED(SUM) SUM; VCVTDQ2PS T0, T0; TIMES_INPUTS(SCALE); VFMADD213PS (BX), T2, T0
 
 #define EACH_ROW(loop, PRODUCTS) \
 	MOVQ    R8, DX;                \
@@ -106,7 +106,8 @@ group:
 	XORQ   AX, AX
 
 vector:
-	PREFETCHT0 AHEAD(CX)(AX*2)
+	PREFETCH_CODES
+	PREFETCHT0 SCALES_AHEAD(CX)(AX*2)
 	CMPQ       R14, $const_symmetric
 	JNE        asymmetric
 	VCVTPH2PS  (CX)(AX*2), SCALE

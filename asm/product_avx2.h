@@ -4,6 +4,9 @@
 #define AND VPAND
 #define OR  VPOR
 
+// Processors that stop at AVX2 follow the four strips faster undisturbed.
+#define PREFETCH_CODES
+
 #define W0 Y0
 #define W1 Y1
 #define W2 Y2

@@ -1,8 +1,29 @@
-// The registers of product_amd64.h in AVX-512.
+// The prefetching and registers of product_amd64.h in AVX-512.
 
 #define LANES 16
 #define AND VPANDD
 #define OR  VPORD
+
+// How many bytes ahead codes are brought to the second-level cache, and to the first.
+#define FAR  3072
+#define NEAR 512
+
+#define EACH_STRIP(OP, at) OP (at)(BX); OP (at)(BX)(DX*1); OP (at)(BX)(DX*2); OP (at)(BX)(R15*1)
+#define PREFETCH_LINES(at) EACH_STRIP(PREFETCHT1, FAR+at); EACH_STRIP(PREFETCHT0, NEAR+at)
+
+// PREFETCH_CODES takes a quarter of a group's planes from all four strips, which
+// memory delivers faster than all from the one that is being read.
+#define PREFETCH_CODES \
+	MOVQ  AX, BX;                      \
+	IMULQ R13, BX;                     \
+	ADDQ  product_planes(DI), BX;      \
+	MOVQ  product_stripStride(DI), DX; \
+	LEAQ  (DX)(DX*2), R15;             \
+	PREFETCH_LINES(0);                 \
+	CMPQ  R13, $4;                     \
+	JEQ   prefetched;                  \
+	PREFETCH_LINES(const_planeBytes);  \
+prefetched:
 
 #define W0 Z0
 #define W1 Z1

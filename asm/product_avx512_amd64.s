@@ -16,9 +16,9 @@
 #define SUM8 \
 	SUM4;                                                     \
 	SUM_NIBBLES(Z16, Z17, Z18, Z19, Z20, Z21, Z22, Z23, Z24); \
-	VPSLLD $4, Z24, Z24;                                      \
-	VPADDD Z24, T0, T0;                                       \
-	LESS_128
+	VPSLLD      $4, Z24, Z24;                                 \
+	VPADDD      Z24, T0, T0;                                  \
+	VPADDD.BCST inputGroup_offset(DX), T0, T0
 
 #define PRODUCT ·productAVX512
 #include "product_amd64.h"

@@ -48,6 +48,9 @@ group:
 	VMOVSHDUP    X4, X5
 	VADDSS       X5, X4, X4
 	VMOVSS       X4, inputGroup_sum(DI)
+	VCVTSS2SI    X4, AX
+	IMULL        $-128, AX
+	MOVL         AX, inputGroup_offset(DI)
 	VMULSS       X6, X4, X4
 	VMOVSS       X4, inputGroup_total(DI)
 

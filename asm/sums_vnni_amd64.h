@@ -1,15 +1,16 @@
 // The sums of product_amd64.h with VNNI, whose one instruction adds a quad's
 // products to 32 bits. The including file spells it as ADD_QUAD_TO_T0 and _T1.
 
-#define SUM6 \
-	VXORPS T0, T0, T0;     VXORPS T1, T1, T1;     \
+#define ADD_QUADS \
+	VXORPS T1, T1, T1;                            \
 	ADD_QUAD_TO_T0(0, W0); ADD_QUAD_TO_T1(4, W4); \
 	ADD_QUAD_TO_T0(1, W1); ADD_QUAD_TO_T1(5, W5); \
 	ADD_QUAD_TO_T0(2, W2); ADD_QUAD_TO_T1(6, W6); \
 	ADD_QUAD_TO_T0(3, W3); ADD_QUAD_TO_T1(7, W7)
 
+#define SUM6 VXORPS T0, T0, T0; ADD_QUADS
 #define SUM4 SUM6; VPADDD T1, T0, T0
 #define SUM5 SUM4
 
 #define UNPACK8 EACH_PLANE(LOAD_UNSIGNED)
-#define SUM8    SUM4; LESS_128
+#define SUM8    VPBROADCASTD inputGroup_offset(DX), T0; ADD_QUADS; VPADDD T1, T0, T0

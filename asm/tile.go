@@ -39,6 +39,14 @@ type run struct {
 	strips [tileStrips]unsafe.Pointer
 	first  int // k of the run's first row of b
 	depth  int // at least 1
+	// following leads from strips 0 and 2 to those of the run that is read next, if any.
+	// AVX-512 has the registers to bring them to the first-level cache meanwhile.
+	following [2]int
+}
+
+// precede says where strips 0 and 2 of the following run are.
+func (r *run) precede(first, third unsafe.Pointer) {
+	r.following[0], r.following[1] = int(uintptr(first)-uintptr(r.strips[0])), int(uintptr(third)-uintptr(r.strips[2]))
 }
 
 // tileGo is the plain twin of the tile kernel. It is hidden from the race

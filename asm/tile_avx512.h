@@ -2,10 +2,9 @@
 // WIDEN and PREFETCH defined. Its twin is tileGo.
 //
 //	SI       the current run      AX       offset of b[k] in the strips
-//	R8-R11   its strips           BX       stride of b
-//	R14      the streams' cursor  DX       &a[0][k]
-//	R15      a stream             CX       where DX ends
-//	R12, R13, DI   1, 3 and 5 times the stride of a
+//	R8-R11   its strips           DX       &a[0][k]
+//	BX, CX   those that follow    R12, R13, DI   1, 3 and 5 times the stride of a
+//	R14      the streams' cursor  R15      a stream
 //
 //	Z0-Z23   sums, four to a row  Z24-Z27  b[k]     Z28  a[row][k]
 
@@ -17,6 +16,8 @@
 	MOVQ runs_len+16(FP), AX
 	MOVQ AX, RUNS_LEFT
 	MOVQ t+0(FP), DI
+	MOVQ tile_bStride(DI), AX
+	MOVQ AX, STRIDE_OF_B
 	CMPB tile_resume(DI), $0
 	JNE  resume
 	EACH_ROW_OF_C(ZERO_ROW, next)
@@ -30,8 +31,12 @@ next:
 	MOVQ (run_strips+8)(SI), R9
 	MOVQ (run_strips+16)(SI), R10
 	MOVQ (run_strips+24)(SI), R11
-	MOVQ tile_bStride(DI), BX
 	BOUND_A
+	MOVQ CX, END_OF_A
+	MOVQ (run_following+0)(SI), BX
+	MOVQ (run_following+8)(SI), CX
+	ADDQ R8, BX
+	ADDQ R10, CX
 	MOVQ tile_rows(DI), AX
 	LEAQ (R12)(R12*4), DI
 	JUMP_BY_ROWS(AX)

@@ -42,34 +42,39 @@
 #define ROWS5 ROWS4; ROW(A4, Z16, Z17, Z18, Z19)
 #define ROWS6 ROWS5; ROW(A5, Z20, Z21, Z22, Z23)
 
+#define END_OF_A    endOfA-88(SP)
+#define STRIDE_OF_B strideOfB-96(SP)
+
 // DEPTH_LOOP takes k through one run.
 #define DEPTH_LOOP(entry, loop, ROWS) \
-entry:                       \
-	XORQ AX, AX;             \
-	PCALIGN $32;             \
-loop:                        \
-	WIDEN((R8)(AX*1), Z24);  \
-	WIDEN((R9)(AX*1), Z25);  \
-	WIDEN((R10)(AX*1), Z26); \
-	WIDEN((R11)(AX*1), Z27); \
-	PREFETCH;                \
-	ROWS;                    \
-	ADDQ BX, AX;             \
-	ADDQ $4, DX;             \
-	CMPQ DX, CX;             \
-	JNE  loop;               \
-	JMP  summed
+entry:                          \
+	XORQ AX, AX;                \
+	PCALIGN $32;                \
+loop:                           \
+	WIDEN((R8)(AX*1), Z24);     \
+	WIDEN((R9)(AX*1), Z25);     \
+	WIDEN((R10)(AX*1), Z26);    \
+	WIDEN((R11)(AX*1), Z27);    \
+	PREFETCH;                   \
+	PREFETCHT0 (BX)(AX*1);      \
+	PREFETCHT0 (CX)(AX*1);      \
+	ROWS;                       \
+	ADDQ       STRIDE_OF_B, AX; \
+	ADDQ       $4, DX;          \
+	CMPQ       DX, END_OF_A;    \
+	JNE        loop;            \
+	JMP        summed
 
 // A turn of the loop prefetches this often, and for so many strips each time.
 #define PREFETCH PREFETCH_LINE(R15); PREFETCH_LINE(R15)
 #define PREFETCH_STRIPS 2
 #define WIDEN WIDEN_F16
-TEXT ·tileF16AVX512(SB), NOSPLIT, $80-40
+TEXT ·tileF16AVX512(SB), NOSPLIT, $96-40
 #include "tile_avx512.h"
 
 #undef WIDEN
 #define WIDEN WIDEN_BF16
-TEXT ·tileBF16AVX512(SB), NOSPLIT, $80-40
+TEXT ·tileBF16AVX512(SB), NOSPLIT, $96-40
 #include "tile_avx512.h"
 
 #undef PREFETCH
@@ -78,7 +83,7 @@ TEXT ·tileBF16AVX512(SB), NOSPLIT, $80-40
 #define PREFETCH_STRIPS 1
 #undef WIDEN
 #define WIDEN WIDEN_F32
-TEXT ·tileF32AVX512(SB), NOSPLIT, $80-40
+TEXT ·tileF32AVX512(SB), NOSPLIT, $96-40
 #include "tile_avx512.h"
 
 #undef PREFETCH
@@ -87,5 +92,5 @@ TEXT ·tileF32AVX512(SB), NOSPLIT, $80-40
 #define PREFETCH_STRIPS 4
 #undef WIDEN
 #define WIDEN WIDEN_Q8
-TEXT ·tileQ8AVX512(SB), NOSPLIT, $80-40
+TEXT ·tileQ8AVX512(SB), NOSPLIT, $96-40
 #include "tile_avx512.h"

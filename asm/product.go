@@ -11,8 +11,8 @@ import (
 // Quantized holds rows of inputs for a quantized Matrix, as 8-bit integers. A
 // scale belongs to GroupSize inputs of one row, so no row affects another.
 type Quantized struct {
-	groups      []inputGroup // [width / GroupSize][rows]
-	rows, width int
+	groups              []inputGroup // [width / GroupSize][stride]
+	rows, stride, width int
 }
 
 // inputGroup stands for the inputs scale · codes.
@@ -31,15 +31,19 @@ func (q *Quantized) Resize(rows, width int) {
 	if width%GroupSize != 0 || width <= 0 {
 		panic("asm: quantized inputs come in whole groups")
 	}
-	n := rows * width / GroupSize
-	q.groups, q.rows, q.width = slices.Grow(q.groups[:0], n)[:n], rows, width
+	const aligned = 8 // so many groups fill whole cache lines
+	if q.rows, q.stride, q.width = rows, rows, width; rows > aligned {
+		q.stride = roundUp(rows, aligned) | aligned // An odd multiple spreads a row over the cache's sets.
+	}
+	n := q.stride * width / GroupSize
+	q.groups = slices.Grow(q.groups[:0], n)[:n]
 }
 
 // Quantize sets a row of q to x. Different rows may be set at the same time.
 func (k Kernels) Quantize(q *Quantized, row int, x []float32) {
 	_ = q.groups[:q.rows][row]
-	k.quantize(q.groups[row:], q.rows, read(x, q.width))
-	for at := row; race.Enabled && at < len(q.groups); at += q.rows {
+	k.quantize(q.groups[row:], q.stride, read(x, q.width))
+	for at := row; race.Enabled && at < len(q.groups); at += q.stride {
 		race.Write(q.groups[at : at+1])
 	}
 }
@@ -72,7 +76,7 @@ func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, firs
 	}
 	p := product{
 		format: formats[m.Coding], rows: rows,
-		xStride: x.rows * int(unsafe.Sizeof(inputGroup{})),
+		xStride: x.stride * int(unsafe.Sizeof(inputGroup{})),
 		c:       unsafe.Pointer(&dst[0]), cStride: 4 * stride,
 	}
 	p.zero = -float32(int(1) << (p.bits - 1))
@@ -80,11 +84,11 @@ func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, firs
 	_ = m.strip(panel*TileLanes + TileLanes - 1)
 	strip, scales, groups := m.strip(panel*TileLanes), m.scales(panel), m.In/GroupSize
 	for group := 0; group < groups; group += nestGroups {
-		p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.rows+first]
+		p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.stride+first]
 		p.planes, p.nest = unsafe.Pointer(&strip[group*p.bits*planeBytes]), unsafe.Pointer(&scales[p.scaleBytes(group)])
 		k.product(&p)
 	}
-	for at := first; race.Enabled && at < len(x.groups); at += x.rows {
+	for at := first; race.Enabled && at < len(x.groups); at += x.stride {
 		race.Read(x.groups[at:][:rows])
 	}
 }

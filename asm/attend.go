@@ -77,7 +77,7 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 		cStride: 4 * width, cStrip: 4 * stripLanes,
 		rows: rows, resume: resume,
 	}
-	// A call of the kernel reads no more than the lookahead's streams hold.
+	// A call of the kernel takes a run for each of the lookahead's streams, which then turn over.
 	var runs [streamCount]run
 	var values [len(runs)]unsafe.Pointer
 	for at, longest := from, min(h.BlockSize, streamTokens); at < to; t.resume = true {

@@ -59,7 +59,8 @@ func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	l.nextStreams()
 }
 
-// next returns the streams for the next call of the kernel.
+// next returns the streams for the next call of the kernel. They change only between
+// calls, so the end of a range that is short of a segment can be left to the processor.
 func (l *Lookahead) next() *streams {
 	if l.cursor >= l.bytes {
 		l.nextStreams()
@@ -74,15 +75,16 @@ func (l *Lookahead) nextStreams() {
 	}
 	h, halvings := &l.head, 0
 	tokens, bytes := min(h.BlockSize, streamTokens), h.Bytes()/max(h.BlockSize/streamTokens, 1) // of a stretch
-	for streamCount>>halvings*tokens > l.to-l.from {                                            // Too few are cut up, so that no turn is wasted.
-		halvings++
+	for (streamCount>>halvings)*tokens > l.to-l.from {
+		halvings++ // Too few stretches are cut up, so that no turn is wasted.
 	}
 	l.bytes = bytes >> halvings
 	for i := range l.starts {
-		index, part := l.from+i>>halvings*tokens, i&(1<<halvings-1)
+		stretch, part := i>>halvings, i&(1<<halvings-1)
+		index := l.from + stretch*tokens
 		l.starts[i] = uintptr(h.memory(index, 1)) + uintptr(index&(h.BlockSize-1)/streamTokens*bytes+part*l.bytes)
 	}
-	l.from += streamCount >> halvings * tokens
+	l.from += (streamCount >> halvings) * tokens
 }
 
 // tileAhead is tile with a Lookahead, which may be nil.

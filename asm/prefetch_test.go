@@ -7,7 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Prefetching shows in no result, so this follows the cursor as the kernels do.
+// Prefetching shows in no result, so this follows the cursor as the kernels do, in calls
+// that are short enough to overrun no stream.
 func TestLookaheadCoversAsManyTokensAsAreRead(t *testing.T) {
 	const line = 64
 	for blockSize := 4; blockSize <= Segment; blockSize *= 2 {

@@ -96,27 +96,36 @@ def machine() -> Record:
 
 
 def tune(knobs: Sequence[Knob], score: Callable[[list[str]], float]) -> Record:
-    """Turns one knob at a time, keeping each turn that raises the score."""
-    trials: dict[str, float | str] = {}
+    """Turns one knob at a time, keeping each turn that raises the score.
+
+    On a noisy machine one trial can be luck, so a turn that wins gets a rematch.
+    """
+    trials: dict[str, list[float]] = {}
+    failures: dict[str, str] = {}
 
     def attempt(choice: list[str]) -> float:
+        """Returns the mean of all its trials so far."""
         flags = " ".join(choice).split()
+        scores = trials.setdefault(" ".join(flags), [])
         try:
-            result = trials[" ".join(flags)] = score(flags)
+            scores.append(score(flags))
         except Failure as failure:
-            result, trials[" ".join(flags)] = 0, str(failure)
-        return result
+            scores.append(0)
+            failures[" ".join(flags)] = str(failure)
+        return statistics.mean(scores)
 
     best = [knob[0] for knob in knobs]
     highest = attempt(best)
     for i, knob in enumerate(knobs):
         for flag in knob[1:]:
             choice = [*best[:i], flag, *best[i + 1 :]]
-            if (result := attempt(choice)) > highest:
-                best, highest = choice, result
+            if attempt(choice) > highest:
+                highest = attempt(best)
+                if (result := attempt(choice)) > highest:
+                    best, highest = choice, result
     if not highest:
-        raise Failure(next(iter(trials.values())))
-    return {"flags": " ".join(best).split(), "trials": trials}
+        raise Failure(next(iter(failures.values())))
+    return {"flags": " ".join(best).split(), "trials": trials, "failures": failures}
 
 
 def in_turn(programs: Sequence[T], turn: int) -> list[T]:

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 QUIRE = "Quire"
 GENAI = "OpenVINO GenAI"
+CLOSE_CALL = 0.75  # the lower of two scores over the higher
 
 
 class Failure(Exception):
@@ -98,13 +99,14 @@ def machine() -> Record:
 def tune(knobs: Sequence[Knob], score: Callable[[list[str]], float]) -> Record:
     """Turns one knob at a time, keeping each turn that raises the score.
 
-    On a noisy machine one trial can be luck, so a turn that wins gets a rematch.
+    Noise only slows a trial, so a setting has the score of its best, and both sides of a close
+    call get a second.
     """
     trials: dict[str, list[float]] = {}
     failures: dict[str, str] = {}
 
     def attempt(choice: list[str]) -> float:
-        """Returns the mean of all its trials so far."""
+        """Returns the best of its trials so far."""
         flags = " ".join(choice).split()
         scores = trials.setdefault(" ".join(flags), [])
         try:
@@ -112,19 +114,20 @@ def tune(knobs: Sequence[Knob], score: Callable[[list[str]], float]) -> Record:
         except Failure as failure:
             scores.append(0)
             failures[" ".join(flags)] = str(failure)
-        return statistics.mean(scores)
+        return max(scores)
 
     best = [knob[0] for knob in knobs]
     highest = attempt(best)
     for i, knob in enumerate(knobs):
         for flag in knob[1:]:
             choice = [*best[:i], flag, *best[i + 1 :]]
-            if attempt(choice) > highest:
-                highest = attempt(best)
-                if (result := attempt(choice)) > highest:
-                    best, highest = choice, result
+            result = attempt(choice)
+            if min(result, highest) > CLOSE_CALL * max(result, highest):
+                highest, result = attempt(best), attempt(choice)
+            if result > highest:
+                best, highest = choice, result
     if not highest:
-        raise Failure(next(iter(failures.values())))
+        raise Failure(next(iter(failures.values()), "every trial scored 0"))
     return {"flags": " ".join(best).split(), "trials": trials, "failures": failures}
 
 

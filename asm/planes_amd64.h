@@ -1,6 +1,7 @@
 // What every variant of product_amd64.h does with planes of codes.
 
-#define SCALES_AHEAD 2048 // bytes
+// Scales are prefetched so many bytes ahead.
+#define SCALES_AHEAD 2048
 
 #define PLANE(p)         (p*const_planeBytes)(SI)
 #define LOAD_PLANE(p, v) VMOVUPS PLANE(p), v

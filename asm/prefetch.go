@@ -41,7 +41,7 @@ func idle(at unsafe.Pointer) (s streams) {
 
 // Lookahead has Scores and Values prefetch the tokens that are read after theirs.
 // The processor cannot foresee those, as blocks lie anywhere. Each block, or each
-// part of a large one, is a stretch that makes one stream or several.
+// part of a large one, is a piece that makes one stream or several.
 type Lookahead struct {
 	streams
 	head     Head
@@ -50,7 +50,7 @@ type Lookahead struct {
 }
 
 // Aim sets it on a range of tokens in one segment, to be fetched while the first
-// one or two of so many tiles of rows go through as many.
+// one or two of so many tiles of rows go through as many tokens.
 func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	checkSegment(from, to)
 	// Whole blocks, as a token's key is spread all over the first half of one.
@@ -74,14 +74,14 @@ func (l *Lookahead) nextStreams() {
 		return
 	}
 	h, halvings := &l.head, 0
-	tokens, bytes := min(h.BlockSize, streamTokens), h.Bytes()/max(h.BlockSize/streamTokens, 1) // of a stretch
+	tokens, bytes := min(h.BlockSize, streamTokens), h.Bytes()/max(h.BlockSize/streamTokens, 1) // of a piece
 	for (streamCount>>halvings)*tokens > l.to-l.from {
-		halvings++ // Too few stretches are cut up, so that no turn is wasted.
+		halvings++ // Too few pieces are cut up, so that no turn is wasted.
 	}
 	l.bytes = bytes >> halvings
 	for i := range l.starts {
-		stretch, part := i>>halvings, i&(1<<halvings-1)
-		index := l.from + stretch*tokens
+		piece, part := i>>halvings, i&(1<<halvings-1)
+		index := l.from + piece*tokens
 		l.starts[i] = uintptr(h.memory(index, 1)) + uintptr(index&(h.BlockSize-1)/streamTokens*bytes+part*l.bytes)
 	}
 	l.from += (streamCount >> halvings) * tokens

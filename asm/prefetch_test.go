@@ -1,15 +1,15 @@
 package asm
 
 import (
+	"slices"
 	"testing"
 	"unsafe"
 
 	"github.com/stretchr/testify/require"
 )
 
-// Prefetching shows in no result, so this follows the cursor as the kernels do, in calls
-// that are short enough to overrun no stream.
-func TestLookaheadCoversAsManyTokensAsAreRead(t *testing.T) {
+// Prefetching shows in no result, so this walks the streams to their ends.
+func TestTheStreamsOfALookaheadCoverItsTokens(t *testing.T) {
 	const line = 64
 	for blockSize := 4; blockSize <= Segment; blockSize *= 2 {
 		step := max(blockSize, streamTokens)
@@ -26,7 +26,7 @@ func TestLookaheadCoversAsManyTokensAsAreRead(t *testing.T) {
 			}
 			var l Lookahead
 			l.Aim(&h, 0, tokens, 1)
-			for range 2 * tokens / streamTokens { // calls of the kernel, for keys and for values
+			for range 2 * tokens / streamTokens { // for keys and for values
 				s := l.next()
 				for range streamTokens * h.KeyDim * h.Type.Size() / line {
 					delete(missing, (s.starts[s.cursor/8%streamCount]+uintptr(s.cursor))/line)
@@ -49,6 +49,21 @@ func TestTheKernelsKeepPaceWithWhatTheyRead(t *testing.T) {
 				Kernels{tier: tier}.Scores(make([]float32, rows*ScoreStride), make([]float32, rows*64), rows, &h, 0, Segment)
 				require.Equal(t, h.keyBytes(), streamCount*h.Ahead.cursor, "%v, %v, %d rows", tier, typ, rows)
 			}
+		}
+	}
+}
+
+func TestReadingASegmentTakesTheStreamsToTheirEnds(t *testing.T) {
+	for _, tier := range Available()[1:] {
+		for blockSize := stripLanes; blockSize <= Segment; blockSize *= 2 {
+			h := Head{Layout: Layout{Type: F16, BlockSize: blockSize, KeyDim: 128, ValueDim: 128}, Ahead: new(Lookahead)}
+			h.Blocks = slices.Repeat([][]byte{make([]byte, h.Bytes())}, Segment/blockSize)
+			h.Ahead.Aim(&h, 0, Segment, 1)
+			k, scores := Kernels{tier: tier}, make([]float32, ScoreStride)
+			k.Scores(scores, make([]float32, h.KeyDim), 1, &h, 0, Segment)
+			require.NotZero(t, h.Ahead.next().pace, "half is left after the keys")
+			k.Values(make([]float32, h.ValueDim), scores, 1, &h, 0, Segment, false)
+			require.Zero(t, h.Ahead.next().pace, "%v, blocks of %d", tier, blockSize)
 		}
 	}
 }

@@ -6,7 +6,7 @@
 //	R11  the nest's header     R8   the group's inputs   R14  scaling
 //	SI   the lanes in plane 0  DX   those of the row     BX   the lanes in the row of c
 //	CX   the group's scales    R9   where DX ends        R12  stride of c
-//	R10  groups left
+//	R10  groups left           R15  spare for PREFETCH_CODES, as are BX and DX then
 //
 //	W0-W7   the quads of codes          T0, T1  integer sums     T2, T3  operands
 //	SCALE   of the codes, or of the first half                   ZERO  product.zero

@@ -4,7 +4,7 @@
 #define AND VPAND
 #define OR  VPOR
 
-// Processors that stop at AVX2 follow the four strips faster undisturbed.
+// Zen 3 follows the four strips faster undisturbed, and Zen 4 gains nothing here.
 #define PREFETCH_CODES
 
 #define W0 Y0

@@ -56,7 +56,8 @@ type Config struct {
 
 	// Workers is the number of attention actors; 0 means GOMAXPROCS.
 	Workers int
-	// SharedWorkers are used instead of the runtime's own, and outlive it.
+	// SharedWorkers are used instead of the runtime's own, and outlive it. Workers
+	// must then be 0 or their number.
 	SharedWorkers *Workers
 
 	// System hosts the actors. With nil the runtime has a system of its own.
@@ -73,6 +74,9 @@ func (c Config) String() string {
 		text += fmt.Sprintf(", at most %d state blocks", c.MaxStateBlocks)
 	}
 	text += fmt.Sprintf(", %d workers, %s kernels", c.Workers, c.Kernels)
+	if c.SharedWorkers != nil {
+		text += ", workers shared"
+	}
 	if c.NoPrefixCache {
 		text += ", no prefix cache"
 	}

@@ -2,8 +2,10 @@ package actors_test
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -137,6 +139,7 @@ func TestRefusedEditsChangeNothing(t *testing.T) {
 		"new token 1 has position 11, but positions never fall":               begin(12, 11),
 	} {
 		require.ErrorContains(t, err, message)
+		require.Equal(t, strings.Contains(message, "but "), errors.Is(err, messages.ErrOrder), message)
 	}
 	require.Equal(t, 2, r.stats().Sequences)
 	r.requireBlocks(5, 0)

@@ -142,7 +142,7 @@ func TestRotationAllowsOnlyEditsOfTheEnd(t *testing.T) {
 		errorOf(s.Remove(ctx, 33, 35)), errorOf(s.Shift(ctx, 36, messages.End, 1)),
 		errorOf(s.r.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{1}, Positions: []int{50}}})),
 	} {
-		require.ErrorContains(t, err, "eviction rotates keys")
+		require.ErrorIs(t, err, messages.ErrRotated)
 	}
 	var pruned *messages.PrunedError
 	require.ErrorAs(t, errorOf(s.Truncate(ctx, 31)), &pruned)

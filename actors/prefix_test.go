@@ -76,6 +76,7 @@ func TestSaltsAndKeysEnterTheMatch(t *testing.T) {
 		{"", []messages.Key{{From: 5, To: 7, Key: "cat.png"}}, 7},
 		{"", []messages.Key{{From: 5, To: 9, Key: "cat"}, {From: 5, To: 9, Key: ".png"}}, 5},
 		{"", []messages.Key{adapter}, 0},
+		{"", []messages.Key{{To: messages.End, Key: "lora"}}, 11},
 		{"", []messages.Key{adapter, image}, 5},
 	} {
 		s := r.run(messages.Prompt{Tokens: count(0, 12), Salt: c.salt, Keys: c.keys})

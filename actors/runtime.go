@@ -13,7 +13,7 @@ package actors
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"sort"
 	"sync"
@@ -68,8 +68,8 @@ func Start(config Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	if config.SharedWorkers != nil && config.Workers != 0 {
-		return nil, errors.New("set Workers or SharedWorkers, not both")
+	if shared := config.SharedWorkers; shared != nil && config.Workers != 0 && config.Workers != len(shared.seats) {
+		return nil, fmt.Errorf("%d workers are asked for, but the shared ones are %d", config.Workers, len(shared.seats))
 	}
 	if err := checkWorkerCount(config.Workers); err != nil {
 		return nil, err
@@ -131,7 +131,8 @@ func (rt *Runtime) Close() error {
 // PID returns the actor that takes the messages for the runtime, such as messages.Open.
 func (rt *Runtime) PID() *actor.PID { return rt.self.pid }
 
-// Workers returns the attention actors.
+// Workers returns the attention actors. Unless they are its SharedWorkers, they
+// are the runtime's to close, and end with it.
 func (rt *Runtime) Workers() *Workers { return rt.workers }
 
 // Bytes returns the most of the budget that a sequence takes on its own while it

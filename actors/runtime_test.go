@@ -27,9 +27,9 @@ func TestBadConfigs(t *testing.T) {
 		"a sequence needs 2 state blocks":                                    func(c *actors.Config) { c.MaxStateBlocks = 1 },
 		"layer 1 declares both state and attention":                          layer(messages.Layer{Heads: 1, State: recurrent.State}),
 		`layer 1: state "conv" has shape [3 -1], but must have a fixed size`: layer(messages.Layer{State: []messages.Tensor{{Name: "conv", Shape: []int{3, -1}}}}),
-		"-1 workers":                                                func(c *actors.Config) { c.Workers = -1 },
-		"cannot run the unknown(9) kernels":                         func(c *actors.Config) { c.Kernels = 9 },
-		"set Workers or SharedWorkers, not both":                    func(c *actors.Config) { c.Workers, c.SharedWorkers = 1, new(actors.Workers) },
+		"-1 workers":                        func(c *actors.Config) { c.Workers = -1 },
+		"cannot run the unknown(9) kernels": func(c *actors.Config) { c.Kernels = 9 },
+		"1 workers are asked for, but the shared ones are 0":        func(c *actors.Config) { c.Workers, c.SharedWorkers = 1, new(actors.Workers) },
 		"layer 1: 5 query heads are not a multiple of 2 KV heads":   layer(messages.Layer{Heads: 5, KVHeads: 2, KeyDim: 8}),
 		"layer 1: key size 8 and value size 513: each must be 1 to": layer(messages.Layer{Heads: 1, KeyDim: 8, ValueDim: 513}),
 	} {
@@ -83,7 +83,8 @@ func TestRuntimesShareWorkers(t *testing.T) {
 	require.NoError(t, err)
 	defer workers.Close()
 	shared := func(c *actors.Config) { c.Workers, c.SharedWorkers = 0, workers }
-	first, second := start(t, 64, shared), start(t, 64, shared)
+	first := start(t, 64, shared)
+	second := start(t, 64, func(c *actors.Config) { *c = first.Config() })
 
 	a, b := first.fill(count(0, 50)...), second.fill(count(9, 50)...)
 	step := first.begin(a.with(1))

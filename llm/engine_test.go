@@ -69,7 +69,7 @@ func TestFourRequestsOutgrowThePoolTogetherAndFinish(t *testing.T) {
 	eachKind(t, func(t *testing.T, dir string) {
 		cold := openCold(t, dir)
 		m := open(t, llm.Config{Model: dir, CacheMemory: cold.Runtime().Bytes(1024)})
-		require.Equal(t, 1024, m.Context())
+		require.Equal(t, 1024, m.ContextLength())
 		var requests []llm.Request
 		for i := range 4 {
 			requests = append(requests, seeded(ask(text(i, 200), 300), i))
@@ -168,10 +168,10 @@ func TestAPinLeavesLessForALoneRequest(t *testing.T) {
 		result := generate(t, m, ask(text(2, 20), 0))
 		require.Equal(t, llm.Length, result.Finish)
 		require.Greater(t, 20+len(result.Tokens), 128)
-		require.Less(t, 20+len(result.Tokens), m.Context())
+		require.Less(t, 20+len(result.Tokens), m.ContextLength())
 		requireCold(t, cold, ask(text(2, 20), len(result.Tokens)), result)
 
-		long := ask(text(3, m.Context()-1), 1)
+		long := ask(text(3, m.ContextLength()-1), 1)
 		_, err = m.Generate(t.Context(), long)
 		var short *messages.ShortageError
 		require.ErrorAs(t, err, &short)
@@ -207,7 +207,7 @@ func TestTheConfigurationIsResolved(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/lfm2", CacheBlocks: 10, MaxStateBlocks: 7, CheckpointInterval: 64, Workers: 2})
 	require.Regexp(t, `^context \d+, cache \d+ KiB of f16 in blocks of 32, checkpoint interval 64, state blocks 7, `+
 		`batch tokens 512, sequences 3, queue 256, drafts 0, workers 2, kernels \w+$`, m.Config().String())
-	require.GreaterOrEqual(t, m.Context(), 320)
+	require.GreaterOrEqual(t, m.ContextLength(), 320)
 	require.Equal(t, m.Config(), open(t, m.Config()).Config())
 }
 

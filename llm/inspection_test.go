@@ -31,13 +31,13 @@ func TestInspectionAgreesWithAnOpenModel(t *testing.T) {
 		require.Empty(t, in.Refusal)
 		cache := in.Cache
 		require.Equal(t, m.Vocabulary(), in.Vocabulary)
-		require.Equal(t, m.Context(), cache.Longest)
+		require.Equal(t, m.ContextLength(), cache.Longest)
 		require.Equal(t, m.Config().CacheMemory, cache.Budget)
 		require.Equal(t, m.Config().KVType.String(), cache.KVType)
 		require.Equal(t, m.CacheBytes(cache.SequenceTokens), cache.SequenceBytes)
 		require.Equal(t, m.CacheBytes(256), cache.FixedBytes+256*cache.TokenBytes)
 		require.Equal(t, m.CacheBytes(512), cache.FixedBytes+512*cache.TokenBytes)
-		require.Equal(t, cache.Sequences == 0, m.Context() < cache.SequenceTokens)
+		require.Equal(t, cache.Sequences == 0, m.ContextLength() < cache.SequenceTokens)
 
 		loaded, err := model.Load(t.Context(), config.Model, asm.Auto, nil)
 		require.NoError(t, err)

@@ -136,8 +136,8 @@ func (m *Model) identity() string {
 // frees the model.
 func (m *Model) Close() error { return m.close() }
 
-// Context returns the most tokens that a prompt and its answer can have together.
-func (m *Model) Context() int { return m.context.tokens }
+// ContextLength returns the most tokens that a prompt and its answer can have together.
+func (m *Model) ContextLength() int { return m.context.tokens }
 
 // Vocabulary returns the number of tokens that the model knows.
 func (m *Model) Vocabulary() int { return m.weights.Vocabulary }

@@ -228,7 +228,7 @@ func TestMessagesGoThroughTheTemplateIfThereIsOne(t *testing.T) {
 func TestASmallBudgetOnlyShortensTheLongestRequest(t *testing.T) {
 	const blockBytes = 2 * 2 * (10 + 16) * 32 * 2
 	m := open(t, llm.Config{Model: "testdata/llama", CacheMemory: 3*blockBytes + 100})
-	require.Equal(t, 96, m.Context())
+	require.Equal(t, 96, m.ContextLength())
 	for range 2 {
 		result := generate(t, m, llm.Request{Tokens: make([]int32, 70), MaxTokens: math.MaxInt, IgnoreEOS: true})
 		require.Len(t, result.Tokens, 26)

@@ -6,8 +6,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 )
 
-// The answer to each edit is Done, with the number of tokens that it affected.
-// One that is refused changes nothing.
+// The answer to each edit is Done, with the number of tokens that it affected; for
+// Forget and Save that is 0. One that is refused changes nothing.
 
 // To a sequence.
 type (

@@ -13,6 +13,14 @@ var (
 	// ErrBusy is wrapped by the error for using a sequence that is in a step, or
 	// a step that is in another call.
 	ErrBusy = errors.New("busy")
+	// ErrOrder is wrapped by the error for an edit or a step that would put a
+	// token at a lower position than the one before it.
+	ErrOrder = errors.New("positions never fall")
+	// ErrRotated refuses to choose positions, or to leave gaps in them, under an eviction policy that rotates keys.
+	ErrRotated = errors.New("eviction rotates keys, which leaves the positions to it: tokens can only be appended in order, and removed from the end")
+	// ErrUnfindable is wrapped by the error for pinning or suspending a sequence that was
+	// edited or that a lossy feature has acted on, and for pinning without a prefix cache.
+	ErrUnfindable = errors.New("no prompt would find it in the cache")
 )
 
 // ShortageError reports that a batch does not fit. All figures are bytes.

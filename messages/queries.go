@@ -1,5 +1,7 @@
 package messages
 
+import "cmp"
+
 // To a sequence. They are answered from its committed state, also during a step.
 type (
 	// Describe asks for its Description.
@@ -112,15 +114,27 @@ type Reuse struct {
 	Group   string `json:"group,omitempty"` // with Evicted, the one that lacks a block
 }
 
-// Reason says why no more of a prompt can be reused.
+// Reason says why no more of a prompt can be reused. In JSON it is its code.
 type Reason string
 
 // The reasons.
 const (
-	LastToken Reason = "the last token must be computed"
-	Diverged  Reason = "the next token, or its keys, differ from what is cached"
-	Exhausted Reason = "nothing further is cached under this salt"
-	Evicted   Reason = "blocks that are needed to go on were evicted"
-	NoState   Reason = "no later checkpoint of the recurrent state is kept"
-	Disabled  Reason = "the prefix cache is off"
+	LastToken Reason = "last_token"
+	Diverged  Reason = "diverged"
+	Exhausted Reason = "exhausted"
+	Evicted   Reason = "evicted"
+	NoState   Reason = "no_state"
+	Disabled  Reason = "disabled"
 )
+
+var explanations = map[Reason]string{
+	LastToken: "the last token must be computed",
+	Diverged:  "the next token, or its keys, differ from what is cached",
+	Exhausted: "nothing further is cached under this salt",
+	Evicted:   "blocks that are needed to go on were evicted",
+	NoState:   "no later checkpoint of the recurrent state is kept",
+	Disabled:  "the prefix cache is off",
+}
+
+// String says it in words, which may change.
+func (r Reason) String() string { return cmp.Or(explanations[r], string(r)) }

@@ -77,7 +77,7 @@ type Prompt struct {
 }
 
 // Key marks the tokens from index From up to index To as depending on more than
-// their ids: on an image, say, or an adapter.
+// their ids: on an image, say, or an adapter. As in a Range, To may be End.
 type Key struct {
 	From int    `json:"from"`
 	To   int    `json:"to"`

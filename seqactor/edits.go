@@ -71,10 +71,10 @@ func (s *sequence) check(e *edit) (*edit, error) {
 	}
 	after := &e.content
 	if from, to, falls := runs.Fall(after.Runs); falls {
-		return nil, fmt.Errorf("positions never fall along a sequence, but %d would be followed by %d", from, to)
+		return nil, fmt.Errorf("%w along a sequence, but %d would be followed by %d", messages.ErrOrder, from, to)
 	}
 	if s.plan.Eviction.Rotate && e.affected > 0 && runs.Count(after.Runs) > e.from {
-		return nil, errRotated
+		return nil, messages.ErrRotated
 	}
 	if err := s.checkState(e); err != nil {
 		return nil, err
@@ -191,7 +191,7 @@ func (s *sequence) move(positions messages.Range, moved func(private.Run) []priv
 	if !s.plan.Movable {
 		return nil, errImmovable
 	} else if s.plan.Eviction.Rotate {
-		return nil, errRotated
+		return nil, messages.ErrRotated
 	}
 	from, to := runs.Indices(s.Runs, positions)
 	before, inside, after := runs.Split(s.Runs, from, to)

@@ -1,7 +1,6 @@
 package seqactor
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/quire/quire/internal/tally"
@@ -11,8 +10,6 @@ import (
 // An evicted block leaves a placeholder, as a pruned one does, so tokens keep their
 // indices and positions in every group whichever blocks each has lost. A step
 // attends over the blocks that are left.
-
-var errRotated = errors.New("eviction rotates keys, which leaves the positions to it: tokens can only be appended in order, and removed from the end")
 
 // survivors is what a lossy group holds of a sequence.
 type survivors struct {

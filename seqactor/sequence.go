@@ -1,7 +1,6 @@
 package seqactor
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -104,7 +103,7 @@ func (s *sequence) suspend() (messages.Prompt, error) {
 // pin checkpoints the sequence and has a holder keep that.
 func (s *sequence) pin() (*messages.Pinned, error) {
 	if !s.plan.PrefixCache {
-		return nil, errors.New("nothing can be pinned while the prefix cache is off")
+		return nil, fmt.Errorf("a sequence cannot be pinned while the prefix cache is off: %w", messages.ErrUnfindable)
 	} else if err := s.findable("pinned"); err != nil {
 		return nil, err
 	}
@@ -118,7 +117,7 @@ func (s *sequence) findable(purpose string) error {
 	if s.step != nil {
 		return errInStep
 	} else if s.Pristine < len(s.Tokens) {
-		return fmt.Errorf("an edited sequence cannot be %s, nor one that a lossy feature has acted on: no prompt would find it in the cache", purpose)
+		return fmt.Errorf("an edited sequence cannot be %s, nor one that a lossy feature has acted on: %w", purpose, messages.ErrUnfindable)
 	}
 	return nil
 }

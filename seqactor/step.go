@@ -104,7 +104,7 @@ func (s *sequence) place(index, tokens int, positions []int) (fresh []private.Ru
 	case positions == nil:
 		fresh = []private.Run{{Index: index, Position: next, Count: tokens}}
 	case s.plan.Eviction.Rotate:
-		return nil, errRotated
+		return nil, messages.ErrRotated
 	case len(positions) != tokens:
 		return nil, fmt.Errorf("%d positions for %d tokens", len(positions), tokens)
 	}
@@ -113,7 +113,7 @@ func (s *sequence) place(index, tokens int, positions []int) (fresh []private.Ru
 		if position > attention.MaxPosition {
 			return nil, errTooFar
 		} else if position < least {
-			return nil, fmt.Errorf("new token %d has position %d, but positions never fall: it must be at least %d", i, position, least)
+			return nil, fmt.Errorf("new token %d has position %d, but %w: it must be at least %d", i, position, messages.ErrOrder, least)
 		}
 		fresh, least = append(fresh, private.Run{Index: index + i, Position: position, Count: 1}), position
 	}

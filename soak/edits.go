@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
@@ -36,7 +35,7 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 			u.did("state refuses")
 		case cutsState:
 			return errors.Join(errors.New("the edit cuts or joins state, and was not refused for that"), err)
-		case after == nil && err != nil && strings.Contains(err.Error(), "positions never fall"):
+		case after == nil && errors.Is(err, messages.ErrOrder):
 			u.did("out of order")
 		case after == nil:
 			return errors.Join(errors.New("the edit lets positions fall, and was not refused for that"), err)

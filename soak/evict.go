@@ -1,9 +1,9 @@
 package soak
 
 import (
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
@@ -15,7 +15,7 @@ func (w *world) lossy() bool  { return w.evicts() || w.sparse() }
 
 // rotationRefuses reports whether an edit was refused because rotation has the positions to itself.
 func (w *world) rotationRefuses(err error) bool {
-	return w.config.Eviction.Rotate && err != nil && strings.Contains(err.Error(), "eviction rotates keys")
+	return w.config.Eviction.Rotate && errors.Is(err, messages.ErrRotated)
 }
 
 // ambiguous reports whether positions, by which losses are told, would not tell the tokens apart.

@@ -1,13 +1,15 @@
 package soak
 
 import (
+	"errors"
 	"fmt"
-	"strings"
+
+	"github.com/quire/quire/messages"
 )
 
 // unfindable reports whether a sequence was refused as one that no prompt would find, and may be such.
 func (u *user) unfindable(s *sequence, err error) bool {
-	return err != nil && strings.Contains(err.Error(), "an edited sequence") && (s.edited || s.placed || u.lossy())
+	return errors.Is(err, messages.ErrUnfindable) && (s.edited || s.placed || u.lossy())
 }
 
 func (u *user) checkpoint(s *sequence) error {
@@ -20,7 +22,7 @@ func (u *user) pin(s *sequence) error {
 	pin, err := s.Pin(u.ctx)
 	if u.unfindable(s, err) {
 		return nil
-	} else if err != nil && u.config.NoPrefixCache && strings.Contains(err.Error(), "prefix cache is off") {
+	} else if u.config.NoPrefixCache && errors.Is(err, messages.ErrUnfindable) {
 		u.did("nothing to pin", s)
 		return nil
 	} else if err != nil {

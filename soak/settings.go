@@ -16,7 +16,7 @@ type settings struct {
 	name     string
 	config   actors.Config
 	folder   bool      // it has a cache folder
-	shares   bool      // its workers are started apart from it, and outlive it
+	shares   bool      // its workers are started and closed apart from it
 	disaster *disaster // that ends its round, if any
 }
 

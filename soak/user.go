@@ -163,6 +163,9 @@ func (u *user) prompt(like *sequence) messages.Prompt {
 	}
 	if u.chance(5) {
 		prompt.Keys = []messages.Key{{From: 3, To: 3 + u.rng.IntN(9), Key: "image"}}
+		if prompt.Keys[0].To > 10 {
+			prompt.Keys[0].To = messages.End
+		}
 	}
 	prompt.Exact = u.lossy() && u.chance(10)
 	return prompt

@@ -50,7 +50,6 @@ func (s *soak) start(settings settings) (w *world, err error) {
 	}
 	if err == nil && w.shares {
 		w.config.SharedWorkers, err = actors.StartWorkers(w.config.Workers, w.system)
-		w.config.Workers = 0
 	}
 	if err == nil {
 		w.rt, err = actors.Start(w.config)

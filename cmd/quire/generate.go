@@ -68,7 +68,7 @@ func (c *console) answer(model *llm.Model, request llm.Request) (string, error) 
 	if _, err := fmt.Fprintln(c.out); err != nil {
 		return "", err
 	}
-	c.note("%s", summary(last, model.Context(), request))
+	c.note("%s", summary(last, model.ContextLength(), request))
 	return text.String(), nil
 }
 
@@ -79,7 +79,7 @@ func (c *console) answers(model *llm.Model, request llm.Request) error {
 		if _, err := fmt.Fprintln(c.out, result.Text); err != nil {
 			return err
 		}
-		c.note("%s", summary(result.Tokens[len(result.Tokens)-1], model.Context(), request))
+		c.note("%s", summary(result.Tokens[len(result.Tokens)-1], model.ContextLength(), request))
 	}
 	return err
 }

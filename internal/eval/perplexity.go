@@ -44,13 +44,13 @@ func Perplexity(ctx context.Context, model *llm.Model, text string, options Opti
 		tokens = tokens[:min(len(tokens), max(options.Tokens-len(head), 0))]
 	}
 	prompt := max(options.Prompt, len(head), 1)
-	if n := min(len(head)+len(tokens), model.Context()); n <= prompt {
+	if n := min(len(head)+len(tokens), model.ContextLength()); n <= prompt {
 		return Result{}, fmt.Errorf("a passage has %d tokens, which leaves none to score after a prompt of %d", n, prompt)
 	}
 
 	result, started := Result{Config: model.Config().String()}, time.Now()
 	var logProbs []float64
-	for passage := range slices.Chunk(tokens, model.Context()-len(head)) {
+	for passage := range slices.Chunk(tokens, model.ContextLength()-len(head)) {
 		if passage = slices.Concat(head, passage); len(passage) <= prompt {
 			break
 		}

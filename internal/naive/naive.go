@@ -78,7 +78,7 @@ func (s *Sequence) With(ids []int32, positions ...int) *Sequence {
 			t.Position = positions[i]
 		}
 		for _, key := range s.keys {
-			if key.From <= longer.Len() && longer.Len() < key.To {
+			if key.From <= longer.Len() && (longer.Len() < key.To || key.To < 0) {
 				t.seed = hash(t.seed, key.Key)
 			}
 		}

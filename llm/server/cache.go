@@ -75,7 +75,8 @@ func (s *Server) explain(x *exchange, b *body) error {
 	return x.answer(struct {
 		Prompt int `json:"prompt_tokens"`
 		messages.Reuse
-	}{len(request.Tokens), reuse})
+		Explanation string `json:"explanation"`
+	}{len(request.Tokens), reuse, reuse.Reason.String()})
 }
 
 func (s *Server) clear(x *exchange, _ *body) error {

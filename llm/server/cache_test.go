@@ -17,8 +17,8 @@ import (
 
 func TestExplainPinUnpinAndClear(t *testing.T) {
 	type fact struct {
-		ID, Reason string
-		Tokens     int
+		ID, Reason, Explanation string
+		Tokens                  int
 	}
 	s := launch(t, llm.Config{Model: tiny, CacheBlocks: 8}, server.Options{})
 	prompt := func(n int, salt string) string {
@@ -29,6 +29,7 @@ func TestExplainPinUnpinAndClear(t *testing.T) {
 	pin := get[fact](s, "/cache/pin", prompt(70, "a"))
 	get[reply](s, "/v1/completions", prompt(40, "b"))
 	require.Equal(t, []int{70, 70, 40, 0}, []int{pin.Tokens, reused("a"), reused("b"), reused("c")})
+	require.Equal(t, fact{Reason: "exhausted", Explanation: "nothing further is cached under this salt"}, get[fact](s, "/cache/explain", prompt(9, "c")))
 	require.Contains(t, s.call("/cache/pin", prompt(33, "c")).text, "pins may take half the cache")
 
 	get[fact](s, "POST /cache/clear", "")

@@ -105,8 +105,8 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 		}
 		err := s.model.Check(ctx, request)
 		if g.echo {
-			if room -= len(p.tokens); len(p.tokens) > s.model.Context() {
-				err = &llm.RequestError{Field: "prompt", Reason: fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d", len(p.tokens), s.model.Context())}
+			if room -= len(p.tokens); len(p.tokens) > s.model.ContextLength() {
+				err = &llm.RequestError{Field: "prompt", Reason: fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d", len(p.tokens), s.model.ContextLength())}
 			}
 		}
 		if err != nil {

@@ -70,7 +70,7 @@ func (s *Server) health(x *exchange) error {
 }
 
 func (s *Server) describeModel(name string) map[string]any {
-	return map[string]any{"id": name, "object": "model", "created": s.started.Unix(), "owned_by": "quire", "max_model_len": s.model.Context()}
+	return map[string]any{"id": name, "object": "model", "created": s.started.Unix(), "owned_by": "quire", "max_model_len": s.model.ContextLength()}
 }
 
 func (s *Server) listModels(x *exchange) error {

@@ -54,7 +54,7 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 		Context int      `json:"max_model_len"`
 		Tokens  []int32  `json:"tokens"`
 		Names   []string `json:"token_strs,omitzero"`
-	}{Count: len(request.Tokens), Context: s.model.Context(), Tokens: append([]int32{}, request.Tokens...)}
+	}{Count: len(request.Tokens), Context: s.model.ContextLength(), Tokens: append([]int32{}, request.Tokens...)}
 	if named {
 		answer.Names = make([]string, len(request.Tokens))
 		for i, id := range request.Tokens {

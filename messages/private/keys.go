@@ -2,6 +2,7 @@ package private
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/quire/quire/messages"
@@ -23,11 +24,11 @@ func CheckKeys(keys []messages.Key, tokens int) error {
 	var starts, ends []int
 	var spelled int64
 	for i, key := range keys {
-		if key.From < 0 || key.To < key.From {
+		if to := endOf(key); key.From < 0 || to < key.From {
 			return fmt.Errorf("key %d of the prompt covers [%d, %d), which is no range of tokens", i, key.From, key.To)
-		} else if key.From < key.To {
-			starts, ends = append(starts, key.From), append(ends, key.To)
-			spelled += int64(max(min(key.To, tokens)-key.From, 0)) * int64(len(key.Key))
+		} else if key.From < to {
+			starts, ends = append(starts, key.From), append(ends, to)
+			spelled += int64(max(min(to, tokens)-key.From, 0)) * int64(len(key.Key))
 		}
 	}
 	if spelled > maxSpelledKeys {
@@ -41,4 +42,11 @@ func CheckKeys(keys []messages.Key, tokens int) error {
 		}
 	}
 	return nil
+}
+
+func endOf(key messages.Key) int {
+	if key.To < 0 {
+		return math.MaxInt
+	}
+	return key.To
 }

@@ -22,7 +22,7 @@ func Spell(tokens []int32, first int, keys []messages.Key) []Symbol {
 		symbols[i].Token = token
 	}
 	for _, key := range keys {
-		from, to := max(key.From-first, 0), min(key.To-first, len(tokens))
+		from, to := max(key.From-first, 0), min(endOf(key)-first, len(tokens))
 		if from >= to {
 			continue
 		}

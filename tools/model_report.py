@@ -29,7 +29,8 @@ class Outcome:
         return {program: statistics.median(self.samples(program)) for program in programs}
 
     def limit(self) -> float:
-        return float(statistics.median(run["limit"] for run in self.good(QUIRE)))
+        """Takes the highest, so that a probe in a slow moment lowers no target."""
+        return float(max(run["limit"] for run in self.good(QUIRE)))
 
     def speed(self, program: str) -> str:
         if self.good(program):

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
@@ -14,10 +15,11 @@ func (r *modelRig) setLimit(result *ModelResult) error {
 	var bandwidths, peaks [5]float64
 	err := withWorkers(r.ctx, r.Options, func(step *actors.Step) error {
 		result.Workers = step.Workers()
-		return withMemory(512<<20, func(memory []byte) (err error) {
-			for at := 0; at < len(memory); at += 4096 {
-				memory[at] = 1 // Untouched pages would all be one.
-			}
+		return withMemory(512<<20, func(memory []byte) error {
+			// Untouched pages would all be one. All workers touch, since a host may move an idle
+			// virtual processor beside a busy one.
+			const chunk = 2 << 20
+			err := step.Parallel(len(memory)/chunk, func(_, i int) { clear(memory[i*chunk:][:chunk]) })
 			for i, probes := 0, probesFor(r.kernels.Tier()); i < len(peaks) && err == nil; i++ {
 				if bandwidths[i], err = probes.bandwidth(step, memory); err == nil {
 					peaks[i], err = probes.peak(step)
@@ -26,7 +28,7 @@ func (r *modelRig) setLimit(result *ModelResult) error {
 			return err
 		})
 	})
-	bandwidth, peak, cache := median(bandwidths[:]), median(peaks[:]), cacheWork(r.model.Layers, r.Type, result.ModelCase)
+	bandwidth, peak, cache := slices.Max(bandwidths[:]), slices.Max(peaks[:]), cacheWork(r.model.Layers, r.Type, result.ModelCase)
 	seconds := max(float64(r.work.Bytes+cache.Bytes)/bandwidth, float64(r.work.Flops+cache.Flops)/peak)
 	result.Limit, result.Bandwidth, result.Peak = float64(result.Tokens*result.Sequences)/seconds, bandwidth/1e9, peak/1e9
 	return err

@@ -39,8 +39,9 @@ type run struct {
 	strips [tileStrips]unsafe.Pointer
 	first  int // k of the run's first row of b
 	depth  int // at least 1
-	// following leads from strips 0 and 2 to those of the run that is read next, if any.
-	// AVX-512 has the registers to bring them to the first-level cache meanwhile.
+	// following leads from strips 0 and 2 to those of the run that attention reads next.
+	// AVX-512 has the registers to bring them to the first-level cache meanwhile. In 16-bit
+	// types and blocks of 32 tokens or more, the other two strips share their lines.
 	following [2]int
 }
 

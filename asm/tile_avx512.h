@@ -3,7 +3,7 @@
 //
 //	SI       the current run      AX       offset of b[k] in the strips
 //	R8-R11   its strips           DX       &a[0][k]
-//	BX, CX   those that follow    R12, R13, DI   1, 3 and 5 times the stride of a
+//	BX, CX   run.following        R12, R13, DI   1, 3 and 5 times the stride of a
 //	R14      the streams' cursor  R15      a stream
 //
 //	Z0-Z23   sums, four to a row  Z24-Z27  b[k]     Z28  a[row][k]

@@ -20,12 +20,13 @@ func (u *user) checkpoint(s *sequence) error {
 // pin suspends a pinned sequence, which must then lose nothing whatever is evicted.
 func (u *user) pin(s *sequence) error {
 	pin, err := s.Pin(u.ctx)
-	if u.unfindable(s, err) {
+	switch {
+	case u.unfindable(s, err):
 		return nil
-	} else if u.config.NoPrefixCache && errors.Is(err, messages.ErrUnfindable) {
+	case u.config.NoPrefixCache && errors.Is(err, messages.ErrUnfindable):
 		u.did("nothing to pin", s)
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	defer pin.Unpin()

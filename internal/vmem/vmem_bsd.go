@@ -1,4 +1,4 @@
-//go:build darwin || freebsd || netbsd || openbsd
+//go:build freebsd || netbsd || openbsd
 
 package vmem
 
@@ -8,5 +8,7 @@ const (
 	mapFlags      = unix.MAP_PRIVATE | unix.MAP_ANON
 	discardAdvice = unix.MADV_FREE
 )
+
+func commit([]byte) error { return nil }
 
 func adviseHuge([]byte, bool) {}

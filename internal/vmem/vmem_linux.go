@@ -7,6 +7,8 @@ const (
 	discardAdvice = unix.MADV_DONTNEED
 )
 
+func commit([]byte) error { return nil }
+
 func adviseHuge(memory []byte, huge bool) {
 	advice := unix.MADV_NOHUGEPAGE
 	if huge {

@@ -72,13 +72,14 @@ def share_dense_layers(config: Settings, tensors: Tensors) -> None:
             tensors[name] = padded(tensor, 1 if ".down_proj." in name else 0, width)
 
 
-def respell_mscale(config: Settings, _: Tensors) -> None:
-    """The converter knows only the factor that the two values come to."""
-    rope = config["rope_parameters"]
-    over, under = (
-        1 + 0.1 * rope[key] * math.log(rope["factor"]) for key in ("mscale", "mscale_all_dim")
+def mscale_as_attn_factor(name: str) -> float:
+    """The converter drops both mscales. llama.cpp has a key that multiplies YaRN's usual gain."""
+    rope = json.loads((reference.TESTDATA / name / "config.json").read_text())["rope_parameters"]
+    over, under, usual = (
+        1 + 0.1 * float(strength) * math.log(rope["factor"])
+        for strength in (rope["mscale"], rope["mscale_all_dim"], 1)
     )
-    rope["attention_factor"] = over / under
+    return over / under / usual
 
 
 def widen_convolution_bias(_: Settings, tensors: Tensors) -> None:
@@ -102,7 +103,9 @@ RECIPES = {
     "gpt2-scaled": Recipe(restate_gpt2),
     "lfm2": Recipe(widen_convolution_bias),
     "llama-yarn": Recipe(options=("--fuse-qkv",)),
-    "llama-yarn-mscale": Recipe(respell_mscale),
+    "llama-yarn-mscale": Recipe(
+        keys={"rope_scaling_attn_factors": mscale_as_attn_factor("llama-yarn-mscale")}
+    ),
     "qwen2": Recipe(options=("--fuse-qkv",)),
     "qwen3-next": Recipe(share_dense_layers, {"expert_weights_norm": False}, ("--no-mtp",)),
     "qwen3-window": Recipe(

@@ -61,12 +61,15 @@ func TestDigestNoticesOneBitInAnyTensor(t *testing.T) {
 // Saved caches are filed under these, so a change here orphans them.
 func TestDigestsStayTheSame(t *testing.T) {
 	got := map[string]string{}
-	for _, path := range []string{"llama", "llama/model.gguf", "gpt2", "qwen3-next", "qwen3.5-moe/model.gguf"} {
+	for _, path := range []string{
+		"llama", "llama/model.gguf", "gpt2", "qwen3-next", "qwen3.5-moe/model.gguf", "llama-yarn", "llama-yarn/model.gguf",
+	} {
 		got[path] = digest(t, "../testdata/"+path)
 	}
 	require.Equal(t, map[string]string{
 		"llama": "231e60b3951c4c50", "llama/model.gguf": "1aa7c4dc215f06e1", "gpt2": "cbbb3e4bff099aee",
 		"qwen3-next": "2d1ec25809a7e30a", "qwen3.5-moe/model.gguf": "48d1f110098102d8",
+		"llama-yarn": "48bfe3e028ffe126", "llama-yarn/model.gguf": "80c3609ad41dc864",
 	}, got)
 }
 

@@ -43,7 +43,12 @@ func (l *loader) translateGGUF() (func(*loader) network, error) {
 		return nil, general.Err()
 	}
 
-	header := settings.FromHeader(l.path, l.info.Architecture+".", l.info.Header)
+	// The converter fills yarn_attn_factor from either of two settings with different meanings,
+	// so llama.cpp ignores it. As it has no effect, it stays out of the digest too.
+	keys := maps.Clone(l.info.Header)
+	delete(keys, l.info.Architecture+".rope.scaling.yarn_attn_factor")
+
+	header := settings.FromHeader(l.path, l.info.Architecture+".", keys)
 	l.Object, l.gguf = header.Translation(), &ggufTensors{stems: maps.Clone(ggufStems)}
 	t := &translation{loader: l, header: header}
 	t.outline()

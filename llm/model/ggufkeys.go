@@ -103,7 +103,7 @@ func (t *translation) dense() {
 func (t *translation) rope() {
 	t.positive("rope_theta", "rope.freq_base", 10000)
 	t.header.Only("rope.scaling.type", "none", "linear", "yarn")
-	t.header.Only("rope.scaling.attn_factor", 1.0)
+	t.ropeGain = t.header.Positive("rope.scaling.attn_factor", 1)
 	t.skip("rope.scaling.finetuned")
 
 	kind, factor := settings.Get(t.header, "rope.scaling.type", "linear"), 1.0
@@ -118,11 +118,13 @@ func (t *translation) rope() {
 		t.header.Only("rope.scaling.yarn_ext_factor", 1.0)
 		scaling["original_max_position_embeddings"] = original
 		scaling["truncate"] = settings.Get(t.header, "rope.scaling.yarn_truncate", true)
-		for key, ggufKey := range map[string]string{"attention_factor": "attn_factor", "beta_fast": "beta_fast", "beta_slow": "beta_slow"} {
-			if ggufKey = "rope.scaling.yarn_" + ggufKey; t.header.Has(ggufKey) {
+		for _, key := range []string{"beta_fast", "beta_slow"} {
+			if ggufKey := "rope.scaling.yarn_" + key; t.header.Has(ggufKey) {
 				scaling[key] = t.header.Positive(ggufKey, 0)
 			}
 		}
+		t.context = max(t.context, scaledContext(original, factor))
+		t.Set("max_position_embeddings", t.context, "context_length")
 		fallthrough
 	case "linear":
 		t.Set("rope_scaling", scaling, "rope.scaling.type")

@@ -56,7 +56,6 @@ func (v llamaVariant) load(l *loader) network {
 	epsilon := l.Positive("rms_norm_eps", 1e-6)
 	l.Only("hidden_act", "silu", "swish")
 	l.info.Context = l.Size("max_position_embeddings", v.context)
-	window := v.windows(l)
 
 	h := heads{query: l.Size("num_attention_heads", 0)}
 	if v.headSize == 0 {
@@ -65,6 +64,7 @@ func (v llamaVariant) load(l *loader) network {
 	h.kv, h.size = l.Size("num_key_value_heads", h.query), l.Size("head_dim", v.headSize)
 
 	m, base := &llama{heads: h, rope: l.rope(h.size)}, l.base("embed_tokens.weight", "model.")
+	window := v.windows(l) // after RoPE, which may lengthen the context
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, l.flag("tie_word_embeddings", false))
 	for i := range l.layers("num_hidden_layers") {
 		at, layer := fmt.Sprintf("%slayers.%d.", base, i), llamaLayer{}

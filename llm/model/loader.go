@@ -20,6 +20,7 @@ type loader struct {
 	kernels          asm.Kernels
 	checkpoint       *weights.Checkpoint
 	gguf             *ggufTensors // nil for a folder
+	ropeGain         float64      // multiplies the gain of every RoPE; only GGUF has a key for it
 	matrices         *weights.Matrices
 	used             map[string]bool // by the names in the file
 	info             Info

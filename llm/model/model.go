@@ -75,7 +75,7 @@ func Describe(path string) (Info, error) {
 
 // build runs an architecture, and calls fill only if nothing was refused.
 func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *Model, err error) {
-	l := &loader{matrices: &weights.Matrices{}, used: map[string]bool{}}
+	l := &loader{matrices: &weights.Matrices{}, used: map[string]bool{}, ropeGain: 1}
 	if l.kernels, err = asm.Select(tier); err != nil {
 		return nil, err
 	}

@@ -11,10 +11,14 @@ import (
 // maxRoPEWidth bounds the tables, which are built before any tensor has confirmed the size of a head.
 const maxRoPEWidth = 4096
 
+// maxScaledContext is the count of positions that float32 tells apart.
+const maxScaledContext = 1 << 24
+
 // rope is a rotary position embedding on half-split pairs.
 type rope struct {
 	frequencies []float64 // radians per position
 	gain        float64   // of queries and keys alike
+	context     int       // the tokens that its scaling is made for, or 0 if that is the model's context
 	angles      buffer    // scratch: [cosines, sines][frequencies]
 }
 
@@ -30,15 +34,40 @@ var ropeScalings = map[string]func(r *rope, parameters *settings.Object, theta f
 func (l *loader) ropeParameters() (parameters *settings.Object, theta float64, context int) {
 	parameters = l.Inner("rope_parameters")
 	if l.Has("rope_scaling") {
+		replaced := parameters
 		parameters = l.Inner("rope_scaling")
+		l.refuseLostParameters(replaced, parameters)
 	}
 	return parameters, l.Positive("rope_theta", 10000), l.Size("original_max_position_embeddings", l.info.Context)
+}
+
+// refuseLostParameters catches rope_scaling added to a config that transformers 5 saved.
+// Transformers then drops rope_parameters, and runs with default values in place of the model's.
+func (l *loader) refuseLostParameters(replaced, scaling *settings.Object) {
+	for _, key := range []string{"rope_theta", "partial_rotary_factor"} {
+		if replaced.Has(key) && !scaling.Has(key) && !l.Has(key) {
+			replaced.Refuse(key, "rope_scaling replaces rope_parameters: move its keys into rope_parameters")
+		}
+	}
+}
+
+// lengthenContext extends a folder's context to what its RoPE is scaled for, as vLLM does.
+// The translation of a GGUF header has set the context already.
+func (l *loader) lengthenContext(r *rope) {
+	if l.gguf == nil {
+		l.info.Context = max(l.info.Context, r.context)
+	}
+}
+
+func scaledContext(original int, factor float64) int {
+	return int(min(float64(original)*factor, maxScaledContext))
 }
 
 // rope turns the whole of each head.
 func (l *loader) rope(headSize int) *rope {
 	parameters, theta, context := l.ropeParameters()
 	r := l.ropeOverHead(parameters, headSize, theta, context)
+	l.lengthenContext(r)
 	if name := "rope_freqs.weight"; l.gguf != nil && l.has(name) { // what Llama 3's scaling comes to
 		for i, factor := range l.vector(name, len(r.frequencies)) {
 			if r.frequencies[i] /= float64(factor); !(factor > 0) {
@@ -66,12 +95,14 @@ func (l *loader) partialRoPE(headSize int, share float64) *rope {
 	if share > 1 || width == 0 || width%2 != 0 {
 		source.Refuse(key, "RoPE needs an even number of a head's %d dimensions, not %g of them", headSize, share)
 	}
-	return l.ropeOver(parameters, width, theta, context)
+	r := l.ropeOver(parameters, width, theta, context)
+	l.lengthenContext(r)
+	return r
 }
 
 // ropesByLayerType reads rope_parameters with an entry for each type of layer,
 // or the older rope_theta and rope_scaling for full layers beside
-// rope_local_base_freq for windows.
+// rope_local_base_freq for windows. Gemma's context allows for its scaling already.
 func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
 	byType := l.Inner("rope_parameters")
 	fullParameters, windowParameters := byType.Inner(fullAttention), byType.Inner(slidingAttention)
@@ -119,6 +150,7 @@ func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64,
 		scale(r, parameters, theta, context)
 	}
 	parameters.RefuseUnread()
+	r.gain *= l.ropeGain
 	return r
 }
 
@@ -140,8 +172,10 @@ func (r *rope) slow(factor float64, share func(i int, frequency float64) float64
 	}
 }
 
-func (r *rope) scaleLinear(parameters *settings.Object, _ float64, _ int) {
-	r.slow(parameters.Positive("factor", 0), func(int, float64) float64 { return 1 })
+func (r *rope) scaleLinear(parameters *settings.Object, _ float64, context int) {
+	factor := parameters.Positive("factor", 0)
+	r.slow(factor, func(int, float64) float64 { return 1 })
+	r.context = scaledContext(context, factor)
 }
 
 // scaleLlama3 slows the waves that made few turns over the original context.
@@ -161,6 +195,7 @@ func (r *rope) scaleLlama3(parameters *settings.Object, _ float64, context int) 
 func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int) {
 	factor := parameters.Positive("factor", 0)
 	original := float64(parameters.Size("original_max_position_embeddings", context))
+	r.context = scaledContext(int(original), factor)
 	pairs := float64(len(r.frequencies))
 	pairWith := func(turns float64) float64 { return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta) }
 
@@ -179,6 +214,10 @@ func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int
 		r.gain = gain(over) / gain(under)
 	}
 	r.gain = parameters.Positive("attention_factor", r.gain)
+	if settings.Get(parameters, "attn_factor", 1.0) != 1 {
+		parameters.Refuse("attn_factor", "transformers ignores it and vLLM multiplies the gain by it: "+
+			"remove it, or give the whole gain as attention_factor")
+	}
 	settings.Get(parameters, "finetuned", false) // a note on training, in early YaRN models
 }
 

@@ -14,7 +14,7 @@ type answerFlags struct {
 	Stop      []string      `sep:"none" placeholder:"TEXT" help:"End an answer at this text; may be repeated."`
 	IgnoreEOS bool          `name:"ignore-eos" help:"Go on past the end-of-sequence token."`
 	Beams     count         `placeholder:"N" help:"Search with N beams instead of sampling."`
-	Seed      *uint64       `placeholder:"N" help:"Makes sampling repeatable."`
+	Seed      seed          `placeholder:"N" help:"Makes sampling repeatable (default: -1, a random seed)."`
 	Sampling  samplingFlags `embed:""`
 }
 
@@ -40,8 +40,8 @@ func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request
 		turns = append([]llm.Message{{Role: "system", Content: f.System}}, turns...)
 	}
 	return llm.Request{
-		Messages: turns, Raw: f.Raw, MaxTokens: int(f.MaxTokens), Sampling: &s, Seed: f.Seed, Stop: f.Stop, IgnoreEOS: f.IgnoreEOS,
-		Beams: int(f.Beams),
+		Messages: turns, Raw: f.Raw, MaxTokens: int(f.MaxTokens), Sampling: &s, Seed: f.Seed.fixed,
+		Stop: f.Stop, IgnoreEOS: f.IgnoreEOS, Beams: int(f.Beams),
 	}
 }
 

@@ -40,6 +40,22 @@ func (c *count) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// seed is a flag that is a number, or -1 for a random one.
+type seed struct{ fixed *uint64 }
+
+func (s *seed) UnmarshalText(text []byte) error {
+	if string(text) == "-1" {
+		s.fixed = nil
+		return nil
+	}
+	n, err := strconv.ParseUint(string(text), 0, 64)
+	if err != nil {
+		return fmt.Errorf("%q is not a whole number from 0 up, or -1 for a random seed", text)
+	}
+	s.fixed = &n
+	return nil
+}
+
 type runtimeFlags struct {
 	KVType    asm.Type `name:"kv-type" placeholder:"TYPE" help:"Type of the cache: f16 (default), bf16, f32 or q8."`
 	BlockSize count    `placeholder:"N" help:"Tokens per block, a power of two from 4 to 256 (default 32)."`

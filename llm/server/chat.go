@@ -35,15 +35,13 @@ type chatCall struct {
 func (s *Server) chat(x *exchange, b *body) error {
 	g := s.readOptions(b, 0, 1)
 	g.options.LogProbs, g.options.ShowSpecial = b.flag("logprobs"), s.format.Markers()
-	if b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs); g.options.TopLogProbs > 0 && !g.options.LogProbs {
+	b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs)
+	readProbs(b, &g.options, "top_logprobs", maxTopLogProbs)
+	if g.options.TopLogProbs > 0 && !g.options.LogProbs {
 		b.fail("top_logprobs", "needs logprobs to be true")
 	}
 	g.oneCall = b.has("parallel_tool_calls") && !b.flag("parallel_tool_calls")
-	b.only("echo", false)
-	b.only("modalities", []any{"text"})
-	for _, field := range []string{"audio", "reasoning_effort", "verbosity", "web_search_options"} {
-		b.only(field)
-	}
+	b.refuse(unsupportedInChatAnswer)
 
 	tokens, tools, err := s.readChat(b)
 	if err != nil {

@@ -212,7 +212,7 @@ func TestChatMistakesNameTheirField(t *testing.T) {
 		hi + `, "top_logprobs": 2`:                                                                           "top_logprobs",
 		hi + `, "logprobs": true, "top_logprobs": 21`:                                                        "top_logprobs",
 		hi + `, "logit_bias": {"301": 1}`:                                                                    "logit_bias",
-		hi + `, "logit_bias": {"a": 1}`:                                                                      "logit_bias",
+		hi + `, "logit_bias": {"-1": 1}`:                                                                     "logit_bias",
 		hi + `, "logit_bias": {"1": 101}`:                                                                    "logit_bias",
 		hi + `, "stream": true, "temperature": -1`:                                                           "temperature",
 		hi + `, "stream": "yes"`:                                                                             "stream",

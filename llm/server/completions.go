@@ -26,7 +26,7 @@ func (s *Server) complete(x *exchange, b *body) error {
 	}
 	g := s.readOptions(b, 16, least)
 	g.echo, g.options.LogProbs = echo, b.count("logprobs", &g.options.TopLogProbs, 0, maxLogProbs)
-	b.only("tools", []any{})
+	readProbs(b, &g.options, "logprobs", maxLogProbs)
 	var err error
 	if g.prompts, err = s.readPrompts(b); err != nil {
 		return err
@@ -42,8 +42,9 @@ func (s *Server) complete(x *exchange, b *body) error {
 
 // readRequests reads a prompt that is text, token ids, or a list of either.
 func readRequests(b *body) (requests []llm.Request) {
+	b.refuse(unsupportedInPrompt, unsupportedInText)
 	framed := true
-	b.read("add_special_tokens", &framed, "true or false")
+	b.read(b.nameOf("add_special_tokens", "add_special"), &framed, "true or false")
 	s := measure(b.fields["prompt"])
 	if n := s.structures - 1; n > maxPrompts {
 		b.fail("prompt", "has %d prompts, but at most %d are allowed", n, maxPrompts)

@@ -18,12 +18,8 @@ func (s *Server) readChat(b *body) (tokens []int32, tools []json.RawMessage, err
 		b.fail("messages", "must be a list of at least one message")
 	}
 	b.read("chat_template_kwargs", &request.TemplateVariables, "an object")
-	b.only("add_generation_prompt", true)
-	b.only("continue_final_message", false)
-	b.only("add_special_tokens", false)
-	b.only("documents", []any{})
-	b.only("chat_template")
-	b.only("function_call", "none", "auto")
+	s.readEffort(b, &request)
+	b.refuse(unsupportedInPrompt, unsupportedInConversation)
 	if b.err() != nil {
 		return nil, nil, b.err()
 	}
@@ -45,9 +41,8 @@ func readMessage(b *body) llm.Message {
 	}
 	b.read("name", &m.Name, "a string")
 	b.read("tool_call_id", &m.ToolCallID, "a string")
-	b.read("reasoning_content", &m.Reasoning, "a string")
-	b.only("function_call")
-	b.only("audio")
+	b.read(b.nameOf("reasoning_content", "reasoning"), &m.Reasoning, "a string")
+	b.refuse(unsupportedInMessage)
 	for call := range b.objects("tool_calls") {
 		m.ToolCalls = append(m.ToolCalls, readCall(call))
 	}
@@ -97,7 +92,8 @@ func (s *Server) readTools(b *body) (tools []json.RawMessage) {
 		function.text("name")
 		function.read("description", new(string), "a string")
 		function.object("parameters")
-		function.only("strict", false)
+		tool.refuse(unsupportedInTool)
+		function.refuse(unsupportedInFunction)
 	}
 	var choice string
 	if b.only("tool_choice", "auto", "none"); b.is("tool_choice", &choice) && choice == "none" {

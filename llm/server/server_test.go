@@ -81,8 +81,8 @@ func TestTheEngineCanBeCheckedFromOutside(t *testing.T) {
 func TestPromptFormsAndLenientBodies(t *testing.T) {
 	complete := completions(t, "llama")
 	text := func(body string) string { return complete("%s", body).Choices[0].Text }
-	seeded := text(`{"prompt": "the page", "seed": -1}`)
-	require.Equal(t, seeded, text("\ufeff{\"prompt\": [\"the page\"],\r\n\"seed\": -1, \"stop\": null, \"top_k\": -1, \"n\": 1, \"stream\": false, \"user\": \"x\"}"))
+	seeded := text(`{"prompt": "the page", "seed": -2}`)
+	require.Equal(t, seeded, text("\ufeff{\"prompt\": [\"the page\"],\r\n\"seed\": -2, \"stop\": null, \"top_k\": -1, \"n\": 1, \"stream\": false, \"user\": \"x\"}"))
 	require.NotEqual(t, seeded, text(`{"prompt": "the page", "seed": 2}`), "the default temperature is 1")
 	require.Equal(t, text(`{"prompt": [5], "temperature": 0}`), text(`{"prompt": [5], "top_p": 0}`))
 

@@ -45,6 +45,8 @@ func (s *Server) readPrompt(b *body) (request llm.Request, err error) {
 
 func (s *Server) tokenize(x *exchange, b *body) error {
 	named := b.flag("return_token_strs")
+	contentAsPrompt(b)
+	b.refuse(unsupportedInTokenize)
 	request, err := s.readPrompt(b)
 	if err != nil {
 		return err

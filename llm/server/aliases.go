@@ -1,0 +1,84 @@
+package server
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/quire/quire/llm"
+)
+
+// nameOf returns the name by which a request gives a field that has several, or else the first name.
+// Names with different values are a fault.
+func (b *body) nameOf(names ...string) string {
+	first := slices.IndexFunc(names, b.has)
+	if first < 0 {
+		return names[0]
+	}
+	name := names[first]
+	for _, other := range names[first+1:] {
+		if b.has(other) && !sameJSON(b.fields[name], b.fields[other]) {
+			b.fail(other, "is another name for %s, but has a different value", name)
+		}
+	}
+	return name
+}
+
+// readProbs reads llama-server's n_probs. Above 0 it is another name for the field that counts alternatives.
+func readProbs(b *body, r *llm.Request, field string, most int) {
+	var alternatives int
+	b.count("n_probs", &alternatives, 0, most)
+	if alternatives > 0 {
+		b.nameOf(field, "n_probs")
+		if oneOf(`false`).contain(b, "logprobs") {
+			b.fail("n_probs", "asks for log-probabilities, but logprobs is false")
+		}
+		r.LogProbs = true
+		r.TopLogProbs = alternatives
+	}
+	if r.LogProbs {
+		b.refuse(unsupportedWithLogProbs)
+	}
+}
+
+// contentAsPrompt rewrites llama-server's form of /tokenize, whose text is in content and has no BOS by default.
+func contentAsPrompt(b *body) {
+	if b.nameOf("prompt", "content") != "content" {
+		return
+	}
+	b.read("content", new(string), "a string")
+	b.fields["prompt"] = b.fields["content"]
+	if !b.has("add_special_tokens") && !b.has("add_special") {
+		b.fields["add_special"] = json.RawMessage(`false`)
+	}
+}
+
+// readEffort reads reasoning_effort as another name for a variable of the chat template.
+func (s *Server) readEffort(b *body, r *llm.Request) {
+	const field = "reasoning_effort"
+	if !b.has(field) {
+		return
+	}
+	b.only(field, "none", "minimal", "low", "medium", "high", "xhigh", "max")
+	vocabulary := s.model.Tokenizer()
+	templateHas := func(variable string) bool { return vocabulary != nil && vocabulary.TemplateMentions(variable) }
+	set := func(variable string, value json.RawMessage) {
+		if given, ok := r.TemplateVariables[variable]; ok && !sameJSON(given, value) {
+			b.fail(field, "disagrees with chat_template_kwargs.%s", variable)
+		}
+		if r.TemplateVariables == nil {
+			r.TemplateVariables = map[string]json.RawMessage{}
+		}
+		r.TemplateVariables[variable] = value
+	}
+	switch {
+	case oneOf(`"none"`).contain(b, field) && templateHas("enable_thinking"):
+		set("enable_thinking", json.RawMessage(`false`))
+	case templateHas(field):
+		set(field, b.fields[field])
+		if templateHas("enable_thinking") {
+			set("enable_thinking", json.RawMessage(`true`))
+		}
+	default:
+		b.fail(field, "cannot be used: this model's chat template has no place for that value")
+	}
+}

@@ -1,0 +1,155 @@
+package server
+
+// unsupported lists fields of OpenAI, vLLM and llama-server that would change a reply in a way that is not
+// implemented. Each is refused unless it has its neutral value.
+//
+// A field that only tunes one of these, such as dry_base, is not listed: it does nothing while its feature is off.
+// Nor are hints for speed or bookkeeping, such as cache_prompt, prediction and metadata.
+type unsupported []struct {
+	field   string
+	neutral values
+}
+
+// unsupportedInAnswer applies to both kinds of completion.
+var unsupportedInAnswer = unsupported{
+	// Sampling
+	{"adaptive_target", negative},
+	{"dry_multiplier", oneOf(`0`).orWhen("dry_penalty_last_n", oneOf(`0`))},
+	{"dynatemp_range", notPositive},
+	{"min_keep", oneOf(`0`, `1`)},
+	{"mirostat", oneOf(`0`)},
+	{"tfs_z", atLeastOne},
+	{"top_n_sigma", notPositive},
+	{"typ_p", atLeastOne},
+	{"typical_p", atLeastOne},
+	{"use_beam_search", oneOf(`false`)},
+	{"watermarking", oneOf(`false`)},
+	{"xtc_probability", notPositive.orWhen("xtc_threshold", aboveHalf)},
+
+	// Constraints
+	{"allowed_token_ids", absent},
+	{"bad_words", oneOf(`[]`)},
+	{"grammar", oneOf(`""`)},
+	{"guided_choice", absent},
+	{"guided_grammar", absent},
+	{"guided_json", absent},
+	{"guided_regex", absent},
+	{"json_schema", absent}, // An empty schema asks for any object.
+	{"logits_processors", oneOf(`[]`)},
+	{"structural_tag", absent},
+	{"structured_outputs", absent},
+
+	// Where an answer or its reasoning ends
+	{"min_tokens", oneOf(`0`)},
+	{"n_indent", oneOf(`0`)},
+	{"reasoning_budget_tokens", oneOf(`-1`)},
+	{"repetition_detection", oneOf(`{}`)},
+	{"stop_token_ids", oneOf(`[]`)},
+	{"t_max_predict_ms", notPositive},
+	{"thinking_budget_tokens", oneOf(`-1`)},
+	{"thinking_token_budget", oneOf(`-1`)},
+
+	// What a reply shows
+	{"include_stop_str_in_output", oneOf(`false`)},
+	{"logprob_token_ids", oneOf(`[]`)},
+	{"preserved_tokens", oneOf(`[]`)},
+	{"prompt_logprobs", absent},
+	{"response_fields", oneOf(`[]`)},
+	{"return_prompt_text", oneOf(`false`)},
+	{"return_tokens", oneOf(`false`)},
+	{"return_weight_versions", oneOf(`false`)},
+	{"skip_special_tokens", oneOf(`true`)},
+	{"verbose", oneOf(`false`)},
+
+	// Extensions of vLLM
+	{"ec_transfer_params", oneOf(`{}`)},
+	{"kv_transfer_params", oneOf(`{}`)},
+	{"vllm_xargs", oneOf(`{}`)},
+}
+
+// unsupportedInChatAnswer applies to chat completions alone.
+var unsupportedInChatAnswer = unsupported{
+	{"audio", absent},
+	{"echo", oneOf(`false`)},
+	{"include_reasoning", oneOf(`true`)},
+	{"modalities", oneOf(`["text"]`)},
+	{"moderation", absent},
+	{"reasoning_format", oneOf(`"auto"`, `"deepseek"`)},
+}
+
+// unsupportedWithLogProbs applies if a request asks for log-probabilities.
+var unsupportedWithLogProbs = unsupported{
+	{"post_sampling_probs", oneOf(`false`)},
+	{"return_tokens_as_token_ids", oneOf(`false`)},
+}
+
+// unsupportedWithShift applies if the model shifts its context.
+var unsupportedWithShift = unsupported{
+	{"n_discard", oneOf(`0`)},
+	{"n_keep", oneOf(`0`)},
+}
+
+// unsupportedInPrompt applies wherever a prompt of either kind is read: in completions, /tokenize and /cache.
+var unsupportedInPrompt = unsupported{
+	{"functions", oneOf(`[]`)},
+	{"lora", unusedAdapters},
+	{"prompt_embeds", absent},
+	{"response_format", plainText},
+	{"suffix", oneOf(`""`)},
+	{"truncate_prompt_tokens", absent},
+}
+
+// unsupportedInText applies to a prompt of text or token ids.
+var unsupportedInText = unsupported{
+	{"parse_special", oneOf(`true`)},
+	{"tools", oneOf(`[]`)},
+}
+
+// unsupportedInConversation applies to a prompt of messages.
+var unsupportedInConversation = unsupported{
+	{"add_generation_prompt", oneOf(`true`)},
+	{"add_special", oneOf(`false`)},
+	{"add_special_tokens", oneOf(`false`)},
+	{"chat_template", absent},
+	{"continue_final_message", oneOf(`false`)},
+	{"documents", oneOf(`[]`)},
+	{"function_call", oneOf(`"none"`, `"auto"`)},
+	{"verbosity", oneOf(`"medium"`)},
+	{"web_search_options", absent},
+}
+
+var unsupportedInMessage = unsupported{
+	{"audio", absent},
+	{"function_call", absent},
+	{"refusal", oneOf(`""`)},
+	{"task", absent},
+	{"tools", oneOf(`[]`)},
+}
+
+var unsupportedInTool = unsupported{
+	{"defer_loading", oneOf(`false`)},
+}
+
+var unsupportedInFunction = unsupported{
+	{"defer_loading", oneOf(`false`)},
+	{"strict", oneOf(`false`)},
+}
+
+var unsupportedInStreamOptions = unsupported{
+	{"continuous_usage_stats", oneOf(`false`)},
+}
+
+var unsupportedInTokenize = unsupported{
+	{"with_pieces", oneOf(`false`)},
+}
+
+// refuse notes the first field of the tables that is present and not neutral.
+func (b *body) refuse(tables ...unsupported) {
+	for _, table := range tables {
+		for _, row := range table {
+			if b.has(row.field) && !row.neutral.contain(b, row.field) {
+				b.fail(row.field, "is not supported: it must be %s", row.neutral.words)
+			}
+		}
+	}
+}

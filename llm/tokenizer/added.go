@@ -63,10 +63,10 @@ func (m *addedMatcher) longest(text string) (token *addedToken, size int) {
 
 // split passes on, in order, the added tokens in s and the text between them.
 // A special token that is followed by a guard stays text.
-func (m *addedMatcher) split(s span, guard string, emitToken func(int32), emitText func(span)) {
+func (m *addedMatcher) split(s span, work *meter, emitToken func(int32), emitText func(span)) {
 	text := s.text
 	done := 0
-	for at := 0; at < len(text); {
+	for at := 0; at < len(text) && work.err == nil; {
 		token, size := m.longest(text[at:])
 		if token == nil {
 			at++
@@ -74,7 +74,7 @@ func (m *addedMatcher) split(s span, guard string, emitToken func(int32), emitTe
 		}
 		start, end := at, at+size
 		at = end
-		guarded := guard != "" && token.Special && strings.HasPrefix(text[end:], guard)
+		guarded := token.Special && strings.HasPrefix(text[end:], guard)
 		if guarded || token.SingleWord && insideWord(text[:start], text[end:]) {
 			continue
 		}
@@ -95,7 +95,7 @@ func (m *addedMatcher) split(s span, guard string, emitToken func(int32), emitTe
 		emitToken(token.ID)
 		done = end
 	}
-	if done < len(text) {
+	if done < len(text) && work.err == nil {
 		emitText(s.slice(done, len(text)))
 	}
 }

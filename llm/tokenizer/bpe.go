@@ -21,12 +21,14 @@ type model struct {
 
 // bpe holds a model's look-up tables.
 type bpe struct {
-	words   map[string]int32 // nil unless merges are ignored for whole words
-	chars   map[rune]int32
-	bytes   [256]int32
-	rules   map[pair]rule
-	unk     int32
-	fuseUnk bool
+	vocab      map[string]int32
+	wholeWords bool // a word that is in vocab is not merged
+	longest    int  // the bytes of the longest token
+	chars      map[rune]int32
+	bytes      [256]int32
+	rules      map[pair]rule
+	unk        int32
+	fuseUnk    bool
 }
 
 type pair struct{ left, right int32 }
@@ -38,11 +40,9 @@ func newBPE(m *model) (*bpe, error) {
 	if len(m.vocab) == 0 {
 		return nil, errors.New("the vocabulary is empty")
 	}
-	b := &bpe{chars: make(map[rune]int32), unk: none, fuseUnk: m.fuseUnk}
-	if m.ignoreMerges {
-		b.words = m.vocab
-	}
+	b := &bpe{vocab: m.vocab, wholeWords: m.ignoreMerges, chars: make(map[rune]int32), unk: none, fuseUnk: m.fuseUnk}
 	for token, id := range m.vocab {
+		b.longest = max(b.longest, len(token))
 		if r, size := utf8.DecodeRuneInString(token); size > 0 && size == len(token) {
 			b.chars[r] = id
 		}
@@ -76,39 +76,4 @@ func (m *model) rules() (map[pair]rule, error) {
 		rules[pair{left, right}] = rule{int32(rank), id}
 	}
 	return rules, nil
-}
-
-// spell appends the ids of word's characters, from which merging starts. A
-// character that the model has no way to spell is dropped.
-func (b *bpe) spell(ids []int32, word string, barred map[int32]bool) []int32 {
-	unknowns := 0 // held back until the next known character, as Python does
-	for i, r := range word {
-		if id, ok := b.chars[r]; ok && !barred[id] {
-			if unknowns > 0 {
-				ids, unknowns = append(ids, b.unk), 0
-			}
-			ids = append(ids, id)
-		} else if spelled, ok := b.spellAsBytes(ids, word[i:i+utf8.RuneLen(r)]); ok {
-			ids = spelled
-		} else if b.unk != none {
-			if unknowns > 0 && !b.fuseUnk {
-				ids = append(ids, b.unk)
-			}
-			unknowns++
-		}
-	}
-	if unknowns > 0 {
-		ids = append(ids, b.unk)
-	}
-	return ids
-}
-
-func (b *bpe) spellAsBytes(ids []int32, char string) ([]int32, bool) {
-	for _, value := range []byte(char) {
-		if b.bytes[value] == none {
-			return nil, false
-		}
-		ids = append(ids, b.bytes[value])
-	}
-	return ids, true
 }

@@ -20,16 +20,15 @@ func byteAlphabet() (runes [256]rune, bytes map[rune]byte) {
 	return runes, bytes
 }
 
-// spellBytes writes text in the byte alphabet.
-func spellBytes(text string) string {
-	spelled := make([]byte, 0, 64)
+// appendSpelled appends text in the byte alphabet.
+func appendSpelled(spelled []byte, text string) []byte {
 	for i := range len(text) {
 		spelled = utf8.AppendRune(spelled, runeOfByte[text[i]])
 	}
-	return string(spelled)
+	return spelled
 }
 
-// unspellBytes undoes spellBytes. A token with a character outside the alphabet,
+// unspellBytes undoes appendSpelled. A token with a character outside the alphabet,
 // as added tokens may have, stands for itself.
 func unspellBytes(token string) string {
 	raw := make([]byte, 0, 64)

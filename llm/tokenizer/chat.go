@@ -81,26 +81,26 @@ func (t *Tokenizer) EncodeChat(chat Chat) ([]int32, error) {
 	if _, err := t.template.choose(chat).compile(); err != nil {
 		return nil, err
 	}
-	text, guard, err := t.render(chat)
+	text, err := t.render(chat)
 	if err != nil {
 		return nil, t.blame(chat, err)
 	}
-	return t.encode(text, guard), nil
+	return t.encode(text, true)
 }
 
-// render returns a chat's text, and the guard that marks special-token text in it as plain.
-func (t *Tokenizer) render(chat Chat) (text, guard string, err error) {
+// render returns a chat's text, with a [guard] in each special token that the template did not write.
+func (t *Tokenizer) render(chat Chat) (string, error) {
 	p, err := t.template.choose(chat).compile()
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	variables, size, err := t.templateVariables(chat)
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	marked, err := p.run(variables, newBudget(size))
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	return t.guardUnmarked(marked)
 }
@@ -112,7 +112,7 @@ func (t *Tokenizer) blame(chat Chat, err error) error {
 		return err
 	}
 	renders := func(simpler Chat) bool {
-		_, _, err := t.render(simpler)
+		_, err := t.render(simpler)
 		return err == nil
 	}
 	var field string

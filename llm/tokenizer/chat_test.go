@@ -142,7 +142,7 @@ func TestVariablesReplaceNothingOfOurs(t *testing.T) {
 // The expected text is from Python's json.dumps(json.loads(…)) and str.
 func TestJSONIsReadAsInPython(t *testing.T) {
 	tok := withTemplate(t, loadFamily(t, "gpt2"), "{{ v | tojson }} {{ v.a }}")
-	text, _, err := tok.render(setting("v", `{"b": 1, "a": [-0.0, 1e999, -99999999999999999999, "\u0007\u200b"], "b": 1E2}`))
+	text, err := tok.render(setting("v", `{"b": 1, "a": [-0.0, 1e999, -99999999999999999999, "\u0007\u200b"], "b": 1E2}`))
 	require.NoError(t, err)
 	assert.Equal(t, `{"b": 100.0, "a": [-0.0, Infinity, -99999999999999999999, "\u0007`+"\u200b"+`"]} `+
 		`[-0.0, inf, -99999999999999999999, '\x07\u200b']`, text)
@@ -169,7 +169,7 @@ func TestAChatCannotMakeATemplateRunAway(t *testing.T) {
 		requireFault(t, tok, setting("v", c.value), "chat_template_kwargs", c.want)
 	}
 
-	text, _, err := withTemplate(t, loadFamily(t, "gpt2"), "{{ [1, 2][-v:v:2] }}{{ 'é'[-v:v] }}").render(setting("v", huge))
+	text, err := withTemplate(t, loadFamily(t, "gpt2"), "{{ [1, 2][-v:v:2] }}{{ 'é'[-v:v] }}").render(setting("v", huge))
 	require.NoError(t, err)
 	assert.Equal(t, "[1]é", text)
 }
@@ -180,7 +180,7 @@ func TestLongChatsFitTheBudget(t *testing.T) {
 		Tools:    slices.Repeat(rawJSON(`{"description": "`+strings.Repeat("a", 2000)+`"}`), 128),
 	}
 	for _, name := range toolTemplates {
-		text, _, err := withTemplate(t, loadFamily(t, "lfm2"), chatTemplate(t, name)).render(chat)
+		text, err := withTemplate(t, loadFamily(t, "lfm2"), chatTemplate(t, name)).render(chat)
 		require.NoError(t, err, name)
 		assert.Equal(t, 50*20_000, strings.Count(text, "page"), name)
 	}

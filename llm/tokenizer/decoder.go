@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -17,12 +18,13 @@ type decoder struct {
 	byteFallback bool
 	textEdits    []edit
 	trim         trim
+	hasRegex     bool // among tokenEdits
 
 	fused bool // while building: the chain so far has joined the tokens into one
 }
 
 // edit rewrites a token or a stretch of text, which may be the first.
-type edit func(text string, first bool) string
+type edit func(text string, first bool, m *meter) string
 
 // trim removes up to so many copies of a character from each end.
 type trim struct {
@@ -100,7 +102,8 @@ func (d *decoder) appendReplace(c *component) error {
 	if d.joined() && (c.Pattern.Regex != nil || utf8.RuneCountInString(*c.Pattern.String) > 1) {
 		return misplaced("Replace of more than one character")
 	}
-	d.appendEdit(func(text string, _ bool) string { return span{text: text}.replace(p, c.Content).text })
+	d.appendEdit(func(text string, _ bool, m *meter) string { return span{text: text}.replace(p, c.Content, m).text })
+	d.hasRegex = d.hasRegex || c.Pattern.Regex != nil
 	return nil
 }
 
@@ -110,7 +113,7 @@ func (d *decoder) appendMetaspace(c *component) error {
 		return err
 	}
 	allFirst := d.fused
-	d.appendEdit(func(text string, first bool) string {
+	d.appendEdit(func(text string, first bool, _ *meter) string {
 		if (first || allFirst) && scheme != "never" {
 			return strings.ReplaceAll(text, replacement, "")
 		}
@@ -130,7 +133,7 @@ func (d *decoder) appendStrip(c *component) error {
 	case d.byteFallback:
 		return unsupported("between ByteFallback and Fuse, type", c.Type)
 	default:
-		d.appendEdit(func(token string, _ bool) string {
+		d.appendEdit(func(token string, _ bool, _ *meter) string {
 			token, _ = cutRepeated(strings.CutPrefix, token, t.char, t.start)
 			token, _ = cutRepeated(strings.CutSuffix, token, t.char, t.stop)
 			return token
@@ -153,7 +156,7 @@ func cutRepeated(cut func(text, char string) (string, bool), text, char string, 
 }
 
 // spaceBetween is what Python does for a tokenizer without a decoder.
-func spaceBetween(token string, first bool) string {
+func spaceBetween(token string, first bool, _ *meter) string {
 	if first {
 		return token
 	}
@@ -174,9 +177,31 @@ func (d *decoder) bytesOf(token string, first bool) string {
 	return token
 }
 
+// checkPatterns refuses a pattern that takes too long on some token, since decoding cannot fail.
+func (d *decoder) checkPatterns(tokens []string) error {
+	if !d.hasRegex {
+		return nil
+	}
+	m := newMeter(0)
+	for _, token := range tokens {
+		m.maxSteps += stepsPerByte * int64(len(token))
+		for _, first := range []bool{false, true} {
+			text := token
+			for _, e := range d.tokenEdits {
+				text = e(text, first, m)
+			}
+		}
+	}
+	return m.err
+}
+
 func applyEdits(edits []edit, text string, first bool) string {
+	if len(edits) == 0 {
+		return text
+	}
+	m := &meter{maxSteps: math.MaxInt64}
 	for _, e := range edits {
-		text = e(text, first)
+		text = e(text, first, m)
 	}
 	return text
 }

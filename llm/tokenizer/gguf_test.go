@@ -165,7 +165,7 @@ func TestGGUFTurnTokensAreSpecialEvenIfUnmarked(t *testing.T) {
 func TestGGUFTemplates(t *testing.T) {
 	tok := mustLoadGGUF(t, "llama2", keys{"chat_template": "{{ bos_token }}plain", "chat_template.tool_use": "tools{{ eos_token }}"})
 	for want, tools := range map[string][]string{"<s>plain": nil, "tools</s>": {"{}"}} {
-		text, _, err := tok.render(Chat{Messages: greeting.Messages, Tools: rawJSON(tools...)})
+		text, err := tok.render(Chat{Messages: greeting.Messages, Tools: rawJSON(tools...)})
 		require.NoError(t, err)
 		assert.Equal(t, want, text)
 	}

@@ -1,43 +1,21 @@
 package tokenizer
 
 import (
-	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode/utf8"
 )
 
-// firstGuard starts Unicode's last private-use plane, from which guards are taken.
-const firstGuard = 0x100000
+// guard follows the first character of a special token that is to stay plain text. It keeps
+// the token from being found, and is removed before words are cut, so that the text round it
+// merges as usual. No valid UTF-8 holds this byte, so no input can forge it.
+const guard = "\xFF"
 
-// guardUnmarked turns a template's output into text to encode, with a guard after
-// the first character of each special token that was not marked.
-//
-// The guard keeps the token from being found, and is removed before words are cut,
-// so that the text round it merges as usual.
-func (t *Tokenizer) guardUnmarked(marked string) (_, guard string, err error) {
-	text, tokens := t.specials.unmark(marked)
-	if guard, err = unusedCharacter(text); err != nil {
-		return "", "", err
-	}
-	var out strings.Builder
-	done := 0
-	for _, token := range append(tokens, [2]int{len(text), len(text)}) {
-		start, end := token[0], token[1]
-		if start < end {
-			if _, size := t.specials.longest(text[start:]); size != end-start {
-				continue // what follows would make it another token
-			}
-		}
-		plain := t.guardSpecials(text[done:], start-done, guard)
-		if err := t.checkNormalized(plain, guard); err != nil {
-			return "", "", err
-		}
-		out.WriteString(plain)
-		out.WriteString(text[start:end])
-		done = end
-	}
-	return out.String(), guard, nil
+// guardUnmarked turns a template's output into text to encode, in which each special token
+// that was not marked is guarded.
+func (t *Tokenizer) guardUnmarked(marked string) (string, error) {
+	return t.guardSpecials(t.specials.unmark(marked))
 }
 
 // EncodePlain is [Tokenizer.Encode] for text that is not trusted: that of a special token stays plain.
@@ -45,52 +23,82 @@ func (t *Tokenizer) EncodePlain(text string) ([]int32, error) {
 	if err := checkUTF8(text); err != nil {
 		return nil, fmt.Errorf("text: %w", err)
 	}
-	guard, err := unusedCharacter(text)
+	text, err := t.guardSpecials(text, nil)
 	if err != nil {
 		return nil, err
 	}
-	text = t.guardSpecials(text, len(text), guard)
-	if err := t.checkNormalized(text, guard); err != nil {
-		return nil, err
-	}
-	return t.frame.wrap(t.encode(text, guard)), nil
+	return t.framed(t.encode(text, true))
 }
 
-// guardSpecials returns the first n bytes of text, guarding the special tokens that start there.
-func (t *Tokenizer) guardSpecials(text string, n int, guard string) string {
-	var out strings.Builder
-	for i, r := range text[:n] {
-		out.WriteRune(r)
-		if token, _ := t.specials.longest(text[i:]); token != nil {
-			out.WriteString(guard)
+// guardSpecials guards the special tokens in text, except those at the trusted byte ranges.
+func (t *Tokenizer) guardSpecials(text string, trusted [][2]int) (string, error) {
+	guards := 0
+	for start, end := range t.plainRanges(text, trusted) {
+		for range t.guardOffsets(text, start, end) {
+			guards++
 		}
 	}
-	return out.String()
+	if guards == 0 && !t.normalizesSpecials {
+		return text, nil
+	}
+	var out strings.Builder
+	out.Grow(len(text) + guards*len(guard))
+	m := newMeter(len(text))
+	done := 0
+	for start, end := range t.plainRanges(text, trusted) {
+		plainStart := out.Len() + start - done
+		for at := range t.guardOffsets(text, start, end) {
+			out.WriteString(text[done:at])
+			out.WriteString(guard)
+			done = at
+		}
+		out.WriteString(text[done:end])
+		done = end
+		if t.normalizesSpecials {
+			t.checkNormalized(out.String()[plainStart:], m)
+		}
+	}
+	return out.String(), m.err
+}
+
+// plainRanges yields the byte ranges of text between its trusted tokens. The last ends with the text.
+func (t *Tokenizer) plainRanges(text string, trusted [][2]int) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		done := 0
+		for _, token := range trusted {
+			start, end := token[0], token[1]
+			if _, size := t.specials.longest(text[start:]); size != end-start || start < done {
+				continue // what follows would make it another token
+			}
+			if !yield(done, start) {
+				return
+			}
+			done = end
+		}
+		yield(done, len(text))
+	}
+}
+
+// guardOffsets yields the offset after the first character of each special token that starts in text[start:end].
+func (t *Tokenizer) guardOffsets(text string, start, end int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for at := start; at < end; at++ {
+			if token, _ := t.specials.longest(text[at:]); token == nil {
+				continue
+			}
+			if _, size := utf8.DecodeRuneInString(text[at:]); !yield(at + size) {
+				return
+			}
+		}
+	}
 }
 
 // checkNormalized refuses text from which the normalizer would make a special
 // token, as Lowercase does from "<EOS>".
-func (t *Tokenizer) checkNormalized(text, guard string) (err error) {
-	t.normalAdded.split(t.normalize(whole(text)), guard, func(id int32) {
+func (t *Tokenizer) checkNormalized(text string, m *meter) {
+	t.normalAdded.split(t.normalize(whole(text), m), m, func(id int32) {
 		if t.vocab.special[id] {
-			err = fmt.Errorf("normalizing would turn part of the text into the special token %q", t.vocab.tokens[id])
+			m.fail(fmt.Errorf("normalizing would turn part of the text into the special token %q", t.vocab.tokens[id]))
 		}
 	}, func(span) {})
-	return err
-}
-
-// unusedCharacter picks a private-use character that text does not hold.
-func unusedCharacter(text string) (string, error) {
-	used := make(map[rune]bool)
-	for _, r := range text {
-		if r >= firstGuard {
-			used[r] = true
-		}
-	}
-	for r := rune(utf8.MaxRune); r >= firstGuard; r-- {
-		if !used[r] {
-			return string(r), nil
-		}
-	}
-	return "", errors.New("the chat holds every character of Unicode's last private-use plane")
 }

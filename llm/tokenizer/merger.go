@@ -1,5 +1,8 @@
 package tokenizer
 
+// windowSymbols is how many symbols of a long word are merged at a time.
+const windowSymbols = 4096
+
 // merger collects the ids of one text, word by word.
 //
 // A word's symbols form a linked list, and its possible merges wait in a heap,
@@ -7,11 +10,17 @@ package tokenizer
 // without a pre-tokenizer sees a whole prompt as one word.
 type merger struct {
 	bpe    *bpe
+	joins  func() *joins
 	barred map[int32]bool // ids that no word may yield
-	ids    []int32
+	limit  int            // of ids
+	window int            // in symbols
+	meter  *meter
+	ids    idList
 
-	symbols []symbol
-	queue   mergeQueue
+	spelling []byte
+	unmerged []int32
+	symbols  []symbol
+	queue    mergeQueue
 }
 
 // symbol's id is none once it has been merged into its left neighbour.
@@ -20,21 +29,79 @@ type symbol struct {
 	prev, next int
 }
 
-func (m *merger) add(word string) {
-	if id, ok := m.bpe.words[word]; ok && !m.barred[id] {
-		m.ids = append(m.ids, id)
+func (m *merger) addToken(id int32) {
+	m.ids.add(id)
+	m.checkLimit()
+}
+
+func (m *merger) checkLimit() {
+	if m.ids.len() > m.limit {
+		m.meter.fail(tooLong(m.limit))
+	}
+}
+
+func (m *merger) addWord(word span) {
+	if id, ok := m.wholeWord(word); ok && !m.barred[id] {
+		m.addToken(id)
 		return
 	}
-	start := len(m.ids)
-	m.ids = m.bpe.spell(m.ids, word, m.barred)
-	if len(m.ids)-start < 2 {
+	start := m.ids.len()
+	spelled := speller{bpe: m.bpe, barred: m.barred, rest: word}
+	if room := m.limit - start; len(word.text) > max(room, m.window) && m.joins().exceeds(spelled, room) {
+		m.meter.fail(tooLong(m.limit))
 		return
 	}
-	m.link(m.ids[start:])
-	m.mergeAll()
-	m.ids = m.ids[:start]
-	for at := 0; at != none; at = m.symbols[at].next {
-		m.ids = append(m.ids, m.symbols[at].id)
+	for window := m.window; !m.mergeInWindows(spelled, window); window *= 4 {
+		m.ids.truncate(start)
+	}
+	m.checkLimit()
+}
+
+// wholeWord looks a word up, if the model takes words whole.
+func (m *merger) wholeWord(word span) (id int32, ok bool) {
+	switch {
+	case !m.bpe.wholeWords || len(word.text) > m.bpe.longest:
+	case word.rawBytes:
+		m.spelling = appendSpelled(m.spelling[:0], word.text)
+		id, ok = m.bpe.vocab[string(m.spelling)]
+	default:
+		id, ok = m.bpe.vocab[word.text]
+	}
+	return id, ok
+}
+
+// mergeInWindows adds a word's tokens, and reports false if the window is too small for that.
+//
+// Tokens are a word's encoding if every two neighbours are the encoding of their own text. So
+// the encodings of two windows join up exactly if they agree on one token. Each window starts at
+// a token near the end of the one before, and must find that token again.
+func (m *merger) mergeInWindows(word speller, window int) bool {
+	m.unmerged = m.unmerged[:0]
+	for first := int32(none); ; {
+		m.unmerged = word.fill(m.unmerged, window)
+		if len(m.unmerged) == 0 {
+			return true
+		}
+		m.link(m.unmerged)
+		m.mergeAll()
+		if first != none && first != m.symbols[0].id {
+			return false
+		}
+		if word.done() {
+			for at := 0; at != none; at = m.symbols[at].next {
+				m.ids.add(m.symbols[at].id)
+			}
+			return true
+		}
+		at := 0
+		for ; m.symbols[at].next != none && m.symbols[at].next < window-window/8; at = m.symbols[at].next {
+			m.ids.add(m.symbols[at].id)
+		}
+		if at == 0 {
+			return false
+		}
+		first = m.symbols[at].id
+		m.unmerged = append(m.unmerged[:0], m.unmerged[at:]...)
 	}
 }
 

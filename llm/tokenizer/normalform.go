@@ -29,8 +29,25 @@ func normalForm(form norm.Form, text string) string {
 	return string(runes)
 }
 
+// nextSequence returns the first offset from at on where no normalization form joins or reorders characters.
+func nextSequence(text string, at int) int {
+	for ; at < len(text); at++ {
+		if !utf8.RuneStart(text[at]) {
+			continue
+		}
+		first := norm.NFKC.PropertiesString(text[at:])
+		if parts := first.Decomposition(); parts != nil {
+			first = norm.NFKC.Properties(parts)
+		}
+		if first.BoundaryBefore() {
+			return at
+		}
+	}
+	return len(text)
+}
+
 func decompose(form norm.Form, text string) []rune {
-	var runes []rune
+	runes := make([]rune, 0, utf8.RuneCountInString(text))
 	for _, r := range text {
 		runes = append(runes, []rune(form.String(string(r)))...)
 	}

@@ -7,13 +7,13 @@ import (
 )
 
 // normalizer rewrites text before it is cut into words.
-type normalizer func(span) span
+type normalizer func(span, *meter) span
 
 var unicodeForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
 
 func newNormalizer(c *component) (normalizer, error) {
 	if c == nil {
-		return func(s span) span { return s }, nil
+		return func(s span, _ *meter) span { return s }, nil
 	}
 	switch c.Type {
 	case "NFC", "NFD", "NFKC", "NFKD":
@@ -22,17 +22,17 @@ func newNormalizer(c *component) (normalizer, error) {
 	case "Lowercase":
 		return converting(lowercase), nil
 	case "Prepend":
-		return func(s span) span { return s.prepend(c.Prepend) }, nil
+		return func(s span, _ *meter) span { return s.prepend(c.Prepend) }, nil
 	case "Replace":
 		p, err := c.pattern()
-		return func(s span) span { return s.replace(p, c.Content) }, err
+		return func(s span, m *meter) span { return s.replace(p, c.Content, m) }, err
 	case "Strip":
 		return stripping(c.StripLeft, c.StripRight), nil
 	case "Sequence":
 		steps, err := buildAll(c.Normalizers, newNormalizer)
-		return func(s span) span {
+		return func(s span, m *meter) span {
 			for _, step := range steps {
-				s = step(s)
+				s = step(s, m)
 			}
 			return s
 		}, err
@@ -40,12 +40,45 @@ func newNormalizer(c *component) (normalizer, error) {
 	return nil, unsupported("type", c.Type)
 }
 
+// pieceBytes is about how much text is converted at a time, since that can take many times its size.
+const pieceBytes = 16 << 10
+
+// converting applies f, which must not look across the start of a combining sequence.
 func converting(f func(string) string) normalizer {
-	return func(s span) span { return s.convert(f) }
+	convert := func(text string) string {
+		if len(text) <= pieceBytes {
+			return betweenGuards(text, f)
+		}
+		var pieces []string
+		changed := false
+		for rest := text; rest != ""; {
+			end := nextSequence(rest, pieceBytes)
+			piece := betweenGuards(rest[:end], f)
+			changed = changed || piece != rest[:end]
+			pieces, rest = append(pieces, piece), rest[end:]
+		}
+		if !changed {
+			return text
+		}
+		return strings.Join(pieces, "")
+	}
+	return func(s span, _ *meter) span { return s.convert(convert) }
+}
+
+// betweenGuards applies f to the parts of text that are valid UTF-8.
+func betweenGuards(text string, f func(string) string) string {
+	if !strings.Contains(text, guard) {
+		return f(text)
+	}
+	parts := strings.Split(text, guard)
+	for i, part := range parts {
+		parts[i] = f(part)
+	}
+	return strings.Join(parts, guard)
 }
 
 func stripping(left, right bool) normalizer {
-	return func(s span) span {
+	return func(s span, _ *meter) span {
 		if left {
 			s = s.slice(leadingSpace(s.text), len(s.text))
 		}

@@ -6,32 +6,35 @@ import (
 	"unicode/utf8"
 )
 
-// pattern reports the byte range of each match in text, in order.
-type pattern func(text string, found func(start, end int))
+// pattern returns the byte range of the first match that starts at from or later, or none.
+type pattern func(text string, from int, m *meter) (start, end int)
 
 // literal matches a string that is not empty.
 func literal(s string) pattern {
-	return func(text string, found func(start, end int)) {
-		for at := 0; ; {
-			i := strings.Index(text[at:], s)
-			if i < 0 {
-				return
-			}
-			found(at+i, at+i+len(s))
-			at += i + len(s)
+	return func(text string, from int, _ *meter) (start, end int) {
+		i := strings.Index(text[from:], s)
+		if i < 0 {
+			return none, none
 		}
+		return from + i, from + i + len(s)
 	}
 }
 
 // anyOf matches single characters of a class.
 func anyOf(class func(rune) bool) pattern {
-	return func(text string, found func(start, end int)) {
-		for i, r := range text {
-			if class(r) {
-				found(i, i+utf8.RuneLen(r))
-			}
+	return func(text string, from int, _ *meter) (start, end int) {
+		i := strings.IndexFunc(text[from:], class)
+		if i < 0 {
+			return none, none
 		}
+		return from + i, afterCharacter(text, from+i)
 	}
+}
+
+// afterCharacter returns the offset past the character at an offset. At the end of text, that is len(text) + 1.
+func afterCharacter(text string, at int) int {
+	_, size := utf8.DecodeRuneInString(text[at:])
+	return at + max(size, 1)
 }
 
 // part is a byte range of a text: a match, or what lies between matches.
@@ -40,24 +43,33 @@ type part struct {
 	matched    bool
 }
 
-// partition covers text with parts.
-func partition(text string, p pattern) []part {
-	if text == "" {
-		return nil
+// partition covers text with parts, and visits them in order.
+func partition(text string, p pattern, m *meter, visit func(part)) {
+	if text == "" || !m.spend(len(text)) {
+		return
 	}
-	var parts []part
 	covered := 0
-	p(text, func(start, end int) {
-		if covered < start {
-			parts = append(parts, part{covered, start, false})
+	for from, lastEnd := 0, none; from <= len(text) && m.err == nil; {
+		start, end := p(text, from, m)
+		if start == none {
+			break
 		}
-		parts = append(parts, part{start, end, true})
-		covered = end
-	})
-	if covered < len(text) {
-		parts = append(parts, part{covered, len(text), false})
+		from = end
+		if start == end {
+			from = afterCharacter(text, end)
+		}
+		if end == lastEnd {
+			continue // no empty match directly after another match
+		}
+		if covered < start {
+			visit(part{covered, start, false})
+		}
+		visit(part{start, end, true})
+		covered, lastEnd = end, end
 	}
-	return parts
+	if covered < len(text) && m.err == nil {
+		visit(part{covered, len(text), false})
+	}
 }
 
 // isWord is \w as Unicode defines it.

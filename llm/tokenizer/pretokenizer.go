@@ -7,9 +7,9 @@ import (
 	"unicode"
 )
 
-// preTokenizer cuts text into words, across which BPE never merges. It is
-// neither given nor emits an empty span.
-type preTokenizer func(s span, emit func(span))
+// preTokenizer cuts text into words, across which BPE never merges. For one encoding,
+// it returns the function that takes the text. That is neither given nor emits an empty span.
+type preTokenizer func(m *meter, emit func(span)) func(span)
 
 func newPreTokenizer(c *component) (preTokenizer, error) {
 	if c == nil {
@@ -46,12 +46,12 @@ func newPreTokenizer(c *component) (preTokenizer, error) {
 
 // chain feeds the words of each step to the next.
 func chain(steps ...preTokenizer) preTokenizer {
-	return func(s span, emit func(span)) {
+	return func(m *meter, emit func(span)) func(span) {
 		for _, step := range slices.Backward(steps) {
-			next := emit
-			emit = func(word span) { step(word, next) }
+			cut := step(m, emit)
+			emit = func(word span) { cut(word.spelled()) }
 		}
-		emit(s)
+		return emit
 	}
 }
 
@@ -67,11 +67,17 @@ func newByteLevel(c *component) (preTokenizer, error) {
 		}
 		cut = splitting(words, isolated, false)
 	}
-	return func(s span, emit func(span)) {
-		if enabled(c.AddPrefixSpace) && !strings.HasPrefix(s.text, " ") {
-			s = s.prepend(" ")
+	return func(m *meter, emit func(span)) func(span) {
+		next := cut(m, func(word span) {
+			word.rawBytes = true
+			emit(word)
+		})
+		return func(s span) {
+			if enabled(c.AddPrefixSpace) && !strings.HasPrefix(s.text, " ") {
+				s = s.prepend(" ")
+			}
+			next(s)
 		}
-		cut(s, func(word span) { emit(word.convert(spellBytes)) })
 	}, nil
 }
 
@@ -85,12 +91,14 @@ func newMetaspace(c *component) (preTokenizer, error) {
 		cut = splitting(literal(replacement), mergedWithNext, false)
 	}
 	replaceSpaces := func(text string) string { return strings.ReplaceAll(text, " ", replacement) }
-	return func(s span, emit func(span)) {
-		s = s.convert(replaceSpaces)
-		wanted := scheme == "always" || scheme == "first" && s.lead > 0
-		if wanted && !strings.HasPrefix(s.text, replacement) {
-			s = s.prepend(replacement)
+	return func(m *meter, emit func(span)) func(span) {
+		next := cut(m, emit)
+		return func(s span) {
+			wanted := scheme == "always" || scheme == "first" && s.lead > 0
+			if wanted && !strings.HasPrefix(s.text, " ") && !strings.HasPrefix(s.text, replacement) {
+				s = s.prepend(replacement)
+			}
+			next(s.convert(replaceSpaces))
 		}
-		cut(s, emit)
 	}, nil
 }

@@ -82,7 +82,7 @@ func TestTemplatesRenderAsInPython(t *testing.T) {
 	require.NotEmpty(t, file.Templates)
 	tok := loadFamily(t, "gpt2")
 	for _, c := range file.Templates {
-		text, _, err := withTemplate(t, tok, c.Source).render(greeting)
+		text, err := withTemplate(t, tok, c.Source).render(greeting)
 		assert.NoError(t, err, c.Source)
 		assert.Equal(t, c.Text, text, c.Source)
 	}
@@ -105,7 +105,7 @@ func TestToolChatsRenderAsInPython(t *testing.T) {
 		tok := withTemplate(t, loadFamily(t, "lfm2"), chatTemplate(t, want.Template))
 		chat := file.Chats[want.Chat].Chat
 		chat.Tools = rawJSON(file.Chats[want.Chat].Tools...)
-		text, _, err := tok.render(chat)
+		text, err := tok.render(chat)
 		require.NoError(t, err)
 		assert.Equal(t, want.Text, text, "%s, chat %d", want.Template, want.Chat)
 	}

@@ -4,41 +4,31 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/dlclark/regexp2/v2"
+	"github.com/dlclark/regexp2/v2/syntax"
 )
+
+const maxRegexBytes = 64 << 10
 
 // compileRegex compiles an expression in Oniguruma's dialect, which tokenizer.json uses.
 func compileRegex(expr string) (pattern, error) {
+	if len(expr) > maxRegexBytes {
+		return nil, fmt.Errorf("a pattern has %d bytes, past the limit of %d", len(expr), maxRegexBytes)
+	}
 	translated, err := translateRegex(expr)
 	if err != nil {
 		return nil, fmt.Errorf("pattern %#q: %w", expr, err)
 	}
-	re, err := regexp2.Compile(translated, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
+	tree, err := syntax.Parse(translated, syntax.ParseOptions{RegexOptions: syntax.Multiline})
 	if err != nil {
 		return nil, fmt.Errorf("pattern %#q: %w", expr, err)
 	}
-	return func(text string, found func(start, end int)) {
-		runes := []rune(text)
-		index, offset := 0, 0
-		byteOffset := func(runeIndex int) int {
-			for ; index < runeIndex; index++ {
-				offset += utf8.RuneLen(runes[index])
-			}
-			return offset
-		}
-		lastEnd := -1
-		// Without a time-out or a stack limit, matching cannot fail.
-		_ = re.FindRunesMatches(runes, 0, func(m regexp2.MatchView) bool {
-			start, length, _ := m.GroupRange(0)
-			if end := start + length; end > lastEnd { // no empty match directly after another match
-				found(byteOffset(start), byteOffset(end))
-				lastEnd = end
-			}
-			return true
-		})
-	}, nil
+	var c regexCompiler
+	start := c.compile(tree.Root, nil)
+	if c.err != nil {
+		return nil, fmt.Errorf("pattern %#q: %w", expr, c.err)
+	}
+	return (&regex{start, c.loops}).find, nil
 }
 
 // wordClass lists the members of Oniguruma's \w, which is wider than regexp2's.

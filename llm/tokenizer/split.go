@@ -43,18 +43,24 @@ func newSplit(p pattern, name string, invert bool) (preTokenizer, error) {
 
 // splitting cuts at delimiters: the matches of p or, if inverted, the text between them.
 func splitting(p pattern, b behavior, invert bool) preTokenizer {
-	return func(s span, emit func(span)) {
-		parts := partition(s.text, p)
-		start := 0
-		for i, part := range parts {
-			delimiter := part.matched != invert
-			if i+1 < len(parts) && b.joins(delimiter, parts[i+1].matched != invert) {
-				continue
+	return func(m *meter, emit func(span)) func(span) {
+		return func(s span) {
+			var word part // matched says whether its last part is a delimiter
+			flush := func() {
+				if dropped := b == removed && word.matched; !dropped && word.start < word.end && m.err == nil {
+					emit(s.slice(word.start, word.end))
+				}
 			}
-			if dropped := b == removed && delimiter; !dropped && start < part.end {
-				emit(s.slice(start, part.end))
-			}
-			start = part.end
+			first := true
+			partition(s.text, p, m, func(next part) {
+				delimiter := next.matched != invert
+				if !first && !b.joins(word.matched, delimiter) {
+					flush()
+					word.start = next.start
+				}
+				word.end, word.matched, first = next.end, delimiter, false
+			})
+			flush()
 		}
 	}
 }

@@ -78,7 +78,7 @@ func TestHostileTemplatesAreRefused(t *testing.T) {
 	for source, want := range hostileTemplates() {
 		tok, err := base.WithTemplate("test", source)
 		if err == nil {
-			_, _, err = tok.render(greeting)
+			_, err = tok.render(greeting)
 		}
 		if assert.Error(t, err, source) {
 			assert.Regexp(t, want, err.Error(), source)
@@ -104,7 +104,7 @@ func TestGuardedOperationsKeepTheirMeaning(t *testing.T) {
 		"{% filter upper %}a{% filter trim | replace('b', 'c') %} b {% endfilter %}{% endfilter %}":     "AC",
 		"{% set _count = 1 %}{% set __ = 2 %}{% for i in [3] %}{{ _count + __ + i }}{% endfor %}":       "6",
 	} {
-		text, _, err := withTemplate(t, base, source).render(greeting)
+		text, err := withTemplate(t, base, source).render(greeting)
 		assert.NoError(t, err, source)
 		assert.Equal(t, want, text, source)
 	}

@@ -12,7 +12,9 @@ package tokenizer
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -30,7 +32,13 @@ type Tokenizer struct {
 	named       map[string]string // "bos_token" and the like
 	turnEnds    []int32           // what ends generation besides EOS, if the file tells
 	template    *template         // nil if the model has none
+
+	joins              func() *joins // built on first use
+	normalizesSpecials bool          // some special token is looked for after normalizing
+	limit              int           // the most tokens that an encoding may have
 }
+
+const noLimit = math.MaxInt
 
 // definition describes a tokenizer, whichever file it was read from.
 type definition struct {
@@ -44,7 +52,7 @@ type definition struct {
 
 // build checks the definition and compiles its stages.
 func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
-	t := &Tokenizer{vocab: vocab}
+	t := &Tokenizer{vocab: vocab, limit: noLimit}
 	err := cmp.Or(checkGrowth(d.normalizer, d.preTokenizer), checkGrowth(d.decoder))
 	if err != nil {
 		return nil, err
@@ -64,13 +72,21 @@ func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
 	if t.decoder, err = newDecoder(d.decoder); err != nil {
 		return nil, fmt.Errorf("decoder: %w", err)
 	}
+	m := newMeter(vocab.addedBytes)
 	for _, token := range vocab.added {
-		t.indexAdded(token)
+		t.indexAdded(token, m)
 	}
+	if m.err != nil {
+		return nil, fmt.Errorf("normalizer: %w", m.err)
+	}
+	if err := t.decoder.checkPatterns(vocab.tokens); err != nil {
+		return nil, fmt.Errorf("decoder: %w", err)
+	}
+	t.joins = sync.OnceValue(func() *joins { return newJoins(vocab.tokens, t.bpe) })
 	return t, nil
 }
 
-func (t *Tokenizer) indexAdded(token *addedToken) {
+func (t *Tokenizer) indexAdded(token *addedToken, m *meter) {
 	if token.Special {
 		t.specials.insert(token.Content, token)
 	}
@@ -78,22 +94,39 @@ func (t *Tokenizer) indexAdded(token *addedToken) {
 		t.rawAdded.insert(token.Content, token)
 		return
 	}
-	normalized := t.normalize(whole(token.Content)).text
+	normalized := t.normalize(whole(token.Content), m).text
+	t.normalizesSpecials = t.normalizesSpecials || token.Special
 	t.normalAdded.insert(normalized, token)
 	if !token.Special {
 		t.vocab.tokens[token.ID] = normalized // decodes to what it matched, such as a space before it
 	}
 }
 
+// WithLimit returns a tokenizer like t that encodes no text or chat to more than a number of tokens.
+// It stops as soon as the result is certain to have more, with an error that wraps [ErrTooLong].
+func (t *Tokenizer) WithLimit(tokens int) *Tokenizer {
+	changed := *t
+	changed.limit = max(tokens, 0)
+	return &changed
+}
+
 // Encode returns the ids of text, with the tokens that the model wants round it
 // (such as BOS) unless text already has them. The text of a special token
 // becomes that token; see [Tokenizer.EncodeChat] for text that is not trusted.
 func (t *Tokenizer) Encode(text string) ([]int32, error) {
-	ids, err := t.EncodeBare(text)
+	return t.framed(t.EncodeBare(text))
+}
+
+// framed runs the post-processor on the result of an encoding.
+func (t *Tokenizer) framed(ids []int32, err error) ([]int32, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.frame.wrap(ids), nil
+	ids = t.frame.wrap(ids)
+	if len(ids) > t.limit {
+		return nil, tooLong(t.limit)
+	}
+	return ids, nil
 }
 
 // EncodeBare is [Tokenizer.Encode] without the tokens round the text.
@@ -101,23 +134,40 @@ func (t *Tokenizer) EncodeBare(text string) ([]int32, error) {
 	if err := checkUTF8(text); err != nil {
 		return nil, fmt.Errorf("text: %w", err)
 	}
-	return t.encode(text, ""), nil
+	return t.encode(text, false)
 }
 
-// encode runs every stage but the post-processor. A guard, if not empty, is the
-// character that marks special-token text as plain; see [Tokenizer.guardUnmarked].
-func (t *Tokenizer) encode(text, guard string) []int32 {
-	out := merger{bpe: t.bpe, ids: make([]int32, 0, len(text)/4+2)}
-	if guard != "" {
+// encode runs every stage but the post-processor. In guarded text, special tokens come
+// only from where they stand without a [guard].
+func (t *Tokenizer) encode(text string, guarded bool) ([]int32, error) {
+	m := newMeter(len(text))
+	out := merger{bpe: t.bpe, joins: t.joins, limit: t.limit, window: windowSymbols, meter: m}
+	out.ids.last = make([]int32, 0, min(len(text)/4+2, idsPerChunk))
+	if guarded {
 		out.barred = t.vocab.special
 	}
-	addToken := func(id int32) { out.ids = append(out.ids, id) }
-	addWord := func(word span) { out.add(word.text) }
-	addNormalized := func(s span) { t.preTokenize(s.without(guard), addWord) }
-	addRaw := func(s span) { t.normalAdded.split(t.normalize(s), guard, addToken, addNormalized) }
-	t.rawAdded.split(whole(text), guard, addToken, addRaw)
-	return out.ids
+	cut := t.preTokenize(m, out.addWord)
+	addNormalized := func(s span) {
+		s = s.withoutGuards()
+		if s.text != "" && m.err == nil {
+			cut(s)
+		}
+	}
+	addRaw := func(s span) {
+		if !t.normalizesSpecials {
+			s = s.withoutGuards() // now, since normalizing can make the text three times as long
+		}
+		t.normalAdded.split(t.normalize(s, m), m, out.addToken, addNormalized)
+	}
+	t.rawAdded.split(whole(text), m, out.addToken, addRaw)
+	if m.err != nil {
+		return nil, m.err
+	}
+	return out.ids.slice(), nil
 }
+
+// IsSpecial reports whether id is a special token. In a chat, only the template can write one.
+func (t *Tokenizer) IsSpecial(id int32) bool { return t.vocab.special[id] }
 
 // Size returns the highest id plus one.
 func (t *Tokenizer) Size() int { return len(t.vocab.tokens) }

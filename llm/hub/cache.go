@@ -2,13 +2,16 @@ package hub
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,8 +25,14 @@ const (
 	lockPollInterval = 50 * time.Millisecond
 )
 
-// symlink is replaced by tests, to imitate systems that have no such links.
-var symlink = os.Symlink
+// cacheTag tells backup programs to skip the folder. Its content is fixed by the Cache Directory Tagging standard.
+const cacheTagFile, cacheTag = "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n"
+
+// These are replaced by tests, to imitate file systems that have no links or no locks.
+var (
+	symlink = os.Symlink
+	tryLock = (*flock.Flock).TryLockContext
+)
 
 // A cache is one repository's share of huggingface_hub's cache:
 //
@@ -33,9 +42,10 @@ var symlink = os.Symlink
 //	models--owner--repo/refs/<revision>            holds a branch's or tag's commit
 //	.locks/models--owner--repo/<hash>.lock         held while a blob is written
 type cache struct {
-	root  string
-	dir   string
-	locks string
+	root       string
+	dir        string
+	locks      string
+	noSymlinks bool
 }
 
 func newCache(root, repo string) cache {
@@ -78,16 +88,25 @@ func (c cache) publish(revision, commit string) error {
 	return c.write(c.ref(revision), strings.NewReader(commit))
 }
 
-// lock waits for the sole right to write a blob.
-func (c cache) lock(ctx context.Context, hash string) (unlock func(), err error) {
+// lock waits for the sole right to write a blob, and returns the partial file to gather it in.
+// On a file system without locks that file is the caller's own, and so no later run resumes it.
+func (c cache) lock(ctx context.Context, hash string) (partial string, unlock func(), err error) {
 	if err := os.MkdirAll(c.locks, 0o777); err != nil {
-		return nil, err
+		return "", nil, err
+	}
+	if tag := filepath.Join(c.root, cacheTagFile); !isFile(tag) {
+		_ = os.WriteFile(tag, []byte(cacheTag), 0o666) // The cache works without.
 	}
 	lock := flock.New(filepath.Join(c.locks, hash+".lock"), flock.SetPermissions(0o664))
-	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
-		return nil, fmt.Errorf("lock %s: %w", lock.Path(), err)
+	switch _, err := tryLock(lock, ctx, lockPollInterval); {
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, syscall.ENOLCK):
+		private := c.blob(hash) + "." + rand.Text() + partialSuffix
+		return private, func() { _ = os.Remove(private) }, nil
+	case err != nil:
+		return "", nil, fmt.Errorf("lock %s: %w", lock.Path(), err)
+	default:
+		return c.blob(hash) + partialSuffix, func() { _ = lock.Unlock() }, nil
 	}
-	return func() { _ = lock.Unlock() }, nil
 }
 
 // write makes a file appear whole or not at all.
@@ -119,6 +138,15 @@ type snapshot struct {
 func (s snapshot) has(file string) bool { return isFile(filepath.Join(s.dir, file)) }
 
 func (s snapshot) knownAbsent(file string) bool { return isFile(filepath.Join(s.absentDir, file)) }
+
+// mayBeGGUFOnly reports whether the snapshot has a GGUF file and shows no sign that its commit has safetensors
+// weights. Other programs mark nothing as absent; when we mark only one form of such weights, the other exists.
+func (s snapshot) mayBeGGUFOnly() bool {
+	if s.has(weightsFile) || s.has(indexFile) || s.knownAbsent(weightsFile) != s.knownAbsent(indexFile) {
+		return false
+	}
+	return slices.ContainsFunc(s.files(), isGGUF)
+}
 
 // files lists what the snapshot has, with slashes, leaving out what cannot be read.
 func (s snapshot) files() (files []string) {
@@ -159,7 +187,7 @@ func (s snapshot) link(file, blob string, shared bool) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if symlink(target, path) == nil {
+	if !s.cache.noSymlinks && symlink(target, path) == nil {
 		return nil
 	}
 	if !shared {

@@ -8,8 +8,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -38,6 +41,7 @@ func TestLayoutIsPythons(t *testing.T) {
 	assert.Equal(t, "../../blobs/"+tokenizerHash, target)
 	assert.Len(t, readFolder(t, filepath.Join(repo, "blobs")), len(modelFiles()))
 	assert.Equal(t, files{"main": firstCommit}, readFolder(t, filepath.Join(repo, "refs")))
+	assert.FileExists(t, filepath.Join(h.cache.root, "CACHEDIR.TAG"))
 	assert.FileExists(t, filepath.Join(repo, ".no_exist", firstCommit, "chat_template.jinja"))
 	assert.FileExists(t, filepath.Join(h.cache.root, ".locks", "models--acme--tiny", tokenizerHash+".lock"))
 }
@@ -77,6 +81,39 @@ func TestWithoutSymlinks(t *testing.T) {
 	assert.Equal(t, files{lfsHash(weights): weights}, readFolder(t, h.cache.blob("")), "new blobs move, older ones stay")
 }
 
+func TestSymlinksCanBeDisabled(t *testing.T) {
+	h := newFakeHub(t, modelFiles())
+	t.Setenv("HF_HUB_DISABLE_SYMLINKS", "1")
+	info, err := os.Lstat(filepath.Join(h.requireFetches(modelFiles()), weightsFile))
+	require.NoError(t, err)
+	assert.True(t, info.Mode().IsRegular())
+}
+
+func TestWithoutLocks(t *testing.T) {
+	t.Cleanup(func() { tryLock = (*flock.Flock).TryLockContext })
+	for _, refusal := range []error{syscall.ENOSYS, syscall.ENOLCK} {
+		tryLock = func(*flock.Flock, context.Context, time.Duration) (bool, error) { return false, refusal }
+		h := newFakeHub(t, modelFiles())
+		another := h.cache.blob(lfsHash(weights)) + partialSuffix
+		writeFile(t, another, weights[:10])
+		h.requireFetches(modelFiles())
+		assert.FileExists(t, another, "another process may be writing it")
+	}
+}
+
+func TestACompleteSnapshotNeedsNoWritableRef(t *testing.T) {
+	if os.Geteuid() <= 0 {
+		t.Skip("modes do not bind root, nor Windows")
+	}
+	h := newFakeHub(t, modelFiles())
+	h.requireFetches(modelFiles())
+	h.push("v1", firstCommit, modelFiles())
+	require.NoError(t, os.Chmod(h.cache.ref(""), 0o555))
+	t.Cleanup(func() { require.NoError(t, os.Chmod(h.cache.ref(""), 0o755)) })
+	_, err := Fetch(t.Context(), modelName+"@v1", Options{})
+	assert.NoError(t, err)
+}
+
 // File locks belong to an open file, so goroutines contend as processes do.
 func TestConcurrentFetchesDownloadOnce(t *testing.T) {
 	h := newFakeHub(t, modelFiles())
@@ -94,7 +131,7 @@ func TestConcurrentFetchesDownloadOnce(t *testing.T) {
 
 func TestCancelWhileAnotherHoldsTheLock(t *testing.T) {
 	h := newFakeHub(t, modelFiles())
-	unlock, err := h.cache.lock(t.Context(), lfsHash(weights))
+	_, unlock, err := h.cache.lock(t.Context(), lfsHash(weights))
 	require.NoError(t, err)
 	defer unlock()
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -22,12 +23,13 @@ const (
 type client struct {
 	environment
 	repo      string
+	logger    *slog.Logger
 	transport *http.Transport
 }
 
-func newClient(env environment, repo string) *client {
-	return &client{environment: env, repo: repo, transport: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
+func newClient(env environment, repo string, logger *slog.Logger) *client {
+	return &client{environment: env, repo: repo, logger: logger, transport: &http.Transport{
+		Proxy:               func(req *http.Request) (*url.URL, error) { return env.proxy(req.URL) },
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSHandshakeTimeout: connectTimeout,
 	}}
@@ -62,7 +64,7 @@ func (c *client) stat(ctx context.Context, revision, file string, attempts int) 
 
 // askBriefly gives each attempt at a question the time allowed for metadata.
 func (c *client) askBriefly(ctx context.Context, attempts int, ask func(context.Context) error) error {
-	return retry(ctx, attempts, func() error {
+	return c.retry(ctx, attempts, func() error {
 		timeout := fmt.Errorf("no answer within %v (HF_HUB_ETAG_TIMEOUT)", c.metadataTimeout)
 		ctx, cancel := context.WithTimeoutCause(ctx, c.metadataTimeout, timeout)
 		defer cancel()

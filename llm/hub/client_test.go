@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +21,32 @@ func TestTokenDoesNotFollowRedirects(t *testing.T) {
 	}
 	assert.Equal(t, []string{""}, seenByStorage[true])
 	assert.Subset(t, []string{"Bearer secret"}, seenByStorage[false])
+}
+
+func TestNoImplicitTokenIsSent(t *testing.T) {
+	for _, source := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"} {
+		h := newFakeHub(t, modelFiles())
+		saved := filepath.Join(t.TempDir(), "token")
+		writeFile(t, saved, "secret")
+		t.Setenv(source, saved)
+		t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "yes")
+		h.requireFetches(modelFiles())
+		for _, c := range h.takeCalls() {
+			require.Empty(t, c.authorization, source)
+		}
+
+		h.setOverride(func(_ call, w http.ResponseWriter, _ *http.Request) bool {
+			refuse(w, http.StatusUnauthorized, "GatedRepo")
+			return true
+		})
+		h.assertRefuses("@v1", "no token was sent, since HF_HUB_DISABLE_IMPLICIT_TOKEN is set")
+	}
+}
+
+func TestTheHubsOwnMessageIsShown(t *testing.T) {
+	h := newFakeHub(t, modelFiles())
+	h.serveWeights(1, answerBusy(403, map[string]string{"X-Error-Message": "Access to this resource is disabled."}))
+	h.assertRefuses("", `403 Forbidden ("Access to this resource is disabled.")`)
 }
 
 // A recorder stands in for the network.

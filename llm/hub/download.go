@@ -20,28 +20,31 @@ const (
 	hashChunk     = 16 << 20 // hashed between looks at the context
 )
 
-// A download brings one file's content to disk. Its user holds the blob's lock.
+// A download brings one file's content to disk. Nobody else writes its partial file.
 type download struct {
 	client   *client
 	file     fileInfo
 	progress func(file string, done, total int64)
 
-	partial *os.File
-	done    int64 // bytes in partial
+	partial    *os.File
+	done       int64 // bytes in partial
+	furthest   int64 // the most that done has been, which an attempt must pass to count as progress
+	wasCorrupt bool  // An attempt has ended with the wrong hash.
 }
 
-// saveAs gathers the content beside path, continuing what an earlier run left
-// there, and renames it once its size and hash are right.
-func (d *download) saveAs(ctx context.Context, path string) (err error) {
+// saveAs gathers the content in a partial file, continuing what an earlier run left
+// there, and renames it to path once its size and hash are right.
+func (d *download) saveAs(ctx context.Context, partial, path string) (err error) {
 	if err := makeParent(path); err != nil {
 		return err
 	}
-	d.partial, err = os.OpenFile(path+partialSuffix, os.O_RDWR|os.O_CREATE, 0o666)
+	d.partial, err = os.OpenFile(partial, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return err
 	}
-	if d.done, err = d.partial.Seek(0, io.SeekEnd); err == nil {
-		err = retry(ctx, maxAttempts, func() error { return d.attempt(ctx) })
+	d.done, err = d.partial.Seek(0, io.SeekEnd)
+	if err == nil {
+		err = d.client.retry(ctx, maxAttempts, func() error { return d.attempt(ctx) })
 	}
 	if err := errors.Join(err, d.partial.Close()); err != nil {
 		if d.done == 0 {
@@ -61,7 +64,12 @@ func (d *download) attempt(ctx context.Context) error {
 	resumed := d.done > 0
 	d.progress(d.file.name, d.done, d.file.size)
 	if d.done < d.file.size {
-		if err := d.transfer(ctx); err != nil {
+		err := d.transfer(ctx)
+		if err != nil && d.done > d.furthest {
+			d.furthest = d.done
+			return progressed{err}
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -73,8 +81,9 @@ func (d *download) attempt(ctx context.Context) error {
 		return d.partial.Sync()
 	}
 	mismatch := fmt.Errorf("the download is corrupt: its hash is %s, not %s", sum, d.file.hash)
-	if resumed {
-		mismatch = transient{mismatch} // The earlier part may be to blame.
+	if resumed && !d.wasCorrupt { // The earlier part may be to blame, so start afresh once.
+		mismatch = transient{mismatch}
+		d.wasCorrupt, d.furthest = true, 0
 	}
 	return errors.Join(mismatch, d.restart())
 }

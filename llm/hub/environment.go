@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 const (
@@ -25,7 +27,10 @@ type environment struct {
 	cacheDir        string
 	endpoint        *url.URL
 	token           string
-	offline         bool
+	anonymous       bool   // HF_HUB_DISABLE_IMPLICIT_TOKEN
+	offlineBy       string // the variable that forbids requests, or empty
+	noSymlinks      bool
+	proxy           func(*url.URL) (*url.URL, error)
 	metadataTimeout time.Duration
 	stallTimeout    time.Duration
 }
@@ -35,8 +40,13 @@ func readEnvironment() (env environment, err error) {
 	if env.cacheDir == "" {
 		return env, errors.New("there is no home folder for the cache: set HF_HOME")
 	}
-	env.token = readToken()
-	env.offline = slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE")))
+	env.anonymous = isTrue("HF_HUB_DISABLE_IMPLICIT_TOKEN")
+	if !env.anonymous {
+		env.token = readToken()
+	}
+	env.offlineBy = readOffline()
+	env.noSymlinks = isTrue("HF_HUB_DISABLE_SYMLINKS")
+	env.proxy = readProxy()
 	if env.endpoint, err = readEndpoint(); err != nil {
 		return env, err
 	}
@@ -56,21 +66,35 @@ func inHome(name string) string {
 		return filepath.Join(caches, "huggingface", name)
 	}
 	// Python uses ~/.cache on macOS and Windows too, unlike os.UserCacheDir.
-	if user, err := os.UserHomeDir(); err == nil {
+	if user, err := homeOf(""); err == nil {
 		return filepath.Join(user, ".cache", "huggingface", name)
 	}
 	return ""
 }
 
-// pathVariable expands a leading "~", as Python does.
-func pathVariable(name string) string {
-	path := os.Getenv(name)
-	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
-		if user, err := os.UserHomeDir(); err == nil {
-			return user + rest
-		}
+func pathVariable(name string) string { return expandPath(os.Getenv(name)) }
+
+func isTrue(name string) bool {
+	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv(name)))
+}
+
+// readOffline returns the variable that forbids requests, if one does. The first that has a value decides.
+func readOffline() string {
+	name := "HF_HUB_OFFLINE"
+	if os.Getenv(name) == "" {
+		name = "TRANSFORMERS_OFFLINE"
 	}
-	return path
+	if !isTrue(name) {
+		return ""
+	}
+	return name
+}
+
+// readProxy adds ALL_PROXY, which Python obeys, to the variables that Go does.
+func readProxy() func(*url.URL) (*url.URL, error) {
+	config, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
+	config.HTTPProxy, config.HTTPSProxy = cmp.Or(config.HTTPProxy, all), cmp.Or(config.HTTPSProxy, all)
+	return config.ProxyFunc()
 }
 
 func readToken() string {
@@ -93,7 +117,7 @@ func readEndpoint() (*url.URL, error) {
 
 func timeoutVariable(name string) (time.Duration, error) {
 	value := strings.TrimSpace(os.Getenv(name))
-	if value == "" {
+	if value == "" || value == "0" {
 		return defaultTimeout, nil
 	}
 	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {

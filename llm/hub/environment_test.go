@@ -1,7 +1,11 @@
 package hub
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"os/user"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -29,6 +33,57 @@ func TestEachCacheVariableOverridesTheLast(t *testing.T) {
 	}
 }
 
+// The wanted paths are huggingface_hub's.
+func TestPathsAreExpanded(t *testing.T) {
+	home := isolateEnvironment(t)
+	t.Setenv("EMPTY", "")
+	t.Setenv("A", "a")
+	account, err := user.Current()
+	require.NoError(t, err)
+	for value, want := range map[string]string{
+		"$HOME/hf":                home + "/hf",
+		"${HOME}/hf":              home + "/hf",
+		"/m/$UNSET/${UNSET}/$/${": "/m/$UNSET/${UNSET}/$/${",
+		"/m/$EMPTY/x":             "/m/x",
+		"/m/$A$A-${A}b/$Ab":       "/m/aa-ab/$Ab",
+		"~no-such-user/hf":        "~no-such-user/hf",
+	} {
+		t.Setenv("HF_HOME", value)
+		assert.Equal(t, filepath.Join(want, "hub"), requireEnvironment(t).cacheDir)
+	}
+	if runtime.GOOS != "windows" { // There a user's name has a backslash.
+		t.Setenv("HF_HUB_CACHE", "~"+account.Username+"/$A")
+		assert.Equal(t, account.HomeDir+"/a", requireEnvironment(t).cacheDir)
+		t.Setenv("HOME", "")
+		t.Setenv("HF_HUB_CACHE", "~/hf")
+		assert.Equal(t, account.HomeDir+"/hf", requireEnvironment(t).cacheDir)
+	}
+}
+
+func TestHubOfflineOverridesTransformersOffline(t *testing.T) {
+	h := newFakeHub(t, modelFiles())
+	t.Setenv("TRANSFORMERS_OFFLINE", "1")
+	h.assertRefuses("", "TRANSFORMERS_OFFLINE is set")
+	assert.Empty(t, h.takeCalls())
+	t.Setenv("HF_HUB_OFFLINE", "0")
+	h.requireFetches(modelFiles())
+}
+
+func TestEachProxyVariableOverridesTheLast(t *testing.T) {
+	isolateEnvironment(t)
+	for _, step := range []struct{ variable, value, want string }{
+		{"ALL_PROXY", "socks5://all.test:1080", "socks5://all.test:1080"},
+		{"HTTPS_PROXY", "http://secure.test", "http://secure.test"},
+		{"NO_PROXY", "hub.test", ""},
+	} {
+		t.Setenv(step.variable, step.value)
+		request := httptest.NewRequest(http.MethodGet, "https://hub.test", nil)
+		proxy, err := newClient(requireEnvironment(t), modelName, nil).transport.Proxy(request)
+		require.NoError(t, err)
+		assert.Equal(t, step.want, proxy.Redacted())
+	}
+}
+
 func TestTokenSources(t *testing.T) {
 	home := isolateEnvironment(t)
 	assert.Empty(t, requireEnvironment(t).token)
@@ -47,7 +102,8 @@ func TestTokenSources(t *testing.T) {
 func TestTimeouts(t *testing.T) {
 	isolateEnvironment(t)
 	for value, want := range map[string]time.Duration{
-		"": defaultTimeout, "2.5": 2500 * time.Millisecond, "1500000000": maxTimeout, "99999999999999999999": maxTimeout,
+		"": defaultTimeout, "0": defaultTimeout, "2.5": 2500 * time.Millisecond,
+		"1500000000": maxTimeout, "99999999999999999999": maxTimeout,
 	} {
 		t.Setenv("HF_HUB_ETAG_TIMEOUT", value)
 		assert.Equal(t, want, requireEnvironment(t).metadataTimeout, value)

@@ -6,38 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 )
-
-const maxAttempts = 4
-
-// firstPause doubles with each failed attempt. Tests shorten it.
-var firstPause = 250 * time.Millisecond
-
-// A transient error may not recur if the request is repeated.
-type transient struct{ error }
-
-func (t transient) Unwrap() error { return t.error }
-
-func isTransient(err error) bool { return errors.As(err, new(transient)) }
-
-// retry repeats try while it fails with a transient error.
-func retry(ctx context.Context, attempts int, try func() error) error {
-	for pause := firstPause; ; pause *= 2 {
-		err := try()
-		if err != nil && ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if attempts--; attempts == 0 || !isTransient(err) {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
 
 // networkCause says why a request failed. It drops the URL, which after a
 // redirect is long and holds a signature.
@@ -62,7 +31,14 @@ func isMissingFile(resp *http.Response) bool {
 func (c *client) statusError(resp *http.Response, revision string) error {
 	status, code := resp.StatusCode, resp.Header.Get("X-Error-Code")
 	answer := fmt.Sprintf("%s answered %d %s", resp.Request.URL.Host, status, http.StatusText(status))
+	if message := resp.Header.Get("X-Error-Message"); message != "" {
+		answer += fmt.Sprintf(" (%.200q)", message)
+	}
+	denied := status == http.StatusUnauthorized || status == http.StatusForbidden
 	switch {
+	case denied && c.anonymous:
+		return fmt.Errorf("%s: no token was sent, since HF_HUB_DISABLE_IMPLICIT_TOKEN is set: "+
+			"check the spelling, or unset it for a private or gated model", answer)
 	case code == "GatedRepo":
 		return fmt.Errorf("%s: the model is gated: accept its terms at %s/%s, and set HF_TOKEN to a token of that account",
 			answer, c.endpoint.Redacted(), c.repo)
@@ -77,6 +53,9 @@ func (c *client) statusError(resp *http.Response, revision string) error {
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%s: check the spelling, and that HF_TOKEN may read the model if it is private", answer)
 	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+		if wait := requestedWait(resp); wait > 0 {
+			return transient{throttled{errors.New(answer), wait}}
+		}
 		return transient{errors.New(answer)}
 	default:
 		return errors.New(answer)

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	firstPause = time.Millisecond
+	after = atOnce
 	goleak.VerifyTestMain(m)
 }
 
@@ -89,10 +90,12 @@ func newFakeHub(t *testing.T, content files) *fakeHub {
 	return h
 }
 
+var hubVariable = regexp.MustCompile(`(?i)^(HF_|HUGGING|TRANSFORMERS_|XDG_CACHE_HOME$)|_PROXY$`)
+
 func isolateEnvironment(t *testing.T) (home string) {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") || name == "XDG_CACHE_HOME" {
+		if hubVariable.MatchString(name) {
 			t.Setenv(name, "")
 		}
 	}

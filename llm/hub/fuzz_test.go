@@ -20,7 +20,7 @@ func FuzzNames(f *testing.F) {
 	}
 	stored := newCache(f.TempDir(), "a/b")
 	require.NoError(f, makeParent(stored.ref(defaultRevision)))
-	c := newClient(environment{endpoint: &url.URL{Host: "hub.invalid"}}, "a/b")
+	c := newClient(environment{endpoint: &url.URL{Host: "hub.invalid"}}, "a/b", nil)
 	f.Fuzz(func(t *testing.T, name string, body, ref []byte) {
 		inside := func(dir, path string) {
 			require.True(t, strings.HasPrefix(path, dir+string(filepath.Separator)), path)

@@ -59,7 +59,7 @@ func (f *fetcher) updateGGUF(ctx context.Context, l listing) (string, error) {
 	// These marks tell later, offline, that the bare name means a GGUF model.
 	snapshot.recordAbsent(slices.DeleteFunc([]string{weightsFile, indexFile}, l.has))
 	f.carryOver(ctx, l)
-	return filepath.Join(snapshot.dir, files[0]), f.cache.publish(f.revision, l.commit)
+	return filepath.Join(snapshot.dir, files[0]), f.publish(l.commit)
 }
 
 // carryOver links a new commit's snapshot to the unchanged GGUF files of the

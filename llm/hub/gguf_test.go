@@ -137,6 +137,19 @@ func TestBareNamePrefersSafetensors(t *testing.T) {
 	h.requireFetches(both)
 }
 
+func TestBareNameFindsAGGUFFileThatPythonCached(t *testing.T) {
+	h := newFakeHub(t, modelFiles())
+	writeFile(t, h.cache.ref("main"), firstCommit)
+	writeFile(t, filepath.Join(h.cache.snapshot(firstCommit).dir, "tiny-Q8_0.gguf"), "quantized")
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	h.requireFetchesFile("", "quantized")
+
+	t.Setenv("HF_HUB_OFFLINE", "")
+	dir, err := h.fetch()
+	require.NoError(t, err)
+	assert.FileExists(t, filepath.Join(dir, weightsFile), "the hub knows of safetensors weights")
+}
+
 func TestTagsWithoutNetwork(t *testing.T) {
 	for cause, disconnect := range map[string]func(*fakeHub){
 		"HF_HUB_OFFLINE is set":  func(h *fakeHub) { h.t.Setenv("HF_HUB_OFFLINE", "1") },

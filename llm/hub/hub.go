@@ -7,17 +7,25 @@
 //	HF_HUB_CACHE             the cache; default $HF_HOME/hub
 //	HF_ENDPOINT              the hub or a mirror; default https://huggingface.co
 //	HF_TOKEN, HF_TOKEN_PATH  an access token, or the file that holds it; sent to the endpoint only
-//	HF_HUB_OFFLINE           1 to use the cache alone
+//	HF_HUB_OFFLINE           1 to use the cache alone; if it is empty, TRANSFORMERS_OFFLINE decides
 //	HF_HUB_ETAG_TIMEOUT      seconds to wait for a file's metadata; default 10
 //	HF_HUB_DOWNLOAD_TIMEOUT  seconds for which a transfer may stall; default 10
-//	HTTPS_PROXY, HTTP_PROXY, NO_PROXY
+//	HF_HUB_DISABLE_IMPLICIT_TOKEN  1 to send no token
+//	HF_HUB_DISABLE_SYMLINKS        1 to put files in the cache's snapshots, not links
+//	HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY
+//
+// In paths, "~" and variables such as $HOME are expanded.
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"slices"
+	"syscall"
 )
 
 // Options adjusts Fetch. The zero value fetches a whole model, silently.
@@ -30,6 +38,8 @@ type Options struct {
 	// Progress, if set, hears how many bytes of a file have arrived. It runs
 	// on Fetch's goroutine, and not at all for files already in the cache.
 	Progress func(file string, done, total int64)
+	// Logger, if set, hears of the pauses that the hub asks for, which can last minutes.
+	Logger *slog.Logger
 }
 
 // Fetch returns a folder with the selected files of the named model (see
@@ -68,14 +78,16 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 	if opts.Progress == nil {
 		opts.Progress = func(string, int64, int64) {}
 	}
-	f := fetcher{Options: opts, tag: tag, revision: revision, cache: newCache(env.cacheDir, repo), client: newClient(env, repo)}
+	f := fetcher{Options: opts, tag: tag, revision: revision, cache: newCache(env.cacheDir, repo)}
+	f.cache.noSymlinks = env.noSymlinks
+	f.client = newClient(env, repo, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)))
 	defer f.client.close()
 
-	cached, cacheErr := f.cachedCopy()
-	if env.offline {
-		if cacheErr != nil {
-			return "", fmt.Errorf("HF_HUB_OFFLINE is set, and %w", cacheErr)
-		}
+	cached, certain, cacheErr := f.cachedCopy()
+	switch {
+	case env.offlineBy != "" && cacheErr != nil:
+		return "", fmt.Errorf("%s is set, and %w", env.offlineBy, cacheErr)
+	case env.offlineBy != "", certain && commitPattern.MatchString(revision): // A commit never changes.
 		return cached, nil
 	}
 
@@ -117,32 +129,33 @@ type fetcher struct {
 
 // cachedCopy returns the revision's snapshot, or the GGUF file in it, if that can stand in for the hub.
 // Python does not always record which files a model lacks, so an optional
-// file of which the cache knows nothing counts as absent.
-func (f *fetcher) cachedCopy() (string, error) {
+// file of which the cache knows nothing counts as absent. The copy is certain
+// if the hub would choose the same files of that commit.
+func (f *fetcher) cachedCopy() (path string, certain bool, err error) {
 	notCached := fmt.Errorf("there is no copy in %s", f.cache.root)
 	commit, ok := f.cache.commitOf(f.revision)
 	if !ok {
-		return "", notCached
+		return "", false, notCached
 	}
 	snapshot := f.cache.snapshot(commit)
-	onlyGGUF := snapshot.knownAbsent(weightsFile) && snapshot.knownAbsent(indexFile) && slices.ContainsFunc(snapshot.files(), isGGUF)
-	if f.tag != "" || f.Files == nil && onlyGGUF {
-		return f.cachedGGUF(snapshot)
+	if f.tag != "" || f.Files == nil && snapshot.mayBeGGUFOnly() {
+		path, err = f.cachedGGUF(snapshot)
+		return path, err == nil && snapshot.has(f.tag), err // A quantization's name may fit another file better.
 	}
 	var anyPresent, anyUnknown bool
-	err := selection(f.Files).collect(snapshot.dir, func(file string) (bool, error) {
+	err = selection(f.Files).collect(snapshot.dir, func(file string) (bool, error) {
 		present := snapshot.has(file)
 		anyPresent = anyPresent || present
 		anyUnknown = anyUnknown || !present && !snapshot.knownAbsent(file)
 		return present, nil
 	})
 	if err != nil {
-		return "", fmt.Errorf("the copy in %s is incomplete: %w", f.cache.root, err)
+		return "", false, fmt.Errorf("the copy in %s is incomplete: %w", f.cache.root, err)
 	}
 	if anyUnknown && !anyPresent {
-		return "", notCached
+		return "", false, notCached
 	}
-	return snapshot.dir, nil
+	return snapshot.dir, !anyUnknown, nil
 }
 
 // currentCommit asks the hub which commit the revision stands for. The hub
@@ -180,7 +193,16 @@ func (f *fetcher) update(ctx context.Context, commit string) (string, error) {
 		return "", err
 	}
 	snapshot.recordAbsent(absent)
-	return snapshot.dir, f.cache.publish(f.revision, commit)
+	return snapshot.dir, f.publish(commit)
+}
+
+// publish points the revision to a complete snapshot. That is of use even in a cache that we may only read.
+func (f *fetcher) publish(commit string) error {
+	err := f.cache.publish(f.revision, commit)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return nil
+	}
+	return err
 }
 
 // bring sees to it that the snapshot has a file, if the commit has it.
@@ -201,7 +223,7 @@ func (f *fetcher) bring(ctx context.Context, snapshot snapshot, commit, file str
 // install puts a file into the snapshot, downloading its content unless
 // another commit or another process has brought it already.
 func (f *fetcher) install(ctx context.Context, snapshot snapshot, file fileInfo) error {
-	unlock, err := f.cache.lock(ctx, file.hash)
+	partial, unlock, err := f.cache.lock(ctx, file.hash)
 	if err != nil {
 		return err
 	}
@@ -213,7 +235,7 @@ func (f *fetcher) install(ctx context.Context, snapshot snapshot, file fileInfo)
 	shared := hasSize(blob, file.size)
 	if !shared {
 		d := download{client: f.client, file: file, progress: f.Progress}
-		if err := d.saveAs(ctx, blob); err != nil {
+		if err := d.saveAs(ctx, partial, blob); err != nil {
 			return err
 		}
 	}

@@ -108,6 +108,24 @@ func TestWarmStartCostsOneRequest(t *testing.T) {
 	assert.Len(t, h.takeCalls(), 1)
 }
 
+func TestACachedCommitCostsNoRequest(t *testing.T) {
+	h := newFakeHub(t, modelFiles())
+	requests := func(opts Options) int {
+		_, err := Fetch(t.Context(), modelName+"@"+firstCommit, opts)
+		require.NoError(t, err)
+		return len(h.takeCalls())
+	}
+	requests(Options{Files: []string{configFile, weightsFile}})
+	assert.Positive(t, requests(Options{}), "the tokenizer is still missing")
+	assert.Zero(t, requests(Options{}))
+}
+
+func TestTheTemplateForToolsIsFetched(t *testing.T) {
+	published := modelFiles()
+	published["additional_chat_templates/tool_use.jinja"] = "{{ tools }}"
+	newFakeHub(t, published).requireFetches(published)
+}
+
 func TestRevisions(t *testing.T) {
 	h := newFakeHub(t, modelFiles())
 	h.push("refs/pr/1", secondCommit, modelFiles())

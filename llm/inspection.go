@@ -3,6 +3,7 @@ package llm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -16,7 +17,7 @@ import (
 
 // Inspection is what a model's headers say, and what its cache would take.
 type Inspection struct {
-	Path         string       `json:"path"`
+	Path         string       `json:"path"`   // or the name on the hub, if the weights are not downloaded
 	Format       string       `json:"format"` // "gguf" or "safetensors"
 	Architecture string       `json:"architecture"`
 	Types        []TensorType `json:"tensor_types"`
@@ -64,17 +65,38 @@ type CacheCost struct {
 	Longest   int   `json:"longest"`   // what Model.Context would return
 }
 
-// Inspect describes the model that Open would, without loading its matrices. It
-// downloads a model that is named on the hub. If the headers can be read there is
-// no error, even for a model that cannot run: see Inspection.Refusal.
+// errInspected ends a download once the headers have been read.
+var errInspected = errors.New("the model has been inspected")
+
+// Inspect describes the model that Open would, without loading its matrices. Of a model on
+// the hub it downloads only the small files and the weights' headers. If the headers can
+// be read there is no error, even for a model that cannot run: see Inspection.Refusal.
 func Inspect(ctx context.Context, config Config) (*Inspection, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	path, err := Locate(ctx, config.Model, config.Progress)
-	if err != nil {
+	var previewed *Inspection
+	path, err := locate(ctx, config, func(preview string) error {
+		in, err := inspect(preview, config)
+		if err != nil {
+			return err
+		}
+		in.Path = cmp.Or(config.Model, DefaultModel)
+		in.Refusal = previewNamer(preview, in.Path).Replace(in.Refusal)
+		previewed = in
+		return errInspected
+	})
+	switch {
+	case errors.Is(err, errInspected):
+		return previewed, nil
+	case err != nil:
 		return nil, err
+	default:
+		return inspect(path, config)
 	}
+}
+
+func inspect(path string, config Config) (*Inspection, error) {
 	in := &Inspection{Path: path}
 	if err := in.readHeaders(); err != nil {
 		return nil, err

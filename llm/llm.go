@@ -13,6 +13,7 @@ import (
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/llm/tokenizer"
 )
@@ -43,19 +44,15 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	path, err := Locate(ctx, config.Model, config.Progress)
+	path, err := locate(ctx, config, func(preview string) error {
+		_, err := prepare(preview, config)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	info, err := model.Describe(path)
+	m, err := prepare(path, config)
 	if err != nil {
-		return nil, err
-	}
-	m, err := rehearse(path, info, config)
-	if err != nil {
-		return nil, err
-	}
-	if err := m.runtime.Close(); err != nil {
 		return nil, err
 	}
 	if m.weights, err = model.Load(ctx, path, config.Kernels, config.LoadProgress); err != nil {
@@ -74,15 +71,37 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	return m, nil
 }
 
+// prepare returns a model that has passed every check, and lacks its matrices and runtime.
+func prepare(path string, config Config) (*Model, error) {
+	info, err := model.Describe(path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := rehearse(path, info, config)
+	if err != nil {
+		return nil, err
+	}
+	return m, m.runtime.Close()
+}
+
 // rehearse starts a model without its matrices, so that files and settings are refused
 // before the long wait for those. Close its runtime, which touches none of its budget.
 func rehearse(path string, info model.Info, config Config) (*Model, error) {
+	if err := weights.CheckFit(info.WeightBytes); err != nil {
+		return nil, err
+	}
 	m := &Model{weights: &model.Model{Info: info}}
 	if err := m.readCompanions(path, info.Header, config.ChatTemplate); err != nil {
 		return nil, err
 	}
 	config.CacheDir, config.CacheDirSize, config.Logger = "", 0, nil // It leaves no trace.
-	return m, m.start(config)
+	if err := m.start(config); err != nil {
+		return nil, err
+	}
+	if err := checkBudgetFits(m.runtime.Config().Memory, info.WeightBytes); err != nil {
+		return nil, errors.Join(err, m.runtime.Close())
+	}
+	return m, nil
 }
 
 // readCompanions reads the tokenizer and the settings for generating. A folder has no header.

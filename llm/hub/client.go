@@ -51,7 +51,7 @@ type fileInfo struct {
 // stat asks about a file at a revision. A missing file is no error.
 func (c *client) stat(ctx context.Context, revision, file string, attempts int) (info fileInfo, err error) {
 	err = c.askBriefly(ctx, attempts, func(ctx context.Context) error {
-		resp, err := c.request(ctx, http.MethodHead, revision, file, 0)
+		resp, err := c.request(ctx, http.MethodHead, revision, file, "")
 		if err != nil {
 			return err
 		}
@@ -105,22 +105,22 @@ func (c *client) readInfo(resp *http.Response, revision, file string) (fileInfo,
 	return info, nil
 }
 
-// request asks for a file's bytes from an offset on, following redirects.
-func (c *client) request(ctx context.Context, method, revision, file string, offset int64) (*http.Response, error) {
+// request asks for a file, or for a range of its bytes, following redirects.
+func (c *client) request(ctx context.Context, method, revision, file, byteRange string) (*http.Response, error) {
 	path := (&url.URL{Path: "/" + file}).EscapedPath()
 	address := fmt.Sprintf("%s/%s/resolve/%s%s", c.endpoint, c.repo, url.PathEscape(revision), path)
-	return c.send(ctx, method, address, offset)
+	return c.send(ctx, method, address, byteRange)
 }
 
-func (c *client) send(ctx context.Context, method, address string, offset int64) (*http.Response, error) {
+func (c *client) send(ctx context.Context, method, address, byteRange string) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("User-Agent", "quire")
 	req.Header.Set("Accept-Encoding", "identity") // Sizes and offsets count the file's own bytes.
-	if offset > 0 {
-		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	if byteRange != "" {
+		req.Header.Set("Range", byteRange)
 	}
 	sender := http.Client{Transport: authorizer{c.endpoint, c.token, c.transport}, CheckRedirect: checkRedirect}
 	resp, err := sender.Do(req)

@@ -11,8 +11,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"strings"
-	"time"
 )
 
 const (
@@ -95,14 +93,11 @@ func (d *download) restart() error {
 
 // transfer makes one request for the bytes still missing.
 func (d *download) transfer(ctx context.Context) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(d.client.stallTimeout, func() {
-		cancel(fmt.Errorf("no data for %v (HF_HUB_DOWNLOAD_TIMEOUT)", d.client.stallTimeout))
-	})
-	defer watchdog.Stop()
-
-	resp, err := d.client.request(ctx, http.MethodGet, d.file.commit, d.file.name, d.done)
+	byteRange := ""
+	if d.done > 0 {
+		byteRange = fmt.Sprintf("bytes=%d-", d.done)
+	}
+	resp, err := d.client.get(ctx, d.file, byteRange)
 	if err != nil {
 		return err
 	}
@@ -112,9 +107,7 @@ func (d *download) transfer(ctx context.Context) error {
 	}
 	buffer := make([]byte, receiveBuffer)
 	for {
-		watchdog.Reset(d.client.stallTimeout)
 		n, readErr := resp.Body.Read(buffer)
-		watchdog.Stop() // A slow disk or progress callback is no stall.
 		if err := d.append(buffer[:n]); err != nil {
 			return err
 		}
@@ -123,8 +116,7 @@ func (d *download) transfer(ctx context.Context) error {
 		case d.done == d.file.size:
 			return nil
 		default:
-			return transient{fmt.Errorf("the transfer broke off after %d of %d bytes: %w",
-				d.done, d.file.size, networkCause(ctx, readErr))}
+			return transient{fmt.Errorf("the transfer broke off after %d of %d bytes: %w", d.done, d.file.size, readErr)}
 		}
 	}
 }
@@ -135,7 +127,7 @@ func (d *download) align(resp *http.Response) error {
 	case http.StatusOK:
 		return d.restart()
 	case http.StatusPartialContent, http.StatusRequestedRangeNotSatisfiable:
-		if strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.done)) {
+		if beginsAt(resp, d.done) {
 			return nil
 		}
 		refusal := transient{fmt.Errorf("the server cannot resume at byte %d", d.done)}

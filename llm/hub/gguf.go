@@ -52,8 +52,12 @@ func (f *fetcher) updateGGUF(ctx context.Context, l listing) (string, error) {
 		return "", err
 	}
 	snapshot := f.cache.snapshot(l.commit)
-	get := getter(func(file string) (bool, error) { return f.bring(ctx, snapshot, l.commit, file) })
+	p := &plan{snapshot: snapshot, commit: l.commit, model: files[0]}
+	get := getter(func(file string) (bool, error) { return f.addWeights(ctx, p, file) })
 	if err := get.required(files...); err != nil {
+		return "", err
+	}
+	if err := f.bringWeights(ctx, p); err != nil {
 		return "", err
 	}
 	// These marks tell later, offline, that the bare name means a GGUF model.

@@ -38,6 +38,10 @@ type Options struct {
 	// Progress, if set, hears how many bytes of a file have arrived. It runs
 	// on Fetch's goroutine, and not at all for files already in the cache.
 	Progress func(file string, done, total int64)
+	// Check, if set, is called before any of a model's weights are downloaded, and its
+	// error ends Fetch. It gets a temporary copy of the model in which the weights have only
+	// their headers: enough for model.Describe and the tokenizer. With Files it is not called.
+	Check func(preview string) error
 	// Logger, if set, hears of the pauses that the hub asks for, which can last minutes.
 	Logger *slog.Logger
 }
@@ -178,12 +182,17 @@ func (f *fetcher) currentCommit(ctx context.Context, attempts int) (string, erro
 // that has succeeded, so a failed update leaves the older copy usable offline.
 func (f *fetcher) update(ctx context.Context, commit string) (string, error) {
 	snapshot := f.cache.snapshot(commit)
+	p := &plan{snapshot: snapshot, commit: commit}
 	var absent []string
 	err := selection(f.Files).collect(snapshot.dir, func(file string) (bool, error) {
 		if !snapshot.has(file) && snapshot.knownAbsent(file) {
 			return false, nil
 		}
-		found, err := f.bring(ctx, snapshot, commit, file)
+		add := f.addSmall
+		if selection(f.Files).isWeights(file) {
+			add = f.addWeights
+		}
+		found, err := add(ctx, p, file)
 		if !found {
 			absent = append(absent, file)
 		}
@@ -193,6 +202,9 @@ func (f *fetcher) update(ctx context.Context, commit string) (string, error) {
 		return "", err
 	}
 	snapshot.recordAbsent(absent)
+	if err := f.bringWeights(ctx, p); err != nil {
+		return "", err
+	}
 	return snapshot.dir, f.publish(commit)
 }
 
@@ -203,21 +215,6 @@ func (f *fetcher) publish(commit string) error {
 		return nil
 	}
 	return err
-}
-
-// bring sees to it that the snapshot has a file, if the commit has it.
-func (f *fetcher) bring(ctx context.Context, snapshot snapshot, commit, file string) (found bool, err error) {
-	if snapshot.has(file) {
-		return true, nil
-	}
-	info, err := f.client.stat(ctx, commit, file, maxAttempts)
-	if err == nil && info.exists {
-		err = f.install(ctx, snapshot, info)
-	}
-	if err != nil {
-		return false, fmt.Errorf("%s: %w", file, err)
-	}
-	return info.exists, nil
 }
 
 // install puts a file into the snapshot, downloading its content unless

@@ -24,7 +24,7 @@ func (l listing) has(file string) bool { return slices.Contains(l.files, file) }
 func (c *client) list(ctx context.Context, revision string, attempts int) (l listing, err error) {
 	err = c.askBriefly(ctx, attempts, func(ctx context.Context) error {
 		address := fmt.Sprintf("%s/api/models/%s/revision/%s", c.endpoint, c.repo, url.PathEscape(revision))
-		resp, err := c.send(ctx, http.MethodGet, address, 0)
+		resp, err := c.send(ctx, http.MethodGet, address, "")
 		if err != nil {
 			return err
 		}

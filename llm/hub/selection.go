@@ -37,8 +37,13 @@ func (s selection) validate() error {
 	return nil
 }
 
-// collect calls get for each selected file; get reports whether the file is
-// now in dir. Weights come last, so a folder that has them has the rest.
+// isWeights reports whether a selected file holds a whole model's weights.
+func (s selection) isWeights(file string) bool {
+	return s == nil && file != configFile && file != indexFile && !slices.Contains(optionalFiles, file)
+}
+
+// collect calls get for each selected file; get reports whether the file exists, and
+// puts at least the index into dir. Weights come last, so a folder that has them has the rest.
 func (s selection) collect(dir string, get getter) error {
 	if s != nil {
 		return get.optional(s...)

@@ -50,6 +50,9 @@ func (l *loader) sameMatrix(name, otherName string, rows, columns int) bool {
 	if !ok || t.Type != other.Type {
 		return false
 	}
+	if t.IsStub() { // The settings that tie them are all there is to go by.
+		return true
+	}
 	size := t.Bytes()
 	x, y := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
 	for at := int64(0); at < size && bytes.Equal(x, y); at += int64(len(x)) {

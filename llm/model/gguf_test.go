@@ -273,6 +273,18 @@ func TestBadGGUFTensorsAreRefusedByTheirOwnNames(t *testing.T) {
 	requireRefused(t, g, "only the layers that draft further tokens")
 }
 
+func TestTensorsThatAreNoMatricesAreLimited(t *testing.T) {
+	const channels, width = 42, 400_000
+	g := converted(t, "lfm2", set{"lfm2.shortconv.l_cache": width})
+	taps := g.Take("blk.0.shortconv.conv.weight")
+	taps.Shape, taps.Data = []int{channels, width}, nil
+	g.Tensors = append(g.Tensors, taps)
+	path := written(t, g)
+	require.NoError(t, os.Truncate(path, int64(len(g.Bytes()))+4*channels*width))
+	_, err := model.Describe(path)
+	require.ErrorContains(t, err, "has 16800000 values, past the limit of 16777216")
+}
+
 func TestGGUFLayersThatDraftAreLimited(t *testing.T) {
 	g := converted(t, "qwen3", set{"qwen3.block_count": 67, "qwen3.nextn_predict_layers": 65})
 	repeatBlock(g, 0, 10, 20)

@@ -121,10 +121,19 @@ func (l *loader) vector(name string, size int) []float32 {
 	return l.floats(t)
 }
 
-// floats loads all of a tensor as float32.
+// maxFloats bounds the tensors that are no matrices, which are read before the weights' size is known.
+const maxFloats = 1 << 24
+
+// floats loads all of a tensor as float32. For a stub it gives ones, which pass every check.
 func (l *loader) floats(t weights.Tensor) []float32 {
-	if l.Err() != nil {
+	switch {
+	case l.Err() != nil:
 		return nil
+	case t.Len() > maxFloats:
+		l.Fail(fmt.Errorf("%s: tensor %q has %d values, past the limit of %d", l.path, t.Name, t.Len(), maxFloats))
+		return nil
+	case t.IsStub():
+		return slices.Repeat([]float32{1}, t.Len())
 	}
 	vector, err := t.Floats(l.kernels)
 	l.Fail(err)

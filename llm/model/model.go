@@ -63,8 +63,8 @@ func Load(ctx context.Context, path string, tier asm.Tier, progress func(done, t
 	return build(path, tier, func(matrices *weights.Matrices) error { return matrices.Fill(ctx, progress) })
 }
 
-// Describe makes all the checks that Load does and returns what the model would
-// declare, without loading its matrices.
+// Describe returns what the model would declare, without loading its matrices. It makes
+// all the checks that Load does, except that the weights fit in this machine's memory.
 func Describe(path string) (Info, error) {
 	m, err := build(path, asm.Auto, func(*weights.Matrices) error { return nil })
 	if err != nil {

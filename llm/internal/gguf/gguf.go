@@ -5,7 +5,6 @@ package gguf
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/quire/quire/llm/internal/modelfile"
 )
@@ -17,7 +16,7 @@ type File struct {
 	Tensors  []Tensor // of all parts, in the order of their headers
 	Metadata Metadata // of the first part
 
-	parts []*os.File
+	parts []*modelfile.File
 }
 
 // Tensor says where a tensor's bytes are. They lie inside the file, and belong to no other tensor.
@@ -25,7 +24,7 @@ type Tensor struct {
 	Name   string
 	Type   Type
 	Shape  []int // outermost first, which is the reverse of ggml's order
-	File   *os.File
+	File   *modelfile.File
 	Offset int64 // from the start of File
 	Size   int64
 }
@@ -57,20 +56,17 @@ func (f *File) Close() (err error) {
 }
 
 func openPart(path string) (*File, error) {
-	size, err := modelfile.RegularSize(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	file, err := os.Open(path)
+	file, err := modelfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	metadata, tensors, err := readHeader(file, size)
+	metadata, tensors, err := ReadHeader(file, file.Size)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
 	for i := range tensors {
 		tensors[i].File = file
 	}
-	return &File{Path: path, Bytes: size, Tensors: tensors, Metadata: metadata, parts: []*os.File{file}}, nil
+	parts := []*modelfile.File{file}
+	return &File{Path: path, Bytes: file.Size, Tensors: tensors, Metadata: metadata, parts: parts}, nil
 }

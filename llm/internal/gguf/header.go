@@ -24,7 +24,8 @@ const (
 	maxAlignment  = 1 << 30
 )
 
-func readHeader(file io.ReaderAt, size int64) (Metadata, []Tensor, error) {
+// ReadHeader reads the header of one file of the given size. Its tensors have no File.
+func ReadHeader(file io.ReaderAt, size int64) (Metadata, []Tensor, error) {
 	start := make([]byte, min(size, modelfile.PlaceholderPrefixSize))
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), start); err != nil {
 		return nil, nil, err

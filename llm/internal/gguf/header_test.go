@@ -83,7 +83,7 @@ func TestDamagedFilesAreExplained(t *testing.T) {
 func TestEveryCutIsCalledOne(t *testing.T) {
 	content := sample().Bytes()
 	for size := 1; size < len(content); size++ {
-		_, _, err := readHeader(bytes.NewReader(content), int64(size))
+		_, _, err := ReadHeader(bytes.NewReader(content), int64(size))
 		require.ErrorContains(t, err, "cut short", "after %d bytes", size)
 	}
 }
@@ -106,7 +106,7 @@ func TestALargeFileDoesNotJustifyLargeCounts(t *testing.T) {
 		"together are past the limit":       array,
 		"the header is past the limit":      patched("name", 4, uint64(maxHeaderSize)),
 	} {
-		_, _, err := readHeader(endless(start), 1<<40)
+		_, _, err := ReadHeader(endless(start), 1<<40)
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -119,7 +119,7 @@ func FuzzHeader(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		_, tensors, err := readHeader(bytes.NewReader(content), int64(len(content)))
+		_, tensors, err := ReadHeader(bytes.NewReader(content), int64(len(content)))
 		if err != nil {
 			require.NotErrorIs(t, err, io.EOF)
 			return

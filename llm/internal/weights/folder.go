@@ -86,16 +86,12 @@ func (c *Checkpoint) addShards(indexPath string) error {
 }
 
 func (c *Checkpoint) addFile(path string) error {
-	size, err := modelfile.RegularSize(path)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	file, err := os.Open(path)
+	file, err := modelfile.Open(path)
 	if err != nil {
 		return err
 	}
 	c.files = append(c.files, file)
-	tensors, err := readSafetensors(file, size)
+	tensors, err := readSafetensors(file, file.Size)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

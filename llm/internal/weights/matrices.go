@@ -81,7 +81,11 @@ func (s *Matrices) declare(from source) *asm.Matrix {
 // Fill reads and packs all the matrices, on every core. Call it once, while their
 // checkpoint is open. Progress is optional, and hears of bytes read, one call at a time.
 func (s *Matrices) Fill(ctx context.Context, progress func(done, total int64)) (err error) {
-	if s.region, err = vmem.Reserve(s.bytes, true); err != nil {
+	if err := CheckFit(s.Bytes()); err != nil {
+		return err
+	}
+	s.region, err = vmem.Reserve(s.bytes, true)
+	if err != nil {
 		return err
 	}
 	f, used := filling{progress: progress}, 0

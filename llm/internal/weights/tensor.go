@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"sync/atomic"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/modelfile"
 	"github.com/quire/quire/llm/internal/quant"
 )
 
@@ -30,7 +30,7 @@ type Tensor struct {
 
 // A storedTensor says where a tensor of any dtype lies, whatever the file's format.
 type storedTensor struct {
-	file   *os.File
+	file   *modelfile.File
 	name   string
 	dtype  string
 	shape  []int
@@ -105,13 +105,21 @@ func (t Tensor) Index(i int) (Tensor, error) {
 // Bytes returns the length of what Read reads.
 func (t Tensor) Bytes() int64 { return t.stored.size }
 
-// Floats reads the whole tensor as float32.
-func (t Tensor) Floats(k asm.Kernels) ([]float32, error) {
+// IsStub reports whether the tensor's file has only its header, so that it cannot be read.
+func (t Tensor) IsStub() bool { return t.stored.file.IsStub }
+
+// Len returns the number of values in the tensor.
+func (t Tensor) Len() int {
 	count := 1
 	for _, n := range t.Shape {
 		count *= n
 	}
-	floats, stored := make([]float32, count), make([]byte, t.stored.size)
+	return count
+}
+
+// Floats reads the whole tensor as float32.
+func (t Tensor) Floats(k asm.Kernels) ([]float32, error) {
+	floats, stored := make([]float32, t.Len()), make([]byte, t.stored.size)
 	if err := t.Read(stored, 0); err != nil {
 		return nil, err
 	}
@@ -129,6 +137,9 @@ func (t Tensor) Floats(k asm.Kernels) ([]float32, error) {
 func (t Tensor) Read(dst []byte, offset int64) error {
 	if offset < 0 || int64(len(dst)) > t.stored.size-offset {
 		return fmt.Errorf("tensor %q: cannot read %d bytes at offset %d of its %d", t.Name, len(dst), offset, t.stored.size)
+	}
+	if t.IsStub() {
+		return fmt.Errorf("tensor %q: only the header of %s has been downloaded", t.Name, t.stored.file.Name())
 	}
 	if t.storedRow == nil {
 		return t.readAt(dst, offset)

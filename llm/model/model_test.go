@@ -37,9 +37,14 @@ func edited(t *testing.T, name string, changes set) string {
 
 // start loads a model, and starts a runtime for it that stores float32.
 func start(t *testing.T, dir string, config actors.Config) (*model.Model, *actors.Runtime) {
+	config.Type = asm.F32
+	return startAsGiven(t, dir, config)
+}
+
+func startAsGiven(t *testing.T, dir string, config actors.Config) (*model.Model, *actors.Runtime) {
 	m, err := model.Load(t.Context(), dir, config.Kernels, nil)
 	require.NoError(t, err)
-	config.Layers, config.Memory, config.Type = m.Layers, 256<<20, asm.F32
+	config.Layers, config.Memory = m.Layers, 256<<20
 	rt, err := actors.Start(config)
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -51,6 +56,10 @@ func start(t *testing.T, dir string, config actors.Config) (*model.Model, *actor
 
 func begin(t *testing.T, dir string, tier asm.Tier, workers int, tokens []int32) (*model.Model, *actors.Step) {
 	m, rt := start(t, dir, actors.Config{Kernels: tier, Workers: workers})
+	return m, firstStep(t, rt, tokens)
+}
+
+func firstStep(t *testing.T, rt *actors.Runtime, tokens []int32) *actors.Step {
 	sequence, err := rt.Open(t.Context(), messages.Prompt{})
 	require.NoError(t, err)
 	step, err := rt.Begin(t.Context(), []actors.Input{{Sequence: sequence, Tokens: tokens}})
@@ -59,7 +68,7 @@ func begin(t *testing.T, dir string, tier asm.Tier, workers int, tokens []int32)
 		step.Abort()
 		sequence.Close()
 	})
-	return m, step
+	return step
 }
 
 func logSoftmax(logits []float32) []float64 {
@@ -75,7 +84,18 @@ func logSoftmax(logits []float32) []float64 {
 }
 
 func requireTransformersResults(t *testing.T, dir string, tier asm.Tier, want fixture.Expected) {
-	m, step := begin(t, dir, tier, 0, want.Tokens)
+	m, rt := start(t, dir, actors.Config{Kernels: tier})
+	require.Less(t, largestDifference(t, m, rt, want), 2e-3)
+}
+
+func requireCloseWithDefaultCache(t *testing.T, dir string, want fixture.Expected) {
+	m, rt := startAsGiven(t, dir, actors.Config{})
+	require.Less(t, largestDifference(t, m, rt, want), 3e-2)
+}
+
+// largestDifference compares log-probabilities with those of transformers.
+func largestDifference(t *testing.T, m *model.Model, rt *actors.Runtime, want fixture.Expected) float64 {
+	step := firstStep(t, rt, want.Tokens)
 	rows := make([]int, len(want.Tokens))
 	for i := range rows {
 		rows[i] = i
@@ -98,7 +118,7 @@ func requireTransformersResults(t *testing.T, dir string, tier asm.Tier, want fi
 	}
 	t.Logf("the largest difference is %.1e", worst)
 	require.Greater(t, len(want.LogProbs), asm.Segment)
-	require.Less(t, worst, 2e-3)
+	return worst
 }
 
 func TestTinyModelsMatchTransformers(t *testing.T) {
@@ -117,6 +137,18 @@ func TestTinyModelsMatchTransformers(t *testing.T) {
 	}
 }
 
+func TestTheDefaultCacheMatchesTransformersClosely(t *testing.T) {
+	files, err := filepath.Glob("../testdata/*/expected.json")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		want, err := fixture.Read(file)
+		require.NoError(t, err)
+		dir := filepath.Dir(file)
+		t.Run(filepath.Base(dir), func(t *testing.T) { requireCloseWithDefaultCache(t, dir, want) })
+	}
+}
+
 func TestRealModelsMatchTransformers(t *testing.T) {
 	if os.Getenv("QUIRE_REAL_MODELS") != "1" {
 		t.Skip("set QUIRE_REAL_MODELS=1 to download real models")
@@ -130,6 +162,7 @@ func TestRealModelsMatchTransformers(t *testing.T) {
 		for _, tier := range tiers[min(1, len(tiers)-1):] { // Plain Go takes minutes.
 			t.Run(name+"/"+tier.String(), func(t *testing.T) { requireTransformersResults(t, dir, tier, want) })
 		}
+		t.Run(name+"/f16", func(t *testing.T) { requireCloseWithDefaultCache(t, dir, want) })
 	}
 }
 

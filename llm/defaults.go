@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 
 	"github.com/quire/quire/llm/internal/settings"
 	"github.com/quire/quire/llm/tokenizer"
@@ -19,6 +18,7 @@ type generation struct {
 	sampling    Sampling
 	recommended bool
 	beamRules   beamRules
+	warnings    []string // about recommendations that we cannot follow
 }
 
 // readFolderGeneration reads generation_config.json, or in older folders config.json.
@@ -59,34 +59,6 @@ func readFolderGeneration(dir string, vocabulary *tokenizer.Tokenizer) (generati
 	g.beamRules = readBeamRules(file)
 	refuseOtherStrategies(file)
 	return g, cmp.Or(file.Err(), config.Err())
-}
-
-// readGGUFGeneration reads general.sampling, where the converter copies generation_config.json.
-func readGGUFGeneration(path string, header map[string]any, vocabulary *tokenizer.Tokenizer) (generation, error) {
-	ids, file := settings.FromHeader(path, "tokenizer.ggml.", header), settings.FromHeader(path, "general.sampling.", header)
-	g := generation{endTokens: tokenList(ids, "eos_token_id"), beamRules: beamRules{lengthPenalty: 1}}
-	if vocabulary != nil {
-		g.endTokens = vocabulary.EndTokens()
-	}
-
-	g.sampling.RepetitionPenalty = settings.Get(file, "penalty_repeat", 0.0)
-	// The converter drops do_sample, so any setting that needs it stands for it.
-	if g.recommended = slices.ContainsFunc([]string{"temp", "top_k", "top_p", "min_p"}, file.Has); g.recommended {
-		g.sampling.Temperature = settings.Get(file, "temp", 1.0)
-		g.sampling.TopK = max(settings.Get(file, "top_k", 50), 0) // llama.cpp takes -1 for no limit too.
-		g.sampling.TopP = settings.Get(file, "top_p", 0.0)
-		g.sampling.MinP = settings.Get(file, "min_p", 0.0)
-	}
-	if err := g.sampling.check(); err != nil {
-		file.Fail(fmt.Errorf("general.sampling in %s: %w", path, err))
-	}
-	if g.sampling.RepetitionPenalty != 0 && g.sampling.RepetitionPenalty != 1 {
-		file.Only("penalty_last_n", -1.0) // the whole context
-	}
-	file.Only("mirostat", 0.0)
-	file.Only("xtc_probability", 0.0)
-	file.Only("sequence")
-	return g, cmp.Or(file.Err(), ids.Err())
 }
 
 func readBeamRules(file *settings.Object) beamRules {

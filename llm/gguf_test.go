@@ -44,39 +44,10 @@ func TestAGGUFFileEndsAtItsEndToken(t *testing.T) {
 	}
 }
 
-func TestSamplingDefaultsFromGGUF(t *testing.T) {
-	with := func(keys map[string]any) llm.Config {
-		changes := map[string]any{}
-		for key, value := range keys {
-			changes["general.sampling."+key] = value
-		}
-		return llm.Config{Model: ggufWith(t, "llama", changes)}
-	}
-	sampling, recommended := open(t, with(nil)).Sampling()
-	require.False(t, recommended)
-	require.Zero(t, sampling)
-
-	sampling, recommended = open(t, with(map[string]any{
-		"temp": float32(0.6), "top_k": int32(20), "top_p": float32(0.95), "min_p": float32(0.05), "penalty_repeat": float32(1.1),
-	})).Sampling()
-	require.True(t, recommended)
-	require.Equal(t, llm.Sampling{Temperature: 0.6, TopK: 20, TopP: 0.95, MinP: 0.05, RepetitionPenalty: 1.1}, sampling)
-
-	for message, keys := range map[string]map[string]any{
-		"general.sampling.mirostat is 2":        {"mirostat": 2},
-		"general.sampling.penalty_last_n is 64": {"penalty_last_n": 64, "penalty_repeat": 1.1},
-		`general.sampling.temp is "hot"`:        {"temp": "hot"},
-		"general.sampling in ":                  {"top_p": 7.0},
-	} {
-		_, err := llm.Open(t.Context(), with(keys))
-		require.ErrorContains(t, err, message)
-	}
-}
-
 func TestFilesAreRefusedBeforeAnyMatrixIsRead(t *testing.T) {
 	for message, path := range map[string]string{
 		`tokenizer.ggml.model "rwkv"`:    ggufWith(t, "llama", map[string]any{"tokenizer.ggml.model": "rwkv"}),
-		"general.sampling.mirostat is 2": ggufWith(t, "llama", map[string]any{"general.sampling.mirostat": 2}),
+		`general.sampling.temp is "hot"`: ggufWith(t, "llama", map[string]any{"general.sampling.temp": "hot"}),
 		"Unigram":                        edited(t, "tokenizer.json", map[string]any{"model": map[string]any{"type": "Unigram"}}),
 		// The architecture is the better reason.
 		`general.architecture is "rwkv7"`: ggufWith(t, "llama", map[string]any{"tokenizer.ggml.model": "rwkv", "general.architecture": "rwkv7"}),

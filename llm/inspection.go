@@ -25,6 +25,8 @@ type Inspection struct {
 	Header map[string]string `json:"header,omitempty"`
 	// Refusal is why Open would fail, if it would. Some of what follows is then zero.
 	Refusal string `json:"refusal,omitempty"`
+	// Warnings name the file's recommendations for sampling that Open would not follow.
+	Warnings []string `json:"warnings,omitempty"`
 
 	Layers      []LayerKind `json:"layers,omitempty"`
 	Vocabulary  int         `json:"vocabulary,omitempty"`
@@ -150,6 +152,7 @@ func (in *Inspection) tryOut(config Config) error {
 		return err
 	}
 	in.Cache = m.cacheCost(config)
+	in.Warnings = m.generation.warnings
 	return m.runtime.Close()
 }
 

@@ -4,10 +4,12 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"runtime"
 	"sync"
 
@@ -55,7 +57,11 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.weights, err = model.Load(ctx, path, config.Kernels, config.LoadProgress); err != nil {
+	for _, warning := range m.generation.warnings {
+		cmp.Or(config.Logger, slog.Default()).Warn("the default sampling differs from the file's", "reason", warning)
+	}
+	m.weights, err = model.Load(ctx, path, config.Kernels, config.LoadProgress)
+	if err != nil {
 		return nil, err
 	}
 	if err := m.start(config); err != nil {
@@ -121,7 +127,7 @@ func (m *Model) readCompanions(path string, header map[string]any, chatTemplate 
 		}
 	}
 	if header != nil {
-		m.generation, err = readGGUFGeneration(path, header, m.tokenizer)
+		m.generation, err = readGGUFGeneration(path, m.weights.Info, m.tokenizer)
 	} else {
 		m.generation, err = readFolderGeneration(path, m.tokenizer)
 	}

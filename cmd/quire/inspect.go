@@ -98,6 +98,9 @@ func report(in *llm.Inspection) string {
 			line("fits", "one of %d tokens", cache.Longest)
 		}
 	}
+	for _, warning := range in.Warnings {
+		line("warning", "%s", strings.ReplaceAll(printable(warning), `\"`, `"`))
+	}
 	return text.String()
 }
 

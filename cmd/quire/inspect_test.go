@@ -53,6 +53,11 @@ func TestInspectShowsTheHeaderOfWhatCannotRun(t *testing.T) {
 	require.Contains(t, got.errOut, `this model cannot run: `+path+`: general.architecture is "lfm\u001b"`)
 }
 
+func TestInspectShowsWarnings(t *testing.T) {
+	in := &llm.Inspection{Layers: []llm.LayerKind{}, Warnings: []string{"general.sampling.\x1b is \"on\""}}
+	require.Contains(t, report(in), `warning       general.sampling.\x1b is "on"`)
+}
+
 func TestOnlyALongLoadOnATerminalShowsProgress(t *testing.T) {
 	drawn := func(terminal bool, since time.Time) string {
 		var errOut bytes.Buffer

@@ -170,11 +170,14 @@ func (o *Object) Inner(key string) *Object {
 	return &Object{file: o.file, source: o.source, prefix: o.prefix + key + ".", values: values, read: map[string]bool{}, err: o.err}
 }
 
-// RefuseUnread refuses the keys that nobody has asked for.
+// Unread returns the keys that nobody has asked for, sorted.
+func (o *Object) Unread() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(o.values)), func(key string) bool { return o.read[key] })
+}
+
+// RefuseUnread refuses those keys.
 func (o *Object) RefuseUnread() {
-	for _, key := range slices.Sorted(maps.Keys(o.values)) {
-		if !o.read[key] {
-			o.Only(key)
-		}
+	for _, key := range o.Unread() {
+		o.Only(key)
 	}
 }

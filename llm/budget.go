@@ -23,8 +23,8 @@ func budgetWithin(limit, weightBytes int64) int64 {
 // checkBudgetFits refuses a cache that would in time take the memory that the weights need.
 func checkBudgetFits(budget, weightBytes int64) error {
 	if limit := vmem.Limit(); weightBytes+budget > limit {
-		return fmt.Errorf("the weights take %s and the cache's budget is %s, but the machine or container has %s of memory",
-			size(weightBytes), size(budget), size(limit))
+		return fmt.Errorf("the weights take %s and the cache's budget is %s, "+
+			"but the machine or container has %s of memory", size(weightBytes), size(budget), size(limit))
 	}
 	return nil
 }

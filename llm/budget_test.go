@@ -38,7 +38,8 @@ func sparseLlama(t *testing.T, bytes int64) string {
 		for _, n := range shape {
 			size *= n
 		}
-		header[name+".weight"] = map[string]any{"dtype": "F32", "shape": shape, "data_offsets": []int64{end, end + size}}
+		offsets := []int64{end, end + size}
+		header[name+".weight"] = map[string]any{"dtype": "F32", "shape": shape, "data_offsets": offsets}
 		end += size
 	}
 	text, err := json.Marshal(header)

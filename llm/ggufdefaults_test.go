@@ -30,7 +30,7 @@ func TestSamplingDefaultsFromGGUF(t *testing.T) {
 		want llm.Sampling
 	}{
 		{
-			samplingKeys{"temp": float32(0.6), "top_k": 20, "top_p": float32(0.95), "min_p": 0.05, "penalty_repeat": 1.1},
+			samplingKeys{"temp": float32(0.6), "top_k": 20, "top_p": 0.95, "min_p": 0.05, "penalty_repeat": 1.1},
 			llm.Sampling{Temperature: 0.6, TopK: 20, TopP: 0.95, MinP: 0.05, RepetitionPenalty: 1.1},
 		},
 		{samplingKeys{"sequence": usualSequence, "top_p": 0.9}, llm.Sampling{Temperature: 1, TopK: 50, TopP: 0.9}},
@@ -71,7 +71,7 @@ func TestSamplingDefaultsFromGGUF(t *testing.T) {
 func TestGGUFSamplingThatCannotBeFollowedGetsAWarning(t *testing.T) {
 	for message, keys := range map[string]samplingKeys{
 		"but the order is penalties, temperature": {"sequence": usualSequence, "temp": 0.6, "top_p": 0.95},
-		"but the order is":                        {"sequence": "top_k;penalties;temp", "temp": 0.0, "penalty_repeat": 1.1},
+		"but the order is":                        {"sequence": "top_k;penalties", "top_k": 5, "penalty_repeat": 1.1},
 		"is not implemented, and is left out":     {"sequence": "top_k;infill"},
 		"runs only once":                          {"sequence": "temp;temperature"},
 		"general.sampling.mirostat is 2":          {"mirostat": 2},

@@ -80,16 +80,18 @@ func (h *folderHub) assertNoWeights(t *testing.T) {
 }
 
 func TestAModelThatCannotRunIsNotDownloaded(t *testing.T) {
-	withGGUF := func(changes map[string]any) string { return filepath.Dir(ggufWith(t, "llama", changes)) }
+	type keys = map[string]any
+	withGGUF := func(changes keys) string { return filepath.Dir(ggufWith(t, "llama", changes)) }
+	unigram := keys{"model": keys{"type": "Unigram"}}
 	for message, c := range map[string]struct {
 		dir    string
 		config llm.Config
 	}{
-		`config.json: model_type is "mamba"`:         {dir: edited(t, "config.json", map[string]any{"model_type": "mamba"})},
-		`has shape [301 42]`:                         {dir: edited(t, "config.json", map[string]any{"hidden_size": 40})},
-		`Unigram`:                                    {dir: edited(t, "tokenizer.json", map[string]any{"model": map[string]any{"type": "Unigram"}})},
-		`acme/tiny: general.architecture is "rwkv7"`: {dir: withGGUF(map[string]any{"general.architecture": "rwkv7"})},
-		`tokenizer.ggml.model "rwkv"`:                {dir: withGGUF(map[string]any{"tokenizer.ggml.model": "rwkv"})},
+		`config.json: model_type is "mamba"`:         {dir: edited(t, "config.json", keys{"model_type": "mamba"})},
+		`has shape [301 42]`:                         {dir: edited(t, "config.json", keys{"hidden_size": 40})},
+		`Unigram`:                                    {dir: edited(t, "tokenizer.json", unigram)},
+		`acme/tiny: general.architecture is "rwkv7"`: {dir: withGGUF(keys{"general.architecture": "rwkv7"})},
+		`tokenizer.ggml.model "rwkv"`:                {dir: withGGUF(keys{"tokenizer.ggml.model": "rwkv"})},
 		`a context of 513 tokens`:                    {"testdata/llama", llm.Config{MaxContext: 513}},
 	} {
 		h := serveFolder(t, c.dir)
@@ -116,7 +118,8 @@ func TestInspectionFromHeadersEqualsThatOfTheFiles(t *testing.T) {
 	for _, config := range configs {
 		dir := filepath.Dir(config)
 		h := serveFolder(t, dir)
-		for name, path := range map[string]string{hubName: dir, hubName + ":model.gguf": filepath.Join(dir, "model.gguf")} {
+		converted := filepath.Join(dir, "model.gguf")
+		for name, path := range map[string]string{hubName: dir, hubName + ":model.gguf": converted} {
 			want := inspect(t, llm.Config{Model: path})
 			require.Empty(t, want.Refusal)
 			want.Path = name

@@ -116,7 +116,8 @@ func (d *download) transfer(ctx context.Context) error {
 		case d.done == d.file.size:
 			return nil
 		default:
-			return transient{fmt.Errorf("the transfer broke off after %d of %d bytes: %w", d.done, d.file.size, readErr)}
+			return transient{fmt.Errorf("the transfer broke off after %d of %d bytes: %w",
+				d.done, d.file.size, readErr)}
 		}
 	}
 }

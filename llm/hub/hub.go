@@ -3,13 +3,13 @@
 //
 // It is configured by the same environment variables:
 //
-//	HF_HOME                  holds hub/ and token; default $XDG_CACHE_HOME/huggingface or ~/.cache/huggingface
-//	HF_HUB_CACHE             the cache; default $HF_HOME/hub
-//	HF_ENDPOINT              the hub or a mirror; default https://huggingface.co
-//	HF_TOKEN, HF_TOKEN_PATH  an access token, or the file that holds it; sent to the endpoint only
-//	HF_HUB_OFFLINE           1 to use the cache alone; if it is empty, TRANSFORMERS_OFFLINE decides
-//	HF_HUB_ETAG_TIMEOUT      seconds to wait for a file's metadata; default 10
-//	HF_HUB_DOWNLOAD_TIMEOUT  seconds for which a transfer may stall; default 10
+//	HF_HOME                        holds hub/ and token; default huggingface/ in $XDG_CACHE_HOME or ~/.cache
+//	HF_HUB_CACHE                   the cache; default $HF_HOME/hub
+//	HF_ENDPOINT                    the hub or a mirror; default https://huggingface.co
+//	HF_TOKEN, HF_TOKEN_PATH        an access token, or the file that holds it; sent to the endpoint only
+//	HF_HUB_OFFLINE                 1 to use the cache alone; if it is empty, TRANSFORMERS_OFFLINE decides
+//	HF_HUB_ETAG_TIMEOUT            seconds to wait for a file's metadata; default 10
+//	HF_HUB_DOWNLOAD_TIMEOUT        seconds for which a transfer may stall; default 10
 //	HF_HUB_DISABLE_IMPLICIT_TOKEN  1 to send no token
 //	HF_HUB_DISABLE_SYMLINKS        1 to put files in the cache's snapshots, not links
 //	HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY

@@ -62,7 +62,8 @@ func TestDigestNoticesOneBitInAnyTensor(t *testing.T) {
 func TestDigestsStayTheSame(t *testing.T) {
 	got := map[string]string{}
 	for _, path := range []string{
-		"llama", "llama/model.gguf", "gpt2", "qwen3-next", "qwen3.5-moe/model.gguf", "llama-yarn", "llama-yarn/model.gguf",
+		"llama", "llama/model.gguf", "gpt2", "qwen3-next", "qwen3.5-moe/model.gguf",
+		"llama-yarn", "llama-yarn/model.gguf",
 	} {
 		got[path] = digest(t, "../testdata/"+path)
 	}

@@ -40,12 +40,13 @@ func (rt *Runtime) allocate(holder *private.Holder, tables []private.Table, stat
 	return nil
 }
 
-// publish enters tokens into the prefix index. They and the tables begin at a place.
-func (rt *Runtime) publish(holder *private.Holder, first int, tokens []int32, tables []private.Table) {
+// publish enters tokens into the prefix index. They and the tables begin at a place. Ends
+// are as in private.Publish.
+func (rt *Runtime) publish(holder *private.Holder, first int, tokens []int32, tables []private.Table, ends ...int) {
 	if !rt.plan.PrefixCache || len(tokens) == 0 {
 		return
 	}
-	m := &private.Publish{Holder: holder, First: first, Tokens: slices.Clone(tokens)}
+	m := &private.Publish{Holder: holder, First: first, Tokens: slices.Clone(tokens), Ends: ends}
 	for _, table := range tables {
 		m.Tables = append(m.Tables, slices.Clone(table.IDs))
 	}

@@ -40,6 +40,15 @@ type MappedSequence struct {
 
 // BlockMap returns who holds which block, and up to so many of each sequence's last tokens.
 func (rt *Runtime) BlockMap(ctx context.Context, lastTokens int) (*BlockMap, error) {
+	return rt.blockMap(ctx, private.SaltFilter{}, lastTokens)
+}
+
+// BlockMapOf is to BlockMap what DumpOf is to Dump.
+func (rt *Runtime) BlockMapOf(ctx context.Context, salt string, lastTokens int) (*BlockMap, error) {
+	return rt.blockMap(ctx, private.SaltFilter{Only: true, Salt: salt}, lastTokens)
+}
+
+func (rt *Runtime) blockMap(ctx context.Context, filter private.SaltFilter, lastTokens int) (*BlockMap, error) {
 	if err := rt.alive(ctx); err != nil {
 		return nil, err
 	}
@@ -47,7 +56,7 @@ func (rt *Runtime) BlockMap(ctx context.Context, lastTokens int) (*BlockMap, err
 	if err != nil {
 		return nil, err
 	}
-	pool, err := call[private.MappedBlocks](ctx, rt.pool, &private.MapBlocks{})
+	pool, err := call[private.MappedBlocks](ctx, rt.pool, &private.MapBlocks{Filter: filter})
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +66,7 @@ func (rt *Runtime) BlockMap(ctx context.Context, lastTokens int) (*BlockMap, err
 		m.Blocks[id] = MappedBlock{Group: use.Group, Holders: use.Holders, Owner: -1}
 	}
 	for _, sketch := range sketches {
-		if sketch != nil { // It has not ended.
+		if sketch != nil && filter.Selects(sketch.Salt) { // It is nil if it has ended.
 			m.add(sketch)
 		}
 	}

@@ -18,6 +18,8 @@ const (
 	defaultCacheDirSize = 8 << 30
 	// lastSaves is how long Close goes on saving.
 	lastSaves = 5 * time.Second
+	// retrySaves is the pause after a save has failed, unless more is published meanwhile.
+	retrySaves = 2 * time.Second
 )
 
 // diskCache keeps a copy of the prefix cache in a folder. A goroutine saves
@@ -25,9 +27,15 @@ const (
 type diskCache struct {
 	rt      *Runtime
 	folder  *folder.Folder
-	offered chan struct{}
-	buffers [][]byte // by group
+	offered chan struct{} // wakes the goroutine
+	buffers [][]byte      // by group
 
+	// writer holds a value while somebody changes the folder. A block is borrowed and saved
+	// in one turn, so that a purge leaves none on its way to the disk.
+	writer chan struct{}
+
+	ctx       context.Context // ends when the runtime closes
+	cancel    context.CancelFunc
 	finish    func()
 	finishing chan struct{}
 	finished  chan struct{}
@@ -53,8 +61,9 @@ func openDiskCache(rt *Runtime, config *Config) (*diskCache, error) {
 	}
 	d := &diskCache{
 		rt: rt, folder: f, offered: make(chan struct{}, 1), buffers: make([][]byte, len(rt.plan.All())),
-		finishing: make(chan struct{}), finished: make(chan struct{}),
+		writer: make(chan struct{}, 1), finishing: make(chan struct{}), finished: make(chan struct{}),
 	}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
 	d.finish = sync.OnceFunc(func() {
 		close(d.finishing)
 		select {
@@ -67,29 +76,56 @@ func openDiskCache(rt *Runtime, config *Config) (*diskCache, error) {
 
 func (d *diskCache) run() {
 	defer close(d.finished)
+	d.write(func() { d.folder.Survey(d.ctx) })
+	var retry <-chan time.Time
 	for last := false; !last; {
 		select {
 		case <-d.offered:
+		case <-retry:
 		case <-d.finishing:
 			last = true
-		case <-d.rt.closing:
+		case <-d.ctx.Done():
 			return
 		}
-		d.saveWaiting()
-	}
-	d.folder.Close()
-}
-
-// saveWaiting saves what the pool has to offer. Once a save has failed it goes
-// back for no more parents, which would only fail again.
-func (d *diskCache) saveWaiting() {
-	failed, orphan := false, false
-	for lent := d.borrow(false); lent != nil; lent = d.borrow(orphan && !failed) {
-		var wanted bool
-		if wanted, orphan = d.folder.Wants(lent); wanted && !d.folder.Save(lent) {
-			failed = true
+		retry = nil
+		if failed := d.saveWaiting(last); failed {
+			retry = time.After(retrySaves)
 		}
 	}
+	d.write(func() { d.folder.Survey(d.ctx) }) // It counts what other processes have added.
+}
+
+// write runs a change to the folder in its turn.
+func (d *diskCache) write(change func()) {
+	d.writer <- struct{}{}
+	defer func() { <-d.writer }()
+	change()
+}
+
+// saveWaiting saves what the pool has to offer. At a failure it stops and leaves the rest for
+// later. In the last round it goes on, but back for no more parents, which would only fail again.
+func (d *diskCache) saveWaiting(last bool) (failed bool) {
+	orphan := false
+	for more := true; more && (last || !failed); {
+		d.write(func() {
+			d.folder.FlushUses()
+			lent := d.borrow(orphan && !failed)
+			more = lent != nil
+			if !more {
+				return
+			}
+			var wanted bool
+			wanted, orphan = d.folder.Wants(lent)
+			if wanted {
+				saved := d.folder.Save(d.ctx, lent)
+				failed = failed || !saved
+			}
+		})
+	}
+	if failed && !last {
+		d.rt.pool.send(&private.Borrow{Nothing: true, Retry: true})
+	}
+	return failed
 }
 
 // borrow returns a copy of the next place's blocks, or nil. It does no I/O, since
@@ -107,7 +143,8 @@ func (d *diskCache) borrow(orphan bool) *private.Lent {
 		if memory == nil {
 			continue
 		}
-		if d.buffers[g], err = rt.copyOut(d.buffers[g], g, memory, []private.Run{{Count: len(lent.Symbols)}}); err != nil {
+		d.buffers[g], err = rt.copyOut(d.buffers[g], g, memory, []private.Run{{Count: len(lent.Symbols)}})
+		if err != nil {
 			return nil
 		}
 		lent.Memory[g] = d.buffers[g]
@@ -115,85 +152,60 @@ func (d *diskCache) borrow(orphan bool) *private.Lent {
 	return lent
 }
 
-// find returns how far a prompt can be resumed if the folder adds to the tokens
-// in memory, the files for the places from the one in which those end, and the
-// checkpoint's file.
-func (d *diskCache) find(prompt messages.Prompt, inMemory int) (length int, files []*folder.File, checkpoint *folder.File) {
-	first := inMemory / d.rt.plan.BlockSize
-	prompt.Tokens = prompt.Tokens[:d.rt.plan.Reusable(len(prompt.Tokens))]
-	if length = len(prompt.Tokens); len(d.rt.plan.Groups) > 0 {
-		length, files = d.folder.Find(prompt, first)
-	}
-	length, _ = d.rt.plan.Resumable(length,
-		func(group, place int) int {
-			if place < first || files[place-first].Has(group) {
-				return d.rt.plan.BlockSize
-			}
-			return 0
-		},
-		func(tokens int) (length int) {
-			checkpoint, length = d.folder.LastCheckpoint(prompt, tokens)
-			return length
-		})
-	return length, files, checkpoint
+// Purge is Forget for the prefixes under one salt, and removes them from the cache folder too.
+// What sequences and pins hold stays in memory, and may be saved again.
+func (rt *Runtime) Purge(ctx context.Context, salt string) error {
+	return rt.purge(ctx, &messages.Purge{Salt: salt})
 }
 
-func (d *diskCache) explain(prompt messages.Prompt, reuse *messages.Reuse) {
-	if length, _, _ := d.find(prompt, reuse.Tokens); length > reuse.Tokens {
-		*reuse = messages.Reuse{Tokens: length, OnDisk: length - reuse.Tokens, Matched: max(length, reuse.Matched), Reason: messages.Exhausted}
-		if length == d.rt.plan.Reusable(len(prompt.Tokens)) {
-			reuse.Reason = messages.LastToken
-		}
+// PurgeAll is Purge for every salt. The files of other models stay.
+func (rt *Runtime) PurgeAll(ctx context.Context) error {
+	return rt.purge(ctx, &messages.Purge{All: true})
+}
+
+func (rt *Runtime) purge(ctx context.Context, m *messages.Purge) error {
+	_, err := call[messages.Done](ctx, rt.pool, m)
+	if err != nil || rt.disk == nil {
+		return err
+	}
+	return rt.disk.purge(ctx, m)
+}
+
+func (d *diskCache) purge(ctx context.Context, m *messages.Purge) error {
+	ctx, cancel := d.whileOpen(ctx)
+	defer cancel()
+	select {
+	case d.writer <- struct{}{}:
+	case <-ctx.Done():
+		return d.rt.alive(ctx)
+	}
+	done := make(chan error, 1)
+	go func() { // The disk may hang.
+		defer func() { <-d.writer }()
+		done <- d.folder.Purge(ctx, m)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return d.rt.alive(ctx)
 	}
 }
 
-// load brings what the folder has of a prompt into the prefix cache. Whatever
-// goes wrong is a miss.
-func (d *diskCache) load(ctx context.Context, prompt messages.Prompt) {
-	rt, holder, blockSize := d.rt, private.NewHolder(), d.rt.plan.BlockSize
-	matched, err := call[private.Matched](ctx, rt.pool, &private.Match{Holder: holder, Prompt: prompt, Errand: true})
-	if err != nil {
-		return
+// whileOpen returns a context that also ends when the runtime closes.
+func (d *diskCache) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(d.ctx, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
 	}
-	defer rt.endLease(holder)
-	d.folder.Touch(prompt, matched.Length)
-	length, files, checkpoint := d.find(prompt, matched.Length)
-	if length <= matched.Length {
-		return
-	}
+}
 
-	first := matched.Length / blockSize
-	tables := make([]private.Table, len(matched.Tables))
-	for g, held := range matched.Tables {
-		rt.pool.send(&private.Return{Holder: holder, Blocks: held.IDs[first:]}) // A file replaces a partial block.
-		for place := first; place < rt.plan.Blocks(length); place++ {
-			if needed, _ := rt.plan.Needs(g, length); place < needed {
-				tables[g].Append(private.NoBlock, nil)
-			} else {
-				tables[g].Append(0, nil)
-			}
-		}
+// FolderStats returns the cache folder's figures, which are zero without one.
+func (rt *Runtime) FolderStats() messages.FolderStats {
+	if rt.disk == nil {
+		return messages.FolderStats{}
 	}
-	var state private.Table
-	rt.pool.send(&private.Return{Holder: holder, Blocks: matched.State.IDs, Worth: private.Landmark})
-	if rt.withRoom(ctx, true, func() error { return rt.allocate(holder, tables, &state, true) }) != nil {
-		return
-	}
-	read := func(file *folder.File, memory [][]byte) bool {
-		return ctx.Err() == nil && rt.touch(func() error { return d.folder.Load(file, memory) }) == nil
-	}
-	for i, file := range files[:min(rt.plan.Blocks(length)-first, len(files))] {
-		memory := make([][]byte, len(tables))
-		for g, table := range tables {
-			memory[g] = table.Memory[i]
-		}
-		if !read(file, memory) {
-			length, checkpoint = (first+i)*blockSize, nil
-			break
-		}
-	}
-	rt.publish(holder, first, prompt.Tokens[first*blockSize:length], tables)
-	if checkpoint != nil && read(checkpoint, append(make([][]byte, len(tables)), state.Memory...)) {
-		rt.mark(holder, prompt.Tokens[:length], state)
-	}
+	return rt.disk.folder.Stats()
 }

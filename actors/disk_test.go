@@ -216,3 +216,19 @@ func TestTheFolderIsReadForMessagesToo(t *testing.T) {
 	r, system := startInSystem(t, inFolder(dir))
 	require.Equal(t, 11, ask[messages.Opened](newClient(t, system), r.PID(), &messages.Open{Prompt: prompt}).Reused)
 }
+
+func TestSavingResumesOnceTheFolderWorksAgain(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "cache")
+	r := start(t, 64, inFolder(dir))
+	require.NoError(t, os.RemoveAll(dir))
+	require.NoError(t, os.WriteFile(dir, nil, 0o600))
+	r.fill(count(0, 16)...).Close()
+	eventually(t, "a save has failed", func() bool { return r.FolderStats().WriteFailures > 0 })
+
+	require.NoError(t, os.Remove(dir))
+	eventually(t, "all is saved, with no new prompt", func() bool {
+		paths, bytes := filesIn(t, dir)
+		return len(paths) == 4 && bytes == r.FolderStats().Bytes
+	})
+}

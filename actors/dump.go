@@ -64,11 +64,21 @@ type DumpedRun struct {
 
 // Dump returns all that is in the cache.
 func (rt *Runtime) Dump(ctx context.Context) (*Dump, error) {
+	return rt.dump(ctx, private.SaltFilter{})
+}
+
+// DumpOf is Dump as if the cache held only what belongs to one salt. Its counts of past events are zero.
+func (rt *Runtime) DumpOf(ctx context.Context, salt string) (*Dump, error) {
+	return rt.dump(ctx, private.SaltFilter{Only: true, Salt: salt})
+}
+
+func (rt *Runtime) dump(ctx context.Context, filter private.SaltFilter) (*Dump, error) {
 	sequences, err := rt.inspect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	pool, err := call[private.Blocks](ctx, rt.pool, &private.ListBlocks{})
+	sequences = slices.DeleteFunc(sequences, func(s *private.Inspected) bool { return !filter.Selects(s.Salt) })
+	pool, err := call[private.Blocks](ctx, rt.pool, &private.ListBlocks{Filter: filter})
 	if err != nil {
 		return nil, err
 	}

@@ -42,6 +42,8 @@ func (rt *Runtime) errand(caller private.Caller, system *actor.ActorSystem) func
 		return counted(rt.Clear)
 	case *messages.Forget:
 		return counted(func(ctx context.Context) (int, error) { return 0, rt.Forget(ctx) })
+	case *messages.Purge:
+		return counted(func(ctx context.Context) (int, error) { return 0, rt.purge(ctx, m) })
 	case *messages.Compact:
 		return counted(func(ctx context.Context) (int, error) {
 			if m.Sequence == nil {

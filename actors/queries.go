@@ -49,13 +49,14 @@ func (rt *Runtime) Stats(ctx context.Context) (messages.Stats, error) {
 // Explain returns how much of a prompt Open would reuse, and why no more. It
 // changes nothing, not even the order of eviction.
 func (rt *Runtime) Explain(ctx context.Context, prompt messages.Prompt) (messages.Reuse, error) {
-	if err := checkKeys(prompt); err != nil {
+	if err := checkPrompt(prompt); err != nil {
 		return messages.Reuse{}, err
 	}
 	answer, err := call[messages.Reuse](ctx, rt.pool, &messages.Explain{Prompt: prompt})
 	reuse := orZero(answer)
-	if reuse.Request = nil; err == nil && rt.disk != nil {
-		rt.disk.explain(prompt, &reuse)
+	reuse.Request = nil
+	if err == nil && rt.disk != nil && !prompt.MemoryOnly {
+		rt.disk.explain(ctx, prompt, &reuse)
 	}
 	return reuse, err
 }

@@ -153,7 +153,7 @@ func (rt *Runtime) restore(ctx context.Context, r io.Reader, identity string, ow
 	if err != nil {
 		return nil, err
 	}
-	rt.publish(saved.Holder, 0, saved.Tokens[:saved.Pristine], saved.Tables)
+	rt.publish(saved.Holder, 0, saved.Tokens[:saved.Pristine], saved.Tables, len(saved.Tokens))
 	if saved.Pristine == len(saved.Tokens) {
 		rt.mark(saved.Holder, saved.Tokens, saved.State)
 	}

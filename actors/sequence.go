@@ -30,7 +30,7 @@ func (rt *Runtime) Open(ctx context.Context, prompt messages.Prompt) (*Sequence,
 }
 
 func (rt *Runtime) open(ctx context.Context, m *messages.Open) (*Sequence, error) {
-	if rt.disk != nil && checkKeys(m.Prompt) == nil {
+	if rt.disk != nil && !m.Prompt.MemoryOnly && checkPrompt(m.Prompt) == nil {
 		rt.disk.load(ctx, private.Matchable(m, rt.plan.ComputesEnds()))
 	}
 	opened, err := call[messages.Opened](ctx, rt.self, m)

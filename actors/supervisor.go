@@ -2,6 +2,8 @@ package actors
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -57,6 +59,9 @@ func (s *supervisor) handle(ctx actor.Context, caller private.Caller) {
 		}
 	case *actor.Stopping:
 		close(rt.closing)
+		if rt.disk != nil {
+			rt.disk.cancel()
+		}
 	case *actor.Stopped:
 		rt.mapped.Lock()
 		s.cleanUp()
@@ -73,12 +78,12 @@ func (s *supervisor) handle(ctx actor.Context, caller private.Caller) {
 
 func (s *supervisor) open(ctx actor.Context, caller private.Caller, m *messages.Open) {
 	rt := s.rt
-	if err := checkKeys(m.Prompt); err != nil {
+	if err := checkPrompt(m.Prompt); err != nil {
 		caller.Finish(ctx, err)
 		return
 	}
 	spawn := seqactor.Open(rt.plan, rt.pool.pid, caller.Owner(ctx.ActorSystem(), m.Owner), m, caller)
-	if rt.disk == nil || ctx.Sender() == nil { // A handle has read the disk itself.
+	if rt.disk == nil || m.Prompt.MemoryOnly || ctx.Sender() == nil { // A handle has read the disk itself.
 		s.spawnSequence(ctx, spawn)
 		return
 	}
@@ -117,6 +122,10 @@ func (s *supervisor) spawnSequence(ctx actor.Context, m *private.Spawn) {
 	}
 }
 
-func checkKeys(prompt messages.Prompt) error {
+func checkPrompt(prompt messages.Prompt) error {
+	g := prompt.Granularity
+	if g.Multiple < 0 || g.ExactFrom < 0 || !slices.IsSorted(g.Boundaries) {
+		return errors.New("a granularity takes no negative count, and its boundaries must be in rising order")
+	}
 	return private.CheckKeys(prompt.Keys, len(prompt.Tokens))
 }

@@ -57,6 +57,9 @@ func (p *Pool) handle(ctx actor.Context, caller private.Caller) {
 	case *messages.Forget:
 		p.evict(math.MaxInt64)
 		caller.Finish(ctx, nil)
+	case *messages.Purge:
+		p.purge(m)
+		caller.Finish(ctx, nil)
 	case *private.Borrow:
 		caller.Answer(ctx, p.lend(m))
 	case *private.FindShared:
@@ -66,9 +69,9 @@ func (p *Pool) handle(ctx actor.Context, caller private.Caller) {
 		reuse.Request = m
 		caller.Answer(ctx, &reuse)
 	case *private.ListBlocks:
-		caller.Answer(ctx, p.listBlocks())
+		caller.Answer(ctx, p.listBlocks(m.Filter))
 	case *private.MapBlocks:
-		caller.Answer(ctx, p.mapBlocks())
+		caller.Answer(ctx, p.mapBlocks(m.Filter))
 	case *messages.GetStats:
 		caller.Answer(ctx, p.stats())
 	default:

@@ -1,7 +1,6 @@
 package blockpool
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/quire/quire/messages/private"
@@ -13,6 +12,7 @@ import (
 type index struct {
 	groups int
 	roots  map[string]*node
+	ends   map[[32]byte]int // how many nodes have an end with that digest
 }
 
 // node stands for one block's tokens after those of its ancestors.
@@ -27,6 +27,7 @@ type node struct {
 	// copies has each group's blocks with this content. Sequences that ran side
 	// by side each hold their own; once nobody holds any, one at most is left.
 	copies [][]*block
+	ends   []end
 
 	pins     int       // accounts that will publish below it, which a window may have left without blocks
 	waiting  int       // times, to be lent
@@ -66,16 +67,9 @@ func (n *node) digest() [32]byte {
 	return *n.known
 }
 
-func compareSymbols(a, b private.Symbol) int {
-	if a.Token != b.Token {
-		return cmp.Compare(a.Token, b.Token)
-	}
-	return cmp.Compare(a.Keys, b.Keys)
-}
-
 func search(nodes []*node, symbols []private.Symbol) (at int, found bool) {
 	return slices.BinarySearchFunc(nodes, symbols, func(child *node, symbols []private.Symbol) int {
-		return slices.CompareFunc(child.symbols, symbols, compareSymbols)
+		return private.Compare(child.symbols, symbols)
 	})
 }
 
@@ -149,6 +143,9 @@ func (x *index) follow(a *account, path []*node) {
 // attach moves a block to a node.
 func (x *index) attach(b *block, n *node) {
 	n.copies[b.group] = append(n.copies[b.group], b)
+	if b.node != nil {
+		x.inheritEnds(b.node, n)
+	}
 	x.detach(b)
 	b.node = n
 }
@@ -169,6 +166,7 @@ func (x *index) prune(n *node) {
 			delete(x.roots, n.salt)
 			return
 		}
+		x.removeEnds(n)
 		siblings := n.parent.below(n.checkpoint)
 		at, _ := search(*siblings, n.symbols)
 		*siblings = slices.Delete(*siblings, at, at+1)

@@ -14,7 +14,8 @@ type block struct {
 	id    private.BlockID
 	group int
 	page  page
-	refs  int // places in tables; a sequence may have several
+	salt  string // of the sequence that it was allocated for
+	refs  int    // places in tables; a sequence may have several
 
 	// Several sequences may read the head of a block while one appends to it.
 	// These are the readers, with the slots that they see. Any other holder sees,
@@ -182,12 +183,12 @@ func (p *Pool) drop(a *account, blocks []*block, worth private.Worth) {
 }
 
 // allocate returns a block that nobody holds yet. The budget must have room.
-func (p *Pool) allocate(group int) (*block, error) {
+func (p *Pool) allocate(group int, salt string) (*block, error) {
 	page, err := p.memory.take(group)
 	if err != nil {
 		return nil, err
 	}
-	b := &block{id: private.BlockID(len(p.blocks)), group: group, page: page}
+	b := &block{id: private.BlockID(len(p.blocks)), group: group, page: page, salt: salt}
 	if n := len(p.spareIDs); n > 0 {
 		b.id, p.spareIDs = p.spareIDs[n-1], p.spareIDs[:n-1]
 	} else {

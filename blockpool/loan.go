@@ -49,6 +49,10 @@ func (p *Pool) lend(m *private.Borrow) *private.Lent {
 		n.orphaned, n.parent.orphaned, n.waiting, n.parent.waiting = true, false, n.waiting+1, n.parent.waiting+1
 		l.waiting = slices.Insert(l.waiting, 0, n.parent, n)
 	}
+	if m.Retry {
+		l.waiting, l.node.orphaned = append(l.waiting, l.node), false
+		l.node.waiting++
+	}
 	l.blocks = nil
 
 	for !m.Nothing && len(l.waiting) > 0 {
@@ -63,6 +67,10 @@ func (p *Pool) lend(m *private.Borrow) *private.Lent {
 				l.blocks = append(l.blocks, copies[0])
 			}
 		}
+		for _, e := range n.ends {
+			lent.Ends = append(lent.Ends, e.slots)
+		}
+		lent.Root = private.SaltDigest(l.blocks[0].salt)
 		l.node = n
 		return lent
 	}

@@ -1,6 +1,9 @@
 package blockpool
 
-import "github.com/quire/quire/messages/private"
+import (
+	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
+)
 
 // queue lists evictable blocks of one group and worth, from the least recently
 // used on. Their ages put the queues in one order.
@@ -89,11 +92,24 @@ func (p *Pool) evictOne(groups [][worths]queue) bool {
 		}
 	}
 	if victim != nil {
-		p.groups[victim.group].Evictions++
-		p.unqueue(victim)
-		p.free(victim)
+		p.evictBlock(victim)
 	}
 	return victim != nil
 }
 
 func older(b, than *block) bool { return b != nil && (than == nil || b.queuedAt < than.queuedAt) }
+
+// purge evicts all that nobody holds under a salt, or under any.
+func (p *Pool) purge(m *messages.Purge) {
+	for _, b := range p.blocks {
+		if b.inUse() && b.refs == 0 && (m.All || b.salt == m.Salt) {
+			p.evictBlock(b)
+		}
+	}
+}
+
+func (p *Pool) evictBlock(b *block) {
+	p.groups[b.group].Evictions++
+	p.unqueue(b)
+	p.free(b)
+}

@@ -38,7 +38,7 @@ func New(plan *kind.Plan, budget int64, offered chan<- struct{}) (*Pool, error) 
 	p := &Pool{
 		plan: plan, memory: memory, loan: loan{offered: offered},
 		accounts: map[*private.Holder]*account{},
-		index:    index{groups: len(plan.All()), roots: map[string]*node{}},
+		index:    index{groups: len(plan.All()), roots: map[string]*node{}, ends: map[[32]byte]int{}},
 	}
 	for _, group := range plan.All() {
 		p.groups = append(p.groups, messages.GroupStats{Name: group.Name, Layers: group.Layers, BlockBytes: group.BlockBytes})

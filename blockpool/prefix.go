@@ -56,13 +56,21 @@ type hit struct {
 	checkpoint *node
 }
 
-// lookUp finds the longest prefix of a prompt from which every group can resume.
-func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
+// lookUp finds the longest prefix of a prompt that it may reuse.
+func (p *Pool) lookUp(prompt *messages.Prompt) hit {
 	if !p.plan.PrefixCache {
-		h.Reason = messages.Disabled
-		return h
+		return hit{Reuse: messages.Reuse{Reason: messages.Disabled}}
 	}
-	tokens, blockSize := prompt.Tokens[:p.plan.Reusable(len(prompt.Tokens))], p.plan.BlockSize
+	h := p.find(prompt, p.plan.Reusable(len(prompt.Tokens)))
+	if prompt.Granularity.Multiple > 1 {
+		return p.coarsen(prompt, h)
+	}
+	return h
+}
+
+// find returns the longest prefix, of at most limit tokens, from which every group can resume.
+func (p *Pool) find(prompt *messages.Prompt, limit int) (h hit) {
+	tokens, blockSize := prompt.Tokens[:limit], p.plan.BlockSize
 	n, goesOn := p.index.roots[prompt.Salt], false
 	for block := range slices.Chunk(tokens, blockSize) {
 		if n == nil {
@@ -75,6 +83,9 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 		if common < blockSize {
 			break
 		}
+	}
+	if n != nil && h.Matched%blockSize == 0 {
+		goesOn = len(n.children) > 0
 	}
 
 	reach := h.Matched
@@ -101,7 +112,7 @@ func (p *Pool) lookUp(prompt *messages.Prompt) (h hit) {
 		})
 	h.Matched = max(h.Matched, h.Tokens)
 	switch {
-	case h.Tokens == len(tokens):
+	case h.Tokens == p.plan.Reusable(len(prompt.Tokens)):
 		h.Reason = messages.LastToken
 	case h.Tokens < h.Matched && lacking == len(p.plan.Groups):
 		h.Reason = messages.NoState
@@ -127,6 +138,11 @@ func (p *Pool) publish(m *private.Publish) {
 			// A fork's twin may have published as much of the same block, or more.
 			if id := table[place-m.First]; id != private.NoBlock && p.blocks[id].node.length() < len(tokens) {
 				p.enter(p.blocks[id], n)
+			}
+		}
+		for _, length := range m.Ends {
+			if slots := length - place*p.plan.BlockSize; slots > 0 && slots <= len(tokens) {
+				p.markEnd(n, slots)
 			}
 		}
 	}

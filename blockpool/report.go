@@ -25,10 +25,47 @@ func (p *Pool) stats() *messages.Stats {
 	return s
 }
 
-func (p *Pool) listBlocks() *private.Blocks {
-	list := &private.Blocks{Stats: *p.stats(), Blocks: make([]private.Block, len(p.blocks))}
+// statsOf returns the figures as if the selected blocks were the only ones. With a filter the
+// counts of past events are zero, as they are not kept by salt.
+func (p *Pool) statsOf(filter private.SaltFilter) messages.Stats {
+	if !filter.Only {
+		return *p.stats()
+	}
+	s := messages.Stats{Budget: p.memory.budget}
+	for _, group := range p.groups {
+		s.Groups = append(s.Groups, messages.GroupStats{
+			Name: group.Name, Layers: slices.Clone(group.Layers), BlockBytes: group.BlockBytes, Cap: group.Cap,
+		})
+	}
+	for _, b := range p.blocks {
+		if !b.inUse() || !filter.Selects(b.salt) {
+			continue
+		}
+		group := &s.Groups[b.group]
+		if b.refs == 0 {
+			group.Evictable++
+			s.Evictable += b.bytes()
+		} else {
+			group.Held++
+			s.Held += b.bytes()
+		}
+		if b.refs > 1 {
+			group.Shared++
+		}
+	}
+	for _, a := range p.accounts {
+		if !a.errand && filter.Selects(a.salt) {
+			s.Sequences++
+		}
+	}
+	s.Free = s.Budget - s.Held - s.Evictable
+	return s
+}
+
+func (p *Pool) listBlocks(filter private.SaltFilter) *private.Blocks {
+	list := &private.Blocks{Stats: p.statsOf(filter), Blocks: make([]private.Block, len(p.blocks))}
 	for id, b := range p.blocks {
-		if !b.inUse() {
+		if !b.inUse() || !filter.Selects(b.salt) {
 			list.Blocks[id].Group = -1
 			continue
 		}
@@ -41,10 +78,11 @@ func (p *Pool) listBlocks() *private.Blocks {
 	return list
 }
 
-func (p *Pool) mapBlocks() *private.MappedBlocks {
-	mapped := &private.MappedBlocks{Stats: *p.stats(), Blocks: make([]private.BlockUse, len(p.blocks))}
+func (p *Pool) mapBlocks(filter private.SaltFilter) *private.MappedBlocks {
+	mapped := &private.MappedBlocks{Stats: p.statsOf(filter), Blocks: make([]private.BlockUse, len(p.blocks))}
 	for id, b := range p.blocks {
-		if mapped.Blocks[id].Group = -1; b.inUse() {
+		mapped.Blocks[id].Group = -1
+		if b.inUse() && filter.Selects(b.salt) {
 			mapped.Blocks[id] = private.BlockUse{Group: int32(b.group), Holders: int32(b.refs)}
 		}
 	}

@@ -89,7 +89,7 @@ func (p *Pool) grant(m *private.Reserve, rewrites []rewrite) (grants [][]private
 	add := func(table *private.Table, a *account, group int) {
 		var b *block
 		if err == nil {
-			b, err = p.allocate(group)
+			b, err = p.allocate(group, a.salt)
 		}
 		if err == nil {
 			p.hold(a, b)

@@ -7,7 +7,7 @@ import (
 )
 
 // The answer to each edit is Done, with the number of tokens that it affected; for
-// Forget and Save that is 0. One that is refused changes nothing.
+// Forget, Purge and Save that is 0. One that is refused changes nothing.
 
 // To a sequence.
 type (
@@ -53,6 +53,13 @@ type (
 
 	// Forget evicts all that no sequence holds. It counts no tokens.
 	Forget struct{}
+
+	// Purge is Forget for one salt, or with All for every one, that also removes their
+	// files from the cache folder.
+	Purge struct {
+		Salt string
+		All  bool
+	}
 
 	// Compact moves a sequence's tokens into its holes, or with nil every
 	// sequence's that is not in a step.

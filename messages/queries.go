@@ -97,6 +97,16 @@ type GroupStats struct {
 	Lost      int64 `json:"lost,omitempty"` // by sequences, to an eviction policy
 }
 
+// FolderStats describes the cache folder.
+type FolderStats struct {
+	Bytes int64 `json:"bytes"` // in the files of all models, as far as this process knows
+	// The rest count since the start.
+	HitTokens     int64 `json:"hit_tokens"` // read back into memory
+	SavedBytes    int64 `json:"saved_bytes"`
+	ReadFailures  int64 `json:"read_failures"` // of files that were bad, or too slow
+	WriteFailures int64 `json:"write_failures"`
+}
+
 // TokenCount is the tokens of all sequences.
 type TokenCount struct {
 	Total int `json:"total"`

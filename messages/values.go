@@ -70,6 +70,11 @@ type Prompt struct {
 	// Keys tell equal tokens apart. They hold for the life of the sequence and
 	// its forks, and may overlap or reach beyond the prompt.
 	Keys []Key
+	// Granularity limits where a hit may end. By default that is any token.
+	Granularity Granularity
+	// MemoryOnly keeps Open, Resume and Explain from the cache folder, so that they never wait
+	// for a disk. Runtime.Prefetch does that reading ahead of them.
+	MemoryOnly bool
 	// Label names the sequence in dumps. It has no part in matching.
 	Label string
 	// Exact exempts the sequence and its forks from eviction and sparse prefill.

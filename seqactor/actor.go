@@ -81,7 +81,7 @@ func (a *shell) handle(ctx actor.Context, caller private.Caller) {
 	case *messages.ListTokens:
 		caller.Answer(ctx, &messages.Tokens{Request: m, Tokens: a.list(m.Range)})
 	case *private.Inspect:
-		caller.Answer(ctx, &private.Inspected{Content: clone(&a.Content), Spare: a.spare, Description: a.describe()})
+		caller.Answer(ctx, &private.Inspected{Content: clone(&a.Content), Spare: a.spare, Salt: a.prompt.Salt, Description: a.describe()})
 	case *private.Sketch:
 		caller.Answer(ctx, a.sketch(m.Tokens))
 	case *messages.Relabel:
@@ -254,7 +254,7 @@ func (a *shell) flush(ctx actor.Context) {
 }
 
 func (a *shell) close(ctx actor.Context, closer private.Caller, answer any) {
-	a.checkpoint()
+	a.leave()
 	a.flush(ctx)
 	a.retire(ctx, closer, answer)
 	ctx.Poison(ctx.Self()) // What is queued already gets an error.

@@ -54,7 +54,8 @@ func (s *sequence) holding(g int) messages.Holding {
 }
 
 func (s *sequence) sketch(last int) *private.Sketched {
-	sketch := &private.Sketched{Number: s.holder.Number, Label: s.label(), Length: runs.Count(s.Runs), Lowest: -1, Highest: -1}
+	sketch := &private.Sketched{Number: s.holder.Number, Label: s.label(), Salt: s.prompt.Salt}
+	sketch.Length, sketch.Lowest, sketch.Highest = runs.Count(s.Runs), -1, -1
 	end, next := runs.End(s.Runs)
 	if sketch.Length > 0 {
 		sketch.Lowest, sketch.Highest = s.Runs[0].Position, next-1

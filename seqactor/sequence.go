@@ -97,6 +97,7 @@ func (s *sequence) snapshot(positions messages.Range) (*private.Snapped, error) 
 func (s *sequence) suspend() (messages.Prompt, error) {
 	prompt := s.prompt
 	prompt.Tokens, prompt.Keys = slices.Clone(s.Tokens), slices.Clone(prompt.Keys)
+	prompt.Granularity.Boundaries = slices.Clone(prompt.Granularity.Boundaries)
 	return prompt, s.findable("suspended")
 }
 
@@ -131,14 +132,15 @@ func (s *sequence) show(to *private.Holder, content *private.Content, errand boo
 	})
 }
 
-// publish offers the first tokens to the prefix cache, as far as they are pristine.
-func (s *sequence) publish(tokens int) {
+// publish offers the first tokens to the prefix cache, as far as they are pristine. It marks the
+// prompt's end among them, and any other ends that are given.
+func (s *sequence) publish(tokens int, ends ...int) {
 	if tokens = min(tokens, s.Pristine); !s.plan.PrefixCache || tokens <= s.published {
 		return
 	}
 	first := s.published / s.plan.BlockSize
 	s.tell(&private.Publish{
-		Holder: s.holder, First: first,
+		Holder: s.holder, First: first, Ends: append(ends, s.promptLength),
 		Tokens: slices.Clone(s.Tokens[first*s.plan.BlockSize : tokens]), Tables: blockIDs(s.Tables, first, s.plan.Blocks(tokens)),
 	})
 	s.published, s.unshared = tokens, max(s.unshared, tokens)

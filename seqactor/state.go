@@ -89,10 +89,26 @@ func (s *sequence) mark(length int, state private.Table) bool {
 
 // checkpoint makes all that the sequence holds findable.
 func (s *sequence) checkpoint() {
+	var ends []int
+	if s.Pristine == len(s.Tokens) && s.Pristine > s.promptLength {
+		ends = []int{s.Pristine}
+		s.published = min(s.published, s.Pristine-1) // The end goes to the pool with the last block.
+	}
 	s.published -= s.published % s.plan.BlockSize // Its last block may have left the index, to be written in place.
-	s.publish(len(s.Tokens))
+	s.publish(len(s.Tokens), ends...)
 	s.stateShown = s.mark(len(s.Tokens), s.State) || s.stateShown
 	s.addLandmark(len(s.Tokens))
+}
+
+// leave makes findable what a sequence holds at its close. Within its prompt that is only as much
+// as its granularity lets anyone reuse.
+func (s *sequence) leave() {
+	length := len(s.Tokens)
+	if floor := s.prompt.Granularity.Floor(length); length < s.promptLength && floor < length {
+		s.publish(floor)
+		return
+	}
+	s.checkpoint()
 }
 
 // addLandmark notes a length from which others are likely to resume.

@@ -63,11 +63,15 @@ type Block struct {
 	Tokens []int32      `json:"tokens"`
 	Keys   list[[]byte] `json:"keys,omitempty"` // by token, if any has one
 	Groups []bool       `json:"groups"`         // that have a block
+
+	// These are optional.
+	Root []byte `json:"root,omitempty"` // the digest of the salt alone
+	Ends []int  `json:"ends,omitempty"` // counts of the tokens after which a prompt or a sequence ended
 }
 
 // DescribeBlock returns the header of lent blocks.
 func DescribeBlock(lent *private.Lent) *Block {
-	b := &Block{Parent: lent.Parent[:]}
+	b := &Block{Parent: lent.Parent[:], Root: lent.Root[:], Ends: lent.Ends}
 	keyed := slices.ContainsFunc(lent.Symbols, func(s private.Symbol) bool { return s.Keys != "" })
 	for _, s := range lent.Symbols {
 		if b.Tokens = append(b.Tokens, s.Token); keyed {
@@ -85,6 +89,10 @@ func (b *Block) Symbols(plan *kind.Plan) (parent [32]byte, symbols []private.Sym
 	if b == nil || len(b.Parent) != len(parent) || len(b.Groups) != len(plan.All()) ||
 		len(b.Tokens) == 0 || len(b.Tokens) > plan.BlockSize || len(b.Keys) > 0 && len(b.Keys) != len(b.Tokens) {
 		return parent, nil, errors.New("its header describes no block of this runtime")
+	}
+	outside := func(end int) bool { return end < 1 || end > len(b.Tokens) }
+	if len(b.Ends) > len(b.Tokens) || slices.ContainsFunc(b.Ends, outside) {
+		return parent, nil, errors.New("its header has ends outside its tokens")
 	}
 	symbols = private.Spell(b.Tokens, 0, nil)
 	for i, keys := range b.Keys {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/eviction"
+	"github.com/quire/quire/messages"
 )
 
 // Group is the layers of one kind and shape, which share a block table.
@@ -52,6 +53,19 @@ func (p *Plan) Evicting() iter.Seq[int] {
 // Reusable returns how many tokens of a prompt may come from the cache. The last
 // must yield logits, and those that eviction scores must be computed to be scored.
 func (p *Plan) Reusable(n int) int { return max(n-max(p.Eviction.Scoring.Queries, 1), 0) }
+
+// HitEnd returns the longest length up to n at which a hit on a prompt may end. ended reports
+// whether an earlier prompt or sequence ended after the prompt's first tokens. An earlier prompt
+// that matches in full also allows the length that its own repetition can reuse.
+func (p *Plan) HitEnd(prompt *messages.Prompt, n int, ended func(tokens int) bool) int {
+	floor, computed := prompt.Granularity.Floor(n), max(p.Eviction.Scoring.Queries, 1)
+	for ; n > floor; n-- {
+		if ended(n) || n+computed <= len(prompt.Tokens) && ended(n+computed) {
+			break
+		}
+	}
+	return n
+}
 
 // ComputesEnds reports whether that holds even for a sequence that resumes: eviction
 // needs the scores of a prompt's end, and a budget starts with the step that reaches it.

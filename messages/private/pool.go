@@ -50,6 +50,7 @@ type (
 		First  int // the first block's place in the tables
 		Tokens []int32
 		Tables [][]BlockID // by group, from First on
+		Ends   []int       // lengths at which a prompt or the sequence ended
 	}
 
 	// Mark enters state into the prefix index, after the published blocks before a
@@ -94,7 +95,7 @@ type (
 	FoundShared struct{ Places []bool }
 
 	// ListBlocks asks for every block in use. The answer is Blocks.
-	ListBlocks struct{}
+	ListBlocks struct{ Filter SaltFilter }
 
 	// Blocks is by id; a free one's Group is -1.
 	Blocks struct {
@@ -103,7 +104,7 @@ type (
 	}
 
 	// MapBlocks is ListBlocks without the tokens. The answer is MappedBlocks.
-	MapBlocks struct{}
+	MapBlocks struct{ Filter SaltFilter }
 
 	// MappedBlocks is by id.
 	MappedBlocks struct {
@@ -119,16 +120,29 @@ type (
 		// Orphan says that the last loan could not be saved for want of its parent,
 		// which is then lent first, and the orphan once more.
 		Orphan bool
+		// Retry says that the last loan could not be written, and is to be lent again.
+		Retry bool
 	}
 
 	// Lent is one place's blocks. Without tokens there is nothing to save.
 	Lent struct {
 		Place   int
+		Root    [32]byte // the digest of the salt
 		Parent  [32]byte // the digest of the salt and all tokens before
 		Symbols []Symbol
+		Ends    []int    // counts of the symbols after which a prompt or a sequence ended
 		Memory  [][]byte // by group, nil where there is no block
 	}
 )
+
+// SaltFilter selects what belongs to one salt. The zero value selects everything.
+type SaltFilter struct {
+	Only bool
+	Salt string
+}
+
+// Selects reports whether the filter selects a salt.
+func (f SaltFilter) Selects(salt string) bool { return !f.Only || salt == f.Salt }
 
 // Matchable returns a copy of a prompt to match by, whose last token is never
 // reused. To resume, that is one added for the purpose, unless the prompt's own
@@ -136,6 +150,7 @@ type (
 func Matchable(m *messages.Open, computeEnd bool) messages.Prompt {
 	prompt := m.Prompt
 	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
+	prompt.Granularity.Boundaries = slices.Clone(prompt.Granularity.Boundaries)
 	if m.Resume && !computeEnd {
 		prompt.Tokens = append(prompt.Tokens, 0)
 	}

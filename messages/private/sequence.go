@@ -47,6 +47,7 @@ type (
 	Inspected struct {
 		Content
 		Spare       Table
+		Salt        string
 		Description messages.Description
 	}
 
@@ -56,7 +57,7 @@ type (
 	// Sketched has no lease either.
 	Sketched struct {
 		Number                  int
-		Label                   string
+		Label, Salt             string
 		Length, Lowest, Highest int
 		Blocks                  []BlockID
 		Last                    []int32

@@ -1,8 +1,10 @@
 package private
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"strconv"
 
 	"github.com/quire/quire/messages"
@@ -41,6 +43,16 @@ func Common(a, b []Symbol) (n int) {
 		n++
 	}
 	return n
+}
+
+// Compare orders lists of symbols by their tokens and keys. A prefix comes first.
+func Compare(a, b []Symbol) int {
+	return slices.CompareFunc(a, b, func(a, b Symbol) int {
+		if a.Token != b.Token {
+			return cmp.Compare(a.Token, b.Token)
+		}
+		return cmp.Compare(a.Keys, b.Keys)
+	})
 }
 
 // SaltDigest is the digest of the empty prefix.

@@ -36,6 +36,7 @@ type hypothesis struct {
 type beam struct {
 	hypothesis
 	lane *lane
+	seen seen
 	next []continuation // once its logits are read
 }
 
@@ -50,9 +51,11 @@ func (b *beams) width() int { return b.count }
 func (b *beams) read(s *sampler, j *job, l *lane, logits iter.Seq[[]float32]) (int, error) {
 	parent := b.live[slices.IndexFunc(b.live, func(other *beam) bool { return other.lane == l })]
 	parent.next = nil
+	choice := b.choice
+	choice.seen = &parent.seen
 	for row := range logits {
 		// Enough that count of them go on, however many end.
-		tokens, scores, err := s.likeliest(&b.choice, row, j.prompt, l.tokens[len(j.prompt):], b.count+len(b.endTokens))
+		tokens, scores, err := s.likeliest(&choice, row, j.prompt, l.tokens[len(j.prompt):], b.count+len(b.endTokens))
 		if err != nil {
 			return 0, err
 		}
@@ -104,7 +107,7 @@ func (b *beams) follow(ctx context.Context, j *job, kept []continuation) (err er
 			}
 			tokens = slices.Clone(tokens)
 		}
-		b.live[i] = &beam{hypothesis: hypothesis{append(tokens, c.token), c.score}, lane: l}
+		b.live[i] = &beam{hypothesis: hypothesis{append(tokens, c.token), c.score}, lane: l, seen: c.parent.seen.clone()}
 	}
 	for i, c := range kept {
 		l := b.live[i].lane

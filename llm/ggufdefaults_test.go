@@ -3,6 +3,7 @@ package llm_test
 import (
 	"bytes"
 	"log/slog"
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,8 +34,14 @@ func TestSamplingDefaultsFromGGUF(t *testing.T) {
 			samplingKeys{"temp": float32(0.6), "top_k": 20, "top_p": 0.95, "min_p": 0.05, "penalty_repeat": 1.1},
 			llm.Sampling{Temperature: 0.6, TopK: 20, TopP: 0.95, MinP: 0.05, RepetitionPenalty: 1.1},
 		},
-		{samplingKeys{"sequence": usualSequence, "top_p": 0.9}, llm.Sampling{Temperature: 1, TopK: 50, TopP: 0.9}},
-		{samplingKeys{"sequence": usualSequence, "temp": 0.6}, llm.Sampling{Temperature: 0.6, TopK: 50}},
+		{
+			samplingKeys{"sequence": usualSequence, "temp": 0.6, "top_p": 0.9},
+			llm.Sampling{Temperature: 0.6, TopK: 50, TopP: 0.9, TemperatureLast: true},
+		},
+		{
+			samplingKeys{"sequence": usualSequence, "temp": 1.0},
+			llm.Sampling{Temperature: 1, TopK: 50, TemperatureLast: true},
+		},
 		{
 			samplingKeys{"sequence": "Temp;nucleus", "temp": 0.6, "top_k": 20, "top_p": 0.9, "penalty_repeat": 1.1},
 			llm.Sampling{Temperature: 0.6, TopP: 0.9},
@@ -44,12 +51,13 @@ func TestSamplingDefaultsFromGGUF(t *testing.T) {
 			llm.Sampling{Temperature: 1, MinP: 0.1},
 		},
 		{samplingKeys{"temp": -1.0, "top_k": int32(-1)}, llm.Sampling{}},
-		{samplingKeys{"top_p": 0.0}, llm.Sampling{Temperature: 1, TopK: 1}},
+		{samplingKeys{"top_p": 0.0}, llm.Sampling{Temperature: 1, TopK: 50, TopP: math.SmallestNonzeroFloat32}},
 		{samplingKeys{"temp": 0.0, "penalty_repeat": 1.1, "penalty_last_n": 0}, llm.Sampling{TopK: 50}},
 		{
-			samplingKeys{"temp": 0.0, "penalty_repeat": 1.1, "penalty_last_n": 512},
-			llm.Sampling{TopK: 50, RepetitionPenalty: 1.1},
+			samplingKeys{"temp": 0.0, "penalty_repeat": 1.1, "penalty_last_n": 64},
+			llm.Sampling{TopK: 50, RepetitionPenalty: 1.1, PenaltyWindow: 64},
 		},
+		{samplingKeys{"temp": 0.0, "penalty_last_n": int32(-1)}, llm.Sampling{TopK: 50, PenaltyWindow: math.MaxInt}},
 		{
 			samplingKeys{"top_k": 5, "mirostat": 0, "mirostat_tau": 5.0, "xtc_probability": 0.5, "xtc_threshold": 1.0},
 			llm.Sampling{Temperature: 1, TopK: 5},
@@ -61,7 +69,7 @@ func TestSamplingDefaultsFromGGUF(t *testing.T) {
 		assert.Equal(t, c.want, sampling, c.keys)
 		assert.Empty(t, inspect(t, config).Warnings, c.keys)
 	}
-	for _, keys := range []samplingKeys{nil, {"sequence": usualSequence}} {
+	for _, keys := range []samplingKeys{nil, {"sequence": "top_k"}} {
 		sampling, recommended := open(t, withSampling(t, keys)).Sampling()
 		assert.False(t, recommended)
 		assert.Zero(t, sampling)
@@ -70,13 +78,12 @@ func TestSamplingDefaultsFromGGUF(t *testing.T) {
 
 func TestGGUFSamplingThatCannotBeFollowedGetsAWarning(t *testing.T) {
 	for message, keys := range map[string]samplingKeys{
-		"but the order is penalties, temperature": {"sequence": usualSequence, "temp": 0.6, "top_p": 0.95},
-		"but the order is":                        {"sequence": "top_k;penalties", "top_k": 5, "penalty_repeat": 1.1},
+		"or after min_p":                          {"sequence": "min_p;temp;min_p", "temp": 0.6, "min_p": 0.1},
+		"in the order penalties":                  {"sequence": "top_k;penalties", "top_k": 5, "penalty_repeat": 1.1},
 		"is not implemented, and is left out":     {"sequence": "top_k;infill"},
-		"runs only once":                          {"sequence": "temp;temperature"},
+		"runs once":                               {"sequence": "temp;temperature", "temp": 0.6},
 		"general.sampling.mirostat is 2":          {"mirostat": 2},
 		"general.sampling.xtc_probability is 0.5": {"xtc_probability": 0.5},
-		"general.sampling.penalty_last_n is 64":   {"penalty_last_n": 64, "penalty_repeat": 1.1},
 		"general.sampling.typical_p is 0.9":       {"typical_p": 0.9},
 	} {
 		var log bytes.Buffer

@@ -39,7 +39,7 @@ type Request struct {
 	Seed      *uint64   // nil means a random one
 	Stop      []string  // end the answer, and are left out of it
 	IgnoreEOS bool
-	// LogitBias is added to the logits of some tokens, before all else. Each is −100 to 100.
+	// LogitBias is added to the logits of some tokens, before all else. Each is −100 to 100, or −∞ for a ban.
 	LogitBias map[int32]float64
 	// ShowSpecial lists special tokens whose text is part of the answer. That of others is left out.
 	ShowSpecial []int32
@@ -89,12 +89,7 @@ func (m *Model) check(r *Request) error {
 			return refuse("stop", "stop string %d must be 1 to %d bytes of valid UTF-8", i, maxStopBytes)
 		}
 	}
-	for id, bias := range r.LogitBias {
-		if id < 0 || int(id) >= m.weights.Vocabulary || !(bias >= -100 && bias <= 100) {
-			return refuse("logit_bias", "logit_bias gives token %d a bias of %v, but tokens are 0 to %d and biases -100 to 100", id, bias, m.weights.Vocabulary-1)
-		}
-	}
-	return cmp.Or(r.Sampling.check(), m.checkTop(r), m.checkWidth(r))
+	return cmp.Or(m.checkBias(r), r.Sampling.check(), m.checkTop(r), m.checkWidth(r))
 }
 
 func (m *Model) checkTop(r *Request) error {

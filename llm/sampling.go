@@ -17,11 +17,16 @@ type Sampling struct {
 	RepetitionPenalty float64 // divides the logits of tokens in the prompt or answer; multiplies negative ones
 	PresencePenalty   float64 // is subtracted from those of tokens in the answer
 	FrequencyPenalty  float64 // likewise, for each time that they occur
+	// PenaltyWindow limits the penalties to this many of the latest tokens. As in llama.cpp,
+	// all three then treat the prompt's tokens in the window like the answer's.
+	PenaltyWindow int
 
 	Temperature float64 // 0 takes the likeliest token, whatever follows
 	TopK        int     // keeps so many of the likeliest tokens
 	TopP        float64 // keeps the likeliest until they have this share of the probability
 	MinP        float64 // keeps those with this share of the likeliest's probability
+	// TemperatureLast applies the temperature after the three filters, as llama.cpp does.
+	TemperatureLast bool
 }
 
 func (s *Sampling) check() error {
@@ -32,20 +37,18 @@ func (s *Sampling) check() error {
 		{"repetition_penalty", cmp.Or(s.RepetitionPenalty, 1), 0.01, 100},
 		{"presence_penalty", s.PresencePenalty, -2, 2},
 		{"frequency_penalty", s.FrequencyPenalty, -2, 2},
+		{"penalty_window", float64(s.PenaltyWindow), 0, math.Inf(1)},
 		{"temperature", s.Temperature, 0, 100},
 		{"top_k", float64(s.TopK), 0, math.Inf(1)},
 		{"top_p", s.TopP, 0, 1},
 		{"min_p", s.MinP, 0, 1},
 	} {
 		if !(setting.value >= setting.low && setting.value <= setting.high) {
-			return refuse(setting.name, "%s is %v, but must be from %v to %v", setting.name, setting.value, setting.low, setting.high)
+			return refuse(setting.name, "%s is %v, but must be from %v to %v",
+				setting.name, setting.value, setting.low, setting.high)
 		}
 	}
 	return nil
-}
-
-func (s *Sampling) penalizes() bool {
-	return cmp.Or(s.RepetitionPenalty, 1) != 1 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0
 }
 
 // Below this temperature the distribution is a single token in float32.
@@ -62,26 +65,6 @@ type choice struct {
 	logProbs bool
 	top      int
 	seen     *seen // if set, kept from token to token
-}
-
-// seen has the tokens of a prompt and of an answer that only grows, with how often each is in the answer.
-type seen struct {
-	counts  map[int32]int
-	counted int // of the answer
-}
-
-func (s *seen) update(prompt, answer []int32) map[int32]int {
-	if s.counts == nil {
-		s.counts = map[int32]int{}
-		for _, id := range prompt {
-			s.counts[id] = 0
-		}
-	}
-	for _, id := range answer[s.counted:] {
-		s.counts[id]++
-	}
-	s.counted = len(answer)
-	return s.counts
 }
 
 // sampler is one worker's scratch memory for choosing tokens.
@@ -105,7 +88,8 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 	highest, adjusted := logits[id], logits
 	if c.penalizes() || len(c.bias) > 0 {
 		adjusted = s.penalize(c, logits, prompt, answer)
-		if id, ok = argmax(adjusted); !ok {
+		id, _ = argmax(adjusted) // Banned tokens are at −∞.
+		if math.IsInf(float64(adjusted[id]), 0) {
 			return Token{}, errNotFinite
 		}
 	}
@@ -171,24 +155,6 @@ func argmax(logits []float32) (id int32, finite bool) {
 	return id, finite
 }
 
-func (s *sampler) penalize(c *choice, logits []float32, prompt, answer []int32) []float32 {
-	s.penalized = append(s.penalized[:0], logits...)
-	for id, bias := range c.bias {
-		s.penalized[id] += float32(bias)
-	}
-	if !c.penalizes() {
-		return s.penalized
-	}
-	for id, count := range cmp.Or(c.seen, new(seen)).update(prompt, answer) {
-		logit, factor := float64(s.penalized[id]), cmp.Or(c.RepetitionPenalty, 1)
-		if logit > 0 {
-			factor = 1 / factor
-		}
-		s.penalized[id] = float32(logit*factor - float64(count)*c.FrequencyPenalty - float64(min(count, 1))*c.PresencePenalty)
-	}
-	return s.penalized
-}
-
 // exponentiate sets the weights to e^((logit − highest) / temperature) and returns their sum.
 func (s *sampler) exponentiate(logits []float32, highest float32, temperature float64) (total float64) {
 	const padding = 16 // Softmax works in whole vectors.
@@ -205,7 +171,24 @@ func (s *sampler) exponentiate(logits []float32, highest float32, temperature fl
 
 // draw picks from the tokens that pass the filters, by a number in [0, 1).
 func (s *sampler) draw(c *choice, logits []float32, highest float32, number float64) int32 {
-	total, topP := s.exponentiate(logits, highest, c.Temperature), cmp.Or(c.TopP, 1)
+	filterTemperature := c.Temperature
+	if c.TemperatureLast && (cmp.Or(c.TopP, 1) < 1 || c.MinP > 0) { // Top-k does not depend on it.
+		filterTemperature = 1
+	}
+	kept := s.filter(c, logits, highest, filterTemperature)
+	if filterTemperature != c.Temperature {
+		s.exponentiate(logits, highest, c.Temperature)
+		for i, r := range kept {
+			kept[i].value = s.weights[r.id]
+		}
+		kept = slices.DeleteFunc(kept, func(r ranked) bool { return r.value == 0 })
+	}
+	return kept[reach(kept, number*sum(kept))].id
+}
+
+// filter returns the tokens that top-k, top-p and min-p keep at a temperature, with their weights.
+func (s *sampler) filter(c *choice, logits []float32, highest float32, temperature float64) []ranked {
+	total, topP := s.exponentiate(logits, highest, temperature), cmp.Or(c.TopP, 1)
 	var kept []ranked
 	if c.TopK > 0 && c.TopK < len(logits) {
 		kept = s.best(s.weights, c.TopK)
@@ -220,8 +203,7 @@ func (s *sampler) draw(c *choice, logits []float32, highest float32, number floa
 	if topP < 1 {
 		kept = kept[:reach(kept, topP*total)+1]
 	}
-	kept = slices.DeleteFunc(kept, func(r ranked) bool { return r.value == 0 || r.value < float32(c.MinP) })
-	return kept[reach(kept, number*sum(kept))].id
+	return slices.DeleteFunc(kept, func(r ranked) bool { return r.value == 0 || r.value < float32(c.MinP) })
 }
 
 func (s *sampler) atLeast(floor float32) []ranked {

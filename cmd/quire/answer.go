@@ -24,9 +24,11 @@ type samplingFlags struct {
 	TopK              *int     `placeholder:"K" help:"Sample from the K likeliest tokens."`
 	TopP              *float64 `placeholder:"P" help:"Sample from the likeliest that make up P."`
 	MinP              *float64 `placeholder:"P" help:"Sample from those at least P times as likely as the best."`
+	TemperatureLast   *bool    `negatable:"" help:"Apply the temperature after those three filters."`
 	RepetitionPenalty *float64 `placeholder:"X" help:"Divide the logits of tokens seen before."`
 	PresencePenalty   *float64 `placeholder:"X" help:"Subtract from those of tokens in the answer."`
 	FrequencyPenalty  *float64 `placeholder:"X" help:"Likewise, for each time that they occur."`
+	PenaltyWindow     *int     `placeholder:"N" help:"Penalize the last N tokens, prompt included (0: no window)."`
 }
 
 // request returns the request to answer a conversation.
@@ -53,9 +55,11 @@ func (f *samplingFlags) apply(s *llm.Sampling) {
 		s.TopP = math.SmallestNonzeroFloat32
 	}
 	override(&s.MinP, f.MinP)
+	override(&s.TemperatureLast, f.TemperatureLast)
 	override(&s.RepetitionPenalty, f.RepetitionPenalty)
 	override(&s.PresencePenalty, f.PresencePenalty)
 	override(&s.FrequencyPenalty, f.FrequencyPenalty)
+	override(&s.PenaltyWindow, f.PenaltyWindow)
 	if f.Temperature == nil && s.Temperature == 0 && (f.TopK != nil || f.TopP != nil || f.MinP != nil) {
 		s.Temperature = 1 // Those filters would mean nothing to a greedy model.
 	}

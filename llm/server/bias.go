@@ -18,7 +18,7 @@ const (
 // biasEntry is an entry of logit_bias as JSON decodes it: a token id or a text, and a number or false.
 type biasEntry struct{ target, amount any }
 
-// readBias reads logit_bias. The entries for one token add up, to at most maxBias either way.
+// readBias reads logit_bias. The entries for one token add up, to at most maxBias either way, or to a ban.
 func (s *Server) readBias(b *body) map[int32]float64 {
 	bias := map[int32]float64{}
 	textBytes := 0
@@ -38,7 +38,9 @@ func (s *Server) readBias(b *body) map[int32]float64 {
 		}
 	}
 	for id, sum := range bias {
-		bias[id] = min(max(sum, -maxBias), maxBias)
+		if !math.IsInf(sum, -1) {
+			bias[id] = min(max(sum, -maxBias), maxBias)
+		}
 	}
 	return bias
 }

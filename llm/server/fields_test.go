@@ -122,8 +122,8 @@ func TestDefaultsAndIdleSettingsChangeNothing(t *testing.T) {
 	for _, r := range answerRoutes {
 		want := s.outcome(r, sampling)
 		for _, fields := range []string{
-			`"samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"]`,
-			`"samplers": "edskypmxt"`, `"samplers": "tkpme"`, `"samplers": []`,
+			`"samplers": ["penalties", "dry", "temperature", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc"]`,
+			`"samplers": "edsktypmx"`, `"samplers": "tkpme"`,
 			`"repeat_penalty": 1, "repeat_last_n": 64, "n_probs": 0, "logit_bias": [], "lora": [], "grammar": ""`,
 			`"dry_multiplier": 0, "dry_base": 2, "dry_allowed_length": 3, "dry_sequence_breakers": [":"]`,
 			`"dry_multiplier": 0.8, "dry_penalty_last_n": 0, "xtc_probability": 0.5, "xtc_threshold": 1`,
@@ -157,6 +157,7 @@ func TestOtherNamesAreHonoured(t *testing.T) {
 		same(r, "", `"repeat_penalty": 0.2, "repeat_last_n": 512`, `"repetition_penalty": 0.2`)
 		same(r, `, "repetition_penalty": 0.2`, `"repeat_last_n": 0`, `"repetition_penalty": 1`)
 		same(r, `, "repetition_penalty": 0.2`, `"samplers": "t", "repeat_last_n": 9`, `"repetition_penalty": 1`)
+		same(r, `, "top_k": 2, "temperature": 0.1`, `"samplers": []`, `"temperature": 1, "top_k": 0`)
 		same(r, `, "top_k": 2, "temperature": 0.1`, `"samplers": ["Top-K"]`, `"temperature": 1`)
 		same(r, `, "top_k": 1, "top_p": 0, "min_p": 1`, `"samplers": ["temp"]`, `"top_k": 0, "top_p": 1, "min_p": 0`)
 		same(r, "", `"logit_bias": [[7, 60], [7, 60], [8, 90]]`, `"logit_bias": {"7": 100, "8": 90}`)
@@ -197,8 +198,8 @@ func TestFieldsThatConflictOrMisleadAreNamed(t *testing.T) {
 		{"n_cmpl", `"n": 1, "n_cmpl": 2`},
 		{"repeat_penalty", `"repetition_penalty": 1.1, "repeat_penalty": 1.2`},
 		{"repeat_penalty", `"repeat_penalty": 0`},
-		{"repeat_last_n", `"repeat_penalty": 1.1, "repeat_last_n": 64`},
-		{"repeat_last_n", `"presence_penalty": 1, "repeat_last_n": 64`},
+		{"repeat_last_n", `"repeat_last_n": -2`},
+		{"samplers", `"samplers": "ptm", "temperature": 0.5, "min_p": 0.1, "top_p": 0.9`},
 		{"samplers", `"samplers": ["min_p", "top_p"], "min_p": 0.1, "top_p": 0.9`},
 		{"samplers", `"samplers": "tt", "temperature": 0.5`},
 		{"samplers", `"samplers": ["infill"]`},

@@ -1,12 +1,11 @@
 package server
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/internal/chain"
 )
 
 // readSampling returns the server's default sampling, with what a request changes.
@@ -30,117 +29,51 @@ func (s *Server) readSampling(b *body) *llm.Sampling {
 		b.fail(penalty, "must be above 0; 1 turns it off")
 	}
 
-	window := -1 // Penalties see the whole context.
-	b.count("repeat_last_n", &window, -1, math.MaxInt)
-	if window == 0 {
-		penalties.turnOff(&sampling)
-	}
+	readPenaltyWindow(b, &sampling)
 	readSamplers(b, &sampling)
-	if window > 0 && window < s.model.ContextLength() && penalties.isOn(sampling) {
-		b.fail("repeat_last_n", "is %d, but a penalty covers the whole context: send -1, or 0 for no penalty", window)
-	}
 	return &sampling
 }
 
-// sampler is a step of sampling, as llama-server's field samplers lists it.
-type sampler struct {
-	letter  string
-	names   []string // in lower case, without dashes and underscores
-	isOn    func(llm.Sampling) bool
-	turnOff func(*llm.Sampling)
+func readPenaltyWindow(b *body, sampling *llm.Sampling) {
+	var window int
+	present := b.count("repeat_last_n", &window, -1, math.MaxInt)
+	switch {
+	case window > 0:
+		sampling.PenaltyWindow = window
+	case window == -1:
+		sampling.PenaltyWindow = math.MaxInt
+	case present:
+		sampling.RepetitionPenalty, sampling.PresencePenalty, sampling.FrequencyPenalty = 0, 0, 0
+	}
 }
 
-var penalties = sampler{
-	"e", []string{"penalties"},
-	func(s llm.Sampling) bool {
-		return cmp.Or(s.RepetitionPenalty, 1) != 1 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0
-	},
-	func(s *llm.Sampling) { s.RepetitionPenalty, s.PresencePenalty, s.FrequencyPenalty = 0, 0, 0 },
-}
-
-// samplers has the steps that are implemented. The others do nothing, since the fields that turn them on are refused.
-var samplers = []sampler{
-	penalties,
-	{
-		"t", []string{"temperature", "temp"},
-		func(s llm.Sampling) bool { return s.Temperature != 1 },
-		func(s *llm.Sampling) { s.Temperature = 1 },
-	},
-	{
-		"k", []string{"topk"},
-		func(s llm.Sampling) bool { return s.TopK != 0 },
-		func(s *llm.Sampling) { s.TopK = 0 },
-	},
-	{
-		"p", []string{"topp", "nucleus"},
-		func(s llm.Sampling) bool { return cmp.Or(s.TopP, 1) != 1 },
-		func(s *llm.Sampling) { s.TopP = 0 },
-	},
-	{
-		"m", []string{"minp"},
-		func(s llm.Sampling) bool { return s.MinP != 0 },
-		func(s *llm.Sampling) { s.MinP = 0 },
-	},
-}
-
-// Orders of samplers, by their letters.
-const (
-	ownOrder     = "etkpm"
-	defaultOrder = "ekpmt" // llama-server's, which its clients send unasked
-	infill       = "i"     // the one sampler that listing alone turns on
-)
-
-// readSamplers turns off the steps that a request's samplers leave out, and checks the order of the rest.
+// readSamplers follows llama-server's list of samplers. Those that are not implemented
+// do nothing, since the fields that turn them on are refused.
 func readSamplers(b *body, sampling *llm.Sampling) {
-	listed := readSamplerLetters(b)
-	if listed == "" {
+	if !b.has("samplers") {
 		return
 	}
-	active := ""
-	for _, step := range samplers {
-		if !strings.Contains(listed, step.letter) {
-			step.turnOff(sampling)
-		} else if step.isOn(*sampling) {
-			active += step.letter
-		}
-	}
-	order := keepLetters(listed, active)
-	if strings.Contains(listed, infill) {
+	listed := readChain(b)
+	applied, exact := listed.Apply(chain.Settings(*sampling))
+	*sampling = llm.Sampling(applied)
+	if listed.Has(chain.Infill) {
 		b.fail("samplers", "has infill, which is not supported")
-	} else if order != keepLetters(ownOrder, active) && order != keepLetters(defaultOrder, active) {
-		b.fail("samplers", "must be in the order penalties, temperature, top_k, top_p, min_p")
+	} else if !exact {
+		b.fail("samplers", "must list each sampler once, in the order %s", chain.Orders)
 	}
 }
 
-// readSamplerLetters reads a string of letters, or a list of names. A name that is not implemented becomes "?".
-func readSamplerLetters(b *body) string {
-	var letters string
+// readChain reads a string of letters, or a list of names. Like llama-server, it skips unknown names.
+func readChain(b *body) chain.Chain {
+	var letters chain.Chain
 	if spelled := b.is("samplers", &letters); spelled {
 		return letters
 	}
 	var names []string
 	b.read("samplers", &names, "a list of names or a string of letters")
 	var list strings.Builder
-	separators := strings.NewReplacer("_", "", "-", "")
 	for _, name := range names {
-		name = separators.Replace(strings.ToLower(name))
-		switch i := slices.IndexFunc(samplers, func(step sampler) bool { return slices.Contains(step.names, name) }); {
-		case i >= 0:
-			list.WriteString(samplers[i].letter)
-		case name == "infill":
-			list.WriteString(infill)
-		default:
-			list.WriteString("?")
-		}
+		list.WriteString(string(chain.Named(name)))
 	}
-	return list.String()
-}
-
-func keepLetters(text, kept string) string {
-	return strings.Map(func(letter rune) rune {
-		if strings.ContainsRune(kept, letter) {
-			return letter
-		}
-		return -1
-	}, text)
+	return chain.Chain(list.String())
 }

@@ -1,11 +1,11 @@
-"""Write the reference data in llm/tokenizer/testdata.
+"""Write the reference data of llm/tokenizer and llm/internal/jinja.
 
 Trains a small tokenizer in the shape of each model family, and records what
 Python's tokenizers and transformers make of a corpus and of some chats. With
 --real it also records the ids that two published tokenizers give. With
 --converter it also has llama.cpp's converter write each family's vocabulary.gguf.
 
-In variants.json and jinja.json only the expected values are rewritten: to add a
+In variants.json and python.json only the expected values are rewritten: to add a
 case, add its "name" and "fields", or its "source", and run this.
 
     python tools/tokenizer_fixtures.py [--real] [--converter path/to/convert_hf_to_gguf.py]
@@ -33,6 +33,7 @@ from transformers import PreTrainedTokenizerFast
 from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX as QWEN35_WORDS
 
 TESTDATA = Path(__file__).resolve().parents[1] / "llm/tokenizer/testdata"
+JINJA_CASES = TESTDATA.parents[1] / "internal/jinja/testdata/python.json"
 REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 MERGES = 200
 
@@ -477,13 +478,17 @@ def refresh_variants() -> None:
 
 
 def refresh_jinja() -> None:
+    """Record what each template gives, or null where Python fails."""
     tokenizer = in_transformers(variant_base())
-    document = read(TESTDATA / "jinja.json")
+    document = read(JINJA_CASES)
     for case in document["templates"]:
-        case["text"] = tokenizer.apply_chat_template(
-            chat("user:hi"), chat_template=case["source"], tokenize=False
-        )
-    write(TESTDATA / "jinja.json", document)
+        try:
+            case["text"] = tokenizer.apply_chat_template(
+                chat("user:hi"), chat_template=case["source"], tokenize=False
+            )
+        except (TemplateError, TypeError, ValueError, ZeroDivisionError):
+            case["text"] = None
+    write(JINJA_CASES, document)
 
 
 # JSON is kept as text, so that Go reads the spellings that Python read.

@@ -37,7 +37,7 @@ func BenchmarkEncode(b *testing.B) {
 
 func BenchmarkChat(b *testing.B) {
 	tok := loadFamily(b, "qwen3")
-	for _, c := range []struct{ name, unit string }{{"prose", prose}, {"specials", "<|im_end|>" + markOpen}} {
+	for _, c := range []struct{ name, unit string }{{"prose", prose}, {"specials", "<|im_end|>"}} {
 		for _, count := range []int{100, 1000} {
 			chat := Chat{Messages: slices.Repeat([]Message{{Role: "user", Content: strings.Repeat(c.unit, 4)}}, count)}
 			b.Run(fmt.Sprint(c.name, "/", count), func(b *testing.B) {

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
+
+	"github.com/quire/quire/llm/internal/jinja"
 )
 
 // Message is one turn of a chat.
@@ -90,19 +93,36 @@ func (t *Tokenizer) EncodeChat(chat Chat) ([]int32, error) {
 
 // render returns a chat's text, with a [guard] in each special token that the template did not write.
 func (t *Tokenizer) render(chat Chat) (string, error) {
-	p, err := t.template.choose(chat).compile()
+	text, err := t.runTemplate(chat, nil)
 	if err != nil {
 		return "", err
 	}
-	variables, size, err := t.templateVariables(chat)
+	return t.guardSpecials(text.String, text.Marks)
+}
+
+// runTemplate returns a chat's text. If editTool is not nil, it may change each tool first.
+func (t *Tokenizer) runTemplate(chat Chat, editTool func(index int, tool *jinja.Dict)) (jinja.Text, error) {
+	chosen := t.template.choose(chat)
+	compiled, err := chosen.compile()
 	if err != nil {
-		return "", err
+		return jinja.Text{}, err
 	}
-	marked, err := p.run(variables, newBudget(size))
+	c := converter{reasoningKeys: reasoningKeys(compiled), editTool: editTool}
+	variables, err := t.templateVariables(chat, &c)
 	if err != nil {
-		return "", err
+		return jinja.Text{}, err
 	}
-	return t.guardUnmarked(marked)
+	text, err := compiled.Render(jinja.Input{
+		Variables: variables,
+		Bytes:     c.size,
+		Now:       time.Now(),
+		Timeout:   chosen.baseTime + renderTimePerByte*time.Duration(c.size),
+		FromJSON:  parseValue,
+	})
+	if refusal, is := errors.AsType[*jinja.Refusal](err); is {
+		err = &ChatError{messagesField, fmt.Errorf("the chat template refuses the chat: %w", refusal)}
+	}
+	return text, err
 }
 
 // blame finds the cause of a failed rendering by taking away one part of the chat
@@ -110,6 +130,9 @@ func (t *Tokenizer) render(chat Chat) (string, error) {
 func (t *Tokenizer) blame(chat Chat, err error) error {
 	if _, known := errors.AsType[*ChatError](err); known {
 		return err
+	}
+	if errors.Is(err, jinja.ErrTimeout) { // more renderings would take as long again
+		return templateError(t.template.choose(chat).origin, err)
 	}
 	renders := func(simpler Chat) bool {
 		_, err := t.render(simpler)

@@ -2,11 +2,9 @@ package tokenizer
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,14 +34,14 @@ func TestFaultyTemplateFailsOnlyChats(t *testing.T) {
 		{templateFile, "a\n{{ 'b' ", "line 2: the tag is not closed"},
 		{templateFile, "{% raw %}a", "line 1: the raw block is not closed"},
 		{templateFile, "{#\n#}\na\n{{ 1 + }}", "line 4"},
-		{templateFile, "{{ [1] | tojson(separators=[]) }}", "index out of range"},
+		{templateFile, "{{ [1] | tojson(separators=[]) }}", "cannot be unpacked"},
 		{templateFile, "{{ 'a' | trim('b' }}", "line 1"},
 		{templateFile, "{{ 1 +\n2 }}{{ [1][1: }}", "line 2"},
 		{templateFile, "{{ strftime_now('%Q') }}", `"%Q" is not supported`},
 		{templateFile, "{{ range(1000000000000) }}", "range is longer than 100000"},
 		{templateFile, "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "macros nest more than 100 deep"},
-		{templateFile, "{% set n = namespace() %}{% set n.n = n %}{{ n | tojson }}", "values nest more than 100 deep"},
-		{templateFile, strings.Repeat("a", maxTemplateBytes+1), "the limit is 262144"},
+		{templateFile, "{% set n = [] %}{{ n.append(n) }}{{ n | tojson }}", "values nest more than 100 deep"},
+		{templateFile, strings.Repeat("a", 256<<10+1), "the limit is 262144"},
 		{templateFile, "\xFF", "invalid UTF-8"},
 		{configFile, `{"chat_template": [{"name": "rag", "template": "a"}]}`, `no template named "default"`},
 		{configFile, `{"chat_template": 1}`, "neither a string nor a list"},
@@ -122,7 +120,7 @@ func TestEncodeChatNamesTheFieldAtFault(t *testing.T) {
 		{calling(`[]`), "messages", "arguments: not a JSON object"},
 		{offering(`{"parameters": {}}`, `7`), "tools", "tools[1]: not a JSON object"},
 		{offering("{\"\xFF\": 1}"), "tools", "tools[0]: invalid UTF-8"},
-		{offering(`{"parameters": 7}`), "tools", "only a mapping has"},
+		{offering(`{"parameters": 7}`), "tools", `"items" is not callable`},
 		{offering(`{"a":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + "}"), "tools", "nests more than 64 deep"},
 		{setting("style", `nul`), "chat_template_kwargs", "chat_template_kwargs.style: invalid JSON"},
 		{setting("style", `7`), "chat_template_kwargs", "not callable"},
@@ -133,8 +131,8 @@ func TestEncodeChatNamesTheFieldAtFault(t *testing.T) {
 
 func TestVariablesReplaceNothingOfOurs(t *testing.T) {
 	tok := mustLoad(t, files{tokenizerFile: tiny(t, `{}`), configFile: `{"image_token": "<x>"}`, templateFile: "a"})
-	names := []string{"messages", "tools", "bos_token", "image_token", "namespace", "__texts", "__filter_length"}
-	for _, name := range slices.AppendSeq(names, maps.Keys(templateFunctions(nil))) {
+	names := []string{"messages", "tools", "bos_token", "image_token", "namespace", "raise_exception", "_a"}
+	for _, name := range names {
 		requireFault(t, tok, setting(name, `1`), "chat_template_kwargs", `cannot set "`+name+`"`)
 	}
 }
@@ -184,10 +182,4 @@ func TestLongChatsFitTheBudget(t *testing.T) {
 		require.NoError(t, err, name)
 		assert.Equal(t, 50*20_000, strings.Count(text, "page"), name)
 	}
-}
-
-func TestStrftime(t *testing.T) {
-	text, err := strftime(time.Date(2025, 3, 7, 16, 5, 9, 0, time.UTC), "%d %b %Y, %A %-d at %H:%M:%S; Jan 2 is 100%%")
-	require.NoError(t, err)
-	assert.Equal(t, "07 Mar 2025, Friday 7 at 16:05:09; Jan 2 is 100%", text)
 }

@@ -6,19 +6,22 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ardanlabs/jinja"
+	"github.com/quire/quire/llm/internal/jinja"
 )
 
 const maxChatJSONDepth = 64
 
 // parseValue reads a chat's JSON as Python's json.loads does: keys keep their
 // order, and integers stay apart from floats.
-func parseValue(text string) (jinja.Value, error) {
+func parseValue(text string) (jinja.Value, error) { return parseJSON([]byte(text)) }
+
+func parseJSON(data []byte) (jinja.Value, error) {
+	text := string(data)
 	if err := checkUTF8(text); err != nil {
-		return jinja.None(), err
+		return nil, err
 	}
-	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
-		return jinja.None(), fmt.Errorf("invalid JSON: %w", err)
+	if !json.Valid(data) {
+		return nil, fmt.Errorf("invalid JSON: %w", json.Unmarshal(data, new(json.RawMessage)))
 	}
 	r := &jsonReader{text: text}
 	value := readValue(r, 0)
@@ -30,17 +33,17 @@ func readValue(r *jsonReader, depth int) jinja.Value {
 	switch next := r.peek(); {
 	case depth == maxChatJSONDepth && (next == '{' || next == '['):
 		r.err = fmt.Errorf("the JSON nests more than %d deep", maxChatJSONDepth)
-		return jinja.None()
+		return nil
 	case next == '{':
-		dict := jinja.NewDict()
-		r.object(func(key string) { dict.AsDict().Set(escapeMarks(key), readValue(r, depth+1)) })
+		dict := new(jinja.Dict)
+		r.object(func(key string) { dict.Set(key, readValue(r, depth+1)) })
 		return dict
 	case next == '[':
-		var items []jinja.Value
-		r.array(func() { items = append(items, readValue(r, depth+1)) })
-		return jinja.NewList(items)
+		list := new(jinja.List)
+		r.array(func() { list.Items = append(list.Items, readValue(r, depth+1)) })
+		return list
 	case next == '"':
-		return jinja.NewString(escapeMarks(r.string()))
+		return r.string()
 	}
 	word := r.text[r.at:]
 	if end := strings.IndexAny(word, ",]} \t\r\n"); end >= 0 {
@@ -53,22 +56,15 @@ func readValue(r *jsonReader, depth int) jinja.Value {
 func scalar(word string) jinja.Value {
 	switch {
 	case word == "null":
-		return jinja.None()
+		return nil
 	case word == "true", word == "false":
-		return jinja.NewBool(word == "true")
+		return word == "true"
 	case strings.ContainsAny(word, ".eE"):
 		f, _ := strconv.ParseFloat(word, 64) // out of range is infinite, as in Python
-		return jinja.NewFloat(f)
+		return f
 	}
 	if n, err := strconv.ParseInt(word, 10, 64); err == nil {
-		return jinja.NewInt(n)
+		return n
 	}
-	return longInteger(word)
+	return jinja.LongInt(word)
 }
-
-// longInteger carries an integer beyond 64 bits, such as the maximum in the schema
-// of a uint64. Package jinja has no such value, so it travels as the name of a
-// function without a body: it can be written out, but not computed with.
-func longInteger(digits string) jinja.Value { return jinja.NewCallable(digits, nil) }
-
-func isLongInteger(v jinja.Value) bool { return v.IsCallable() && v.AsCallable().Fn == nil }

@@ -100,9 +100,7 @@ func FuzzTemplate(f *testing.F) {
 		f.Add(seedFile(f, "testdata", "chats", name+".jinja"), "a<|im_start|>", `{"function":{"name":"f","parameters":{"a":[1.5,null]}}}`)
 	}
 	f.Add(`{% macro m(s) %}{{ '{}{0}{{{x}'.format(s[::-1], x=s * 2) | indent(2) ~ range(3) | join }}{% endmacro %}{{ m(messages[0].content) }}`, "{}", "{}")
-	for source := range hostileTemplates() {
-		f.Add(source, "", "{}")
-	}
+	f.Add(`{% set a = [] %}{{ a.append(a) }}{% for b, c in {1: a} | dictsort if b is in [1] %}{{ '%s' % c | safe }}{% endfor %}`, "", "{}")
 	start, _ := base.vocab.id("<|im_start|>")
 	f.Fuzz(func(t *testing.T, source, content, tool string) {
 		var ids []int32
@@ -110,7 +108,7 @@ func FuzzTemplate(f *testing.F) {
 			if tok, err := base.WithTemplate("fuzz", source); err == nil {
 				ids, _ = tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: content}}, Tools: rawJSON(tool)})
 			}
-		}), uint64(8*baseWork))
+		}), uint64(2<<30))
 		if !strings.Contains(source, "<|im_start|>") && !strings.Contains(source, "bos_token") {
 			require.NotContains(t, ids, start)
 		}

@@ -5,18 +5,14 @@ import (
 	"iter"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/quire/quire/llm/internal/jinja"
 )
 
 // guard follows the first character of a special token that is to stay plain text. It keeps
 // the token from being found, and is removed before words are cut, so that the text round it
 // merges as usual. No valid UTF-8 holds this byte, so no input can forge it.
 const guard = "\xFF"
-
-// guardUnmarked turns a template's output into text to encode, in which each special token
-// that was not marked is guarded.
-func (t *Tokenizer) guardUnmarked(marked string) (string, error) {
-	return t.guardSpecials(t.specials.unmark(marked))
-}
 
 // EncodePlain is [Tokenizer.Encode] for text that is not trusted: that of a special token stays plain.
 func (t *Tokenizer) EncodePlain(text string) ([]int32, error) {
@@ -30,10 +26,10 @@ func (t *Tokenizer) EncodePlain(text string) ([]int32, error) {
 	return t.framed(t.encode(text, true))
 }
 
-// guardSpecials guards the special tokens in text, except those at the trusted byte ranges.
-func (t *Tokenizer) guardSpecials(text string, trusted [][2]int) (string, error) {
+// guardSpecials guards the special tokens in text, except those that a template has marked.
+func (t *Tokenizer) guardSpecials(text string, marks []jinja.Range) (string, error) {
 	guards := 0
-	for start, end := range t.plainRanges(text, trusted) {
+	for start, end := range t.plainRanges(text, marks) {
 		for range t.guardOffsets(text, start, end) {
 			guards++
 		}
@@ -45,7 +41,7 @@ func (t *Tokenizer) guardSpecials(text string, trusted [][2]int) (string, error)
 	out.Grow(len(text) + guards*len(guard))
 	m := newMeter(len(text))
 	done := 0
-	for start, end := range t.plainRanges(text, trusted) {
+	for start, end := range t.plainRanges(text, marks) {
 		plainStart := out.Len() + start - done
 		for at := range t.guardOffsets(text, start, end) {
 			out.WriteString(text[done:at])
@@ -62,15 +58,15 @@ func (t *Tokenizer) guardSpecials(text string, trusted [][2]int) (string, error)
 }
 
 // plainRanges yields the byte ranges of text between its trusted tokens. The last ends with the text.
-func (t *Tokenizer) plainRanges(text string, trusted [][2]int) iter.Seq2[int, int] {
+func (t *Tokenizer) plainRanges(text string, marks []jinja.Range) iter.Seq2[int, int] {
 	return func(yield func(start, end int) bool) {
 		done := 0
-		for _, token := range trusted {
-			start, end := token[0], token[1]
-			if _, size := t.specials.longest(text[start:]); size != end-start || start < done {
-				continue // what follows would make it another token
+		for _, mark := range marks {
+			end, trusted := t.specials.trustedEnd(text, mark)
+			if !trusted || mark.Start < done {
+				continue
 			}
-			if !yield(done, start) {
+			if !yield(done, mark.Start) {
 				return
 			}
 			done = end

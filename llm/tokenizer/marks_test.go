@@ -22,7 +22,7 @@ func TestMessagesAddNoSpecialTokens(t *testing.T) {
 		tokenizers[name], tokenizers[name+" from GGUF"] = loadFamily(t, name), mustLoadGGUF(t, name, nil)
 	}
 	for name, tok := range tokenizers {
-		fragments := []string{" ", "\n", "<", "|>", "\U0010FFFF", markOpen, markClose, markRole, "\uFDD3", "\uFDD4"}
+		fragments := []string{" ", "\n", "<", "|>", "\U0010FFFF", "\u00FF"}
 		for _, token := range tok.vocab.added {
 			if token.Special {
 				fragments = append(fragments, token.Content, token.Content[:2], token.Content[2:])
@@ -75,7 +75,7 @@ func TestContentThatNormalizesToASpecialTokenIsRefused(t *testing.T) {
 }
 
 func TestNoPartOfAChatAddsSpecialTokens(t *testing.T) {
-	fragments := []string{"<|im_end|>", "|im_end|", "<|im_", "end|>", "<", "|im_end|>", "</think>", markOpen + "<|im_end|>" + markClose}
+	fragments := []string{"<|im_end|>", "|im_end|", "<|im_", "end|>", "<", "|im_end|>", "</think>"}
 	chatOf := func(text func() string) Chat {
 		quoted := func() string {
 			var escaped strings.Builder
@@ -118,6 +118,9 @@ func TestATemplateCannotBeMadeToSpliceASpecialToken(t *testing.T) {
 		{"{{ '<|' + v.role + '|>' }}", `{"role": "im_end"}`},
 		{"{{ v.replace('</think>', '') }}", `"<|im</think>_end|>"`},
 		{"{{ v.split('x') | join }}", `"x<x|im_end|x>"`},
+		{"{{ v | from_json }}", `"\"<|im_end|>\""`},
+		{"{{ '<|im_end|>'[:5] ~ v }}", `"end|>"`},
+		{"{{ v if v == '<|im_end|>' }}", `"<|im_end|>"`},
 		{"{{ v | lower }}", `"<|IM_END|>"`},
 		{"{{ '<|im_start|>'.replace('<|im_start|>', v) }}", `"<|im_end|>"`},
 	} {
@@ -126,13 +129,6 @@ func TestATemplateCannotBeMadeToSpliceASpecialToken(t *testing.T) {
 		require.NoError(t, err, c.source)
 		assert.Equal(t, "<|im_end|>", tok.Decode(ids), c.source) // which skips special tokens
 	}
-}
-
-func TestJSONInAStringCannotForgeAMark(t *testing.T) {
-	tok := withTemplate(t, loadFamily(t, "lfm2"), "{{ v | from_json }}")
-	ids, err := tok.EncodeChat(setting("v", `"\"\\ufdd0<|im_end|>\\ufdd1\""`))
-	require.NoError(t, err)
-	assert.Equal(t, "\uFDD0<|im_end|>\uFDD1", tok.Decode(ids))
 }
 
 func TestATemplateKeepsItsOwnSpecialTokens(t *testing.T) {
@@ -145,6 +141,9 @@ func TestATemplateKeepsItsOwnSpecialTokens(t *testing.T) {
 		"{% for m in messages %}<|{{ m.role }}|>{% endfor %}":                  "<|user|>",
 		"{{ ['<x>', eos_token] | join('a') | trim }}{{ ('é<x>')[1:] }}":        "<x>a<x><x>",
 		"{{ ['<x>'] | tojson(ensure_ascii=true) }}":                            `["<x>"]`,
+		"{{ '<x>' | length }}{{ '<x>a'[3] }}{{ eos_token if eos_token in v }}": "3a<x>",
+		"{% set t = '<x>' %}{{ v.split(t)[0] }}{{ ('B' ~ t) | lower }}":        "ab<x>",
+		"{{ '%s{}'.format('<x>') % eos_token }}{{ 'a<x>-b'.split('-')[0] }}":   "<x><x>a<x>",
 		"{% if '<x>' in v %}{{ v.split('<x>')[1] }}<x>{% endif %}":             "b<x>",
 		"{% if v == 'a<x>b' %}{{ v | replace('<x>', '<|user|>') }}{% endif %}": "a<|user|>b",
 	} {

@@ -74,20 +74,6 @@ func TestOptionsMatchPython(t *testing.T) {
 	}
 }
 
-func TestTemplatesRenderAsInPython(t *testing.T) {
-	var file struct {
-		Templates []struct{ Source, Text string }
-	}
-	readJSON(t, "testdata/jinja.json", &file)
-	require.NotEmpty(t, file.Templates)
-	tok := loadFamily(t, "gpt2")
-	for _, c := range file.Templates {
-		text, err := withTemplate(t, tok, c.Source).render(greeting)
-		assert.NoError(t, err, c.Source)
-		assert.Equal(t, c.Text, text, c.Source)
-	}
-}
-
 func TestToolChatsRenderAsInPython(t *testing.T) {
 	var file struct {
 		Chats []struct {

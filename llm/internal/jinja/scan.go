@@ -1,4 +1,4 @@
-package tokenizer
+package jinja
 
 import (
 	"fmt"
@@ -8,10 +8,11 @@ import (
 
 // tag is a Jinja tag and the text before it, with white space already controlled.
 type tag struct {
-	text  string
-	kind  byte // '{' for an expression, '%' for a statement, '#' for a comment, 0 at the end
-	body  string
-	lines int // line breaks in the source since the last tag's body
+	text   string
+	kind   byte // '{' for an expression, '%' for a statement, '#' for a comment, 0 at the end
+	body   string
+	source string // from the tag's opening brace on
+	line   int
 }
 
 var (
@@ -22,23 +23,21 @@ var (
 	newlines  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
-// scanTemplate cuts source into tags, treating white space as Jinja does with
-// trim_blocks and lstrip_blocks. Package jinja's own trimming reaches across
-// neighbouring tags: it would drop the line break from "{% if a %}{{ b }}\n".
-func scanTemplate(source string) ([]tag, error) {
+// scan cuts source into tags, treating white space as Jinja does with trim_blocks and lstrip_blocks.
+func scan(source string) ([]tag, error) {
 	source = strings.TrimSuffix(newlines.Replace(source), "\n")
 	var tags []tag
 	opener := tagOpener
-	for at, counted := 0, 0; ; {
+	for at, counted, line := 0, 0, 1; ; {
 		rest := source[at:]
 		found := opener.FindStringSubmatchIndex(rest)
 		if found == nil && opener == tagOpener {
-			return append(tags, tag{text: rest}), nil
+			return append(tags, tag{text: rest, line: line + strings.Count(source[counted:], "\n")}), nil
 		}
 		if found == nil {
 			return nil, notClosed("raw block", source[:at])
 		}
-		t := tag{text: rest[:found[0]], kind: rest[found[2]]}
+		t := tag{text: rest[:found[0]], kind: rest[found[2]], source: rest[found[0]:]}
 		switch sign := rest[found[4]:found[5]]; {
 		case sign == "-":
 			t.text = strings.TrimRight(t.text, pythonSpace)
@@ -51,15 +50,16 @@ func scanTemplate(source string) ([]tag, error) {
 		if length < 0 {
 			return nil, notClosed("tag", source[:start])
 		}
-		t.body, t.lines = source[start:start+length], strings.Count(source[counted:start], "\n")
-		counted = start + length
-		at = counted + len("%}")
+		line += strings.Count(source[counted:start], "\n")
+		counted = start
+		t.body, t.line = source[start:start+length], line
+		at = start + length + len("%}")
 
 		opener = tagOpener
 		if t.kind == '%' && strings.Trim(t.body, " \t\n-+") == "raw" {
 			opener = rawCloser
 		}
-		switch last := source[counted-1]; {
+		switch last := source[start+length-1]; {
 		case last == '-' && length > 0:
 			t.body = t.body[:length-1]
 			at = len(source) - len(strings.TrimLeft(source[at:], pythonSpace))

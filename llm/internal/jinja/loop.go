@@ -1,0 +1,109 @@
+package jinja
+
+// forLoop is a for statement.
+type forLoop struct {
+	assign          func(*state, Value)
+	items           expression
+	condition       expression // nil for every item
+	body, otherwise statement  // the latter runs if there are no items, unless nil
+}
+
+func (f *forLoop) run(s *state) flow {
+	items := s.items(f.items(s))
+	outer := s.scope
+	s.scope = &scope{outer: outer}
+	if f.condition != nil {
+		items = f.filter(s, items)
+	}
+	current := &loop{items: items}
+	for i, item := range items {
+		current.index = i
+		f.startTurn(s, item)
+		s.scope.set("loop", current)
+		if f.body(s) == breakLoop {
+			break
+		}
+	}
+	s.scope = outer
+	if len(items) == 0 && f.otherwise != nil {
+		return f.otherwise(s)
+	}
+	return proceed
+}
+
+// startTurn forgets what the last turn has set.
+func (f *forLoop) startTurn(s *state, item Value) {
+	s.step()
+	s.scope.names = s.scope.names[:0]
+	f.assign(s, item)
+}
+
+func (f *forLoop) filter(s *state, items []Value) (kept []Value) {
+	for _, item := range items {
+		f.startTurn(s, item)
+		if truth(f.condition(s)) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// loop is the variable of that name.
+type loop struct {
+	items []Value
+	index int
+	last  *List // the arguments of the last call of changed
+}
+
+func (l *loop) attribute(name string) Value {
+	index, length := int64(l.index), int64(len(l.items))
+	switch name {
+	case "index":
+		return index + 1
+	case "index0":
+		return index
+	case "revindex":
+		return length - index
+	case "revindex0":
+		return length - index - 1
+	case "first":
+		return index == 0
+	case "last":
+		return index == length-1
+	case "length":
+		return length
+	case "depth":
+		return int64(1)
+	case "depth0":
+		return int64(0)
+	case "previtem":
+		return l.item(l.index-1, name)
+	case "nextitem":
+		return l.item(l.index+1, name)
+	case "cycle":
+		return function(l.cycle)
+	case "changed":
+		return function(l.changed)
+	}
+	return undefined{name}
+}
+
+func (l *loop) item(index int, name string) Value {
+	if index < 0 || index >= len(l.items) {
+		return undefined{name}
+	}
+	return l.items[index]
+}
+
+func (l *loop) cycle(_ *state, a arguments) Value {
+	if len(a.positional) == 0 {
+		fail("loop.cycle takes at least one value")
+	}
+	return a.positional[l.index%len(a.positional)]
+}
+
+func (l *loop) changed(s *state, a arguments) Value {
+	before := l.last
+	l.last = newTuple(a.positional...)
+	return before == nil || !s.equal(before, l.last, 0)
+}

@@ -1,0 +1,195 @@
+package jinja
+
+// The functions in this file parse values with their attributes, subscripts, calls, filters and tests.
+
+var literals = map[string]Value{"true": true, "True": true, "false": false, "False": false, "none": nil, "None": nil}
+
+func (p *parser) atom() expression {
+	switch token := p.peek(0); {
+	case isString(token):
+		return constant(p.strings())
+	case isNumber(token):
+		return constant(numberOf(p.next()))
+	case p.accept("("):
+		if p.accept(")") {
+			return listOf(nil, tuple)
+		}
+		inner := p.tuple(p.expression)
+		p.expect(")")
+		return inner
+	case p.accept("["):
+		var items []expression
+		p.commaSeparated("]", func() { items = append(items, p.expression()) })
+		return listOf(items, plainList)
+	case p.accept("{"):
+		return p.dict()
+	}
+	name := p.name()
+	if v, is := literals[name]; is {
+		return constant(v)
+	}
+	absent := Value(undefined{name})
+	if f, is := globals[name]; is {
+		absent = f
+	}
+	return func(s *state) Value { return s.lookUp(name, absent) }
+}
+
+// strings parses adjacent strings, which are one.
+func (p *parser) strings() Value {
+	var joined, following string
+	for isString(p.peek(0)) {
+		following = p.code[p.tokens[0][1]-1:]
+		joined += stringOf(p.next())
+	}
+	p.keys[joined] = true
+	return Text{String: joined, Marks: p.mark(joined, following)}.value()
+}
+
+// commaSeparated parses items up to and including a closing bracket.
+func (p *parser) commaSeparated(closer string, item func()) {
+	for !p.accept(closer) {
+		item()
+		if !p.sees(closer) {
+			p.expect(",")
+		}
+	}
+}
+
+func (p *parser) dict() expression {
+	var keys, values []expression
+	p.commaSeparated("}", func() {
+		keys = append(keys, p.expression())
+		p.expect(":")
+		values = append(values, p.expression())
+	})
+	return func(s *state) Value {
+		d := NewDict(len(keys))
+		for i, key := range keys {
+			d.Set(key(s), values[i](s))
+			s.spend(bytesPerEntry)
+		}
+		return d
+	}
+}
+
+func (p *parser) postfix(value expression) expression {
+	for {
+		switch {
+		case p.accept("."):
+			value = p.attribute(value)
+		case p.accept("["):
+			value = p.subscript(value)
+		case p.sees("("):
+			callee, given := value, p.arguments()
+			value = func(s *state) Value { return s.call(callee(s), given(s)) }
+		default:
+			return value
+		}
+	}
+}
+
+func (p *parser) attribute(owner expression) expression {
+	if isNumber(p.peek(0)) {
+		index, is := numberOf(p.peek(0)).(int64)
+		if !is {
+			p.unexpected()
+		}
+		p.next()
+		return func(s *state) Value { return s.item(owner(s), index) }
+	}
+	name := p.name()
+	p.keys[name] = true
+	if !p.sees("(") {
+		return func(s *state) Value { return s.attribute(owner(s), name) }
+	}
+	given := p.arguments()
+	return func(s *state) Value {
+		x := owner(s)
+		if m, found := methodOf(x, name); found {
+			return m.apply(s, name, x, given(s))
+		}
+		return s.call(s.attribute(x, name), given(s))
+	}
+}
+
+func (p *parser) subscript(owner expression) expression {
+	if p.sees("]") {
+		p.unexpected()
+	}
+	parts := []expression{constant(nil), constant(nil), constant(nil)}
+	colons := 0
+	for {
+		if !p.sees(":", "]") {
+			parts[colons] = p.expression()
+		}
+		if colons == 2 || !p.accept(":") {
+			break
+		}
+		colons++
+	}
+	p.expect("]")
+	if colons == 0 {
+		return func(s *state) Value { return s.item(owner(s), parts[0](s)) }
+	}
+	return func(s *state) Value { return s.slice(owner(s), parts[0](s), parts[1](s), parts[2](s)) }
+}
+
+// arguments parses the arguments of a call, if a bracket follows.
+func (p *parser) arguments() func(*state) arguments {
+	var positional, keywords []expression
+	var names []string
+	if p.accept("(") {
+		p.commaSeparated(")", func() {
+			if p.peek(1) != "=" {
+				positional = append(positional, p.expression())
+				return
+			}
+			names = append(names, p.name())
+			p.next()
+			keywords = append(keywords, p.expression())
+		})
+	}
+	return func(s *state) arguments {
+		a := arguments{positional: s.evaluate(positional)}
+		for i, name := range names {
+			a.keywords = append(a.keywords, binding{name, keywords[i](s)})
+		}
+		return a
+	}
+}
+
+// filters parses the filters and tests that follow a value.
+func (p *parser) filters(value expression) expression {
+	for {
+		switch {
+		case p.accept("|"):
+			value = p.filter(value)
+		case p.accept("is"):
+			value = p.test(value)
+		default:
+			return value
+		}
+	}
+}
+
+// filter leaves an unknown name to fail when it runs, as Jinja does in a branch that may not be taken.
+func (p *parser) filter(input expression) expression {
+	name := p.name()
+	given := p.arguments()
+	return func(s *state) Value { return s.filter(name, input(s), given(s)) }
+}
+
+func (p *parser) test(input expression) expression {
+	negated := p.accept("not")
+	name := p.name()
+	var given func(*state) arguments
+	next := p.peek(0)
+	if isString(next) || isNumber(next) || p.sees("[", "{") || isName(next) && !p.sees("else", "or", "and") {
+		only := p.postfix(p.atom()) // one argument needs no brackets
+		given = func(s *state) arguments { return arguments{positional: []Value{only(s)}} }
+	} else {
+		given = p.arguments()
+	}
+	return func(s *state) Value { return s.test(name, input(s), given(s)) != negated }
+}

@@ -1,33 +1,65 @@
 package llm
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/quire/quire/llm/tokenizer"
 )
 
+// encode returns the tokens of a request's messages, text or tokens.
 func (m *Model) encode(r *Request) ([]int32, error) {
 	switch forms := min(len(r.Messages), 1) + min(len(r.Text), 1) + min(len(r.Tokens), 1); {
 	case forms > 1:
 		return nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
+	case len(r.Tools) > 0 && forms > 0 && (len(r.Messages) == 0 || r.Raw):
+		err := errors.New("tools need messages that go through a chat template")
+		return nil, &tokenizer.ChatError{Field: "tools", Err: err}
 	case forms == 0 || len(r.Tokens) > 0:
 		return r.Tokens, nil
 	case m.tokenizer == nil:
 		return nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
-	case r.Text != "" && r.NoBOS:
-		return m.tokenizer.EncodeBare(r.Text)
-	case r.Text != "":
-		return m.tokenizer.Encode(r.Text)
-	case m.tokenizer.HasTemplate() && !r.Raw:
-		return m.tokenizer.EncodeChat(tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables})
 	}
-	lines := make([]string, len(r.Messages))
-	for i, message := range r.Messages {
+	return encodeText(m.tokenizer, r)
+}
+
+// encodeText returns the tokens of a request's messages or text.
+func encodeText(t *tokenizer.Tokenizer, r *Request) ([]int32, error) {
+	switch {
+	case r.Text != "" && r.NoBOS:
+		return t.EncodeBare(r.Text)
+	case r.Text != "":
+		return t.Encode(r.Text)
+	case r.Raw:
+		return encodeRaw(t, r.Messages)
+	}
+	chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
+	if !t.HasTemplate() {
+		if err := t.CheckChat(chat); err != nil {
+			return nil, fmt.Errorf("%w: give a template with --chat-template, or send the prompt as raw text", err)
+		}
+		return t.EncodePlain(r.Messages[0].Content)
+	}
+	tokens, err := t.EncodeChat(chat)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.CheckChat(chat); err != nil {
+		return nil, err
+	}
+	return tokens, nil
+}
+
+// encodeRaw returns the tokens of the messages' contents, a line apart.
+func encodeRaw(t *tokenizer.Tokenizer, messages []Message) ([]int32, error) {
+	if i := slices.IndexFunc(messages, func(m Message) bool { return len(m.ToolCalls) > 0 }); i >= 0 {
+		return nil, fmt.Errorf("messages[%d].tool_calls: a raw prompt has no place for calls", i)
+	}
+	lines := make([]string, len(messages))
+	for i, message := range messages {
 		lines[i] = message.Content
 	}
-	if r.Raw {
-		return m.tokenizer.Encode(strings.Join(lines, "\n"))
-	}
-	return m.tokenizer.EncodePlain(strings.Join(lines, "\n"))
+	return t.Encode(strings.Join(lines, "\n"))
 }

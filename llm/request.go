@@ -21,9 +21,9 @@ type Message = tokenizer.Message
 
 // Request asks for an answer, or several. Exactly one of the first three fields is set.
 type Request struct {
-	// Messages go through the model's chat template. Without one, or with Raw,
-	// their contents are continued as text, a line apart. Only with Raw does the
-	// text of a special token become that token.
+	// Messages go through the model's chat template; a base model takes one from the
+	// user as plain text. With Raw their contents are continued as text, a line
+	// apart, and only then does the text of a special token become that token.
 	Messages []Message
 	Text     string  // is continued as it is, after the BOS token if the model has one
 	Tokens   []int32 // are used as they are

@@ -22,6 +22,7 @@ var optionalFiles = []string{
 	"special_tokens_map.json",
 	"chat_template.jinja",
 	"chat_template.json",
+	"additional_chat_templates/default.jinja",
 	"additional_chat_templates/tool_use.jinja",
 }
 

@@ -243,7 +243,8 @@ func TestFieldsThatConflictOrMisleadAreNamed(t *testing.T) {
 
 func TestReasoningFieldsReachTheTemplate(t *testing.T) {
 	s := launchShort(t, llm.Config{
-		ChatTemplate: `{{ messages[0].reasoning_content }}/{{ enable_thinking }}/{{ reasoning_effort }}`,
+		ChatTemplate: `{{ messages[0].reasoning_content }}/{{ enable_thinking }}/{{ reasoning_effort }}` +
+			`|{{ messages[0].content }}`,
 	})
 	tokenize := route{"/tokenize", someMessages}
 	for fields, want := range map[string]string{
@@ -252,7 +253,8 @@ func TestReasoningFieldsReachTheTemplate(t *testing.T) {
 		`"reasoning_effort": "low"`:                               "/True/low",
 	} {
 		tokens := get[struct{ Tokens []int32 }](s, tokenize.path, tokenize.with(fields)).Tokens
-		assert.Equal(t, want, s.model.Tokenizer().Decode(tokens))
+		got, _, _ := strings.Cut(s.model.Tokenizer().Decode(tokens), "|")
+		assert.Equal(t, want, got)
 	}
 	s.assertRefuses(tokenize, `"reasoning_effort": "some"`, "reasoning_effort")
 	s.assertRefuses(tokenize, `"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": true}`,

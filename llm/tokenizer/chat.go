@@ -54,9 +54,14 @@ func (e *ChatError) Unwrap() error { return e.Err }
 // HasTemplate reports whether the model comes with a chat template, even a faulty one.
 func (t *Tokenizer) HasTemplate() bool { return t.template != nil }
 
-// TemplateMentions reports whether the source of the chat template holds text.
+// TemplateMentions reports whether the source of the chat template, or of that for tools, holds text.
 func (t *Tokenizer) TemplateMentions(text string) bool {
-	return t.template != nil && strings.Contains(t.template.source, text)
+	for found := t.template; found != nil; found = found.forTools {
+		if strings.Contains(found.source, text) {
+			return true
+		}
+	}
+	return false
 }
 
 // WithTemplate returns a tokenizer like t whose chat template is source, or the
@@ -112,13 +117,17 @@ func (t *Tokenizer) runTemplate(chat Chat, editTool func(index int, tool *jinja.
 	if err != nil {
 		return jinja.Text{}, err
 	}
-	text, err := compiled.Render(jinja.Input{
+	input := jinja.Input{
 		Variables: variables,
 		Bytes:     c.size,
 		Now:       time.Now(),
 		Timeout:   chosen.baseTime + renderTimePerByte*time.Duration(c.size),
 		FromJSON:  parseValue,
-	})
+	}
+	if err := t.moveCallsToContent(compiled, input); err != nil {
+		return jinja.Text{}, err
+	}
+	text, err := compiled.Render(input)
 	if refusal, is := errors.AsType[*jinja.Refusal](err); is {
 		err = &ChatError{messagesField, fmt.Errorf("the chat template refuses the chat: %w", refusal)}
 	}

@@ -57,14 +57,63 @@ func TestFaultyTemplateFailsOnlyChats(t *testing.T) {
 	}
 }
 
+// The choices are those of transformers, which fails where none is given here.
 func TestToolsChooseTheirOwnTemplate(t *testing.T) {
-	tok := mustLoad(t, files{
-		tokenizerFile: tiny(t, `{}`),
-		configFile:    `{"chat_template": [{"name": "default", "template": "a"}, {"name": "tool_use", "template": "b"}]}`,
-	})
-	ids, err := tok.EncodeChat(Chat{Messages: greeting.Messages, Tools: rawJSON(`{}`)})
-	require.NoError(t, err)
-	assert.Equal(t, "b", tok.Decode(ids))
+	const (
+		usualFile, toolsFile = moreTemplatesDir + "/default.jinja", moreTemplatesDir + "/tool_use.jinja"
+		both                 = `{"chat_template": [{"name": "default", "template": "a"},
+			{"name": "tool_use", "template": "b"}]}`
+	)
+	for _, c := range []struct {
+		folder          files
+		usual, forTools string
+	}{
+		{files{configFile: both}, "a", "b"},
+		{files{configFile: `{"chat_template": [{"name": "tool_use", "template": "b"}]}`}, "", "b"},
+		{files{configFile: both, templateFile: "1"}, "1", "1"},
+		{files{configFile: both, templateFile: "1", toolsFile: "-"}, "1", "-"},
+		{files{configFile: both, toolsFile: "-"}, "", "-"},
+		{files{templateFile: "a", usualFile: "1", moreTemplatesDir + "/rag.jinja": "b"}, "1", "1"},
+	} {
+		c.folder[tokenizerFile] = tiny(t, `{}`)
+		tok := mustLoad(t, c.folder)
+		text, err := tok.render(offering(`{}`))
+		require.NoError(t, err)
+		assert.Equal(t, c.forTools, text)
+		text, err = tok.render(greeting)
+		assert.Equal(t, c.usual, text)
+		if c.usual == "" {
+			assert.ErrorContains(t, err, `no template named "default"`)
+		}
+	}
+}
+
+func TestReasoningGoesWhereTheTemplateLooksForIt(t *testing.T) {
+	chat := chatOf(Message{Role: "assistant", Reasoning: "so"})
+	for source, want := range map[string]string{
+		"{{ messages[0].thinking }}":                                        "so",
+		"{{ messages[0]['reasoning'] }}":                                    "so",
+		"{{ messages[0].get('thought') }}":                                  "so",
+		"{{ messages[0].reasoning_content }}{{ messages[0].thinking }}":     "so",
+		"{{ thinking }}{{ messages[0] | list | join(' ') }} {# thinking #}": "role content reasoning_content ",
+	} {
+		text, err := withTemplate(t, loadFamily(t, "gpt2"), source).render(chat)
+		require.NoError(t, err)
+		assert.Equal(t, want, text, source)
+	}
+}
+
+func TestTheDeadlineGrowsWithTheChat(t *testing.T) {
+	tok := withTemplate(t, loadFamily(t, "gpt2"), "{% set long = 'é' * 500000 %}"+
+		"{% for i in range(v) %}{{ '' if long | length }}{% endfor %}")
+	tok.template.baseTime = 0
+	_, err := tok.EncodeChat(setting("v", "99999"))
+	assert.ErrorContains(t, err, "chat template in test: line 1: rendering takes too long")
+
+	long := setting("v", "20")
+	long.Messages = userSays(strings.Repeat("a", 4<<20)).Messages
+	_, err = tok.EncodeChat(long)
+	assert.NoError(t, err)
 }
 
 func TestWithTemplate(t *testing.T) {
@@ -140,7 +189,8 @@ func TestVariablesReplaceNothingOfOurs(t *testing.T) {
 // The expected text is from Python's json.dumps(json.loads(…)) and str.
 func TestJSONIsReadAsInPython(t *testing.T) {
 	tok := withTemplate(t, loadFamily(t, "gpt2"), "{{ v | tojson }} {{ v.a }}")
-	text, err := tok.render(setting("v", `{"b": 1, "a": [-0.0, 1e999, -99999999999999999999, "\u0007\u200b"], "b": 1E2}`))
+	text, err := tok.render(setting("v",
+		`{"b": 1, "a": [-0.0, 1e999, -99999999999999999999, "\u0007\u200b"], "b": 1E2}`))
 	require.NoError(t, err)
 	assert.Equal(t, `{"b": 100.0, "a": [-0.0, Infinity, -99999999999999999999, "\u0007`+"\u200b"+`"]} `+
 		`[-0.0, inf, -99999999999999999999, '\x07\u200b']`, text)
@@ -167,7 +217,8 @@ func TestAChatCannotMakeATemplateRunAway(t *testing.T) {
 		requireFault(t, tok, setting("v", c.value), "chat_template_kwargs", c.want)
 	}
 
-	text, err := withTemplate(t, loadFamily(t, "gpt2"), "{{ [1, 2][-v:v:2] }}{{ 'é'[-v:v] }}").render(setting("v", huge))
+	tok := withTemplate(t, loadFamily(t, "gpt2"), "{{ [1, 2][-v:v:2] }}{{ 'é'[-v:v] }}")
+	text, err := tok.render(setting("v", huge))
 	require.NoError(t, err)
 	assert.Equal(t, "[1]é", text)
 }

@@ -123,7 +123,7 @@ func templateSources(field json.RawMessage) (source, forTools string, err error)
 	for _, entry := range list {
 		named[entry.Name] = entry.Template
 	}
-	if _, ok := named["default"]; !ok {
+	if named["default"] == "" && named["tool_use"] == "" {
 		return "", "", errors.New(`chat_template lists no template named "default"`)
 	}
 	return named["default"], named["tool_use"], nil

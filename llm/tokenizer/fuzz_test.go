@@ -17,7 +17,7 @@ import (
 
 const fuzzText = " ab-1 é\n<x><|im_end|></s>  😀"
 
-func seedFile(f *testing.F, path ...string) string {
+func seedFile(f testing.TB, path ...string) string {
 	data, err := os.ReadFile(filepath.Join(path...))
 	require.NoError(f, err)
 	return string(data)
@@ -100,7 +100,8 @@ func FuzzTemplate(f *testing.F) {
 		f.Add(seedFile(f, "testdata", "chats", name+".jinja"), "a<|im_start|>", `{"function":{"name":"f","parameters":{"a":[1.5,null]}}}`)
 	}
 	f.Add(`{% macro m(s) %}{{ '{}{0}{{{x}'.format(s[::-1], x=s * 2) | indent(2) ~ range(3) | join }}{% endmacro %}{{ m(messages[0].content) }}`, "{}", "{}")
-	f.Add(`{% set a = [] %}{{ a.append(a) }}{% for b, c in {1: a} | dictsort if b is in [1] %}{{ '%s' % c | safe }}{% endfor %}`, "", "{}")
+	f.Add(`{% set a = [] %}{{ a.append(a) }}{% for b, c in {1: a} | dictsort if b is in [1] %}`+
+		`{{ '%s' % c | safe }}{% endfor %}`, "", "{}")
 	start, _ := base.vocab.id("<|im_start|>")
 	f.Fuzz(func(t *testing.T, source, content, tool string) {
 		var ids []int32

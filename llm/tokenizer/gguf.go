@@ -119,11 +119,11 @@ func (t *Tokenizer) ggufTemplate(path string, metadata gguf.Metadata) *template 
 		return brokenTemplate(inFile(path, err))
 	}
 	forTools, err := gguf.GetOr(metadata, ggufTemplateKey+".tool_use", "")
-	if _, named := metadata[ggufTemplateKey+"s"]; named && source == "" {
+	if _, named := metadata[ggufTemplateKey+"s"]; named && source == "" && forTools == "" {
 		err = fmt.Errorf("there are named chat templates, but no %s", ggufTemplateKey)
 	}
 	if err != nil {
 		return brokenTemplate(inFile(path, err))
 	}
-	return t.newTemplates(path, source, forTools)
+	return paired(t.optionalTemplate(path, source), t.optionalTemplate(path, forTools))
 }

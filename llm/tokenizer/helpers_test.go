@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 )
 
 // TestMain seeds the property tests; -rapid.seed=0 draws a new seed.
@@ -16,7 +17,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)
 	}
-	m.Run()
+	goleak.VerifyTestMain(m)
 }
 
 func familyDir(name string) string { return filepath.Join("testdata", "families", name) }
@@ -35,6 +36,7 @@ func load(t *testing.T, folder files) (*Tokenizer, error) {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range folder {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	return Load(dir)

@@ -15,13 +15,15 @@ const (
 	specialTokensFile = "special_tokens_map.json"
 	templateFile      = "chat_template.jinja"
 	templateJSONFile  = "chat_template.json"
+	moreTemplatesDir  = "additional_chat_templates"
 
 	maxFileSize = 100_000_000 // three times Gemma 3's tokenizer.json
 )
 
 // Load reads the tokenizer in a model's folder: tokenizer.json and, where they
-// exist, tokenizer_config.json, special_tokens_map.json, chat_template.jinja and
-// chat_template.json. Without tokenizer.json, the error wraps [fs.ErrNotExist].
+// exist, tokenizer_config.json, special_tokens_map.json, chat_template.jinja, chat_template.json,
+// and default.jinja and tool_use.jinja in additional_chat_templates.
+// Without tokenizer.json, the error wraps [fs.ErrNotExist].
 //
 // A faulty chat template is not an error until [Tokenizer.EncodeChat] needs it.
 func Load(dir string) (*Tokenizer, error) {
@@ -65,42 +67,46 @@ func loadConfig(dir string) (*config, error) {
 	return cfg, parseOptional(filepath.Join(dir, specialTokensFile), cfg.parse)
 }
 
-// loadTemplate returns the first chat template among the three places for one, or nil.
+// loadTemplate returns the model's chat template, or nil. As in transformers, Jinja files
+// replace all the templates in tokenizer_config.json.
 func (t *Tokenizer) loadTemplate(dir string, cfg *config) *template {
-	var forTools string
-	path := filepath.Join(dir, templateFile)
+	usual := t.templateIn(filepath.Join(dir, moreTemplatesDir, "default.jinja"))
+	if usual == nil {
+		usual = t.templateIn(filepath.Join(dir, templateFile))
+	}
+	forTools := t.templateIn(filepath.Join(dir, moreTemplatesDir, "tool_use.jinja"))
+	if found := paired(usual, forTools); found != nil {
+		return found
+	}
+	if found := t.configTemplate(filepath.Join(dir, configFile), cfg); found != nil {
+		return found
+	}
+	var file config
+	path := filepath.Join(dir, templateJSONFile)
+	if err := parseOptional(path, file.parse); err != nil {
+		return brokenTemplate(err)
+	}
+	return t.configTemplate(path, &file)
+}
+
+// templateIn returns the template in a Jinja file, or nil if there is none.
+func (t *Tokenizer) templateIn(path string) *template {
 	source, err := readText(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		path = filepath.Join(dir, configFile)
-		source, forTools, err = templateSources(cfg.chatTemplate)
-		err = inFile(path, err)
-	}
-	if source == "" && err == nil {
-		path = filepath.Join(dir, templateJSONFile)
-		err = parseOptional(path, func(text string) (err error) {
-			var file config
-			if err = file.parse(text); err == nil {
-				source, forTools, err = templateSources(file.chatTemplate)
-			}
-			return err
-		})
+		return nil
 	}
 	if err != nil {
 		return brokenTemplate(err)
 	}
-	return t.newTemplates(path, source, forTools)
+	return t.optionalTemplate(path, source)
 }
 
-// newTemplates returns a model's template, with the one for tools if it has that too, or nil.
-func (t *Tokenizer) newTemplates(path, source, forTools string) *template {
-	if source == "" {
-		return nil
+func (t *Tokenizer) configTemplate(path string, cfg *config) *template {
+	source, forTools, err := templateSources(cfg.chatTemplate)
+	if err != nil {
+		return brokenTemplate(inFile(path, err))
 	}
-	found := t.newTemplate(path, source)
-	if forTools != "" {
-		found.forTools = t.newTemplate(path, forTools)
-	}
-	return found
+	return paired(t.optionalTemplate(path, source), t.optionalTemplate(path, forTools))
 }
 
 // parseOptional calls parse on a file's text, if the file exists.

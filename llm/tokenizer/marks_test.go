@@ -76,7 +76,7 @@ func TestContentThatNormalizesToASpecialTokenIsRefused(t *testing.T) {
 
 func TestNoPartOfAChatAddsSpecialTokens(t *testing.T) {
 	fragments := []string{"<|im_end|>", "|im_end|", "<|im_", "end|>", "<", "|im_end|>", "</think>"}
-	chatOf := func(text func() string) Chat {
+	hostile := func(text func() string) Chat {
 		quoted := func() string {
 			var escaped strings.Builder
 			for _, r := range text() {
@@ -96,12 +96,12 @@ func TestNoPartOfAChatAddsSpecialTokens(t *testing.T) {
 	}
 	for _, name := range toolTemplates {
 		tok := withTemplate(t, loadFamily(t, "lfm2"), chatTemplate(t, name))
-		harmless, err := tok.EncodeChat(chatOf(func() string { return "a" }))
+		harmless, err := tok.EncodeChat(hostile(func() string { return "a" }))
 		require.NoError(t, err)
 		require.Len(t, specialsIn(tok, harmless), 5)
 
 		rapid.Check(t, func(t *rapid.T) {
-			ids, err := tok.EncodeChat(chatOf(func() string {
+			ids, err := tok.EncodeChat(hostile(func() string {
 				return strings.Join(rapid.SliceOfN(rapid.SampledFrom(fragments), 1, 3).Draw(t, "fragments"), "")
 			}))
 			require.NoError(t, err)

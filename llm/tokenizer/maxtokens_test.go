@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -103,9 +104,9 @@ func TestWindowsAndLimitsChangeNoMerge(t *testing.T) {
 		require.NoError(t, err)
 		word := strings.Join(rapid.SliceOfN(rapid.SampledFrom(tokens), 10, 40).Draw(t, "word"), "")
 		want := mergeNaively(m, word)
-		table := newJoins(tokens, b)
+		table := sync.OnceValue(func() *joins { return newJoins(tokens, b) })
 		for window := 2; window < 20; window++ {
-			out := merger{bpe: b, joins: func() *joins { return table }, limit: len(want), window: window, meter: newMeter(0)}
+			out := merger{bpe: b, joins: table, limit: len(want), window: window, meter: newMeter(0)}
 			out.addWord(whole(word))
 			require.NoError(t, out.meter.err)
 			require.Equal(t, want, out.ids.slice(), "window %d", window)

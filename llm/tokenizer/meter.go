@@ -6,7 +6,7 @@ import (
 )
 
 // The patterns of one encoding may take baseSteps, and stepsPerByte for each byte of
-// the text. Those of real models take under 50 a byte. Unlike a time limit, a count of
+// the text. Those of real models take under a tenth of that. Unlike a time limit, a count of
 // steps gives the same answer on a busy machine, and needs no timer.
 const baseSteps, stepsPerByte = 1 << 25, 512
 

@@ -18,7 +18,8 @@ func randomRegex(t *rapid.T, depth int) string {
 			expr.WriteString(pick("", "", "|"))
 		}
 		if depth > 0 && rapid.Bool().Draw(t, "group") {
-			expr.WriteString(pick("(?:", "(", "(?i:", "(?>", "(?=", "(?!", "(?<=", "(?<!") + randomRegex(t, depth-1) + ")")
+			expr.WriteString(pick("(?:", "(", "(?i:", "(?>", "(?=", "(?!", "(?<=", "(?<!"))
+			expr.WriteString(randomRegex(t, depth-1) + ")")
 		} else {
 			expr.WriteString(pick("a", "b", "aé", "é", ".", "[^a]", `\s`, `\p{L}`, "^", "$", `\A`, `\z`, `\Z`))
 		}
@@ -77,7 +78,7 @@ func TestRealPatternsStayFarBelowTheLimitOnSteps(t *testing.T) {
 	for _, expr := range []string{gpt2Words, llama3Words, qwen2Words, qwen35Words, tekkenWords} {
 		words, err := compileRegex(expr)
 		require.NoError(t, err)
-		for _, unit := range []string{"a", "A", " ", "7", "\n", " \n", "\t.", "'", "aA", "书", "\u0301", "the pages, 12. "} {
+		for _, unit := range []string{"a", "A", " ", "7", "\n", " \n", "\t.", "'", "aA", "书", "\u0301", "a, 1. "} {
 			text := strings.Repeat(unit, 2000) + "!"
 			m := newMeter(len(text))
 			partition(text, words, m, func(part) {})

@@ -39,7 +39,8 @@ var (
 
 // SharedPrefix returns how many of a chat's leading ids depend only on the template, the
 // leading system and developer messages, the tools, and the variables that are true or
-// false. The ids are those from [Tokenizer.EncodeChat]. In case of doubt it returns 0.
+// false. The ids are those from [Tokenizer.EncodeChat], of a chat that [Tokenizer.CheckChat]
+// accepts. In case of doubt it returns 0.
 //
 // It renders the chat with other messages in place of the later ones, which it never reads.
 func (t *Tokenizer) SharedPrefix(chat Chat, ids []int32) int {
@@ -55,14 +56,19 @@ func (t *Tokenizer) SharedPrefix(chat Chat, ids []int32) int {
 
 // sharedText returns the guarded text that starts the chat whatever its later messages are.
 func (t *Tokenizer) sharedText(chat Chat) string {
-	leading := slices.IndexFunc(chat.Messages, func(m Message) bool { return m.Role != "system" && m.Role != "developer" })
+	leading := slices.IndexFunc(chat.Messages, func(m Message) bool {
+		return m.Role != "system" && m.Role != "developer"
+	})
 	if leading < 0 {
 		leading = len(chat.Messages)
 	}
 	system := chat.Messages[:leading]
 	switches, masked := probeVariables(chat.Variables)
+	probe := func(later []Message, variables map[string]json.RawMessage) Chat {
+		return Chat{slices.Concat(system, later), chat.Tools, variables}
+	}
 	render := func(later []Message, variables map[string]json.RawMessage) (string, error) {
-		return t.render(Chat{slices.Concat(system, later), chat.Tools, variables})
+		return t.render(probe(later, variables))
 	}
 
 	shared, err := render(requiredProbes[0], switches)
@@ -79,7 +85,8 @@ func (t *Tokenizer) sharedText(chat Chat) string {
 		shared = commonText(shared, other)
 	}
 	for _, later := range optionalProbes {
-		if other, err := render(later, switches); err == nil {
+		other, err := render(later, switches)
+		if err == nil && !strings.HasPrefix(other, shared) && !t.dropsOneOf(leading, probe(later, switches)) {
 			shared = commonText(shared, other)
 		}
 	}
@@ -90,6 +97,18 @@ func (t *Tokenizer) sharedText(chat Chat) string {
 		}
 	}
 	return shared
+}
+
+// dropsOneOf reports whether the template leaves out one of a chat's leading messages, as some do for
+// a later system message. [Tokenizer.CheckChat] refuses such chats, so their shape need not be allowed for.
+func (t *Tokenizer) dropsOneOf(leading int, chat Chat) bool {
+	o := newOutline(chat)
+	text, err := o.render(t, "", "")
+	if err != nil {
+		return false
+	}
+	part, missing := o.firstMissing(text)
+	return missing && part.message != none && int(part.message) < leading
 }
 
 // probeVariables returns the variables that are true or false. The others may hold an end

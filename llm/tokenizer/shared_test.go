@@ -47,7 +47,7 @@ func TestSharedPrefixEndsWithTheSystemPart(t *testing.T) {
 		{"ChatML", "smollm2", chatTemplate(t, "chatml"), "<|im_start|>system\nBind the pages.<|im_end|>\n<|im_start|>"},
 		{"folded into a turn", "gemma3", chatTemplate(t, "turns"), "<bos><start_of_turn>user\nBind the pages."},
 		{"text follows at once", "smollm2", "{% for m in messages %}{{ m.content[:-1] }}{% endfor %}", "Bind the"},
-		{"hoisted", "smollm2", "<|im_start|>" + systems + " Tools: none<|im_end|>" + turns, "<|im_start|>Bind the pages"},
+		{"hoisted", "smollm2", systems + " Tools: none<|im_end|>" + turns, "Bind the pages"},
 		{"counted", "smollm2", "<|im_start|>{{ messages | length }}" + systems + turns, "<|im_start|>"},
 		{"last", "smollm2", turns + systems, "<|im_start|>"},
 	} {
@@ -59,11 +59,19 @@ func TestSharedPrefixEndsWithTheSystemPart(t *testing.T) {
 	}
 }
 
+func TestSharedPrefixIgnoresChatsThatAreRefused(t *testing.T) {
+	tok := withTemplate(t, loadFamily(t, "smollm2"),
+		"{{ (messages | selectattr('role', 'eq', 'system') | last).content }}"+
+			eachMessage("{{ '<|im_start|>' + m.content if m.role != 'system' }}"))
+	require.Error(t, tok.CheckChat(chatOf(briefing, question, briefing)))
+	assert.Equal(t, "Bind the pages.<|im_start|>", spell(tok, sharedIDs(t, tok, chatOf(briefing, question))))
+}
+
 func TestSharedPrefixHoldsToolsAndSwitchesButNoOtherVariable(t *testing.T) {
 	tok := withTemplate(t, loadFamily(t, "smollm2"), "{{ tools | tojson }}{{ think }}<|im_end|>"+
 		"{{ who | default('the guest') }}<|im_end|>{{ messages[0].content }}")
 	chat := offering(`{"a": 1}`)
-	chat.Variables = map[string]json.RawMessage{"think": json.RawMessage("true"), "who": json.RawMessage(`"the guest Ann"`)}
+	chat.Variables = map[string]json.RawMessage{"think": []byte("true"), "who": []byte(`"the guest Ann"`)}
 	assert.Equal(t, `[{"a": 1}]True<|im_end|>`, spell(tok, sharedIDs(t, tok, chat)))
 }
 

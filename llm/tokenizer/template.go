@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -9,7 +10,7 @@ import (
 )
 
 // A rendering may take baseRenderTime, and renderTimePerByte for each byte of the chat.
-// That is about a hundred times what published templates need.
+// Published templates need a small fraction of that, which leaves room for a busy machine.
 const baseRenderTime, renderTimePerByte = 10 * time.Second, 20 * time.Microsecond
 
 // template is a chat template. It is compiled on first use, so that raw prompts
@@ -31,6 +32,26 @@ func (t *Tokenizer) newTemplate(origin, source string) *template {
 		return compiled, templateError(origin, err)
 	})
 	return &template{origin: origin, source: source, compile: compile, baseTime: baseRenderTime}
+}
+
+// optionalTemplate returns nil for an empty source.
+func (t *Tokenizer) optionalTemplate(origin, source string) *template {
+	if source == "" {
+		return nil
+	}
+	return t.newTemplate(origin, source)
+}
+
+// paired returns a model's template, given its usual one and the one for tools. Either may be nil.
+func paired(usual, forTools *template) *template {
+	if forTools == nil {
+		return usual
+	}
+	if usual == nil {
+		usual = brokenTemplate(errors.New(`the model has a chat template for tools, but no template named "default"`))
+	}
+	usual.forTools = forTools
+	return usual
 }
 
 func brokenTemplate(err error) *template {

@@ -14,9 +14,10 @@ func (s *state) attribute(x Value, name string) Value {
 	case *namespace:
 		return x.attributes.lookUp(name, name)
 	}
-	if m, found := methodOf(x, name); found && m.changes {
+	switch m, found := methodOf(x, name); {
+	case m.changes:
 		return undefined{name} // as in Jinja's sandbox; a direct call does not come here
-	} else if found {
+	case found:
 		return m.boundTo(x, name)
 	}
 	if d, is := x.(*Dict); is {
@@ -42,7 +43,7 @@ func (s *state) item(x, key Value) Value {
 			return v
 		}
 	case *List:
-		if i, inside := position(index, len(x.Items)); isIndex && inside {
+		if i, inside := position(index, len(x.Items)); isIndex && inside && x.hasIndexes() {
 			return x.Items[i]
 		}
 	case string, Text:

@@ -21,6 +21,7 @@ var comparisons = map[string]func(b *budget, x, y Value) bool{
 // equal pays only up to the first difference, so that "messages != []" in a loop stays cheap.
 func (b *budget) equal(x, y Value, depth int) bool {
 	checkDepth(depth)
+	b.checkTime()
 	equalItems := func(x, y Value) bool {
 		b.spend(bytesPerItem)
 		return b.equal(x, y, depth+1)

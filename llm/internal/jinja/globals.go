@@ -47,7 +47,7 @@ func makeRange(s *state, a arguments) Value {
 	if step == 0 {
 		fail("range has a step of 0")
 	}
-	numbers := new(List)
+	numbers := &List{kind: numberRange}
 	for i := start; step > 0 && i < stop || step < 0 && i > stop; i += step {
 		if len(numbers.Items) == maxRangeLength {
 			fail("range is longer than %d", maxRangeLength)

@@ -15,7 +15,8 @@ var (
 	nameToken    = regexp.MustCompile(`^[\pL_]`)
 	stringEscape = regexp.MustCompile(`(?s)\\(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[0-7]{1,3}|.)`)
 	shortEscapes = map[string]string{
-		"\n": "", `\`: `\`, "'": "'", `"`: `"`, "a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v",
+		"\n": "", `\`: `\`, "'": "'", `"`: `"`,
+		"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v",
 	}
 )
 

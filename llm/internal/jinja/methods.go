@@ -8,11 +8,11 @@ import (
 // Every method of Python's types is listed, since x.name finds a method before a key, and a method is true.
 var (
 	dictMethods = withUnsupported("fromkeys", "clear popitem setdefault", map[string]builtin{
-		"items":  taking("", func(s *state, x Value, _ []Value) Value { return s.pairs(mapping(x)) }),
-		"keys":   taking("", func(s *state, x Value, _ []Value) Value { return &List{Items: s.items(x)} }),
+		"items":  taking("", dictItems),
+		"keys":   taking("", func(s *state, x Value, _ []Value) Value { return &List{s.items(x), dictView} }),
 		"values": taking("", dictValues),
 		"get":    taking("key default", dictGet),
-		"copy":   taking("", func(s *state, x Value, a []Value) Value { return makeDict(s, arguments{positional: []Value{x}}) }),
+		"copy":   taking("", dictCopy),
 		"pop":    variadic(dictPop).inPlace(),
 		"update": variadic(dictUpdate).inPlace(),
 	})
@@ -54,8 +54,14 @@ func methodOf(x Value, name string) (m builtin, found bool) {
 	return m, found
 }
 
+func dictCopy(s *state, x Value, _ []Value) Value {
+	return makeDict(s, arguments{positional: []Value{x}})
+}
+
+func dictItems(s *state, x Value, _ []Value) Value { return &List{s.pairs(mapping(x)).Items, dictView} }
+
 func dictValues(s *state, x Value, _ []Value) Value {
-	return s.view(mapping(x), func(e entry) Value { return e.value })
+	return &List{s.view(mapping(x), func(e entry) Value { return e.value }).Items, dictView}
 }
 
 func dictGet(_ *state, x Value, a []Value) Value {

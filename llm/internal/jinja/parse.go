@@ -17,6 +17,7 @@ type parser struct {
 
 // block parses up to a statement that starts with one of ends, and returns which. The end of the source is "".
 func (p *parser) block(ends ...string) (_ statement, end string) {
+	p.accept(":")
 	p.expect("")
 	if p.depth > maxBlockDepth {
 		fail("blocks nest more than %d deep", maxBlockDepth)
@@ -99,10 +100,7 @@ func (p *parser) statement(keyword string) statement {
 	case "call":
 		return p.callStatement()
 	case "filter":
-		var body statement
-		value := p.filters(p.filter(func(s *state) Value { return s.capture(body).value() }))
-		body = scoped(p.until("endfilter"))
-		return output(value)
+		return output(p.filteredBlock(p.filters(p.filter(blockText)), "endfilter"))
 	case "generation": // transformers' marker for what the assistant wrote
 		return scoped(p.until("endgeneration"))
 	case "raw", "endraw": // scan has kept what lies between them as text
@@ -202,13 +200,23 @@ func (p *parser) setStatement() statement {
 	if p.accept("=") {
 		value = p.tuple(p.expression)
 	} else {
-		var body statement
-		value = p.filters(func(s *state) Value { return s.capture(body).value() })
-		body = scoped(p.until("endset"))
+		value = p.filteredBlock(p.filters(blockText), "endset")
 	}
 	return func(s *state) flow {
 		assign(s, value(s))
 		return proceed
+	}
+}
+
+func blockText(s *state) Value { return s.blockText }
+
+// filteredBlock parses a block whose text goes through filters, which start at blockText. The block
+// runs before they do, or blocks within long chains of filters could overflow the stack.
+func (p *parser) filteredBlock(filters expression, end string) expression {
+	body := scoped(p.until(end))
+	return func(s *state) Value {
+		s.blockText = s.capture(body).value()
+		return filters(s)
 	}
 }
 

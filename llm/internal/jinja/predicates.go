@@ -23,7 +23,7 @@ var predicates = map[string]func(*state, Value) bool{
 	"iterable":  isIterable,
 	"sequence": func(s *state, x Value) bool {
 		l, isList := x.(*List)
-		return isIterable(s, x) && (!isList || l.kind != generator)
+		return isIterable(s, x) && (!isList || l.hasIndexes())
 	},
 	"odd":   func(s *state, x Value) bool { return s.equal(s.operate("%", x, int64(2)), int64(1), 0) },
 	"even":  func(s *state, x Value) bool { return s.equal(s.operate("%", x, int64(2)), int64(0), 0) },

@@ -24,6 +24,8 @@ type state struct {
 	out   *builder
 	line  int // of the tag that is running
 	depth int // of macros
+
+	blockText Value // of the set or filter block that has just run
 }
 
 // scope holds the names that the template, a macro or one turn of a loop has set.

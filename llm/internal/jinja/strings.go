@@ -44,8 +44,8 @@ var stringMethods = withUnsupported(unsupportedStringMethods, "", map[string]bui
 	"isdigit":   allCharacters(unicode.IsDigit),
 	"isdecimal": allCharacters(unicode.IsDigit),
 	"isalnum":   allCharacters(func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }),
-	"islower":   taking("", func(_ *state, x Value, _ []Value) Value { return hasOnlyCase(text(x).String, unicode.IsLower) }),
-	"isupper":   taking("", func(_ *state, x Value, _ []Value) Value { return hasOnlyCase(text(x).String, unicode.IsUpper) }),
+	"islower":   onlyCase(unicode.IsLower),
+	"isupper":   onlyCase(unicode.IsUpper),
 })
 
 func isSpace(r rune) bool { return unicode.IsSpace(r) || '\x1C' <= r && r <= '\x1F' }
@@ -209,7 +209,7 @@ func replace(s *state, x Value, a []Value) Value {
 	return out.like(t)
 }
 
-// converting returns a method that changes the case of letters. Marks last only if the text stays as it is.
+// converting returns a method that changes the case of letters. A mark lasts if its text stays as and where it is.
 func converting(convert func(string) string) builtin {
 	return taking("", func(s *state, x Value, _ []Value) Value {
 		t := text(x)
@@ -217,7 +217,8 @@ func converting(convert func(string) string) builtin {
 		converted := Text{String: convert(t.String), markup: t.markup}
 		s.fits(int64(len(converted.String)), 1)
 		for _, mark := range t.Marks {
-			if mark.End <= len(converted.String) && converted.String[mark.Start:mark.End] == t.String[mark.Start:mark.End] {
+			there := converted.String[min(mark.Start, len(converted.String)):]
+			if strings.HasPrefix(there, t.String[mark.Start:mark.End]) {
 				converted.Marks = append(converted.Marks, mark)
 			}
 		}
@@ -296,6 +297,10 @@ func finding(index func(s, part string) int, required bool) builtin {
 		}
 		return int64(-1)
 	})
+}
+
+func onlyCase(wanted func(rune) bool) builtin {
+	return taking("", func(_ *state, x Value, _ []Value) Value { return hasOnlyCase(text(x).String, wanted) })
 }
 
 func allCharacters(class func(rune) bool) builtin {

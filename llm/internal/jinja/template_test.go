@@ -3,6 +3,7 @@ package jinja
 import (
 	"encoding/json"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -92,6 +93,7 @@ func TestWhatIsNotImplementedIsRefused(t *testing.T) {
 }
 
 func TestHostileTemplatesAreRefused(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(32 << 20))
 	const (
 		tooDeep = "values nest more than 100 deep"
 		tooMuch = "copy or search more than|longer than"
@@ -113,9 +115,11 @@ func TestHostileTemplatesAreRefused(t *testing.T) {
 		strings.Repeat("{% set a %}", 65): "blocks nest",
 		strings.Repeat("{% filter list %}", 60) + "a" + strings.Repeat("{% endfilter %}", 60): tooMuch,
 	}
+	deep := strings.Repeat("{% filter e"+strings.Repeat("|e", 500)+" %}", 60) + "{{ m() }}"
+	templates["{% macro m() %}"+deep+strings.Repeat("{% endfilter %}", 60)+"{% endmacro %}{{ m() }}"] = "macros nest"
 	for _, code := range []string{
-		"a == b", "a < b", "a in [b]", "a is ne(b)", "a ~ ''", "a | tojson", "[a, b] | sort", "[a, b] | max", "a.count(b)",
-		"[a] | select('eq', b)", "'%s' % a", "'{}'.format(a)", "a | join",
+		"a == b", "a < b", "a in [b]", "a is ne(b)", "a ~ ''", "a | tojson", "[a, b] | sort", "[a, b] | max",
+		"a.count(b)", "[a] | select('eq', b)", "'%s' % a", "'{}'.format(a)", "a | join",
 	} {
 		templates[cycles+"{% set c = "+code+" %}"] = tooDeep
 	}

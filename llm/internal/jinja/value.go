@@ -23,7 +23,7 @@ type function func(s *state, a arguments) Value
 // namespace is an object whose attributes a template can set.
 type namespace struct{ attributes Dict }
 
-// List is a list, a tuple or a generator.
+// List is a list, or another of Python's iterables.
 type List struct {
 	Items []Value
 	kind  listKind
@@ -34,8 +34,12 @@ type listKind int
 const (
 	plainList listKind = iota
 	tuple
+	numberRange
+	dictView  // of keys, values or items
 	generator // always true, and empty once it has been read
 )
+
+func (l *List) hasIndexes() bool { return l.kind != dictView && l.kind != generator }
 
 func newTuple(items ...Value) *List { return &List{items, tuple} }
 

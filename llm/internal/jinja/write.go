@@ -120,8 +120,8 @@ func (w *valueWriter) list(l *List, depth int) {
 	opener, closer := "[", "]"
 	switch {
 	case !w.python:
-	case l.kind == generator:
-		fail("a generator cannot be written out without the list filter")
+	case l.kind != plainList && l.kind != tuple:
+		fail("a range, view or generator cannot be written out without the list filter")
 	case l.kind == tuple && len(l.Items) == 1:
 		opener, closer = "(", ",)"
 	case l.kind == tuple:

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/quire/quire/internal/race"
 )
 
 func randomRegex(t *rapid.T, depth int) string {
@@ -52,6 +54,9 @@ func TestRegexMatchesAsRegexp2Does(t *testing.T) {
 }
 
 func TestAPatternCannotRunAway(t *testing.T) {
+	if race.Enabled {
+		t.Skip("slow under the race detector, and on one goroutine")
+	}
 	const (
 		endless = `"pattern": {"Regex": "(?:a|a?a)+[b1]-"}`
 		tooSlow = "a pattern of the tokenizer takes too long"

@@ -28,7 +28,7 @@ var filters = map[string]builtin{
 	"upper":      ofText(stringMethods["upper"]),
 	"capitalize": ofText(stringMethods["capitalize"]),
 	"trim":       ofText(stringMethods["strip"]),
-	"title":      ofText(taking("", titleWords)),
+	"title":      ofText(converting(titleWords)),
 	"indent":     taking("width first blank", indent),
 	"wordcount":  ofText(taking("", countWords)),
 	"replace":    taking("old new count", replaceAsText),
@@ -162,11 +162,7 @@ var (
 	word      = regexp.MustCompile(`[\pL\pN_]+`)
 )
 
-func titleWords(s *state, x Value, _ []Value) Value {
-	out := s.newBuilder()
-	out.writeWith(text(x), func(part string) { out.writeString(titleWord.ReplaceAllStringFunc(part, capitalize)) })
-	return out.text().value()
-}
+func titleWords(s string) string { return titleWord.ReplaceAllStringFunc(s, capitalize) }
 
 func countWords(s *state, x Value, _ []Value) Value {
 	s.spend(len(text(x).String))

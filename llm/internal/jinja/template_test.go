@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/quire/quire/internal/race"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -39,19 +41,23 @@ func render(source string, input Input) (string, error) {
 	return text.String, err
 }
 
-// The expected texts come from transformers, through tools/tokenizer_fixtures.py.
-func TestTemplatesRenderAsInPython(t *testing.T) {
-	var file struct {
-		Templates []struct {
-			Source string
-			Text   *string // nil where Python fails
-		}
-	}
+type pythonCase struct {
+	Source string
+	Text   *string // nil where Python fails
+}
+
+// pythonCases have texts from transformers, through tools/tokenizer_fixtures.py.
+func pythonCases(t testing.TB) []pythonCase {
+	var file struct{ Templates []pythonCase }
 	data, err := os.ReadFile("testdata/python.json")
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(data, &file))
 	require.NotEmpty(t, file.Templates)
-	for _, c := range file.Templates {
+	return file.Templates
+}
+
+func TestTemplatesRenderAsInPython(t *testing.T) {
+	for _, c := range pythonCases(t) {
 		text, err := render(c.Source, greeting(1))
 		if c.Text != nil {
 			assert.NoError(t, err, c.Source)
@@ -93,6 +99,9 @@ func TestWhatIsNotImplementedIsRefused(t *testing.T) {
 }
 
 func TestHostileTemplatesAreRefused(t *testing.T) {
+	if race.Enabled {
+		t.Skip("slow under the race detector, and on one goroutine")
+	}
 	defer debug.SetMaxStack(debug.SetMaxStack(32 << 20))
 	const (
 		tooDeep = "values nest more than 100 deep"

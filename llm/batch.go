@@ -70,6 +70,7 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 // compute takes a batch through the model, has the logits read, and commits all
 // but the drafts that were wrong.
 func (e *engine) compute(b *batch) error {
+	defer e.health.watch(len(b.tokens))()
 	step, err := e.runtime.Begin(e.ctx, b.inputs)
 	if err != nil {
 		return err
@@ -109,7 +110,7 @@ func (e *engine) compute(b *batch) error {
 func (e *engine) noteLosses(step *actors.Step) {
 	for _, loss := range step.Losses() {
 		e.counters.evicted.Add(int64(loss.Tokens))
-		for _, j := range e.scheduler.Running() {
+		for _, j := range e.scheduler.Admitted() {
 			for _, l := range j.active() {
 				if l.sequence.PID().Equal(loss.Sequence) {
 					l.evicted += loss.Tokens

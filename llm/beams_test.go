@@ -71,19 +71,17 @@ func TestSamplesAndBeamsArePreemptedAndResumedTogether(t *testing.T) {
 	}, "llama")
 }
 
-func TestSeveralSequencesThatOutgrowTheBudgetEndWithLength(t *testing.T) {
-	m := open(t, llm.Config{Model: "testdata/llama", CacheBlocks: 6})
-	samples, beams := seeded(ask(text(1, 20), 0), 1), ask(text(1, 20), 0)
-	samples.Samples, beams.Samples, beams.Beams = 3, 3, 3
-	for _, results := range together(t, m, samples, beams) {
-		require.Len(t, results, 3)
-		for _, result := range results {
-			require.Equal(t, llm.Length, result.Finish)
-			require.Greater(t, len(result.Tokens), 64-20)
-			require.Equal(t, m.Tokenizer().Decode(ids(result)), result.Text)
-		}
+func TestBeamsThatOutgrowTheBudgetEndWithLength(t *testing.T) {
+	m, beams := open(t, llm.Config{Model: "testdata/llama", CacheBlocks: 6}), ask(text(1, 20), 0)
+	beams.Samples, beams.Beams = 3, 3
+	results := generateAll(t, m, beams)
+	require.Len(t, results, 3)
+	for _, result := range results {
+		require.Equal(t, llm.Length, result.Finish)
+		require.Greater(t, len(result.Tokens), 64-20)
+		require.Equal(t, m.Tokenizer().Decode(ids(result)), result.Text)
 	}
-	samples.Samples = 7
-	_, err := m.Generate(t.Context(), samples)
+	beams.Beams = 7
+	_, err := m.Generate(t.Context(), beams)
 	require.EqualError(t, err, "7 sequences on a prompt of 20 tokens need 46 KiB, but the cache's budget is 39 KiB")
 }

@@ -43,10 +43,11 @@ type Config struct {
 
 	// MaxBatchTokens limits the tokens in one step; the default is 512.
 	MaxBatchTokens int
-	// MaxSequences limits the sequences that run at once, of which each sample and
-	// beam is one. The default is 64. Each takes two of MaxStateBlocks, which may lower it.
+	// MaxSequences limits the sequences in a step, of which each sample and beam is one. If there are
+	// more, they take turns. The default is 64. Each takes two of MaxStateBlocks, which may lower it.
 	MaxSequences int
-	// MaxQueue limits the requests that wait to start; the default is 256.
+	// MaxQueue limits the requests that wait, to start or for their turn; the default is 256. A full
+	// queue still takes those of a tenant or user that has less than an equal share of it.
 	MaxQueue int
 	// Speculate drafts up to so many tokens a step from n-grams of the context.
 	// It changes no answer.
@@ -145,10 +146,8 @@ func (m *Model) resolve(c Config) Config {
 	c.BlockSize, c.CheckpointInterval, c.Workers, c.Kernels = cache.BlockSize, cache.CheckpointInterval, cache.Workers, cache.Kernels
 	c.MaxBatchTokens, c.MaxQueue = cmp.Or(c.MaxBatchTokens, defaultBatchTokens), cmp.Or(c.MaxQueue, defaultQueue)
 	c.MaxSequences, c.Speculate = cmp.Or(c.MaxSequences, defaultSequences), min(c.Speculate, c.MaxBatchTokens-1)
-	for _, layer := range cache.Layers {
-		if layer.State != nil && c.MaxStateBlocks > 0 {
-			c.MaxSequences = min(c.MaxSequences, c.MaxStateBlocks/2)
-		}
+	if limit := stateLimit(cache); limit > 0 {
+		c.MaxSequences = min(c.MaxSequences, limit)
 	}
 	if m.shift != nil {
 		c.KeepTokens = m.shift.keep

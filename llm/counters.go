@@ -11,23 +11,27 @@ type Counters struct {
 	AcceptedTokens  int64 // of the drafted
 	Preemptions     int64
 	EvictedTokens   int64 // taken from running sequences by an eviction policy
+	ReleasedPins    int64 // that gave way to a request
 
-	// Requests now: those that run, and those that have not started yet.
+	// Requests now: those in the current step, and all others.
 	Running, Waiting int64
 }
 
 // Counters returns the engine's counters. They include every request that has returned.
 func (m *Model) Counters() Counters {
 	c := &m.engine.counters
+	running, waiting := m.engine.inbox.counts()
 	return Counters{
 		Steps: c.steps.Load(), ComputedTokens: c.computed.Load(),
 		DraftedTokens: c.drafted.Load(), AcceptedTokens: c.accepted.Load(), Preemptions: c.preemptions.Load(),
 		EvictedTokens: c.evicted.Load(), GeneratedTokens: c.generated.Load(),
-		Running: c.running.Load(), Waiting: int64(m.engine.inbox.waiting()),
+		ReleasedPins: c.releasedPins.Load(), Running: int64(running), Waiting: int64(waiting),
 	}
 }
 
-type counters struct{ steps, computed, generated, drafted, accepted, preemptions, evicted, running atomic.Int64 }
+type counters struct {
+	steps, computed, generated, drafted, accepted, preemptions, evicted, releasedPins atomic.Int64
+}
 
 func (c *counters) count(b *batch) {
 	c.steps.Add(1)

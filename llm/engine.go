@@ -11,8 +11,12 @@ import (
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/scheduler"
+	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/messages"
 )
+
+// draftLogitBytes bounds the logits of a step's drafts, and of the tokens that it scores.
+const draftLogitBytes = 16 << 20
 
 var errClosed = fmt.Errorf("the model is %w", messages.ErrClosed)
 
@@ -27,9 +31,12 @@ type engine struct {
 	scheduler *scheduler.Scheduler[*job]
 	inbox     inbox
 	counters  counters
+	pins      pins
+	health    health
 
-	batch    batch
-	samplers []sampler // by worker
+	prefetches []*job // whose reads of the cache folder are under way
+	batch      batch
+	samplers   []sampler // by worker
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -37,11 +44,16 @@ type engine struct {
 }
 
 // newEngine takes a resolved configuration.
-func newEngine(forward network, runtime *actors.Runtime, kernels asm.Kernels, config Config) *engine {
+func newEngine(weights *model.Model, runtime *actors.Runtime, kernels asm.Kernels, config Config) *engine {
+	limits := scheduler.Limits{
+		Tokens: config.MaxBatchTokens, Sequences: config.MaxSequences,
+		Drafts: max(draftLogitBytes/(4*weights.Vocabulary), 1), Admitted: stateLimit(runtime.Config()),
+	}
 	e := &engine{
-		forward: forward, runtime: runtime, kernels: kernels, stopped: make(chan struct{}),
-		scheduler: scheduler.New[*job](scheduler.Limits{Tokens: config.MaxBatchTokens, Sequences: config.MaxSequences}),
-		inbox:     inbox{limit: config.MaxQueue, ready: make(chan struct{}, 1)},
+		forward: weights.Forward, runtime: runtime, kernels: kernels, stopped: make(chan struct{}),
+		scheduler: scheduler.New[*job](limits),
+		inbox:     inbox{limit: config.MaxQueue, ready: make(chan struct{}, 1), tenants: map[string]*tenantJobs{}},
+		health:    health{weightBytes: weights.WeightBytes},
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	return e
@@ -50,7 +62,8 @@ func newEngine(forward network, runtime *actors.Runtime, kernels asm.Kernels, co
 func (e *engine) run() {
 	defer close(e.stopped)
 	for e.ctx.Err() == nil {
-		if e.step() {
+		e.probeIfAsked()
+		if worked := e.step(); worked {
 			continue
 		}
 		select {
@@ -59,7 +72,9 @@ func (e *engine) run() {
 		}
 	}
 	e.inbox.close()
-	for _, j := range slices.Concat(e.scheduler.Running(), e.scheduler.Waiting(), e.inbox.take()) {
+	e.scheduler.Add(e.inbox.take()...)
+	e.cancelPrefetches()
+	for _, j := range e.jobs() {
 		e.end(j, errClosed)
 	}
 }
@@ -68,6 +83,8 @@ func (e *engine) stop() {
 	e.cancel()
 	<-e.stopped
 }
+
+func (e *engine) jobs() []*job { return slices.Concat(e.scheduler.Admitted(), e.scheduler.Waiting()) }
 
 // await runs a job that answers no tokens, from the caller's goroutine, and waits for its end.
 func (e *engine) await(j *job) error {
@@ -85,19 +102,25 @@ func (e *engine) step() bool {
 	e.scheduler.Add(e.inbox.take()...)
 	e.dropCancelled()
 	e.admit()
-	e.counters.running.Store(int64(len(e.scheduler.Running())))
-	if len(e.scheduler.Running()) == 0 {
+	e.batch.reset()
+	e.batch.fill(e.scheduler.Plan(), e.scheduler.Waiting())
+	e.inbox.setRunning(len(e.batch.jobs))
+	if len(e.batch.jobs) == 0 {
 		return false
 	}
+	for _, j := range e.batch.jobs {
+		if !j.begun {
+			j.begun, j.usage.CachedTokens, j.usage.Queued = true, j.lanes[0].computed, time.Since(j.started)
+		}
+	}
 
-	e.batch.fill(e.scheduler.Plan(), e.scheduler.Waiting())
-	defer e.batch.reset()
 	err := e.compute(&e.batch)
 	if _, short := errors.AsType[*messages.ShortageError](err); short {
 		e.relieve(err)
 		return true
 	}
-	for _, j := range e.batch.jobs {
+	e.health.note(&e.batch, err)
+	for _, j := range slices.Clone(e.batch.jobs) {
 		if err != nil {
 			e.end(j, err)
 		} else {
@@ -108,74 +131,30 @@ func (e *engine) step() bool {
 }
 
 func (e *engine) dropCancelled() {
-	for _, j := range slices.Concat(e.scheduler.Running(), e.scheduler.Waiting()) {
+	for _, j := range e.jobs() {
 		if err := j.ctx.Err(); err != nil {
 			e.end(j, err)
 		}
 	}
 }
 
-// admit starts waiting jobs. Each is opened first, since only then is it known
-// how much of it is cached, and how much of that was counted as available.
-func (e *engine) admit() {
-	for j, ok := e.scheduler.Next(); ok; j, ok = e.scheduler.Next() {
-		var stats messages.Stats
-		err := j.open(e.ctx)
-		if err == nil {
-			stats, err = e.runtime.Stats(e.ctx)
-		}
-		switch {
-		case err != nil:
-			e.end(j, err)
-		case !e.scheduler.Admit(e.available(stats, j)):
-			j.close()
-		case !j.admitted:
-			j.admitted, j.usage.CachedTokens, j.usage.Queued = true, j.lanes[0].computed, time.Since(j.started)
-			e.inbox.release()
-		}
-	}
-}
-
-// available returns the bytes that a job could have. Pins count against the cap
-// on state blocks too, and if that leaves none for it, bytes are of no use.
-func (e *engine) available(stats messages.Stats, j *job) int64 {
-	for _, group := range stats.Groups {
-		if group.Cap > 0 && group.Held+j.Width() > group.Cap {
-			return -1
-		}
-	}
-	return stats.Free + stats.Evictable
-}
-
-func (e *engine) relieve(shortage error) {
-	switch remedy, j := e.scheduler.Relieve(); remedy {
-	case scheduler.Preempt:
-		e.counters.preemptions.Add(1)
-		j.close()
-	case scheduler.GiveUp:
-		if j.unshift(e.ctx) {
-			return
-		}
-		if j.strategy.cut(j) {
-			shortage = io.EOF
-		} else {
-			shortage = fmt.Errorf("pins, or the request's own samples, leave no room for its prompt: %w", shortage)
-		}
-		e.end(j, shortage)
-	}
-}
-
 // advance acts on what a step computed for a job.
 func (e *engine) advance(j *job) {
 	err := j.advance(e.ctx)
-	switch e.counters.generated.Add(int64(len(j.out))); {
+	e.counters.generated.Add(int64(len(j.out)))
+	switch {
 	case err != nil:
 		e.end(j, err)
-	case len(j.lanes) == 0:
-		e.end(j, io.EOF)
+		return
+	case len(j.lanes) > 0:
+	case j.waves.remain():
+		j.waves.next(j)
+		e.scheduler.Requeue(j)
 	default:
-		j.deliver(nil)
+		e.end(j, io.EOF)
+		return
 	}
+	j.deliver(nil)
 }
 
 // end retires a job, with io.EOF if all went well. Its last tokens go out only
@@ -186,9 +165,6 @@ func (e *engine) end(j *job, err error) {
 	}
 	j.close()
 	e.scheduler.Remove(j)
-	e.counters.running.Store(int64(len(e.scheduler.Running())))
-	if !j.admitted {
-		e.inbox.release()
-	}
+	e.inbox.release(j, slices.Contains(e.batch.jobs, j))
 	j.deliver(err)
 }

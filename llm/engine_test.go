@@ -10,7 +10,6 @@ import (
 
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/fixture"
-	"github.com/quire/quire/messages"
 )
 
 func TestSameBitsWithEverythingAtOnce(t *testing.T) {
@@ -118,25 +117,27 @@ func TestACrowdOfWhichEveryThirdLeaves(t *testing.T) {
 
 func TestCancellingFreesComputeAndMemoryByTheNextStep(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/lfm2", MaxBatchTokens: 10, MaxSequences: 3})
-	ctx, cancel := context.WithCancel(t.Context())
-	submitted := make(chan struct{})
+	submitted := make(chan []func(), 1)
 	var sequences []int
 	m.BeforeStep(func() {
-		<-submitted
 		stats, err := m.Stats(t.Context())
 		assert.NoError(t, err)
-		if sequences = append(sequences, stats.Sequences); len(sequences) == 2 {
-			cancel()
+		sequences = append(sequences, stats.Sequences)
+		if len(sequences) == 2 {
+			for _, cancel := range (<-submitted)[:3] {
+				cancel()
+			}
 		}
 	})
-	_, _, err := m.Submit(ctx, []llm.Request{ask(text(1, 2), 99), ask(text(2, 99), 99), ask(text(3, 9), 99)}) // decoding, prefilling, queued
+	// After two steps these are decoding, prefilling and yet to begin; the last stays.
+	cancels, waits, err := m.Submit(t.Context(), []llm.Request{
+		ask(text(1, 2), 99), ask(text(2, 30), 99), ask(text(3, 9), 99), ask(text(4, 5), 1),
+	})
 	require.NoError(t, err)
-	_, waits, err := m.Submit(t.Context(), []llm.Request{ask(text(4, 5), 1)})
+	submitted <- cancels
+	_, err = waits[3]()
 	require.NoError(t, err)
-	close(submitted)
-	_, err = waits[0]()
-	require.NoError(t, err)
-	require.Equal(t, []int{2, 2, 1}, sequences)
+	require.Equal(t, []int{4, 4, 1}, sequences)
 	require.EqualValues(t, 10+10+5, m.Counters().ComputedTokens)
 	requireIdle(t, m)
 }
@@ -158,27 +159,37 @@ func TestRequestsThatArriveTogetherComputeTheirPrefixOnce(t *testing.T) {
 	}, "llama")
 }
 
-func TestAPinLeavesLessForALoneRequest(t *testing.T) {
+func TestAPinGivesWayBeforeARequestIsCutOrRefused(t *testing.T) {
 	eachKind(t, func(t *testing.T, dir string) {
 		cold := openCold(t, dir)
-		m := open(t, llm.Config{Model: dir, CacheMemory: cold.Runtime().Bytes(256) + cold.Runtime().Bytes(128), MaxContext: 2048})
-		pin, err := m.Pin(t.Context(), llm.Request{Tokens: text(1, 256)})
-		require.NoError(t, err)
+		m := open(t, llm.Config{Model: dir, CacheMemory: cold.Runtime().Bytes(256) + cold.Runtime().Bytes(128)})
+		for i, request := range []llm.Request{
+			ask(text(2, 20), m.ContextLength()-20), ask(text(3, m.ContextLength()-1), 1),
+		} {
+			pin, err := m.Pin(t.Context(), llm.Request{Tokens: text(1, 256)})
+			require.NoError(t, err)
+			generate(t, m, ask(text(4, 20), 20))
+			require.True(t, pin.Held(), "there was room for both")
 
-		result := generate(t, m, ask(text(2, 20), 0))
-		require.Equal(t, llm.Length, result.Finish)
-		require.Greater(t, 20+len(result.Tokens), 128)
-		require.Less(t, 20+len(result.Tokens), m.ContextLength())
-		requireCold(t, cold, ask(text(2, 20), len(result.Tokens)), result)
-
-		long := ask(text(3, m.ContextLength()-1), 1)
-		_, err = m.Generate(t.Context(), long)
-		var short *messages.ShortageError
-		require.ErrorAs(t, err, &short)
-		pin.Unpin()
-		requireCold(t, cold, long, generate(t, m, long))
-		requireIdle(t, m)
+			requireCold(t, cold, request, generate(t, m, request))
+			require.False(t, pin.Held())
+			require.EqualValues(t, i+1, m.Counters().ReleasedPins)
+			requireIdle(t, m)
+		}
 	}, "llama")
+}
+
+func TestPinsCannotTakeEveryStateBlock(t *testing.T) {
+	m := open(t, llm.Config{Model: "testdata/lfm2", MaxStateBlocks: 4})
+	modest, err := m.Pin(t.Context(), llm.Request{Tokens: text(9, 10), Tenant: "modest"})
+	require.NoError(t, err)
+	for i := range 8 {
+		_, err := m.Pin(t.Context(), llm.Request{Tokens: text(i, 40), Tenant: "greedy"})
+		require.NoError(t, err)
+	}
+	request := ask(text(20, 9), 9)
+	requireCold(t, openCold(t, "testdata/lfm2"), request, generate(t, m, request))
+	require.True(t, modest.Held())
 }
 
 func TestAFullQueueRefuses(t *testing.T) {

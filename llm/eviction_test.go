@@ -154,8 +154,10 @@ func TestUnderPressureAPromptMayExceedThePool(t *testing.T) {
 	m, request := open(t, config), ask(text(7, 300), 5)
 	require.Len(t, generate(t, m, request).Tokens, 5)
 	request.Samples = 2
+	require.Len(t, generateAll(t, m, request)[1].Tokens, 5, "samples go one after the other")
+	request.Beams = 2
 	_, err := m.Generate(t.Context(), request)
-	require.ErrorContains(t, err, "2 sequences on a prompt of 300 tokens need", "what samples share cannot be lost")
+	require.ErrorContains(t, err, "2 sequences on a prompt of 300 tokens need", "what beams share cannot be lost")
 }
 
 func TestPinsStayExact(t *testing.T) {

@@ -2,6 +2,7 @@ package llm
 
 import (
 	"context"
+	"time"
 
 	"github.com/quire/quire/actors"
 )
@@ -35,3 +36,22 @@ func (m *Model) BeforeStep(do func()) {
 		return m.weights.Forward(step, tokens, want)
 	}
 }
+
+// SubmitOne submits a request, and also returns a function that reports whether it has ended.
+func (m *Model) SubmitOne(ctx context.Context, request Request) (wait func() ([]Result, error), done func() bool) {
+	j, err := m.answerJob(ctx, request)
+	if err == nil {
+		err = m.engine.inbox.put(j)
+	}
+	if err != nil {
+		return func() ([]Result, error) { return nil, err }, func() bool { return true }
+	}
+	return func() ([]Result, error) { return collect(j.stream) }, func() bool {
+		j.outbox.mu.Lock()
+		defer j.outbox.mu.Unlock()
+		return j.outbox.err != nil
+	}
+}
+
+// ExpireStep makes the step that runs overdue.
+func (m *Model) ExpireStep() { m.engine.health.deadline.Store(new(time.Time)) }

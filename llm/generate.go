@@ -19,7 +19,7 @@ const (
 )
 
 // NoToken is the ID of a streamed Token that only ends its answer. That happens
-// when pins or other samples leave no memory to go on from a token already sent.
+// when an eviction policy cannot free the memory to go on from a token already sent.
 const NoToken = -1
 
 // Token is one generated token.
@@ -114,7 +114,7 @@ func join(tokens []Token) Result {
 // Stream yields tokens as they come, until each answer has had one whose Finish
 // is set, or an error. Samples come interleaved; beams come whole when the search
 // ends, the best first. Leaving the loop cancels the request, as the context does.
-// A slow reader holds up nobody: its tokens queue.
+// A slow reader holds up nobody: its tokens queue, up to MaxUnread.
 func (m *Model) Stream(ctx context.Context, request Request) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)

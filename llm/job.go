@@ -14,7 +14,8 @@ type job struct {
 	ctx      context.Context
 	runtime  *actors.Runtime
 	prompt   []int32
-	salt     string
+	scope    scope
+	owner    scheduler.Owner
 	label    string
 	forks    int  // so far
 	shares   bool // through the prefix cache
@@ -22,17 +23,21 @@ type job struct {
 	certain  bool // its drafts are no guesses
 	chunks   chunking
 	strategy strategy
+	waves    *waves // of its samples, if it has any
+
+	hasFolder bool      // the model has a cache folder
+	prefetch  *prefetch // of that, since the job last had memory
 
 	// It starts with one lane, for the prompt, and is done when it has none.
 	lanes []*lane
 	// trunk computes what several lanes have in common, after a preemption.
 	trunk *lane
 
-	opened, admitted bool // ever
-	started          time.Time
-	usage            Usage   // of the prompt
-	out              []Token // not delivered yet
-	outbox           outbox
+	opened, begun bool // ever; it has begun with its first step
+	started       time.Time
+	usage         Usage   // of the prompt
+	out           []Token // not delivered yet
+	outbox        outbox
 }
 
 // strategy is what a job does with logits: sampling, beam search, or nothing.
@@ -75,19 +80,39 @@ func (j *job) deliver(err error) {
 	}
 }
 
+// Owner implements scheduler.Job.
+func (j *job) Owner() scheduler.Owner { return j.owner }
+
+// Length implements scheduler.Job.
+func (j *job) Length() int { return len(j.lanes[0].tokens) }
+
+// Paused implements scheduler.Job.
+func (j *job) Paused() bool { return j.outbox.full.Load() }
+
 // Width implements scheduler.Job.
 func (j *job) Width() int { return j.strategy.width() }
 
 // Demands implements scheduler.Job.
 func (j *job) Demands(demands []scheduler.Demand) []scheduler.Demand {
 	for _, l := range j.active() {
-		var demand scheduler.Demand
-		if demand.Pending, demand.Whole = j.chunks.next(l, len(j.prompt)); demand.Pending == l.pending() {
+		demand := scheduler.Demand{Prompt: l.computed < len(j.prompt) && l.keptAtShift == 0}
+		demand.Pending, demand.Whole = j.chunks.next(l, len(j.prompt))
+		if demand.Pending == l.pending() {
 			demand.Drafts = len(l.drafts)
 		}
 		demands = append(demands, demand)
 	}
 	return demands
+}
+
+// Held implements scheduler.Job. Its lanes share their prompt.
+func (j *job) Held() int64 {
+	bytes, active := j.runtime.Bytes, j.active()
+	held := bytes(active[0].computed)
+	for _, l := range active[1:] {
+		held += max(bytes(l.computed)-bytes(len(j.prompt)), 0) + forkBytes(j.runtime)
+	}
+	return held
 }
 
 // Owed implements scheduler.Job.

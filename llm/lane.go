@@ -14,6 +14,8 @@ type lane struct {
 	tokens []int32 // the context: prompt and answer, less what was shifted out
 	drafts []int32 // guesses at what follows
 	err    error   // from reading its logits
+	// keptAtShift is the length of the head that context shifts have left, or 0 before the first.
+	keptAtShift int
 
 	// While the job runs.
 	sequence *actors.Sequence
@@ -22,6 +24,8 @@ type lane struct {
 	stepped  bool // since it got the sequence
 	shifted  bool // likewise
 }
+
+func (j *job) newLane() *lane { return &lane{tokens: slices.Clone(j.prompt)} }
 
 func (l *lane) pending() int { return len(l.tokens) - l.computed }
 
@@ -42,7 +46,7 @@ func (l *lane) close() {
 
 // fork adds a lane that shares another's tokens and blocks.
 func (j *job) fork(ctx context.Context, parent *lane) (*lane, error) {
-	l := &lane{tokens: slices.Clone(parent.tokens)}
+	l := &lane{tokens: slices.Clone(parent.tokens), keptAtShift: parent.keptAtShift}
 	j.lanes = append(j.lanes, l)
 	return l, j.holdFork(ctx, l, parent)
 }
@@ -70,13 +74,20 @@ func (j *job) close() {
 	j.trunk = nil
 }
 
+// suspend closes a job that is to wait. Its samples come back as far as there is room then.
+func (j *job) suspend() {
+	j.close()
+	j.waves.narrow(j)
+	j.prefetch = nil
+}
+
 // open gives the job its sequence. Several lanes start as one trunk, so that
 // they share their prompt again whatever the cache has kept.
 func (j *job) open(ctx context.Context) error {
 	first := j.lanes[0]
 	if !j.opened {
 		j.opened = true
-		return first.hold(j.runtime.Open(ctx, j.promptOf(first.tokens)))
+		return first.hold(j.runtime.Open(ctx, j.promptOf(first, first.tokens)))
 	}
 	if len(j.lanes) == 1 {
 		return j.resume(ctx, first)
@@ -84,9 +95,12 @@ func (j *job) open(ctx context.Context) error {
 	common := first.tokens
 	for _, l := range j.lanes {
 		common = common[:commonPrefix(common, l.tokens[:len(l.tokens)-1])]
+		if l.keptAtShift > 0 { // Its scope differs from there on.
+			common = common[:min(len(common), l.keptAtShift)]
+		}
 	}
 	j.trunk = &lane{tokens: common}
-	if err := j.trunk.hold(j.runtime.Resume(ctx, j.promptOf(common))); err != nil {
+	if err := j.trunk.hold(j.runtime.Resume(ctx, j.promptOf(j.trunk, common))); err != nil {
 		return err
 	}
 	return j.branchOut(ctx)
@@ -94,11 +108,13 @@ func (j *job) open(ctx context.Context) error {
 
 // resume finds a lane's tokens in the cache, but for the last, which must yield logits.
 func (j *job) resume(ctx context.Context, l *lane) error {
-	err := l.hold(j.runtime.Resume(ctx, j.promptOf(l.tokens)))
-	if err == nil && l.pending() == 0 {
-		err = l.hold(j.runtime.Resume(ctx, j.promptOf(l.tokens[:len(l.tokens)-1])))
+	err := l.hold(j.runtime.Resume(ctx, j.promptOf(l, l.tokens)))
+	if err != nil || l.pending() > 0 {
+		return err
 	}
-	return err
+	shorter := j.promptOf(l, l.tokens[:len(l.tokens)-1])
+	shorter.Granularity = messages.Granularity{} // All of it has just matched, so no hit can tell more.
+	return l.hold(j.runtime.Resume(ctx, shorter))
 }
 
 // branchOut replaces a trunk that is computed with the lanes. Each goes on from
@@ -109,7 +125,7 @@ func (j *job) branchOut(ctx context.Context) error {
 	}
 	for _, l := range j.lanes {
 		err := j.resume(ctx, l)
-		if err == nil && l.computed <= j.trunk.computed {
+		if err == nil && l.computed <= j.trunk.computed && l.keptAtShift == 0 { // A fork has the trunk's scope.
 			err = j.holdFork(ctx, l, j.trunk)
 		}
 		if err != nil {
@@ -121,11 +137,24 @@ func (j *job) branchOut(ctx context.Context) error {
 	return nil
 }
 
-// promptOf returns what to open tokens by. An answer that is computed again is then
+// promptOf returns what to open some of a lane's tokens by. An answer that is computed again is then
 // evicted from as it goes, and is not sparse.
-func (j *job) promptOf(tokens []int32) messages.Prompt {
+func (j *job) promptOf(l *lane, tokens []int32) messages.Prompt {
 	if j.chunks.apart {
 		tokens = tokens[:min(len(tokens), len(j.prompt))]
 	}
-	return messages.Prompt{Tokens: tokens, Salt: j.salt, Label: j.label, Exact: j.exact}
+	scope := j.scopeOf(l)
+	if scope.coarse && len(tokens) == 1 && j.certain {
+		tokens = nil // The end of this prompt would confirm a guess at the first token that is scored.
+	}
+	prompt := scope.prompt(tokens)
+	prompt.Label, prompt.Exact, prompt.MemoryOnly = j.label, j.exact, true
+	return prompt
+}
+
+func (j *job) scopeOf(l *lane) *scope {
+	if l.keptAtShift > 0 {
+		return new(j.scope.afterShift(l.keptAtShift))
+	}
+	return &j.scope
 }

@@ -68,7 +68,7 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 		return nil, errors.Join(err, m.weights.Close())
 	}
 	m.config = m.resolve(config)
-	m.engine = newEngine(m.weights.Forward, m.runtime, kernels, m.config)
+	m.engine = newEngine(m.weights, m.runtime, kernels, m.config)
 	go m.engine.run()
 	m.close = sync.OnceValue(func() error {
 		m.engine.stop()

@@ -9,15 +9,16 @@ import "slices"
 const leastShared = 16
 
 // Awaits implements scheduler.Job.
-func (j *job) Awaits(running *job) bool { return running.ahead(j) > 0 }
+func (j *job) Awaits(admitted *job) bool { return admitted.ahead(j) > 0 }
 
 // ahead returns how many more tokens a running job will prefill that a waiting one can reuse.
 func (j *job) ahead(waiting *job) int {
 	l := j.active()[0]
-	if l.pending() <= 1 || !j.shares || j.salt != waiting.salt {
+	if l.pending() <= 1 || !j.shares {
 		return 0
 	}
-	if shared := commonPrefix(l.tokens, waiting.prompt[:len(waiting.prompt)-1]); shared >= leastShared {
+	shared := waiting.scope.reusable(waiting.prompt[:len(waiting.prompt)-1], j.scopeOf(l), l.tokens)
+	if shared >= leastShared {
 		return max(shared-l.computed, 0)
 	}
 	return 0

@@ -3,7 +3,9 @@ package llm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/quire/quire/internal/interrupt"
@@ -12,39 +14,99 @@ import (
 
 // Encode returns a request's prompt as tokens, however many they are.
 func (m *Model) Encode(ctx context.Context, request Request) ([]int32, error) {
-	// Encoding megabytes takes seconds, and may outlive a cancelled call.
-	r := &request
-	r.Messages, r.Tokens, r.Tools, r.TemplateVariables = slices.Clone(r.Messages), slices.Clone(r.Tokens), slices.Clone(r.Tools), maps.Clone(r.TemplateVariables)
-	tokens, err := interrupt.Do(ctx, func() ([]int32, error) { return m.encode(r) })
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	} else if bad, ok := errors.AsType[*tokenizer.ChatError](err); ok && bad.Field != "messages" {
-		return nil, refuse(bad.Field, "%v", err)
-	} else if err != nil {
-		return nil, refuse("prompt", "%v", err)
-	}
-	return tokens, m.checkTokens("prompt", tokens)
+	prepared, err := m.prepare(ctx, request, math.MaxInt)
+	return prepared.Tokens, err
 }
 
-// prompt returns the request's prompt as tokens that the model can take, and how
-// many a context shift has dropped.
-func (m *Model) prompt(ctx context.Context, r *Request) (tokens []int32, dropped int, err error) {
-	if len(r.Salt) > maxSaltBytes {
-		return nil, 0, refuse("cache_salt", "the salt has %d bytes, but at most %d are allowed", len(r.Salt), maxSaltBytes)
+// Prepare returns the request with its prompt as Tokens, so that it can be checked, explained and
+// run at the cost of one encoding. Unlike Encode it keeps what User and CoarseReuse need to know of
+// a chat, and refuses a prompt that cannot fit without encoding all of it.
+func (m *Model) Prepare(ctx context.Context, request Request) (Request, error) {
+	if m.shift != nil {
+		return m.prepare(ctx, request, math.MaxInt)
 	}
-	if tokens, err = m.Encode(ctx, *r); err != nil {
-		return nil, 0, err
-	}
-	tokens, dropped = m.shift.fit(tokens)
+	return m.prepare(ctx, request, m.longest.tokens)
+}
+
+func (m *Model) prepare(ctx context.Context, r Request, limit int) (Request, error) {
+	// Encoding megabytes takes seconds, and may outlive a cancelled call.
+	r.Messages, r.Tokens = slices.Clone(r.Messages), slices.Clone(r.Tokens)
+	r.Tools, r.TemplateVariables = slices.Clone(r.Tools), maps.Clone(r.TemplateVariables)
+	prepared, err := interrupt.Do(ctx, func() (Request, error) { return m.tokenize(r, limit) })
+
+	bad, inChat := errors.AsType[*tokenizer.ChatError](err)
 	switch {
-	case len(tokens) == 0:
-		err = refuse("prompt", "the prompt is empty")
-	case len(tokens) >= m.context.tokens && m.context == m.longest:
-		err = refuse("prompt", "the prompt has %d tokens, but %s holds %d, the answer included", len(tokens), m.context.by, m.context.tokens)
-	case len(tokens) >= m.longest.tokens:
-		err = refuse("prompt", "the prompt has %d tokens, but must be shorter than the %d that %s holds: eviction starts only after it", len(tokens), m.longest.tokens, m.longest.by)
+	case ctx.Err() != nil:
+		return Request{}, ctx.Err()
+	case errors.Is(err, tokenizer.ErrTooLong):
+		return Request{}, m.tooLong(fmt.Sprint("more than ", limit))
+	case inChat && bad.Field != "messages":
+		return Request{}, refuse(bad.Field, "%v", err)
+	case err != nil:
+		return Request{}, refuse("prompt", "%v", err)
 	}
-	return tokens, dropped, err
+	return prepared, m.checkTokens("prompt", prepared.Tokens)
+}
+
+// tokenize replaces a request's prompt with at most limit tokens.
+func (m *Model) tokenize(r Request, limit int) (Request, error) {
+	limited := *m
+	if m.tokenizer != nil && limit < math.MaxInt {
+		limited.tokenizer = m.tokenizer.WithLimit(limit)
+	}
+	tokens, err := limited.encode(&r)
+	if err != nil {
+		return Request{}, err
+	}
+	if len(r.Tokens) == 0 {
+		r.templated, r.sharedTokens = len(r.Messages) > 0 && m.tokenizer.HasTemplate() && !r.Raw, 0
+	}
+	if len(r.Tokens) == 0 && r.templated && r.User != "" {
+		chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
+		r.sharedTokens = m.tokenizer.SharedPrefix(chat, tokens)
+	}
+	r.Tokens, r.Text, r.Messages, r.Tools, r.TemplateVariables = tokens, "", nil, nil, nil
+	return r, nil
+}
+
+// prompt is a request's prompt as the model gets it.
+type prompt struct {
+	tokens  []int32
+	dropped int // by a context shift
+	scope   scope
+}
+
+func (m *Model) prompt(ctx context.Context, request *Request) (prompt, error) {
+	if err := checkScope(request); err != nil {
+		return prompt{}, err
+	}
+	r, err := m.Prepare(ctx, *request)
+	if err != nil {
+		return prompt{}, err
+	}
+	var p prompt
+	p.tokens, p.dropped = m.shift.fit(r.Tokens)
+	switch {
+	case len(p.tokens) == 0:
+		return prompt{}, refuse("prompt", "the prompt is empty")
+	case len(p.tokens) >= m.longest.tokens:
+		return prompt{}, m.tooLong(fmt.Sprint(len(p.tokens)))
+	case p.dropped > 0:
+		r.sharedTokens = min(r.sharedTokens, m.shift.keep)
+	}
+	p.scope = m.scopeOf(&r, p.tokens)
+	return p, nil
+}
+
+// tooLong refuses a prompt with a count of tokens that leaves no room for an answer.
+func (m *Model) tooLong(count string) error {
+	if m.context == m.longest {
+		return refuseLength("the prompt has %s tokens, but %s holds %d, the answer included",
+			count, m.context.by, m.context.tokens)
+	}
+	return refuseLength(
+		"the prompt has %s tokens, but must be shorter than the %d that %s holds: eviction starts only after it",
+		count, m.longest.tokens, m.longest.by)
 }
 
 func (m *Model) checkTokens(what string, tokens []int32) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/quire/quire/llm/tokenizer"
@@ -57,22 +58,61 @@ type Request struct {
 	// TopLogProbs asks for that and for so many of the likeliest tokens.
 	TopLogProbs int
 
-	// Salt keeps tenants apart: only requests with equal salts share cached tokens.
+	// Tenant names a customer of a shared model. Tenants share no cached tokens, and get equal
+	// shares of the engine. Purge, DumpOf and BlockMapOf take this name.
+	Tenant string
+	// User names one of the tenant's end users. Of a chat, only the leading system messages and the
+	// tools are shared with others; of any other prompt, nothing. Users get equal shares of their tenant's.
+	User string
+	// Salt keeps requests apart: only those with equal salts share cached tokens.
 	Salt string
+	// CoarseReuse lets a hit end only at a multiple of 32 tokens, after a whole message, or where an
+	// earlier prompt or answer ended, so that no guess of one token at another's prompt is confirmed.
+	// What belongs to a User is still reused to the token.
+	CoarseReuse bool
+	// Priority orders a tenant's own requests. Lower goes first.
+	Priority int
+	// MaxUnread pauses a stream while that many tokens wait for its reader. With 0 they queue without limit.
+	MaxUnread int
+
 	// Label names its sequences in dumps; those of further samples and beams get "/2" and so on.
 	Label string
+
+	// What Prepare has found out about Tokens.
+	templated    bool // they are a chat's
+	sharedTokens int  // leading ones that are not the user's own
 }
 
 // RequestError reports a fault in a request.
 type RequestError struct {
 	Field  string // as the OpenAI API spells it, such as "top_p"
 	Reason string // a whole sentence
+	Code   string // ContextLengthExceeded, or empty
 }
+
+// ContextLengthExceeded is the Code of a RequestError for a prompt that is too long.
+const ContextLengthExceeded = "context_length_exceeded"
 
 func (e *RequestError) Error() string { return e.Reason }
 
 func refuse(field, format string, args ...any) error {
 	return &RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+func refuseLength(format string, args ...any) error {
+	return &RequestError{Field: "prompt", Reason: fmt.Sprintf(format, args...), Code: ContextLengthExceeded}
+}
+
+func checkScope(r *Request) error {
+	switch {
+	case len(r.Salt) > maxSaltBytes:
+		return refuse("cache_salt", "the salt has %d bytes, but at most %d are allowed", len(r.Salt), maxSaltBytes)
+	case len(r.Tenant) > maxSaltBytes:
+		return refuse("tenant", "the tenant has %d bytes, but at most %d are allowed", len(r.Tenant), maxSaltBytes)
+	case strings.HasPrefix(r.Salt, tenantSalt("")):
+		return refuse("cache_salt", "the salt begins as those of tenants do")
+	}
+	return nil
 }
 
 func (m *Model) check(r *Request) error {

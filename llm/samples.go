@@ -6,14 +6,14 @@ import (
 	"slices"
 )
 
-// samples is the strategy that draws independent answers. All draw their first
-// token from the prompt's lane, and go on in forks of it.
+// samples is the strategy that draws independent answers. All of a wave draw
+// their first token from the prompt's lane, and go on in forks of it.
 type samples struct {
 	ending
 	choice  choice
 	drafter drafter
 	shift   *shift
-	live    []*sample
+	waves
 }
 
 type sample struct {
@@ -22,6 +22,8 @@ type sample struct {
 	seen  seen
 	fresh []Token // drawn in this step
 }
+
+func (s *sample) begun() bool { return len(s.ids) > 0 }
 
 func (s *samples) width() int { return len(s.live) }
 
@@ -83,17 +85,18 @@ func (s *samples) extend(ctx context.Context, j *job, sample *sample) error {
 	for _, token := range fresh {
 		l.tokens = append(l.tokens, token.ID)
 	}
-	dropped, err := s.shift.makeRoom(ctx, l)
+	dropped, err := s.shift.makeRoom(ctx, j, l)
 	sample.dropped += dropped
 	l.drafts = s.drafter.draft(l.drafts[:0], l.tokens, s.limit-len(sample.ids))
 	return err
 }
 
 func (s *samples) cut(j *job) bool {
-	if len(s.live[0].ids) == 0 {
+	all := slices.Concat(s.live, s.later)
+	if !all[len(all)-1].begun() {
 		return false
 	}
-	for _, sample := range s.live {
+	for _, sample := range all {
 		last := Token{ID: NoToken, Finish: Length}
 		sample.write(j, &last)
 		j.out = append(j.out, last)

@@ -12,7 +12,7 @@ const scoredChunk = 64
 
 // Score returns the tokens of a continuation, each with only its ID and its odds after
 // a request's prompt and the tokens before it. Of the request only the prompt, TopLogProbs,
-// Salt and Label count.
+// Label, and the fields that say whose it is count.
 //
 // The result is what generating those tokens would give: with a lossy feature on,
 // they go through the model one at a time.
@@ -27,7 +27,7 @@ func (m *Model) Score(ctx context.Context, request Request, continuation []int32
 		return nil, err
 	}
 	if n := len(j.prompt) + len(continuation); n > m.context.tokens {
-		return nil, refuse("prompt", "the prompt and its continuation have %d tokens, but %s holds %d", n, m.context.by, m.context.tokens)
+		return nil, refuseLength("the prompt and its continuation have %d tokens, but %s holds %d", n, m.context.by, m.context.tokens)
 	}
 	s := &scoring{tokens: slices.Clone(continuation), top: request.TopLogProbs, chunk: scoredChunk}
 	if m.config.Eviction.Policy != nil || m.config.SparsePrefill.Method != "" {

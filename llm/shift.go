@@ -32,21 +32,21 @@ func (s *shift) fit(tokens []int32) (kept []int32, dropped int) {
 
 // makeRoom shifts a lane whose context is full. Where its model cannot make that
 // edit, the tokens after the head are computed again; windows and state may need all of them.
-func (s *shift) makeRoom(ctx context.Context, l *lane) (dropped int, err error) {
-	if l.tokens, dropped = s.fit(l.tokens); dropped == 0 {
+func (s *shift) makeRoom(ctx context.Context, j *job, l *lane) (dropped int, err error) {
+	l.tokens, dropped = s.fit(l.tokens)
+	if dropped == 0 {
 		return 0, nil
 	}
-	if _, err = l.sequence.Remove(ctx, s.keep, s.keep+dropped); err == nil {
+	l.keptAtShift = s.keep
+	_, err = l.sequence.Remove(ctx, s.keep, s.keep+dropped)
+	if err == nil {
 		_, err = l.sequence.Shift(ctx, s.keep+dropped, messages.End, -dropped)
 	}
-	l.computed, l.shifted = l.computed-dropped, err == nil
-	for _, length := range []int{s.keep, 0} {
-		if err != nil {
-			l.computed = length
-			_, err = l.sequence.Truncate(ctx, length)
-		}
+	if err != nil {
+		return dropped, j.resume(ctx, l)
 	}
-	return dropped, err
+	l.computed, l.shifted = l.computed-dropped, true
+	return dropped, nil
 }
 
 // unshift has a job's shifted lanes computed afresh, and reports whether there
@@ -57,9 +57,8 @@ func (j *job) unshift(ctx context.Context) (found bool) {
 		if !l.shifted {
 			continue
 		}
-		if _, err := l.sequence.Truncate(ctx, 0); err == nil {
-			l.computed, l.shifted, found = 0, false, true
-		}
+		l.close()
+		l.err, found = j.resume(ctx, l), true
 	}
 	return found
 }

@@ -36,7 +36,7 @@ func BenchmarkStepOfARealModel(b *testing.B) {
 			require.NoError(b, err)
 			defer func() { require.NoError(b, m.Close()) }()
 			stepped := *m // with an engine that has no goroutine
-			stepped.engine = newEngine(m.weights.Forward, m.runtime, m.engine.kernels, m.config)
+			stepped.engine = newEngine(m.weights, m.runtime, m.engine.kernels, m.config)
 			benchmarkSteps(b, &stepped, sequences)
 		})
 	}
@@ -52,7 +52,7 @@ func benchmarkSteps(b *testing.B, m *Model, sequences int) {
 	b.ReportAllocs()
 	for b.Loop() {
 		m.engine.step()
-		for _, j := range m.engine.scheduler.Running() {
+		for _, j := range m.engine.scheduler.Admitted() {
 			j.outbox.tokens = j.outbox.tokens[:0]
 		}
 	}
@@ -75,6 +75,7 @@ func idleModel(b *testing.B, sequences int) *Model {
 	}
 	m := &Model{weights: &model.Model{Info: model.Info{Vocabulary: 1}}, runtime: runtime, limits: limits{context: limit{tokens: math.MaxInt32}, longest: limit{tokens: math.MaxInt32}}}
 	m.config = m.resolve(Config{MaxBatchTokens: sequences, MaxSequences: sequences, MaxQueue: sequences})
-	m.engine = newEngine(forward, runtime, kernels, m.config)
+	m.engine = newEngine(m.weights, runtime, kernels, m.config)
+	m.engine.forward = forward
 	return m
 }

@@ -8,20 +8,25 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/quire/quire/llm/internal/scheduler"
 )
 
 // newJob returns a job for a request's prompt, as yet without a strategy.
 func (m *Model) newJob(ctx context.Context, r *Request) (*job, error) {
-	prompt, dropped, err := m.prompt(ctx, r)
+	p, err := m.prompt(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	return &job{
-		ctx: ctx, runtime: m.runtime, prompt: prompt, salt: r.Salt, label: r.Label, shares: !m.config.NoPrefixCache, chunks: m.chunks,
-		lanes:   []*lane{{tokens: slices.Clone(prompt)}},
-		started: time.Now(), usage: Usage{PromptTokens: len(prompt), DroppedTokens: dropped},
-		outbox: outbox{ready: make(chan struct{}, 1)},
-	}, nil
+	j := &job{
+		ctx: ctx, runtime: m.runtime, prompt: p.tokens, scope: p.scope, label: r.Label,
+		owner:  scheduler.Owner{Tenant: r.Tenant, User: r.User, Priority: r.Priority},
+		shares: !m.config.NoPrefixCache, hasFolder: m.config.CacheDir != "", chunks: m.chunks,
+		started: time.Now(), usage: Usage{PromptTokens: len(p.tokens), DroppedTokens: p.dropped},
+		outbox: outbox{limit: r.MaxUnread, ready: make(chan struct{}, 1)},
+	}
+	j.lanes = []*lane{j.newLane()}
+	return j, nil
 }
 
 // Check returns the error that a request would get at once, if any, without running it.
@@ -46,7 +51,7 @@ func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 	}
 	j.strategy = m.strategy(j, &r)
 	if need := m.promptBytes(j); need > m.config.CacheMemory {
-		return nil, refuse("prompt", "%d sequences on a prompt of %d tokens need %s, but the cache's budget is %s",
+		return nil, refuseLength("%d sequences on a prompt of %d tokens need %s, but the cache's budget is %s",
 			j.Width(), len(j.prompt), size(need), size(m.config.CacheMemory))
 	}
 	return j, nil
@@ -77,7 +82,9 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	}
 	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context.tokens}, shift: m.shift}
 	for _, a := range answers {
-		s.live = append(s.live, &sample{answer: a, lane: j.lanes[0]})
+		s.later = append(s.later, &sample{answer: a})
 	}
+	s.most, j.waves = len(answers), &s.waves
+	s.next(j)
 	return s
 }

@@ -1,138 +1,188 @@
-// Package scheduler decides which requests run, and how many of their tokens go
+// Package scheduler decides which requests hold cache memory, and how many of their tokens go
 // into each step. It sees only counts: the engine does what it decides.
+//
+// It is fair at every level: among tenants, within a tenant among size classes, then by priority,
+// among users, and among a user's requests. Size classes keep short requests from queueing behind
+// long ones.
 package scheduler
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
+
+// Owner says whose a job is.
+type Owner struct {
+	Tenant, User string
+	Priority     int // among the tenant's jobs; lower goes first
+}
 
 // Job is a request. Its sequences are admitted, preempted and resumed together.
 type Job[J any] interface {
 	comparable
+	// Owner never changes.
+	Owner() Owner
+	// Length returns the tokens that it knows of its first sequence.
+	Length() int
 	// Width returns the most sequences that it will have at once.
 	Width() int
+	// Paused reports whether it wants no steps for now.
+	Paused() bool
 	// Demands appends one for each sequence that it has now.
 	Demands([]Demand) []Demand
+	// Held returns about the bytes that preempting it would free.
+	Held() int64
 	// Owed returns the bytes, of all groups, that it has yet to take for the
 	// tokens that it knows. None are set aside for its answer.
 	Owed() int64
-	// Awaits reports whether a running job has yet to compute a prefix that this one can reuse.
-	Awaits(running J) bool
+	// Awaits reports whether an admitted job has yet to compute a prefix that this one can reuse.
+	Awaits(admitted J) bool
 }
 
-// Limits bound a step.
-type Limits struct{ Tokens, Sequences int }
+// Limits bound a step, and what is admitted.
+type Limits struct {
+	Tokens, Sequences int // in a step
+	Drafts            int // among a step's tokens; each needs a row of logits
+	Admitted          int // sequences that hold memory; 0 leaves that to the budget
+}
 
-// Scheduler serves jobs strictly in order of arrival, and never preempts the
-// oldest, so nobody starves.
+// Scheduler has two decisions to make. Admission gives a job cache memory, and changes seldom,
+// as a preempted job may have to compute its tokens again. Planning gives admitted jobs their turns
+// in steps: one that sits a step out keeps its memory, and so loses nothing.
 type Scheduler[J Job[J]] struct {
-	limits Limits
-	// Both in order of arrival; all that run came before all that wait.
-	running, waiting []J
-	pressure         pressure
+	limits  Limits
+	entries map[J]*entry[J]
+	tenants map[string]*tenant
+
+	admitted, waiting []*entry[J]
+	pressure          pressure
+
+	steps int64 // planned so far; deadlines are in these
+	clock int64 // counts arrivals and turns
 
 	shares  []Share[J] // the last plan
 	demands []Demand   // scratch
 }
 
-// pressure is what shortages have taught. It lasts until a running job leaves.
+// entry is the scheduler's record of a job.
+type entry[J any] struct {
+	job J
+	Owner
+	tenant *tenant
+	user   *user
+
+	arrival int64 // on the clock
+	turn    int64 // on the clock, of its last decode
+	turns   int   // decodes so far, of any of its sequences
+
+	deadline int64 // the step that orders it for memory among its like
+	decoded  int   // steps with a decode since the deadline was set
+	idle     bool  // the last plan had none of its tokens
+	paused   bool  // when last asked
+	blocked  bool  // memory was too short for it, and none has come free since
+}
+
+// tenant and user last while they have jobs. A turn is when they were last served, on the clock.
+type tenant struct {
+	turn    int64
+	classes [classes]struct{ turn, turns int64 }
+	users   map[string]*user
+}
+
+type user struct {
+	turn int64
+	jobs int
+}
+
+// classes is the number of size classes.
+const classes = 16
+
+// sizeClass returns 0 for one token, 1 for under 64 tokens, and one more for every factor of four.
+func sizeClass(tokens int) int {
+	if tokens <= 1 {
+		return 0
+	}
+	return min(1+(bits.Len(uint(tokens/64))+1)/2, classes-1)
+}
+
+// pressure is what shortages have taught. It lasts until the admitted jobs change.
 type pressure struct {
-	full     bool // nobody is admitted
 	noDrafts bool
 	tokens   int // a step's limit, if not 0
 }
 
 // New returns a scheduler without jobs.
-func New[J Job[J]](limits Limits) *Scheduler[J] { return &Scheduler[J]{limits: limits} }
-
-// Running returns the admitted jobs, oldest first, until the next change.
-func (s *Scheduler[J]) Running() []J { return s.running }
-
-// Waiting returns the others likewise.
-func (s *Scheduler[J]) Waiting() []J { return s.waiting }
-
-// Add puts jobs at the end of the queue.
-func (s *Scheduler[J]) Add(jobs ...J) { s.waiting = append(s.waiting, jobs...) }
-
-// Remove forgets a job, whether it runs or waits.
-func (s *Scheduler[J]) Remove(job J) {
-	if i := slices.Index(s.running, job); i >= 0 {
-		s.running, s.pressure = slices.Delete(s.running, i, i+1), pressure{}
-	} else if i := slices.Index(s.waiting, job); i >= 0 {
-		s.waiting = slices.Delete(s.waiting, i, i+1)
-		s.pressure.full = s.pressure.full && i > 0 // The next may fit.
-	}
+func New[J Job[J]](limits Limits) *Scheduler[J] {
+	return &Scheduler[J]{limits: limits, entries: map[J]*entry[J]{}, tenants: map[string]*tenant{}}
 }
 
-// Next returns the job whose turn it is, if the next step has a place for it. A
-// job that starts no sooner than it can be computed finds the most in the cache.
-func (s *Scheduler[J]) Next() (job J, ok bool) {
-	if len(s.waiting) == 0 {
-		return job, false
+// Admitted returns the jobs that hold memory, in order of admission.
+func (s *Scheduler[J]) Admitted() []J { return jobsOf(s.admitted) }
+
+// Waiting returns the others.
+func (s *Scheduler[J]) Waiting() []J { return jobsOf(s.waiting) }
+
+func jobsOf[J any](entries []*entry[J]) []J {
+	jobs := make([]J, len(entries))
+	for i, e := range entries {
+		jobs[i] = e.job
 	}
-	job = s.waiting[0]
-	if len(s.running) == 0 {
-		return job, true
-	}
-	if s.pressure.full || slices.ContainsFunc(s.running, job.Awaits) {
-		return job, false
-	}
-	width, pending := job.Width(), 0
-	for _, other := range s.running {
-		width += other.Width()
-		s.demands = other.Demands(s.demands[:0])
-		for _, demand := range s.demands {
-			pending += demand.Pending
+	return jobs
+}
+
+func (s *Scheduler[J]) tick() int64 {
+	s.clock++
+	return s.clock
+}
+
+// Add has jobs wait. A tenant or user that is new takes its turn after those that are there.
+func (s *Scheduler[J]) Add(jobs ...J) {
+	for _, job := range jobs {
+		owner := job.Owner()
+		if s.tenants[owner.Tenant] == nil {
+			s.tenants[owner.Tenant] = &tenant{turn: s.tick(), users: map[string]*user{}}
 		}
+		t := s.tenants[owner.Tenant]
+		if t.users[owner.User] == nil {
+			t.users[owner.User] = &user{turn: s.tick()}
+		}
+		e := &entry[J]{job: job, Owner: owner, tenant: t, user: t.users[owner.User], arrival: s.tick()}
+		e.user.jobs++
+		e.turn, e.deadline = e.arrival, s.steps+int64(job.Length())
+		s.entries[job] = e
+		s.waiting = append(s.waiting, e)
 	}
-	// With a token for every sequence, decodes can never crowd out a prompt.
-	return job, width <= min(s.limits.Sequences, s.limits.Tokens) && pending < s.tokens()
 }
 
-// Admit runs the job that Next returned, if the available bytes cover what it and
-// all others are owed. One that would be alone may always try.
-func (s *Scheduler[J]) Admit(available int64) bool {
-	job := s.waiting[0]
-	for _, other := range s.running {
-		available -= other.Owed()
+// Remove forgets a job, whether it is admitted or waits.
+func (s *Scheduler[J]) Remove(job J) {
+	e := s.entries[job]
+	if i := slices.Index(s.admitted, e); i >= 0 {
+		s.admitted = slices.Delete(s.admitted, i, i+1)
+		s.Reconsider()
+	} else {
+		s.waiting = slices.DeleteFunc(s.waiting, func(other *entry[J]) bool { return other == e })
 	}
-	if len(s.running) > 0 && job.Owed() > available {
-		s.pressure.full = true
-		return false
+	delete(s.entries, job)
+	e.user.jobs--
+	if e.user.jobs == 0 {
+		delete(e.tenant.users, e.User)
 	}
-	s.running, s.waiting = append(s.running, job), slices.Delete(s.waiting, 0, 1)
-	return true
+	if len(e.tenant.users) == 0 {
+		delete(s.tenants, e.Tenant)
+	}
 }
 
-// Remedy is an answer to a shortage of memory.
-type Remedy int
+// Requeue has an admitted job wait again, after it has given up its memory of its own accord.
+func (s *Scheduler[J]) Requeue(job J) {
+	s.preempt(s.entries[job])
+	s.Reconsider()
+}
 
-// The remedies.
-const (
-	Retry   Remedy = iota // The next plan is smaller.
-	Preempt               // The job waits again, first in line: free its memory.
-	GiveUp                // The job is alone, and has no room for one more token.
-)
-
-// Relieve says what to do when the last plan did not fit. Drafts go first, then
-// the newest job. One that is alone gets shorter chunks, which lets its windows
-// prune sooner.
-func (s *Scheduler[J]) Relieve() (Remedy, J) {
-	var tokens, drafts int
-	for _, share := range s.shares {
-		tokens, drafts = tokens+share.Tokens, drafts+share.Drafts
+// Reconsider forgets all shortages, as memory has come free or changed its rank.
+func (s *Scheduler[J]) Reconsider() {
+	s.pressure = pressure{}
+	for _, e := range s.waiting {
+		e.blocked = false
 	}
-	last := len(s.running) - 1
-	newest := s.running[last]
-	switch {
-	case drafts > 0:
-		s.pressure.noDrafts = true
-	case last > 0:
-		s.running, s.waiting = slices.Delete(s.running, last, last+1), slices.Insert(s.waiting, 0, newest)
-		s.pressure.full = true
-		return Preempt, newest
-	case tokens > 1:
-		s.pressure.tokens, s.pressure.full = tokens/2, true
-	default:
-		return GiveUp, newest
-	}
-	return Retry, newest
 }

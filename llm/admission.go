@@ -1,0 +1,115 @@
+package llm
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/llm/internal/scheduler"
+	"github.com/quire/quire/messages"
+)
+
+// stateLimit returns how many sequences a cap on state blocks leaves room for, or 0 without one.
+func stateLimit(cache actors.Config) int {
+	for _, layer := range cache.Layers {
+		if layer.State != nil {
+			return cache.MaxStateBlocks / 2 // Each has its state, and a block for the next.
+		}
+	}
+	return 0
+}
+
+// admit gives memory to the waiting jobs that the scheduler lets have it.
+func (e *engine) admit() {
+	for j := range e.scheduler.Candidates() {
+		if ready := e.prefetch(j); !ready {
+			continue
+		}
+		if err := e.tryToStart(j); err != nil {
+			e.end(j, err)
+		}
+	}
+}
+
+// tryToStart opens a job first, since only then is it known how much of it is cached, and
+// how much of that was counted as available.
+func (e *engine) tryToStart(j *job) error {
+	if j.waves.remain() {
+		stats, err := e.runtime.Stats(e.ctx)
+		if err != nil {
+			return err
+		}
+		sequences, bytes := e.scheduler.Spare(stats.Free + stats.Evictable)
+		j.waves.widen(j, sequences, bytes)
+	}
+	if err := j.open(e.ctx); err != nil {
+		return err
+	}
+	for {
+		stats, err := e.runtime.Stats(e.ctx)
+		if err != nil {
+			return err
+		}
+		switch decision, victim := e.scheduler.Admit(j, available(stats, j)); decision {
+		case scheduler.Preempt:
+			e.preempt(victim)
+		case scheduler.Wait:
+			j.suspend()
+			return nil
+		default:
+			return nil
+		}
+	}
+}
+
+// available returns the bytes that a job could have. Pins count against the cap
+// on state blocks too, and if that leaves none for it, bytes are of no use.
+func available(stats messages.Stats, j *job) int64 {
+	for _, group := range stats.Groups {
+		if group.Cap > 0 && group.Held+j.Width() > group.Cap {
+			return -1
+		}
+	}
+	return stats.Free + stats.Evictable
+}
+
+func (e *engine) preempt(j *job) {
+	e.counters.preemptions.Add(1)
+	j.suspend()
+}
+
+// relieve makes room after a step did not fit.
+func (e *engine) relieve(shortage error) {
+	if cancelled := e.cancelPrefetches(); cancelled { // They hold the blocks that they read into.
+		return
+	}
+	switch decision, j := e.scheduler.Relieve(); decision {
+	case scheduler.Preempt:
+		e.preempt(j)
+	case scheduler.GiveUp:
+		e.rescue(j, shortage)
+	}
+}
+
+// rescue tries what is left for a job that is alone and has no room for one more token, and else ends it.
+func (e *engine) rescue(j *job, shortage error) {
+	if j.waves.wide() {
+		j.waves.halve()
+		e.preempt(j)
+		e.scheduler.Requeue(j)
+		return
+	}
+	if released := e.pins.releaseOne(); released {
+		e.counters.releasedPins.Add(1)
+		e.scheduler.Reconsider()
+		return
+	}
+	if found := j.unshift(e.ctx); found {
+		return
+	}
+	if begun := j.strategy.cut(j); begun {
+		e.end(j, io.EOF)
+	} else {
+		e.end(j, fmt.Errorf("there is no room for the request's prompt: %w", shortage))
+	}
+}

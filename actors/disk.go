@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quire/quire/internal/folder"
+	"github.com/quire/quire/internal/logqueue"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
@@ -50,11 +50,12 @@ func openDiskCache(rt *Runtime, config *Config) (*diskCache, error) {
 	case config.CacheDirSize < 0:
 		return nil, fmt.Errorf("the cache folder's size is %d, but cannot be negative", config.CacheDirSize)
 	}
+	log := logqueue.Wrap(config.Logger)
 	f, err := folder.Open(folder.Config{
 		Path: config.CacheDir, Limit: config.CacheDirSize,
 		// Tiers differ by rounding, and what is reused must have the bits of a cold run.
 		Identity: fmt.Sprintf("%s with %s kernels", config.Identity, rt.kernels.Tier()),
-		Layout:   rt.layout, Plan: rt.plan, Logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		Layout:   rt.layout, Plan: rt.plan, Logger: slog.New(log),
 	})
 	if err != nil {
 		return nil, err
@@ -70,6 +71,7 @@ func openDiskCache(rt *Runtime, config *Config) (*diskCache, error) {
 		case <-d.finished:
 		case <-time.After(lastSaves): // The runtime closes, which ends the saving.
 		}
+		log.Flush()
 	})
 	return d, nil
 }

@@ -87,7 +87,7 @@ func TestImportsPointDownTheDocumentedOrder(t *testing.T) {
 func TestModelsUseOnlyTheRuntimesPublicAPI(t *testing.T) {
 	allowed := []string{
 		"actors", "messages", "attention", "recurrent", "eviction", "asm",
-		"internal/interrupt", "internal/safetensors", "internal/vmem", // These know nothing of the cache.
+		"internal/interrupt", "internal/logqueue", "internal/safetensors", "internal/vmem", // These know nothing of the cache.
 	}
 	for _, s := range sources(t) {
 		for _, imported := range s.imports {

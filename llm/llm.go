@@ -58,7 +58,7 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 		return nil, err
 	}
 	for _, warning := range m.generation.warnings {
-		cmp.Or(config.Logger, slog.Default()).Warn("the default sampling differs from the file's", "reason", warning)
+		cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Warn("the default sampling differs from the file's", "reason", warning)
 	}
 	m.weights, err = model.Load(ctx, path, config.Kernels, config.LoadProgress)
 	if err != nil {

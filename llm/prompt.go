@@ -20,12 +20,16 @@ func (m *Model) Encode(ctx context.Context, request Request) ([]int32, error) {
 
 // Prepare returns the request with its prompt as Tokens, so that it can be checked, explained and
 // run at the cost of one encoding. Unlike Encode it keeps what User and CoarseReuse need to know of
-// a chat, and refuses a prompt that cannot fit without encoding all of it.
+// a chat, and refuses a prompt that cannot fit without encoding all of it, or under ContextShift cuts it.
 func (m *Model) Prepare(ctx context.Context, request Request) (Request, error) {
-	if m.shift != nil {
-		return m.prepare(ctx, request, math.MaxInt)
+	if m.shift == nil {
+		return m.prepare(ctx, request, m.longest.tokens)
 	}
-	return m.prepare(ctx, request, m.longest.tokens)
+	r, err := m.prepare(ctx, request, math.MaxInt)
+	if kept, dropped := m.shift.fit(r.Tokens); dropped > 0 {
+		r.Tokens, r.dropped, r.sharedTokens = kept, r.dropped+dropped, min(r.sharedTokens, m.shift.keep)
+	}
+	return r, err
 }
 
 func (m *Model) prepare(ctx context.Context, r Request, limit int) (Request, error) {
@@ -60,8 +64,9 @@ func (m *Model) tokenize(r Request, limit int) (Request, error) {
 	}
 	if len(r.Tokens) == 0 {
 		r.templated, r.sharedTokens = len(r.Messages) > 0 && m.tokenizer.HasTemplate() && !r.Raw, 0
+		r.dropped = 0
 	}
-	if len(r.Tokens) == 0 && r.templated && r.User != "" {
+	if len(r.Tokens) == 0 && r.templated && r.User+r.CacheKey != "" {
 		chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
 		r.sharedTokens = m.tokenizer.SharedPrefix(chat, tokens)
 	}
@@ -84,18 +89,13 @@ func (m *Model) prompt(ctx context.Context, request *Request) (prompt, error) {
 	if err != nil {
 		return prompt{}, err
 	}
-	var p prompt
-	p.tokens, p.dropped = m.shift.fit(r.Tokens)
 	switch {
-	case len(p.tokens) == 0:
+	case len(r.Tokens) == 0:
 		return prompt{}, refuse("prompt", "the prompt is empty")
-	case len(p.tokens) >= m.longest.tokens:
-		return prompt{}, m.tooLong(fmt.Sprint(len(p.tokens)))
-	case p.dropped > 0:
-		r.sharedTokens = min(r.sharedTokens, m.shift.keep)
+	case len(r.Tokens) >= m.longest.tokens:
+		return prompt{}, m.tooLong(fmt.Sprint(len(r.Tokens)))
 	}
-	p.scope = m.scopeOf(&r, p.tokens)
-	return p, nil
+	return prompt{r.Tokens, r.dropped, m.scopeOf(&r, r.Tokens)}, nil
 }
 
 // tooLong refuses a prompt with a count of tokens that leaves no room for an answer.

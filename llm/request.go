@@ -64,6 +64,9 @@ type Request struct {
 	// User names one of the tenant's end users. Of a chat, only the leading system messages and the
 	// tools are shared with others; of any other prompt, nothing. Users get equal shares of their tenant's.
 	User string
+	// CacheKey, in a request without a User, keeps the same tokens apart as that would. Unlike a User it
+	// may stand for many people, so CoarseReuse holds within it.
+	CacheKey string
 	// Salt keeps requests apart: only those with equal salts share cached tokens.
 	Salt string
 	// CoarseReuse lets a hit end only at a multiple of 32 tokens, after a whole message, or where an
@@ -81,6 +84,7 @@ type Request struct {
 	// What Prepare has found out about Tokens.
 	templated    bool // they are a chat's
 	sharedTokens int  // leading ones that are not the user's own
+	dropped      int  // by a context shift
 }
 
 // RequestError reports a fault in a request.

@@ -133,6 +133,7 @@ func (s *sampler) logTotal(logits []float32, highest float32) float64 {
 }
 
 func (s *sampler) top(logits []float32, logTotal float64, k int) (top []Candidate) {
+	top = slices.Grow(top, k)
 	for _, r := range s.best(logits, k) {
 		top = append(top, Candidate{ID: r.id, LogProb: float64(r.value) - logTotal})
 	}

@@ -19,6 +19,7 @@ type scope struct {
 	saltKey string // on the first token
 	userKey string // on the first token after the shared ones
 	shared  int    // tokens that do not depend on the user
+	private bool   // userKey is one person's
 
 	coarse     bool
 	boundaries []int // the ends of messages
@@ -42,7 +43,9 @@ func (m *Model) scopeOf(r *Request, prompt []int32) scope {
 		}
 	}
 	if r.User != "" {
-		s.userKey = digest("user", r.User)
+		s.userKey, s.private = digest("user", r.User), true
+	} else if r.CacheKey != "" {
+		s.userKey = digest("cache key", r.CacheKey)
 	}
 	if r.CoarseReuse && r.templated {
 		for i, id := range prompt {
@@ -66,7 +69,7 @@ func (s *scope) granularity() (g messages.Granularity) {
 	if s.coarse {
 		g = messages.Granularity{Multiple: coarseTokens, Boundaries: s.boundaries}
 	}
-	if s.coarse && s.userKey != "" {
+	if s.coarse && s.private {
 		g.ExactFrom = s.shared + 1
 	}
 	return g

@@ -30,6 +30,7 @@ func (m *Model) Score(ctx context.Context, request Request, continuation []int32
 		return nil, refuseLength("the prompt and its continuation have %d tokens, but %s holds %d", n, m.context.by, m.context.tokens)
 	}
 	s := &scoring{tokens: slices.Clone(continuation), top: request.TopLogProbs, chunk: scoredChunk}
+	s.scored = make([]Token, 0, len(continuation))
 	if m.config.Eviction.Policy != nil || m.config.SparsePrefill.Method != "" {
 		s.chunk = 1
 	}

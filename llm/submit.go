@@ -84,7 +84,7 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	for _, a := range answers {
 		s.later = append(s.later, &sample{answer: a})
 	}
-	s.most, j.waves = len(answers), &s.waves
+	s.most, j.waves = max(waveTokens/len(j.prompt), 1), &s.waves
 	s.next(j)
 	return s
 }

@@ -4,6 +4,9 @@ import (
 	"slices"
 )
 
+// waveTokens bounds the prompt tokens of all samples in a wave, as each has its own list of them.
+const waveTokens = 1 << 20
+
 // waves starts a request's samples in groups, each as large as there is room for, so that many samples
 // neither wait for all of the engine nor take it. A sample's tokens do not depend on its wave.
 // The methods take a nil for a job without samples.

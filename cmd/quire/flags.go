@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -73,8 +74,8 @@ type modelFlags struct {
 	CheckpointInterval count        `placeholder:"N" help:"Tokens between checkpoints of state and windows (default: from their size)."`
 	MaxContext         count        `placeholder:"N" help:"Most tokens in a prompt and its answer (default: the model's)."`
 	MaxBatchTokens     count        `placeholder:"N" help:"Most tokens in one step (default 512)."`
-	MaxSequences       count        `placeholder:"N" help:"Most sequences that run at once (default 64)."`
-	MaxQueue           count        `placeholder:"N" help:"Most requests that wait to start (default 256)."`
+	MaxSequences       count        `placeholder:"N" help:"Most sequences in one step; more take turns (default 64)."`
+	MaxQueue           count        `placeholder:"N" help:"Most requests that wait, to start or for their turn (default 256)."`
 	Speculate          count        `placeholder:"N" help:"Draft up to N tokens a step from the context; changes no answer."`
 	NoPrefixCache      bool         `help:"Reuse no tokens between requests."`
 	KeepWindows        bool         `help:"Keep the blocks behind sliding windows too."`
@@ -133,15 +134,21 @@ func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) 
 	}, nil
 }
 
-// with opens the model, hands it to use, and closes it.
-func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
+// open opens the model, which logs to a logger if one is given.
+func (f *modelFlags) open(c *console, logger *slog.Logger) (*llm.Model, error) {
 	progress := newProgress(c)
+	defer progress.end()
 	config, err := f.config(c, progress)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	model, err := llm.Open(c.ctx, config)
-	progress.end()
+	config.Logger = cmp.Or(logger, config.Logger)
+	return llm.Open(c.ctx, config)
+}
+
+// with opens the model, hands it to use, and closes it.
+func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
+	model, err := f.open(c, nil)
 	if err != nil {
 		return err
 	}

@@ -1,19 +1,23 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"os/signal"
+	"syscall"
 	"time"
 
+	"github.com/quire/quire/internal/logqueue"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/server"
 )
 
 type serveCommand struct {
 	Listen       string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"Address to listen on (default ${default})."`
-	APIKey       string        `name:"api-key" placeholder:"KEY" help:"Require this key. The variable keeps it out of the list of processes."`
+	Keys         keyFlags      `embed:""`
 	AllowNoKey   bool          `help:"Listen beyond loopback without a key."`
 	AllowHost    []string      `placeholder:"NAME" help:"Admit this Host header on loopback, as a proxy sends it; may be repeated."`
 	AllowOrigin  []string      `placeholder:"URL" help:"Admit pages from this origin, with CORS; may be repeated."`
@@ -38,35 +42,71 @@ func (s *serveCommand) Validate() error {
 }
 
 func (s *serveCommand) Run(c *console) error {
-	address, err := net.ResolveTCPAddr("tcp", s.Listen)
-	if err != nil {
-		return fmt.Errorf("--listen: %w", err)
-	} else if !address.IP.IsLoopback() && s.APIKey == "" && !s.AllowNoKey {
-		return fmt.Errorf("anyone who can reach %s could use the model: set --api-key, or --allow-no-key", s.Listen)
-	}
-	// Listening first reports a taken port before a long download, not after.
-	listener, err := net.ListenTCP("tcp", address)
+	keys, err := s.Keys.read()
 	if err != nil {
 		return err
 	}
-	defer listener.Close() //nolint:errcheck // Serve has closed it, unless loading failed.
-
-	logger := slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: s.LogLevel}))
-	if s.LogJSON {
-		logger = slog.New(slog.NewJSONHandler(c.errOut, &slog.HandlerOptions{Level: s.LogLevel}))
+	// Listening first reports a taken port before a long download, not after.
+	listener, err := s.listen(len(keys) > 0)
+	if err != nil {
+		return err
 	}
-	return s.Model.with(c, func(model *llm.Model) error {
-		sampling := server.DefaultSampling(model)
-		s.Sampling.apply(&sampling)
-		handler, err := server.New(model, server.Options{
-			Name: s.Name, Sampling: &sampling, MaxTokens: int(s.MaxTokens),
-			APIKey: s.APIKey, AllowHosts: s.AllowHost, AllowOrigins: s.AllowOrigin, ShowTokens: s.ShowTokens,
-			Timeout: s.Timeout, DrainTimeout: s.DrainTimeout, Logger: logger,
-		})
+	signal.Ignore(syscall.SIGPIPE) // A log whose reader has gone loses its lines, and no more.
+	log := logqueue.Wrap(s.logger(c))
+	defer log.Flush()
+	options := server.Options{
+		Name: s.Name, MaxTokens: int(s.MaxTokens), Keys: keys,
+		AllowHosts: s.AllowHost, AllowOrigins: s.AllowOrigin, ShowTokens: s.ShowTokens,
+		Timeout: s.Timeout, DrainTimeout: s.DrainTimeout, Logger: slog.New(log),
+	}
+	reloads := s.Keys.watch(options.Logger)
+	defer reloads.stop()
+
+	var model *llm.Model
+	err = server.ServeLoading(c.ctx, listener, options, func() (_ *server.Server, err error) {
+		model, err = s.Model.open(c, slog.New(warningsOnly{log}))
 		if err != nil {
-			return err
+			return nil, err
 		}
-		logger.Info("serving", "url", "http://"+listener.Addr().String(), "model", model.Config().Model, "config", model.Config().String())
-		return handler.Serve(c.ctx, listener)
+		options.Sampling = new(server.DefaultSampling(model))
+		s.Sampling.apply(options.Sampling)
+		handler, err := server.New(model, options)
+		if err != nil {
+			return nil, err
+		}
+		reloads.applyTo(handler)
+		limitHeap()
+		config := model.Config()
+		options.Logger.Info("serving", "url", "http://"+listener.Addr().String(), "model", config.Model, "config", config.String())
+		return handler, nil
 	})
+	if model != nil {
+		err = errors.Join(err, model.Close())
+	}
+	return err
+}
+
+func (s *serveCommand) listen(hasKey bool) (net.Listener, error) {
+	address, err := net.ResolveTCPAddr("tcp", s.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	} else if !address.IP.IsLoopback() && !hasKey && !s.AllowNoKey {
+		return nil, fmt.Errorf("anyone who can reach %s could use the model: set --api-key, or --allow-no-key", s.Listen)
+	}
+	return net.ListenTCP("tcp", address)
+}
+
+func (s *serveCommand) logger(c *console) *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.LogLevel}
+	if s.LogJSON {
+		return slog.New(slog.NewJSONHandler(c.errOut, options))
+	}
+	return slog.New(slog.NewTextHandler(c.errOut, options))
+}
+
+// warningsOnly keeps the actor system's notes on starting and stopping out of a log.
+type warningsOnly struct{ slog.Handler }
+
+func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
 }

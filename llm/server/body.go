@@ -23,10 +23,17 @@ func (b *body) err() error { return *b.first }
 
 // fail notes a fault, in a sentence that the field's name begins.
 func (b *body) fail(field, format string, args ...any) {
+	b.failWith(invalidValue, field, format, args...)
+}
+
+func (b *body) failWith(code, field, format string, args ...any) {
 	if *b.first == nil {
-		*b.first = &llm.RequestError{Field: b.path + field, Reason: b.path + field + " " + fmt.Sprintf(format, args...)}
+		name := b.path + field
+		*b.first = &llm.RequestError{Field: name, Reason: name + " " + fmt.Sprintf(format, args...), Code: code}
 	}
 }
+
+func (b *body) missing(field string) { b.failWith(missingField, field, "is required") }
 
 // object returns a field that is an object, or else an empty one.
 func (b *body) object(field string) *body {
@@ -56,7 +63,7 @@ func (b *body) objects(field string) iter.Seq[*body] {
 // text returns a field that must be a string, and not an empty one.
 func (b *body) text(field string) (text string) {
 	if b.read(field, &text, "a string"); text == "" {
-		b.fail(field, "is required")
+		b.missing(field)
 	}
 	return text
 }
@@ -94,7 +101,7 @@ func (b *body) is(field string, into any) bool {
 // read sets a value from a field, if that is present.
 func (b *body) read(field string, into any, what string) (present bool) {
 	if b.has(field) && !b.is(field, into) {
-		b.fail(field, "must be %s", what)
+		b.failWith(invalidType, field, "must be %s", what)
 	}
 	return b.has(field)
 }
@@ -105,7 +112,7 @@ func (b *body) only(field string, neutral ...any) {
 	var value any
 	b.is(field, &value)
 	if b.has(field) && !slices.ContainsFunc(neutral, func(v any) bool { return reflect.DeepEqual(v, value) }) {
-		b.fail(field, "is not supported with that value")
+		b.failWith(unsupportedValue, field, "is not supported with that value")
 	}
 }
 

@@ -11,19 +11,45 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// visibleTo returns whether a viewer may see a sequence's tokens: if it knows the
-// salt of the request, which is what makes a tenant, or if all are shown.
+// saltOf is the salt of a running request, within its tenant.
+type saltOf struct{ tenant, salt string }
+
+// visibleTo returns whether a viewer may see a sequence's tokens: if it is of the same tenant and
+// knows the salt of the request, or if all are shown.
 func (s *Server) visibleTo(x *exchange) func(label string) bool {
-	viewer := []byte(x.request.Header.Get("X-Cache-Salt"))
+	viewer := []byte(x.request.Header.Get(saltHeader))
 	return func(label string) bool {
 		request, _, _ := strings.Cut(label, "/")
-		salt, salted := s.salts.Load(request)
-		return s.options.ShowTokens || salted && subtle.ConstantTimeCompare(viewer, []byte(salt.(string))) == 1
+		stored, _ := s.salts.Load(request)
+		own, salted := stored.(saltOf)
+		return s.options.ShowTokens ||
+			salted && own.tenant == x.caller.tenant && subtle.ConstantTimeCompare(viewer, []byte(own.salt)) == 1
 	}
 }
 
-func (s *Server) dump(x *exchange) error {
-	dump, err := s.model.Dump(x.ctx)
+// holdView takes the memory for a view of the cache, at some bytes for each block in use and each sequence.
+func (s *Server) holdView(x *exchange, blockBytes, sequenceBytes int) error {
+	stats, err := s.model.Stats(x.ctx)
+	if err != nil {
+		return err
+	}
+	bytes := requestBytes + int64(stats.Sequences*sequenceBytes)
+	for _, group := range stats.Groups {
+		bytes += int64((group.Held + group.Evictable) * blockBytes)
+	}
+	return s.hold(x, "", min(bytes, s.budget.replies.largest()))
+}
+
+func (s *Server) dump(x *exchange) (err error) {
+	if err := s.holdView(x, 1024+64*s.model.Config().BlockSize, 64<<10); err != nil {
+		return err
+	}
+	var dump *actors.Dump
+	if x.caller.admin {
+		dump, err = s.model.Dump(x.ctx)
+	} else {
+		dump, err = s.model.DumpOf(x.ctx, x.caller.tenant)
+	}
 	if err != nil {
 		return err
 	}
@@ -31,7 +57,11 @@ func (s *Server) dump(x *exchange) error {
 		conceal(dump, s.visibleTo(x))
 	}
 	if x.request.URL.Query().Get("format") != "text" {
-		return x.answer(dump)
+		return x.answer(object{
+			{"block_size", dump.BlockSize}, {"stats", dump.Stats}, {"tokens", dump.Tokens},
+			{"sequences", listOf(len(dump.Sequences), func(i int) any { return dump.Sequences[i] })},
+			{"blocks", listOf(len(dump.Blocks), func(i int) any { return dump.Blocks[i] })},
+		})
 	}
 	x.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, err = io.WriteString(x, dump.String()+dump.ByBlock())
@@ -55,16 +85,32 @@ func conceal(dump *actors.Dump, visible func(label string) bool) {
 	}
 }
 
+func (s *Server) blockMap(x *exchange, lastTokens int) (*actors.BlockMap, error) {
+	if x.caller.admin {
+		return s.model.BlockMap(x.ctx, lastTokens)
+	}
+	return s.model.BlockMapOf(x.ctx, x.caller.tenant, lastTokens)
+}
+
 func (s *Server) live(x *exchange) error {
-	snapshot, err := page.Snapshot(x.ctx, s.model, s.visibleTo(x))
+	if err := s.holdView(x, 32, 4<<10); err != nil {
+		return err
+	}
+	blocks, err := s.blockMap(x, page.LastTokens)
 	if err != nil {
 		return err
 	}
-	return x.answer(snapshot)
+	counters := s.model.Counters()
+	if !x.caller.admin {
+		own := s.metrics.tokensOf(x.caller.tenant)
+		blocks.Stats.PromptTokens, blocks.Stats.ReusedTokens = own.prompt.Load(), own.cached.Load()
+		counters = own.counters(len(blocks.Sequences))
+	}
+	return x.answer(page.Snapshot(s.model, blocks, counters, s.visibleTo(x)))
 }
 
 func (s *Server) explain(x *exchange, b *body) error {
-	request, err := s.readPrompt(b)
+	request, err := s.readPrompt(x, b, s.model.Prepare)
 	if err != nil {
 		return err
 	}
@@ -79,13 +125,21 @@ func (s *Server) explain(x *exchange, b *body) error {
 	}{len(request.Tokens), reuse, reuse.Reason.String()})
 }
 
-func (s *Server) clear(x *exchange, _ *body) error {
-	if err := s.model.Forget(x.ctx); err != nil {
+func (s *Server) clear(x *exchange, _ *body) (err error) {
+	if err := s.holdView(x, 32, 4<<10); err != nil {
 		return err
 	}
-	stats, err := s.model.Stats(x.ctx)
+	if x.caller.admin {
+		err = s.model.PurgeAll(x.ctx)
+	} else {
+		err = s.model.Purge(x.ctx, x.caller.tenant)
+	}
 	if err != nil {
 		return err
 	}
-	return x.answer(stats)
+	blocks, err := s.blockMap(x, 0)
+	if err != nil {
+		return err
+	}
+	return x.answer(blocks.Stats)
 }

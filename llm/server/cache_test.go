@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -43,7 +42,7 @@ func TestExplainPinUnpinAndClear(t *testing.T) {
 }
 
 func TestMetricsAndTheLog(t *testing.T) {
-	var log bytes.Buffer
+	var log sharedLog
 	handler, _ := handlerFor(t, llm.Config{Model: tiny}, server.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	send := func(method, path, body string) string {
 		recorder := httptest.NewRecorder()
@@ -67,8 +66,8 @@ func TestMetricsAndTheLog(t *testing.T) {
 	} {
 		require.Contains(t, metrics, line+"\n")
 	}
-	lines := strings.Split(strings.TrimSpace(log.String()), "\n")
+	lines := log.await(t, 4)
 	require.Len(t, lines, 4)
-	require.Regexp(t, `route=/v1/completions status=200 took=\S+ label=r2 queued=\S+ first_token=\S+ prompt_tokens=3 cached_tokens=2 completion_tokens=4 tokens_per_second=`, lines[1])
-	require.NotContains(t, strings.ToLower(log.String()), "secret")
+	require.Regexp(t, `route=/v1/completions status=200 took=\S+ request_id=req_\w+ label=r2 queued=\S+ first_token=\S+ prompt_tokens=3 cached_tokens=2 completion_tokens=4 tokens_per_second=`, lines[1])
+	require.NotContains(t, strings.ToLower(strings.Join(lines, "")), "secret")
 }

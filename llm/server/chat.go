@@ -8,20 +8,6 @@ import (
 
 const maxTopLogProbs = 20
 
-type chatChoice struct {
-	choiceHead
-	Message  *chatMessage  `json:"message,omitempty"`
-	Delta    *chatMessage  `json:"delta,omitempty"`
-	LogProbs *chatLogProbs `json:"logprobs"`
-}
-
-type chatMessage struct {
-	Role      string     `json:"role,omitempty"`
-	Content   any        `json:"content,omitempty"`
-	Reasoning string     `json:"reasoning_content,omitempty"`
-	Calls     []chatCall `json:"tool_calls,omitempty"`
-}
-
 type chatCall struct {
 	Index    *int   `json:"index,omitempty"` // in a stream
 	ID       string `json:"id"`
@@ -33,7 +19,7 @@ type chatCall struct {
 }
 
 func (s *Server) chat(x *exchange, b *body) error {
-	g := s.readOptions(b, 0, 1)
+	g := s.readOptions(x, b, 0, 1)
 	g.options.LogProbs, g.options.ShowSpecial = b.flag("logprobs"), s.format.Markers()
 	b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs)
 	readProbs(b, &g.options, "top_logprobs", maxTopLogProbs)
@@ -43,42 +29,50 @@ func (s *Server) chat(x *exchange, b *body) error {
 	g.oneCall = b.has("parallel_tool_calls") && !b.flag("parallel_tool_calls")
 	b.refuse(unsupportedInChatAnswer)
 
-	tokens, tools, err := s.readChat(b)
+	request, tools, err := s.readChat(b, g.options, s.model.Prepare)
 	if err != nil {
 		return err
 	}
-	g.prompts, g.parser = []prompt{{tokens: tokens}}, func() *reply.Parser { return s.format.NewParser(tokens, tools) }
-	err = s.respond(x, g, form{"chatcmpl-", "chat.completion", "chat.completion.chunk", func(p piece, first bool) any {
-		c := chatChoice{choiceHead: g.head(p)}
+	g.prompts = []prompt{{request: request}}
+	g.parser = func() *reply.Parser { return s.format.NewParser(request.Tokens, tools) }
+	for _, tool := range tools {
+		g.toolBytes += len(tool)
+	}
+	messageField := "message"
+	if g.streams {
+		messageField = "delta"
+	}
+	err = s.respond(x, g, form{"chatcmpl-", "chat.completion", "chat.completion.chunk", func(p piece, first bool) object {
+		var logProbs any
 		if g.options.LogProbs {
-			c.LogProbs = s.chatLogProbs(p.tokens)
+			logProbs = s.chatLogProbs(p.scored)
 		}
-		if message := spellMessage(p, first, g.streams); g.streams {
-			c.Delta = message
-		} else {
-			c.Message = message
-		}
-		return c
+		return append(g.head(p), member{messageField, spellMessage(p, first, g.streams)}, member{"logprobs", logProbs})
 	}})
 	return renamed(err, "messages")
 }
 
-func spellMessage(p piece, first, streams bool) *chatMessage {
-	m := &chatMessage{Reasoning: p.Reasoning}
+func spellMessage(p piece, first, streams bool) (m object) {
 	if first {
-		m.Role = "assistant"
+		m = append(m, member{"role", "assistant"})
 	}
 	if p.Content == "" && len(p.Calls) > 0 && !streams {
-		m.Content = (*string)(nil) // null, as OpenAI has it beside calls
+		m = append(m, member{"content", nil}) // as OpenAI has it beside calls
 	} else if p.Content != "" || first {
-		m.Content = p.Content
+		m = append(m, member{"content", textOf(p.Content)})
 	}
-	for i, call := range p.Calls {
+	if p.Reasoning != "" {
+		m = append(m, member{"reasoning_content", textOf(p.Reasoning)})
+	}
+	if len(p.Calls) == 0 {
+		return m
+	}
+	return append(m, member{"tool_calls", listOf(len(p.Calls), func(i int) any {
 		c := chatCall{ID: "call_" + rand.Text(), Type: "function"}
-		if c.Function.Name, c.Function.Arguments = call.Name, call.Arguments; streams {
+		c.Function.Name, c.Function.Arguments = p.Calls[i].Name, p.Calls[i].Arguments
+		if streams {
 			c.Index = new(p.firstCall + i)
 		}
-		m.Calls = append(m.Calls, c)
-	}
-	return m
+		return c
+	})})
 }

@@ -143,9 +143,9 @@ func TestOperatorsSetDefaults(t *testing.T) {
 	models, err := s.Models.List(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, "ours", models.Data[0].ID)
-	model, err := s.Models.Get(t.Context(), "any/name")
+	model, err := s.Models.Get(t.Context(), "ours")
 	require.NoError(t, err)
-	require.Equal(t, "any/name", model.ID)
+	require.Equal(t, "ours", model.ID)
 
 	first, second := s.chat(chatAbout("a", 1), option.WithJSONSet("ignore_eos", true)), s.chat(chatAbout("a", 2), option.WithJSONSet("ignore_eos", true))
 	require.Equal(t, first.Choices[0].Message.Content, second.Choices[0].Message.Content, "the default is greedy")

@@ -13,35 +13,34 @@ const (
 	maxLogProbs = 1024
 )
 
-type textChoice struct {
-	choiceHead
-	Text     string        `json:"text"`
-	LogProbs *textLogProbs `json:"logprobs"`
-}
-
-func (s *Server) complete(x *exchange, b *body) error {
+func (s *Server) complete(x *exchange, b *body) (err error) {
 	echo, least := b.flag("echo"), 1
 	if echo {
 		least = 0
 	}
-	g := s.readOptions(b, 16, least)
+	g := s.readOptions(x, b, 16, least)
 	g.echo, g.options.LogProbs = echo, b.count("logprobs", &g.options.TopLogProbs, 0, maxLogProbs)
 	readProbs(b, &g.options, "logprobs", maxLogProbs)
-	var err error
-	if g.prompts, err = s.readPrompts(b); err != nil {
+	encode := s.model.Prepare
+	if echo && s.model.Config().ContextShift { // An echo is of the whole prompt.
+		encode = s.encodeWhole
+	}
+	g.prompts, err = readPrompts(b, g.options, encode)
+	if err != nil {
 		return err
 	}
-	return s.respond(x, g, form{"cmpl-", "text_completion", "text_completion", func(p piece, _ bool) any {
-		c := textChoice{choiceHead: g.head(p), Text: p.Content}
+	return s.respond(x, g, form{"cmpl-", "text_completion", "text_completion", func(p piece, _ bool) object {
+		var logProbs any
 		if g.options.LogProbs {
-			c.LogProbs = s.listLogProbs(p)
+			logProbs = s.listLogProbs(p)
 		}
-		return c
+		return append(g.head(p), member{"text", p.echo.textWith(p.Content)}, member{"logprobs", logProbs})
 	}})
 }
 
-// readRequests reads a prompt that is text, token ids, or a list of either.
-func readRequests(b *body) (requests []llm.Request) {
+// readRequests reads a prompt that is text, token ids, or a list of either, and returns a request like
+// another for each.
+func readRequests(b *body, like llm.Request) (requests []llm.Request) {
 	b.refuse(unsupportedInPrompt, unsupportedInText)
 	framed := true
 	b.read(b.nameOf("add_special_tokens", "add_special"), &framed, "true or false")
@@ -61,63 +60,93 @@ func readRequests(b *body) (requests []llm.Request) {
 		b.fail("prompt", "must be a string, a list of token ids, or a list of either")
 	}
 	for _, text := range texts {
-		requests = append(requests, llm.Request{Text: text, NoBOS: !framed})
+		like.Text, like.NoBOS = text, !framed
+		requests = append(requests, like)
 	}
 	for _, tokens := range lists {
-		requests = append(requests, llm.Request{Tokens: tokens})
+		like.Tokens = tokens
+		requests = append(requests, like)
 	}
 	return requests
 }
 
-func (s *Server) readPrompts(b *body) (prompts []prompt, err error) {
-	requests := readRequests(b)
+func readPrompts(b *body, like llm.Request, encode encoder) (prompts []prompt, err error) {
+	requests := readRequests(b, like)
 	if b.err() != nil {
 		return nil, b.err()
 	}
 	for i, request := range requests {
-		tokens, err := s.encode(request)
+		encoded, err := encode.run(request)
 		if err != nil {
 			return nil, inList(err, i, len(requests))
 		}
-		prompts = append(prompts, prompt{tokens, request.Text})
+		prompts = append(prompts, prompt{encoded, request.Text})
 	}
 	return prompts, nil
 }
 
-// echoOf returns a prompt as the first piece of its choices, with log-probabilities if they are wanted.
-func (r *run) echoOf(ctx context.Context, p prompt) (echo piece, err error) {
-	echo.tokens, echo.echoed = make([]llm.Token, len(p.tokens)), len(p.tokens)
-	if r.options.LogProbs {
-		request := r.options
-		request.Tokens = p.tokens[:1]
-		scored, err := r.model.Score(ctx, request, p.tokens[1:])
-		if err != nil {
-			return piece{}, err
+// echo is a prompt as the start of its choices, which share it. Its methods take a nil.
+type echo struct {
+	text   text
+	runes  int
+	tokens []scoredToken // with logprobs
+}
+
+// textWith returns the prompt's text and more.
+func (e *echo) textWith(more string) text {
+	return func(yield func(string) bool) {
+		if e != nil {
+			for part := range e.text {
+				if !yield(part) {
+					return
+				}
+			}
 		}
-		copy(echo.tokens[1:], scored)
+		textOf(more)(yield)
 	}
-	for i, id := range p.tokens {
-		echo.tokens[i].ID = id
+}
+
+func (e *echo) scored() []scoredToken {
+	if e == nil {
+		return nil
+	}
+	return e.tokens
+}
+
+func (r *run) echoOf(ctx context.Context, p prompt) (*echo, error) {
+	e, tokens := &echo{text: textOf(p.text), runes: utf8.RuneCountInString(p.text)}, p.request.Tokens
+	if r.options.LogProbs {
+		request := p.request
+		request.Tokens = tokens[:1]
+		scored, err := r.model.Score(ctx, request, tokens[1:])
+		if err != nil {
+			return nil, err
+		}
+		e.tokens = append(make([]scoredToken, 0, len(tokens)), scoredToken{id: tokens[0]})
+		for _, token := range scored {
+			e.tokens = append(e.tokens, scoredOf(token))
+		}
 	}
 	vocabulary := r.model.Tokenizer()
 	if vocabulary == nil {
-		return echo, nil
+		return e, nil
 	}
 
 	// A BOS that the tokenizer has added is no part of the text.
-	shown := p.tokens
-	if p.text != "" && !strings.HasPrefix(p.text, string(vocabulary.Piece(p.tokens[0]))) {
+	shown := tokens
+	if p.text != "" && !strings.HasPrefix(p.text, string(vocabulary.Piece(tokens[0]))) {
 		shown = shown[1:]
 	}
-	var decoded strings.Builder
-	stream, offset := spelling(vocabulary, shown), 0
-	for i, id := range p.tokens {
-		text := stream.Push(id)
-		decoded.WriteString(text)
-		echo.tokens[i].Offset, offset = offset, offset+utf8.RuneCountInString(text)
+	decoded, i, offset := spell(vocabulary, tokens, shown), 0, 0
+	for part := range decoded {
+		if i < len(e.tokens) {
+			e.tokens[i].offset = offset
+		}
+		i++
+		offset += utf8.RuneCountInString(part)
 	}
-	if echo.Content = p.text; p.text == "" {
-		echo.Content = decoded.String() + stream.Flush()
+	if p.text == "" {
+		e.text, e.runes = decoded, offset
 	}
-	return echo, nil
+	return e, nil
 }

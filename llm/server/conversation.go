@@ -8,9 +8,9 @@ import (
 	"github.com/quire/quire/llm/tokenizer"
 )
 
-// readChat returns a request's conversation as tokens, and the tools that it may call.
-func (s *Server) readChat(b *body) (tokens []int32, tools []json.RawMessage, err error) {
-	request := llm.Request{Tools: s.readTools(b)}
+// readChat adds a conversation to a request, as tokens. It also returns the tools that it may call.
+func (s *Server) readChat(b *body, request llm.Request, encode encoder) (llm.Request, []json.RawMessage, error) {
+	request.Tools = s.readTools(b)
 	for message := range b.objects("messages") {
 		request.Messages = append(request.Messages, readMessage(message))
 	}
@@ -21,10 +21,10 @@ func (s *Server) readChat(b *body) (tokens []int32, tools []json.RawMessage, err
 	s.readEffort(b, &request)
 	b.refuse(unsupportedInPrompt, unsupportedInConversation)
 	if b.err() != nil {
-		return nil, nil, b.err()
+		return llm.Request{}, nil, b.err()
 	}
-	tokens, err = s.encode(request)
-	return tokens, request.Tools, renamed(err, "messages")
+	encoded, err := encode.run(request)
+	return encoded, request.Tools, renamed(err, "messages")
 }
 
 func readMessage(b *body) llm.Message {
@@ -37,7 +37,7 @@ func readMessage(b *body) llm.Message {
 		b.fail("role", "is %.20q, but must be system, developer, user, assistant or tool", m.Role)
 	}
 	if m.Content = readContent(b); !b.has("content") && m.Role != "assistant" {
-		b.fail("content", "is required")
+		b.missing("content")
 	}
 	b.read("name", &m.Name, "a string")
 	b.read("tool_call_id", &m.ToolCallID, "a string")
@@ -61,7 +61,7 @@ func readContent(b *body) (text string) {
 		if kind := part.text("type"); kind != "text" {
 			part.fail("type", "is %.20q, but only text is supported", kind)
 		} else if !part.read("text", &text, "a string") {
-			part.fail("text", "is required")
+			part.missing("text")
 		}
 		parts = append(parts, text)
 	}

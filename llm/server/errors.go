@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,18 +10,32 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// statusError is a client's mistake that belongs to no field.
+// Codes of errors that several places give. They are OpenAI's, where it has one.
+const (
+	invalidBody      = "invalid_json"
+	invalidType      = "invalid_type"
+	invalidValue     = "invalid_value"
+	missingField     = "missing_required_parameter"
+	unsupportedValue = "unsupported_value"
+	tooLarge         = "request_too_large"
+	rateLimited      = "rate_limit_exceeded"
+	unavailable      = "service_unavailable"
+)
+
+// statusError is an error that belongs to no field.
 type statusError struct {
-	status  int
-	message string
+	status        int
+	code, message string
 }
 
 func (e *statusError) Error() string { return e.message }
 
-var errTooLarge = &statusError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", maxBodyBytes)}
+var errTooLarge = &statusError{
+	http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf("the body is larger than %d bytes", maxBodyBytes),
+}
 
 // errClientLeft has the status by which nginx logs a client that did not wait.
-var errClientLeft = &statusError{499, "the request was cancelled"}
+var errClientLeft = &statusError{499, "cancelled", "the request was cancelled"}
 
 // failure is an error in OpenAI's shape.
 type failure struct {
@@ -28,28 +43,29 @@ type failure struct {
 		Message string  `json:"message"`
 		Type    string  `json:"type"`
 		Param   *string `json:"param"`
-		Code    *string `json:"code"`
+		Code    string  `json:"code"`
 	} `json:"error"`
 }
 
 func describe(err error) (status int, f failure) {
-	status = http.StatusInternalServerError
+	e := &f.Error
+	status, e.Code, e.Message = http.StatusInternalServerError, "server_error", err.Error()
 	if bad, ok := errors.AsType[*llm.RequestError](err); ok {
-		status, f.Error.Param = http.StatusBadRequest, &bad.Field
+		status, e.Code, e.Param = http.StatusBadRequest, cmp.Or(bad.Code, invalidValue), &bad.Field
 	} else if bad, ok := errors.AsType[*statusError](err); ok {
-		status = bad.status
+		status, e.Code = bad.status, bad.code
 	} else if _, full := errors.AsType[*llm.QueueFullError](err); full {
-		status = http.StatusTooManyRequests
+		status, e.Code = http.StatusTooManyRequests, rateLimited
 	} else if _, short := errors.AsType[*messages.ShortageError](err); short || errors.Is(err, messages.ErrClosed) {
-		status = http.StatusServiceUnavailable
+		status, e.Code = http.StatusServiceUnavailable, unavailable
 	}
-	switch f.Error.Message, f.Error.Type = err.Error(), "invalid_request_error"; {
+	switch {
 	case status == http.StatusTooManyRequests:
-		f.Error.Type, f.Error.Code = "rate_limit_error", new("rate_limit_exceeded")
-	case status == http.StatusUnauthorized:
-		f.Error.Code = new("invalid_api_key")
+		e.Type = "rate_limit_error"
 	case status >= http.StatusInternalServerError:
-		f.Error.Type = "server_error"
+		e.Type = "server_error"
+	default:
+		e.Type = "invalid_request_error"
 	}
 	return status, f
 }
@@ -57,7 +73,7 @@ func describe(err error) (status int, f failure) {
 // renamed gives the prompt in an error the field that it has in this request.
 func renamed(err error, name string) error {
 	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == "prompt" {
-		return &llm.RequestError{Field: name, Reason: bad.Reason}
+		return &llm.RequestError{Field: name, Reason: bad.Reason, Code: bad.Code}
 	}
 	return err
 }
@@ -65,7 +81,7 @@ func renamed(err error, name string) error {
 // inList says which of several prompts an error is about.
 func inList(err error, index, prompts int) error {
 	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == "prompt" && prompts > 1 {
-		return &llm.RequestError{Field: bad.Field, Reason: fmt.Sprintf("prompt[%d]: %s", index, bad.Reason)}
+		return &llm.RequestError{Field: bad.Field, Reason: fmt.Sprintf("prompt[%d]: %s", index, bad.Reason), Code: bad.Code}
 	}
 	return err
 }

@@ -1,18 +1,16 @@
 package server
 
 import (
+	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
-	"sync"
+	"strings"
 	"time"
 )
 
@@ -24,44 +22,84 @@ type exchange struct {
 	ctx     context.Context
 	control *http.ResponseController
 	timeout time.Duration
+	caller  caller
 
-	// parsed lets the next large body be parsed. It may be called again.
-	parsed func()
+	bodyBytes      int
+	parsing, reply *lease
 
-	status    int // once the headers are out
+	json      *bufio.Writer // into the exchange, once it has written any
+	status    int           // once the headers are out
 	streaming bool
 	broken    bool        // a write has failed
 	facts     []slog.Attr // for its line in the log
 }
 
+const (
+	requestIDHeader   = "X-Request-Id"
+	maxRequestIDBytes = 512
+)
+
+// requestID returns the caller's, if it can stand in a header and a log, and else a new one.
+func requestID(r *http.Request) string {
+	id := r.Header.Get(requestIDHeader)
+	if id == "" || len(id) > maxRequestIDBytes || strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return "req_" + rand.Text()
+	}
+	return id
+}
+
+func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) *exchange {
+	x := &exchange{ResponseWriter: w, request: r, ctx: r.Context(), control: http.NewResponseController(w), timeout: timeout}
+	if r.ContentLength != 0 {
+		x.awaitBody()
+	}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	return x
+}
+
 // serve wraps a handler in the guards, the reply to an error, the log and the metrics.
 func (s *Server) serve(route string, access access, handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		started := time.Now()
-		x := &exchange{ResponseWriter: w, request: r, ctx: r.Context(), control: http.NewResponseController(w), timeout: s.options.Timeout}
-		if r.ContentLength != 0 {
-			_ = x.control.SetReadDeadline(started.Add(x.timeout)) // Here and below: not every writer has deadlines.
-		}
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
-		answered, err := s.guard.admit(x, access != public)
-		if !answered && err == nil {
-			err = handle(x)
-		}
+		started, x := time.Now(), newExchange(w, r, s.options.Timeout)
+		err := s.handle(x, access, handle)
 		status := x.conclude(err)
 		_ = x.control.SetWriteDeadline(time.Now().Add(x.timeout)) // for what is still buffered
 
 		level := slog.LevelInfo
-		if status >= http.StatusInternalServerError {
+		if status >= http.StatusInternalServerError && !errors.Is(err, errShutdown) {
 			level = slog.LevelError
 		} else if access != keyed && err == nil {
 			level = slog.LevelDebug
 		}
 		s.metrics.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
-		s.options.Logger.LogAttrs(context.WithoutCancel(x.ctx), level, "request", append([]slog.Attr{
+		facts := []slog.Attr{
 			slog.String("route", route), slog.Int("status", status), slog.Duration("took", rounded(time.Since(started))),
-		}, x.facts...)...)
+			slog.String("request_id", w.Header().Get(requestIDHeader)),
+		}
+		if x.caller.tenant != "" {
+			facts = append(facts, slog.String("tenant", x.caller.tenant))
+		}
+		s.options.Logger.LogAttrs(x.ctx, level, "request", append(facts, x.facts...)...)
 	}
+}
+
+func (s *Server) handle(x *exchange, access access, handle handler) error {
+	defer func() {
+		x.parsing.release()
+		x.reply.release()
+	}()
+	answered, err := s.guard.admit(x, access != public)
+	if answered || err != nil {
+		return err
+	}
+	if access == keyed { // What polls goes on while the server drains.
+		if entered := s.inFlight.enter(); !entered {
+			return errShutdown
+		}
+		defer s.inFlight.leave()
+	}
+	return handle(x)
 }
 
 func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Microsecond) }
@@ -87,51 +125,10 @@ func (x *exchange) conclude(err error) int {
 	if status == http.StatusTooManyRequests {
 		x.Header().Set("Retry-After", "1")
 	}
-	_ = x.writeJSON(status, failure)
+	if x.status == 0 {
+		_ = x.writeJSON(status, failure)
+	}
 	return status
-}
-
-// largeBody is where parsing and tokenizing, which take some 50 times a body's size in
-// memory, are done for one request at a time. Smaller ones never wait for that.
-const largeBody = 256 << 10
-
-// withBody reads a request's JSON for a handler.
-func (s *Server) withBody(handle func(*exchange, *body) error) handler {
-	return func(x *exchange) error {
-		text, err := x.readAll()
-		if err != nil {
-			return err
-		}
-		if x.parsed = func() {}; len(text) >= largeBody {
-			if err := s.parsing.Acquire(x.ctx, 1); err != nil {
-				return err
-			}
-			x.parsed = sync.OnceFunc(func() { s.parsing.Release(1) })
-			defer x.parsed()
-		}
-		b, err := parseBody(text)
-		if err != nil {
-			return err
-		}
-		return handle(x, b)
-	}
-}
-
-func (x *exchange) readAll() ([]byte, error) {
-	if x.request.ContentLength > maxBodyBytes {
-		return nil, errTooLarge
-	}
-	text, err := io.ReadAll(http.MaxBytesReader(x.ResponseWriter, x.request.Body, maxBodyBytes))
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case tooLarge:
-		return nil, errTooLarge
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, &statusError{http.StatusRequestTimeout, "the body did not arrive in time"}
-	case err != nil:
-		return nil, &statusError{http.StatusBadRequest, "the body is cut short or badly framed"}
-	}
-	_ = x.control.SetReadDeadline(time.Time{})
-	return text, nil
 }
 
 // WriteHeader implements http.ResponseWriter.
@@ -148,7 +145,8 @@ func (x *exchange) Write(data []byte) (written int, err error) {
 		if err == nil && x.streaming {
 			_ = x.control.Flush() // If that fails, so does the next write.
 		}
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			x.broken = true
 			return written, err
 		}
@@ -160,35 +158,26 @@ func (x *exchange) Write(data []byte) (written int, err error) {
 func (x *exchange) answer(value any) error { return x.writeJSON(http.StatusOK, value) }
 
 func (x *exchange) writeJSON(status int, value any) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	if x.parsed != nil { // A slow reader must not keep the turn.
-		x.parsed()
-	}
+	x.parsing.release() // A slow reader must not keep that.
 	x.Header().Set("Content-Type", "application/json")
 	x.WriteHeader(status)
-	_, err = x.Write(append(text, '\n'))
-	return err
+	return x.writeFramed("", value, "\n")
 }
 
 // send sends a value as a server-sent event. Until the first, an error can still have its own status.
 func (x *exchange) send(value any) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return x.sendText(text)
-}
-
-func (x *exchange) sendText(text []byte) error {
 	if !x.streaming {
 		x.streaming = true
 		x.Header().Set("Content-Type", "text/event-stream")
 		x.Header().Set("X-Accel-Buffering", "no") // for nginx
 		x.WriteHeader(http.StatusOK)
 	}
-	_, err := fmt.Fprintf(x, "data: %s\n\n", text)
-	return err
+	return x.writeFramed("data: ", value, "\n\n")
+}
+
+func (x *exchange) writeFramed(before string, value any, after string) error {
+	if x.json == nil {
+		x.json = bufio.NewWriterSize(x, 8<<10)
+	}
+	return cmp.Or(encodeAll(x.json, literal(before), value, literal(after)), x.json.Flush())
 }

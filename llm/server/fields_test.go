@@ -216,7 +216,6 @@ func TestFieldsThatConflictOrMisleadAreNamed(t *testing.T) {
 		{"return_tokens_as_token_ids", `"n_probs": 1, "return_tokens_as_token_ids": true`},
 		{"n_keep", `"n_keep": 9`},
 		{"n_discard", `"n_discard": 9`},
-		{"stream_options.continuous_usage_stats", `"stream_options": {"continuous_usage_stats": true}`},
 	} {
 		for _, r := range answerRoutes {
 			s.assertRefuses(r, c[1], c[0])

@@ -1,9 +1,6 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,12 +8,13 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // guard decides who gets in. Any page that a user visits can make their browser call
 // a server on loopback, under the page's Origin or a Host that resolves there.
 type guard struct {
-	key            *[sha256.Size]byte // hashed, so that comparing hides its length too
+	keys           atomic.Pointer[keyring]
 	hosts, origins []string
 }
 
@@ -24,12 +22,16 @@ type guard struct {
 type listenerKey struct{}
 
 func newGuard(options *Options) (*guard, error) {
-	g := &guard{}
-	if key := options.APIKey; strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, errors.New("the API key must be printable ASCII without spaces, or no client could send it")
-	} else if key != "" {
-		g.key = new(sha256.Sum256([]byte(key)))
+	keys := options.Keys
+	if options.APIKey != "" {
+		keys = append([]Key{{Secret: options.APIKey}}, keys...)
 	}
+	ring, err := newKeyring(keys, false)
+	if err != nil {
+		return nil, err
+	}
+	g := &guard{}
+	g.keys.Store(ring)
 	for _, host := range options.AllowHosts {
 		if host == "" || strings.ContainsAny(host, "/ ") {
 			return nil, fmt.Errorf("the allowed host %q is not a name such as llm.example.com", host)
@@ -46,19 +48,22 @@ func newGuard(options *Options) (*guard, error) {
 	return g, nil
 }
 
-// admit returns why a request is refused, or whether it has answered it, as a preflight.
+// admit finds the caller. It returns why a request is refused, or whether it has answered it, as a preflight.
 func (g *guard) admit(x *exchange, needsKey bool) (answered bool, err error) {
 	r, header := x.request, x.Header()
 	origin, local := r.Header.Get("Origin"), onLoopback(r)
 	shared := origin != "" && allowed(g.origins, strings.ToLower(origin))
-	switch header.Add("Vary", "Origin"); {
+	header.Add("Vary", "Origin")
+	switch {
 	case local && !isLoopback(hostName(r.Host)) && !allowed(g.hosts, hostName(r.Host)):
-		return false, &statusError{http.StatusForbidden, "the Host header names another server; --allow-host admits a proxy"}
+		return false, &statusError{http.StatusForbidden, "host_not_allowed",
+			"the Host header names another server; --allow-host admits a proxy"}
 	case local && origin != "" && !shared && !g.isOwn(origin, r.Host):
-		return false, &statusError{http.StatusForbidden, "the request comes from another site's page; --allow-origin admits it"}
+		return false, &statusError{http.StatusForbidden, "origin_not_allowed",
+			"the request comes from another site's page; --allow-origin admits it"}
 	case shared:
 		header.Set("Access-Control-Allow-Origin", origin)
-		header.Set("Access-Control-Expose-Headers", "Retry-After")
+		header.Set("Access-Control-Expose-Headers", "Retry-After, "+requestIDHeader)
 	}
 	if shared && r.Method == http.MethodOptions { // It never has the key.
 		header.Set("Access-Control-Allow-Methods", "GET, POST")
@@ -67,17 +72,14 @@ func (g *guard) admit(x *exchange, needsKey bool) (answered bool, err error) {
 		x.WriteHeader(http.StatusNoContent)
 		return true, nil
 	}
-	if needsKey && !g.hasKey(r) {
+	var known bool
+	x.caller, known = g.keys.Load().find(r.Header.Get("Authorization"))
+	if needsKey && !known {
 		header.Set("WWW-Authenticate", "Bearer")
-		return false, &statusError{http.StatusUnauthorized, "the API key is missing or wrong: send it as Authorization: Bearer KEY"}
+		return false, &statusError{http.StatusUnauthorized, "invalid_api_key",
+			"the API key is missing or wrong: send it as Authorization: Bearer KEY"}
 	}
 	return false, nil
-}
-
-func (g *guard) hasKey(r *http.Request) bool {
-	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	given := sha256.Sum256([]byte(strings.TrimSpace(key)))
-	return g.key == nil || subtle.ConstantTimeCompare(given[:], g.key[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
 // isOwn reports whether an origin is that of the server's page, directly or behind a proxy.

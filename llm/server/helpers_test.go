@@ -2,10 +2,14 @@ package server_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -41,6 +45,10 @@ type site struct {
 
 func launch(t *testing.T, config llm.Config, options server.Options) *site {
 	handler, model := handlerFor(t, config, options)
+	return siteOf(t, handler, model)
+}
+
+func siteOf(t *testing.T, handler *server.Server, model *llm.Model) *site {
 	listening := httptest.NewServer(handler)
 	t.Cleanup(listening.Close)
 	client := openai.NewClient(option.WithBaseURL(listening.URL+"/v1"), option.WithAPIKey("key"), option.WithMaxRetries(0), option.WithUnsafeAllowHTTP())
@@ -105,4 +113,44 @@ func requireIdle(t *testing.T, model *llm.Model) {
 		counters := model.Counters()
 		return err == nil && stats.Sequences == 0 && stats.Free+stats.Evictable == stats.Budget && counters.Running+counters.Waiting == 0
 	}, 20*time.Second, time.Millisecond)
+}
+
+// sharedLog is a log that a test can read while the server writes it.
+type sharedLog struct {
+	sync.Mutex
+	lines []string
+}
+
+func (l *sharedLog) Write(line []byte) (int, error) {
+	l.Lock()
+	defer l.Unlock()
+	l.lines = append(l.lines, string(line))
+	return len(line), nil
+}
+
+// await returns the lines, once there are at least n.
+func (l *sharedLog) await(t *testing.T, n int) (lines []string) {
+	require.Eventually(t, func() bool {
+		l.Lock()
+		defer l.Unlock()
+		lines = slices.Clone(l.lines)
+		return len(lines) >= n
+	}, 20*time.Second, time.Millisecond)
+	return lines
+}
+
+// code returns the status and the code of an error.
+func (a answer) code() string {
+	var failure struct{ Error struct{ Code string } }
+	_ = json.Unmarshal([]byte(a.text), &failure) // Any other reply has no code.
+	return strings.TrimSpace(fmt.Sprint(a.status, " ", failure.Error.Code))
+}
+
+// metric returns the value of the metric whose name and labels are given.
+func (s *site) metric(name string, headers ...string) float64 {
+	_, rest, found := strings.Cut(s.call("/metrics", "", headers...).text, "\nquire_"+name+" ")
+	require.True(s.t, found, name)
+	value, err := strconv.ParseFloat(rest[:strings.IndexByte(rest, '\n')], 64)
+	require.NoError(s.t, err)
+	return value
 }

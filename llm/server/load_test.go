@@ -115,7 +115,7 @@ func TestShutdownDrainsAndThenFailsWhatIsLeft(t *testing.T) {
 		tokens int
 		drain  time.Duration
 		end    string
-	}{{1500, time.Minute, "data: [DONE]\n\n"}, {1e9, 50 * time.Millisecond, `"the server is shutting down","type":"server_error","param":null,"code":null}}` + "\n\n"}} {
+	}{{1500, time.Minute, "data: [DONE]\n\n"}, {1e9, 50 * time.Millisecond, `"the server is shutting down","type":"server_error","param":null,"code":"service_unavailable"}}` + "\n\n"}} {
 		s, interrupt, wait := serveUntil(t, server.Options{DrainTimeout: c.drain})
 		response := s.open("/v1/completions", fmt.Sprintf(`{"prompt": "a", "stream": true, "ignore_eos": true, "max_tokens": %d}`, c.tokens))
 		require.Equal(t, http.StatusOK, response.StatusCode)

@@ -7,37 +7,57 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// textLogProbs is the form of /v1/completions.
-type textLogProbs struct {
-	Tokens  []string             `json:"tokens"`
-	Chosen  []*float64           `json:"token_logprobs"`
-	Top     []map[string]float64 `json:"top_logprobs"`
-	Offsets []int                `json:"text_offset"`
+// scoredToken is what logprobs need of a token.
+type scoredToken struct {
+	id      int32
+	offset  int
+	logProb float64
+	top     []llm.Candidate
+	part    string // in a chat, its text if the content has only some of it
 }
 
-func (s *Server) listLogProbs(p piece) *textLogProbs {
-	n := len(p.tokens)
-	list := &textLogProbs{make([]string, n), make([]*float64, n), make([]map[string]float64, n), make([]int, n)}
-	for i, token := range p.tokens {
-		name := s.tokenName(token.ID)
-		if list.Tokens[i], list.Offsets[i] = name, token.Offset; i == 0 && p.echoed > 0 {
-			continue // Nothing comes before a prompt's first token.
-		}
-		list.Chosen[i], list.Top[i] = new(token.LogProb), map[string]float64{name: token.LogProb}
-		for _, candidate := range token.Top {
-			other := s.tokenName(candidate.ID)
-			if _, taken := list.Top[i][other]; taken && candidate.ID != token.ID { // Two tokens can have one text.
-				other = idName(candidate.ID)
+func scoredOf(token llm.Token) scoredToken {
+	return scoredToken{id: token.ID, offset: token.Offset, logProb: token.LogProb, top: token.Top}
+}
+
+// listLogProbs returns the form of /v1/completions.
+func (s *Server) listLogProbs(p piece) object {
+	echoed := p.echo.scored()
+	column := func(cell func(token *scoredToken, first bool) any) list {
+		return listOf(len(echoed)+len(p.scored), func(i int) any {
+			if i < len(echoed) {
+				return cell(&echoed[i], i == 0)
 			}
-			list.Top[i][other] = candidate.LogProb
-		}
+			return cell(&p.scored[i-len(echoed)], false)
+		})
 	}
-	return list
+	// Nothing comes before a prompt's first token, so it has no odds.
+	odds := func(cell func(*scoredToken) any) list {
+		return column(func(token *scoredToken, first bool) any {
+			if first {
+				return nil
+			}
+			return cell(token)
+		})
+	}
+	return object{
+		{"tokens", column(func(token *scoredToken, _ bool) any { return s.tokenName(token.id) })},
+		{"token_logprobs", odds(func(token *scoredToken) any { return token.logProb })},
+		{"top_logprobs", odds(s.alternatives)},
+		{"text_offset", column(func(token *scoredToken, _ bool) any { return token.offset })},
+	}
 }
 
-// chatLogProbs is the form of /v1/chat/completions.
-type chatLogProbs struct {
-	Content []chatLogProb `json:"content"`
+func (s *Server) alternatives(token *scoredToken) any {
+	top := map[string]float64{s.tokenName(token.id): token.logProb}
+	for _, candidate := range token.top {
+		name := s.tokenName(candidate.ID)
+		if _, taken := top[name]; taken && candidate.ID != token.id { // Two tokens can have one text.
+			name = idName(candidate.ID)
+		}
+		top[name] = candidate.LogProb
+	}
+	return top
 }
 
 type chatLogProb struct {
@@ -47,23 +67,27 @@ type chatLogProb struct {
 	Top     []chatLogProb `json:"top_logprobs,omitzero"`
 }
 
-func (s *Server) chatLogProbs(tokens []llm.Token) *chatLogProbs {
-	entry := func(id int32, logProb float64) chatLogProb {
-		e := chatLogProb{Token: s.tokenName(id), LogProb: logProb}
-		for _, b := range s.piece(id) {
+// chatLogProbs returns the form of /v1/chat/completions.
+func (s *Server) chatLogProbs(tokens []scoredToken) object {
+	entry := func(name string, bytes []byte, logProb float64) chatLogProb {
+		e := chatLogProb{Token: name, LogProb: logProb}
+		for _, b := range bytes {
 			e.Bytes = append(e.Bytes, int(b))
 		}
 		return e
 	}
-	list := &chatLogProbs{make([]chatLogProb, len(tokens))}
-	for i, token := range tokens {
-		list.Content[i] = entry(token.ID, token.LogProb)
-		list.Content[i].Top = make([]chatLogProb, len(token.Top))
-		for j, candidate := range token.Top {
-			list.Content[i].Top[j] = entry(candidate.ID, candidate.LogProb)
+	return object{{"content", listOf(len(tokens), func(i int) any {
+		token := &tokens[i]
+		e := entry(s.tokenName(token.id), s.piece(token.id), token.logProb)
+		if token.part != "" {
+			e = entry(token.part, []byte(token.part), token.logProb)
 		}
-	}
-	return list
+		e.Top = make([]chatLogProb, len(token.top))
+		for j, candidate := range token.top {
+			e.Top[j] = entry(s.tokenName(candidate.ID), s.piece(candidate.ID), candidate.LogProb)
+		}
+		return e
+	})}}
 }
 
 func (s *Server) piece(id int32) []byte {

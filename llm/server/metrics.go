@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -13,23 +15,43 @@ import (
 	"github.com/quire/quire/llm"
 )
 
+// maxScrapes bounds the memory of those that run at once, each of which may compress its reply.
+const maxScrapes = 8
+
 // metrics have a registry of their own, so that a program can mount several servers.
 type metrics struct {
 	handler                          http.Handler
 	requests                         *prometheus.CounterVec
 	queue, firstToken, betweenTokens prometheus.Histogram
+	tokens                           sync.Map // a *tokenCounts for each tenant
 }
 
-func newMetrics(model *llm.Model) *metrics {
+// tokenCounts sums the usage of a tenant's replies.
+type tokenCounts struct{ prompt, cached, generated atomic.Int64 }
+
+func (m *metrics) tokensOf(tenant string) *tokenCounts {
+	counts, _ := m.tokens.LoadOrStore(tenant, &tokenCounts{})
+	return counts.(*tokenCounts)
+}
+
+// counters returns the engine's counters as a tenant with some sequences may see them.
+func (c *tokenCounts) counters(sequences int) llm.Counters {
+	generated, cached := c.generated.Load(), c.cached.Load()
+	return llm.Counters{
+		GeneratedTokens: generated, ComputedTokens: c.prompt.Load() - cached + generated, Running: int64(sequences),
+	}
+}
+
+func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(modelCollector{model}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(modelCollector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	seconds := func(name, help string) prometheus.Histogram {
 		return promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 			Name: "quire_" + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 2, 19),
 		})
 	}
 	return &metrics{
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
 		requests: promauto.With(registry).NewCounterVec(
 			prometheus.CounterOpts{Name: "quire_http_requests_total", Help: "Requests that have ended."}, []string{"route", "status"}),
 		queue:         seconds("queue_time", "From a prompt's arrival until it starts."),
@@ -43,8 +65,8 @@ func (m *metrics) serve(x *exchange) error {
 	return nil
 }
 
-// modelCollector reads the cache's and the engine's own figures at each scrape.
-type modelCollector struct{ model *llm.Model }
+// modelCollector reads the cache's, the engine's and the server's own figures at each scrape.
+type modelCollector struct{ *Server }
 
 // Describe implements prometheus.Collector. Saying nothing leaves the metrics unchecked.
 func (modelCollector) Describe(chan<- *prometheus.Desc) {}
@@ -58,13 +80,34 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 
 	engine := c.model.Counters()
 	report(gauge, "requests_running", "Requests that are being computed.", engine.Running, nil)
-	report(gauge, "queue_length", "Requests that wait to start.", engine.Waiting, nil)
+	report(gauge, "queue_length", "Requests that wait, to start or for their turn.", engine.Waiting, nil)
 	report(counter, "steps_total", "Passes of a batch through the model.", engine.Steps, nil)
 	report(counter, "computed_tokens_total", "Tokens taken through the model.", engine.ComputedTokens, nil)
 	report(counter, "generated_tokens_total", "Tokens in answers.", engine.GeneratedTokens, nil)
 	report(counter, "draft_tokens_total", "Tokens drafted by speculation.", engine.DraftedTokens, nil)
 	report(counter, "draft_tokens_accepted_total", "Drafted tokens that were right.", engine.AcceptedTokens, nil)
-	report(counter, "preemptions_total", "Times that a running request made way for older ones.", engine.Preemptions, nil)
+	report(counter, "preemptions_total", "Times that a running request gave up its memory to others.", engine.Preemptions, nil)
+	report(counter, "pins_released_total", "Pins that gave way to a request.", engine.ReleasedPins, nil)
+
+	var prompt, cached int64
+	for _, counts := range c.metrics.tokens.Range {
+		cached += counts.(*tokenCounts).cached.Load()
+		prompt += counts.(*tokenCounts).prompt.Load()
+	}
+	report(counter, "prompt_tokens_total", "Tokens in the prompts of completions.", prompt, nil)
+	report(counter, "cached_tokens_total", "Those of them that were found in the cache.", cached, nil)
+	report(counter, "log_lines_dropped_total", "Lines that the log did not take in time.", c.log.Dropped(), nil)
+	for _, stage := range []*stage{c.budget.bodies, c.budget.parsing, c.budget.replies} {
+		report(gauge, "request_memory_bytes", "Memory set aside for requests.", stage.usedBytes(), prometheus.Labels{"stage": stage.name})
+	}
+
+	folder := c.model.FolderStats()
+	report(gauge, "folder_bytes", "The size of the cache folder.", folder.Bytes, nil)
+	report(counter, "folder_hit_tokens_total", "Tokens read back from the cache folder.", folder.HitTokens, nil)
+	report(counter, "folder_saved_bytes_total", "Bytes saved to the cache folder.", folder.SavedBytes, nil)
+	for operation, failures := range map[string]int64{"read": folder.ReadFailures, "write": folder.WriteFailures} {
+		report(counter, "folder_failures_total", "Failures of the cache folder.", failures, prometheus.Labels{"operation": operation})
+	}
 
 	stats, err := c.model.Stats(context.Background())
 	if err != nil { // The model is closed.
@@ -73,8 +116,6 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 	report(gauge, "cache_budget_bytes", "The cache's budget.", stats.Budget, nil)
 	report(gauge, "cache_free_bytes", "What is free of it.", stats.Free, nil)
 	report(gauge, "sequences", "Sequences in the cache.", int64(stats.Sequences), nil)
-	report(counter, "prompt_tokens_total", "Tokens in prompts.", stats.PromptTokens, nil)
-	report(counter, "cached_tokens_total", "Tokens of prompts that were found in the cache.", stats.ReusedTokens, nil)
 	report(counter, "sparse_tokens_total", "Tokens that were prefilled sparsely.", stats.SparseTokens, nil)
 	for g, group := range stats.Groups {
 		labels := prometheus.Labels{"group": strconv.Itoa(g), "kind": group.Name}

@@ -15,19 +15,20 @@ const maxNameBytes = 4096 // Every chunk of a stream repeats the name.
 
 // readOptions reads what both kinds of completion say alike. Their MaxTokens differ
 // in its default, and in the least that it may be.
-func (s *Server) readOptions(b *body, maxTokens, least int) *generation {
+func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *generation {
 	g := &generation{name: s.name, withIDs: b.flag("return_token_ids"), streams: b.flag("stream"), usageAt: withLastChoice}
 	if b.read("model", &g.name, "a string"); len(g.name) > maxNameBytes {
 		b.fail("model", "has %d bytes, but at most %d are allowed", len(g.name), maxNameBytes)
 	}
 	options := b.object("stream_options")
-	options.refuse(unsupportedInStreamOptions)
+	g.usageInEveryChunk = options.flag("continuous_usage_stats")
 	if options.flag("include_usage") {
 		g.usageAt = inOwnChunk
 	} else if options.has("include_usage") {
 		g.usageAt = nowhere
 	}
 
+	g.options = readScope(x, b)
 	r := &g.options
 	r.MaxTokens, r.Samples, r.Sampling = maxTokens, 1, s.readSampling(b)
 	readLength(b, g, least)
@@ -42,7 +43,6 @@ func (s *Server) readOptions(b *body, maxTokens, least int) *generation {
 	}
 	r.Stop = slices.DeleteFunc(r.Stop, func(stop string) bool { return stop == "" })
 	r.IgnoreEOS, r.LogitBias = b.flag("ignore_eos"), s.readBias(b)
-	b.read("cache_salt", &r.Salt, "a string")
 	b.refuse(unsupportedInAnswer)
 	if s.model.Config().ContextShift {
 		b.refuse(unsupportedWithShift)

@@ -17,23 +17,32 @@ const (
 	maxDepth      = 64      // of brackets in a field
 )
 
-func parseBody(text []byte) (_ *body, err error) {
-	switch whole := measure(text); {
-	case !utf8.Valid(text), bytes.IndexByte(text, 0) >= 0: // The parser would replace the bad bytes, and not know UTF-16.
-		return nil, &statusError{http.StatusBadRequest, "the body is not in UTF-8"}
-	case whole.commas >= maxValues:
-		return nil, &statusError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body has more than %d values", maxValues)}
-	case whole.structures > maxStructures:
-		return nil, &statusError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body has more than %d strings, lists and objects", maxStructures)}
+// checkBody refuses a body that is not text or has too many values, and else returns its shape.
+func checkBody(text []byte) (shape, error) {
+	whole := measure(text)
+	tooMany := func(limit int, what string) error {
+		return &statusError{http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf("the body has more than %d %s", limit, what)}
 	}
+	switch {
+	case !utf8.Valid(text), bytes.IndexByte(text, 0) >= 0: // The parser would replace the bad bytes, and not know UTF-16.
+		return whole, &statusError{http.StatusBadRequest, invalidBody, "the body is not in UTF-8"}
+	case whole.commas >= maxValues:
+		return whole, tooMany(maxValues, "values")
+	case whole.structures > maxStructures:
+		return whole, tooMany(maxStructures, "strings, lists and objects")
+	}
+	return whole, nil
+}
+
+func parseBody(text []byte) (_ *body, err error) {
 	b := body{first: new(error)}
 	if text = bytes.TrimPrefix(text, []byte("\ufeff")); len(bytes.TrimSpace(text)) > 0 {
 		err = json.Unmarshal(text, &b.fields)
 	}
 	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
-		return nil, &statusError{http.StatusBadRequest, "the body must be a JSON object"}
+		return nil, &statusError{http.StatusBadRequest, invalidBody, "the body must be a JSON object"}
 	} else if err != nil {
-		return nil, &statusError{http.StatusBadRequest, fmt.Sprintf("the body is not valid JSON: %v", err)}
+		return nil, &statusError{http.StatusBadRequest, invalidBody, fmt.Sprintf("the body is not valid JSON: %v", err)}
 	}
 	for field, value := range b.fields {
 		if s := measure(value); s.depth > maxDepth {

@@ -3,7 +3,6 @@ package server
 import (
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -13,95 +12,121 @@ import (
 	"github.com/quire/quire/llm"
 )
 
+// maxEndedPins is how many of a tenant's pins that have given way can still be unpinned without an error.
+const maxEndedPins = 1024
+
 // pins are the prefixes that clients keep in the cache. Together they may take half of
-// it, so that they leave room for requests.
+// it, in equal parts for the tenants, so that they leave room for requests.
 type pins struct {
-	mu    sync.Mutex
-	held  map[string]pin
-	bytes int64 // with those being computed
+	mu       sync.Mutex
+	byTenant map[string][]*pin // the oldest first
 }
 
 type pin struct {
-	*llm.Pin
+	id    string
 	bytes int64
+	held  *llm.Pin // nil while it is being computed
 }
 
-// reserve adds to the pins' bytes, unless that passes a limit.
-func (p *pins) reserve(bytes, limit int64) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.bytes+bytes > limit {
+func (p *pin) gaveWay() bool { return p.held != nil && !p.held.Held() }
+
+// reserve adds a pin that is yet to be computed, unless the tenant's would pass a limit.
+func (ps *pins) reserve(tenant string, p *pin, limit int64) error {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	var bytes int64
+	var ended []*pin
+	for _, other := range ps.byTenant[tenant] {
+		if other.gaveWay() {
+			ended = append(ended, other)
+		} else {
+			bytes += other.bytes
+		}
+	}
+	if bytes+p.bytes > limit {
 		size := func(n int64) string { return humanize.IBytes(uint64(n)) }
 		return &llm.RequestError{Field: "prompt", Reason: fmt.Sprintf(
-			"the pin needs %s, but pins may take half the cache, %s, and have %s", size(bytes), size(limit), size(p.bytes))}
+			"the pin needs %s, but pins may take half the cache, of which yours may take %s and have %s",
+			size(p.bytes), size(limit), size(bytes))}
 	}
-	p.bytes += bytes
+	forgotten := ended[:max(len(ended)-maxEndedPins, 0)]
+	kept := slices.DeleteFunc(ps.byTenant[tenant], func(other *pin) bool { return slices.Contains(forgotten, other) })
+	ps.byTenant[tenant] = append(kept, p)
 	return nil
 }
 
-func (p *pins) add(id string, held pin) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.held[id] = held
-}
-
-// remove ends a pin, and returns it if it was computed.
-func (p *pins) remove(id string) *llm.Pin {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	held := p.held[id]
-	delete(p.held, id)
-	if p.bytes -= held.bytes; held.Pin != nil {
+// fill gives a reserved pin its prefix, or ends that if the pin was removed meanwhile.
+func (ps *pins) fill(tenant string, p *pin, held *llm.Pin) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p.held = held
+	if !slices.Contains(ps.byTenant[tenant], p) {
 		held.Unpin()
 	}
-	return held.Pin
+}
+
+// remove ends the pins that are chosen, and returns their number and the tokens that they still held.
+func (ps *pins) remove(chosen func(tenant string, p *pin) bool) (count, tokens int) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for tenant, all := range ps.byTenant {
+		var kept []*pin
+		for _, p := range all {
+			if !chosen(tenant, p) {
+				kept = append(kept, p)
+				continue
+			}
+			count++
+			if p.held != nil && p.held.Held() {
+				tokens += p.held.Tokens()
+				p.held.Unpin()
+			}
+		}
+		ps.byTenant[tenant] = kept
+	}
+	return count, tokens
 }
 
 func (s *Server) pin(x *exchange, b *body) error {
-	request, err := s.readPrompt(b)
+	field := promptField(b)
+	request, err := s.readPrompt(x, b, s.model.Prepare)
 	if err != nil {
 		return err
 	} else if s.model.Config().NoPrefixCache {
-		return &statusError{http.StatusBadRequest, "nothing can be pinned: the server has no prefix cache"}
+		return &statusError{http.StatusBadRequest, unsupportedValue, "nothing can be pinned: the server has no prefix cache"}
 	}
-	id, held := "pin-"+rand.Text(), pin{bytes: s.model.CacheBytes(len(request.Tokens))}
-	if err := s.pins.reserve(held.bytes, s.model.Config().CacheMemory/2); err != nil {
-		return renamed(err, promptField(b))
+	if err := s.hold(x, request.User, requestBytes+promptTokenBytes*int64(len(request.Tokens))); err != nil {
+		return err
 	}
-	x.parsed()
-	held.Pin, err = s.model.Pin(x.ctx, request)
-	if s.pins.add(id, held); err == nil {
-		err = x.answer(map[string]any{"id": id, "tokens": held.Tokens()})
+	p := &pin{id: "pin-" + rand.Text(), bytes: s.model.CacheBytes(len(request.Tokens))}
+	limit := s.model.Config().CacheMemory / 2 / int64(len(s.guard.keys.Load().tenants))
+	if err := s.pins.reserve(request.Tenant, p, limit); err != nil {
+		return renamed(err, field)
+	}
+	held, err := s.model.Pin(x.ctx, request)
+	if err == nil {
+		s.pins.fill(request.Tenant, p, held)
+		err = x.answer(map[string]any{"id": p.id, "tokens": held.Tokens()})
 	}
 	if err != nil {
-		s.pins.remove(id)
+		s.pins.remove(func(_ string, other *pin) bool { return other == p })
 	}
-	return renamed(err, promptField(b))
+	return renamed(err, field)
 }
 
 func (s *Server) unpin(x *exchange, b *body) error {
-	var ids []string
-	if b.flag("all") { // for ids that were lost
-		ids = s.pins.ids()
-	} else {
-		ids = append(ids, b.text("id"))
+	all, id := b.flag("all"), "" // All is for ids that were lost.
+	if !all {
+		id = b.text("id")
 	}
 	if b.err() != nil {
 		return b.err()
 	}
-	tokens := 0
-	for _, id := range ids {
-		if held := s.pins.remove(id); held != nil {
-			tokens += held.Tokens()
-		} else if !b.flag("all") {
-			return &statusError{http.StatusNotFound, "there is no pin with that id"}
-		}
+	count, tokens := s.pins.remove(func(tenant string, p *pin) bool {
+		return (x.caller.admin || tenant == x.caller.tenant) && (all || p.id == id)
+	})
+	if count == 0 && !all {
+		return &statusError{http.StatusNotFound, "pin_not_found", "there is no pin with that id"}
 	}
 	return x.answer(map[string]int{"tokens": tokens})
-}
-
-func (p *pins) ids() []string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Collect(maps.Keys(p.held))
 }

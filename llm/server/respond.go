@@ -19,95 +19,97 @@ const (
 type form struct {
 	idPrefix, object, chunkObject string
 	// choice spells a whole choice, or a piece of one in a stream.
-	choice func(p piece, first bool) any
+	choice func(p piece, first bool) object
 }
 
+// envelope is what a reply, and every chunk of one, says of itself.
 type envelope struct {
-	ID      string `json:"id"`
-	Object  string `json:"object"`
-	Created int64  `json:"created"`
-	Model   string `json:"model"`
-	Choices []any  `json:"choices"`
-	Usage   *usage `json:"usage,omitempty"`
+	id, object, model string
+	created           int64
 }
 
-// choiceHead is what the choices of both endpoints have.
-type choiceHead struct {
-	Index    int     `json:"index"`
-	Finish   *string `json:"finish_reason"`
-	TokenIDs []int32 `json:"token_ids,omitzero"`
+func (e *envelope) around(choices list, u *usage) object {
+	o := object{{"id", e.id}, {"object", e.object}, {"created", e.created}, {"model", e.model}, {"choices", choices}}
+	if u != nil {
+		o = append(o, member{"usage", u})
+	}
+	return o
 }
 
-func (g *generation) head(p piece) choiceHead {
-	head := choiceHead{Index: p.choice}
+// head returns what the choices of both endpoints have.
+func (g *generation) head(p piece) object {
+	head := object{{"index", p.choice}, {"finish_reason", nil}}
 	if p.finish != "" {
-		head.Finish = &p.finish
+		head[1].value = p.finish
 	}
 	if g.withIDs {
-		head.TokenIDs = []int32{}
-		for _, token := range p.tokens[p.echoed:] {
-			head.TokenIDs = append(head.TokenIDs, token.ID)
-		}
+		head = append(head, member{"token_ids", listOfIDs(p.ids)})
 	}
 	return head
 }
 
 func (s *Server) respond(x *exchange, g *generation, f form) error {
-	e := envelope{ID: f.idPrefix + rand.Text(), Object: f.object, Created: time.Now().Unix(), Model: g.name}
+	e := &envelope{id: f.idPrefix + rand.Text(), object: f.object, created: time.Now().Unix(), model: g.name}
 	if g.streams {
-		e.Object = f.chunkObject
+		e.object = f.chunkObject
 		return s.stream(x, g, f, e)
 	}
-	pieces := make([][]piece, len(g.prompts)*g.options.Samples)
+	choices := make([]joined, len(g.prompts)*g.options.Samples)
 	total, err := s.generate(x, g, func(p piece, _ usage) error {
-		pieces[p.choice] = append(pieces[p.choice], p)
+		choices[p.choice].add(p)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	for _, parts := range pieces {
-		e.Choices = append(e.Choices, f.choice(join(parts), true))
-	}
-	e.Usage = &total
-	return x.answer(e)
+	return x.answer(e.around(listOf(len(choices), func(i int) any { return f.choice(choices[i].whole(), true) }), &total))
 }
 
-func join(pieces []piece) (whole piece) {
-	var reasoning, content strings.Builder
-	for _, p := range pieces {
-		reasoning.WriteString(p.Reasoning)
-		content.WriteString(p.Content)
-		whole.Calls, whole.tokens = append(whole.Calls, p.Calls...), append(whole.tokens, p.tokens...)
-		whole.choice, whole.finish, whole.echoed = p.choice, p.finish, whole.echoed+p.echoed
-	}
-	whole.Reasoning, whole.Content = reasoning.String(), content.String()
-	return whole
+// joined is the pieces of one choice so far.
+type joined struct {
+	piece
+	reasoning, content strings.Builder
 }
 
-func (s *Server) stream(x *exchange, g *generation, f form, e envelope) error {
+func (j *joined) add(p piece) {
+	j.reasoning.WriteString(p.Reasoning)
+	j.content.WriteString(p.Content)
+	j.Calls, j.scored, j.ids = append(j.Calls, p.Calls...), append(j.scored, p.scored...), append(j.ids, p.ids...)
+	j.choice, j.finish = p.choice, p.finish
+	if p.echo != nil {
+		j.echo = p.echo
+	}
+}
+
+func (j *joined) whole() piece {
+	j.Reasoning, j.Content = j.reasoning.String(), j.content.String()
+	return j.piece
+}
+
+func (s *Server) stream(x *exchange, g *generation, f form, e *envelope) error {
 	begun := make([]bool, len(g.prompts)*g.options.Samples)
 	unfinished := len(begun)
 	total, err := s.generate(x, g, func(p piece, sofar usage) error {
-		silent := p.Reasoning == "" && p.Content == "" && len(p.Calls) == 0 && p.finish == ""
-		if silent && begun[p.choice] && !g.withIDs && !g.options.LogProbs {
+		silent := p.Reasoning == "" && p.Content == "" && len(p.Calls)+len(p.scored)+len(p.ids) == 0 && p.finish == ""
+		if silent && begun[p.choice] {
 			return nil
 		}
-		chunk := e
-		chunk.Choices, begun[p.choice] = []any{f.choice(p, !begun[p.choice])}, true
+		choice := f.choice(p, !begun[p.choice])
+		begun[p.choice] = true
 		if p.finish != "" {
-			if unfinished--; unfinished == 0 && g.usageAt == withLastChoice {
-				chunk.Usage = &sofar
-			}
+			unfinished--
 		}
-		return x.send(chunk)
+		var u *usage
+		if g.usageInEveryChunk || unfinished == 0 && g.usageAt == withLastChoice {
+			u = &sofar
+		}
+		return x.send(e.around(listOf(1, func(int) any { return choice }), u))
 	})
 	if err == nil && g.usageAt == inOwnChunk {
-		e.Choices, e.Usage = []any{}, &total
-		err = x.send(e)
+		err = x.send(e.around(listOf(0, nil), &total))
 	}
 	if err != nil {
 		return err
 	}
-	return x.sendText([]byte("[DONE]"))
+	return x.send(literal("[DONE]"))
 }

@@ -43,6 +43,7 @@ func (s *Server) routes() *http.ServeMux {
 
 		{"GET /metrics", polled, s.metrics.serve},
 		{"GET /health", public, s.health},
+		{"GET /ready", public, s.ready},
 		{"GET /{$}", public, servePage},
 		{"GET /static/{file}", public, servePage},
 	} {
@@ -50,23 +51,36 @@ func (s *Server) routes() *http.ServeMux {
 		mux.Handle(route.pattern, s.serve(path, route.access, route.handler))
 		mux.Handle(path, s.serve(path, route.access, func(x *exchange) error {
 			x.Header().Set("Allow", method)
-			return &statusError{http.StatusMethodNotAllowed, "this route takes " + method}
+			return &statusError{http.StatusMethodNotAllowed, "method_not_allowed", "this route takes " + method}
 		}))
 	}
 	mux.Handle("/", s.serve("unknown", keyed, func(*exchange) error { return errNoRoute }))
 	return mux
 }
 
-var errNoRoute = &statusError{http.StatusNotFound, "there is no such route; OpenAI's are under /v1"}
+var errNoRoute = &statusError{http.StatusNotFound, "unknown_url", "there is no such route; OpenAI's are under /v1"}
 
 // ServeHTTP implements http.Handler.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(requestIDHeader, requestID(r))
+	s.mux.ServeHTTP(w, r)
+}
 
 func (s *Server) health(x *exchange) error {
-	if _, err := s.model.Stats(x.ctx); err != nil {
-		return err
+	err := s.model.Health(x.ctx)
+	if x.ctx.Err() != nil {
+		return x.ctx.Err()
+	} else if err != nil {
+		return &statusError{http.StatusServiceUnavailable, unavailable, err.Error()}
 	}
 	return x.answer(map[string]string{"status": "ok"})
+}
+
+func (s *Server) ready(x *exchange) error {
+	if s.inFlight.draining() {
+		return errShutdown
+	}
+	return s.health(x)
 }
 
 func (s *Server) describeModel(name string) map[string]any {
@@ -78,7 +92,10 @@ func (s *Server) listModels(x *exchange) error {
 }
 
 func (s *Server) showModel(x *exchange) error {
-	return x.answer(s.describeModel(x.request.PathValue("name")))
+	if x.request.PathValue("name") != s.name {
+		return &statusError{http.StatusNotFound, "model_not_found", "there is no such model; /v1/models lists the one that is served"}
+	}
+	return x.answer(s.describeModel(s.name))
 }
 
 func servePage(x *exchange) error {

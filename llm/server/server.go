@@ -8,14 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/quire/quire/internal/logqueue"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/reply"
 )
@@ -30,8 +28,10 @@ type Options struct {
 	// MaxTokens is a ceiling: an answer ends there, whatever its request asks for.
 	MaxTokens int
 
-	// APIKey guards everything but /health and the page's files.
+	// APIKey guards everything but /health, /ready and the page's files.
 	APIKey string
+	// Keys are further keys. If there are several in all, each is a tenant's. The holder of a lone one is admin.
+	Keys []Key
 	// AllowHosts are names that the Host header may have on loopback, besides its own.
 	// AllowOrigins are sites whose pages may call the server, by CORS. "*" admits all.
 	AllowHosts, AllowOrigins []string
@@ -39,11 +39,12 @@ type Options struct {
 	ShowTokens bool
 
 	// Timeout is how long a client may take over its headers, over its body, and over
-	// reading the next piece of a reply. The default is 30 seconds.
+	// reading the next piece of a reply; and how long a request waits for memory. The default is 30 seconds.
 	Timeout time.Duration
 	// DrainTimeout is how long Serve lets running requests go on at its end. The default is 30 seconds.
 	DrainTimeout time.Duration
-	// Logger gets a line for each request, never with its text. With nil nothing is logged.
+	// Logger gets a line for each request, never with its text. With nil nothing is logged. No request
+	// waits for it: lines queue, and are dropped if 1,024 do.
 	Logger *slog.Logger
 }
 
@@ -62,7 +63,11 @@ type Server struct {
 	mux     *http.ServeMux
 	metrics *metrics
 	pins    pins
-	parsing *semaphore.Weighted
+	budget  budget
+	log     *logqueue.Handler
+
+	inFlight    inFlight
+	settingKeys sync.Mutex
 
 	labels atomic.Int64
 	salts  sync.Map // of the running requests that have one, by label
@@ -74,12 +79,14 @@ func New(model *llm.Model, options Options) (*Server, error) {
 		return nil, errors.New("the ceiling for max_tokens and the time-outs cannot be negative")
 	}
 	options.Timeout, options.DrainTimeout = cmp.Or(options.Timeout, defaultTimeout), cmp.Or(options.DrainTimeout, defaultTimeout)
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	log := logqueue.Wrap(options.Logger)
+	options.Logger = slog.New(log)
 	s := &Server{
 		model: model, options: options, name: cmp.Or(options.Name, model.Config().Model), sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
-		format: reply.Detect(model.Tokenizer()), started: time.Now(), metrics: newMetrics(model), pins: pins{held: map[string]pin{}},
-		parsing: semaphore.NewWeighted(1),
+		format: reply.Detect(model.Tokenizer()), started: time.Now(), pins: pins{byTenant: map[string][]*pin{}},
+		budget: newBudget(options.Timeout), log: log,
 	}
+	s.metrics = newMetrics(s)
 	if err := model.Check(context.Background(), llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}); err != nil {
 		return nil, fmt.Errorf("the server's defaults: %w", err)
 	}
@@ -98,33 +105,4 @@ func DefaultSampling(model *llm.Model) llm.Sampling {
 		sampling.Temperature = 1
 	}
 	return sampling
-}
-
-var errShutdown = &statusError{http.StatusServiceUnavailable, "the server is shutting down"}
-
-// Serve serves until the context ends. Then it takes no more requests, lets those that
-// are running finish within DrainTimeout, and fails the rest.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	requests, cancel := context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), listenerKey{}, listener.Addr()))
-	defer cancel(errShutdown)
-	server := &http.Server{
-		Handler: s, ReadHeaderTimeout: s.options.Timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		BaseContext: func(net.Listener) context.Context { return requests },
-		ErrorLog:    slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return errors.Join(err, server.Close())
-	case <-ctx.Done():
-	}
-
-	defer time.AfterFunc(s.options.DrainTimeout, func() { cancel(errShutdown) }).Stop()
-	patience, stop := context.WithTimeout(context.WithoutCancel(ctx), s.options.DrainTimeout+time.Second) // to send their errors
-	defer stop()
-	if server.Shutdown(patience) != nil {
-		return server.Close()
-	}
-	return nil
 }

@@ -2,16 +2,25 @@ package server
 
 import (
 	"context"
-	"strings"
 
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
-// encode does not heed a client that leaves: the work would go on all the same, and
-// must count against the limit on parsing for as long.
-func (s *Server) encode(request llm.Request) ([]int32, error) {
-	return s.model.Encode(context.Background(), request)
+// encoder turns a request's prompt into Tokens. It is Model.Prepare, or encodeWhole.
+type encoder func(context.Context, llm.Request) (llm.Request, error)
+
+// run does not heed a client that leaves: the work would go on all the same, and
+// must count against the budget for as long.
+func (e encoder) run(request llm.Request) (llm.Request, error) {
+	return e(context.Background(), request)
+}
+
+// encodeWhole is the encoder that neither refuses a long prompt nor cuts it.
+func (s *Server) encodeWhole(ctx context.Context, request llm.Request) (llm.Request, error) {
+	tokens, err := s.model.Encode(ctx, request)
+	request.Tokens, request.Text, request.Messages = tokens, "", nil
+	return request, err
 }
 
 // promptField returns the field that has a request's prompt.
@@ -22,54 +31,52 @@ func promptField(b *body) string {
 	return "prompt"
 }
 
-// readPrompt reads a conversation or one prompt, and its salt.
-func (s *Server) readPrompt(b *body) (request llm.Request, err error) {
-	b.read("cache_salt", &request.Salt, "a string")
+// readPrompt reads a conversation or one prompt, and whose it is.
+func (s *Server) readPrompt(x *exchange, b *body, encode encoder) (llm.Request, error) {
+	scope := readScope(x, b)
 	if b.has("messages") {
 		if b.has("prompt") {
 			b.fail("prompt", "cannot stand beside messages")
 		}
-		request.Tokens, _, err = s.readChat(b)
+		request, _, err := s.readChat(b, scope, encode)
 		return request, err
 	}
-	prompts, err := s.readPrompts(b)
+	prompts, err := readPrompts(b, scope, encode)
 	if err != nil {
-		return request, err
+		return llm.Request{}, err
 	} else if len(prompts) != 1 {
 		b.fail("prompt", "must be one prompt, not %d", len(prompts))
-		return request, b.err()
+		return llm.Request{}, b.err()
 	}
-	request.Tokens = prompts[0].tokens
-	return request, nil
+	return prompts[0].request, nil
 }
 
 func (s *Server) tokenize(x *exchange, b *body) error {
 	named := b.flag("return_token_strs")
 	contentAsPrompt(b)
 	b.refuse(unsupportedInTokenize)
-	request, err := s.readPrompt(b)
+	request, err := s.readPrompt(x, b, s.encodeWhole)
 	if err != nil {
 		return err
 	}
-	answer := struct {
-		Count   int      `json:"count"`
-		Context int      `json:"max_model_len"`
-		Tokens  []int32  `json:"tokens"`
-		Names   []string `json:"token_strs,omitzero"`
-	}{Count: len(request.Tokens), Context: s.model.ContextLength(), Tokens: append([]int32{}, request.Tokens...)}
+	tokens := request.Tokens
+	if err := s.hold(x, request.User, requestBytes+4*int64(len(tokens))); err != nil {
+		return err
+	}
+	answer := object{{"count", len(tokens)}, {"max_model_len", s.model.ContextLength()}, {"tokens", listOfIDs(tokens)}}
 	if named {
-		answer.Names = make([]string, len(request.Tokens))
-		for i, id := range request.Tokens {
-			answer.Names[i] = s.tokenName(id)
-		}
+		answer = append(answer, member{"token_strs", listOf(len(tokens), func(i int) any { return s.tokenName(tokens[i]) })})
 	}
 	return x.answer(answer)
 }
 
+func listOfIDs(ids []int32) list { return listOf(len(ids), func(i int) any { return ids[i] }) }
+
 func (s *Server) detokenize(x *exchange, b *body) error {
 	var ids tokenIDs
-	if !b.read("tokens", &ids, "a list of token ids") {
-		b.fail("tokens", "is required")
+	b.read("tokens", &ids, "a list of token ids")
+	if !b.has("tokens") {
+		b.missing("tokens")
 	} else if s.model.Tokenizer() == nil {
 		b.fail("tokens", "cannot be decoded: the model has no tokenizer")
 	}
@@ -81,17 +88,26 @@ func (s *Server) detokenize(x *exchange, b *body) error {
 	if b.err() != nil {
 		return b.err()
 	}
-	var text strings.Builder
-	stream := spelling(s.model.Tokenizer(), ids)
-	for _, id := range ids {
-		text.WriteString(stream.Push(id))
+	if err := s.hold(x, "", requestBytes+4*int64(cap(ids))); err != nil {
+		return err
 	}
-	return x.answer(map[string]string{"prompt": text.String() + stream.Flush()})
+	return x.answer(object{{"prompt", spell(s.model.Tokenizer(), ids, ids)}})
 }
 
-// spelling returns a stream that shows the special tokens among some ids.
-func spelling(vocabulary *tokenizer.Tokenizer, ids []int32) *tokenizer.Stream {
-	stream := vocabulary.NewStream(nil)
-	stream.Show(ids)
-	return stream
+// spell returns the text of tokens, in a part for each and one at the end. It shows the special tokens among some ids.
+func spell(vocabulary *tokenizer.Tokenizer, tokens, shown []int32) text {
+	return func(yield func(string) bool) {
+		stream := vocabulary.NewStream(nil)
+		for _, id := range shown {
+			if vocabulary.IsSpecial(id) {
+				stream.Show([]int32{id})
+			}
+		}
+		for _, id := range tokens {
+			if !yield(stream.Push(id)) {
+				return
+			}
+		}
+		yield(stream.Flush())
+	}
 }

@@ -135,10 +135,6 @@ var unsupportedInFunction = unsupported{
 	{"strict", oneOf(`false`)},
 }
 
-var unsupportedInStreamOptions = unsupported{
-	{"continuous_usage_stats", oneOf(`false`)},
-}
-
 var unsupportedInTokenize = unsupported{
 	{"with_pieces", oneOf(`false`)},
 }
@@ -148,7 +144,7 @@ func (b *body) refuse(tables ...unsupported) {
 	for _, table := range tables {
 		for _, row := range table {
 			if b.has(row.field) && !row.neutral.contain(b, row.field) {
-				b.fail(row.field, "is not supported: it must be %s", row.neutral.words)
+				b.failWith(unsupportedValue, row.field, "is not supported: it must be %s", row.neutral.words)
 			}
 		}
 	}

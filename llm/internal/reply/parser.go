@@ -3,6 +3,7 @@ package reply
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Delta is what some more text adds to a reply.
@@ -37,14 +38,28 @@ type Parser struct {
 	reasoning, content part
 	call               pendingCall
 	found              []Call
+	offsets            []int // of the last delta's content
 }
 
 // pendingCall is what may turn out to be a call.
 type pendingCall struct {
-	body    []byte // the text after the opener
-	checked int    // bytes of body that quoted accounts for
+	opener  span
+	body    []byte  // the text after the opener
+	starts  []start // of the body's stretches; hidden markers part them
+	next    int     // the offset that would continue the last stretch
+	checked int     // bytes of body that quoted accounts for
 	quoted  bool
 	object  objectEnd // for a call without markers
+}
+
+// start is where a stretch begins in a body, and in the reply.
+type start struct{ at, offset int }
+
+func (c *pendingCall) add(s span) {
+	if len(c.starts) == 0 || s.offset != c.next {
+		c.starts = append(c.starts, start{len(c.body), s.offset})
+	}
+	c.body, c.next = append(c.body, s.text...), s.offset+utf8.RuneCountInString(s.text)
 }
 
 // Push returns what text decides.
@@ -63,59 +78,66 @@ func (p *Parser) Flush() Delta {
 	return p.take()
 }
 
+// Offsets returns, for each byte of the last delta's Content, the offset of its character among all that were pushed.
+func (p *Parser) Offsets() []int { return p.offsets }
+
 func (p *Parser) take() Delta {
-	d := Delta{Reasoning: p.reasoning.take(), Content: p.content.take(), Calls: p.found}
+	d := Delta{Calls: p.found}
+	d.Reasoning, _ = p.reasoning.take()
+	d.Content, p.offsets = p.content.take()
 	p.found = nil
 	return d
 }
 
-func (p *Parser) text(text string) {
-	for text != "" {
+func (p *Parser) text(s span) {
+	for s.text != "" {
 		switch p.state {
 		case thinking:
-			p.reasoning.write(text)
+			p.reasoning.write(s)
 			return
 		case calling:
-			text = p.continueCall(text)
+			s = p.continueCall(s)
 		default:
-			text = p.answer(text)
+			s = p.answer(s)
 		}
 	}
 }
 
 // answer takes text as content, up to where a call without markers may start.
-func (p *Parser) answer(text string) (rest string) {
-	words := strings.TrimLeft(text, space)
-	if words != "" {
+func (p *Parser) answer(s span) (rest span) {
+	blank, words := s.cut(len(s.text) - len(strings.TrimLeft(s.text, space)))
+	if words.text != "" {
 		p.state = answering
 	}
-	if p.calls == bareJSON && !p.content.started && words != "" && (words[0] == '{' || words[0] == ';' && p.content.interrupted) {
-		p.content.write(text[:len(text)-len(words)])
+	opens := strings.HasPrefix(words.text, "{") || strings.HasPrefix(words.text, ";") && p.content.interrupted
+	if p.calls == bareJSON && !p.content.started && opens {
+		p.content.write(blank)
 		p.state, p.call = calling, pendingCall{}
 		return words
 	}
-	p.content.write(text)
+	p.content.write(s)
 	if p.state == answering && p.calls == nil {
 		p.content.release() // nothing can follow that would drop it
 	}
-	return ""
+	return span{}
 }
 
 // continueCall adds text to the call, and returns what is left after its end.
-func (p *Parser) continueCall(text string) (rest string) {
-	n, ended := len(text), false
+func (p *Parser) continueCall(s span) (rest span) {
+	n, ended := len(s.text), false
 	if p.calls == bareJSON {
-		n, ended = p.call.object.find(text)
+		n, ended = p.call.object.find(s.text)
 	}
-	p.call.body = append(p.call.body, text[:n]...)
+	head, rest := s.cut(n)
+	p.call.add(head)
 	if ended {
-		p.endCall()
+		p.endCall(span{})
 	}
-	return text[n:]
+	return rest
 }
 
-func (p *Parser) marker(marker string) {
-	switch {
+func (p *Parser) marker(s span) {
+	switch marker := s.text; {
 	case p.state == starting && marker == thinkOpener:
 		p.state, p.content = thinking, part{}
 	case p.state == thinking && marker == thinkOpener && !p.reasoning.started:
@@ -123,16 +145,16 @@ func (p *Parser) marker(marker string) {
 	case p.state == thinking && marker == thinkCloser:
 		p.state, p.content.trimsStart = answering, true
 	case p.state == thinking, p.calls == nil, marker != p.calls.opener && marker != p.calls.closer, p.quoting():
-		p.text(p.visible(marker))
+		p.text(p.visible(s))
 	case marker == p.calls.opener:
 		if p.state == calling {
 			p.abandonCall()
 		}
-		p.state, p.call = calling, pendingCall{}
+		p.state, p.call = calling, pendingCall{opener: p.visible(s)}
 	case p.state == calling:
-		p.endCall()
+		p.endCall(s)
 	default:
-		p.text(p.visible(marker))
+		p.text(p.visible(s))
 	}
 }
 
@@ -146,11 +168,11 @@ func (p *Parser) quoting() bool {
 	return c.quoted
 }
 
-func (p *Parser) endCall() {
+func (p *Parser) endCall(closer span) {
 	calls := p.calls.parse(string(p.call.body), p.tools)
 	if calls == nil {
 		p.abandonCall()
-		p.content.write(p.visible(p.calls.closer))
+		p.content.write(p.visible(closer))
 		return
 	}
 	p.found = append(p.found, calls...)
@@ -159,14 +181,22 @@ func (p *Parser) endCall() {
 }
 
 func (p *Parser) abandonCall() {
-	p.content.write(p.visible(p.calls.opener) + string(p.call.body))
+	c := &p.call
+	p.content.write(c.opener)
+	for i, from := range c.starts {
+		end := len(c.body)
+		if i+1 < len(c.starts) {
+			end = c.starts[i+1].at
+		}
+		p.content.write(span{string(c.body[from.at:end]), from.offset})
+	}
 	p.state = answering
 }
 
 // visible returns a marker as text, which for a special token is nothing.
-func (p *Parser) visible(marker string) string {
-	if slices.Contains(p.special, marker) {
-		return ""
+func (p *Parser) visible(marker span) span {
+	if slices.Contains(p.special, marker.text) {
+		return span{}
 	}
 	return marker
 }

@@ -1,38 +1,73 @@
 package reply
 
-import "strings"
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// span is text of the reply, with the offset of its first character among the reply's.
+type span struct {
+	text   string
+	offset int
+}
+
+// cut splits a span after some bytes.
+func (s span) cut(bytes int) (head, rest span) {
+	return span{s.text[:bytes], s.offset}, span{s.text[bytes:], s.offset + utf8.RuneCountInString(s.text[:bytes])}
+}
+
+// located is text from several spans, with the offset of each byte's character.
+type located struct {
+	bytes   []byte
+	offsets []int
+}
+
+func (l *located) add(s span) {
+	l.offsets = slices.Grow(l.offsets, len(s.text))
+	offset := s.offset - 1
+	for i := range len(s.text) {
+		if utf8.RuneStart(s.text[i]) {
+			offset++
+		}
+		l.offsets = append(l.offsets, offset)
+	}
+	l.bytes = append(l.bytes, s.text...)
+}
 
 // part collects the reasoning or the content. It holds back white space until it
 // is known not to border on thinking or on a call.
 type part struct {
-	ready       []byte
-	blank       []byte // the white space since the last word
-	trimsStart  bool   // white space before the first word is dropped
-	started     bool   // there has been a word
-	interrupted bool   // there has been a call since the last word
+	ready       located
+	blank       located // the white space since the last word
+	trimsStart  bool    // white space before the first word is dropped
+	started     bool    // there has been a word
+	interrupted bool    // there has been a call since the last word
 }
 
-func (p *part) write(text string) {
+func (p *part) write(s span) {
 	if p.trimsStart && !p.started {
-		text = strings.TrimLeft(text, space)
+		_, s = s.cut(len(s.text) - len(strings.TrimLeft(s.text, space)))
 	}
-	words := strings.TrimRight(text, space)
-	if words != "" {
+	words, blank := s.cut(len(strings.TrimRight(s.text, space)))
+	if words.text != "" {
 		p.release()
-		p.ready = append(p.ready, words...)
+		p.ready.add(words)
 		p.started, p.interrupted = true, false
 	}
-	p.blank = append(p.blank, text[len(words):]...)
+	p.blank.add(blank)
 }
 
 // release gives out the white space that is held back.
 func (p *part) release() {
-	p.ready, p.blank = append(p.ready, p.blank...), p.blank[:0]
+	p.ready.bytes = append(p.ready.bytes, p.blank.bytes...)
+	p.ready.offsets = append(p.ready.offsets, p.blank.offsets...)
+	p.blank = located{}
 }
 
 // interrupt drops the white space before a call.
 func (p *part) interrupt() {
-	p.blank, p.trimsStart, p.interrupted = p.blank[:0], true, true
+	p.blank, p.trimsStart, p.interrupted = located{}, true, true
 }
 
 // finish keeps white space at the end, unless it follows a call.
@@ -42,8 +77,8 @@ func (p *part) finish() {
 	}
 }
 
-func (p *part) take() string {
-	text := string(p.ready)
-	p.ready = p.ready[:0]
-	return text
+func (p *part) take() (text string, offsets []int) {
+	text, offsets = string(p.ready.bytes), p.ready.offsets
+	p.ready = located{bytes: p.ready.bytes[:0]}
+	return text, offsets
 }

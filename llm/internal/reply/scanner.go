@@ -9,16 +9,20 @@ import (
 // only what may become a marker or a character.
 type scanner struct {
 	markers []string // each starts with "<", and has no other
-	held    string
+	held    span
 }
 
 // scan passes on what more decides, or everything if it is the last.
-func (s *scanner) scan(more string, last bool, text, marker func(string)) {
-	rest := s.held + more
+func (s *scanner) scan(more string, last bool, text, marker func(span)) {
+	rest, offset := s.held.text+more, s.held.offset
+	pass := func(to func(span), text string) {
+		to(span{text, offset})
+		offset += utf8.RuneCountInString(text)
+	}
 	done, at := 0, 0
 	emit := func() {
 		if done < at {
-			text(rest[done:at])
+			pass(text, rest[done:at])
 		}
 	}
 	for at < len(rest) {
@@ -29,12 +33,12 @@ func (s *scanner) scan(more string, last bool, text, marker func(string)) {
 		switch r, size := utf8.DecodeRuneInString(rest[at:]); {
 		case found != "":
 			emit()
-			marker(found)
+			pass(marker, found)
 			at += len(found)
 			done = at
 		case r == utf8.RuneError && size == 1:
 			emit()
-			text(string(utf8.RuneError))
+			pass(text, string(utf8.RuneError))
 			at++
 			done = at
 		default:
@@ -42,7 +46,7 @@ func (s *scanner) scan(more string, last bool, text, marker func(string)) {
 		}
 	}
 	emit()
-	s.held = rest[at:]
+	s.held = span{rest[at:], offset}
 }
 
 // match returns the marker that starts text, or whether more text is needed to tell what does.

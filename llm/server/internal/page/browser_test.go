@@ -92,7 +92,7 @@ func (s *site) freeze(t testing.TB, m actors.BlockMap) (jsonBytes int) {
 			m.Stats.Free -= int64(m.Stats.Groups[0].BlockBytes)
 		}
 	}
-	text, err := json.Marshal(page.NewSnapshot(s.model, &m, everyone))
+	text, err := json.Marshal(page.Snapshot(s.model, &m, s.model.Counters(), everyone))
 	require.NoError(t, err)
 	s.replace("/cache/live", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(text) })
 	return len(text)

@@ -1,7 +1,6 @@
 package page
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -11,8 +10,8 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// lastTokens is how many of a sequence's tokens the page shows.
-const lastTokens = 8
+// LastTokens is how many of a sequence's tokens the page shows.
+const LastTokens = 8
 
 // snapshot is read by static/snapshot.js.
 type snapshot struct {
@@ -39,16 +38,7 @@ type sequence struct {
 
 // Snapshot returns what the page polls, to be sent as JSON. It has the last tokens
 // of the sequences whose labels are visible, and no others.
-func Snapshot(ctx context.Context, model *llm.Model, visible func(label string) bool) (any, error) {
-	blocks, err := model.BlockMap(ctx, lastTokens)
-	if err != nil {
-		return nil, err
-	}
-	return newSnapshot(model, blocks, visible), nil
-}
-
-func newSnapshot(model *llm.Model, m *actors.BlockMap, visible func(label string) bool) *snapshot {
-	counters := model.Counters()
+func Snapshot(model *llm.Model, m *actors.BlockMap, counters llm.Counters, visible func(label string) bool) any {
 	shot := &snapshot{
 		BlockSize: m.BlockSize, MaxSequences: model.Config().MaxSequences, Stats: m.Stats,
 		GeneratedTokens: counters.GeneratedTokens, ComputedTokens: counters.ComputedTokens,

@@ -1,7 +1,6 @@
 package page_test
 
 import (
-	"context"
 	"encoding/json"
 	"testing"
 
@@ -22,9 +21,9 @@ func openModel(t testing.TB, config llm.Config) *llm.Model {
 
 func snapshotJSON(t testing.TB, model *llm.Model, visible func(string) bool) []byte {
 	t.Helper()
-	snapshot, err := page.Snapshot(t.Context(), model, visible)
+	blocks, err := model.BlockMap(t.Context(), page.LastTokens)
 	require.NoError(t, err)
-	text, err := json.Marshal(snapshot)
+	text, err := json.Marshal(page.Snapshot(model, blocks, model.Counters(), visible))
 	require.NoError(t, err)
 	return text
 }
@@ -41,13 +40,6 @@ func TestASnapshotSaysNothingOfCachedTokens(t *testing.T) {
 	}
 	require.Contains(t, snapshots[0], `"blocks":"BAAAAQ=="`, "2 blocks of group 0, with no holder and no owner")
 	require.Equal(t, snapshots[0], snapshots[1])
-}
-
-func TestASnapshotFailsWithItsContext(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	_, err := page.Snapshot(ctx, openModel(t, llm.Config{CacheBlocks: 8}), everyone)
-	require.ErrorIs(t, err, context.Canceled)
 }
 
 // BenchmarkFullPool compares the ways to look at 100,000 cached blocks.

@@ -1,0 +1,201 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+// budget bounds the memory of all requests in flight. A request passes its stages in order and
+// waits only for a later one than it holds, so none waits for ever.
+type budget struct {
+	bodies  *stage // as they arrive
+	parsing *stage // decoding, rendering and tokenizing, which no client can drag out
+	replies *stage // prompts in the engine, and replies until they are written
+}
+
+func newBudget(patience time.Duration) budget {
+	return budget{
+		newStage("bodies", 24<<20, patience), newStage("parsing", 80<<20, patience), newStage("replies", 64<<20, patience),
+	}
+}
+
+// maxWaiters limits the requests of a tenant that wait for a stage.
+const maxWaiters = 256
+
+var errBusy = &statusError{
+	http.StatusTooManyRequests, rateLimited, "the server's memory for requests is taken: try again later",
+}
+
+// owner is whose memory it is. Until a body is parsed, only the tenant is known.
+type owner struct{ tenant, user string }
+
+// stage is one part of the budget. Nobody can take all of it: a tenant may have 7/8 of what the others
+// leave, and a user 7/8 of what the tenant's others leave of that. A request must also leave room for
+// smaller ones, which then pass it.
+type stage struct {
+	name     string
+	size     int64
+	patience time.Duration // how long a request waits
+
+	mu       sync.Mutex
+	used     int64
+	byTenant map[string]int64
+	byOwner  map[owner]int64
+	waiters  []*lease
+	turns    map[string]int64 // when each tenant last got memory, on the clock
+	clock    int64
+}
+
+func newStage(name string, size int64, patience time.Duration) *stage {
+	return &stage{
+		name: name, size: size, patience: patience,
+		byTenant: map[string]int64{}, byOwner: map[owner]int64{}, turns: map[string]int64{},
+	}
+}
+
+// lease is memory of a stage.
+type lease struct {
+	stage   *stage
+	owner   owner
+	bytes   int64
+	granted chan struct{}
+}
+
+func most(free int64) int64 { return free - free/8 }
+
+// largest returns the most that one request can get.
+func (s *stage) largest() int64 { return most(most(s.size)) - s.size/16 }
+
+// room returns how much more an owner may take.
+func (s *stage) room(o owner) int64 {
+	tenant, own := s.byTenant[o.tenant], s.byOwner[o]
+	return most(most(s.size-s.used+tenant)-tenant+own) - own
+}
+
+func (s *stage) fits(l *lease) bool { return l.bytes+min(l.bytes, s.size/16) <= s.room(l.owner) }
+
+func (s *stage) charge(o owner, bytes int64) {
+	s.used += bytes
+	s.byTenant[o.tenant] += bytes
+	s.byOwner[o] += bytes
+	if s.byOwner[o] == 0 {
+		delete(s.byOwner, o)
+	}
+}
+
+// acquire returns a lease, for which it waits if it may.
+func (s *stage) acquire(ctx context.Context, o owner, bytes int64, mayWait bool) (*lease, error) {
+	if bytes > s.largest() {
+		return nil, &statusError{http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf(
+			"the request would take %d MiB of memory, but at most %d are allowed", bytes>>20, s.largest()>>20)}
+	}
+	l := &lease{stage: s, owner: o, bytes: bytes, granted: make(chan struct{})}
+	if waiting := s.enqueue(l); waiting > 0 && waiting <= maxWaiters && mayWait {
+		patience := time.NewTimer(s.patience)
+		defer patience.Stop()
+		select {
+		case <-l.granted:
+		case <-patience.C:
+		case <-ctx.Done():
+		}
+	}
+	if withdrawn := s.withdraw(l); withdrawn {
+		return nil, cmp.Or(ctx.Err(), error(errBusy))
+	}
+	return l, nil
+}
+
+// enqueue adds a waiter. Unless that is granted at once, it returns how many its tenant has.
+func (s *stage) enqueue(l *lease) (waiting int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiters = append(s.waiters, l)
+	s.grant()
+	if !slices.Contains(s.waiters, l) {
+		return 0
+	}
+	for _, other := range s.waiters {
+		if other.owner.tenant == l.owner.tenant {
+			waiting++
+		}
+	}
+	return waiting
+}
+
+// withdraw removes a waiter, and reports whether it still was one.
+func (s *stage) withdraw(l *lease) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.Index(s.waiters, l)
+	if i >= 0 {
+		s.waiters = slices.Delete(s.waiters, i, i+1)
+		s.grant()
+	}
+	return i >= 0
+}
+
+// grant gives memory to the waiters that can have it.
+func (s *stage) grant() {
+	for i := s.next(); i >= 0; i = s.next() {
+		l := s.waiters[i]
+		s.waiters = slices.Delete(s.waiters, i, i+1)
+		s.charge(l.owner, l.bytes)
+		s.clock++
+		s.turns[l.owner.tenant] = s.clock
+		close(l.granted)
+	}
+}
+
+// next returns the index of the waiter whose turn it is, or -1. Tenants take turns. While one waits for
+// room, those after it that hold more than it does get only small amounts, so that the room comes.
+func (s *stage) next() int {
+	slices.SortStableFunc(s.waiters, func(a, b *lease) int {
+		return cmp.Compare(s.turns[a.owner.tenant], s.turns[b.owner.tenant])
+	})
+	return slices.IndexFunc(s.waiters, func(l *lease) bool {
+		first := s.waiters[0].owner.tenant
+		yields := l.bytes > s.size/64 && s.byTenant[l.owner.tenant] > s.byTenant[first]
+		return !yields && s.fits(l)
+	})
+}
+
+// cover grows a lease to at least some bytes, without waiting.
+func (l *lease) cover(bytes int64) error {
+	const step = 32 << 10
+	if bytes <= l.bytes {
+		return nil
+	}
+	s, more := l.stage, bytes+step-l.bytes
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if more > s.room(l.owner) {
+		return errBusy
+	}
+	s.charge(l.owner, more)
+	l.bytes += more
+	return nil
+}
+
+// release gives the memory back. Releasing again, or a nil, does nothing.
+func (l *lease) release() {
+	if l == nil {
+		return
+	}
+	s := l.stage
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.charge(l.owner, -l.bytes)
+	l.bytes = 0
+	s.grant()
+}
+
+func (s *stage) usedBytes() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.used
+}

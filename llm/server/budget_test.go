@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// fill takes leases of a size until an owner gets no more.
+func fill(t *testing.T, s *stage, o owner, bytes int64) (leases []*lease) {
+	for {
+		l, err := s.acquire(t.Context(), o, bytes, false)
+		if err != nil {
+			require.ErrorIs(t, err, errBusy)
+			return leases
+		}
+		leases = append(leases, l)
+	}
+}
+
+func TestAFloodLeavesRoomForSmallerRequestsAndForOthers(t *testing.T) {
+	s := newStage("test", 1<<20, time.Minute)
+	for _, o := range []owner{{"a", "x"}, {"a", "y"}, {"b", ""}} {
+		for _, bytes := range []int64{8192, 4096, 64, 1} {
+			require.NotEmpty(t, fill(t, s, o, bytes), "%v, %d bytes", o, bytes)
+		}
+	}
+	require.Less(t, s.usedBytes(), s.size)
+}
+
+func TestTheLargestRequestFitsAndALargerIsRefusedAtOnce(t *testing.T) {
+	s := newStage("test", 64<<20, time.Hour)
+	_, err := s.acquire(t.Context(), owner{}, s.largest()+1, true)
+	require.ErrorContains(t, err, "at most 45 are allowed")
+	l, err := s.acquire(t.Context(), owner{}, s.largest(), true)
+	require.NoError(t, err)
+	require.ErrorIs(t, l.cover(s.size), errBusy)
+	l.release()
+	l.release()
+	require.Zero(t, s.usedBytes())
+}
+
+func TestAnotherTenantsLargeRequestIsNotStarvedByAFlood(t *testing.T) {
+	s, flooder := newStage("test", 1<<20, time.Minute), owner{tenant: "a"}
+	leases := fill(t, s, flooder, 100_000)
+	granted := make(chan error)
+	go func() {
+		_, err := s.acquire(t.Context(), owner{tenant: "b"}, 600_000, true)
+		granted <- err
+	}()
+	require.Eventually(t, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return len(s.waiters) == 1
+	}, time.Minute, time.Millisecond)
+	for _, l := range leases {
+		require.Empty(t, fill(t, s, flooder, 100_000))
+		l.release()
+		if s.byTenant["b"] > 0 {
+			break
+		}
+	}
+	require.NoError(t, <-granted)
+}
+
+func TestWaitingEndsWithThePatienceOrTheClient(t *testing.T) {
+	s := newStage("test", 1<<20, time.Millisecond)
+	fill(t, s, owner{}, 1000)
+	_, err := s.acquire(t.Context(), owner{}, 1000, true)
+	require.ErrorIs(t, err, errBusy)
+
+	s.patience = time.Hour
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = s.acquire(ctx, owner{}, 1000, true)
+	require.ErrorIs(t, err, context.Canceled)
+	require.Empty(t, s.waiters)
+}

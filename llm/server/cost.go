@@ -1,0 +1,121 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/quire/quire/llm"
+)
+
+// These estimate what a request takes of the Go heap, in bytes, with the spare room of growing slices.
+const (
+	requestBytes = 32 << 10
+	choiceBytes  = 2 << 10
+	biasBytes    = 48 // for each token with a logit bias
+
+	promptTokenBytes  = 24  // in the engine
+	forkTokenBytes    = 16  // in each further sample
+	penaltyTokenBytes = 32  // in each sample that counts tokens
+	answerTokenBytes  = 32  // in the engine, and as text
+	scoredTokenBytes  = 128 // more, with logprobs
+	engineTokenBytes  = 160 // as the engine hands it out
+	alternativeBytes  = 16
+)
+
+const (
+	// maxReplyBytes limits a reply that is not streamed, by those estimates.
+	maxReplyBytes = 32 << 20
+	// maxReplyTokens limits any reply. Four alternatives in logprobs count as one more token.
+	maxReplyTokens = 1 << 20
+	// A reply starts with room for reservedTokens of each choice, and takes more as it grows.
+	reservedTokens = 512
+	// unreadBytes is how far the engine may run ahead of a slow client, before it pauses the request.
+	unreadBytes = 32 << 10
+	// A list of prompts has as many in the engine at once as take listBytes there.
+	listBytes = 8 << 20
+	// maxForkTokens is what the engine lets the samples of one prompt have together.
+	maxForkTokens = 1 << 20
+)
+
+// tokenBytes returns what each token adds to a reply.
+func (g *generation) tokenBytes() int {
+	if g.options.LogProbs {
+		return answerTokenBytes + scoredTokenBytes + alternativeBytes*g.options.TopLogProbs
+	}
+	return answerTokenBytes
+}
+
+// check finds the faults of every prompt before any is answered, and lowers MaxTokens to
+// what a reply can hold.
+func (s *Server) check(ctx context.Context, g *generation) error {
+	room := 4 * maxReplyTokens / (4 + g.options.TopLogProbs)
+	if !g.streams {
+		room = min(room, maxReplyBytes/g.tokenBytes())
+	}
+	room /= g.options.Samples // for the tokens of one choice of each prompt
+	for i, p := range g.prompts {
+		request, tokens := p.request, len(p.request.Tokens)
+		if g.echo && tokens > s.model.ContextLength() {
+			reason := fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d", tokens, s.model.ContextLength())
+			return inList(&llm.RequestError{Field: "prompt", Reason: reason, Code: llm.ContextLengthExceeded}, i, len(g.prompts))
+		}
+		if g.echoOnly && tokens > 1 { // It needs no room for an answer.
+			request.Tokens = request.Tokens[:tokens-1]
+		}
+		if err := s.model.Check(ctx, request); err != nil {
+			return inList(err, i, len(g.prompts))
+		}
+		if g.echo {
+			room -= tokens
+		}
+	}
+	room /= len(g.prompts)
+	if room < 1 {
+		return &llm.RequestError{Field: "n", Reason: "the reply would be too large: lower n, logprobs or the number of prompts"}
+	}
+	g.options.MaxTokens = min(cmp.Or(g.options.MaxTokens, room), room)
+	return nil
+}
+
+// plan sets how many of a generation's prompts run at once and how far ahead of the client. It returns the
+// memory that it takes whatever its answers, and that for their first tokens.
+func (s *Server) plan(g *generation) (fixed, answers int64) {
+	config, samples := s.model.Config(), g.options.Samples
+	unreadToken, stepTokens := engineTokenBytes+alternativeBytes*g.options.TopLogProbs, samples*(1+config.Speculate)
+	g.options.MaxUnread = max(unreadBytes/unreadToken, 2*stepTokens+2)
+
+	longest, kept := 0, requestBytes+4*g.toolBytes+biasBytes*len(g.options.LogitBias)
+	for _, stop := range g.options.Stop {
+		kept += len(stop)
+	}
+	for _, p := range g.prompts {
+		tokens := len(p.request.Tokens)
+		longest = max(longest, tokens)
+		kept += 4*tokens + len(p.text) + samples*choiceBytes
+		if g.echo && g.options.LogProbs {
+			kept += tokens * g.tokenBytes() / 2 // An echo has no text of its own, and no room to grow.
+			kept += tokens * alternativeBytes * g.options.TopLogProbs / 2
+		}
+	}
+
+	sampleToken := forkTokenBytes
+	if sampling := g.options.Sampling; cmp.Or(sampling.RepetitionPenalty, 1) != 1 ||
+		sampling.PresencePenalty != 0 || sampling.FrequencyPenalty != 0 {
+		sampleToken += penaltyTokenBytes
+	}
+	running := longest*promptTokenBytes + min(samples*longest, maxForkTokens)*sampleToken +
+		biasBytes*len(g.options.LogitBias) + min(g.options.MaxUnread+stepTokens, samples*g.options.MaxTokens)*unreadToken
+	if g.echo && g.options.LogProbs {
+		running += longest * engineTokenBytes
+	}
+	// A list of prompts must leave room for others in the queue too.
+	g.parallel = max(min(len(g.prompts), listBytes/running, min(config.MaxQueue, config.MaxSequences/samples)/2), 1)
+
+	perToken := g.tokenBytes()
+	if g.streams {
+		perToken = answerTokenBytes
+	}
+	answers = int64(len(g.prompts) * samples * min(g.options.MaxTokens, reservedTokens) * perToken)
+	return int64(kept + g.parallel*running), answers
+}

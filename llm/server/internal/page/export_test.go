@@ -1,4 +1,0 @@
-package page
-
-// NewSnapshot lets tests show the page a pool that stands still.
-var NewSnapshot = newSnapshot

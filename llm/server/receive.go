@@ -1,0 +1,139 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+)
+
+const (
+	// A body of up to smallBody bytes counts as part of its connection, and never waits for memory.
+	smallBody = 16 << 10
+	// Bodies from largeBody up are parsed one at a time, and others above smallBody a few at a time, which
+	// leaves the processors to the model.
+	largeBody = 256 << 10
+)
+
+// withBody reads a request's JSON for a handler, within the budget.
+func (s *Server) withBody(handle func(*exchange, *body) error) handler {
+	return func(x *exchange) error {
+		b, err := s.readBody(x)
+		if err != nil {
+			return err
+		}
+		return handle(x, b)
+	}
+}
+
+// readBody leaves the exchange with the memory for parsing.
+func (s *Server) readBody(x *exchange) (*body, error) {
+	text, held, err := s.receive(x)
+	defer held.release()
+	if err != nil {
+		return nil, err
+	}
+	x.bodyBytes = len(text)
+	whole, err := checkBody(text)
+	if err != nil {
+		return nil, err
+	}
+	x.parsing, err = s.budget.parsing.acquire(x.ctx, owner{tenant: x.caller.tenant}, s.parsingBytes(len(text), whole), true)
+	if err != nil {
+		return nil, err
+	}
+	return parseBody(text)
+}
+
+// parsingBytes estimates the peak of memory from a body to its tokens.
+func (s *Server) parsingBytes(length int, whole shape) int64 {
+	bytes, size := int64(128<<10+12*length+256*whole.structures+16*whole.commas), s.budget.parsing.size
+	if length >= largeBody {
+		bytes = max(bytes, size*2/5)
+	} else if length > smallBody {
+		bytes = max(bytes, size/8)
+	}
+	return min(bytes, s.budget.parsing.largest())
+}
+
+// receive reads a body, and returns the lease that it needed for that, if any.
+func (s *Server) receive(x *exchange) (text []byte, held *lease, err error) {
+	length := int(x.request.ContentLength) // -1 if it is not declared
+	if x.request.ContentLength > maxBodyBytes {
+		return nil, nil, errTooLarge
+	}
+	sizes := []int{min(length, smallBody), length}
+	if length < 0 {
+		sizes = []int{smallBody, largeBody, maxBodyBytes}
+	}
+	for _, size := range sizes {
+		if size > smallBody {
+			// Only a request without a lease may wait for one.
+			larger, err := s.budget.bodies.acquire(x.ctx, owner{tenant: x.caller.tenant}, int64(size), held == nil)
+			held.release()
+			held = larger
+			if err != nil {
+				x.discardBody()
+				return nil, nil, err
+			}
+			x.awaitBody()
+		}
+		text, err = readUpTo(x.request.Body, text, size+1)
+		if errors.Is(err, io.EOF) {
+			x.bodyArrived()
+			return text, held, nil
+		} else if err != nil {
+			return nil, held, describeReadError(err)
+		}
+	}
+	return nil, held, errTooLarge
+}
+
+// readUpTo extends a text to a length, or returns io.EOF at the reader's end.
+func readUpTo(r io.Reader, text []byte, length int) ([]byte, error) {
+	text = append(make([]byte, 0, length), text...)
+	for len(text) < length {
+		n, err := r.Read(text[len(text):length])
+		text = text[:len(text)+n]
+		if err != nil && (len(text) < length || !errors.Is(err, io.EOF)) {
+			return text, err
+		}
+	}
+	return text, nil
+}
+
+func describeReadError(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return &statusError{http.StatusRequestTimeout, "request_timeout", "the body did not arrive in time"}
+	}
+	return &statusError{http.StatusBadRequest, invalidBody, "the body is cut short or badly framed"}
+}
+
+// awaitBody gives the client its time to send the body.
+func (x *exchange) awaitBody() {
+	_ = x.control.SetReadDeadline(time.Now().Add(x.timeout)) // Here and elsewhere: not every writer has deadlines.
+}
+
+func (x *exchange) bodyArrived() {
+	_ = x.control.SetReadDeadline(time.Time{})
+	markBusy(x.ctx)
+}
+
+// discardBody reads the rest of a refused body. Many clients look for the answer only after sending all of it.
+func (x *exchange) discardBody() {
+	x.awaitBody()
+	_, _ = io.CopyN(io.Discard, x.request.Body, maxBodyBytes) // If it fails, the connection is closed.
+}
+
+// hold exchanges the memory for parsing for that of a reply, or of a prompt in the engine. A request
+// with a large body does not wait for it, as it would hold its tokens meanwhile.
+func (s *Server) hold(x *exchange, user string, bytes int64) (err error) {
+	mayWait := x.bodyBytes <= smallBody
+	if mayWait {
+		x.parsing.release()
+	}
+	x.reply, err = s.budget.replies.acquire(x.ctx, owner{x.caller.tenant, user}, bytes, mayWait)
+	x.parsing.release()
+	return err
+}

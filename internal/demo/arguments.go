@@ -35,11 +35,7 @@ func (s *session) bind(form, words []string) (a arguments, err error) {
 			a.sequence, err = s.find(a.name)
 		case "TARGET", "NEW":
 			a.target = words[i]
-			if a.target == "*" {
-				err = errors.New("* cannot name a sequence")
-			} else if placeholder == "NEW" && s.sequences[a.target] != nil {
-				err = fmt.Errorf("there is a sequence %.40q already", a.target)
-			}
+			err = s.checkTarget(a.target, placeholder == "NEW")
 		case "SLOT":
 			a.slot = words[i]
 		case "P0":
@@ -67,6 +63,21 @@ func (s *session) bind(form, words []string) (a arguments, err error) {
 		}
 	}
 	return a, nil
+}
+
+const maxSequences = 1024
+
+// checkTarget checks the name of a sequence that a command may open.
+func (s *session) checkTarget(name string, mustBeNew bool) error {
+	switch exists := s.sequences[name] != nil; {
+	case name == "*":
+		return errors.New("* cannot name a sequence")
+	case exists && mustBeNew:
+		return fmt.Errorf("there is a sequence %.40q already", name)
+	case !exists && len(s.sequences) >= maxSequences:
+		return fmt.Errorf("%d sequences are open, which is the limit", maxSequences)
+	}
+	return nil
 }
 
 // readPrompt reads token ids, runs of them such as 0-9, and a salt.

@@ -69,6 +69,14 @@ func TestCopiesCannotGrowASequenceWithoutBound(t *testing.T) {
 	require.Equal(t, "7\n", s.answer("copy B A 0 15"))
 }
 
+func TestAScriptsSequencesAreBounded(t *testing.T) {
+	s := startSession(t)
+	for i := len(s.sequences); i < maxSequences; i++ {
+		require.NotContains(t, s.answer(fmt.Sprintf("open s%d 1", i)), "error")
+	}
+	require.Equal(t, "error: 1024 sequences are open, which is the limit\n", s.answer("fork s1000 more"))
+}
+
 func TestEveryCommandIsDocumented(t *testing.T) {
 	reference := readText(t, "../../docs/demo.md")
 	for _, c := range commands {

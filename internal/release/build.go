@@ -18,7 +18,7 @@ import (
 const command = "./cmd/quire"
 
 // manual is the files that go with the program: the docs, and all that they link to.
-var manual = []string{"README.md", "LICENSE", "docs/*", "*/*example*_test.go", "llm/server/example_test.go"}
+var manual = []string{"README.md", "CHANGELOG.md", "LICENSE", "docs/*", "*/*example*_test.go", "llm/server/example_test.go"}
 
 // build compiles a target, and gathers what goes with it.
 func build(target, scratch string) (*bundle, error) {

@@ -9,8 +9,8 @@ import (
 	"github.com/quire/quire/llm/tokenizer"
 )
 
-// encode returns the tokens of a request's messages, text or tokens.
-func (m *Model) encode(r *Request) ([]int32, error) {
+// encode returns the tokens of a request's messages, text or tokens. It stops at a text of more than limit.
+func (m *Model) encode(r *Request, limit int) ([]int32, error) {
 	switch forms := min(len(r.Messages), 1) + min(len(r.Text), 1) + min(len(r.Tokens), 1); {
 	case forms > 1:
 		return nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
@@ -22,7 +22,7 @@ func (m *Model) encode(r *Request) ([]int32, error) {
 	case m.tokenizer == nil:
 		return nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
 	}
-	return encodeText(m.tokenizer, r)
+	return encodeText(m.tokenizer.WithLimit(limit), r)
 }
 
 // encodeText returns the tokens of a request's messages or text.

@@ -54,11 +54,7 @@ func (m *Model) prepare(ctx context.Context, r Request, limit int) (Request, err
 
 // tokenize replaces a request's prompt with at most limit tokens.
 func (m *Model) tokenize(r Request, limit int) (Request, error) {
-	limited := *m
-	if m.tokenizer != nil && limit < math.MaxInt {
-		limited.tokenizer = m.tokenizer.WithLimit(limit)
-	}
-	tokens, err := limited.encode(&r)
+	tokens, err := m.encode(&r, limit)
 	if err != nil {
 		return Request{}, err
 	}

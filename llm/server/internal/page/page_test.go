@@ -41,7 +41,7 @@ func TestTypingFillsTheCacheAndThenReusesIt(t *testing.T) {
 	b.awaitText("#count-cached, #reuse", `0 reused.*\|0`)
 
 	b.write(strings.Repeat("7", 600))
-	b.awaitText("#problem", `That failed: .*600.*512.*`)
+	b.awaitText("#problem", `That failed: .*more than 512 tokens.*`)
 }
 
 func TestRunningSequencesShowOnlyTheTabsOwnTokens(t *testing.T) {

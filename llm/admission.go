@@ -104,9 +104,6 @@ func (e *engine) rescue(j *job, shortage error) {
 		e.scheduler.Reconsider()
 		return
 	}
-	if found := j.unshift(e.ctx); found {
-		return
-	}
 	if begun := j.strategy.cut(j); begun {
 		e.end(j, io.EOF)
 	} else {

@@ -57,7 +57,7 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 		b.lanes, b.inputs, b.keep = append(b.lanes, l), append(b.inputs, input), append(b.keep, share.Tokens)
 		b.tokens = append(b.tokens, input.Tokens...)
 
-		if share.Tokens == l.pending() && l != j.trunk {
+		if share.Tokens == l.pending() && l != j.trunk && !l.replaying() {
 			r := reading{job: j, input: i, first: len(b.rows), rows: 1 + share.Drafts}
 			for row := len(b.tokens) - r.rows; row < len(b.tokens); row++ {
 				b.rows = append(b.rows, row)

@@ -86,7 +86,7 @@ func TestContextShiftRunsPastTheContext(t *testing.T) {
 		shifted := generate(t, m, request)
 		require.Len(t, shifted.Tokens, 600)
 		require.Equal(t, ids(unshifted), ids(shifted)[:24])
-		require.Equal(t, (639-64)/29*29+29, shifted.Usage.DroppedTokens)
+		require.Equal(t, (639-64)/24*24+24, shifted.Usage.DroppedTokens)
 		requireIdle(t, m)
 	})
 }
@@ -117,7 +117,7 @@ func TestContextShiftFallsBackToPrefill(t *testing.T) {
 func TestContextShiftCutsLongPromptsAlike(t *testing.T) {
 	want, err := fixture.Read("testdata/llama/expected.json")
 	require.NoError(t, err)
-	m := open(t, llm.Config{Model: "testdata/llama", MaxContext: 100, ContextShift: true, KeepTokens: 20})
+	m := open(t, llm.Config{Model: "testdata/llama", BlockSize: 4, MaxContext: 100, ContextShift: true, KeepTokens: 20})
 	first := generate(t, m, llm.Request{Tokens: want.Tokens[:230], MaxTokens: 1, TopLogProbs: 20})
 	require.Equal(t, [2]int{70, 160}, [2]int{first.Usage.PromptTokens, first.Usage.DroppedTokens})
 	cold := generate(t, openTiny(t), llm.Request{Tokens: slices.Concat(want.Tokens[:20], want.Tokens[180:230]), MaxTokens: 1, TopLogProbs: 20})

@@ -55,7 +55,8 @@ type Config struct {
 
 	// ContextShift lets a request run past the context. When that is full, the
 	// first KeepTokens stay, half of the rest is dropped, and the remainder moves
-	// down. A prompt that is too long loses tokens likewise.
+	// down. A prompt that is too long loses tokens likewise. Where the context has room,
+	// the tokens that stay are rounded up to whole blocks, and those dropped are rounded down.
 	ContextShift bool
 	KeepTokens   int // the default is 64, or a quarter of a shorter context
 

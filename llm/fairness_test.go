@@ -50,6 +50,8 @@ func TestAShortRequestIsAnsweredWithinAFewStepsWhateverElseIsThere(t *testing.T)
 		return load
 	}
 	long := copyOf(t, "llama", "config.json", map[string]any{"max_position_embeddings": 8192})
+	endless := shifting(long)
+	endless.CacheBlocks = 30
 	for name, c := range map[string]struct {
 		config llm.Config
 		load   []llm.Request
@@ -57,6 +59,7 @@ func TestAShortRequestIsAnsweredWithinAFewStepsWhateverElseIsThere(t *testing.T)
 		"many samples":          {llm.Config{Model: long}, append(many(1, 5, 1), many(3, 6, 64)...)},
 		"all seats taken":       {llm.Config{Model: long, MaxSequences: 1}, many(100, 5, 1)},
 		"endless chats":         {llm.Config{Model: long, MaxSequences: 4, MaxContext: 32, ContextShift: true}, many(8, 5, 1)},
+		"chats fill the memory": {endless, many(8, 5, 1)},
 		"long prompts":          {llm.Config{Model: long, MaxBatchTokens: 64}, many(50, 4000, 1)},
 		"all memory taken":      {llm.Config{Model: long, CacheBlocks: 40}, many(50, 300, 1)},
 		"all state blocks held": {llm.Config{Model: "testdata/lfm2", MaxStateBlocks: 4, ContextShift: true}, many(9, 70, 1)},
@@ -68,7 +71,7 @@ func TestAShortRequestIsAnsweredWithinAFewStepsWhateverElseIsThere(t *testing.T)
 	}
 }
 
-func TestTakingTurnsChangesNoAnswerEvenAfterShifts(t *testing.T) {
+func TestSittingOutStepsChangesNoAnswer(t *testing.T) {
 	eachKind(t, func(t *testing.T, dir string) {
 		config := llm.Config{Model: dir, MaxContext: 48, ContextShift: true, MaxSequences: 2}
 		var requests []llm.Request

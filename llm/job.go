@@ -22,6 +22,7 @@ type job struct {
 	exact    bool // exempt from the lossy features
 	certain  bool // its drafts are no guesses
 	chunks   chunking
+	shift    *shift // nil without ContextShift
 	strategy strategy
 	waves    *waves // of its samples, if it has any
 
@@ -69,6 +70,9 @@ func (j *job) advance(ctx context.Context) error {
 		if l.err != nil {
 			return l.err
 		}
+		if err := j.shift.replay(ctx, j, l); err != nil {
+			return err
+		}
 	}
 	return j.strategy.advance(ctx, j)
 }
@@ -95,9 +99,9 @@ func (j *job) Width() int { return j.strategy.width() }
 // Demands implements scheduler.Job.
 func (j *job) Demands(demands []scheduler.Demand) []scheduler.Demand {
 	for _, l := range j.active() {
-		demand := scheduler.Demand{Prompt: l.computed < len(j.prompt) && l.keptAtShift == 0}
+		demand := scheduler.Demand{Prompt: l.computed < len(j.prompt) && l.keptAtShift == 0 && !l.shifted()}
 		demand.Pending, demand.Whole = j.chunks.next(l, len(j.prompt))
-		if demand.Pending == l.pending() {
+		if demand.Pending == l.pending() && !l.replaying() {
 			demand.Drafts = len(l.drafts)
 		}
 		demands = append(demands, demand)

@@ -14,20 +14,28 @@ type lane struct {
 	tokens []int32 // the context: prompt and answer, less what was shifted out
 	drafts []int32 // guesses at what follows
 	err    error   // from reading its logits
-	// keptAtShift is the length of the head that context shifts have left, or 0 before the first.
+
+	// keptAtShift is the length of the head that context shifts have left, or 0 until a shifted context is prefilled.
 	keptAtShift int
+	shiftedOut  []int32 // by shifts in place, since the context was last prefilled
+	backlog     []int32 // in a replay, the tokens that follow the next shift
 
 	// While the job runs.
 	sequence *actors.Sequence
 	computed int  // tokens that the sequence holds
 	evicted  int  // of those
 	stepped  bool // since it got the sequence
-	shifted  bool // likewise
 }
 
 func (j *job) newLane() *lane { return &lane{tokens: slices.Clone(j.prompt)} }
 
 func (l *lane) pending() int { return len(l.tokens) - l.computed }
+
+// shifted reports whether the lane's sequence has been edited, so that nobody can reuse more than its head.
+func (l *lane) shifted() bool { return len(l.shiftedOut) > 0 }
+
+// replaying reports whether the lane's next token is known already.
+func (l *lane) replaying() bool { return len(l.backlog) > 0 }
 
 // hold gives the lane a sequence instead of the one that it has, if any.
 func (l *lane) hold(sequence *actors.Sequence, err error) error {
@@ -41,7 +49,7 @@ func (l *lane) close() {
 	if l.sequence != nil {
 		l.sequence.Close()
 	}
-	l.sequence, l.computed, l.evicted, l.stepped, l.shifted = nil, 0, 0, false, false
+	l.sequence, l.computed, l.evicted, l.stepped = nil, 0, 0, false
 }
 
 // fork adds a lane that shares another's tokens and blocks.
@@ -77,6 +85,9 @@ func (j *job) close() {
 // suspend closes a job that is to wait. Its samples come back as far as there is room then.
 func (j *job) suspend() {
 	j.close()
+	for _, l := range j.lanes {
+		j.shift.rewind(l)
+	}
 	j.waves.narrow(j)
 	j.prefetch = nil
 }

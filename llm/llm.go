@@ -140,7 +140,7 @@ func (m *Model) start(config Config) (err error) {
 		return err
 	}
 	if err = m.setLimits(config); err == nil && config.ContextShift {
-		m.shift, err = newShift(m.longest.tokens, config.KeepTokens)
+		m.shift, err = newShift(m.longest.tokens, config.KeepTokens, m.runtime.Config().BlockSize)
 	}
 	if err != nil {
 		return errors.Join(err, m.runtime.Close())

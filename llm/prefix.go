@@ -14,7 +14,7 @@ func (j *job) Awaits(admitted *job) bool { return admitted.ahead(j) > 0 }
 // ahead returns how many more tokens a running job will prefill that a waiting one can reuse.
 func (j *job) ahead(waiting *job) int {
 	l := j.active()[0]
-	if l.pending() <= 1 || !j.shares {
+	if l.pending() <= 1 || !j.shares || l.shifted() {
 		return 0
 	}
 	shared := waiting.scope.reusable(waiting.prompt[:len(waiting.prompt)-1], j.scopeOf(l), l.tokens)

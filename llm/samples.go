@@ -12,7 +12,6 @@ type samples struct {
 	ending
 	choice  choice
 	drafter drafter
-	shift   *shift
 	waves
 }
 
@@ -85,7 +84,7 @@ func (s *samples) extend(ctx context.Context, j *job, sample *sample) error {
 	for _, token := range fresh {
 		l.tokens = append(l.tokens, token.ID)
 	}
-	dropped, err := s.shift.makeRoom(ctx, j, l)
+	dropped, err := j.shift.makeRoom(ctx, j, l)
 	sample.dropped += dropped
 	l.drafts = s.drafter.draft(l.drafts[:0], l.tokens, s.limit-len(sample.ids))
 	return err

@@ -93,7 +93,9 @@ func TestUsersShareTheSystemPromptAndNothingAfterIt(t *testing.T) {
 
 func TestAShiftDoesNotMoveAUsersTextAmongTheSharedTokens(t *testing.T) {
 	template := "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
-	m := open(t, llm.Config{Model: "testdata/lfm2", ChatTemplate: template, ContextShift: true, MaxContext: 100, KeepTokens: 4})
+	m := open(t, llm.Config{
+		Model: "testdata/lfm2", ChatTemplate: template, BlockSize: 4, ContextShift: true, MaxContext: 100, KeepTokens: 4,
+	})
 	request := chatOf("alice", strings.Repeat("x ", 35), "secret")
 	request.MaxTokens, request.IgnoreEOS = 40, true
 	prompt, err := m.Encode(t.Context(), request)

@@ -21,7 +21,7 @@ func (m *Model) newJob(ctx context.Context, r *Request) (*job, error) {
 	j := &job{
 		ctx: ctx, runtime: m.runtime, prompt: p.tokens, scope: p.scope, label: r.Label,
 		owner:  scheduler.Owner{Tenant: r.Tenant, User: r.User, Priority: r.Priority},
-		shares: !m.config.NoPrefixCache, hasFolder: m.config.CacheDir != "", chunks: m.chunks,
+		shares: !m.config.NoPrefixCache, hasFolder: m.config.CacheDir != "", chunks: m.chunks, shift: m.shift,
 		started: time.Now(), usage: Usage{PromptTokens: len(p.tokens), DroppedTokens: p.dropped},
 		outbox: outbox{limit: r.MaxUnread, ready: make(chan struct{}, 1)},
 	}
@@ -80,7 +80,7 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	if r.Beams > 1 {
 		return &beams{ending: end, beamRules: m.generation.beamRules, choice: choice, count: r.Beams, answers: answers, live: []*beam{{lane: j.lanes[0]}}}
 	}
-	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context.tokens}, shift: m.shift}
+	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context.tokens}}
 	for _, a := range answers {
 		s.later = append(s.later, &sample{answer: a})
 	}

@@ -20,7 +20,9 @@ type budget struct {
 
 func newBudget(patience time.Duration) budget {
 	return budget{
-		newStage("bodies", 24<<20, patience), newStage("parsing", 80<<20, patience), newStage("replies", 64<<20, patience),
+		newStage("bodies", 24<<20, patience),
+		newStage("parsing", 80<<20, patience),
+		newStage("replies", 64<<20, patience),
 	}
 }
 
@@ -71,10 +73,15 @@ func most(free int64) int64 { return free - free/8 }
 // largest returns the most that one request can get.
 func (s *stage) largest() int64 { return most(most(s.size)) - s.size/16 }
 
-// room returns how much more an owner may take.
+// little returns the size up to which a request passes those that wait, and costs its tenant no turn.
+func (s *stage) little() int64 { return s.size / 64 }
+
+// room returns how much more an owner may take. A tenant's share shrinks as others come, even below what it
+// holds. So that its other users are still served then, each may have a little while a little stays free.
 func (s *stage) room(o owner) int64 {
-	tenant, own := s.byTenant[o.tenant], s.byOwner[o]
-	return most(most(s.size-s.used+tenant)-tenant+own) - own
+	tenant, own, free := s.byTenant[o.tenant], s.byOwner[o], s.size-s.used
+	share := most(most(free+tenant)-tenant+own) - own
+	return max(share, min(s.little()-own, free-s.little(), most(s.size)-tenant))
 }
 
 func (s *stage) fits(l *lease) bool { return l.bytes+min(l.bytes, s.size/16) <= s.room(l.owner) }
@@ -145,8 +152,10 @@ func (s *stage) grant() {
 		l := s.waiters[i]
 		s.waiters = slices.Delete(s.waiters, i, i+1)
 		s.charge(l.owner, l.bytes)
-		s.clock++
-		s.turns[l.owner.tenant] = s.clock
+		if l.bytes > s.little() {
+			s.clock++
+			s.turns[l.owner.tenant] = s.clock
+		}
 		close(l.granted)
 	}
 }
@@ -159,7 +168,7 @@ func (s *stage) next() int {
 	})
 	return slices.IndexFunc(s.waiters, func(l *lease) bool {
 		first := s.waiters[0].owner.tenant
-		yields := l.bytes > s.size/64 && s.byTenant[l.owner.tenant] > s.byTenant[first]
+		yields := l.bytes > s.little() && s.byTenant[l.owner.tenant] > s.byTenant[first]
 		return !yields && s.fits(l)
 	})
 }
@@ -192,6 +201,13 @@ func (l *lease) release() {
 	s.charge(l.owner, -l.bytes)
 	l.bytes = 0
 	s.grant()
+}
+
+// has reports whether an owner holds memory or waits for some.
+func (s *stage) has(o owner) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byOwner[o] > 0 || slices.ContainsFunc(s.waiters, func(l *lease) bool { return l.owner == o })
 }
 
 func (s *stage) usedBytes() int64 {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"strconv"
 	"testing"
 	"time"
 
@@ -77,4 +78,38 @@ func TestWaitingEndsWithThePatienceOrTheClient(t *testing.T) {
 	_, err = s.acquire(ctx, owner{}, 1000, true)
 	require.ErrorIs(t, err, context.Canceled)
 	require.Empty(t, s.waiters)
+}
+
+func TestAnotherUserIsServedAfterASecondTenantHasShrunkTheirTenantsShare(t *testing.T) {
+	s := newStage("test", 1<<20, time.Minute)
+	fill(t, s, owner{"a", "flooder"}, 64)
+	fill(t, s, owner{"b", "flooder"}, 64)
+	require.NotEmpty(t, fill(t, s, owner{"a", "bystander"}, 1000))
+
+	for i := range 100 {
+		fill(t, s, owner{"a", strconv.Itoa(i)}, 64)
+	}
+	require.NotEmpty(t, fill(t, s, owner{tenant: "c"}, 1000), "many users must not lock another tenant out")
+}
+
+func TestASmallBodyIsParsedWhileItsTenantsLargeOnesTakeTheirShare(t *testing.T) {
+	s := newBudget(time.Minute).parsing
+	for _, tenant := range []string{"a", "b"} {
+		fill(t, s, parsingOwner(tenant, largeBody), 1<<10)
+	}
+	require.NotEmpty(t, fill(t, s, parsingOwner("a", smallBody), 256<<10))
+}
+
+func TestATenantsFirstBodyIsParsedBesideTheFloodsOfOthers(t *testing.T) {
+	b := newBudget(time.Minute)
+	parse := func(tenant string, length int) bool {
+		whose := parsingOwner(tenant, length)
+		_, err := b.parsing.acquire(t.Context(), whose, b.parsingBytes(whose, length, shape{}), false)
+		return err == nil
+	}
+	require.True(t, parse("a", maxBodyBytes))
+	require.True(t, parse("b", 250_000))
+	require.True(t, parse("c", 300_000))
+	require.False(t, parse("c", 300_000))
+	require.True(t, parse("d", 100_000))
 }

@@ -8,26 +8,41 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
 	// idleBytes bounds the memory of the connections that the budget does not count: those that are
 	// idle, or have yet to send their headers or a body. That is about 1,300 ordinary ones.
 	idleBytes = 32 << 20
+	// A connection has graceTime to send its request before it is closed for another. Meanwhile the
+	// headers of those already accepted may take graceBytes more.
+	graceTime  = 500 * time.Millisecond
+	graceBytes = 8 << 20
 	// These estimate what a connection takes, and what each line of its headers takes beyond its bytes.
 	connectionBytes = 24 << 10
 	headerLineBytes = 128
 )
 
-// connections closes the connection that has kept the server waiting longest, when those that
-// do take too much memory. Refusing new ones instead would let idle clients lock out all others.
+// connections closes those that keep the server waiting, when they take too much memory: the oldest of the
+// group that takes most. Refusing new ones instead would let idle clients lock out all others.
+// In a burst, new ones wait to be accepted, or they would push out those that have not been read yet.
 type connections struct {
-	mu      sync.Mutex
-	waiting *linked.List // of *connection, the oldest first
-	bytes   int
+	mu       sync.Mutex
+	unknown  *group            // whose headers have yet to name a tenant
+	byTenant map[string]*group // that wait for a body
+	bytes    int
 }
 
-func newConnections() *connections { return &connections{waiting: linked.New()} }
+func newConnections() *connections {
+	return &connections{unknown: &group{}, byTenant: map[string]*group{}}
+}
+
+// group is connections that wait.
+type group struct {
+	waiting linked.List // of *connection, the oldest first
+	bytes   int
+}
 
 type connection struct {
 	net.Conn
@@ -35,7 +50,9 @@ type connection struct {
 	inHeaders atomic.Bool
 
 	// These are under the lock of all.
-	element *linked.Element // nil unless it is waiting
+	group   *group // nil unless it is waiting
+	element *linked.Element
+	since   time.Time // when it began to wait
 	bytes   int
 }
 
@@ -47,6 +64,9 @@ type trackedListener struct {
 func (cs *connections) listen(l net.Listener) net.Listener { return trackedListener{l, cs} }
 
 func (l trackedListener) Accept() (net.Conn, error) {
+	for l.all.full() {
+		time.Sleep(graceTime / 50)
+	}
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
@@ -85,10 +105,30 @@ func (cs *connections) noteState(conn net.Conn, state http.ConnState) {
 	cs.mu.Lock()
 	cs.remove(c)
 	if c.inHeaders.Load() {
-		c.element = cs.waiting.PushBack(c)
+		cs.insert(c, cs.unknown, 0)
 	}
 	cs.mu.Unlock()
 	cs.charge(c, connectionBytes)
+}
+
+// markTenant notes whose body a request's connection waits for.
+func markTenant(ctx context.Context, tenant string) {
+	c, ok := ctx.Value(connectionKey{}).(*connection)
+	if !ok {
+		return
+	}
+	cs := c.all
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c.group == nil {
+		return
+	}
+	if cs.byTenant[tenant] == nil {
+		cs.byTenant[tenant] = &group{}
+	}
+	bytes := c.bytes
+	cs.remove(c)
+	cs.insert(c, cs.byTenant[tenant], bytes)
 }
 
 // markBusy notes that a request's connection no longer waits for its client.
@@ -100,34 +140,87 @@ func markBusy(ctx context.Context) {
 	}
 }
 
-// remove needs the lock.
+// insert needs the lock, as do remove and count.
+func (cs *connections) insert(c *connection, g *group, bytes int) {
+	c.group, c.element, c.since = g, g.waiting.PushBack(c), time.Now()
+	cs.count(c, bytes)
+}
+
 func (cs *connections) remove(c *connection) {
-	if c.element != nil {
-		cs.waiting.Remove(c.element)
-		cs.bytes -= c.bytes
-		c.element, c.bytes = nil, 0
+	if c.group != nil {
+		cs.count(c, -c.bytes)
+		c.group.waiting.Remove(c.element)
+		c.group, c.element = nil, nil
 	}
 }
 
-func (cs *connections) charge(c *connection, bytes int) {
-	for _, oldest := range cs.add(c, bytes) {
-		_ = oldest.Close() // Its goroutine deals with the rest.
+func (cs *connections) count(c *connection, bytes int) {
+	c.bytes += bytes
+	c.group.bytes += bytes
+	cs.bytes += bytes
+}
+
+func (cs *connections) charge(c *connection, bytes int) { closeAll(cs.add(c, bytes)) }
+
+func closeAll(surplus []*connection) {
+	for _, c := range surplus {
+		_ = c.Close() // Its goroutine deals with the rest.
 	}
+}
+
+// full closes the connections that must go, and reports whether the others still take too much.
+func (cs *connections) full() bool {
+	cs.mu.Lock()
+	surplus := cs.trim()
+	full := cs.bytes > idleBytes
+	cs.mu.Unlock()
+	closeAll(surplus)
+	return full
 }
 
 // add counts more bytes for a connection if it is waiting, and returns those that must go.
 func (cs *connections) add(c *connection, bytes int) (surplus []*connection) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if c.element == nil {
+	if c.group == nil {
 		return nil
 	}
-	c.bytes += bytes
-	cs.bytes += bytes
+	cs.count(c, bytes)
+	return cs.trim()
+}
+
+// trim removes the connections that must go, and returns them. It needs the lock.
+func (cs *connections) trim() (surplus []*connection) {
 	for cs.bytes > idleBytes {
-		oldest := cs.waiting.Front().Value.(*connection)
-		cs.remove(oldest)
-		surplus = append(surplus, oldest)
+		g := cs.largestGroup()
+		victim := g.waiting.Front().Value.(*connection)
+		if time.Since(victim.since) < graceTime {
+			if cs.bytes <= idleBytes+graceBytes {
+				break
+			}
+			victim = g.largest()
+		}
+		cs.remove(victim)
+		surplus = append(surplus, victim)
 	}
 	return surplus
+}
+
+func (cs *connections) largestGroup() *group {
+	largest := cs.unknown
+	for _, g := range cs.byTenant {
+		if g.bytes > largest.bytes {
+			largest = g
+		}
+	}
+	return largest
+}
+
+func (g *group) largest() (largest *connection) {
+	for e := g.waiting.Front(); e != nil; e = e.Next() {
+		if c := e.Value.(*connection); largest == nil || c.bytes > largest.bytes {
+			largest = c
+		}
+	}
+	return largest
 }

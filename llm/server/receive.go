@@ -11,8 +11,8 @@ import (
 const (
 	// A body of up to smallBody bytes counts as part of its connection, and never waits for memory.
 	smallBody = 16 << 10
-	// Bodies from largeBody up are parsed one at a time, and others above smallBody a few at a time, which
-	// leaves the processors to the model.
+	// Beside a tenant's first, bodies from largeBody up are parsed one at a time, and others above smallBody
+	// a few at a time, which leaves the processors to the model.
 	largeBody = 256 << 10
 )
 
@@ -39,22 +39,35 @@ func (s *Server) readBody(x *exchange) (*body, error) {
 	if err != nil {
 		return nil, err
 	}
-	x.parsing, err = s.budget.parsing.acquire(x.ctx, owner{tenant: x.caller.tenant}, s.parsingBytes(len(text), whole), true)
+	whose := parsingOwner(x.caller.tenant, len(text))
+	x.parsing, err = s.budget.parsing.acquire(x.ctx, whose, s.budget.parsingBytes(whose, len(text), whole), true)
 	if err != nil {
 		return nil, err
 	}
 	return parseBody(text)
 }
 
-// parsingBytes estimates the peak of memory from a body to its tokens.
-func (s *Server) parsingBytes(length int, whole shape) int64 {
-	bytes, size := int64(128<<10+12*length+256*whole.structures+16*whole.commas), s.budget.parsing.size
-	if length >= largeBody {
+// parsingOwner counts a tenant's small bodies as one user's and its others as another's, since the real user is not
+// known yet. So a short request does not wait for megabytes to be tokenized.
+func parsingOwner(tenant string, length int) owner {
+	if length <= smallBody {
+		return owner{tenant, "small"}
+	}
+	return owner{tenant: tenant}
+}
+
+// parsingBytes estimates the peak of memory from a body to its tokens. An owner's further bodies count
+// for more, so that few are parsed at once. Its first does not, and so can pass those of others.
+func (b budget) parsingBytes(whose owner, length int, whole shape) int64 {
+	bytes, size := int64(128<<10+12*length+256*whole.structures+16*whole.commas), b.parsing.size
+	switch {
+	case length <= smallBody || !b.parsing.has(whose):
+	case length >= largeBody:
 		bytes = max(bytes, size*2/5)
-	} else if length > smallBody {
+	default:
 		bytes = max(bytes, size/8)
 	}
-	return min(bytes, s.budget.parsing.largest())
+	return min(bytes, b.parsing.largest())
 }
 
 // receive reads a body, and returns the lease that it needed for that, if any.
@@ -63,6 +76,7 @@ func (s *Server) receive(x *exchange) (text []byte, held *lease, err error) {
 	if x.request.ContentLength > maxBodyBytes {
 		return nil, nil, errTooLarge
 	}
+	markTenant(x.ctx, x.caller.tenant)
 	sizes := []int{min(length, smallBody), length}
 	if length < 0 {
 		sizes = []int{smallBody, largeBody, maxBodyBytes}
@@ -74,7 +88,7 @@ func (s *Server) receive(x *exchange) (text []byte, held *lease, err error) {
 			held.release()
 			held = larger
 			if err != nil {
-				x.discardBody()
+				s.discards.discardBody(x)
 				return nil, nil, err
 			}
 			x.awaitBody()
@@ -118,12 +132,6 @@ func (x *exchange) awaitBody() {
 func (x *exchange) bodyArrived() {
 	_ = x.control.SetReadDeadline(time.Time{})
 	markBusy(x.ctx)
-}
-
-// discardBody reads the rest of a refused body. Many clients look for the answer only after sending all of it.
-func (x *exchange) discardBody() {
-	x.awaitBody()
-	_, _ = io.CopyN(io.Discard, x.request.Body, maxBodyBytes) // If it fails, the connection is closed.
 }
 
 // hold exchanges the memory for parsing for that of a reply, or of a prompt in the engine. A request

@@ -59,12 +59,13 @@ type Server struct {
 	format   *reply.Format
 	started  time.Time
 
-	guard   *guard
-	mux     *http.ServeMux
-	metrics *metrics
-	pins    pins
-	budget  budget
-	log     *logqueue.Handler
+	guard    *guard
+	mux      *http.ServeMux
+	metrics  *metrics
+	pins     pins
+	budget   budget
+	discards discards
+	log      *logqueue.Handler
 
 	inFlight    inFlight
 	settingKeys sync.Mutex

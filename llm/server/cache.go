@@ -27,21 +27,40 @@ func (s *Server) visibleTo(x *exchange) func(label string) bool {
 	}
 }
 
-// holdView takes the memory for a view of the cache, at some bytes for each block in use and each sequence.
-func (s *Server) holdView(x *exchange, blockBytes, sequenceBytes int) error {
+// viewBytes estimates a view of the cache, at some bytes for each block in use and each sequence.
+func viewBytes(stats messages.Stats, blockBytes, sequenceBytes int) int64 {
+	bytes := requestBytes + int64(stats.Sequences*sequenceBytes)
+	for _, group := range stats.Groups {
+		bytes += int64(group.Held+group.Evictable) * int64(blockBytes)
+	}
+	return bytes
+}
+
+// holdBlockMap takes the memory for a block map, which is never refused for its size.
+func (s *Server) holdBlockMap(x *exchange) error {
 	stats, err := s.model.Stats(x.ctx)
 	if err != nil {
 		return err
 	}
-	bytes := requestBytes + int64(stats.Sequences*sequenceBytes)
-	for _, group := range stats.Groups {
-		bytes += int64((group.Held + group.Evictable) * blockBytes)
+	return s.hold(x, "", min(viewBytes(stats, 32, 4<<10), s.budget.replies.largest()))
+}
+
+// holdDump takes the memory for a dump of what the caller may see, which a block map counts.
+func (s *Server) holdDump(x *exchange) error {
+	if err := s.holdBlockMap(x); err != nil {
+		return err
 	}
-	return s.hold(x, "", min(bytes, s.budget.replies.largest()))
+	blocks, err := s.blockMap(x, 0)
+	if err != nil {
+		return err
+	}
+	bytes := x.reply.bytes + viewBytes(blocks.Stats, 1024+64*s.model.Config().BlockSize, 64<<10)
+	x.reply.release()
+	return s.hold(x, "", bytes)
 }
 
 func (s *Server) dump(x *exchange) (err error) {
-	if err := s.holdView(x, 1024+64*s.model.Config().BlockSize, 64<<10); err != nil {
+	if err := s.holdDump(x); err != nil {
 		return err
 	}
 	var dump *actors.Dump
@@ -93,7 +112,7 @@ func (s *Server) blockMap(x *exchange, lastTokens int) (*actors.BlockMap, error)
 }
 
 func (s *Server) live(x *exchange) error {
-	if err := s.holdView(x, 32, 4<<10); err != nil {
+	if err := s.holdBlockMap(x); err != nil {
 		return err
 	}
 	blocks, err := s.blockMap(x, page.LastTokens)
@@ -126,7 +145,7 @@ func (s *Server) explain(x *exchange, b *body) error {
 }
 
 func (s *Server) clear(x *exchange, _ *body) (err error) {
-	if err := s.holdView(x, 32, 4<<10); err != nil {
+	if err := s.holdBlockMap(x); err != nil {
 		return err
 	}
 	if x.caller.admin {

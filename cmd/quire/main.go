@@ -28,7 +28,7 @@ type commands struct {
 	Demo     demoCommand     `cmd:"" help:"Tour the cache, or run a script on it. Needs no model."`
 	Eval     evalCommand     `cmd:"" help:"Measure what a cache setting costs in quality."`
 	Bench    benchCommand    `cmd:"" help:"Measure speed beside this machine's limits."`
-	Soak     soakCommand     `cmd:"" help:"Test the runtime under load and faults. Needs no model."`
+	Soak     soakCommand     `cmd:"" help:"Test the runtime or the server under load and faults. Needs no model."`
 	Op       opCommand       `cmd:"" help:"Run one call of the PagedAttention operator from a file."`
 }
 

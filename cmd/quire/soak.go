@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -17,6 +18,20 @@ type soakCommand struct {
 	Duration time.Duration `default:"1m" help:"How long to go on. At least one round is played."`
 	Seed     *uint64       `placeholder:"N" help:"Of the first round (default: random)."`
 	Users    count         `placeholder:"N" help:"Goroutines (default 200)."`
+
+	HTTP   bool          `name:"http" help:"Soak a server instead, through HTTP."`
+	Server httpSoakFlags `embed:"" group:"With --http"`
+}
+
+// Validate refuses a flag of the other soak.
+func (s *soakCommand) Validate() error {
+	switch {
+	case s.HTTP && s.Users != 0:
+		return errors.New("--users does not go with --http")
+	case !s.HTTP && (s.Server.Model != "" || s.Server.CacheMemory != 0 || len(s.Server.Only) > 0):
+		return errors.New("--model, --cache-memory and --only need --http")
+	}
+	return nil
 }
 
 func (s *soakCommand) Run(c *console) error {
@@ -26,6 +41,9 @@ func (s *soakCommand) Run(c *console) error {
 		seed = *s.Seed
 	}
 	c.note("soaking for %v from seed %d", s.Duration, seed) // First, since a fatal fault would not tell.
+	if s.HTTP {
+		return s.Server.run(c, seed, s.Duration)
+	}
 	start, next := time.Now(), interval
 	status := func(r soak.Report) string {
 		return fmt.Sprintf("%v: %d rounds, %s operations; %s of heap, %d goroutines",
@@ -40,10 +58,14 @@ func (s *soakCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	var events []string
-	for _, name := range slices.Sorted(maps.Keys(report.Events)) {
-		events = append(events, fmt.Sprintf("%12s  %s\n", humanize.Comma(int64(report.Events[name])), name))
-	}
-	_, err = fmt.Fprintf(c.out, "%sno fault in %s\n", strings.Join(events, ""), status(report))
+	_, err = fmt.Fprintf(c.out, "%sno fault in %s\n", listEvents(report.Events), status(report))
 	return err
+}
+
+func listEvents(counts map[string]int) string {
+	var lines strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(&lines, "%12s  %s\n", humanize.Comma(int64(counts[name])), name)
+	}
+	return lines.String()
 }

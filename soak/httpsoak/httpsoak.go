@@ -1,0 +1,155 @@
+// Package httpsoak floods a server of its own through HTTP, with faults. It checks that other clients are
+// served as on an idle server, and that the server's memory stays within its bound.
+package httpsoak
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/quire/quire/llm"
+)
+
+// Options describe a soak. It goes in rounds, each on a new server.
+type Options struct {
+	Executable  string        // quire, which is run with the argument serve
+	Model       string        // the default is a tiny one with random weights
+	CacheMemory int64         // the default is room for two full contexts
+	Seed        uint64        // picks the rounds and their prompts, but not how requests interleave
+	Duration    time.Duration // after which no pass over the floods begins but the first
+	// Only names floods and faults for a single round, which lasts for Duration.
+	Only     []string
+	Progress func(Round) // optional, called after each round
+}
+
+// Round is what one round has measured.
+type Round struct {
+	Names []string // of its floods and faults
+	// PeakBytes is the server's peak resident memory, or 0 if the system does not tell it.
+	PeakBytes, BoundBytes int64
+	Probes                int
+	SlowestProbe          time.Duration
+}
+
+// Report is what a soak has done.
+type Report struct {
+	Rounds []Round
+	Events map[string]int // how often each flood got each reply, and each fault was seen to act
+}
+
+const (
+	// overheadBytes is the resident memory that a server may take beyond its weights and cache.
+	overheadBytes = 256 << 20
+	maxContext    = 8192
+
+	// A server gets leastPatience for whatever it must do, and a second more for every
+	// patienceBytes of weights, as steps take longer.
+	leastPatience = 15 * time.Second
+	patienceBytes = 2 << 20
+
+	longestRound = 20 * time.Second
+)
+
+// soak is what all rounds share.
+type soak struct {
+	Options
+	dir string // for its files
+
+	vocabulary, context int
+	boundBytes          int64
+	patience            time.Duration
+
+	events events
+}
+
+// Run soaks the server. An error names the seed and the round's floods and faults.
+func Run(ctx context.Context, options Options) (report Report, err error) {
+	if options.Duration < 0 {
+		return Report{}, fmt.Errorf("a soak takes a duration from 0 up, not %v", options.Duration)
+	}
+	chosen, err := planOf(options.Only)
+	if err != nil {
+		return Report{}, err
+	}
+	s := &soak{Options: options, events: events{counts: map[string]int{}}}
+	s.dir, err = os.MkdirTemp("", "quire-soak-")
+	if err != nil {
+		return Report{}, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
+	if err := s.prepareModel(ctx); err != nil {
+		return Report{}, err
+	}
+
+	report.Events = s.events.counts
+	random, start := rand.New(rand.NewPCG(s.Seed, 0)), time.Now()
+	if len(s.Only) > 0 {
+		err = s.playAll(ctx, []plan{chosen}, s.Duration, &report)
+		return report, err
+	}
+	for {
+		pass := planPass(random)
+		// The other half goes to starting servers, checking them and stopping them.
+		err = s.playAll(ctx, pass, min(s.Duration/2/time.Duration(len(pass)), longestRound), &report)
+		if err != nil || time.Since(start) >= s.Duration*3/4 {
+			return report, err
+		}
+	}
+}
+
+// prepareModel writes or downloads the model, and works out what depends on its size.
+func (s *soak) prepareModel(ctx context.Context) error {
+	if s.Model == "" {
+		s.Model = filepath.Join(s.dir, "model")
+		if err := writeModel(s.Model, tinyWeights()); err != nil {
+			return err
+		}
+	}
+	in, err := llm.Inspect(ctx, llm.Config{Model: s.Model})
+	if err != nil {
+		return err
+	} else if in.Refusal != "" {
+		return errors.New("this model cannot run: " + in.Refusal)
+	}
+	s.vocabulary, s.context = in.Vocabulary, min(in.Context, maxContext)
+	s.CacheMemory = cmp.Or(s.CacheMemory, 2*(in.Cache.TokenBytes*int64(s.context)+in.Cache.FixedBytes))
+	s.boundBytes = in.WeightBytes + s.CacheMemory + overheadBytes
+	s.patience = leastPatience + time.Duration(in.WeightBytes/patienceBytes)*time.Second
+	return nil
+}
+
+// playAll plays rounds whose floods last for a time each, and adds them to a report.
+func (s *soak) playAll(ctx context.Context, plans []plan, length time.Duration, report *Report) error {
+	for _, p := range plans {
+		round, err := s.play(ctx, p, uint64(len(report.Rounds)), length)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			return fmt.Errorf("seed %d, round of %s: %w", s.Seed, strings.Join(p.names(), ","), err)
+		}
+		report.Rounds = append(report.Rounds, round)
+		if s.Progress != nil {
+			s.Progress(round)
+		}
+	}
+	return nil
+}
+
+// events counts what has happened, by name.
+type events struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (e *events) add(format string, args ...any) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.counts[fmt.Sprintf(format, args...)]++
+}

@@ -36,6 +36,28 @@ func (a arguments) bind(callee string, parameters []string, absent Value) []Valu
 	return values
 }
 
+// appendKeywords adds the entries of a dict to a call's keywords, as ** does.
+func (b *budget) appendKeywords(keywords []binding, unpacked Value) []binding {
+	d, is := unpacked.(*Dict)
+	if !is {
+		fail("** takes a dict, not %s", typeName(unpacked))
+	}
+	for _, k := range keywords {
+		if _, found := d.Get(k.name); found {
+			fail("the argument %.40q is given twice", k.name)
+		}
+	}
+	b.spend(len(d.entries) * bytesPerEntry)
+	for _, e := range d.entries {
+		name, is := asText(e.key)
+		if !is {
+			fail("a keyword must be a string, not %s", typeName(e.key))
+		}
+		keywords = append(keywords, binding{name.String, e.value})
+	}
+	return keywords
+}
+
 // builtin is a filter, a test or a method, which applies to a value x.
 type builtin struct {
 	apply   func(s *state, name string, x Value, a arguments) Value

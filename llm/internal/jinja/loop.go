@@ -5,7 +5,7 @@ type forLoop struct {
 	assign          func(*state, Value)
 	items           expression
 	condition       expression // nil for every item
-	body, otherwise statement  // the latter runs if there are no items, unless nil
+	body, otherwise statement  // otherwise, if not nil, runs unless a turn reaches the body's end
 }
 
 func (f *forLoop) run(s *state) flow {
@@ -16,16 +16,19 @@ func (f *forLoop) run(s *state) flow {
 		items = f.filter(s, items)
 	}
 	current := &loop{items: items}
+	completed := false
 	for i, item := range items {
 		current.index = i
 		f.startTurn(s, item)
 		s.scope.set("loop", current)
-		if f.body(s) == breakLoop {
+		result := f.body(s)
+		if result == breakLoop {
 			break
 		}
+		completed = completed || result == proceed
 	}
 	s.scope = outer
-	if len(items) == 0 && f.otherwise != nil {
+	if !completed && f.otherwise != nil {
 		return f.otherwise(s)
 	}
 	return proceed

@@ -22,9 +22,9 @@ func number(x Value) (float64, bool) {
 	return f, (err == nil || errors.Is(err, strconv.ErrRange)) && !strings.ContainsAny(t.String, "xX")
 }
 
-// numeral returns a number's text without the white space and the underscores that Python allows.
+// numeral returns a number's text in ASCII, without the white space and the underscores that Python allows.
 func numeral(t Text) string {
-	s := strings.Trim(t.String, pythonSpace)
+	s := strings.Map(toASCIIDigit, strings.Trim(t.String, pythonSpace))
 	if strings.HasPrefix(s, "_") || strings.HasSuffix(s, "_") || strings.Contains(s, "__") {
 		return s
 	}

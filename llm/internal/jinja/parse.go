@@ -11,6 +11,7 @@ type parser struct {
 	tags  []tag // those that are left
 	line  int
 	depth int // of blocks
+	frame *frame
 	mark  Marker
 	keys  map[string]bool
 }
@@ -102,7 +103,7 @@ func (p *parser) statement(keyword string) statement {
 	case "filter":
 		return output(p.filteredBlock(p.filters(p.filter(blockText)), "endfilter"))
 	case "generation": // transformers' marker for what the assistant wrote
-		return scoped(p.until("endgeneration"))
+		return p.scopedUntil("endgeneration")
 	case "raw", "endraw": // scan has kept what lies between them as text
 		return func(*state) flow { return proceed }
 	case "break":
@@ -120,6 +121,8 @@ func (p *parser) statement(keyword string) statement {
 func (p *parser) ifStatement() statement {
 	var conditions []expression
 	var bodies []statement
+	p.frame.ifs++
+	defer func() { p.frame.ifs-- }()
 	end := "elif"
 	for end == "elif" {
 		conditions = append(conditions, p.tuple(p.or))
@@ -141,31 +144,31 @@ func (p *parser) ifStatement() statement {
 }
 
 func (p *parser) forStatement() statement {
-	f := &forLoop{assign: p.targets()}
+	f := &forLoop{assign: p.targets(new([]string))}
 	p.expect("in")
 	f.items = p.tuple(p.or)
 	if p.accept("if") {
-		f.condition = p.expression()
+		p.within(newFrame(p.frame), func() { f.condition = p.expression() })
 	}
 	if p.sees("recursive") {
 		fail("recursive loops are not supported")
 	}
 	var end string
-	f.body, end = p.block("else", "endfor")
+	p.within(newFrame(p.frame), func() { f.body, end = p.block("else", "endfor") })
 	if end == "else" {
-		f.otherwise = scoped(p.until("endfor"))
+		f.otherwise = p.scopedUntil("endfor")
 	}
 	return f.run
 }
 
-// targets parses what a statement assigns to, and returns the function that does so.
-func (p *parser) targets() func(*state, Value) {
-	all := []func(*state, Value){p.target()}
+// targets parses what a statement assigns to, and returns the function that does so. It appends to names.
+func (p *parser) targets(names *[]string) func(*state, Value) {
+	all := []func(*state, Value){p.target(names)}
 	if !p.sees(",") {
 		return all[0]
 	}
 	for p.accept(",") && !p.sees("in", "=", ")") {
-		all = append(all, p.target())
+		all = append(all, p.target(names))
 	}
 	return func(s *state, v Value) {
 		for i, item := range s.unpack(v, len(all)) {
@@ -174,19 +177,20 @@ func (p *parser) targets() func(*state, Value) {
 	}
 }
 
-func (p *parser) target() func(*state, Value) {
+func (p *parser) target(names *[]string) func(*state, Value) {
 	if p.accept("(") {
-		inner := p.targets()
+		inner := p.targets(names)
 		p.expect(")")
 		return inner
 	}
 	name := p.name()
 	if !p.accept(".") {
+		*names = append(*names, name)
 		return func(s *state, v Value) { s.scope.set(name, v) }
 	}
-	key := Value(p.name())
+	variable, key := p.variable(name), Value(p.name())
 	return func(s *state, v Value) {
-		owner, is := s.lookUp(name, nil).(*namespace)
+		owner, is := variable(s).(*namespace)
 		if !is {
 			fail("%.40q is not a namespace", name)
 		}
@@ -195,12 +199,16 @@ func (p *parser) target() func(*state, Value) {
 }
 
 func (p *parser) setStatement() statement {
-	assign := p.targets()
+	var names []string
+	assign := p.targets(&names)
 	var value expression
 	if p.accept("=") {
 		value = p.tuple(p.expression)
 	} else {
-		value = p.filteredBlock(p.filters(blockText), "endset")
+		p.within(newFrame(p.frame), func() { value = p.filteredBlock(p.filters(blockText), "endset") })
+	}
+	for _, name := range names { // The value comes first, as it may read them.
+		p.frame.store(name)
 	}
 	return func(s *state) flow {
 		assign(s, value(s))
@@ -213,7 +221,7 @@ func blockText(s *state) Value { return s.blockText }
 // filteredBlock parses a block whose text goes through filters, which start at blockText. The block
 // runs before they do, or blocks within long chains of filters could overflow the stack.
 func (p *parser) filteredBlock(filters expression, end string) expression {
-	body := scoped(p.until(end))
+	body := p.scopedUntil(end)
 	return func(s *state) Value {
 		s.blockText = s.capture(body).value()
 		return filters(s)
@@ -222,8 +230,11 @@ func (p *parser) filteredBlock(filters expression, end string) expression {
 
 func (p *parser) macroStatement() statement {
 	m := &macro{name: p.name()}
-	p.parameters(m)
-	m.body = p.until("endmacro")
+	p.frame.store(m.name)
+	p.within(newFrame(p.frame), func() {
+		p.parameters(m)
+		m.body = p.until("endmacro")
+	})
 	return func(s *state) flow {
 		s.spend(bytesPerEntry * (1 + len(s.scope.names))) // it keeps the scope alive
 		s.scope.set(m.name, m.in(s.scope))
@@ -245,12 +256,13 @@ func (p *parser) parameters(m *macro) {
 
 func (p *parser) callStatement() statement {
 	caller := &macro{name: "caller"}
+	inner := newFrame(p.frame)
 	if p.sees("(") {
-		p.parameters(caller)
+		p.within(inner, func() { p.parameters(caller) })
 	}
 	callee := p.atom()
 	given := p.arguments()
-	caller.body = p.until("endcall")
+	p.within(inner, func() { caller.body = p.until("endcall") })
 	return output(func(s *state) Value {
 		s.spend(bytesPerEntry * (1 + len(s.scope.names))) // the caller keeps the scope alive
 		f, a := callee(s), given(s)

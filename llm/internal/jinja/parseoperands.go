@@ -28,11 +28,7 @@ func (p *parser) atom() expression {
 	if v, is := literals[name]; is {
 		return constant(v)
 	}
-	absent := Value(undefined{name})
-	if f, is := globals[name]; is {
-		absent = f
-	}
-	return func(s *state) Value { return s.lookUp(name, absent) }
+	return p.variable(name)
 }
 
 // strings parses adjacent strings, which are one.
@@ -139,21 +135,33 @@ func (p *parser) subscript(owner expression) expression {
 func (p *parser) arguments() func(*state) arguments {
 	var positional, keywords []expression
 	var names []string
+	var unpacked expression // what follows **
 	if p.accept("(") {
 		p.commaSeparated(")", func() {
-			if p.peek(1) != "=" {
+			switch {
+			case unpacked != nil:
+				p.unexpected()
+			case p.sees("**"):
+				p.next()
+				unpacked = p.expression()
+			case p.peek(1) == "=":
+				names = append(names, p.name())
+				p.next()
+				keywords = append(keywords, p.expression())
+			case len(keywords) > 0:
+				fail("a positional argument follows a keyword")
+			default:
 				positional = append(positional, p.expression())
-				return
 			}
-			names = append(names, p.name())
-			p.next()
-			keywords = append(keywords, p.expression())
 		})
 	}
 	return func(s *state) arguments {
 		a := arguments{positional: s.evaluate(positional)}
 		for i, name := range names {
 			a.keywords = append(a.keywords, binding{name, keywords[i](s)})
+		}
+		if unpacked != nil {
+			a.keywords = s.appendKeywords(a.keywords, unpacked(s))
 		}
 		return a
 	}

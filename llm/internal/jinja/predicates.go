@@ -2,7 +2,6 @@ package jinja
 
 import (
 	"strings"
-	"unicode"
 )
 
 // predicates are Jinja's tests that take no argument.
@@ -27,8 +26,8 @@ var predicates = map[string]func(*state, Value) bool{
 	},
 	"odd":   func(s *state, x Value) bool { return s.equal(s.operate("%", x, int64(2)), int64(1), 0) },
 	"even":  func(s *state, x Value) bool { return s.equal(s.operate("%", x, int64(2)), int64(0), 0) },
-	"lower": func(s *state, x Value) bool { return hasOnlyCase(s.str(x).String, unicode.IsLower) },
-	"upper": func(s *state, x Value) bool { return hasOnlyCase(s.str(x).String, unicode.IsUpper) },
+	"lower": func(s *state, x Value) bool { return hasOnlyCase(s.str(x).String, isLower) },
+	"upper": func(s *state, x Value) bool { return hasOnlyCase(s.str(x).String, isUpper) },
 }
 
 // operatorNames are the tests that spell an operator as a word.
@@ -50,8 +49,6 @@ func isText(_ *state, x Value) bool {
 func isIterable(s *state, x Value) bool {
 	return isText(s, x) || is[*List](s, x) || is[*Dict](s, x) || isUndefined(x)
 }
-
-func isCased(r rune) bool { return unicode.IsLower(r) || unicode.IsUpper(r) || unicode.IsTitle(r) }
 
 func hasOnlyCase(s string, wanted func(rune) bool) bool {
 	return strings.ContainsFunc(s, wanted) &&

@@ -44,19 +44,16 @@ func (c *scope) set(name string, v Value) {
 	c.names = append(c.names, binding{name, v})
 }
 
-// lookUp returns the value of a name, or absent.
-func (s *state) lookUp(name string, absent Value) Value {
-	for c := s.scope; c != nil; c = c.outer {
+// get returns the value of a name in this scope or one around it.
+func (c *scope) get(name string) (_ Value, found bool) {
+	for ; c != nil; c = c.outer {
 		for i := range c.names {
 			if c.names[i].name == name {
-				return c.names[i].value
+				return c.names[i].value, true
 			}
 		}
 	}
-	if v, ok := s.input.Variables[name]; ok {
-		return v
-	}
-	return absent
+	return nil, false
 }
 
 // capture returns what body writes.

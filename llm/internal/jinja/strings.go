@@ -41,14 +41,12 @@ var stringMethods = withUnsupported(unsupportedStringMethods, "", map[string]bui
 
 	"isspace":   allCharacters(isSpace),
 	"isalpha":   allCharacters(unicode.IsLetter),
-	"isdigit":   allCharacters(unicode.IsDigit),
+	"isdigit":   allCharacters(isDigit),
 	"isdecimal": allCharacters(unicode.IsDigit),
 	"isalnum":   allCharacters(func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }),
-	"islower":   onlyCase(unicode.IsLower),
-	"isupper":   onlyCase(unicode.IsUpper),
+	"islower":   onlyCase(isLower),
+	"isupper":   onlyCase(isUpper),
 })
-
-func isSpace(r rune) bool { return unicode.IsSpace(r) || '\x1C' <= r && r <= '\x1F' }
 
 func stripping(left, right bool) builtin {
 	return taking("chars", func(s *state, x Value, a []Value) Value {

@@ -41,7 +41,7 @@ func Compile(source string, mark Marker) (_ *Template, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{tags: tags, mark: mark, keys: make(map[string]bool)}
+	p := &parser{tags: tags, mark: mark, frame: newFrame(nil), keys: make(map[string]bool)}
 	defer catch(&err, &p.line)
 	body, _ := p.block("")
 	return &Template{body, p.keys}, nil

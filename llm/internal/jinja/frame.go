@@ -1,0 +1,70 @@
+package jinja
+
+// frame is what the parser knows of a scope: the names that its own code mentions, apart from the frames within.
+//
+// As in Jinja, a name belongs to the outermost frame that mentions it. If that frame first sets it, and not under
+// an if, the name hides the variable or global of that name from the frame's start, and is undefined until it is set.
+type frame struct {
+	outer    *frame
+	setFirst map[string]bool // has every name that is mentioned
+	ifs      int             // around what is being parsed
+}
+
+func newFrame(outer *frame) *frame { return &frame{outer: outer, setFirst: map[string]bool{}} }
+
+func (f *frame) load(name string) {
+	if _, mentioned := f.setFirst[name]; !mentioned {
+		f.setFirst[name] = false
+	}
+}
+
+func (f *frame) store(name string) {
+	if _, mentioned := f.setFirst[name]; !mentioned {
+		f.setFirst[name] = f.ifs == 0
+	}
+}
+
+// hides needs the whole template parsed.
+func (f *frame) hides(name string) (hidden bool) {
+	for ; f != nil; f = f.outer {
+		if setFirst, mentioned := f.setFirst[name]; mentioned {
+			hidden = setFirst
+		}
+	}
+	return hidden
+}
+
+// within parses in another frame.
+func (p *parser) within(f *frame, parse func()) {
+	before := p.frame
+	p.frame = f
+	parse()
+	p.frame = before
+}
+
+// scopedUntil parses a block that has a scope of its own.
+func (p *parser) scopedUntil(end string) (body statement) {
+	p.within(newFrame(p.frame), func() { body = p.until(end) })
+	return scoped(body)
+}
+
+// variable returns the expression that reads a name.
+func (p *parser) variable(name string) expression {
+	f, absent := p.frame, Value(undefined{name})
+	f.load(name)
+	return func(s *state) Value {
+		if v, found := s.scope.get(name); found {
+			return v
+		}
+		if f.hides(name) {
+			return absent
+		}
+		if v, found := s.input.Variables[name]; found {
+			return v
+		}
+		if global, found := globals[name]; found {
+			return global
+		}
+		return absent
+	}
+}

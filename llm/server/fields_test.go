@@ -102,6 +102,7 @@ func TestUnsupportedFieldsMustBeNeutral(t *testing.T) {
 		{"functions", `[]`, `[{}]`}, {"lora", `[{"id": 0, "scale": 0}]`, `[{"id": 0, "scale": 0.5}]`},
 		{"prompt_embeds", `null`, `"AA=="`}, {"response_format", `{"type": "text"}`, `{"type": "json_object"}`},
 		{"suffix", `""`, `"a"`}, {"truncate_prompt_tokens", `null`, `-1`},
+		{"image_data", `[]`, `[{"data": "AA==", "id": 1}]`}, {"system_prompt", `""`, `{"prompt": "a"}`},
 	}
 	check(textRoutes, inPrompt)
 	check(chatRoutes, inPrompt)
@@ -128,6 +129,7 @@ func TestDefaultsAndIdleSettingsChangeNothing(t *testing.T) {
 			`"dry_multiplier": 0, "dry_base": 2, "dry_allowed_length": 3, "dry_sequence_breakers": [":"]`,
 			`"dry_multiplier": 0.8, "dry_penalty_last_n": 0, "xtc_probability": 0.5, "xtc_threshold": 1`,
 			`"mirostat": 0, "mirostat_tau": 4, "mirostat_eta": 0.2, "dynatemp_exponent": 2, "length_penalty": 2`,
+			`"skip_special_tokens": true, "spaces_between_special_tokens": false`,
 			`"n_keep": 9, "n_discard": 9, "post_sampling_probs": true, "return_tokens_as_token_ids": true`,
 			`"cache_prompt": true, "id_slot": -1, "timings_per_token": true, "return_progress": true, "store": true`,
 		} {

@@ -4,7 +4,8 @@ package server
 // implemented. Each is refused unless it has its neutral value.
 //
 // A field that only tunes one of these, such as dry_base, is not listed: it does nothing while its feature is off.
-// Nor are hints for speed or bookkeeping, such as cache_prompt, prediction and metadata.
+// So length_penalty goes with use_beam_search, and spaces_between_special_tokens with skip_special_tokens.
+// Hints for speed or bookkeeping, such as cache_prompt, prediction and metadata, are not listed either.
 type unsupported []struct {
 	field   string
 	neutral values
@@ -92,10 +93,12 @@ var unsupportedWithShift = unsupported{
 // unsupportedInPrompt applies wherever a prompt of either kind is read: in completions, /tokenize and /cache.
 var unsupportedInPrompt = unsupported{
 	{"functions", oneOf(`[]`)},
+	{"image_data", oneOf(`[]`)}, // of older llama-servers, as is system_prompt
 	{"lora", unusedAdapters},
 	{"prompt_embeds", absent},
 	{"response_format", plainText},
 	{"suffix", oneOf(`""`)},
+	{"system_prompt", oneOf(`""`)},
 	{"truncate_prompt_tokens", absent},
 }
 

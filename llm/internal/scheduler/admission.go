@@ -12,16 +12,21 @@ import (
 // deadlines: the step of their arrival plus their length.
 
 // shortestTurn is the fewest decodes after which a job's deadline moves on, which lets those that wait
-// have its memory. A longer job has as many as its length, to pay for being computed again.
+// have its memory. A longer job has as many as its length when the turn began, to pay for being computed again.
 const shortestTurn = 256
 
 // countDecode counts a step with a decode of a job.
 func (s *Scheduler[J]) countDecode(e *entry[J]) {
-	e.decoded++
-	if length := e.job.Length(); e.decoded >= max(shortestTurn, length) {
-		e.decoded, e.deadline = 0, s.steps+int64(length)
+	e.decodesLeft--
+	if e.decodesLeft == 0 {
+		s.setDeadline(e)
 		s.Reconsider()
 	}
+}
+
+func (s *Scheduler[J]) setDeadline(e *entry[J]) {
+	length := e.job.Length()
+	e.deadline, e.decodesLeft = s.steps+int64(length), max(shortestTurn, length)
 }
 
 // order returns all jobs in their order for memory. It ranks each among its user's, then among its

@@ -75,11 +75,11 @@ type entry[J any] struct {
 	turn    int64 // on the clock, of its last decode
 	turns   int   // decodes so far, of any of its sequences
 
-	deadline int64 // the step that orders it for memory among its like
-	decoded  int   // steps with a decode since the deadline was set
-	idle     bool  // the last plan had none of its tokens
-	paused   bool  // when last asked
-	blocked  bool  // memory was too short for it, and none has come free since
+	deadline    int64 // the step that orders it for memory among its like
+	decodesLeft int   // steps with a decode until the deadline moves on
+	idle        bool  // the last plan had none of its tokens
+	paused      bool  // when last asked
+	blocked     bool  // memory was too short for it, and none has come free since
 }
 
 // tenant and user last while they have jobs. A turn is when they were last served, on the clock.
@@ -148,7 +148,8 @@ func (s *Scheduler[J]) Add(jobs ...J) {
 		}
 		e := &entry[J]{job: job, Owner: owner, tenant: t, user: t.users[owner.User], arrival: s.tick()}
 		e.user.jobs++
-		e.turn, e.deadline = e.arrival, s.steps+int64(job.Length())
+		e.turn = e.arrival
+		s.setDeadline(e)
 		s.entries[job] = e
 		s.waiting = append(s.waiting, e)
 	}

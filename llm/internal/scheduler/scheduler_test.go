@@ -196,6 +196,20 @@ func TestLongRunnersGiveUpTheirMemoryInTurn(t *testing.T) {
 	require.Equal(t, []int{0, 1, 2, 0}, slices.Compact(holders))
 }
 
+func TestATurnEndsThoughItsAnswerGrows(t *testing.T) {
+	s := New[*job](Limits{Tokens: 64, Sequences: 4, Admitted: 1})
+	jobs := []*job{newJob(10, 1), newJob(10, 1)}
+	s.Add(jobs...)
+	const turn = 1 + shortestTurn // a prefill, and the decodes
+	for range 2 * turn {
+		admit(s, 9999)
+		j := s.Plan()[0].Job
+		j.computed[0] = j.length
+		j.length++
+	}
+	require.Equal(t, []int{10 + turn, 10 + turn}, []int{jobs[0].length, jobs[1].length})
+}
+
 func TestAPausedJobGetsNoTokensAndLosesItsMemoryFirst(t *testing.T) {
 	paused, other := newJob(10, 1), newJob(20, 1)
 	s := admitted(64, 4, paused, other)

@@ -54,7 +54,7 @@ func (c *client) describeLoad(ctx context.Context) string {
 		return fmt.Sprint("no metrics: ", err)
 	}
 	var lines []string
-	for _, metric := range loadMetrics {
+	for _, metric := range append([]string{"quire_steps_total"}, loadMetrics...) { // Few steps mean slow ones.
 		lines = append(lines, fmt.Sprintf("%s %.0f", metric, now[metric]))
 	}
 	return strings.Join(lines, "\n")

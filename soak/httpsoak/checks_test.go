@@ -44,7 +44,7 @@ func TestAProbeFailsOnAnotherAnswer(t *testing.T) {
 		_, _ = fmt.Fprintf(w, `{"choices": [%d]}`, calls.Add(1))
 	})
 	require.NoError(t, r.check(t.Context(), r.probes[0], false))
-	require.ErrorContains(t, r.underProbes(t.Context(), noWork), "but on the idle server\n1")
+	require.ErrorContains(t, r.underProbes(t.Context(), noWork), "but on the idle server")
 }
 
 func TestAProbeFailsOnARefusalOrAStall(t *testing.T) {

@@ -70,7 +70,7 @@ func (l *layer) move(k asm.Kernels, to, from [][]byte, moves []private.Move) {
 		pairs := len(l.rope.Frequencies)
 		for at := l.Offset; at < l.Offset+l.BlockBytes(); at += l.Bytes() {
 			for i := range m.Count {
-				k.TurnKey(&l.Layout, dst[at:], slot+i, cos[:pairs], sin[:pairs], l.rope.Interleaved)
+				k.RotateKey(&l.Layout, dst[at:], slot+i, cos[:pairs], sin[:pairs], l.rope.Interleaved)
 			}
 		}
 	}

@@ -115,7 +115,7 @@ func TestLoadGivesWhatWasStored(t *testing.T) {
 			c := randomHead(k, rng, trial)
 			key, value := zeros[float32](c.KeyDim), zeros[float32](c.ValueDim)
 			for _, i := range []int{c.from, c.to - 1} {
-				k.TurnKey(&c.Layout, c.Blocks[i/c.BlockSize][c.Offset:], i%c.BlockSize, filled(c.KeyDim/2, -1), filled(c.KeyDim/2, 0), trial%2 == 0)
+				k.RotateKey(&c.Layout, c.Blocks[i/c.BlockSize][c.Offset:], i%c.BlockSize, filled(c.KeyDim/2, -1), filled(c.KeyDim/2, 0), trial%2 == 0)
 				for d := range c.KeyDim &^ 1 {
 					c.keys[i][d] *= -1
 				}
@@ -183,7 +183,7 @@ func TestQ8RoundsEachKeyAndValueByItsOwnScale(t *testing.T) {
 		want[0], want[1] = 2000, 2000
 		toEightBits(want[:64])
 		k.Store(&h, 3, want, want[64:])
-		k.TurnKey(&h.Layout, h.Blocks[0], 3, filled(1, math.Sqrt2/2), filled(1, math.Sqrt2/2), false)
+		k.RotateKey(&h.Layout, h.Blocks[0], 3, filled(1, math.Sqrt2/2), filled(1, math.Sqrt2/2), false)
 		k.Load(&h, 3, got, got[64:])
 		want[0], want[1] = 0, 2000*math.Sqrt2
 		require.InDeltaSlice(t, want, got, 2000*math.Sqrt2/127/2)

@@ -110,9 +110,9 @@ func (k Kernels) Load(h *Head, index int, key, value []float32) {
 	k.decode(value[:h.ValueDim], h.value(memory, slot), h.Type, h.scale(memory, h.BlockSize+slot))
 }
 
-// TurnKey applies RoPE to the key in a slot of a head's memory. With interleaved
+// RotateKey applies RoPE to the key in a slot of a head's memory. With interleaved
 // the pairs are neighbours; otherwise they are len(cos) apart.
-func (k Kernels) TurnKey(l *Layout, memory []byte, slot int, cos, sin []float32, interleaved bool) {
+func (k Kernels) RotateKey(l *Layout, memory []byte, slot int, cos, sin []float32, interleaved bool) {
 	var stored, split [MaxHeadDim]float32
 	pairs := len(cos)
 	key := stored[:l.KeyDim:l.KeyDim] // All of it, since under Q8 its scale may change.

@@ -13,7 +13,6 @@ import (
 	"math/bits"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/internal/kind"
 )
 
 // The range of block sizes, which are powers of two.
@@ -67,10 +66,17 @@ type Call struct {
 	Scale     float32 // of the scores; 0 means 1/√KeyDim
 	Sequences []Sequence
 
-	// With a Window, a query sees only the last so many positions, its own
-	// included; or if Chunked, back to the last multiple of so many.
+	// With a Window, a query sees only the last Window positions, its own
+	// included; or if Chunked, back to the last multiple of Window.
 	Window  int
 	Chunked bool
+	// FirstVisible, in place of a Window, returns the lowest position that a query sees. That
+	// must not be above the query's own, nor fall as the query's rises.
+	FirstVisible func(position int) int
+	// RoPE says how keys follow a Run's Shift. Without frequencies they do not depend on position.
+	RoPE RoPE
+	// Finite fails the call if a query is not finite, or a key or value would not be once it is stored.
+	Finite bool
 	// Slopes, one for each query head, add slope × (key's position − query's) to
 	// the scores: ALiBi.
 	Slopes []float32
@@ -88,13 +94,16 @@ type Call struct {
 
 // firstSeen returns the index of the first key that the query at an index sees.
 func (c *Call) firstSeen(s *Sequence, index int) int {
-	horizon := 0
-	if c.Chunked {
-		horizon = kind.Chunked{Size: c.Window}.Horizon(s.position(index))
-	} else if c.Window > 0 {
-		horizon = kind.Window{Size: c.Window}.Horizon(s.position(index))
+	first := 0
+	switch {
+	case c.FirstVisible != nil:
+		first = c.FirstVisible(s.position(index))
+	case c.Chunked:
+		first = s.position(index) / c.Window * c.Window
+	case c.Window > 0:
+		first = max(s.position(index)-c.Window+1, 0)
 	}
-	return s.indexFrom(horizon)
+	return s.indexFrom(first)
 }
 
 func (c *Call) scale() float32 {
@@ -111,29 +120,16 @@ func (c *Call) head(s *Sequence, kvHead int) asm.Head {
 	return asm.Head{Layout: c.Layout, Blocks: s.Blocks, Offset: c.Offset + kvHead*c.Bytes()}
 }
 
-// store writes a stretch's keys and values to its blocks.
-func (c *Call) store(k asm.Kernels, s stretch) {
-	valueWidth := c.KVHeads * c.ValueDim
-	for kvHead := range c.KVHeads {
-		key := func(t int) []float32 { return c.key(s.row+t, kvHead) }
-		value := func(t int) []float32 { return c.Value.row(s.row+t, valueWidth)[kvHead*c.ValueDim:][:c.ValueDim] }
-		for t := range s.tokens {
-			asm.Prefetch(key(t))
-			asm.Prefetch(value(t))
-		}
-		head := c.head(s.sequence, kvHead)
-		for t := range s.tokens {
-			k.Store(&head, s.index+t, key(t), value(t))
-		}
-	}
-}
-
 func (c *Call) query(row, head int) []float32 {
 	return c.Query.row(row, c.Heads*c.KeyDim)[head*c.KeyDim:][:c.KeyDim]
 }
 
 func (c *Call) key(row, kvHead int) []float32 {
 	return c.Key.row(row, c.KVHeads*c.KeyDim)[kvHead*c.KeyDim:][:c.KeyDim]
+}
+
+func (c *Call) value(row, kvHead int) []float32 {
+	return c.Value.row(row, c.KVHeads*c.ValueDim)[kvHead*c.ValueDim:][:c.ValueDim]
 }
 
 func (c *Call) output(row, head int) []float32 {

@@ -1,6 +1,7 @@
 package attention
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -47,6 +48,8 @@ func (c *Call) checkOptions() error {
 		return fmt.Errorf("scale %v is not finite", c.Scale)
 	case c.Window < 0 || c.Window > MaxPosition || c.Chunked && c.Window == 0:
 		return fmt.Errorf("window %d must be 1 to %d, or 0 for none if it is not chunked", c.Window, MaxPosition)
+	case c.FirstVisible != nil && c.Window > 0:
+		return errors.New("a call takes a Window or FirstVisible, not both")
 	case len(c.Slopes) != 0 && len(c.Slopes) != c.Heads:
 		return fmt.Errorf("%d slopes for %d query heads", len(c.Slopes), c.Heads)
 	case slices.ContainsFunc(c.Slopes, infinite):
@@ -55,6 +58,15 @@ func (c *Call) checkOptions() error {
 		return fmt.Errorf("%d sinks for %d query heads", len(c.Sinks), c.Heads)
 	case slices.ContainsFunc(c.Sinks, func(x float32) bool { return !(x <= math.MaxFloat32) }):
 		return fmt.Errorf("the sinks %v are not all finite or −Inf", c.Sinks)
+	}
+	return c.checkRoPE()
+}
+
+func (c *Call) checkRoPE() error {
+	frequencies := c.RoPE.Frequencies
+	if 2*len(frequencies) > c.KeyDim || slices.ContainsFunc(frequencies, func(f float64) bool { return f-f != 0 }) {
+		return fmt.Errorf("RoPE has %d frequencies, which must be finite and at most half the key size of %d",
+			len(frequencies), c.KeyDim)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package attention
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -19,7 +20,7 @@ type Zone struct {
 }
 
 // Diversity measures keys that are stored already. Of the call it reads only the
-// shape, the offset and the zone's sequence.
+// shape, the offset, the RoPE and the zone's sequence.
 func (o *Operator) Diversity(c *Call, z Zone, workers Workers) error {
 	workers, err := orAlone(workers)
 	if err == nil {
@@ -41,7 +42,7 @@ func (o *Operator) Diversity(c *Call, z Zone, workers Workers) error {
 }
 
 func (c *Call) checkZone(z Zone) error {
-	if err := c.checkStorage(); err != nil {
+	if err := cmp.Or(c.checkStorage(), c.checkRoPE()); err != nil {
 		return err
 	}
 	if z.Sequence < 0 || z.Sequence >= len(c.Sequences) {
@@ -82,8 +83,16 @@ func (m *similarity) pack(_, task int) {
 	head, first := m.call.head(s, kvHead), m.Start+panel*asm.TileLanes
 	units.ClearPanel(panel)
 	for run := range s.runs(first, first+units.Width(panel)) {
+		shifted := run.Shift != 0 && len(m.call.RoPE.Frequencies) > 0
+		var rotation angles
+		if shifted {
+			rotation = m.call.RoPE.angles(run.Shift)
+		}
 		for index := run.Index; index < run.Index+run.Count; index++ {
 			m.kernels.Load(&head, index, key, value[:])
+			if shifted {
+				m.call.RoPE.rotate(m.kernels, key, rotation)
+			}
 			m.kernels.Scale(key, key, float32(1/math.Sqrt(float64(m.kernels.Dot(key, key))+epsilon)))
 			m.kernels.Pack(units, index-m.Start, key)
 		}

@@ -2,6 +2,7 @@ package attention
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/quire/quire/asm"
 )
@@ -26,6 +27,10 @@ type Operator struct {
 	plan    plan
 	scratch []scratch // by worker
 	parked  results   // of the segments of split bundles
+
+	unshifters unshifters
+	unshifter  *unshifter // the call's, or nil if it has no shift
+	notFinite  atomic.Pointer[error]
 
 	masks      masks
 	similarity similarity
@@ -58,7 +63,8 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	if err := o.masks.estimate(o.kernels, c, workers); err != nil {
 		return err
 	}
-	o.call = c
+	o.call, o.unshifter = c, o.unshifters.prepare(c)
+	o.notFinite.Store(nil)
 	o.plan.make(c, &o.masks, workers.Workers())
 	o.scratch = grow(o.scratch, workers.Workers())
 	if o.parked.grow(o.plan.parkedRows, c.SumWidth()); o.plan.partials > 0 {
@@ -67,6 +73,9 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 
 	if err := workers.Parallel(len(o.plan.stores), o.store); err != nil {
 		return err
+	}
+	if err := o.notFinite.Load(); err != nil {
+		return *err
 	}
 	if err := workers.Parallel(len(o.plan.tasks), o.attend); err != nil {
 		return err
@@ -84,8 +93,6 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	}
 	return workers.Parallel(len(o.plan.tallies), o.tally)
 }
-
-func (o *Operator) storeStretch(_, i int) { o.call.store(o.kernels, o.plan.stores[i]) }
 
 // mergeBundle folds a split bundle's segments in the order that attendVisit would have.
 func (o *Operator) mergeBundle(worker, i int) {

@@ -2,13 +2,14 @@ package attention
 
 import (
 	"math"
+	"math/cmplx"
 	"slices"
 
 	"github.com/quire/quire/asm"
 )
 
 // Plain runs a Call in float64, one query at a time. It judges what an Op cannot
-// express: holes, positions and chunked windows.
+// express: holes, positions, shifts and chunked windows.
 func Plain(c *Call) error {
 	if err := c.Check(); err != nil {
 		return err
@@ -17,7 +18,13 @@ func Plain(c *Call) error {
 	row := 0
 	for i := range c.Sequences {
 		s := &c.Sequences[i]
-		c.store(plain, stretch{sequence: s, row: row, index: s.Past, tokens: s.New})
+		for t := range s.New {
+			for kvHead := range c.KVHeads {
+				head, key := c.head(s, kvHead), slices.Clone(c.key(row+t, kvHead))
+				c.rotatePlainly(key, -s.shift(s.Past+t))
+				plain.Store(&head, s.Past+t, key, c.value(row+t, kvHead))
+			}
+		}
 		for t := range s.New {
 			for h := range c.Heads {
 				c.attendOne(s, s.Past+t, h, c.query(row+t, h), c.output(row+t, h))
@@ -26,6 +33,17 @@ func Plain(c *Call) error {
 		row += s.New
 	}
 	return nil
+}
+
+func (c *Call) rotatePlainly(key []float32, positions int) {
+	for i, frequency := range c.RoPE.Frequencies {
+		x, y := &key[i], &key[i+len(c.RoPE.Frequencies)]
+		if c.RoPE.Interleaved {
+			x, y = &key[2*i], &key[2*i+1]
+		}
+		rotated := complex(float64(*x), float64(*y)) * cmplx.Rect(1, frequency*float64(positions))
+		*x, *y = float32(real(rotated)), float32(imag(rotated))
+	}
 }
 
 // sees reports whether a query's window takes in an earlier key, by their positions.
@@ -51,6 +69,7 @@ func (c *Call) attendOne(s *Sequence, index, h int, query, output []float32) {
 			}
 			value, score := make([]float32, c.ValueDim), 0.0
 			asm.Kernels{}.Load(&head, run.Index+i, key, value)
+			c.rotatePlainly(key, run.Shift)
 			for d := range query {
 				score += float64(c.scale()) * float64(query[d]) * float64(key[d])
 			}

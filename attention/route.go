@@ -75,6 +75,7 @@ func (o *Operator) attendTask(worker, i int) {
 // attendBundles takes bundles along their route. The visit after that, if any, is prefetched.
 func (o *Operator) attendBundles(s *scratch, t *task, bundles []bundle, after visit) {
 	rows, own := s.load(o.kernels, o.call, bundles), t.own(&bundles[0])
+	s.shifted.reset(o.unshifter, rows, o.call.KeyDim)
 	segments, scored := own.to-own.from, bundles[0].partial != unscored
 	var kept weights // [bundle][segment][row]
 	if scored {

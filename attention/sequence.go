@@ -31,7 +31,12 @@ type Sequence struct {
 
 // Run is tokens at consecutive indices and consecutive positions. Along a
 // sequence positions may repeat, but never fall.
-type Run struct{ Index, Position, Count int }
+type Run struct {
+	Index, Position, Count int
+	// Shift is how many positions the tokens lie above those that their stored keys are rotated
+	// for. New keys come rotated for their positions, and are stored like the rest of their run.
+	Shift int
+}
 
 func (s *Sequence) checkRuns() error {
 	if s.Runs == nil {
@@ -52,14 +57,14 @@ func (s *Sequence) checkRuns() error {
 	return nil
 }
 
-// solid returns how many past tokens come before the first hole.
-func (s *Sequence) solid() int {
+// plainPrefix returns how many past tokens come before the first hole or shifted key.
+func (s *Sequence) plainPrefix() int {
 	end := s.Past
 	if s.Runs != nil {
 		end = 0
 	}
 	for _, run := range s.Runs {
-		if run.Index == end {
+		if run.Index == end && run.Shift == 0 {
 			end += run.Count
 		}
 	}
@@ -80,6 +85,14 @@ func (s *Sequence) position(index int) int {
 	return run.Position + index - run.Index
 }
 
+// shift returns the shift of the token at an index.
+func (s *Sequence) shift(index int) int {
+	if s.Runs == nil {
+		return 0
+	}
+	return s.Runs[s.after(index)].Shift
+}
+
 // indexFrom returns the index of the first token at a position or beyond. There must be one.
 func (s *Sequence) indexFrom(position int) int {
 	if s.Runs == nil {
@@ -93,12 +106,13 @@ func (s *Sequence) indexFrom(position int) int {
 func (s *Sequence) runs(from, to int) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
 		if s.Runs == nil {
-			yield(Run{from, from, min(to, s.Past+s.New) - from})
+			yield(Run{Index: from, Position: from, Count: min(to, s.Past+s.New) - from})
 			return
 		}
 		for _, run := range s.Runs[s.after(from):] {
 			skip := max(from-run.Index, 0)
-			if run.Index >= to || !yield(Run{run.Index + skip, run.Position + skip, min(run.Count, to-run.Index) - skip}) {
+			part := Run{run.Index + skip, run.Position + skip, min(run.Count, to-run.Index) - skip, run.Shift}
+			if run.Index >= to || !yield(part) {
 				return
 			}
 		}

@@ -38,13 +38,13 @@ func address(block []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceD
 
 func (p *plan) findSharers(c *Call) {
 	p.sharers = p.sharers[:0]
-	if len(c.Sequences) < 2 || c.Window > 0 || len(c.Slopes) > 0 {
+	if len(c.Sequences) < 2 || c.Window > 0 || c.FirstVisible != nil || len(c.Slopes) > 0 {
 		return
 	}
 	row := 0
 	for i := range c.Sequences {
 		s := &c.Sequences[i]
-		segments := s.solid() / asm.Segment
+		segments := s.plainPrefix() / asm.Segment
 		if segments > 0 && s.New > 0 && s.New*c.group() <= maxSplitRows && s.Scores == nil && !c.masked(s) {
 			p.sharers = append(p.sharers, sharer{stretch{s, row, s.Past, s.New}, i, segments})
 		}

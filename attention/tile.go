@@ -69,6 +69,8 @@ type scratch struct {
 	total   results   // the bundles, so far
 	weights weights   // of its scored bundles that are not yet summed
 	factors []float32 // [bundle row]
+	key     []float32 // a new key, rotated to be stored
+	shifted shiftedKeys
 
 	visits    []visit
 	lookahead asm.Lookahead
@@ -121,6 +123,7 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 // enter makes a segment the current one.
 func (s *scratch) enter(c *Call, b *bundle, segment int) {
 	s.start, s.filled, s.alibi = segment*asm.Segment, s.filled[:0], len(c.Slopes) > 0
+	s.shifted.spans = s.shifted.spans[:0]
 	all, past := span{s.start, s.start + asm.Segment}, b.sequence.Past
 	if b.mask == nil {
 		s.fill(b.sequence, all)
@@ -150,6 +153,7 @@ func (s *scratch) fill(sequence *Sequence, indices span) {
 		} else {
 			s.filled = append(s.filled, span{from, from + run.Count})
 		}
+		s.shifted.add(span{from, from + run.Count}, run.Shift)
 		for i := 0; s.alibi && i < run.Count; i++ {
 			s.positions[from+i] = float32(run.Position + i - s.origin)
 		}
@@ -173,7 +177,11 @@ func (s *scratch) attend(k asm.Kernels, head *asm.Head, first int, scores []floa
 		return all
 	}
 
-	s.multiply(k, head, scores, s.queries[first*head.KeyDim:], len(rows), all)
+	if s.shifted.inSegment() {
+		s.multiplyShifted(k, head, scores, first, len(rows), all)
+	} else {
+		s.multiply(k, head, scores, s.queries[first*head.KeyDim:], len(rows), all)
+	}
 	for r, row := range rows {
 		if s.alibi {
 			s.addBias(k, scores[r*asm.ScoreStride:], row, s.views[first+r])

@@ -1,0 +1,66 @@
+package attention
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/quire/quire/asm"
+)
+
+// storeStretch writes the keys and values of some new tokens to their blocks.
+func (o *Operator) storeStretch(worker, task int) {
+	c, s := o.call, o.plan.stores[task]
+	for kvHead := range c.KVHeads {
+		for t := range s.tokens {
+			asm.Prefetch(c.key(s.row+t, kvHead))
+			asm.Prefetch(c.value(s.row+t, kvHead))
+		}
+		head := c.head(s.sequence, kvHead)
+		for t := range s.tokens {
+			key, value := c.key(s.row+t, kvHead), c.value(s.row+t, kvHead)
+			if o.unshifter != nil {
+				key = o.unshiftKey(worker, key, s.sequence.shift(s.index+t))
+			}
+			if c.Finite {
+				o.checkFinite("key", s.row+t, key, c.Type)
+				o.checkFinite("value", s.row+t, value, c.Type)
+			}
+			o.kernels.Store(&head, s.index+t, key, value)
+		}
+	}
+	for t := 0; c.Finite && t < s.tokens; t++ {
+		o.checkFinite("query", s.row+t, c.Query.row(s.row+t, c.Heads*c.KeyDim), asm.F32)
+	}
+}
+
+// unshiftKey returns a new key as it would have been before its run's shift.
+func (o *Operator) unshiftKey(worker int, key []float32, shift int) []float32 {
+	if shift == 0 {
+		return key
+	}
+	s := &o.scratch[worker]
+	s.key = append(s.key[:0], key...)
+	o.unshifter.unshift(o.kernels, s.key, shift)
+	return s.key
+}
+
+// checkFinite fails the call unless every number of a vector is finite in a type.
+func (o *Operator) checkFinite(name string, row int, x []float32, typ asm.Type) {
+	i := o.kernels.FirstNotFinite(x, typ)
+	if i < 0 {
+		return
+	}
+	err := fmt.Errorf("the %s of row %d has the number %v", name, row, x[i])
+	if !infinite(x[i]) {
+		err = fmt.Errorf("%w, which is beyond the range of %s: use the cache type %s", err, typ, widerType(x[i]))
+	}
+	o.notFinite.CompareAndSwap(nil, new(err))
+}
+
+// widerType returns the narrowest cache type that holds a number which f16 does not.
+func widerType(x float32) string {
+	if math.Abs(float64(x)) < math.MaxFloat32/2 {
+		return "bf16 or f32"
+	}
+	return "f32"
+}

@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/dustin/go-humanize"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/eviction"
-	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/layout"
 	"github.com/quire/quire/internal/vmem"
 	"github.com/quire/quire/messages"
 )
@@ -20,16 +19,18 @@ import (
 // DefaultBlockSize is the tokens in a block unless a Config says otherwise.
 const DefaultBlockSize = 32
 
+const defaultCacheDirSize = 8 << 30
+
 // Config describes a runtime. Layers is required, and Memory or Blocks.
 type Config struct {
 	Layers []messages.Layer
-	// Memory is the budget for all blocks, in bytes. It is touched on demand.
+	// Memory is the budget for all blocks, in bytes. It is touched on demand, and Runtime.SetBudget changes it.
 	Memory int64
-	// Blocks gives the budget instead as so many blocks of every group with keys
+	// Blocks gives the budget instead as a number of blocks of every group with keys
 	// and values, and MaxStateBlocks, or else two, of every state group.
 	Blocks int
-	// MaxStateBlocks caps each state group's blocks, checkpoints included. A running
-	// sequence takes two. With 0 only the budget does.
+	// MaxStateBlocks caps each state group's blocks, checkpoints included. A sequence
+	// takes one, and a second during a step. With 0 only the budget limits them.
 	MaxStateBlocks int
 	// CheckpointInterval is the tokens between checkpoints of state and windows. With
 	// 0 they are so far apart that they take no more than the keys and values between.
@@ -48,11 +49,12 @@ type Config struct {
 	SparsePrefill eviction.Prefill
 
 	// CacheDir is a folder in which prefixes are saved, for this process and later
-	// ones. It needs an Identity: a name for the weights and all else that keys
-	// and values depend on.
+	// ones. It needs an Identity.
 	CacheDir     string
 	CacheDirSize int64 // in bytes; 0 means 8 GiB
-	Identity     string
+	// Identity names the weights and all else that keys and values depend on. If it is set, a
+	// sequence that is restored under another never enters the prefix cache.
+	Identity string
 
 	// Workers is the number of attention actors; 0 means GOMAXPROCS.
 	Workers int
@@ -62,7 +64,8 @@ type Config struct {
 
 	// System hosts the actors. With nil the runtime has a system of its own.
 	System *actor.ActorSystem
-	// Logger hears of faults in CacheDir, and from the runtime's own system. With nil nothing is logged.
+	// Logger hears of faults that fail no call, as in CacheDir, and from the runtime's own system.
+	// With nil nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -97,70 +100,73 @@ func (c Config) String() string {
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
-// Config returns the configuration with every default resolved. Its Memory has
-// what Blocks came to.
-func (rt *Runtime) Config() Config {
-	c := rt.config
-	c.Layers, c.Workers = slices.Clone(c.Layers), len(rt.workers.seats)
-	return c
+// resolve checks the configuration, fills in its defaults, and returns its plan.
+func (c *Config) resolve() (*layout.Plan, error) {
+	if err := cmp.Or(c.checkCounts(), c.checkWorkers(), c.checkCacheDir()); err != nil {
+		return nil, err
+	}
+	plan, err := layout.Arrange(layout.Plan{
+		BlockSize: cmp.Or(c.BlockSize, DefaultBlockSize), Type: c.Type, PrefixCache: !c.NoPrefixCache,
+		KeepWindows: c.KeepWindows, Interval: c.CheckpointInterval, Eviction: c.Eviction, Prefill: c.SparsePrefill,
+		MaxStateBlocks: cmp.Or(c.MaxStateBlocks, layout.Unbounded),
+	}, c.Layers)
+	if err != nil {
+		return nil, err
+	}
+
+	c.BlockSize, c.CheckpointInterval = plan.BlockSize, plan.Interval
+	if c.CacheDir != "" {
+		c.CacheDirSize = cmp.Or(c.CacheDirSize, defaultCacheDirSize)
+	}
+	if c.Blocks > 0 { // In floats, as the product could overflow.
+		kv := float64(c.Blocks) * float64(plan.KVBytes())
+		state := float64(max(c.MaxStateBlocks, 2)) * float64(plan.StateBytes())
+		c.Memory, c.Blocks = int64(min(kv+state, 1<<62)), 0
+	}
+	return plan, checkBudget(plan, c.Memory)
 }
 
-// checkLossy refuses the lossy features where the layers cannot have them.
-func (c *Config) checkLossy(plan *kind.Plan) error {
-	if err := cmp.Or(c.Eviction.Check(plan.BlockSize), c.SparsePrefill.Check(plan.BlockSize)); err != nil {
-		return err
-	}
-	switch evicts := c.Eviction.Policy != nil; {
-	case !evicts && c.SparsePrefill.Method == "":
-	case !slices.ContainsFunc(c.Layers, func(l messages.Layer) bool { return l.Window == 0 && len(l.State) == 0 }):
-		return errors.New("eviction and sparse prefill act on layers with full attention, and there are none")
-	case c.KeepWindows:
-		return errors.New("eviction and sparse prefill do not go with keeping windows, which is for exact rollback")
-	case c.Eviction.Rotate && !plan.Movable:
-		return errors.New("eviction cannot rotate keys: the model has learned positions, or a layer declares no RoPE")
+func (c *Config) checkCounts() error {
+	lowest := min(c.Blocks, c.MaxStateBlocks, c.CheckpointInterval)
+	highest := max(c.Blocks, c.MaxStateBlocks, c.CheckpointInterval)
+	switch {
+	case lowest < 0 || highest > layout.Unbounded || c.MaxStateBlocks == 1:
+		return fmt.Errorf("the blocks (%d), their cap for state (%d) and the checkpoint interval (%d) must be 0 to %d, "+
+			"and a step needs 2 state blocks", c.Blocks, c.MaxStateBlocks, c.CheckpointInterval, layout.Unbounded)
+	case c.Blocks > 0 && c.Memory != 0:
+		return fmt.Errorf("the budget is given both as %d bytes and as %d blocks", c.Memory, c.Blocks)
 	}
 	return nil
 }
 
-// resolve settles the budget and the checkpoints, in the configuration and the plan.
-func (c *Config) resolve(plan *kind.Plan) error {
-	const most = 1 << 30 // blocks or tokens; it keeps bytes from overflowing
-	if min(c.Blocks, c.MaxStateBlocks, c.CheckpointInterval) < 0 || max(c.Blocks, c.MaxStateBlocks, c.CheckpointInterval) > most || c.MaxStateBlocks == 1 {
-		return fmt.Errorf("the blocks (%d), their cap for state (%d) and the checkpoint interval (%d) must be 0 to %d, and a sequence needs 2 state blocks",
-			c.Blocks, c.MaxStateBlocks, c.CheckpointInterval, most)
+func (c *Config) checkWorkers() error {
+	if shared := c.SharedWorkers; shared != nil && c.Workers != 0 && c.Workers != len(shared.pool.All) {
+		return fmt.Errorf("%d workers are asked for, but the shared ones are %d", c.Workers, len(shared.pool.All))
 	}
-	// What grows with the tokens, and what it takes besides to resume.
-	growing, resuming := 0.0, float64(plan.StateBytes())
-	budget := float64(max(c.MaxStateBlocks, 2)) * float64(plan.StateBytes())
-	for _, group := range plan.Groups {
-		budget += float64(c.Blocks) * float64(group.BlockBytes)
-		if reach := group.Reach(most); reach == most {
-			growing += float64(group.BlockBytes)
-		} else {
-			resuming += float64(plan.Blocks(reach)) * float64(group.BlockBytes)
-		}
-	}
+	return checkWorkerCount(c.Workers)
+}
 
-	if c.Blocks > 0 && c.Memory != 0 {
-		return fmt.Errorf("the budget is given both as %d bytes and as %d blocks", c.Memory, c.Blocks)
-	} else if c.Blocks > 0 {
-		c.Memory, c.Blocks = int64(min(budget, 1<<62)), 0
+func (c *Config) checkCacheDir() error {
+	switch {
+	case c.CacheDir == "":
+		return nil
+	case c.NoPrefixCache:
+		return errors.New("a cache folder needs the prefix cache")
+	case c.Identity == "":
+		return errors.New("a cache folder needs an Identity, so that models are kept apart")
+	case c.CacheDirSize < 0:
+		return fmt.Errorf("the cache folder's size is %d, but cannot be negative", c.CacheDirSize)
 	}
-	if least := plan.Bytes(1); c.Memory < least {
-		return fmt.Errorf("a budget of %d bytes is too small: the first %d tokens need %d", c.Memory, plan.BlockSize, least)
-	} else if limit := vmem.Limit(); c.Memory > limit {
-		return fmt.Errorf("a budget of %s is beyond the %s of memory that the machine or container has", size(c.Memory), size(limit))
-	}
+	return nil
+}
 
-	if c.CheckpointInterval == 0 {
-		c.CheckpointInterval = plan.BlockSize * int(min(max(resuming/max(growing, 1)+1, 8), 256))
+func checkBudget(plan *layout.Plan, bytes int64) error {
+	if least := plan.Bytes(1); bytes < least {
+		return fmt.Errorf("a budget of %d bytes is too small: the first %d tokens need %d", bytes, plan.BlockSize, least)
 	}
-	if c.CacheDir != "" && c.CacheDirSize == 0 {
-		c.CacheDirSize = defaultCacheDirSize
-	}
-	c.BlockSize, plan.Interval, plan.MaxStateBlocks = plan.BlockSize, c.CheckpointInterval, kind.Uncapped
-	if c.MaxStateBlocks > 0 {
-		plan.MaxStateBlocks = c.MaxStateBlocks
+	if limit := vmem.Limit(); bytes > limit {
+		return fmt.Errorf("a budget of %s is beyond the %s of memory that the machine or container has",
+			size(bytes), size(limit))
 	}
 	return nil
 }

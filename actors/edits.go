@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 
+	"github.com/quire/quire/internal/reclaim"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
@@ -14,33 +16,26 @@ import (
 // along the sequence, because it is in a step, or with a *messages.PrunedError
 // because the next query would need keys that a window has let go.
 
-// Truncate keeps so many of the first tokens and drops the rest.
+// Truncate keeps the first length tokens and drops the rest.
 func (s *Sequence) Truncate(ctx context.Context, length int) (int, error) {
-	return s.count(ctx, &messages.Truncate{Length: length})
+	return s.askTokens(ctx, &messages.Truncate{Length: length})
 }
 
 // Remove drops the tokens at positions from up to to, which may be messages.End.
 // Later ones keep their positions.
 func (s *Sequence) Remove(ctx context.Context, from, to int) (int, error) {
-	return s.count(ctx, &messages.Remove{Range: messages.Range{From: from, To: to}})
+	return s.askTokens(ctx, &messages.Remove{Range: messages.Range{From: from, To: to}})
 }
 
-// Shift adds delta to the positions in a range. Tokens that fall below 0 are
-// dropped, and counted. The next step rotates the keys, and needs room for a
-// copy of those that are shared.
+// Shift adds delta to the positions in a range. Tokens that fall below 0 are dropped, and counted.
+// No key is copied or rounded again: attention rotates its queries instead.
 func (s *Sequence) Shift(ctx context.Context, from, to, delta int) (int, error) {
-	return s.count(ctx, &messages.Shift{Range: messages.Range{From: from, To: to}, Delta: delta})
+	return s.askTokens(ctx, &messages.Shift{Range: messages.Range{From: from, To: to}, Delta: delta})
 }
 
 // Divide divides the positions in a range, rounding down. Keys follow as with Shift.
 func (s *Sequence) Divide(ctx context.Context, from, to, divisor int) (int, error) {
-	return s.count(ctx, &messages.Divide{Range: messages.Range{From: from, To: to}, Divisor: divisor})
-}
-
-// count makes a request whose answer is a number of tokens.
-func (s *Sequence) count(ctx context.Context, request any) (int, error) {
-	done, err := ask[messages.Done](ctx, s, request)
-	return orZero(done).Tokens, err
+	return s.askTokens(ctx, &messages.Divide{Range: messages.Range{From: from, To: to}, Divisor: divisor})
 }
 
 // CopyTo gives another sequence the tokens in a range, at the same positions and
@@ -49,71 +44,44 @@ func (s *Sequence) CopyTo(ctx context.Context, target *Sequence, from, to int) (
 	switch {
 	case target == nil || target.rt != s.rt:
 		return 0, errors.New("the target is no sequence of this runtime")
-	case target.holder == s.holder && s.holder != nil:
+	case target.holder == s.holder:
 		return 0, errors.New("a sequence cannot be copied to itself")
 	}
-	snapped, err := ask[private.Snapped](ctx, s, &private.Snapshot{Range: messages.Range{From: from, To: to}})
+	snapshot, err := ask[private.Snapshot](ctx, s, &private.TakeSnapshot{Range: messages.Range{From: from, To: to}})
 	if err != nil {
 		return 0, err
 	}
-	defer s.rt.endLease(snapped.Holder)
-	return target.count(ctx, &private.Paste{Content: &snapped.Content})
+	defer snapshot.Holder.EndLease(s.rt.core.Pool)
+	return target.askTokens(ctx, &private.Paste{Content: &snapshot.Content})
 }
 
 // Compact moves tokens into the holes that edits left, where that frees memory
 // and no other sequence holds the blocks. Answers change by rounding at most.
-func (s *Sequence) Compact(ctx context.Context) (int, error) { return s.compact(ctx, true) }
-
-func (s *Sequence) compact(ctx context.Context, helping bool) (moved int, err error) {
+func (s *Sequence) Compact(ctx context.Context) (int, error) {
 	defer runtime.KeepAlive(s)
-	step, err := s.rt.start(ctx, []Input{{Sequence: s}}, helping)
-	if err != nil {
-		if inner := errors.Unwrap(err); inner != nil { // There is no input to name.
-			err = inner
-		}
-		return 0, err
-	}
-	for _, move := range step.members[0].view.TokenMoves() {
-		if move.From != move.To {
-			moved += move.Count
-		}
-	}
-	step.settle(nil)
-	return moved, nil
+	return reclaim.Compact(ctx, s.rt.core, s.holder)
 }
 
 // Compact compacts every sequence that is not in a step. Begin does so by itself
 // before it reports a shortage.
-func (rt *Runtime) Compact(ctx context.Context) (int, error) {
-	return rt.compactAll(ctx, true), rt.alive(ctx)
-}
-
-func (rt *Runtime) compactAll(ctx context.Context, helping bool) (moved int) {
-	for _, s := range rt.sequences.Range {
-		if s := s.(*Sequence); s.holder.Holed.Load() {
-			n, _ := s.compact(ctx, helping) // One that is busy or closed is passed over.
-			moved += n
-		}
-	}
-	return moved
-}
+func (rt *Runtime) Compact(ctx context.Context) (int, error) { return reclaim.CompactAll(ctx, rt.core) }
 
 // Remove drops the tokens in a range from every sequence, or from none.
 func (rt *Runtime) Remove(ctx context.Context, from, to int) (removed int, err error) {
-	rt.sweeping.Lock()
-	defer rt.sweeping.Unlock()
-	if err := rt.alive(ctx); err != nil {
+	rt.core.AllSequences.Lock()
+	defer rt.core.AllSequences.Unlock()
+	if err := rt.core.Check(ctx); err != nil {
 		return 0, err
 	}
-	var willing []*Sequence
-	all := rt.allSequences()
-	answers, err := askAll[messages.Done](all, &private.Propose{Range: messages.Range{From: from, To: to}})
+	all := rt.core.Sequences()
+	answers, err := private.AskAll[messages.Done](all, &private.ProposeRemoval{Range: messages.Range{From: from, To: to}})
+	var locked []*private.Holder
 	for i, answer := range answers {
 		if answer != nil {
-			willing = append(willing, all[i])
+			locked = append(locked, all[i])
 		}
 	}
-	answers, _ = askAll[messages.Done](willing, &private.Decide{Apply: err == nil})
+	answers, _ = private.AskAll[messages.Done](locked, &private.DecideRemoval{Apply: err == nil}) // None refuses.
 	return sumTokens(answers), err
 }
 
@@ -122,20 +90,15 @@ func (rt *Runtime) Keep(ctx context.Context, kept *Sequence) (int, error) {
 	if kept == nil || kept.rt != rt {
 		return 0, errors.New("the sequence to keep is none of this runtime")
 	}
-	if _, err := kept.Len(ctx); err != nil {
+	if _, err := kept.askTokens(ctx, &messages.Count{}); err != nil {
 		return 0, err
 	}
-	return rt.closeAll(kept.holder), nil
+	return rt.closeAllBut(kept.holder), nil
 }
 
-func (rt *Runtime) closeAll(but *private.Holder) int {
-	var others []*Sequence
-	for _, s := range rt.allSequences() {
-		if s.holder != but {
-			others = append(others, s)
-		}
-	}
-	answers, _ := askAll[messages.Done](others, &messages.Close{}) // None refuses.
+func (rt *Runtime) closeAllBut(kept *private.Holder) (tokens int) {
+	others := slices.DeleteFunc(rt.core.Sequences(), func(s *private.Holder) bool { return s == kept })
+	answers, _ := private.AskAll[messages.Done](others, &messages.Close{}) // None refuses.
 	return sumTokens(answers)
 }
 
@@ -151,7 +114,7 @@ func (rt *Runtime) Clear(ctx context.Context) (int, error) {
 
 // Forget evicts every block that no sequence holds.
 func (rt *Runtime) Forget(ctx context.Context) error {
-	_, err := call[messages.Done](ctx, rt.pool, &messages.Forget{})
+	_, err := private.Ask[messages.Done](ctx, rt.core.Pool, &messages.Forget{})
 	return err
 }
 

@@ -128,7 +128,7 @@ func TestRefusedEditsChangeNothing(t *testing.T) {
 		"positions never fall along a sequence, but 4 would be followed by 3": errorOf(s.Shift(ctx, 5, messages.End, -2)),
 		"but 14 would be followed by 5":                                       errorOf(s.Shift(ctx, 0, 5, 10)),
 		"but 5 would be followed by 3":                                        errorOf(s.Divide(ctx, 6, 8, 2)),
-		"but 5 would be followed by 1":                                        errorOf(other.CopyTo(ctx, s.Sequence, 0, 6)),
+		"has 6 tokens of its own at the positions 0 to 5":                     errorOf(other.CopyTo(ctx, s.Sequence, 0, 6)),
 		"cannot divide positions by 0":                                        errorOf(s.Divide(ctx, 0, 5, 0)),
 		"is beyond the highest, 2147483646":                                   errorOf(s.Shift(ctx, 0, messages.End, math.MaxInt)),
 		"a sequence cannot be copied to itself":                               errorOf(s.CopyTo(ctx, s.Sequence, 0, 1)),
@@ -139,7 +139,7 @@ func TestRefusedEditsChangeNothing(t *testing.T) {
 		"new token 1 has position 11, but positions never fall":               begin(12, 11),
 	} {
 		require.ErrorContains(t, err, message)
-		require.Equal(t, strings.Contains(message, "but "), errors.Is(err, messages.ErrOrder), message)
+		require.Equal(t, strings.Contains(err.Error(), "never fall"), errors.Is(err, messages.ErrOrder), message)
 	}
 	require.Equal(t, 2, r.stats().Sequences)
 	r.requireBlocks(5, 0)

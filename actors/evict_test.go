@@ -195,7 +195,8 @@ func TestNobodyLosesToTheCapOnState(t *testing.T) {
 	})
 	idle := r.fill(count(0, 15)...)
 	idle.add(1)
-	require.ErrorContains(t, errorOf(r.tryBegin(r.openPrompt(messages.Prompt{}).with(1))), "at their cap")
+	a, b := r.openPrompt(messages.Prompt{}), r.openPrompt(messages.Prompt{})
+	require.ErrorContains(t, errorOf(r.tryBegin(a.with(1), b.with(1))), "at their cap")
 	require.Equal(t, [][]int{nil, nil}, idle.lostBlocks())
 }
 

@@ -23,7 +23,7 @@ import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/internal/allocs"
-	"github.com/quire/quire/internal/archive"
+	"github.com/quire/quire/internal/store/archive"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
@@ -224,7 +224,7 @@ func plant(t *testing.T, beside string, header []byte, groups []messages.GroupSt
 	var parsed archive.Header
 	if json.Unmarshal(header, &parsed) == nil && parsed.Block != nil && len(parsed.Block.Parent) == 32 {
 		b := parsed.Block
-		symbols := private.Spell(b.Tokens, 0, nil)
+		symbols := private.WithKeys(b.Tokens, 0, nil)
 		for i := range min(len(b.Keys), len(symbols)) {
 			symbols[i].Keys = string(b.Keys[i])
 		}

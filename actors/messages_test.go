@@ -221,7 +221,7 @@ func TestACrashedSequenceReturnsItsBlocks(t *testing.T) {
 	twin := s.fork()
 	s.add(count(10, 10)...)
 
-	corrupt := &private.Settle{Tokens: []int32{1}, Grants: make([]private.Grant, 9)}
+	corrupt := &private.EndStep{Tokens: []int32{1}, Grants: make([]private.Grant, 9)}
 	require.ErrorAs(t, ask[messages.Failed](newClient(t, system), s.PID(), corrupt).Err, new(*messages.PanicError))
 	eventually(t, "its account is closed", func() bool { return r.stats().Sequences == 1 })
 	r.requireBlocks(3, 0)

@@ -71,6 +71,16 @@ func TestAFileHoldsNothingButItsSequence(t *testing.T) {
 	require.Equal(t, start(t, 4).fill(0, 1, 2, 3, 4).save(), used.fill(0, 1, 2, 3, 4).save())
 }
 
+// blocksOf returns the blocks of a file of the hybrid model, without their checksums.
+func blocksOf(t *testing.T, file []byte) (blocks [][]byte) {
+	rest := file[16+binary.LittleEndian.Uint32(file[12:])+4:]
+	require.Zero(t, len(rest)%(blockBytes+4))
+	for block := range slices.Chunk(rest, blockBytes+4) {
+		blocks = append(blocks, block[:blockBytes])
+	}
+	return blocks
+}
+
 var writeFormats = flag.Bool("write-formats", false, "write the files of a new format version; those of older ones must stay")
 
 func TestEveryFormatVersionOpens(t *testing.T) {

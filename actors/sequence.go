@@ -2,21 +2,19 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"runtime"
-	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
+	"github.com/quire/quire/seqactor"
 )
 
 // Sequence is a handle on a sequence actor. If it is garbage collected, the
 // sequence is closed.
 type Sequence struct {
 	rt      *Runtime
-	actor   peer
 	holder  *private.Holder
 	reused  int
 	cleanup runtime.Cleanup
@@ -26,92 +24,73 @@ type Sequence struct {
 // the first Reused tokens already; append the rest in steps. At least the last
 // token is left, since it must yield logits.
 func (rt *Runtime) Open(ctx context.Context, prompt messages.Prompt) (*Sequence, error) {
-	return rt.open(ctx, &messages.Open{Prompt: prompt})
+	return rt.spawn(rt.match(ctx, &messages.Open{Prompt: prompt}))
 }
 
-func (rt *Runtime) open(ctx context.Context, m *messages.Open) (*Sequence, error) {
-	if rt.disk != nil && !m.Prompt.MemoryOnly && checkPrompt(m.Prompt) == nil {
-		rt.disk.load(ctx, private.Matchable(m, rt.plan.ComputesEnds()))
+// Resume is Open for a suspended sequence: it may reuse every token, unless eviction needs the
+// last ones computed, and stays out of the statistics. Append the tokens beyond Reused again.
+func (rt *Runtime) Resume(ctx context.Context, prompt messages.Prompt) (*Sequence, error) {
+	return rt.spawn(rt.match(ctx, &messages.Open{Prompt: prompt, Resume: true}))
+}
+
+// match takes hold of a prompt's cached prefix, and returns the request for a sequence on it.
+func (rt *Runtime) match(ctx context.Context, m *messages.Open) (*private.Spawn, error) {
+	if err := private.CheckPrompt(&m.Prompt); err != nil {
+		return nil, err
 	}
-	opened, err := call[messages.Opened](ctx, rt.self, m)
+	prompt := private.ClonePrompt(m.Prompt)
+	request := &private.Match{Holder: private.NewHolder(), Prompt: prompt}
+	if m.Resume {
+		request.Purpose = private.ResumedSequence
+		if !rt.core.Plan.ComputesEnds() { // The last token is never reused, so one is added for that.
+			request.Prompt.Tokens = append(request.Prompt.Tokens, 0)
+		}
+	}
+	if rt.prefixes != nil && !prompt.MemoryOnly {
+		rt.prefixes.Load(ctx, &request.Prompt)
+	}
+	matched, err := private.Ask[private.Matched](ctx, rt.core.Pool, request)
 	if err != nil {
 		return nil, err
 	}
-	return rt.handleFor(opened), nil
+	return seqactor.Open(rt.core.Plan, rt.core.Pool, request.Holder, prompt, matched), nil
 }
 
-func (rt *Runtime) handleFor(opened *messages.Opened) *Sequence {
-	s := rt.sequenceAt(opened.Sequence)
-	s.reused = opened.Reused
-	s.cleanup = runtime.AddCleanup(s, func(p peer) { p.send(&messages.Close{}) }, s.actor)
-	return s
+// spawn starts a sequence actor and returns the handle that owns it, unless there is an error already.
+func (rt *Runtime) spawn(request *private.Spawn, err error) (*Sequence, error) {
+	if err != nil {
+		return nil, err
+	}
+	if _, err := private.Await[messages.Done](rt.core.Supervisor.Send(request)); err != nil {
+		return nil, err
+	}
+	s := &Sequence{rt: rt, holder: request.Holder, reused: request.Reused}
+	s.cleanup = runtime.AddCleanup(s, func(p private.Peer) { p.Send(&messages.Close{}) }, s.holder.Actor)
+	return s, nil
 }
 
-// sequenceAt returns a handle that does not own its sequence. Unless the PID is
-// a living sequence of this runtime, the handle is closed.
+// sequenceAt returns a handle that does not own its sequence.
 func (rt *Runtime) sequenceAt(pid *actor.PID) *Sequence {
-	if known, ok := rt.sequences.Load(pid.GetId()); ok {
-		return new(*known.(*Sequence))
-	}
-	return &Sequence{rt: rt, actor: peer{root: rt.self.root, pid: pid, gone: longGone, name: "sequence"}}
+	return &Sequence{rt: rt, holder: rt.core.Sequence(pid)}
 }
-
-// allSequences returns handles that do not own them, the oldest first.
-func (rt *Runtime) allSequences() (all []*Sequence) {
-	for _, s := range rt.sequences.Range {
-		all = append(all, s.(*Sequence))
-	}
-	slices.SortFunc(all, func(a, b *Sequence) int { return a.holder.Number - b.holder.Number })
-	return all
-}
-
-// askAll sends to every sequence before it waits for any. The answer of one that
-// has ended is nil; err is the first other refusal.
-func askAll[Answer any](sequences []*Sequence, request any) (answers []*Answer, err error) {
-	pending := make([]<-chan any, len(sequences))
-	for i, s := range sequences {
-		pending[i] = s.actor.send(request)
-	}
-	for i, s := range sequences {
-		answer, refusal := await[Answer](s.actor, pending[i])
-		if answers = append(answers, answer); err == nil && !errors.Is(refusal, messages.ErrClosed) {
-			err = refusal
-		}
-	}
-	return answers, err
-}
-
-var longGone = func() chan struct{} {
-	c := make(chan struct{})
-	close(c)
-	return c
-}()
 
 // Reused returns the number of tokens that the sequence held when it was opened, forked or restored.
 func (s *Sequence) Reused() int { return s.reused }
 
 // PID returns the sequence's actor. Keep the handle for as long as you use it.
-func (s *Sequence) PID() *actor.PID { return s.actor.pid }
+func (s *Sequence) PID() *actor.PID { return s.holder.Actor.PID }
 
 // Fork returns a sequence with the same tokens. The two share their blocks
 // until one of them would overwrite what the other sees.
 func (s *Sequence) Fork(ctx context.Context) (*Sequence, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	defer runtime.KeepAlive(s)
-	pending := s.actor.send(&messages.Fork{})
-	opened, err := await[messages.Opened](s.actor, pending)
-	if err != nil && isClosed(s.actor.gone) {
-		// The parent may have ended just after it asked the runtime for the twin.
-		// Once the runtime has worked off its queue, the answer is in or never comes.
-		_, _ = await[messages.Stats](s.rt.self, s.rt.self.send(&messages.GetStats{}))
-		opened, err = await[messages.Opened](s.actor, pending)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return s.rt.handleFor(opened), nil
+	return s.rt.spawn(ask[private.Spawn](ctx, s, &messages.Fork{}))
+}
+
+// Suspend closes an unedited sequence and returns its committed tokens, for Resume. Its blocks
+// become evictable, tails first, so it loses no more than others turn out to need.
+func (s *Sequence) Suspend(ctx context.Context) (messages.Prompt, error) {
+	suspended, err := ask[messages.Suspended](ctx, s, &messages.Suspend{})
+	return orZero(suspended).Prompt, err
 }
 
 // Close ends the sequence. Its committed tokens stay in the prefix cache until
@@ -124,5 +103,11 @@ func (s *Sequence) Close() {
 
 func ask[Answer any](ctx context.Context, s *Sequence, request any) (*Answer, error) {
 	defer runtime.KeepAlive(s)
-	return call[Answer](ctx, s.actor, request)
+	return private.Ask[Answer](ctx, s.holder.Actor, request)
+}
+
+// askTokens makes a request whose answer is a number of tokens.
+func (s *Sequence) askTokens(ctx context.Context, request any) (int, error) {
+	done, err := ask[messages.Done](ctx, s, request)
+	return orZero(done).Tokens, err
 }

@@ -44,20 +44,22 @@ func TestStateGroupsAtAnyLayers(t *testing.T) {
 	require.Zero(t, r.stats().Held)
 }
 
-func TestARunningSequenceHasAStateAndASpare(t *testing.T) {
+func TestARunningSequenceHoldsOneStateBetweenSteps(t *testing.T) {
 	r := start(t, 64, hybrid, withoutPrefixCache)
 	s := r.fill(0)
 	for token := range 9 {
 		s.add(int32(token))
-		require.Equal(t, 2, r.stats().Groups[1].Held)
+		require.Equal(t, 1, r.stats().Groups[1].Held)
 	}
-	require.Equal(t, r.Bytes(10), r.stats().Held)
+	step := r.begin(s.with(1))
+	require.Equal(t, r.Bytes(11), r.stats().Held)
+	step.Abort()
 
 	twin := s.fork()
 	require.Equal(t, 1, r.stats().Groups[1].Shared)
 	r.step(s.with(1), twin.with(2))
 	r.step(s.with(3), twin.with(4))
-	require.Equal(t, 4, r.stats().Groups[1].Held)
+	require.Equal(t, 2, r.stats().Groups[1].Held)
 }
 
 func TestStateCommitsOnlyAtItsDrafts(t *testing.T) {
@@ -74,7 +76,7 @@ func TestStateCommitsOnlyAtItsDrafts(t *testing.T) {
 		require.NoError(t, try(keep))
 		s.model = s.model.With(tokens[:keep])
 		s.check()
-		require.Equal(t, 2, r.stats().Groups[1].Held)
+		require.Equal(t, 1, r.stats().Groups[1].Held)
 	}
 
 	step := r.begin(s.with(1))
@@ -118,14 +120,15 @@ func TestEditsThatStateCannotFollow(t *testing.T) {
 func TestAdmissionSumsTheStateOfAllSequences(t *testing.T) {
 	r := start(t, 64, hybrid, func(c *actors.Config) { c.MaxStateBlocks = 3 })
 	r.fill(0).add(1)
+	r.fill(2)
 	a, b := r.openPrompt(messages.Prompt{}), r.openPrompt(messages.Prompt{})
 	_, err := r.tryBegin(a.with(5), b.with(6))
 	require.EqualError(t, err, "the state blocks are at their cap: the batch needs 1.5 KiB of state, 3×16 + 2×8×9, and 768 B of 2.3 KiB can be had")
+
+	a.add(count(0, 100)...)
 	room, err := r.Room(t.Context())
 	require.NoError(t, err)
 	require.Zero(t, room)
-
-	a.add(count(0, 100)...)
 	state := r.stats().Groups[1]
 	require.LessOrEqual(t, state.Held+state.Evictable, 3, "checkpoints count too")
 }
@@ -164,7 +167,7 @@ func TestRoomCountsTheStateThatAPinHolds(t *testing.T) {
 	require.Zero(t, room)
 }
 
-func TestLandmarksOutliveTheIntervalsCheckpoints(t *testing.T) {
+func TestResumePointsOutliveTheIntervalsCheckpoints(t *testing.T) {
 	c := chat{start(t, 1024, hybrid, func(c *actors.Config) { c.MaxStateBlocks = 12 }), rand.New(rand.NewPCG(2, 2))}
 	for range 12 {
 		c.send(c.text(40), 0)
@@ -204,7 +207,7 @@ func TestStateIsSavedAndDumped(t *testing.T) {
 	}
 	file, err := os.ReadFile("testdata/hybrid-v1.kv")
 	require.NoError(t, err)
-	require.Equal(t, file, s.save())
+	require.Equal(t, blocksOf(t, file), blocksOf(t, s.save()))
 
 	r := start(t, 64, hybrid)
 	restored := r.restore(bytes.NewReader(file), s.model)

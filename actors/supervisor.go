@@ -3,129 +3,225 @@ package actors
 import (
 	"context"
 	"errors"
-	"slices"
+	"runtime"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/quire/quire/blockpool"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
-	"github.com/quire/quire/seqactor"
 )
 
 // supervisor is the runtime's own actor, parent of the pool, the sequences and
 // the steps that were begun by message.
 type supervisor struct {
 	rt      *Runtime
+	system  *actor.ActorSystem
 	pool    *blockpool.Pool
-	cleanUp func() // runs once all children have stopped
-	spawned int
+	owners  owners
+	claims  map[string]*claim // of its children, by the id of their PID
+	spawned int               // sequences
+
+	beginClosing func()
+	cleanUp      func() // runs once all children have stopped
 }
 
 func supervise(rt *Runtime, system *actor.ActorSystem, pool *blockpool.Pool, cleanUp func()) {
-	s := &supervisor{rt: rt, pool: pool, cleanUp: cleanUp}
+	s := &supervisor{rt: rt, system: system, pool: pool, claims: map[string]*claim{}, cleanUp: cleanUp}
 	// The hook runs inside SpawnPrefix, so both peers are set before any message.
-	system.Root.SpawnPrefix(serve(s.handle, actor.WithOnInit(func(ctx actor.Context) {
-		rt.self = peer{root: system.Root, pid: ctx.Self(), gone: rt.closing, name: "runtime", fate: new(error)}
-		rt.pool = rt.self
-		rt.pool.pid = ctx.SpawnPrefix(actor.PropsFromFunc(pool.Receive), "pool")
-	})), "quire")
+	system.Root.SpawnPrefix(propsOf(system, serve(s.handle), actor.WithOnInit(s.start)), "quire")
+}
+
+func (s *supervisor) start(ctx actor.Context) {
+	closing := make(chan struct{})
+	self := private.Peer{Root: s.system.Root, PID: ctx.Self(), Gone: closing, Name: "runtime", Cause: new(error)}
+	s.rt.core.Supervisor, s.rt.core.Pool = self, self
+	s.rt.core.Pool.PID = ctx.SpawnPrefix(propsOf(s.system, s.pool), "pool")
+
+	lifetime, end := context.WithCancel(context.Background())
+	s.owners = owners{supervisor: self, ctx: lifetime, byID: map[string]*owner{}}
+	restarts := s.system.EventStream.Subscribe(s.owners.noteRestart)
+	s.beginClosing = func() {
+		close(closing)
+		end()
+		s.system.EventStream.Unsubscribe(restarts)
+		if s.rt.prefixes != nil {
+			s.rt.prefixes.Stop()
+		}
+	}
 }
 
 func (s *supervisor) handle(ctx actor.Context, caller private.Caller) {
+	switch m := caller.Request.(type) {
+	case *actor.Started:
+	case *actor.Terminated:
+		s.terminated(ctx, m.Who)
+	case *ownerRestarted:
+		s.owners.end(ctx, m.pid)
+	case *claimEnded:
+		s.owners.countEnded(ctx, m.owner)
+	case *actor.Stopping:
+		s.beginClosing()
+		s.owners.endAll(ctx)
+	case *actor.Stopped:
+		s.cleanUp()
+	case *private.HandOver:
+		s.handOver(ctx, m.Caller, s.owners.claim(ctx, m.Caller, m.Owner), m.Made)
+	case *matched:
+		s.handOver(ctx, m.caller, m.claim, m.spawn)
+	default:
+		if self := s.rt.core.Supervisor; self.IsGone() { // A child that is spawned now would never be stopped.
+			caller.Finish(ctx, self.ErrClosed())
+		} else {
+			s.serve(ctx, caller)
+		}
+	}
+}
+
+func (s *supervisor) terminated(ctx actor.Context, who *actor.PID) {
+	s.rt.core.RemoveSequence(who)
+	s.owners.end(ctx, who)
+	if c := s.claims[who.Id]; c != nil {
+		delete(s.claims, who.Id)
+		c.end()
+	}
+	if self := s.rt.core.Supervisor; who.Equal(s.rt.core.Pool.PID) && !self.IsGone() { // Nothing can go on without it.
+		*self.Cause = s.pool.StopCause()
+		ctx.Stop(ctx.Self())
+	}
+}
+
+func (s *supervisor) serve(ctx actor.Context, caller private.Caller) {
 	rt := s.rt
 	switch m := caller.Request.(type) {
-	case *messages.Open:
-		s.open(ctx, caller, m)
 	case *private.Spawn:
-		if m.Caller.Request == nil {
-			m.Caller = caller
-		}
 		s.spawnSequence(ctx, m)
+		caller.Finish(ctx, nil)
+	case *messages.Open:
+		go s.open(caller, s.owners.claim(ctx, caller, m.Owner), func(ctx context.Context) (any, error) {
+			return rt.match(ctx, m)
+		})
+	case *messages.Restore:
+		go s.open(caller, s.owners.claim(ctx, caller, m.Owner), func(ctx context.Context) (any, error) {
+			return rt.restore(ctx, m.Reader, m.Identity)
+		})
 	case *messages.Begin:
-		if s.admit(ctx, caller) {
-			step := &stepActor{rt: rt, beginner: caller, batch: m.Batch, owner: caller.Owner(ctx.ActorSystem(), m.Owner)}
-			ctx.SpawnPrefix(serve(step.handle), "step")
-		}
+		c := s.owners.claim(ctx, caller, m.Owner)
+		s.claims[ctx.SpawnPrefix(propsOf(s.system, newStepActor(rt, caller, c)), "step").Id] = c
+	case *messages.Unpin:
+		s.unpin(ctx, caller, m)
 	case *messages.GetStats:
-		if s.admit(ctx, caller) {
-			ctx.Forward(rt.pool.pid)
-		}
-	case *actor.Terminated:
-		rt.sequences.Delete(m.Who.Id)
-		if m.Who.Equal(rt.pool.pid) && !isClosed(rt.closing) { // Without its ledger nothing can go on.
-			*rt.self.fate = s.pool.Fate()
-			ctx.Stop(ctx.Self())
-		}
-	case *actor.Stopping:
-		close(rt.closing)
-		if rt.disk != nil {
-			rt.disk.cancel()
-		}
-	case *actor.Stopped:
-		rt.mapped.Lock()
-		s.cleanUp()
-		rt.mapped.Unlock()
-		close(rt.closed)
+		ctx.Forward(rt.core.Pool.PID)
 	default:
-		if errand := rt.errand(caller, ctx.ActorSystem()); errand == nil {
-			caller.Refuse(ctx, "the runtime")
-		} else if s.admit(ctx, caller) {
-			go rt.runErrand(caller, errand)
-		}
-	}
-}
-
-func (s *supervisor) open(ctx actor.Context, caller private.Caller, m *messages.Open) {
-	rt := s.rt
-	if err := checkPrompt(m.Prompt); err != nil {
-		caller.Finish(ctx, err)
-		return
-	}
-	spawn := seqactor.Open(rt.plan, rt.pool.pid, caller.Owner(ctx.ActorSystem(), m.Owner), m, caller)
-	if rt.disk == nil || m.Prompt.MemoryOnly || ctx.Sender() == nil { // A handle has read the disk itself.
-		s.spawnSequence(ctx, spawn)
-		return
-	}
-	go func() {
-		rt.disk.load(context.Background(), private.Matchable(m, rt.plan.ComputesEnds()))
-		if isClosed(rt.closing) {
-			caller.Finish(rt.self.root, rt.self.errClosed())
+		if w := rt.workFor(m); w != nil {
+			go s.run(caller, w)
 		} else {
-			rt.self.root.Send(rt.self.pid, spawn)
+			caller.Refuse(ctx, "the runtime")
 		}
-	}()
+	}
 }
 
-// admit refuses work once closing has begun: a child spawned now would never be stopped.
-func (s *supervisor) admit(ctx actor.Context, caller private.Caller) bool {
-	if isClosed(s.rt.closing) {
-		caller.Finish(ctx, s.rt.self.errClosed())
-		return false
+// run does a message's work and answers it. It is for a goroutine.
+func (s *supervisor) run(caller private.Caller, w work) {
+	ctx, cancel := caller.Context(context.Background())
+	defer cancel()
+	answer, err := w.safely(ctx)
+	caller.Respond(s.system.Root, answer, err)
+}
+
+// matched brings the supervisor the blocks for a sequence that was asked for by message.
+type matched struct {
+	caller private.Caller
+	claim  *claim
+	spawn  *private.Spawn
+}
+
+// open does work that returns a *private.Spawn, and has the supervisor hand the sequence over. It is
+// for a goroutine.
+func (s *supervisor) open(caller private.Caller, c *claim, w work) {
+	ctx, cancel := caller.Context(c.ctx)
+	defer cancel()
+	spawn, err := w.safely(ctx)
+	switch self := s.rt.core.Supervisor; {
+	case self.IsGone():
+		err = self.ErrClosed()
+	case err == nil:
+		self.Send(&matched{caller, c, spawn.(*private.Spawn)})
+		return
+	case c.ctx.Err() != nil:
+		err = errOwnerGone
 	}
-	return true
+	c.end()
+	caller.Finish(s.system.Root, err)
 }
 
 func (s *supervisor) spawnSequence(ctx actor.Context, m *private.Spawn) {
-	if !s.admit(ctx, m.Caller) {
-		return
-	}
+	gone := make(chan struct{})
 	s.spawned++
 	m.Holder.Number = s.spawned
-	pid := ctx.SpawnPrefix(m.Props, "sequence")
-	sequence := peer{root: s.rt.self.root, pid: pid, gone: m.Holder.Gone(), name: "sequence"}
-	s.rt.sequences.Store(pid.Id, &Sequence{rt: s.rt, actor: sequence, holder: m.Holder})
+	pid := ctx.SpawnPrefix(propsOf(s.system, m.Actor(gone)), "sequence")
+	m.Holder.Actor = private.Peer{Root: s.system.Root, PID: pid, Gone: gone, Name: "sequence"}
 	ctx.Send(pid, m)
-	if m.Ready != nil {
-		m.Ready.Request, m.Ready.Sequence = m.Caller.Request, pid
-		m.Caller.Answer(ctx, m.Ready)
-	}
+	s.rt.core.AddSequence(m.Holder)
 }
 
-func checkPrompt(prompt messages.Prompt) error {
-	g := prompt.Granularity
-	if g.Multiple < 0 || g.ExactFrom < 0 || !slices.IsSorted(g.Boundaries) {
-		return errors.New("a granularity takes no negative count, and its boundaries must be in rising order")
+// handOver answers a caller by message with a new sequence or pin, which lasts as long as the claim.
+func (s *supervisor) handOver(ctx actor.Context, caller private.Caller, c *claim, made any) {
+	if self := s.rt.core.Supervisor; self.IsGone() {
+		caller.Finish(ctx, self.ErrClosed())
+		return
 	}
-	return private.CheckKeys(prompt.Keys, len(prompt.Tokens))
+	var answer any
+	var release func()
+	switch m := made.(type) {
+	case *private.Spawn:
+		answer, release = s.claimSequence(ctx, caller, c, m)
+	case *messages.Pinned:
+		answer, release = s.claimPin(c, m)
+	}
+	context.AfterFunc(c.ctx, release)
+	err := c.undeliverable(s.system, caller)
+	if err != nil {
+		c.end()
+	}
+	caller.Respond(ctx, answer, err)
+}
+
+func (s *supervisor) claimSequence(
+	ctx actor.Context, caller private.Caller, c *claim, m *private.Spawn,
+) (answer *messages.Opened, release func()) {
+	s.spawnSequence(ctx, m)
+	sequence := m.Holder.Actor
+	s.claims[sequence.PID.Id] = c
+	pid := actor.NewPID(sequence.PID.Address, sequence.PID.Id) // Only the caller has this one.
+	runtime.AddCleanup(pid, func(c *claim) { c.end() }, c)
+	return &messages.Opened{Request: caller.Request, Sequence: pid, Reused: m.Reused},
+		func() { sequence.Send(&messages.Close{}) }
+}
+
+// claimedPin is the Hold of a pin that was made by message.
+type claimedPin struct {
+	*Pin
+	claim *claim
+}
+
+func (s *supervisor) claimPin(c *claim, m *messages.Pinned) (answer *messages.Pinned, release func()) {
+	pin := s.rt.pinOf(m)
+	held := &claimedPin{pin, c}
+	if !c.owned {
+		runtime.AddCleanup(held, func(c *claim) { c.end() }, c)
+	}
+	m.Hold = held
+	return m, pin.Unpin
+}
+
+func (s *supervisor) unpin(ctx actor.Context, caller private.Caller, m *messages.Unpin) {
+	held, isPin := orZero(m.Pinned).Hold.(*claimedPin)
+	if !isPin {
+		caller.Finish(ctx, errors.New("there is nothing to unpin: send the answer to Pin"))
+		return
+	}
+	held.Unpin() // At once, so that the pool knows before the caller does.
+	held.claim.end()
+	caller.Answer(ctx, &messages.Done{Request: m, Tokens: held.Tokens()})
 }

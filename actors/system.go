@@ -2,19 +2,16 @@ package actors
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
 
-// stopOnFailure never restarts: a restart loses state, and can revive an actor
-// that was being stopped.
+// stopOnFailure never restarts: a restart loses state, and can revive an actor that was being stopped.
 var stopOnFailure = actor.NewOneForOneStrategy(0, 0, func(any) actor.Directive { return actor.StopDirective })
 
 // host returns the caller's system, or else a new one and a way to shut it down.
@@ -31,67 +28,62 @@ func host(system *actor.ActorSystem, logger *slog.Logger) (_ *actor.ActorSystem,
 	return system, system.Shutdown
 }
 
-func serve(handle func(actor.Context, private.Caller), options ...actor.PropsOption) *actor.Props {
-	options = append(options, actor.WithSupervisor(stopOnFailure))
-	return actor.PropsFromFunc(func(ctx actor.Context) { _ = private.Serve(ctx, handle) }, options...)
+// serve makes an actor of a handler of requests.
+func serve(handle func(actor.Context, private.Caller)) actor.ReceiveFunc {
+	return func(ctx actor.Context) { _ = private.Serve(ctx, handle) }
 }
 
-// peer is an actor that a goroutine can call.
-type peer struct {
-	root *actor.RootContext
-	pid  *actor.PID
-	gone <-chan struct{} // closed once no answer can come
-	name string
-	fate *error // optional: why it has gone, if not on request; set before gone is closed
-}
-
-func (p peer) errClosed() error {
-	if fate := orZero(p.fate); fate != nil {
-		return fmt.Errorf("the %s is %w: %w", p.name, messages.ErrClosed, fate)
-	}
-	return fmt.Errorf("the %s is %w", p.name, messages.ErrClosed)
-}
-
-// send starts a call, for await to finish.
-func (p peer) send(request any) <-chan any {
-	answer := make(chan any, 1)
-	if !isClosed(p.gone) {
-		p.root.Send(p.pid, &private.Call{Request: request, Answer: answer})
-	}
-	return answer
-}
-
-// await returns the answer to a call. It takes no context: no handler blocks,
-// so the wait is short, and a request once sent is never left half known.
-func await[Answer any](p peer, pending <-chan any) (*Answer, error) {
-	var answer any
-	select {
-	case answer = <-pending:
-	case <-p.gone:
-		select {
-		case answer = <-pending:
-		default:
-			return nil, p.errClosed()
+// propsOf returns the props for one actor of the runtime.
+func propsOf(system *actor.ActorSystem, a actor.Actor, options ...actor.PropsOption) *actor.Props {
+	mailbox := &watchedMailbox{Mailbox: actor.Unbounded()(), root: system.Root}
+	receive := func(ctx actor.Context) {
+		a.Receive(ctx)
+		if _, stopped := ctx.Message().(*actor.Stopped); stopped {
+			mailbox.notifyWatchers(ctx.Self())
 		}
 	}
-	if failed, ok := answer.(*messages.Failed); ok {
-		return nil, failed.Err
-	}
-	return answer.(*Answer), nil
+	options = append(options,
+		actor.WithSupervisor(stopOnFailure), actor.WithMailbox(func() actor.Mailbox { return mailbox }))
+	return actor.PropsFromFunc(receive, options...)
 }
 
-func call[Answer any](ctx context.Context, p peer, request any) (*Answer, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return await[Answer](p, p.send(request))
+// watchedMailbox keeps its actor's watchers itself, and sends them Terminated as an ordinary message.
+// Proto.Actor sends it as a system message, which would overtake the actor's last answers.
+type watchedMailbox struct {
+	actor.Mailbox
+	root *actor.RootContext
+
+	mu       sync.Mutex
+	watchers actor.PIDSet
+	stopped  *actor.PID // once the actor has
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
+// PostSystemMessage implements actor.Mailbox.
+func (b *watchedMailbox) PostSystemMessage(message any) {
+	switch m := message.(type) {
+	case *actor.Watch:
+		b.mu.Lock()
+		b.watchers.Add(m.Watcher)
+		stopped := b.stopped
+		b.mu.Unlock()
+		if stopped != nil {
+			b.notifyWatchers(stopped)
+		}
+	case *actor.Unwatch:
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.watchers.Remove(m.Watcher)
 	default:
-		return false
+		b.Mailbox.PostSystemMessage(message)
+	}
+}
+
+func (b *watchedMailbox) notifyWatchers(self *actor.PID) {
+	b.mu.Lock()
+	watchers := b.watchers.Values()
+	b.watchers, b.stopped = actor.PIDSet{}, self
+	b.mu.Unlock()
+	for _, watcher := range watchers {
+		b.root.Send(watcher, &actor.Terminated{Who: self})
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"runtime"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/quire/quire/internal/executor"
 	"github.com/quire/quire/messages/private"
 )
 
@@ -16,17 +16,8 @@ const maxWorkers = 4096
 
 // Workers is a pool of attention actors, which runtimes may share.
 type Workers struct {
-	self            peer
-	seats           []seat
-	closing, closed chan struct{}
-}
-
-// seat is one attention actor, on a cache line of its own.
-type seat struct {
-	pid     *actor.PID
-	invited atomic.Int64 // invitations in its mailbox, and the one that it is on
-	tasks   atomic.Int64
-	_       [40]byte
+	pool   executor.Workers
+	closed chan struct{}
 }
 
 // StartWorkers starts attention actors for Config.SharedWorkers: count of them,
@@ -47,54 +38,37 @@ func checkWorkerCount(count int) error {
 }
 
 func startWorkers(count int, system *actor.ActorSystem, leave func()) *Workers {
-	w := &Workers{seats: make([]seat, cmp.Or(count, runtime.GOMAXPROCS(0))), closing: make(chan struct{}), closed: make(chan struct{})}
+	w, closing := &Workers{closed: make(chan struct{})}, make(chan struct{})
+	w.pool.All = make([]executor.Worker, cmp.Or(count, runtime.GOMAXPROCS(0)))
 	supervise := func(ctx actor.Context, caller private.Caller) {
 		switch caller.Request.(type) {
 		case *actor.Terminated: // Steps would wait for ever on a missing worker.
 			ctx.Stop(ctx.Self())
 		case *actor.Stopping:
-			close(w.closing)
+			close(closing)
 		case *actor.Stopped:
 			leave()
 			close(w.closed)
 		}
 	}
-	pid := system.Root.SpawnPrefix(serve(supervise, actor.WithOnInit(func(ctx actor.Context) {
-		for i := range w.seats {
-			props := serve(w.attentionActor(i), actor.WithDispatcher(sturdyDispatcher{}))
-			w.seats[i].pid = ctx.SpawnPrefix(props, "attention"+strconv.Itoa(i))
+	spawnAll := func(ctx actor.Context) {
+		for i := range w.pool.All {
+			work := func(_ actor.Context, caller private.Caller) { w.pool.Handle(i, caller.Request) }
+			props := propsOf(system, serve(work), actor.WithDispatcher(sturdyDispatcher{}))
+			w.pool.All[i].PID = ctx.SpawnPrefix(props, "attention"+strconv.Itoa(i))
 		}
-	})), "quire-workers")
-	w.self = peer{root: system.Root, pid: pid, gone: w.closed, name: "pool of workers"}
+	}
+	pid := system.Root.SpawnPrefix(propsOf(system, serve(supervise), actor.WithOnInit(spawnAll)), "quire-workers")
+	w.pool.Supervisor = private.Peer{Root: system.Root, PID: pid, Gone: closing, Name: "pool of workers"}
 	return w
 }
 
-func (w *Workers) attentionActor(seat int) func(actor.Context, private.Caller) {
-	return func(_ actor.Context, caller private.Caller) {
-		if invite, ok := caller.Request.(*private.Invite); ok {
-			defer w.seats[seat].invited.Add(-1)
-			invite.Join(seat)
-		}
-	}
-}
-
-// invite sends an invitation, to an actor that is engaged only if allowed.
-func (w *Workers) invite(seat int, invite *private.Invite, evenIfEngaged bool) bool {
-	if s := &w.seats[seat]; evenIfEngaged {
-		s.invited.Add(1)
-	} else if !s.invited.CompareAndSwap(0, 1) {
-		return false
-	}
-	w.self.root.Send(w.seats[seat].pid, invite)
-	return true
-}
-
 // Tasks returns how many tasks each actor has run. A caller that waits in a
-// step's method takes the first actor's place, and is not counted.
+// step's method works in place of the first actor, and is not counted.
 func (w *Workers) Tasks() []int64 {
-	tasks := make([]int64, len(w.seats))
+	tasks := make([]int64, len(w.pool.All))
 	for i := range tasks {
-		tasks[i] = w.seats[i].tasks.Load()
+		tasks[i] = w.pool.All[i].Tasks.Load()
 	}
 	return tasks
 }
@@ -102,8 +76,8 @@ func (w *Workers) Tasks() []int64 {
 // Close stops the actors, after the tasks that they are running. Steps that
 // need them fail from then on.
 func (w *Workers) Close() {
-	if !isClosed(w.closing) {
-		w.self.root.Stop(w.self.pid)
+	if supervisor := w.pool.Supervisor; !supervisor.IsGone() {
+		supervisor.Root.Stop(supervisor.PID)
 	}
 	<-w.closed
 }

@@ -124,3 +124,14 @@ func transposeAs[T any](dst []T, dstStride int, src []T, srcStride, rows, column
 		}
 	}
 }
+
+// Round rounds floats to what a type can store.
+func (k Kernels) Round(floats []float32, typ Type) {
+	var stored [512]byte
+	for typ != F32 && len(floats) > 0 {
+		n := min(len(floats), len(stored)/2)
+		k.Narrow(stored[:], floats[:n], typ)
+		k.Widen(floats[:n], stored[:], typ)
+		floats = floats[n:]
+	}
+}

@@ -307,7 +307,7 @@ func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 		"window -1 must be":                                    func(c *attention.Call) { c.Window = -1 },
 		"2 slopes for 4 query heads":                           func(c *attention.Call) { c.Slopes = []float32{1, 1} },
 		"positions for 9 of the 10 new tokens":                 func(c *attention.Call) { c.Sequences[0].Runs = []attention.Run{{Count: 9}} },
-		"run 1, {Index:5 Position:3 Count:5}, is": func(c *attention.Call) {
+		"run 1, {Index:5 Position:3 Count:5 Shift:0}, is": func(c *attention.Call) {
 			c.Sequences[0].Runs = []attention.Run{{Count: 5}, {Index: 5, Position: 3, Count: 5}}
 		},
 		"2 sinks for 4 query heads":                     func(c *attention.Call) { c.Sinks = []float32{1, 1} },

@@ -106,7 +106,8 @@ func (c *Call) firstSeen(s *Sequence, index int) int {
 	return s.indexFrom(first)
 }
 
-func (c *Call) scale() float32 {
+// EffectiveScale returns Scale, or its default.
+func (c *Call) EffectiveScale() float32 {
 	if c.Scale == 0 {
 		return float32(1 / math.Sqrt(float64(c.KeyDim)))
 	}

@@ -30,7 +30,7 @@ type Operator struct {
 
 	unshifters unshifters
 	unshifter  *unshifter // the call's, or nil if it has no shift
-	notFinite  atomic.Pointer[error]
+	notFinite  atomic.Pointer[NotFiniteError]
 
 	masks      masks
 	similarity similarity
@@ -75,7 +75,7 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 		return err
 	}
 	if err := o.notFinite.Load(); err != nil {
-		return *err
+		return err
 	}
 	if err := workers.Parallel(len(o.plan.tasks), o.attend); err != nil {
 		return err

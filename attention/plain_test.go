@@ -71,7 +71,7 @@ func (c *Call) attendOne(s *Sequence, index, h int, query, output []float32) {
 			asm.Kernels{}.Load(&head, run.Index+i, key, value)
 			c.rotatePlainly(key, run.Shift)
 			for d := range query {
-				score += float64(c.scale()) * float64(query[d]) * float64(key[d])
+				score += float64(c.EffectiveScale()) * float64(query[d]) * float64(key[d])
 			}
 			if len(c.Slopes) > 0 {
 				score += float64(c.Slopes[h]) * float64(run.Position+i-s.position(index))

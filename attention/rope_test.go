@@ -68,7 +68,7 @@ func TestFiniteRefusesWhatTheCacheCannotHold(t *testing.T) {
 			refusal           string
 		}{
 			{asm.F16, 1, 65519, -65519, ""},
-			{asm.F16, 1, 65520, 1, "the key of row 0 has the number 65520, which is beyond the range of f16: use the cache type bf16"},
+			{asm.F16, 1, 65520, 1, "the key of row 0 has the number 65520, which is not finite in f16: use the cache type bf16"},
 			{asm.F16, 1, 1, -1e6, "the value of row 0"},
 			{asm.BF16, 1e-30, 1e30, 1, ""},
 			{asm.BF16, 1, math.MaxFloat32, 1, "use the cache type f32"},

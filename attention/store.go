@@ -44,17 +44,27 @@ func (o *Operator) unshiftKey(worker int, key []float32, shift int) []float32 {
 	return s.key
 }
 
+// NotFiniteError fails a Call with Finite.
+type NotFiniteError struct {
+	Vector string // "query", "key" or "value"
+	Row    int
+	Number float32
+	Type   asm.Type // in which the number is not finite
+}
+
+func (e *NotFiniteError) Error() string {
+	text := fmt.Sprintf("the %s of row %d has the number %v, which is not finite", e.Vector, e.Row, e.Number)
+	if infinite(e.Number) {
+		return text
+	}
+	return fmt.Sprintf("%s in %s: use the cache type %s", text, e.Type, widerType(e.Number))
+}
+
 // checkFinite fails the call unless every number of a vector is finite in a type.
-func (o *Operator) checkFinite(name string, row int, x []float32, typ asm.Type) {
-	i := o.kernels.FirstNotFinite(x, typ)
-	if i < 0 {
-		return
+func (o *Operator) checkFinite(vector string, row int, x []float32, typ asm.Type) {
+	if i := o.kernels.FirstNotFinite(x, typ); i >= 0 {
+		o.notFinite.CompareAndSwap(nil, &NotFiniteError{vector, row, x[i], typ})
 	}
-	err := fmt.Errorf("the %s of row %d has the number %v", name, row, x[i])
-	if !infinite(x[i]) {
-		err = fmt.Errorf("%w, which is beyond the range of %s: use the cache type %s", err, typ, widerType(x[i]))
-	}
-	o.notFinite.CompareAndSwap(nil, new(err))
 }
 
 // widerType returns the narrowest cache type that holds a number which f16 does not.

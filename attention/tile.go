@@ -109,7 +109,7 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 		asm.Prefetch(queries(t))
 	}
 	for t := range b.tokens {
-		k.Scale(s.queries[row*c.KeyDim+t*width:][:width], queries(t), c.scale())
+		k.Scale(s.queries[row*c.KeyDim+t*width:][:width], queries(t), c.EffectiveScale())
 		view := view{from: c.firstSeen(b.sequence, b.index+t), to: b.index + t + 1}
 		for h := range b.heads {
 			if len(c.Slopes) > 0 {

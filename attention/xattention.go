@@ -128,7 +128,7 @@ func (e *estimator) weigh(k asm.Kernels, c *Call, s stretch, keys *asm.Matrix, h
 		for r := range rows {
 			stride, reversed := s.part(first+r, z), e.strides[r*keys.In:][:keys.In]
 			for u := range stride.tokens {
-				k.Scale(reversed[(z-1-u)*c.KeyDim:][:c.KeyDim], c.query(stride.row+u, head), c.scale()/float32(z))
+				k.Scale(reversed[(z-1-u)*c.KeyDim:][:c.KeyDim], c.query(stride.row+u, head), c.EffectiveScale()/float32(z))
 			}
 			clear(reversed[:(z-stride.tokens)*c.KeyDim])
 		}

@@ -17,64 +17,83 @@ import (
 
 // Receive makes the pool an actor.
 func (p *Pool) Receive(ctx actor.Context) {
-	if crash := private.Serve(ctx, p.handle); crash != nil && p.crash == nil {
+	crash := private.Serve(ctx, func(ctx actor.Context, caller private.Caller) {
+		answer, err := p.handle(caller.Request)
+		caller.Respond(ctx, answer, err)
+	})
+	if p.crash == nil {
 		p.crash = crash
 	}
 }
 
-// Fate says why the actor has stopped.
-func (p *Pool) Fate() error {
+// StopCause says why the actor has stopped.
+func (p *Pool) StopCause() error {
 	if p.crash == nil {
 		return errors.New("its pool was stopped")
 	}
 	return fmt.Errorf("its pool crashed: %w", p.crash)
 }
 
-func (p *Pool) handle(ctx actor.Context, caller private.Caller) {
-	switch m := caller.Request.(type) {
+// handle carries out a request, and returns its answer.
+func (p *Pool) handle(request any) (any, error) {
+	switch m := request.(type) {
+	case *private.Reserve:
+		return p.reserve(m)
+	case *private.CheckFit:
+		return p.checkFit(&m.Reserve), nil
 	case *private.Match:
-		caller.Answer(ctx, p.match(m))
+		return p.match(m), nil
+	case *private.Peek:
+		return p.peek(&m.Prompt), nil
+	case *private.FindShared:
+		return p.findShared(m), nil
+	case *private.ListHoles:
+		return p.listHoles(), nil
+	case *private.NextWriteBack:
+		return p.nextWriteBack(m), nil
+	case *private.ListBlocks:
+		return p.listBlocks(m.Filter), nil
+	case *private.MapBlocks:
+		return p.mapBlocks(m.Filter), nil
+	case *messages.GetStats:
+		return p.stats(), nil
+	}
+	return &messages.Done{Request: request}, p.apply(request)
+}
+
+// apply carries out a request whose answer is Done.
+func (p *Pool) apply(request any) error {
+	switch m := request.(type) {
 	case *private.Share:
 		p.share(m)
-	case *private.Reserve:
-		if reserved, err := p.reserve(m); err != nil {
-			caller.Finish(ctx, err)
-		} else {
-			caller.Answer(ctx, reserved)
-		}
-	case *private.Publish:
-		p.publish(m)
-	case *private.Mark:
-		p.mark(m)
-	case *private.Narrow:
-		p.narrow(m)
+	case *private.LimitSlots:
+		p.limitSlots(m)
 	case *private.Return:
-		p.giveBack(m)
-	case *private.CountSparse:
-		p.sparseTokens += int64(m.Tokens)
+		p.takeBack(m)
 	case *private.Release:
 		p.release(m.Holder)
+	case *private.SetHoles:
+		p.setHoles(m.Holder, m.Holes)
+	case *private.Publish:
+		p.publish(m)
+	case *private.PublishState:
+		p.publishState(m)
+	case *private.MarkBranch:
+		p.markBranch(m)
+	case *private.EndWriteBack:
+		p.endWriteBack()
+	case *private.RetryWriteBack:
+		p.writeBack.retry()
+	case *private.CountSparse:
+		p.sparseTokens += int64(m.Tokens)
 	case *messages.Forget:
 		p.evict(math.MaxInt64)
-		caller.Finish(ctx, nil)
 	case *messages.Purge:
 		p.purge(m)
-		caller.Finish(ctx, nil)
-	case *private.Borrow:
-		caller.Answer(ctx, p.lend(m))
-	case *private.FindShared:
-		caller.Answer(ctx, p.findShared(m))
-	case *messages.Explain:
-		reuse := p.lookUp(&m.Prompt).Reuse
-		reuse.Request = m
-		caller.Answer(ctx, &reuse)
-	case *private.ListBlocks:
-		caller.Answer(ctx, p.listBlocks(m.Filter))
-	case *private.MapBlocks:
-		caller.Answer(ctx, p.mapBlocks(m.Filter))
-	case *messages.GetStats:
-		caller.Answer(ctx, p.stats())
+	case *messages.SetBudget:
+		return p.setBudget(m.Bytes)
 	default:
-		caller.Refuse(ctx, "the pool")
+		return fmt.Errorf("the pool does not take a %T", request)
 	}
+	return nil
 }

@@ -22,12 +22,12 @@ func (n *node) hasEnd(slots int) bool {
 func (p *Pool) markEnd(n *node, slots int) {
 	if !n.hasEnd(slots) {
 		p.index.addEnd(n, slots)
-		p.loan.offer(n)
+		p.writeBack.add(n)
 	}
 }
 
 func (x *index) addEnd(n *node, slots int) {
-	digest := private.Digest(n.parent.digest(), n.symbols[:slots])
+	digest := private.Digest(n.parent.digest(), n.tokens[:slots])
 	n.ends = append(n.ends, end{slots, digest})
 	x.ends[digest]++
 }
@@ -35,7 +35,7 @@ func (x *index) addEnd(n *node, slots int) {
 // inheritEnds keeps the ends within a block that moves to a longer or shorter node.
 func (x *index) inheritEnds(from, to *node) {
 	for _, e := range from.ends {
-		if e.slots <= private.Common(from.symbols, to.symbols) && !to.hasEnd(e.slots) {
+		if e.slots <= private.Common(from.tokens, to.tokens) && !to.hasEnd(e.slots) {
 			x.addEnd(to, e.slots)
 		}
 	}
@@ -67,7 +67,15 @@ func (p *Pool) coarsen(prompt *messages.Prompt, exact hit) hit {
 	for length := floor(h.Tokens); length < h.Tokens; length = floor(h.Tokens) {
 		shorter := p.find(prompt, length)
 		shorter.Matched, shorter.Reason, shorter.Group = h.Matched, h.Reason, h.Group
+		shorter.diverged = h.diverged
 		h = shorter
+	}
+	// Whoever has left an end as a guess must not learn that another prompt has gone on from it.
+	if prompt.Granularity.Floor(h.Matched) < h.Matched {
+		h.diverged = false
+		if h.Reason == messages.Diverged {
+			h.Reason = messages.Exhausted
+		}
 	}
 	return h
 }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/layout"
 )
 
 // memory spends one budget on pages of several sizes, each from its own arena.
@@ -14,22 +14,32 @@ type memory struct {
 	byGroup []*arena
 }
 
-func newMemory(groups []kind.Group, budget int64) (*memory, error) {
+func newMemory(groups []layout.Group, budget int64) (*memory, error) {
 	m := &memory{budget: budget}
-	// Only a lone arena never gives pages back, which would break up huge ones.
-	huge := !slices.ContainsFunc(groups, func(g kind.Group) bool { return g.BlockBytes != groups[0].BlockBytes })
+	// Arenas of several sizes keep giving pages back, which would break up huge ones.
+	huge := !slices.ContainsFunc(groups, func(g layout.Group) bool { return g.BlockBytes != groups[0].BlockBytes })
 	for _, group := range groups {
 		i := slices.IndexFunc(m.arenas, func(a *arena) bool { return a.pageBytes == group.BlockBytes })
 		if i < 0 {
-			a, err := newArena(group.BlockBytes, int(budget/int64(group.BlockBytes)), huge)
-			if err != nil {
-				return nil, errors.Join(err, m.release())
-			}
-			i, m.arenas = len(m.arenas), append(m.arenas, a)
+			i = len(m.arenas)
+			m.arenas = append(m.arenas, &arena{pageBytes: group.BlockBytes, huge: huge})
 		}
 		m.byGroup = append(m.byGroup, m.arenas[i])
 	}
+	if err := m.cover(budget); err != nil {
+		return nil, errors.Join(err, m.release())
+	}
 	return m, nil
+}
+
+// cover reserves address space for a budget.
+func (m *memory) cover(budget int64) error {
+	for _, a := range m.arenas {
+		if err := a.cover(budget); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *memory) free() int64 {
@@ -42,29 +52,36 @@ func (m *memory) free() int64 {
 
 // take returns a page for a group. The budget must have room for it.
 func (m *memory) take(group int) (page, error) {
-	wanted := m.byGroup[group]
-	if len(wanted.warm) == 0 {
-		// A page is about to be touched, so the idle pages of other sizes make way.
-		excess := int64(wanted.pageBytes) - m.free()
-		for _, a := range m.arenas {
-			excess += int64(len(a.warm)) * int64(a.pageBytes)
-		}
-		for _, a := range m.arenas {
-			for ; excess > 0 && len(a.warm) > 0; excess -= int64(a.pageBytes) {
-				if err := a.cool(); err != nil {
-					return page{}, err
-				}
-			}
+	a := m.byGroup[group]
+	if len(a.resident) == 0 { // A page is about to be touched, so the idle pages of other sizes make way.
+		if err := m.discardIdle(m.free() - int64(a.pageBytes)); err != nil {
+			return page{}, err
 		}
 	}
-	return wanted.take()
+	return a.take()
 }
 
 func (m *memory) put(group int, p page) { m.byGroup[group].put(p) }
 
+// discardIdle gives free pages back to the system, until at most keep bytes of them are resident.
+func (m *memory) discardIdle(keep int64) error {
+	excess := -keep
+	for _, a := range m.arenas {
+		excess += a.idleBytes()
+	}
+	for _, a := range m.arenas {
+		for ; excess > 0 && len(a.resident) > 0; excess -= int64(a.pageBytes) {
+			if err := a.discardOne(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (m *memory) release() (err error) {
 	for _, a := range m.arenas {
-		err = errors.Join(err, a.region.Release())
+		err = errors.Join(err, a.release())
 	}
 	return err
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/layout"
 	"github.com/quire/quire/internal/race"
 )
 
@@ -27,7 +27,7 @@ func fill(t *testing.T, m *memory, group, pageBytes int) (pages []page) {
 		p, err := m.take(group)
 		require.NoError(t, err)
 		for i := range p.memory {
-			p.memory[i] = byte(p.slot) | 1
+			p.memory[i] = byte(p.number) | 1
 		}
 		pages = append(pages, p)
 	}
@@ -36,7 +36,7 @@ func fill(t *testing.T, m *memory, group, pageBytes int) (pages []page) {
 
 func TestPageSizesTakeTurnsWithinOneBudget(t *testing.T) {
 	const budget = 64 << 20
-	groups := []kind.Group{{BlockBytes: 1 << 20}, {BlockBytes: 23_040}, {BlockBytes: 300_032}}
+	groups := []layout.Group{{BlockBytes: 1 << 20}, {BlockBytes: 23_040}, {BlockBytes: 300_032}}
 	before := residentBytes(t)
 	m, err := newMemory(groups, budget)
 	require.NoError(t, err)
@@ -55,7 +55,7 @@ func TestPageSizesTakeTurnsWithinOneBudget(t *testing.T) {
 }
 
 func TestGivingPagesBackSparesTheirNeighbours(t *testing.T) {
-	groups := []kind.Group{{BlockBytes: 1344}, {BlockBytes: 9024}}
+	groups := []layout.Group{{BlockBytes: 1344}, {BlockBytes: 9024}}
 	m, err := newMemory(groups, 1<<20)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, m.release()) }()
@@ -69,7 +69,7 @@ func TestGivingPagesBackSparesTheirNeighbours(t *testing.T) {
 		}
 	}
 	fill(t, m, 1, groups[1].BlockBytes)
-	require.NotEmpty(t, m.arenas[0].cold)
+	require.NotEmpty(t, m.arenas[0].discarded)
 	for _, p := range kept {
 		require.NotContains(t, p.memory, byte(0))
 	}

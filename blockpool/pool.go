@@ -1,7 +1,7 @@
 package blockpool
 
 import (
-	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/internal/layout"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
@@ -11,16 +11,19 @@ import (
 // A block is free, held by accounts, or evictable: held by nobody, but in the
 // prefix index and so worth keeping until its memory is needed.
 type Pool struct {
-	plan         *kind.Plan
-	memory       *memory
-	blocks       []*block // by id
-	spareIDs     []private.BlockID
-	accounts     map[*private.Holder]*account
-	index        index
-	queues       [][worths]queue // by group
-	clock, ended int64
-	loan         loan
-	crash        *messages.PanicError
+	plan      *layout.Plan
+	memory    *memory
+	blocks    []*block // by id
+	freeIDs   []private.BlockID
+	accounts  map[*private.Holder]*account
+	withHoles map[*private.Holder]bool
+	index     index
+	writeBack writeBack
+	crash     *messages.PanicError
+
+	queues []queues // by group
+	clock  int64    // counts the blocks that have been queued
+	ended  int64    // counts the sequences that have ended
 
 	groups    []messages.GroupStats
 	sequences int
@@ -28,25 +31,26 @@ type Pool struct {
 	promptTokens, reusedTokens, sparseTokens int64
 }
 
-// New reserves address space for a pool with a budget in bytes. If offered is
-// not nil, it is signalled when there are blocks to Borrow.
-func New(plan *kind.Plan, budget int64, offered chan<- struct{}) (*Pool, error) {
+// New reserves address space for a pool with a budget in bytes. If published is
+// not nil, it is signalled when there are blocks to write back.
+func New(plan *layout.Plan, budget int64, published chan<- struct{}) (*Pool, error) {
 	memory, err := newMemory(plan.All(), budget)
 	if err != nil {
 		return nil, err
 	}
 	p := &Pool{
-		plan: plan, memory: memory, loan: loan{offered: offered},
-		accounts: map[*private.Holder]*account{},
-		index:    index{groups: len(plan.All()), roots: map[string]*node{}, ends: map[[32]byte]int{}},
+		plan: plan, memory: memory, writeBack: writeBack{wake: published},
+		accounts: map[*private.Holder]*account{}, withHoles: map[*private.Holder]bool{},
+		index: index{groups: len(plan.All()), roots: map[string]*node{}, ends: map[[32]byte]int{}},
 	}
-	for _, group := range plan.All() {
-		p.groups = append(p.groups, messages.GroupStats{Name: group.Name, Layers: group.Layers, BlockBytes: group.BlockBytes})
+	for g, group := range plan.All() {
+		stats := messages.GroupStats{Name: group.Name, Layers: group.Layers, BlockBytes: group.BlockBytes}
+		if g >= len(plan.Groups) && plan.MaxStateBlocks < layout.Unbounded {
+			stats.Cap = plan.MaxStateBlocks
+		}
+		p.groups = append(p.groups, stats)
 	}
-	for g := len(plan.Groups); g < len(p.groups) && plan.MaxStateBlocks < kind.Uncapped; g++ {
-		p.groups[g].Cap = plan.MaxStateBlocks
-	}
-	p.queues = make([][worths]queue, len(p.groups))
+	p.queues = make([]queues, len(p.groups))
 	return p, nil
 }
 

@@ -10,15 +10,16 @@ import (
 func (p *Pool) stats() *messages.Stats {
 	s := &messages.Stats{
 		Budget: p.memory.budget, Free: p.memory.free(), Sequences: p.sequences,
-		PromptTokens: p.promptTokens, ReusedTokens: p.reusedTokens, SparseTokens: p.sparseTokens, Groups: slices.Clone(p.groups),
+		PromptTokens: p.promptTokens, ReusedTokens: p.reusedTokens, SparseTokens: p.sparseTokens,
+		Groups: slices.Clone(p.groups),
 	}
 	for g, group := range s.Groups {
 		s.Groups[g].Layers = slices.Clone(group.Layers)
 		s.Evictable += int64(group.Evictable) * int64(group.BlockBytes)
 		s.Held += int64(group.Held) * int64(group.BlockBytes)
 	}
-	for _, b := range p.loan.blocks {
-		if b.refs == 0 && b.node == nil { // Only the loan keeps it.
+	for _, b := range p.writeBack.blocks {
+		if !b.inUse() { // Only write-back keeps it.
 			s.Evictable += b.bytes()
 		}
 	}
@@ -54,7 +55,7 @@ func (p *Pool) statsOf(filter private.SaltFilter) messages.Stats {
 		}
 	}
 	for _, a := range p.accounts {
-		if !a.errand && filter.Selects(a.salt) {
+		if a.isSequence && filter.Selects(a.salt) {
 			s.Sequences++
 		}
 	}
@@ -69,9 +70,10 @@ func (p *Pool) listBlocks(filter private.SaltFilter) *private.Blocks {
 			list.Blocks[id].Group = -1
 			continue
 		}
-		entry := private.Block{Group: b.group, Holders: b.refs, Position: max(b.node.place(), 0) * p.plan.BlockSize}
+		entry := private.Block{Group: b.group, Holders: b.refs}
+		entry.Position = max(b.node.logical(), 0) * p.plan.BlockSize
 		for i := range b.node.length() {
-			entry.Published = append(entry.Published, b.node.symbols[i].Token)
+			entry.Published = append(entry.Published, b.node.tokens[i].ID)
 		}
 		list.Blocks[id] = entry
 	}
@@ -87,17 +89,4 @@ func (p *Pool) mapBlocks(filter private.SaltFilter) *private.MappedBlocks {
 		}
 	}
 	return mapped
-}
-
-// inUse is false for a free block, and for one that only a loan keeps.
-func (b *block) inUse() bool { return b != nil && (b.refs > 0 || b.node != nil) }
-
-func (p *Pool) findShared(m *private.FindShared) *private.FoundShared {
-	found := &private.FoundShared{Places: make([]bool, m.Places)}
-	for _, table := range m.Tables {
-		for place, id := range table {
-			found.Places[place] = found.Places[place] || id != private.NoBlock && p.blocks[id].refs > p.accounts[m.Holder].holds[p.blocks[id]]
-		}
-	}
-	return found
 }

@@ -10,81 +10,108 @@ type rewrite struct {
 	*block
 	account *account
 	slot    int
-	inPlace bool
+	inPlace bool // it needs no copy
 }
 
-func (r *rewrite) published() bool { return r.node != nil && len(r.node.symbols) > r.slot }
+func (r *rewrite) published() bool { return r.node != nil && len(r.node.tokens) > r.slot }
 
 // reserve grants a whole step's needs, or none of them.
 func (p *Pool) reserve(m *private.Reserve) (*private.Reserved, error) {
-	wanted, room, err := p.checkCap(m.Needs) // First, as no bytes would make up for it.
-	if err != nil {
-		return nil, err
+	if shortage := p.checkStateCap(m.Needs); shortage != nil { // First, as no bytes would make up for it.
+		return nil, shortage
 	}
-	var rewrites []rewrite
-	var need int64
-	for i, needs := range m.Needs {
-		for g, n := range needs {
-			need += int64(n.Blocks+len(n.Rewrites)) * int64(p.groups[g].BlockBytes)
-			for _, r := range n.Rewrites {
-				rewrites = append(rewrites, rewrite{block: p.blocks[r.Block], account: p.accounts[m.Holders[i]], slot: r.Slot})
-			}
-		}
-	}
-
+	need, rewrites := p.addUp(m)
 	available := p.available()
-	if need = chooseInPlace(rewrites, need, available); need > available {
+	need = chooseInPlace(rewrites, need, available)
+	if need > available {
 		return nil, &messages.ShortageError{Need: need, Available: available, Budget: p.memory.budget}
 	}
-	needs, optional := p.fitState(m.Needs, wanted, room, available-need)
+
+	needs, optional := p.addCheckpoints(m.Needs, available-need)
 	p.evict(need + optional)
-	grants, err := p.grant(&private.Reserve{Holders: m.Holders, Needs: needs}, rewrites)
+	grants, err := p.grant(m.Holders, needs, rewrites)
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range rewrites {
-		if !r.inPlace {
-			continue
-		}
-		if r.see(r.account, 0); r.published() {
-			p.withdraw(r.block, r.slot)
+		if r.inPlace {
+			p.allowOverwrite(r)
 		}
 	}
 	return &private.Reserved{Grants: grants}, nil
 }
 
-// withdraw takes a block's slots from one on out of the index. Those before stay,
-// as a pin may stand for them.
-func (p *Pool) withdraw(b *block, slot int) {
-	if p.groups[b.group].Evictions++; slot == 0 {
-		p.index.detach(b)
-	} else {
-		p.enter(b, p.index.under(b.node.parent, b.node.symbols[:slot], false))
+// checkFit says what reserve would, with the least that the needs could come to.
+func (p *Pool) checkFit(m *private.Reserve) *messages.Fit {
+	if shortage := p.checkStateCap(m.Needs); shortage != nil {
+		return &messages.Fit{Need: shortage.Need, Available: shortage.Available, Group: shortage.Group}
 	}
+	need, rewrites := p.addUp(m)
+	need = chooseInPlace(rewrites, need, 0)
+	return &messages.Fit{Fits: need <= p.available(), Need: need, Available: p.available()}
 }
 
-// chooseInPlace marks the rewrites that need no copy, and returns what is still
-// needed. Published slots never change, so a published block is copied, unless
-// memory is so short that they must leave the index as any cached block would.
+// addUp returns the bytes that a reservation needs if every rewrite takes a copy, and the rewrites.
+func (p *Pool) addUp(m *private.Reserve) (bytes int64, rewrites []rewrite) {
+	for i, needs := range m.Needs {
+		a := p.accounts[m.Holders[i]]
+		for g, need := range needs {
+			bytes += int64(need.Blocks+len(need.Rewrites)) * int64(p.groups[g].BlockBytes)
+			for _, r := range need.Rewrites {
+				// A sequence that is only measured may have let the block go since.
+				if b := p.blocks[r.Block]; a != nil && a.holds[b] > 0 {
+					rewrites = append(rewrites, rewrite{block: b, account: a, slot: r.Slot})
+				}
+			}
+		}
+	}
+	return bytes, rewrites
+}
+
+// chooseInPlace marks the rewrites that need no copy, and returns what is still needed. Published
+// slots never change, so a published block is copied. But if memory is too short for that, its slots
+// leave the index instead, as any cached block would.
 func chooseInPlace(rewrites []rewrite, need, available int64) int64 {
 	taken := map[*block]bool{}
-	for _, published := range []bool{false, true} {
-		for i := range rewrites {
-			r := &rewrites[i]
-			if r.published() != published || published && need <= available {
-				continue
-			}
-			if !taken[r.block] && (!r.lent || !published) && r.exclusive(r.account, r.slot) {
-				taken[r.block], r.inPlace = true, true
-				need -= r.bytes()
-			}
+	choose := func(r *rewrite) {
+		if !taken[r.block] && r.exclusive(r.account, r.slot) {
+			taken[r.block] = true
+			r.inPlace = true
+			need -= r.bytes()
+		}
+	}
+	for i := range rewrites {
+		if !rewrites[i].published() {
+			choose(&rewrites[i])
+		}
+	}
+	for i := 0; i < len(rewrites) && need > available; i++ {
+		if rewrites[i].published() && !rewrites[i].saving {
+			choose(&rewrites[i])
 		}
 	}
 	return need
 }
 
+// allowOverwrite makes a block's slots from the rewrite's on the account's own. Published slots before
+// them stay in the index, as a pin may stand for them.
+func (p *Pool) allowOverwrite(r rewrite) {
+	r.setVisible(r.account, allSlots)
+	if !r.published() {
+		return
+	}
+	p.groups[r.group].Evictions++
+	if r.slot == 0 {
+		p.index.detach(r.block)
+	} else {
+		p.enter(r.block, p.index.under(r.node.parent, r.node.tokens[:r.slot], kvNode))
+	}
+}
+
 // grant allocates the blocks. It fails only if the system refuses memory.
-func (p *Pool) grant(m *private.Reserve, rewrites []rewrite) (grants [][]private.Grant, err error) {
+func (p *Pool) grant(
+	holders []*private.Holder, needs [][]private.Need, rewrites []rewrite,
+) (grants [][]private.Grant, err error) {
 	fresh := map[*account][]*block{}
 	add := func(table *private.Table, a *account, group int) {
 		var b *block
@@ -97,11 +124,11 @@ func (p *Pool) grant(m *private.Reserve, rewrites []rewrite) (grants [][]private
 			table.Append(b.id, b.page.memory)
 		}
 	}
-	grants = make([][]private.Grant, len(m.Needs))
-	for i, needs := range m.Needs {
-		grants[i] = make([]private.Grant, len(needs))
-		for g, need := range needs {
-			grant, a := &grants[i][g], p.accounts[m.Holders[i]]
+	grants = make([][]private.Grant, len(needs))
+	for i, holder := range holders {
+		grants[i] = make([]private.Grant, len(needs[i]))
+		for g, need := range needs[i] {
+			grant, a := &grants[i][g], p.accounts[holder]
 			for range need.Rewrites {
 				if rewrites[0].inPlace {
 					grant.Copies.Append(private.NoBlock, nil)
@@ -117,7 +144,7 @@ func (p *Pool) grant(m *private.Reserve, rewrites []rewrite) (grants [][]private
 	}
 	if err != nil {
 		for a, blocks := range fresh {
-			p.drop(a, blocks, private.Spent)
+			p.drop(a, blocks, private.Unneeded)
 		}
 	}
 	return grants, err

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/eviction"
-	"github.com/quire/quire/internal/tally"
+	"github.com/quire/quire/internal/scores"
 )
 
 // zone has blocks of a size, whose tokens were each scored by one query.
@@ -39,10 +39,10 @@ func loser(policy eviction.Policy, zones ...eviction.Zone) int {
 
 // Blocks of 2, with a start and a recent block, a pool of 2 and every query scored.
 func TestWorkedExample(t *testing.T) {
-	var scores tally.Tally
+	var accumulator scores.Accumulator
 	rule := eviction.Scoring{Queries: eviction.AllQueries, Pool: 2}
-	scores.Add(rule, []float32{9, 9, 2, 1, 3, 2, 1, 2, 1, 1}, 10)
-	sums, queries := scores.Read(rule, 10)
+	accumulator.Add(rule, []float32{9, 9, 2, 1, 3, 2, 1, 2, 1, 1}, 10)
+	sums, queries := accumulator.Read(rule, 10)
 	require.Equal(t, []float64{2, 3, 3, 2, 2, 2, 1, 1}, sums[2:])
 	require.Equal(t, []int{8, 7, 6, 5, 4, 3, 2, 1}, queries[2:])
 

@@ -39,7 +39,7 @@ func (e *engine) tryToStart(j *job) error {
 		if err != nil {
 			return err
 		}
-		sequences, bytes := e.scheduler.Spare(stats.Free + stats.Evictable)
+		sequences, bytes := e.scheduler.Spare(e.available(stats, j))
 		j.waves.widen(j, sequences, bytes)
 	}
 	if err := j.open(e.ctx); err != nil {
@@ -50,7 +50,7 @@ func (e *engine) tryToStart(j *job) error {
 		if err != nil {
 			return err
 		}
-		switch decision, victim := e.scheduler.Admit(j, available(stats, j)); decision {
+		switch decision, victim := e.scheduler.Admit(j, e.available(stats, j)); decision {
 		case scheduler.Preempt:
 			e.preempt(victim)
 		case scheduler.Wait:
@@ -62,15 +62,29 @@ func (e *engine) tryToStart(j *job) error {
 	}
 }
 
-// available returns the bytes that a job could have. Pins count against the cap
-// on state blocks too, and if that leaves none for it, bytes are of no use.
-func available(stats messages.Stats, j *job) int64 {
-	for _, group := range stats.Groups {
-		if group.Cap > 0 && group.Held+j.Width() > group.Cap {
-			return -1
+// available returns the bytes that a job could have, once the running sequences have blocks for their
+// next states. Pins count against the cap on state blocks too, and if that leaves none for the job, bytes
+// are of no use.
+func (e *engine) available(stats messages.Stats, j *job) int64 {
+	running := 0
+	for _, admitted := range e.scheduler.Admitted() {
+		for _, l := range admitted.active() {
+			if l.stepped {
+				running++
+			}
 		}
 	}
-	return stats.Free + stats.Evictable
+	bytes := stats.Free + stats.Evictable
+	for _, group := range stats.Groups {
+		if e.layers[group.Layers[0]].State == nil {
+			continue
+		}
+		if group.Cap > 0 && group.Held+running+j.Width() > group.Cap {
+			return -1
+		}
+		bytes -= int64(running) * int64(group.BlockBytes)
+	}
+	return bytes
 }
 
 func (e *engine) preempt(j *job) {

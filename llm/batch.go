@@ -19,6 +19,7 @@ type batch struct {
 	tokens   []int32 // by row
 	rows     []int   // those whose logits are wanted
 	readings []reading
+	read     bool // the logits have been, so the step cannot be taken again
 }
 
 // reading is the logits of a lane that reaches its last known token: a row for
@@ -35,7 +36,7 @@ func (b *batch) reset() {
 	clear(b.lanes)
 	clear(b.inputs)
 	clear(b.readings)
-	*b = batch{b.jobs[:0], b.lanes[:0], b.inputs[:0], b.keep[:0], b.tokens[:0], b.rows[:0], b.readings[:0]}
+	*b = batch{b.jobs[:0], b.lanes[:0], b.inputs[:0], b.keep[:0], b.tokens[:0], b.rows[:0], b.readings[:0], false}
 }
 
 func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
@@ -67,6 +68,11 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 	}
 }
 
+// jobOf returns the job that an input belongs to.
+func (b *batch) jobOf(input int) *job {
+	return b.jobs[slices.IndexFunc(b.jobs, func(j *job) bool { return slices.Contains(j.active(), b.lanes[input]) })]
+}
+
 // compute takes a batch through the model, has the logits read, and commits all
 // but the drafts that were wrong.
 func (e *engine) compute(b *batch) error {
@@ -85,6 +91,7 @@ func (e *engine) compute(b *batch) error {
 	for len(e.samplers) < step.Workers() {
 		e.samplers = append(e.samplers, sampler{kernels: e.kernels})
 	}
+	b.read = true
 	err = step.Parallel(len(b.readings), func(worker, i int) {
 		r, vocabulary := &b.readings[i], len(logits)/len(b.rows)
 		l, own := b.lanes[r.input], logits[r.first*vocabulary:][:r.rows*vocabulary]

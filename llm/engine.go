@@ -34,6 +34,9 @@ type engine struct {
 	pins      pins
 	health    health
 
+	layers      []messages.Layer
+	checkpoints bool // prompts are reused, but only from checkpoints of windows or state
+
 	prefetches []*job // whose reads of the cache folder are under way
 	batch      batch
 	samplers   []sampler // by worker
@@ -55,6 +58,10 @@ func newEngine(weights *model.Model, runtime *actors.Runtime, kernels asm.Kernel
 		inbox:     inbox{limit: config.MaxQueue, ready: make(chan struct{}, 1), tenants: map[string]*tenantJobs{}},
 		health:    health{weightBytes: weights.WeightBytes},
 	}
+	e.layers = runtime.Config().Layers
+	e.checkpoints = !config.NoPrefixCache && slices.ContainsFunc(e.layers, func(l messages.Layer) bool {
+		return l.State != nil || l.Window > 0 && !config.KeepWindows
+	})
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	return e
 }
@@ -120,6 +127,10 @@ func (e *engine) step() bool {
 		return true
 	}
 	e.health.note(&e.batch, err)
+	if bad, is := errors.AsType[*messages.NotFiniteError](err); is && !e.batch.read { // The others take the step again.
+		e.end(e.batch.jobOf(bad.Input), err)
+		return true
+	}
 	for _, j := range slices.Clone(e.batch.jobs) {
 		if err != nil {
 			e.end(j, err)

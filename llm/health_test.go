@@ -53,6 +53,26 @@ func TestANaNInTheWeightsIsAnErrorAndFailsHealth(t *testing.T) {
 	}
 }
 
+// The spoiled embedding is token 0's, and this model's output matrix is another.
+func TestOneRequestsNaNSparesItsBatch(t *testing.T) {
+	eachTensorSpoiled(t, "qwen3-next", func(dir, tensor string) {
+		if !strings.Contains(tensor, "embed_tokens") {
+			return
+		}
+		m, sound := open(t, llm.Config{Model: dir}), ask([]int32{5, 6, 7}, 1)
+		_, waits, err := m.Submit(t.Context(), []llm.Request{sound, ask([]int32{8, 0, 9}, 1), sound})
+		require.NoError(t, err)
+		for i, wait := range waits {
+			if results, err := wait(); i == 1 {
+				require.ErrorContains(t, err, "not finite")
+			} else {
+				require.NoError(t, err)
+				requireCold(t, openCold(t, "testdata/qwen3-next"), sound, results...)
+			}
+		}
+	})
+}
+
 func TestHealthLeavesNoTraceAndFailsOnceClosed(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/lfm2"})
 	require.NoError(t, m.Health(t.Context()))

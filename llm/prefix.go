@@ -29,6 +29,10 @@ func (j *job) branches(tokens int, waiting []*job) (counts []int) {
 	if j.active()[0].pending() <= 1 {
 		return nil // Spares every decode a pass over the queue.
 	}
+	systemEnd := j.scope.granularity().Floor(j.scope.shared) // Other chats will start from there.
+	if count := systemEnd - j.active()[0].computed; count > 0 && count <= tokens {
+		counts = append(counts, count)
+	}
 	for _, other := range waiting {
 		if count := j.ahead(other); count > 0 && count <= tokens {
 			counts = append(counts, count)

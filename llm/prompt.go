@@ -62,7 +62,7 @@ func (m *Model) tokenize(r Request, limit int) (Request, error) {
 		r.templated, r.sharedTokens = len(r.Messages) > 0 && m.tokenizer.HasTemplate() && !r.Raw, 0
 		r.dropped = 0
 	}
-	if len(r.Tokens) == 0 && r.templated && r.User+r.CacheKey != "" {
+	if len(r.Tokens) == 0 && r.templated && (r.User+r.CacheKey != "" || m.engine.checkpoints) {
 		chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
 		r.sharedTokens = m.tokenizer.SharedPrefix(chat, tokens)
 	}

@@ -11,7 +11,7 @@ import (
 
 // To a sequence.
 type (
-	// Truncate keeps only so many of the first tokens.
+	// Truncate keeps only the first Length tokens.
 	Truncate struct{ Length int }
 
 	// Remove drops the tokens in a range. Later ones keep their positions.

@@ -14,10 +14,12 @@ var (
 	// a step that is in another call.
 	ErrBusy = errors.New("busy")
 	// ErrOrder is wrapped by the error for an edit or a step that would put a
-	// token at a lower position than the one before it.
+	// token at a lower position than the one before it, or for a copy that would
+	// overlap the target's own tokens.
 	ErrOrder = errors.New("positions never fall")
 	// ErrRotated refuses to choose positions, or to leave gaps in them, under an eviction policy that rotates keys.
-	ErrRotated = errors.New("eviction rotates keys, which leaves the positions to it: tokens can only be appended in order, and removed from the end")
+	ErrRotated = errors.New("eviction rotates keys, which leaves the positions to it: " +
+		"tokens can only be appended in order, and removed from the end")
 	// ErrUnfindable is wrapped by the error for pinning or suspending a sequence that was
 	// edited or that a lossy feature has acted on, and for pinning without a prefix cache.
 	ErrUnfindable = errors.New("no prompt would find it in the cache")
@@ -54,8 +56,8 @@ type PrunedError struct {
 }
 
 func (e *PrunedError) Error() string {
-	return fmt.Sprintf("a query at position %d would need keys that layer %d has pruned; the nearest position that would work is %d",
-		e.Position, e.Layer, e.Nearest)
+	return fmt.Sprintf("a query at position %d would need keys that layer %d has pruned; "+
+		"the nearest position that would work is %d", e.Position, e.Layer, e.Nearest)
 }
 
 // StateError refuses an edit that recurrent state cannot follow: it has taken in
@@ -68,8 +70,19 @@ type StateError struct {
 }
 
 func (e *StateError) Error() string {
-	return fmt.Sprintf("the state of layer %d stands for all of a sequence's tokens, and cannot be cut or joined; the nearest position that would work is %d",
-		e.Layer, e.Nearest)
+	return fmt.Sprintf("the state of layer %d stands for all of a sequence's tokens, and cannot be cut or joined; "+
+		"the nearest position that would work is %d", e.Layer, e.Nearest)
+}
+
+// NotFiniteError refuses a query, key, value or state with a number that is NaN, or infinite in the type
+// that would store it. The step can go on if the layer is computed again; or abort it, and leave the input out.
+type NotFiniteError struct {
+	Layer, Input int
+	Detail       string
+}
+
+func (e *NotFiniteError) Error() string {
+	return fmt.Sprintf("layer %d, input %d: %s", e.Layer, e.Input, e.Detail)
 }
 
 // PanicError reports a panic that the runtime contained.

@@ -2,9 +2,10 @@
 // they carry.
 //
 // The messages here are for a caller's own actors to send, as pointers, with
-// Request. Each gets one answer: the one named, or Failed. The runtime reads a
-// message's slices until it has answered. An actor that stops drops its queue,
-// so watch those that you wait for.
+// Request. Each gets one answer: the one named, or Failed. Wrap one in a Call to
+// give it an id or a deadline. The runtime reads a message's slices until it has
+// answered. An actor that stops drops its queue, so watch those that you wait
+// for: their Terminated comes after all their answers.
 //
 // The handles of package actors speak the same protocol. What the runtime's
 // actors say among themselves is in package private.
@@ -19,17 +20,18 @@ type Open struct {
 	// Resume says that the prompt is a suspended sequence's: all of it may be
 	// reused, and it stays out of the statistics.
 	Resume bool
-	// Owner takes the sequence with it when it stops. It defaults to the sender,
-	// if that is an actor.
+	// Owner closes the sequence by stopping or being restarted. It defaults to the
+	// sender, if that is an actor.
 	Owner *actor.PID
 }
 
-// Fork asks a sequence for a twin that shares its blocks. The answer is Opened.
+// Fork asks a sequence for a copy that shares its blocks. The answer is Opened.
 type Fork struct {
 	Owner *actor.PID // as in Open
 }
 
-// Opened names a new sequence actor.
+// Opened names a new sequence actor. Keep its PID as you would a handle: once that
+// pointer is garbage collected, the sequence is closed.
 type Opened struct {
 	Request  any
 	Sequence *actor.PID
@@ -54,7 +56,9 @@ type Suspended struct {
 type Checkpoint struct{}
 
 // Pin is Checkpoint, and keeps that from eviction. The answer is Pinned.
-type Pin struct{}
+type Pin struct {
+	Owner *actor.PID // as in Open; without one the pin ends when its Pinned is garbage collected
+}
 
 // Pinned stands for a pin, until it is sent to the runtime in Unpin.
 type Pinned struct {
@@ -63,6 +67,9 @@ type Pinned struct {
 	Hold    any // what the runtime knows the pin by
 }
 
+// AwaitIdle asks a sequence to answer Done as soon as it is in no step.
+type AwaitIdle struct{}
+
 // Unpin ends a pin. The answer is Done.
 type Unpin struct{ Pinned *Pinned }
 
@@ -70,7 +77,7 @@ type Unpin struct{ Pinned *Pinned }
 // of it. The answer is Began.
 type Begin struct {
 	Batch []Input
-	Owner *actor.PID // as in Open; the step is aborted when it stops
+	Owner *actor.PID // as in Open; it aborts the step
 }
 
 // Input is the tokens that a step appends to one sequence.
@@ -86,7 +93,7 @@ type Input struct {
 }
 
 // Began names a new step's actor, which takes the messages below, and stops after
-// Commit or Abort.
+// Commit or Abort. Once the PID is garbage collected, the step is aborted.
 type Began struct {
 	Request   any
 	Step      *actor.PID
@@ -150,14 +157,15 @@ type Commit struct {
 	Keep []int // how many of each input's tokens; nil keeps all
 }
 
-// Abort ends a step as if it had never begun. The answer is Done.
+// Abort ends a step as if it had never begun. It interrupts a phase that is running
+// and fails those that are queued, unless a Commit was sent before it. The answer is Done.
 type Abort struct{}
 
 // Done says that a request was carried out.
 type Done struct {
 	Request any
 	Tokens  int    // that it affected or counted
-	Losses  []Loss // after Commit, to the budgets
+	Losses  []Loss // after Commit, what eviction took to keep sequences to their budgets
 }
 
 // Failed says that a request was not carried out.

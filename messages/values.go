@@ -12,10 +12,12 @@ type Layer struct {
 	ValueDim int     // up to 512; 0 means KeyDim
 	Scale    float32 // of the scores; 0 means 1/√KeyDim
 
-	// With a Window, a query sees only the last so many positions, its own
-	// included; or if Chunked, back to the last multiple of so many.
+	// With a Window, a query sees only the last Window positions, its own
+	// included; or if Chunked, back to the last multiple of Window.
 	Window  int
 	Chunked bool
+	// Kind, in place of a Window, is a kind of cache of your own.
+	Kind Kind
 	// Slopes, one for each query head, add slope × (key's position − query's) to
 	// the scores: ALiBi.
 	Slopes []float32
@@ -29,10 +31,13 @@ type Layer struct {
 	RoPE *RoPE
 }
 
-// Tensor declares one float32 tensor of a layer's state.
+// Tensor declares one tensor of a layer's state.
 type Tensor struct {
 	Name  string
 	Shape []int
+	// Precision is how it is stored. Round to it after every token, with recurrent.Round,
+	// or the bits will depend on where steps end.
+	Precision Precision
 }
 
 // State is one input's part in a recurrent layer. Its tensors are in the order
@@ -46,13 +51,13 @@ type State struct {
 	Kept []Kept
 }
 
-// Kept is memory for the state after so many tokens. It holds garbage until written.
+// Kept is memory for the state after some tokens. It holds garbage until written.
 type Kept struct {
 	After   int // of the input's tokens in this step, from 1 to State.Tokens
 	Tensors [][]float32
 }
 
-// RoPE is a rotary position embedding. It turns a pair of a key's dimensions for
+// RoPE is a rotary position embedding. It rotates a pair of a key's dimensions for
 // each frequency, so its width is twice their number; the rest stay as they are.
 type RoPE struct {
 	Frequencies []float64 // radians per position
@@ -65,6 +70,9 @@ type Prompt struct {
 	// Tokens are looked up in the prefix cache. Those not found are for the caller to
 	// append, and steps are not checked against them. There may be none.
 	Tokens []int32
+	// Remaining counts further tokens of the prompt that follow Tokens. Eviction waits for a
+	// prompt's end, so Suspend sets it for a sequence that has not got there.
+	Remaining int
 	// Salt keeps tenants apart: only sequences with equal salts share tokens.
 	Salt string
 	// Keys tell equal tokens apart. They hold for the life of the sequence and

@@ -17,6 +17,8 @@ type Convolution struct {
 	Weights         []float32 // [Width][Channels], the oldest input's first; PyTorch has the transpose
 	Bias            []float32 // [Channels], or nil
 	SiLU            bool      // of the outputs
+	// Precision is that of the state, and so of every input but the token's own.
+	Precision messages.Precision
 }
 
 // Check reports what is wrong with the sizes, if anything.
@@ -25,6 +27,7 @@ func (c *Convolution) Check() error {
 	check.within("the number of channels", c.Channels, 1, maxSize)
 	check.within("the convolution's width", c.Width, 2, maxSize)
 	check.length("Weights", c.Weights, c.Width*c.Channels)
+	check.precision(c.Precision)
 	if c.Bias != nil {
 		check.length("Bias", c.Bias, c.Channels)
 	}
@@ -33,7 +36,7 @@ func (c *Convolution) Check() error {
 
 // Tensor declares the state: the latest inputs, oldest first.
 func (c *Convolution) Tensor() messages.Tensor {
-	return messages.Tensor{Name: "convolution", Shape: []int{c.Width - 1, c.Channels}}
+	return messages.Tensor{Name: "convolution", Shape: []int{c.Width - 1, c.Channels}, Precision: c.Precision}
 }
 
 // Parts returns the number of parts, which are ranges of channels.
@@ -57,11 +60,18 @@ func (c *Convolution) Apply(k asm.Kernels, state *messages.State, tensor, part i
 	first := part * channelsPerPart
 	count := min(channelsPerPart, c.Channels-first)
 	share := func(matrix []float32, row int) []float32 { return matrix[row*c.Channels+first:][:count] }
-	input := func(token int) []float32 {
-		if token < 0 {
+	var rounded [channelsPerPart]float32
+	// earlier returns an input as the state holds it, until the next call.
+	earlier := func(token int) []float32 {
+		switch {
+		case token < 0:
 			return share(state.Old[tensor], past+token)
+		case c.Precision == messages.Float32:
+			return inputs.at(token, first, count)
 		}
-		return inputs.at(token, first, count)
+		copy(rounded[:], inputs.at(token, first, count))
+		Round(k, rounded[:count], c.Precision)
+		return rounded[:count]
 	}
 
 	for token := range state.Tokens {
@@ -71,16 +81,17 @@ func (c *Convolution) Apply(k asm.Kernels, state *messages.State, tensor, part i
 		} else {
 			clear(sum)
 		}
-		for tap := range c.Width {
-			k.MulAdd(sum, share(c.Weights, tap), input(token-past+tap))
+		for tap := range past {
+			k.MulAdd(sum, share(c.Weights, tap), earlier(token-past+tap))
 		}
+		k.MulAdd(sum, share(c.Weights, past), inputs.at(token, first, count))
 		if c.SiLU {
 			k.SiLU(sum)
 		}
 	}
 	for _, kept := range state.Kept {
 		for row := range past {
-			copy(share(kept.Tensors[tensor], row), input(kept.After-past+row))
+			copy(share(kept.Tensors[tensor], row), earlier(kept.After-past+row))
 		}
 	}
 	return nil

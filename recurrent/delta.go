@@ -15,7 +15,8 @@ type DeltaRule struct {
 	KeyHeads, ValueHeads int // neighbouring value heads share a head of queries and keys
 	KeyDim, ValueDim     int
 	// Tiled has value heads take turns instead: head i uses key head i mod KeyHeads.
-	Tiled bool
+	Tiled     bool
+	Precision messages.Precision // of the state
 }
 
 // DeltaInputs has the whole step's rows.
@@ -32,6 +33,7 @@ func (d *DeltaRule) Check() error {
 	check.within("the number of value heads", d.ValueHeads, 1, maxSize)
 	check.within("the size of a key", d.KeyDim, 1, maxSize)
 	check.within("the size of a value", d.ValueDim, 1, maxSize)
+	check.precision(d.Precision)
 	if check.err == nil && d.ValueHeads%d.KeyHeads != 0 {
 		check.failf("%d value heads cannot share %d key heads evenly", d.ValueHeads, d.KeyHeads)
 	}
@@ -40,7 +42,7 @@ func (d *DeltaRule) Check() error {
 
 // Tensor declares the state: each value head's matrix.
 func (d *DeltaRule) Tensor() messages.Tensor {
-	return messages.Tensor{Name: "delta", Shape: []int{d.ValueHeads, d.KeyDim, d.ValueDim}}
+	return messages.Tensor{Name: "delta", Shape: []int{d.ValueHeads, d.KeyDim, d.ValueDim}, Precision: d.Precision}
 }
 
 // Parts returns the number of parts, which are the value heads.
@@ -71,6 +73,7 @@ func (d *DeltaRule) Apply(k asm.Kernels, state *messages.State, tensor, part int
 			k.DeltaRule(outputs.at(token, valueAt, d.ValueDim), next, matrix,
 				queries.at(token, keyAt, d.KeyDim), keys.at(token, keyAt, d.KeyDim), values.at(token, valueAt, d.ValueDim),
 				decay.at(token, part, 1)[0], beta.at(token, part, 1)[0])
+			Round(k, next[:size], d.Precision)
 			matrix = next
 		}
 	}

@@ -13,11 +13,18 @@ package recurrent
 import (
 	"fmt"
 
+	"github.com/quire/quire/asm"
 	"github.com/quire/quire/messages"
 )
 
 // maxSize is beyond any model's dimensions, and keeps a product of three from overflowing.
 const maxSize = 1 << 20
+
+// Round rounds state to a precision. A layer whose state is not Float32 does so after every token, so that
+// its bits do not depend on where steps end.
+func Round(k asm.Kernels, state []float32, precision messages.Precision) {
+	k.Round(state, precision.Type())
+}
 
 // checker remembers the first fault in an operator's arguments.
 type checker struct{ err error }
@@ -31,6 +38,12 @@ func (c *checker) failf(format string, args ...any) {
 func (c *checker) within(name string, value, least, most int) {
 	if value < least || value > most {
 		c.failf("%s is %d, but must be from %d to %d", name, value, least, most)
+	}
+}
+
+func (c *checker) precision(p messages.Precision) {
+	if p.Type().Size() == 0 {
+		c.failf("the precision %d is unknown", p)
 	}
 }
 
@@ -56,7 +69,8 @@ func (c *checker) state(s *messages.State, tensor, size int) {
 }
 
 func (c *checker) tensor(tensors [][]float32, index, size int) {
-	if c.within("the tensor's index", index, 0, len(tensors)-1); c.err == nil {
+	c.within("the tensor's index", index, 0, len(tensors)-1)
+	if c.err == nil {
 		c.length("the state's tensor", tensors[index], size)
 	}
 }

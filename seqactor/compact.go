@@ -7,57 +7,116 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// compact plans a step that moves tokens into the holes before them. It leaves
-// alone the places that are shared.
-func (s *sequence) compact(shared []bool) *private.Prepared {
-	step := &pendingStep{Prepared: &private.Prepared{Length: len(s.Tokens), Tables: s.Tables}}
-	var rewrites []rewrite
-	var all []private.Move
-	var moved []private.Run
-	blockSize := s.plan.BlockSize
+// compaction is a plan to move tokens into the holes before them.
+type compaction struct {
+	moves    []private.Move
+	rewrites []private.Rewrite // without their blocks
+	runs     []run             // as the moves leave them
+}
+
+// planCompaction packs each stretch of logical blocks that is the sequence's alone.
+func (s *sequence) planCompaction(shared []bool) *compaction {
+	c := &compaction{}
 	for first, end := 0, 0; first < len(shared); first = end {
-		for end = first + 1; end < len(shared) && !shared[first] && !shared[end] && s.prunedAlike(first, end); {
+		end = first + 1
+		for end < len(shared) && !shared[first] && !shared[end] && s.presentAlike(first, end) {
 			end++
 		}
-		pieces := slices.Collect(runs.Pieces(s.Runs, first*blockSize, end*blockSize, blockSize))
-		moves, packed := pack(pieces, first*blockSize, blockSize)
+		pieces := slices.Collect(runs.Pieces(s.Runs, first*s.plan.BlockSize, end*s.plan.BlockSize, s.plan.BlockSize))
+		moves, packed := pack(pieces, first*s.plan.BlockSize, s.plan.BlockSize)
 		packedEnd, _ := runs.End(packed)
 
 		// Packing pays if it frees a block, or slots at the end to append to.
-		if pays := s.plan.Blocks(packedEnd) < end || end == len(shared) && packedEnd < len(s.Tokens); shared[first] || !pays {
-			moved = append(moved, pieces...)
-			continue
+		pays := s.plan.Blocks(packedEnd) < end || end == len(shared) && packedEnd < len(s.Tokens)
+		if pays && !shared[first] {
+			c.add(moves, packedEnd, s.plan.BlockSize)
+			pieces = packed
 		}
-		start := moves[slices.IndexFunc(moves, func(m private.Move) bool { return m.From != m.To })].To
-		for place := start / blockSize; place < s.plan.Blocks(packedEnd); place++ {
-			rewrites = append(rewrites, rewrite{place, max(start-place*blockSize, 0)})
-		}
-		all = append(all, slices.DeleteFunc(moves, func(m private.Move) bool { return m.To/blockSize < start/blockSize })...)
-		moved = append(moved, packed...)
+		c.runs = append(c.runs, pieces...)
 	}
-	if len(rewrites) > 0 {
-		s.forgetScores(all[0].To)
-		step.Moves = s.inEveryGroup(all)
-		step.Needs, step.moved = append(s.needs(0, rewrites), make([]private.Need, len(s.plan.States))...), runs.Join(moved)
-	}
-	s.step = step
-	return step.Prepared
+	return c
 }
 
-// prunedAlike reports whether the same groups have blocks at two places, so that tokens can move between them.
-func (s *sequence) prunedAlike(place, other int) bool {
-	return !slices.ContainsFunc(s.Tables, func(t private.Table) bool { return isNoBlock(t.IDs[place]) != isNoBlock(t.IDs[other]) })
+// add adds the moves of a stretch that ends at an index, from the first block that changes on. Tokens
+// that stay in that block are moved too, in case it is copied.
+func (c *compaction) add(moves []private.Move, end, blockSize int) {
+	start := moves[slices.IndexFunc(moves, func(m private.Move) bool { return m.From != m.To })].To
+	for logical := start / blockSize; logical*blockSize < end; logical++ {
+		c.rewrites = append(c.rewrites, private.Rewrite{Logical: logical, Slot: max(start-logical*blockSize, 0)})
+	}
+	for _, move := range moves {
+		if move.To/blockSize >= start/blockSize {
+			c.moves = append(c.moves, move)
+		}
+	}
+}
+
+// presentAlike reports whether the same groups have two logical blocks, so that tokens can move between them.
+func (s *sequence) presentAlike(a, b int) bool {
+	differs := func(t private.Table) bool { return isNoBlock(t.IDs[a]) != isNoBlock(t.IDs[b]) }
+	return !slices.ContainsFunc(s.Tables, differs)
 }
 
 // pack lays pieces end to end from an index on, cutting them where blocks end.
-func pack(pieces []private.Run, index, blockSize int) (moves []private.Move, packed []private.Run) {
+func pack(pieces []run, index, blockSize int) (moves []private.Move, packed []run) {
 	for _, piece := range pieces {
 		for done := 0; done < piece.Count; {
 			n := min(piece.Count-done, blockSize-index%blockSize)
 			moves = append(moves, private.Move{From: piece.Index + done, To: index, Count: n})
-			packed = append(packed, private.Run{Index: index, Position: piece.Position + done, Count: n, Turn: piece.Turn})
-			index, done = index+n, done+n
+			packed = append(packed, run{Index: index, Position: piece.Position + done, Count: n, Shift: piece.Shift})
+			index += n
+			done += n
 		}
 	}
 	return moves, packed
+}
+
+// describeCompaction returns a copy of what it takes to carry a compaction out.
+func (s *sequence) describeCompaction(c *compaction) *private.CompactionPlan {
+	if len(c.moves) == 0 {
+		return &private.CompactionPlan{}
+	}
+	return &private.CompactionPlan{
+		Moves: slices.Clone(c.moves), Tables: private.CloneTables(s.Tables), Needs: s.compactionNeeds(c),
+	}
+}
+
+func (s *sequence) compactionNeeds(c *compaction) []private.Need {
+	needs := make([]private.Need, len(s.Tables)+len(s.plan.States))
+	for g, table := range s.Tables {
+		for _, r := range c.rewrites {
+			r.Block = table.IDs[r.Logical]
+			if !isNoBlock(r.Block) {
+				needs[g].Rewrites = append(needs[g].Rewrites, r)
+			}
+		}
+	}
+	return needs
+}
+
+// endCompaction takes the granted copies if the moves were made, and gives back what is left over.
+func (s *sequence) endCompaction(c *compaction, m *private.EndCompaction) {
+	var unused []private.BlockID
+	needs := s.compactionNeeds(c)
+	for g, grant := range m.Grants {
+		for i, id := range grant.Copies.IDs {
+			if table, logical := &s.Tables[g], needs[g].Rewrites[i].Logical; m.Moved && !isNoBlock(id) {
+				id, table.IDs[logical] = table.IDs[logical], id
+				table.Memory[logical] = grant.Copies.Memory[i]
+			}
+			unused = append(unused, id)
+		}
+	}
+	if m.Moved {
+		s.forgetScores(c.moves[0].To)
+		for _, move := range c.moves {
+			copy(s.Tokens[move.To:], s.Tokens[move.From:][:move.Count])
+		}
+		s.Runs = c.runs
+		unused = append(unused, dropEmptyBlocks(&s.Content, s.plan.BlockSize)...)
+		overBudget := s.overBudget
+		s.resetBookkeeping()
+		s.overBudget = overBudget
+	}
+	s.giveBack(unused, private.Normal)
 }

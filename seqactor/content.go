@@ -3,21 +3,16 @@ package seqactor
 import (
 	"slices"
 
+	"github.com/quire/quire/attention"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages/private"
 )
 
+type run = attention.Run
+
 func isNoBlock(id private.BlockID) bool { return id == private.NoBlock }
 
-func clone(c *private.Content) private.Content {
-	tables := make([]private.Table, len(c.Tables))
-	for g, table := range c.Tables {
-		tables[g] = private.Table{IDs: slices.Clone(table.IDs), Memory: slices.Clone(table.Memory)}
-	}
-	return private.Content{Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: tables, State: c.State, Pristine: c.Pristine, Gaps: c.Gaps}
-}
-
-// blockIDs copies a range of places from each table.
+// blockIDs copies a range of logical blocks from each table.
 func blockIDs(tables []private.Table, first, end int) [][]private.BlockID {
 	ids := make([][]private.BlockID, len(tables))
 	for g, table := range tables {
@@ -26,19 +21,34 @@ func blockIDs(tables []private.Table, first, end int) [][]private.BlockID {
 	return ids
 }
 
-// vacate takes out the places that have no token, closing the gaps, and returns
-// their blocks. So tables stay as short as their content, however it is edited.
-func vacate(c *private.Content, blockSize int) (removed []private.BlockID) {
-	kept, seen := 0, 0 // places
-	discardUpTo := func(place int) {
+// allBlockIDs copies every table, and then the state.
+func allBlockIDs(c *private.Content) (ids [][]private.BlockID) {
+	for _, table := range c.Tables {
+		ids = append(ids, slices.Clone(table.IDs))
+	}
+	return append(ids, c.State.IDs)
+}
+
+// takeOut leaves a placeholder for a logical block, and returns the block that it had.
+func takeOut(table *private.Table, logical int) private.BlockID {
+	id := table.IDs[logical]
+	table.IDs[logical], table.Memory[logical] = private.NoBlock, nil
+	return id
+}
+
+// dropEmptyBlocks takes out the logical blocks that have no token, renumbers those after them, and
+// returns the physical ones. So tables stay as short as their content, however it is edited.
+func dropEmptyBlocks(c *private.Content, blockSize int) (dropped []private.BlockID) {
+	kept, seen := 0, 0 // logical blocks
+	dropUpTo := func(logical int) {
 		for _, table := range c.Tables {
-			removed = append(removed, table.IDs[seen:max(place, seen)]...)
+			dropped = append(dropped, table.IDs[seen:max(logical, seen)]...)
 		}
-		seen = max(place, seen)
+		seen = max(logical, seen)
 	}
 	for i := range c.Runs {
 		r := &c.Runs[i]
-		discardUpTo(r.Index / blockSize)
+		dropUpTo(r.Index / blockSize)
 		end, gap := (r.Index+r.Count-1)/blockSize+1, seen-kept
 		if gap > 0 {
 			for _, table := range c.Tables {
@@ -50,12 +60,14 @@ func vacate(c *private.Content, blockSize int) (removed []private.BlockID) {
 		}
 		kept, seen = end-gap, end
 	}
-	discardUpTo((len(c.Tokens) + blockSize - 1) / blockSize)
+	dropUpTo((len(c.Tokens) + blockSize - 1) / blockSize)
 
 	for g, table := range c.Tables {
 		c.Tables[g] = private.Table{IDs: table.IDs[:kept], Memory: table.Memory[:kept]}
 	}
 	length, _ := runs.End(c.Runs)
-	c.Tokens, c.Runs, c.Pristine = c.Tokens[:length], runs.Join(c.Runs), min(c.Pristine, length)
-	return removed
+	c.Tokens = c.Tokens[:length]
+	c.Runs = runs.Join(c.Runs)
+	c.Unedited = min(c.Unedited, length)
+	return dropped
 }

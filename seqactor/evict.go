@@ -3,35 +3,35 @@ package seqactor
 import (
 	"slices"
 
-	"github.com/quire/quire/internal/tally"
+	"github.com/quire/quire/internal/scores"
 	"github.com/quire/quire/messages/private"
 )
 
-// An evicted block leaves a placeholder, as a pruned one does, so tokens keep their
-// indices and positions in every group whichever blocks each has lost. A step
-// attends over the blocks that are left.
+// An evicted block leaves a placeholder, as a pruned one does, so tokens keep their indices and
+// positions in every group, whichever blocks each has lost. Under rotation the keys stay stored for
+// those positions too, and only a step's view shifts them over the gaps.
 
-// survivors is what a lossy group holds of a sequence.
-type survivors struct {
-	places  []int // with a block, among those scanned
+// evictingGroup is what a sequence knows of a group that may lose blocks.
+type evictingGroup struct {
+	held    []int // the logical blocks that it has, among those scanned
 	scanned int
-	tally   tally.Tally
+	scores  scores.Accumulator
 }
 
-// held returns the places at which a lossy group has a block. It scans only
-// new ones, so that a step costs no more as the sequence grows.
+// held returns the logical blocks that a lossy group still has. It scans only new ones, so that a
+// step costs no more as the sequence grows.
 func (s *sequence) held(group int) []int {
-	v, ids := &s.survivors[group], s.Tables[group].IDs
-	for ; v.scanned < len(ids); v.scanned++ {
-		if !isNoBlock(ids[v.scanned]) {
-			v.places = append(v.places, v.scanned)
+	e, ids := &s.evicting[group], s.Tables[group].IDs
+	for ; e.scanned < len(ids); e.scanned++ {
+		if !isNoBlock(ids[e.scanned]) {
+			e.held = append(e.held, e.scanned)
 		}
 	}
-	return slices.Clip(v.places)
+	return e.held
 }
 
-// heldBefore returns how many slots a group holds below an index.
-func (s *sequence) heldBefore(group, index int) int {
+// slotsBefore returns how many slots a lossy group holds below an index.
+func (s *sequence) slotsBefore(group, index int) int {
 	blocks, found := slices.BinarySearch(s.held(group), index/s.plan.BlockSize)
 	if found {
 		return blocks*s.plan.BlockSize + index%s.plan.BlockSize
@@ -39,102 +39,103 @@ func (s *sequence) heldBefore(group, index int) int {
 	return blocks * s.plan.BlockSize
 }
 
-// forgetScores forgets those from an index on, where tokens are about to change.
-func (s *sequence) forgetScores(index int) {
-	for g := range s.plan.Evicting() {
-		s.survivors[g].tally.Cut(s.heldBefore(g, index))
+// evictedBefore returns how many blocks a lossy group has lost below a logical one.
+func (s *sequence) evictedBefore(group, logical int) int {
+	held, _ := slices.BinarySearch(s.held(group), logical)
+	return min(logical, len(s.Tables[group].IDs)) - held
+}
+
+// closedPositions returns by how much rotation lowers the positions of new tokens. All groups lose alike many.
+func (s *sequence) closedPositions() int {
+	if s.plan.Eviction.Rotate {
+		for g := range s.plan.Evicting() {
+			return s.evictedBefore(g, len(s.Tables[g].IDs)) * s.plan.BlockSize
+		}
+	}
+	return 0
+}
+
+func (s *sequence) addScores(byGroup [][]float32, queries int) {
+	for g, weights := range byGroup {
+		if weights != nil {
+			s.evicting[g].scores.Add(s.plan.Eviction.Scoring, weights, queries)
+		}
 	}
 }
 
-// overgrown reports whether the policy must be asked to keep the sequence to its
-// budget. What it has spared stays until another block is full.
-func (s *sequence) overgrown() bool {
-	if !s.plan.Eviction.Budgeted() || s.prompt.Exact || s.awaited > 0 || s.trimmedAt == len(s.Tokens)/s.plan.BlockSize {
+// forgetScores forgets those from an index on, where tokens are about to change.
+func (s *sequence) forgetScores(index int) {
+	for g := range s.plan.Evicting() {
+		s.evicting[g].scores.Cut(s.slotsBefore(g, index))
+	}
+}
+
+// exceedsBudget reports whether the policy must be asked to keep the sequence to its budget. The budget
+// starts at the prompt's end. What the policy has spared stays until another block is full.
+func (s *sequence) exceedsBudget() bool {
+	if !s.plan.Eviction.Budgeted() || s.prompt.Exact || s.prompt.Remaining > 0 {
+		return false
+	}
+	if s.evictedAt == len(s.Tokens)/s.plan.BlockSize {
 		return false
 	}
 	for g := range s.plan.Evicting() {
-		if s.heldBefore(g, len(s.Tokens)) >= s.plan.Eviction.Max+s.plan.BlockSize {
+		if s.slotsBefore(g, len(s.Tokens)) >= s.plan.Eviction.Max+s.plan.BlockSize {
 			return true
 		}
 	}
 	return false
 }
 
-// survey starts a step that appends nothing, and may end in evictions.
-func (s *sequence) survey(shared []bool) *private.Prepared {
-	found := &private.Surveyed{Label: s.label(), Shared: shared, Groups: make([]private.Survivors, len(s.Tables))}
-	for g := range s.plan.Evicting() {
-		group := &found.Groups[g]
-		group.Places = s.held(g)
-		group.Scores, group.Queries = s.survivors[g].tally.Read(s.plan.Eviction.Scoring, len(group.Places)*s.plan.BlockSize)
+// candidates returns a copy of what a policy chooses from.
+func (s *sequence) candidates(shared []bool) *private.Candidates {
+	c := &private.Candidates{
+		Label: s.label(), Length: len(s.Tokens), Runs: slices.Clone(s.Runs), Shared: shared,
+		Groups: make([]private.HeldBlocks, len(s.Tables)),
 	}
-	s.step = &pendingStep{Prepared: &private.Prepared{Length: len(s.Tokens), Runs: s.Runs, Tables: s.Tables, Survey: found}}
-	return s.step.Prepared
+	for g := range s.plan.Evicting() {
+		held := &c.Groups[g]
+		held.Logical = slices.Clone(s.held(g))
+		for _, logical := range held.Logical {
+			held.Memory = append(held.Memory, s.Tables[g].Memory[logical])
+		}
+		slots := len(held.Logical) * s.plan.BlockSize
+		held.Scores, held.Queries = s.evicting[g].scores.Read(s.plan.Eviction.Scoring, slots)
+	}
+	return c
 }
 
-// evict gives up each group's blocks at some places, in rising order.
+// evict gives up each group's victims. With nil the policy has not decided, and is to be asked again.
 func (s *sequence) evict(victims [][]int) {
-	s.holder.Overgrown.Store(false)
-	s.trimmedAt = len(s.Tokens) / s.plan.BlockSize
+	if victims == nil {
+		return
+	}
+	s.overBudget, s.evictedAt = false, len(s.Tokens)/s.plan.BlockSize
 	var lost []private.BlockID
-	for g, places := range victims {
-		if len(places) == 0 {
-			continue
+	for g, blocks := range victims {
+		if len(blocks) > 0 {
+			lost = append(lost, s.evictFrom(g, blocks)...)
+			s.Unedited = min(s.Unedited, blocks[0]*s.plan.BlockSize)
 		}
-		table, v := s.Tables[g], &s.survivors[g]
-		ranks := make([]int, len(places))
-		for i, place := range places {
-			ranks[i], _ = slices.BinarySearch(v.places, place)
-			lost, table.IDs[place], table.Memory[place] = append(lost, table.IDs[place]), private.NoBlock, nil
-		}
-		v.tally.Remove(ranks, s.plan.BlockSize)
-		v.places = slices.DeleteFunc(slices.Clone(v.places), func(place int) bool { return isNoBlock(table.IDs[place]) })
-		s.Pristine = min(s.Pristine, places[0]*s.plan.BlockSize)
 	}
 	if len(lost) == 0 {
 		return
 	}
 	if s.plan.Eviction.Rotate {
-		s.openGaps(victims)
+		s.Unedited = 0 // In a window even the keys before the first gap move.
 	}
-	s.published = min(s.published, s.Pristine)
+	s.published = min(s.published, s.Unedited)
 	s.tell(&private.Return{Holder: s.holder, Blocks: lost, Lost: true})
 }
 
-// openGaps leaves the rotation to the next step, as a shift does.
-func (s *sequence) openGaps(victims [][]int) {
-	gaps := make([][]int, len(s.Tables))
-	copy(gaps, s.Gaps)
-	for g, places := range victims {
-		gaps[g] = slices.Sorted(slices.Values(slices.Concat(gaps[g], places)))
+func (s *sequence) evictFrom(group int, victims []int) (lost []private.BlockID) {
+	table, e := &s.Tables[group], &s.evicting[group]
+	ranks := make([]int, len(victims))
+	for i, logical := range victims {
+		ranks[i], _ = slices.BinarySearch(e.held, logical)
+		lost = append(lost, takeOut(table, logical))
 	}
-	s.Gaps, s.Pristine = gaps, 0 // In a window even the keys before the first gap turn.
-}
-
-// closeGaps plans the rotation. In an evicting group a block turns by the gaps before
-// it. A window has lost nothing, and moves whole to stay in step with new tokens.
-func (s *sequence) closeGaps(step *private.Prepared, newBlocks int) {
-	blockSize, all := s.plan.BlockSize, 0
-	for _, gaps := range s.Gaps {
-		all = max(all, len(gaps))
-	}
-	step.Moves, step.Needs = make([][]private.Move, len(s.Tables)), make([]private.Need, len(s.Tables))
-	for g, table := range s.Tables {
-		first := s.pruned[g]
-		if s.plan.Evicts(g) {
-			first = s.Gaps[g][0]
-		}
-		step.Needs[g].Blocks = newBlocks
-		for place := first; place < len(table.IDs); place++ {
-			if isNoBlock(table.IDs[place]) {
-				continue
-			}
-			gaps, index := all, place*blockSize
-			if s.plan.Evicts(g) {
-				gaps, _ = slices.BinarySearch(s.Gaps[g], place)
-			}
-			step.Needs[g].Rewrites = append(step.Needs[g].Rewrites, private.Rewrite{Place: place, Block: table.IDs[place]})
-			step.Moves[g] = append(step.Moves[g], private.Move{From: index, To: index, Count: min(blockSize, len(s.Tokens)-index), Turn: -gaps * blockSize})
-		}
-	}
+	e.scores.Remove(ranks, s.plan.BlockSize)
+	e.held = slices.DeleteFunc(e.held, func(logical int) bool { return isNoBlock(table.IDs[logical]) })
+	return lost
 }

@@ -32,7 +32,13 @@ func (u *user) inspect(s *sequence) error {
 	room, roomErr := u.rt.Room(u.ctx)
 	if err := errors.Join(labelErr, lengthErr, countErr, describeErr, roomErr, second(s.Room(u.ctx))); err != nil {
 		return err
-	} else if room > u.rt.Capacity() || u.rt.LeastBytes(room) > u.rt.Bytes(room) || u.rt.Bytes(room) > u.rt.Config().Memory {
+	}
+	// Capacity and Bytes count two states, and a sequence's first step takes only one.
+	need := u.rt.Bytes(room)
+	if u.hasState() {
+		need -= u.rt.Bytes(1) / 2
+	}
+	if need > u.rt.Config().Memory || !u.hasState() && room > u.rt.Capacity() || u.rt.LeastBytes(room) > u.rt.Bytes(room) {
 		return fmt.Errorf("there is room for %d tokens, but capacity for %d", room, u.rt.Capacity())
 	}
 

@@ -16,27 +16,54 @@ var plant = flag.Bool("plant", false, "build quire with each planted bug in turn
 
 // bugs are changes to the runtime that the soak must notice.
 var bugs = []struct{ name, file, right, wrong string }{
-	{"missed copy on write", "blockpool/ledger.go", "others := len(b.readers)", "others := len(b.readers); if b.refs > 0 { return true }"},
-	{"published slots overwritten", "blockpool/reserve.go", "r.see(r.account, 0); r.published()", "r.see(r.account, 0); false"},
-	{"fork appends in place", "seqactor/step.go", "if length < s.unshared {", "if false {"},
-	{"dropped release", "seqactor/step.go", "s.giveBack(unused, private.Lasting);", "_ = unused;"},
-	{"blocks of a killed sequence kept", "seqactor/actor.go", "a.retire(ctx, caller, nil)", "a.holder.Lease(); a.retire(ctx, caller, nil)"},
-	{"reuse of a leased block", "seqactor/actor.go", "a.holder.EndLease(ctx, a.pool)", "a.holder.EndLease(ctx, a.pool); if a.step != nil { ctx.Send(a.pool, &private.Release{Holder: a.holder}) }"},
-	{"pruning before commit", "seqactor/step.go", "\ts.step = step\n", "\ts.step = step\n\tif old := s.Runs; step.Needs == nil {\n\t\ts.Tables, s.Runs = clone(&s.Content).Tables, runs.Join(old, fresh)\n\t\tdefer func() { s.Runs = old }()\n\t\ts.prune()\n\t}\n"},
-	{"window pruned a token early", "seqactor/step.go", "Horizon(next-1))", "Horizon(next+1))"},
-	{"stale state after a draft", "seqactor/state.go", "if after == kept {", "if after == kept && i == len(step.Points)-1 {"},
-	{"checkpoint used as a spare", "seqactor/state.go", "case !shown && len(s.spare.IDs) == 0", "case len(s.spare.IDs) == 0"},
-	{"hit on unconfirmed tokens", "blockpool/index.go", "best, most = n.children[i], common", "best, most = n.children[i], min(common+1, len(symbols), len(n.children[i].symbols))"},
-	{"hit under another key", "messages/private/symbol.go", "symbols[i].Keys += tagged", "_ = tagged"},
-	{"hit under another salt", "blockpool/prefix.go", "p.index.roots[prompt.Salt]", `p.index.roots[""]`},
-	{"shifted keys turned wrongly", "actors/move.go", "float64(m.Turn) *", "float64(-m.Turn) *"},
-	{"cancelled move left half done", "actors/move.go", "if !begun[task] {", "if false {"},
+	{
+		"missed copy on write", "blockpool/block.go",
+		"others := len(b.readers)", "others := len(b.readers); if b.refs > 0 { return true }",
+	},
+	{"published slots overwritten", "blockpool/reserve.go", "if !r.published() {", "if true {"},
+	{
+		"fork appends in place", "seqactor/step.go",
+		"s.plan.BlockSize; step.start < s.ownFrom {", "s.plan.BlockSize; false {",
+	},
+	{"dropped release", "seqactor/step.go", "s.giveBack(unused, private.Normal)", "_ = unused"},
+	{
+		"blocks of a killed sequence kept", "seqactor/actor.go",
+		"a.end(ctx, caller, nil)", "a.holder.Lease(); a.end(ctx, caller, nil)",
+	},
+	{
+		"reuse of a leased block", "seqactor/actor.go", "a.holder.EndLease(a.pool)",
+		"a.holder.EndLease(a.pool); if a.step != nil { a.pool.Send(&private.Release{Holder: a.holder}) }",
+	},
+	{
+		"pruning before commit", "seqactor/step.go", "\ts.step = step\n",
+		"\ts.step = step\n\tif old := s.Runs; s.needs(step) == nil { s.Runs = step.runs; s.prune(); s.Runs = old }\n",
+	},
+	{"window pruned a token early", "seqactor/window.go", "FirstVisible(next-1))", "FirstVisible(next+1))"},
+	{"stale state after a draft", "seqactor/state.go", "if after == kept {", "if after == kept && i == len(granted)-1 {"},
+	{
+		"checkpoint of the wrong state", "seqactor/state.go",
+		"s.publishState(length, state)", "s.publishState(length, granted[0])",
+	},
+	{
+		"hit on unconfirmed tokens", "blockpool/node.go", "best, most = n.children[i], common",
+		"best, most = n.children[i], min(common+1, len(tokens), len(n.children[i].tokens))",
+	},
+	{"hit under another key", "messages/private/token.go", "keyed[i].Keys += tagged", "_ = tagged"},
+	{"hit under another salt", "blockpool/lookup.go", "n := p.index.roots[prompt.Salt]", `n := p.index.roots[""]`},
+	{"queries rotated the wrong way", "attention/rope.go", "angles(-run.Shift)", "angles(run.Shift)"},
+	{"cancelled move left half done", "internal/reclaim/compact.go", "if !begun[layer] {", "if false {"},
 	{"budget overrun", "blockpool/reserve.go", "p.evict(need + optional)", "p.evict(need + optional - 1000)"},
-	{"abandoned handle never closed", "actors/sequence.go", "{ p.send(&messages.Close{}) }", "{}"},
-	{"abandoned step never aborted", "actors/begin.go", "{ go s.abort() }", "{}"},
-	{"pin that holds nothing", "seqactor/sequence.go", "s.show(holder, &s.Content, true)", "s.show(holder, &private.Content{}, true)"},
-	{"runtime outlives its pool", "actors/supervisor.go", "m.Who.Equal(rt.pool.pid)", "false"},
-	{"other bits in a batch", "attention/operator.go", "1/total.stats[r].Sum)", "(1+float32(len(o.call.Sequences)%2)/(1<<22))/total.stats[r].Sum)"},
+	{"abandoned handle never closed", "actors/sequence.go", "{ p.Send(&messages.Close{}) }", "{}"},
+	{"abandoned step never aborted", "actors/step.go", "{ go s.Abort() }", "{}"},
+	{
+		"pin that holds nothing", "seqactor/share.go",
+		"s.share(holder, &s.Content, private.NoSequence)", "s.share(holder, &private.Content{}, private.NoSequence)",
+	},
+	{"runtime outlives its pool", "actors/supervisor.go", "who.Equal(s.rt.core.Pool.PID)", "false"},
+	{
+		"other bits in a batch", "attention/operator.go",
+		"1/total.stats[r].Sum)", "(1+float32(len(o.call.Sequences)%2)/(1<<22))/total.stats[r].Sum)",
+	},
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {

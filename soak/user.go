@@ -189,7 +189,7 @@ func (u *user) open(like *sequence) error {
 
 func (u *user) opened(handle *actors.Sequence, prompt messages.Prompt) *sequence {
 	todo := prompt.Tokens[handle.Reused():]
-	return u.adopt(handle, &sequence{model: naive.Open(prompt, handle.Reused()), exact: prompt.Exact, awaited: len(todo)}, todo...)
+	return u.adopt(handle, &sequence{model: naive.Open(prompt, handle.Reused()), exact: prompt.Exact, awaited: len(todo) + prompt.Remaining}, todo...)
 }
 
 // adopt adds a sequence that should hold what another does.

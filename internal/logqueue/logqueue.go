@@ -47,7 +47,9 @@ func Wrap(logger *slog.Logger) *Handler {
 }
 
 // Enabled implements slog.Handler.
-func (h *Handler) Enabled(ctx context.Context, level slog.Level) bool { return h.inner.Enabled(ctx, level) }
+func (h *Handler) Enabled(ctx context.Context, level slog.Level) bool {
+	return h.inner.Enabled(ctx, level)
+}
 
 // WithAttrs implements slog.Handler.
 func (h *Handler) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -55,7 +57,9 @@ func (h *Handler) WithAttrs(attrs []slog.Attr) slog.Handler {
 }
 
 // WithGroup implements slog.Handler.
-func (h *Handler) WithGroup(name string) slog.Handler { return &Handler{h.inner.WithGroup(name), h.queue} }
+func (h *Handler) WithGroup(name string) slog.Handler {
+	return &Handler{h.inner.WithGroup(name), h.queue}
+}
 
 // Handle implements slog.Handler. It never waits.
 func (h *Handler) Handle(ctx context.Context, record slog.Record) error {

@@ -110,13 +110,16 @@ func (s *Sequence) Without(r messages.Range) *Sequence {
 	return s.Moved(r, func(int) int { return -1 })
 }
 
-// WithCopy returns the sequence with another's tokens in a range, in one piece
-// after all its own that are no later than their first; or nil if positions would fall.
+// WithCopy returns the sequence with another's tokens in a range, or nil if it has
+// any of its own from their first position to their last.
 func (s *Sequence) WithCopy(other *Sequence, r messages.Range) *Sequence {
 	copied := slices.DeleteFunc(slices.Clone(other.tokens), func(t token) bool { return !t.in(r) })
 	at := 0
-	for len(copied) > 0 && at < s.Len() && s.tokens[at].Position <= copied[0].Position {
+	for len(copied) > 0 && at < s.Len() && s.tokens[at].Position < copied[0].Position {
 		at++
+	}
+	if len(copied) > 0 && at < s.Len() && s.tokens[at].Position <= copied[len(copied)-1].Position {
+		return nil
 	}
 	return s.ifInOrder(slices.Concat(s.tokens[:at], copied, s.tokens[at:]))
 }

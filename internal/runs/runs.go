@@ -1,5 +1,5 @@
 // Package runs does arithmetic on the runs of a sequence, which are in order of
-// index, and so of position. It changes none of its arguments.
+// index, and so of position. Only Append changes its argument.
 package runs
 
 import (
@@ -7,12 +7,11 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/quire/quire/internal/kind"
+	"github.com/quire/quire/attention"
 	"github.com/quire/quire/messages"
-	"github.com/quire/quire/messages/private"
 )
 
-type run = private.Run
+type run = attention.Run
 
 // Count returns the number of tokens.
 func Count(runs []run) (n int) {
@@ -44,7 +43,8 @@ func IndexFrom(runs []run, position int) int {
 // IndexAfter returns the index at which the first n tokens end.
 func IndexAfter(runs []run, n int) (index int) {
 	for i := 0; n > 0; i++ {
-		index, n = runs[i].Index+min(n, runs[i].Count), n-runs[i].Count
+		index = runs[i].Index + min(n, runs[i].Count)
+		n -= runs[i].Count
 	}
 	return index
 }
@@ -84,10 +84,10 @@ func Pieces(runs []run, from, to, blockSize int) iter.Seq[run] {
 	}
 }
 
-// At returns the positions of the tokens at some places, given in rising order, and their number.
-func At(runs []run, places []int, blockSize int) (positions []messages.Range, tokens int) {
-	for _, place := range places {
-		for r := range Within(runs, place*blockSize, (place+1)*blockSize) {
+// At returns the positions of the tokens in some logical blocks, given in rising order, and their number.
+func At(runs []run, blocks []int, blockSize int) (positions []messages.Range, tokens int) {
+	for _, logical := range blocks {
+		for r := range Within(runs, logical*blockSize, (logical+1)*blockSize) {
 			if last := len(positions) - 1; last >= 0 && positions[last].To >= r.Position {
 				positions[last].To = r.Position + r.Count
 			} else {
@@ -101,28 +101,54 @@ func At(runs []run, places []int, blockSize int) (positions []messages.Range, to
 
 func clip(r run, from, to int) run {
 	skip := max(from-r.Index, 0)
-	return run{Index: r.Index + skip, Position: r.Position + skip, Count: min(r.Count, to-r.Index) - skip, Turn: r.Turn}
+	r.Count = min(r.Count, to-r.Index) - skip
+	r.Index += skip
+	r.Position += skip
+	return r
 }
 
 // Split divides runs round a range of indices.
 func Split(runs []run, from, to int) (before, inside, after []run) {
 	end, _ := End(runs)
-	return slices.Collect(Within(runs, 0, from)), slices.Collect(Within(runs, from, to)), slices.Collect(Within(runs, to, end))
+	part := func(from, to int) []run { return slices.Collect(Within(runs, from, to)) }
+	return part(0, from), part(from, to), part(to, end)
+}
+
+// Append adds a run, or lengthens the last one if it continues that. It may write to runs.
+func Append(runs []run, r run) []run {
+	index, position := End(runs)
+	if last := len(runs) - 1; last >= 0 && r.Index == index && r.Position == position && r.Shift == runs[last].Shift {
+		runs[last].Count += r.Count
+		return runs
+	}
+	return append(runs, r)
 }
 
 // Join strings runs together, making one of those that continue each other.
 func Join(parts ...[]run) (joined []run) {
 	for _, part := range parts {
 		for _, r := range part {
-			index, position := End(joined)
-			if last := len(joined) - 1; last >= 0 && r.Index == index && r.Position == position && r.Turn == joined[last].Turn {
-				joined[last].Count += r.Count
-			} else {
-				joined = append(joined, r)
-			}
+			joined = Append(joined, r)
 		}
 	}
 	return joined
+}
+
+// Gather returns the runs of a table that has only some logical blocks, given in rising order.
+// If shift is not nil, the positions close up too, and shift returns what that adds to a block's keys.
+func Gather(runs []run, blocks []int, blockSize int, shift func(logical int) int) []run {
+	gathered := []run{}
+	for i, logical := range blocks {
+		for r := range Within(runs, logical*blockSize, (logical+1)*blockSize) {
+			r.Index -= (logical - i) * blockSize
+			if shift != nil {
+				r.Position = r.Index
+				r.Shift += shift(logical)
+			}
+			gathered = Append(gathered, r)
+		}
+	}
+	return gathered
 }
 
 // Fall returns the first two neighbours whose positions fall, if there are any.
@@ -133,41 +159,4 @@ func Fall(runs []run) (from, to int, found bool) {
 		}
 	}
 	return 0, 0, false
-}
-
-// Stranded returns a group that has pruned the block in which the content
-// ends with room to spare, or else -1. The next token would have to skip to a
-// new block, which changes the rounding.
-func Stranded(plan *kind.Plan, c *private.Content) int {
-	end, _ := End(c.Runs)
-	return slices.IndexFunc(c.Tables, func(t private.Table) bool {
-		return end%plan.BlockSize != 0 && t.IDs[end/plan.BlockSize] == private.NoBlock
-	})
-}
-
-// Lacking returns a group that has pruned a key which a query at a position would
-// see, or else -1. Content must not be stranded either if it is pristine, or if
-// rotation takes its slots for positions.
-//
-// Evicted keys are not missed. But once keys have turned over a gap, tokens before
-// its end stand at other positions in each layer, so none of them can be the last.
-func Lacking(plan *kind.Plan, c *private.Content, position int) int {
-	end, _ := End(c.Runs)
-	if g := Stranded(plan, c); g >= 0 && (c.Pristine >= end || plan.Eviction.Rotate) {
-		return g
-	}
-	for g, table := range c.Tables {
-		if plan.Evicts(g) {
-			if plan.Eviction.Rotate && end > 0 && slices.Contains(table.IDs[end/plan.BlockSize:], private.NoBlock) {
-				return g
-			}
-			continue
-		}
-		for r := range Within(c.Runs, IndexFrom(c.Runs, plan.Groups[g].Horizon(position)), end) {
-			if slices.Contains(table.IDs[r.Index/plan.BlockSize:plan.Blocks(r.Index+r.Count)], private.NoBlock) {
-				return g
-			}
-		}
-	}
-	return -1
 }

@@ -1,12 +1,18 @@
 package private
 
-// BlockID names a block to the pool.
+import (
+	"slices"
+
+	"github.com/quire/quire/attention"
+)
+
+// BlockID names a physical block to the pool.
 type BlockID int32
 
-// NoBlock stands in a table for a block that was pruned or evicted, so that places never change.
+// NoBlock stands in a table for a block that was pruned or evicted, so that the others keep their numbers.
 const NoBlock BlockID = -1
 
-// Table is a list of one group's blocks.
+// Table is a block table: one group's physical blocks, by logical block.
 type Table struct {
 	IDs    []BlockID
 	Memory [][]byte
@@ -14,37 +20,44 @@ type Table struct {
 
 // Append adds a block.
 func (t *Table) Append(id BlockID, memory []byte) {
-	t.IDs, t.Memory = append(t.IDs, id), append(t.Memory, memory)
+	t.IDs = append(t.IDs, id)
+	t.Memory = append(t.Memory, memory)
 }
 
-// Absent returns the places that have no block.
-func (t *Table) Absent() (places []int) {
-	for place, id := range t.IDs {
+// Absent returns the logical blocks that have no physical one.
+func (t *Table) Absent() (logical []int) {
+	for i, id := range t.IDs {
 		if id == NoBlock {
-			places = append(places, place)
+			logical = append(logical, i)
 		}
 	}
-	return places
+	return logical
 }
 
-// Content is what a sequence holds. The token with index i lies in slot
-// i mod block size of the block at place i / block size, in every group. Each
-// place has a token, and so has the last index.
+// CloneTables returns a deep copy of tables.
+func CloneTables(tables []Table) []Table {
+	clones := make([]Table, len(tables))
+	for g, table := range tables {
+		clones[g] = Table{IDs: slices.Clone(table.IDs), Memory: slices.Clone(table.Memory)}
+	}
+	return clones
+}
+
+// Content is what a sequence holds. The token with index i lies in slot i mod block size of
+// logical block i / block size, in every group. Each logical block has a token, and so has the last index.
 type Content struct {
 	Tokens []int32 // by index; those in no run are holes
-	Runs   []Run
-	Tables []Table // by group
-	State  Table   // a block for each state group; none stands for zeros
-	// Pristine is how many tokens are as an unedited prompt would have them.
-	Pristine int
-	// Gaps has, by group, the evicted places that later keys have yet to be rotated
-	// over. It is replaced, never written.
-	Gaps [][]int
+	Runs   []attention.Run
+	Tables []Table // by KV group
+	State  Table   // a block for each state group, or none for zeros; it is replaced, never written
+	// Unedited counts the leading tokens whose keys and values a cold prefill would give.
+	Unedited int
 }
 
-// Run is tokens at consecutive indices and consecutive positions.
-type Run struct {
-	Index, Position, Count int
-	// Turn is how far they have moved since their keys were last rotated.
-	Turn int
+// Clone returns a copy that shares only block memory.
+func (c *Content) Clone() Content {
+	return Content{
+		Tokens: slices.Clone(c.Tokens), Runs: slices.Clone(c.Runs), Tables: CloneTables(c.Tables),
+		State: c.State, Unedited: c.Unedited,
+	}
 }

@@ -1,38 +1,26 @@
 package private
 
-import (
-	"sync/atomic"
+import "sync/atomic"
 
-	"github.com/asynkron/protoactor-go/actor"
-)
-
-// Holder stands for a sequence in the pool's ledger. Its actor has a lease on
-// it, and so has each step that it is in. The blocks come back when the last
-// lease ends, so workers never touch a reused block, whoever crashed.
+// Holder is whoever holds blocks in the pool's ledger: a sequence, a pin, a snapshot or a load.
+// A sequence's actor has a lease on its holder, and so has each step that it is in. The blocks
+// come back when the last lease ends, so workers never touch a reused block, whoever has crashed.
 type Holder struct {
-	// Number counts the runtime's sequences from 1. It is set before the actor starts.
-	Number int
-	// Holed says that the sequence has holes, so that compacting it may help.
-	Holed atomic.Bool
-	// Bloated says that holes make a window hold more blocks than it should, so
-	// that the step which has just committed must compact it.
-	Bloated atomic.Bool
-	// Overgrown says that it is beyond its budget, so that the step which has just
-	// committed must ask the policy. If that fails, the next step must.
-	Overgrown atomic.Bool
+	// These are a sequence's. They are set before its actor starts.
+	Actor  Peer
+	Number int // counts the runtime's sequences from 1
 
 	leases atomic.Int32
-	gone   chan struct{}
 }
 
-// NewHolder returns a holder with its actor's lease.
+// NewHolder returns a holder with one lease.
 func NewHolder() *Holder {
-	h := &Holder{gone: make(chan struct{})}
+	h := &Holder{}
 	h.leases.Store(1)
 	return h
 }
 
-// Lease takes a lease, unless the last one has ended.
+// Lease takes a lease, and reports whether it could: not after the last one has ended.
 func (h *Holder) Lease() bool {
 	for n := h.leases.Load(); n > 0; n = h.leases.Load() {
 		if h.leases.CompareAndSwap(n, n+1) {
@@ -43,14 +31,8 @@ func (h *Holder) Lease() bool {
 }
 
 // EndLease ends a lease, and tells the pool if it was the last.
-func (h *Holder) EndLease(ctx actor.SenderContext, pool *actor.PID) {
-	if h.leases.Add(-1) == 0 {
-		ctx.Send(pool, &Release{Holder: h})
+func (h *Holder) EndLease(pool Peer) {
+	if left := h.leases.Add(-1); left == 0 {
+		pool.Send(&Release{Holder: h})
 	}
 }
-
-// MarkGone closes Gone.
-func (h *Holder) MarkGone() { close(h.gone) }
-
-// Gone is closed once the sequence answers no more.
-func (h *Holder) Gone() <-chan struct{} { return h.gone }

@@ -1,39 +1,19 @@
 package private
 
-import (
-	"slices"
+import "github.com/quire/quire/messages"
 
-	"github.com/quire/quire/messages"
-)
-
-// To the pool.
+// To the pool, about the ledger.
 type (
-	// Match opens an account, holding the longest cached prefix. The answer is Matched.
-	Match struct {
-		Holder *Holder
-		Prompt messages.Prompt
-		Errand bool // not for a sequence: keep it out of the statistics
-		Again  bool // likewise, for a sequence that was suspended
-	}
-
-	// Matched is a cached prefix.
-	Matched struct {
-		Length int
-		Known  int // tokens that the index has, resumable or not: where the prompt branches off
-		Tables []Table
-		State  Table
-	}
-
-	// Share credits blocks that someone holds to an account, as the tables of so many tokens.
+	// Share credits blocks that someone holds to another holder.
 	Share struct {
-		To     *Holder
-		Like   *Holder // if set, the account is new and takes after this one
-		Errand bool
-		Length int
-		Tables [][]BlockID
+		To      *Holder
+		Like    *Holder // if set, To is new, and has the same salt, keys and prefix
+		Purpose Purpose // of a new holder
+		Length  int     // in slots of the tables
+		Tables  [][]BlockID
 	}
 
-	// Reserve asks for all that a step needs. The answer is Reserved.
+	// Reserve asks for all that a step needs, or nothing. The answer is Reserved.
 	Reserve struct {
 		Holders []*Holder
 		Needs   [][]Need // by holder and group
@@ -44,26 +24,11 @@ type (
 		Grants [][]Grant // by holder and group
 	}
 
-	// Publish enters blocks into the prefix index, the last of which may be partial.
-	Publish struct {
-		Holder *Holder
-		First  int // the first block's place in the tables
-		Tokens []int32
-		Tables [][]BlockID // by group, from First on
-		Ends   []int       // lengths at which a prompt or the sequence ended
-	}
+	// CheckFit asks whether a reservation would be granted. The answer is messages.Fit.
+	CheckFit struct{ Reserve }
 
-	// Mark enters state into the prefix index, after the published blocks before a
-	// place and some tokens more.
-	Mark struct {
-		Holder *Holder
-		Place  int
-		Tokens []int32
-		State  []BlockID
-	}
-
-	// Narrow says that a holder now sees only the first slots of some blocks.
-	Narrow struct {
+	// LimitSlots says that a holder now sees only the first slots of some blocks.
+	LimitSlots struct {
 		Holder *Holder
 		Blocks []BlockID
 		Slots  int
@@ -71,33 +36,149 @@ type (
 
 	// Return gives some blocks back.
 	Return struct {
-		Holder *Holder
-		Blocks []BlockID
-		Worth  Worth
-		Lost   bool // to an eviction policy
+		Holder   *Holder
+		Blocks   []BlockID
+		Priority Priority
+		Lost     bool // to an eviction policy
 	}
 
-	// CountSparse counts tokens that were prefilled sparsely.
-	CountSparse struct{ Tokens int }
-
-	// Release closes an account and gives all its blocks back.
+	// Release gives all of a holder's blocks back, and forgets it.
 	Release struct{ Holder *Holder }
 
-	// FindShared asks which places of a sequence's tables have a block with
-	// another holder. The answer is FoundShared.
+	// FindShared asks which of a sequence's blocks have another holder. The answer is FoundShared.
 	FindShared struct {
 		Holder *Holder
-		Places int
+		Blocks int // logical ones
 		Tables [][]BlockID
 	}
 
-	// FoundShared has an entry for each place.
-	FoundShared struct{ Places []bool }
+	// FoundShared says for each logical block whether it is shared in any group.
+	FoundShared struct{ Shared []bool }
 
-	// ListBlocks asks for every block in use. The answer is Blocks.
+	// SetHoles says whether a sequence has holes, so that compacting it may free memory.
+	SetHoles struct {
+		Holder *Holder
+		Holes  bool
+	}
+
+	// ListHoles asks for the sequences that have holes. The answer is WithHoles.
+	ListHoles struct{}
+
+	// WithHoles lists sequences, the oldest first.
+	WithHoles struct{ Sequences []*Holder }
+)
+
+// Purpose says what a holder is for, and so how it counts in the statistics.
+type Purpose int
+
+// The purposes.
+const (
+	NewSequence     Purpose = iota
+	ResumedSequence         // its prompt has been counted before
+	NoSequence              // a pin, a snapshot or a load
+)
+
+// Priority says how long a published block stays once nobody holds it.
+type Priority int
+
+// The priorities, from the highest.
+const (
+	Normal      Priority = iota // what a sequence had at its end
+	ResumePoint                 // part of a checkpoint where a prompt ended or branched
+	Periodic                    // part of a checkpoint at a multiple of the interval
+	Unneeded                    // behind a window, and part of no checkpoint
+)
+
+// To the pool, about the prefix index.
+type (
+	// Match gives a new holder the longest cached prefix of a prompt. The answer is Matched.
+	Match struct {
+		Holder  *Holder
+		Prompt  messages.Prompt
+		Purpose Purpose
+	}
+
+	// Matched is a cached prefix.
+	Matched struct {
+		Length   int
+		Known    int  // tokens that the index has, whether or not the prompt can resume there
+		Diverged bool // another prompt goes on differently after those
+		Tables   []Table
+		State    Table
+	}
+
+	// Peek is Explain for a load from storage. The answer is Peeked.
+	Peek struct{ Prompt messages.Prompt }
+
+	// Peeked says what a load could add to a prompt's hit.
+	Peeked struct {
+		messages.Reuse
+		Available int64 // bytes, once the hit's full blocks are held
+		StateFits bool  // the cap on state blocks has room for one more
+	}
+
+	// Publish enters blocks into the prefix index. The last may be partial.
+	Publish struct {
+		Holder *Holder
+		First  int // the logical block at which the tokens and the tables begin
+		Tokens []int32
+		Tables [][]BlockID // by KV group
+		Ends   []int       // lengths at which a prompt or the sequence ended
+	}
+
+	// PublishState enters a checkpoint into the prefix index. The blocks before it are published.
+	PublishState struct {
+		Holder  *Holder
+		Logical int     // the block in which it lies
+		Tokens  []int32 // of that block, up to the checkpoint
+		State   []BlockID
+	}
+
+	// MarkBranch names the published window and state blocks that it takes to resume at a
+	// length where prompts branch. They then outlive what lies behind that point.
+	MarkBranch struct {
+		Holder *Holder
+		Length int
+		Blocks []BlockID
+	}
+)
+
+// To the pool, from write-back.
+type (
+	// NextWriteBack ends the last write-back, and asks for the published blocks that have waited
+	// longest to be saved. The answer is WriteBack. They stay in the eviction order, but their
+	// memory is not reused until EndWriteBack.
+	NextWriteBack struct {
+		// ParentFirst says that the last blocks could not be saved for want of their parent.
+		ParentFirst bool
+	}
+
+	// WriteBack is one logical block of a cached prefix. Without tokens there is nothing to save.
+	WriteBack struct {
+		Logical int
+		Root    [32]byte // the digest of the salt
+		Parent  [32]byte // the digest of the salt and all tokens before
+		Tokens  []KeyedToken
+		Ends    []int    // counts of the tokens after which a prompt or a sequence ended
+		Memory  [][]byte // by group, nil where there is no block
+	}
+
+	// EndWriteBack says that the blocks have been copied.
+	EndWriteBack struct{}
+
+	// RetryWriteBack queues the last blocks again, as saving them has failed.
+	RetryWriteBack struct{}
+)
+
+// To the pool, about statistics and dumps.
+type (
+	// CountSparse counts tokens that were prefilled sparsely.
+	CountSparse struct{ Tokens int }
+
+	// ListBlocks asks for the blocks in use. The answer is Blocks.
 	ListBlocks struct{ Filter SaltFilter }
 
-	// Blocks is by id; a free one's Group is -1.
+	// Blocks is by id.
 	Blocks struct {
 		Stats  messages.Stats
 		Blocks []Block
@@ -111,28 +192,6 @@ type (
 		Stats  messages.Stats
 		Blocks []BlockUse
 	}
-
-	// Borrow asks for the oldest published blocks that were not lent yet, so
-	// that they can be saved. The answer is Lent. They stay in the eviction order,
-	// but are not reused until the next Borrow.
-	Borrow struct {
-		Nothing bool
-		// Orphan says that the last loan could not be saved for want of its parent,
-		// which is then lent first, and the orphan once more.
-		Orphan bool
-		// Retry says that the last loan could not be written, and is to be lent again.
-		Retry bool
-	}
-
-	// Lent is one place's blocks. Without tokens there is nothing to save.
-	Lent struct {
-		Place   int
-		Root    [32]byte // the digest of the salt
-		Parent  [32]byte // the digest of the salt and all tokens before
-		Symbols []Symbol
-		Ends    []int    // counts of the symbols after which a prompt or a sequence ended
-		Memory  [][]byte // by group, nil where there is no block
-	}
 )
 
 // SaltFilter selects what belongs to one salt. The zero value selects everything.
@@ -144,31 +203,7 @@ type SaltFilter struct {
 // Selects reports whether the filter selects a salt.
 func (f SaltFilter) Selects(salt string) bool { return !f.Only || salt == f.Salt }
 
-// Matchable returns a copy of a prompt to match by, whose last token is never
-// reused. To resume, that is one added for the purpose, unless the prompt's own
-// end must be computed.
-func Matchable(m *messages.Open, computeEnd bool) messages.Prompt {
-	prompt := m.Prompt
-	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
-	prompt.Granularity.Boundaries = slices.Clone(prompt.Granularity.Boundaries)
-	if m.Resume && !computeEnd {
-		prompt.Tokens = append(prompt.Tokens, 0)
-	}
-	return prompt
-}
-
-// Worth says how long a published block should stay once nobody holds it.
-type Worth int
-
-// The worths.
-const (
-	Lasting  Worth = iota // what a sequence had at its end
-	Landmark              // part of a checkpoint where a prompt ended or branched
-	Inner                 // part of one at a multiple of the interval
-	Spent                 // behind a window, and of use to no checkpoint
-)
-
-// Block is the pool's view of a block.
+// Block is the pool's view of a block. A free one's Group is -1.
 type Block struct {
 	Group     int
 	Holders   int
@@ -176,8 +211,5 @@ type Block struct {
 	Published []int32 // the tokens that the prefix index knows it by
 }
 
-// BlockUse is a Block without its tokens. A free one's Group is -1.
+// BlockUse is a Block without its tokens.
 type BlockUse struct{ Group, Holders int32 }
-
-// IgnoreDeadLetterLogging keeps quiet about sequences that outlive a closing pool.
-func (*Release) IgnoreDeadLetterLogging() {}

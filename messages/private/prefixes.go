@@ -21,16 +21,16 @@ func (p *Prefixes) Know(digest [32]byte) { p.blocks = append(p.blocks, digest) }
 func (p *Prefixes) Digest(tokens int) [32]byte {
 	full := tokens / p.blockSize
 	for known := len(p.blocks) - 1; known < full; known++ {
-		p.Know(Digest(p.blocks[known], p.Symbols((known+1)*p.blockSize)))
+		p.Know(Digest(p.blocks[known], p.Tokens((known+1)*p.blockSize)))
 	}
 	if tokens%p.blockSize == 0 {
 		return p.blocks[full]
 	}
-	return Digest(p.blocks[full], p.Symbols(tokens))
+	return Digest(p.blocks[full], p.Tokens(tokens))
 }
 
-// Symbols returns the last block of the prompt's first tokens, which may be partial.
-func (p *Prefixes) Symbols(tokens int) []Symbol {
+// Tokens returns the last block of the prompt's first tokens, which may be partial.
+func (p *Prefixes) Tokens(tokens int) []KeyedToken {
 	first := (tokens - 1) / p.blockSize * p.blockSize
-	return Spell(p.prompt.Tokens[first:tokens], first, p.prompt.Keys)
+	return WithKeys(p.prompt.Tokens[first:tokens], first, p.prompt.Keys)
 }

@@ -6,56 +6,61 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// Spawn asks the runtime to start a sequence actor for Caller. It passes the
-// message on to the actor once handles can be made for it.
-type Spawn struct {
-	Holder *Holder
-	Props  *actor.Props
-	Caller Caller
-	// Ready is the answer, but for the request and the PID, if it is known already.
-	// Otherwise the new actor answers.
-	Ready *messages.Opened
-}
+// To the runtime.
+type (
+	// Spawn asks for a sequence actor on blocks that its holder has already. The answer is Done.
+	Spawn struct {
+		Holder *Holder
+		Reused int
+		// Actor makes the actor, which closes gone once it answers no more.
+		Actor func(gone chan<- struct{}) actor.Actor
+	}
+
+	// HandOver has the runtime answer a caller by message with what a sequence has made for it, and
+	// see to its owner. That is a *Spawn or a *messages.Pinned.
+	HandOver struct {
+		Caller Caller
+		Owner  *actor.PID // as the request names it
+		Made   any
+	}
+)
 
 // To a sequence, for work that involves more than one.
 type (
-	// Snapshot asks for the tokens in a range, under a Holder of their own whose
-	// lease the caller must end. The answer is Snapped.
-	Snapshot struct{ Range messages.Range }
+	// TakeSnapshot asks for the tokens in a range. The answer is Snapshot.
+	TakeSnapshot struct{ Range messages.Range }
 
-	// Snapped is content that will not change while its lease lasts.
-	Snapped struct {
+	// Snapshot is content that stays as it is until its receiver ends the holder's lease.
+	Snapshot struct {
 		Content
-		Prompt messages.Prompt // the salt, keys and label
+		Prompt messages.Prompt // without tokens
 		Holder *Holder
 	}
 
 	// Paste inserts a snapshot's tokens. The answer is Done.
 	Paste struct{ Content *Content }
 
-	// Propose checks a removal, and holds back other requests until Decide. The
-	// answer to both is Done.
-	Propose struct{ Range messages.Range }
+	// ProposeRemoval checks a removal, and locks the sequence until DecideRemoval. The answer is Done.
+	ProposeRemoval struct{ Range messages.Range }
 
-	// Decide carries out or drops a proposal.
-	Decide struct{ Apply bool }
+	// DecideRemoval carries out or drops the removal. The answer is Done.
+	DecideRemoval struct{ Apply bool }
 
-	// Inspect asks for a copy of the committed state. The answer is Inspected.
+	// Inspect asks for a copy of the committed content. The answer is Inspected.
 	Inspect struct{}
 
-	// Inspected has no lease: its blocks are names, not memory.
+	// Inspected comes without a lease, so its block memory must not be touched.
 	Inspected struct {
 		Content
-		Spare       Table
 		Salt        string
 		Description messages.Description
 	}
 
-	// Sketch is Inspect with only the last so many tokens. The answer is Sketched.
-	Sketch struct{ Tokens int }
+	// Summarize is Inspect with only the last tokens. The answer is Summary.
+	Summarize struct{ LastTokens int }
 
-	// Sketched has no lease either.
-	Sketched struct {
+	// Summary is a sequence in outline.
+	Summary struct {
 		Number                  int
 		Label, Salt             string
 		Length, Lowest, Highest int

@@ -1,6 +1,12 @@
 package private
 
-// From a step to a sequence: one Prepare, Tidy or Survey, and if that succeeds one Settle.
+import (
+	"fmt"
+
+	"github.com/quire/quire/attention"
+)
+
+// From a step to a sequence: one Prepare, and if that succeeds one EndStep.
 type (
 	// Prepare marks a sequence as busy. The answer is Prepared.
 	Prepare struct {
@@ -9,90 +15,64 @@ type (
 		Drafts, Checkpoints []int
 	}
 
-	// Tidy starts a step that appends nothing and compacts. As it is not the
-	// owner's doing, requests wait for its end instead of being refused. The
-	// answer is Prepared.
-	Tidy struct{}
-
-	// Survey is like Tidy, for a step that may evict.
-	Survey struct{}
-
-	// Prepared is a read-only view of a sequence, and what a step must do for it.
+	// Prepared is what a step needs to know of a sequence. It is the step's own copy.
 	Prepared struct {
-		Length int      // index of the first new token
-		Runs   []Run    // with the new tokens
-		Tables []Table  // by group; the step may append to them, which spares it a copy
-		Needs  []Need   // by group, or nil if it needs nothing
-		Moves  [][]Move // by group, or nil; to make, in order, before anything else
+		Positions []int  // of the new tokens
+		Views     []View // by KV group
+		Needs     []Need // by group, or nil if the sequence needs nothing from the pool
+		// Tail lists the tokens in the last block, for a copy on write. Their indices are slots.
+		Tail []attention.Run
 
-		// Seen has, by group, the places that the new tokens attend, if not all.
-		Seen   [][]int
-		Lag    int  // by how much rotation has lowered the new tokens' positions
-		Scored int  // how many of the last of them the eviction policy scores
-		Sparse bool // the prefill is sparse, and so not exact
-		Survey *Surveyed
+		Scored int // how many of the last new tokens the eviction policy scores
 
-		State, Spare Table
-		// Points are the counts of new tokens after which state is kept: first those
-		// that must be, then the checkpoints for which there may be no room.
-		Points []int
+		State Table // the committed state
+		// StateAfter has the counts of new tokens after which state is kept: first those
+		// that are required, then the checkpoints for which there may be no room.
+		StateAfter []int
 	}
 
-	// Settle appends tokens, none for an abort, and hands over the grants. The answer is Done.
-	Settle struct {
+	// EndStep appends tokens, or none for an abort, and hands over the grants. The answer is StepEnded.
+	EndStep struct {
 		Tokens []int32
 		Grants []Grant
-		Moved  bool        // the moves were made
-		Scores [][]float32 // by group, for the slots seen
-		Evict  [][]int     // after a Survey that was decided: by group, the places to give up
+		Scores [][]float32 // by KV group, for the slots of its view
+	}
+
+	// StepEnded says what the sequence wants reclaimed.
+	StepEnded struct {
+		OverBudget bool // its eviction policy must choose blocks
+		Fragmented bool // holes make a window hold more blocks than its size calls for
 	}
 )
 
-// Surveyed is what eviction goes by.
-type Surveyed struct {
-	Label  string
-	Shared []bool      // by place, under pressure
-	Groups []Survivors // empty for one that does not evict
+// View is the committed blocks that a step's new tokens attend in one group, as attention takes them.
+type View struct {
+	attention.Sequence
+	// Skipped counts leading slots that are left out, as a window has passed them. They are whole
+	// segments, so the sums keep their order.
+	Skipped int
+	// Logical has the number of each block, the new ones included, if some between them are left out.
+	Logical []int
 }
 
-// Survivors is the places at which a group has a block, and the scores of their slots.
-type Survivors struct {
-	Places  []int
-	Scores  []float64
-	Queries []int
+// OverBudgetError refuses a Prepare until the sequence's eviction policy has chosen blocks.
+type OverBudgetError struct{ Sequence *Holder }
+
+func (e *OverBudgetError) Error() string {
+	return fmt.Sprintf("sequence %d is over its eviction budget", e.Sequence.Number)
 }
 
-// TokenMoves returns the moves of any group: tokens change slots alike in all.
-func (p *Prepared) TokenMoves() []Move {
-	if p.Moves == nil {
-		return nil
-	}
-	return p.Moves[0]
+// Measure asks a sequence what a Prepare would need, and changes nothing. The answer is Measured.
+type Measure struct{ Prepare }
+
+// Measured is what a sequence needs for a step.
+type Measured struct {
+	Needs        []Need
+	FreeSlots    int // that its last block would have left after the step
+	NextPosition int // after the step
 }
 
-// StateBlocks returns the state for each point that has got one.
-func (p *Prepared) StateBlocks(grants []Grant) (states []Table) {
-	if len(p.Spare.IDs) > 0 {
-		states = append(states, p.Spare)
-	}
-	if len(grants) <= len(p.Tables) {
-		return states
-	}
-	for i := range grants[len(p.Tables)].IDs {
-		var state Table
-		for _, grant := range grants[len(p.Tables):] {
-			state.Append(grant.IDs[i], grant.Memory[i])
-		}
-		states = append(states, state)
-	}
-	return states
-}
-
-// Move takes tokens from the blocks of the view to the granted ones, which may
-// be the same, and rotates their keys. It stays within one block on either side.
-type Move struct{ From, To, Count, Turn int }
-
-// Need is what a sequence lacks in one group.
+// Need is what a holder lacks in one group.
 type Need struct {
 	Blocks   int
 	Optional int // more blocks, for checkpoints
@@ -101,22 +81,28 @@ type Need struct {
 
 // Rewrite asks to write a block from a slot on. Others may see those slots.
 type Rewrite struct {
-	Place int
-	Block BlockID
-	Slot  int
+	Logical int
+	Block   BlockID
+	Slot    int
 }
 
 // Grant answers a Need.
 type Grant struct {
 	Table
-	// Copies has a block to take the place of each Rewrite's, or NoBlock if that
-	// may be written in place.
+	// Copies has a block to replace each Rewrite's, or NoBlock if that may be written in place.
 	Copies Table
 }
 
-// Invite asks an attention actor to help with a step.
-type Invite struct {
-	// Join works in the given seat until the step has nothing more to do, or has
-	// a pause while other invitations wait.
-	Join func(seat int)
+// GrantedStates takes the grants of the state groups, and returns them as whole states.
+func GrantedStates(grants []Grant) []Table {
+	if len(grants) == 0 {
+		return nil
+	}
+	states := make([]Table, len(grants[0].IDs))
+	for _, grant := range grants {
+		for i := range states {
+			states[i].Append(grant.IDs[i], grant.Memory[i])
+		}
+	}
+	return states
 }

@@ -1,0 +1,257 @@
+package actors_test
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/actors"
+	"github.com/quire/quire/messages"
+)
+
+// script is run by a scripted actor.
+type script func(actor.Context)
+
+// scripted is a caller's actor that runs what it is sent, and passes on all else that it hears.
+type scripted struct {
+	system *actor.ActorSystem
+	pid    *actor.PID
+	heard  chan any
+}
+
+func newScripted(system *actor.ActorSystem) *scripted {
+	s := &scripted{system: system, heard: make(chan any, 16)}
+	s.pid = system.Root.Spawn(actor.PropsFromFunc(func(ctx actor.Context) {
+		switch m := ctx.Message().(type) {
+		case script:
+			m(ctx)
+		case *actor.Terminated:
+			s.heard <- m
+		case actor.SystemMessage, actor.AutoReceiveMessage:
+		default:
+			s.heard <- m
+		}
+	}))
+	return s
+}
+
+func (s *scripted) do(f script) { s.system.Root.Send(s.pid, f) }
+
+func (s *scripted) send(to *actor.PID, message any) {
+	s.do(func(ctx actor.Context) { ctx.Request(to, message) })
+}
+
+func answerTo[Answer any](t *testing.T, s *scripted, to *actor.PID, message any) *Answer {
+	t.Helper()
+	s.send(to, message)
+	return hear[Answer](t, s)
+}
+
+func hear[Answer any](t *testing.T, s *scripted) *Answer {
+	t.Helper()
+	answer := <-s.heard
+	require.IsType(t, new(Answer), answer, "%+v", answer)
+	return answer.(*Answer)
+}
+
+func beginOne(sequence *actor.PID) *messages.Begin {
+	return &messages.Begin{Batch: []messages.Input{{Sequence: sequence, Tokens: []int32{1}}}}
+}
+
+func (r *rig) awaitEmpty(what string) {
+	r.t.Helper()
+	eventually(r.t, what, func() bool {
+		stats := r.stats()
+		return stats.Held == 0 && stats.Sequences == 0
+	})
+}
+
+func TestTerminatedFollowsTheLastAnswer(t *testing.T) {
+	r, system := startInSystem(t)
+	s := newScripted(system)
+	// The watcher is busy until the other actor has stopped, so that both messages wait in its mailbox.
+	endWhileBusy := func(pid *actor.PID, name string, end any) {
+		s.do(func(ctx actor.Context) {
+			ctx.Watch(pid)
+			ctx.Request(pid, end)
+			for len(actorsNamed(system, name)) > 0 {
+				runtime.Gosched()
+			}
+			time.Sleep(time.Millisecond)
+		})
+		hear[messages.Done](t, s)
+		require.True(t, hear[actor.Terminated](t, s).Who.Equal(pid))
+	}
+	for range 20 {
+		sequence := answerTo[messages.Opened](t, s, r.PID(), &messages.Open{}).Sequence
+		step := answerTo[messages.Began](t, s, r.PID(), beginOne(sequence)).Step
+		for layer, l := range r.layers {
+			rows := func(heads int) messages.Rows { return messages.Rows{Data: make([]float32, 8*heads)} }
+			attend := &messages.Attend{Layer: layer, Query: rows(l.Heads), Key: rows(2), Value: rows(2), Output: rows(l.Heads)}
+			answerTo[messages.Done](t, s, step, attend)
+		}
+		endWhileBusy(step, "step", &messages.Commit{})
+		endWhileBusy(sequence, "sequence", &messages.Close{})
+	}
+}
+
+func TestAnAbortOrADeadlineInterruptsAPhase(t *testing.T) {
+	r, system := startInSystem(t)
+	s, sequence := newScripted(system), r.fill(0, 1, 2)
+	var done atomic.Int64
+	const tasks = 1_000_000
+	endless := &messages.Parallel{Tasks: tasks, Do: func(int, int) {
+		done.Add(1)
+		time.Sleep(time.Millisecond)
+	}}
+
+	step := answerTo[messages.Began](t, s, r.PID(), beginOne(sequence.PID())).Step
+	s.send(step, endless)
+	eventually(t, "the phase runs", func() bool { return done.Load() > 0 })
+	s.send(step, &messages.Abort{})
+	require.ErrorIs(t, hear[messages.Failed](t, s).Err, messages.ErrClosed)
+	hear[messages.Done](t, s)
+	sequence.check()
+
+	step = answerTo[messages.Began](t, s, r.PID(), beginOne(sequence.PID())).Step
+	reply := answerTo[messages.Reply](t, s, step, &messages.Call{Deadline: time.Now().Add(200 * time.Millisecond), Request: endless})
+	require.ErrorIs(t, reply.Answer.(*messages.Failed).Err, context.DeadlineExceeded)
+	s.send(step, &messages.Abort{}) // On a slow machine the phase may never have begun.
+	require.NoError(t, sequence.AwaitIdle(t.Context()))
+	sequence.check()
+	require.Less(t, done.Load(), int64(tasks))
+}
+
+func TestEveryAnswerReturnsItsCallsID(t *testing.T) {
+	r, system := startInSystem(t)
+	s, sequence := newScripted(system), r.fill(0, 1, 2)
+	for id, c := range []struct {
+		to              *actor.PID
+		request, answer any
+	}{
+		{r.PID(), &messages.GetStats{}, &messages.Stats{}},
+		{r.PID(), &messages.CountTokens{}, &messages.TokenCount{}},
+		{r.PID(), &messages.GetDump{}, &actors.Dump{}},
+		{r.PID(), &messages.GetRoom{}, &messages.Done{}},
+		{r.PID(), &messages.CheckFit{Batch: beginOne(sequence.PID()).Batch}, &messages.Fit{}},
+		{r.PID(), &messages.SetBudget{Bytes: 70 * blockBytes}, &messages.Done{}},
+		{r.PID(), &messages.Open{}, &messages.Opened{}},
+		{r.PID(), "nonsense", &messages.Failed{}},
+		{sequence.PID(), &messages.Fork{}, &messages.Opened{}},
+		{sequence.PID(), &messages.Pin{}, &messages.Pinned{}},
+		{sequence.PID(), &messages.Checkpoint{}, &messages.Done{}},
+		{r.PID(), beginOne(sequence.PID()), &messages.Began{}},
+	} {
+		reply := answerTo[messages.Reply](t, s, c.to, &messages.Call{ID: id, Request: c.request})
+		require.Equal(t, id, reply.ID)
+		require.IsType(t, c.answer, reply.Answer)
+
+		late := &messages.Call{ID: "late", Deadline: time.Now().Add(-time.Second), Request: c.request}
+		reply = answerTo[messages.Reply](t, s, c.to, late)
+		require.Equal(t, "late", reply.ID)
+		require.ErrorIs(t, reply.Answer.(*messages.Failed).Err, context.DeadlineExceeded)
+	}
+}
+
+func TestRoomByMessage(t *testing.T) {
+	r, system := startInSystem(t)
+	s, sequence := newScripted(system), r.fill(0, 1, 2)
+	require.Equal(t, 63*blockSize, answerTo[messages.Done](t, s, r.PID(), &messages.GetRoom{}).Tokens)
+	require.Equal(t, 64*blockSize-3, answerTo[messages.Done](t, s, r.PID(), &messages.GetRoom{Sequence: sequence.PID()}).Tokens)
+}
+
+func TestABusySequenceSaysWhenItIsIdle(t *testing.T) {
+	r, system := startInSystem(t)
+	s, sequence := newScripted(system), r.fill(0, 1, 2)
+	answerTo[messages.Done](t, s, sequence.PID(), &messages.AwaitIdle{})
+
+	step := r.begin(sequence.with(3))
+	s.send(sequence.PID(), &messages.AwaitIdle{})
+	soon := time.Now().Add(20 * time.Millisecond)
+	reply := answerTo[messages.Reply](t, s, sequence.PID(), &messages.Call{Deadline: soon, Request: &messages.AwaitIdle{}})
+	require.ErrorIs(t, reply.Answer.(*messages.Failed).Err, context.DeadlineExceeded)
+	impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, sequence.AwaitIdle(impatient), context.DeadlineExceeded)
+
+	step.Abort()
+	hear[messages.Done](t, s)
+}
+
+func TestAnOwnerThatStopsOrRestartsLeavesNothingHeld(t *testing.T) {
+	for name, end := range map[string]script{
+		"stops":    func(ctx actor.Context) { ctx.Stop(ctx.Self()) },
+		"restarts": func(actor.Context) { panic("planted") },
+	} {
+		r, system := startInSystem(t)
+		r.fill(count(0, 9)...).Close()
+		s := newScripted(system)
+		opened := answerTo[messages.Opened](t, s, r.PID(), &messages.Open{Prompt: messages.Prompt{Tokens: count(0, 9)}})
+		fork := answerTo[messages.Opened](t, s, opened.Sequence, &messages.Fork{})
+		pinned := answerTo[messages.Pinned](t, s, opened.Sequence, &messages.Pin{})
+		began := answerTo[messages.Began](t, s, r.PID(), beginOne(opened.Sequence))
+
+		s.do(end)
+		r.awaitEmpty("its owner " + name)
+		eventually(t, "the step stops", func() bool { return len(actorsNamed(system, "step")) == 0 })
+		runtime.KeepAlive([]any{opened, fork, pinned, began})
+
+		if name == "restarts" {
+			again := answerTo[messages.Opened](t, s, r.PID(), &messages.Open{})
+			answerTo[messages.Description](t, s, again.Sequence, &messages.Describe{})
+		}
+	}
+}
+
+func TestWhatAFutureOpensEndsWithItsLastReference(t *testing.T) {
+	r, system := startInSystem(t)
+	r.fill(count(0, 9)...).Close()
+	ask := func(to *actor.PID, message any) any {
+		answer, err := system.Root.RequestFuture(to, message, -1).Result()
+		require.NoError(t, err)
+		return answer
+	}
+	sequence := ask(r.PID(), &messages.Open{Prompt: messages.Prompt{Tokens: count(0, 9)}}).(*messages.Opened).Sequence
+	require.IsType(t, &messages.Pinned{}, ask(sequence, &messages.Pin{}))
+	require.IsType(t, &messages.Began{}, ask(r.PID(), beginOne(sequence)))
+	eventually(t, "the step is collected", func() bool {
+		runtime.GC()
+		return !ask(sequence, &messages.Describe{}).(*messages.Description).Busy
+	})
+	require.Equal(t, 1, r.stats().Sequences)
+	runtime.KeepAlive(sequence)
+
+	eventually(t, "the sequence and the pin are collected", func() bool {
+		runtime.GC()
+		return r.stats().Held == 0
+	})
+}
+
+func TestAnAnswerToAFutureThatHasTimedOutHoldsNothing(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	r, system := startInSystem(t)
+	sequence, owner := r.fill(count(0, 9)...), newScripted(system).pid
+	var undelivered atomic.Int64
+	system.EventStream.Subscribe(func(event any) {
+		if letter, dead := event.(*actor.DeadLetterEvent); dead && letter.PID.GetId() == "future$gone" {
+			undelivered.Add(1)
+		}
+	})
+	timedOut := system.NewLocalPID("future$gone")
+	begin := beginOne(sequence.PID())
+	begin.Owner = owner
+	system.Root.RequestWithCustomSender(sequence.PID(), &messages.Fork{Owner: owner}, timedOut)
+	system.Root.RequestWithCustomSender(sequence.PID(), &messages.Pin{Owner: owner}, timedOut)
+	system.Root.RequestWithCustomSender(r.PID(), &messages.Open{Owner: owner}, timedOut)
+	system.Root.RequestWithCustomSender(r.PID(), begin, timedOut)
+	eventually(t, "all are answered", func() bool { return undelivered.Load() == 4 })
+	require.False(t, sequence.describe().Busy)
+	sequence.Close()
+	r.awaitEmpty("all has come back")
+}

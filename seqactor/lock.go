@@ -1,0 +1,102 @@
+package seqactor
+
+import (
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/quire/quire/messages"
+	"github.com/quire/quire/messages/private"
+)
+
+// lock is the runtime's hold on a sequence between two messages: of compaction, of eviction, or of a
+// removal from all sequences. Other changes wait for its end.
+type lock struct {
+	locker     private.Caller
+	compaction *compaction
+	removal    *edit
+}
+
+func (a *sequenceActor) lockFor(ctx actor.Context, caller private.Caller) {
+	_, evicts := caller.Request.(*private.ListCandidates)
+	switch m, removes := caller.Request.(*private.ProposeRemoval); {
+	case a.step != nil:
+		caller.Finish(ctx, errInStep)
+	case removes:
+		removal, err := a.remove(m.Range)
+		if err == nil {
+			a.lock = &lock{removal: removal}
+		}
+		caller.Finish(ctx, err)
+	case evicts && a.prompt.Exact:
+		caller.Finish(ctx, errExact)
+	case evicts && a.plan.Eviction.Budgeted(): // It may give up its hold on any block.
+		a.lock = &lock{locker: caller}
+		a.answerLocker(ctx, nil)
+	default:
+		a.lock = &lock{locker: caller}
+		blocks := a.plan.Blocks(len(a.Tokens))
+		ctx.Request(a.pool.PID, &private.FindShared{Holder: a.holder, Blocks: blocks, Tables: blockIDs(a.Tables, 0, blocks)})
+	}
+}
+
+// answerLocker answers the request that has taken the lock, once it is known which blocks are shared.
+func (a *sequenceActor) answerLocker(ctx actor.Context, shared []bool) {
+	if _, evicts := a.lock.locker.Request.(*private.ListCandidates); evicts {
+		a.lock.locker.Answer(ctx, a.candidates(shared))
+		return
+	}
+	a.lock.compaction = a.planCompaction(shared)
+	a.lock.locker.Answer(ctx, a.describeCompaction(a.lock.compaction))
+}
+
+func (a *sequenceActor) unlock(ctx actor.Context, caller private.Caller) {
+	done := &messages.Done{}
+	switch m := caller.Request.(type) {
+	case *private.EndCompaction:
+		a.endCompaction(a.lock.compaction, m)
+	case *private.Evict:
+		a.evict(m.Victims)
+	case *private.DecideRemoval:
+		if m.Apply {
+			done.Tokens = a.apply(a.lock.removal)
+		}
+	}
+	a.lock = nil
+	a.respond(ctx, caller, done, nil)
+	a.serveWaiting(ctx)
+}
+
+func (a *sequenceActor) mustWait(caller private.Caller) bool {
+	_, awaitsIdle := caller.Request.(*messages.AwaitIdle)
+	return a.lock != nil || awaitsIdle && a.step != nil
+}
+
+// deadlinePassed has a sequence look at the deadlines of those that wait.
+type deadlinePassed struct{}
+
+func (a *sequenceActor) wait(caller private.Caller) {
+	a.waiting = append(a.waiting, caller)
+	if deadline, self := caller.Deadline(), a.holder.Actor; !deadline.IsZero() {
+		time.AfterFunc(time.Until(deadline), func() { self.Send(&deadlinePassed{}) })
+	}
+}
+
+// serveWaiting handles, in order, the requests that need wait no longer.
+func (a *sequenceActor) serveWaiting(ctx actor.Context) {
+	for i := 0; i < len(a.waiting); {
+		caller := a.waiting[i]
+		late := caller.Expired()
+		if late == nil && a.mustWait(caller) {
+			i++
+			continue
+		}
+		a.waiting = slices.Delete(a.waiting, i, i+1)
+		if late != nil {
+			caller.Finish(ctx, late)
+		} else {
+			a.change(ctx, caller)
+		}
+	}
+}

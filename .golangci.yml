@@ -7,6 +7,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - nilerr
     - revive
@@ -15,6 +16,16 @@ linters:
     - usestdlibvars
     - usetesting
   settings:
+    gocritic:
+      enabled-checks:
+        - ruleguard
+      settings:
+        ruleguard:
+          failOn: all
+          rules: ${base-path}/internal/lint/rules.go
+    lll:
+      line-length: 120
+      tab-width: 4
     revive:
       rules:
         - name: exported
@@ -25,6 +36,10 @@ linters:
         - name: indent-error-flow
         - name: receiver-naming
         - name: var-naming
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+  uniq-by-line: false
 formatters:
   enable:
     - gofmt

@@ -12,7 +12,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
-	opfile "github.com/quire/quire/internal/op"
+	opfile "github.com/quire/quire/cmd/quire/internal/op"
 	"github.com/quire/quire/internal/safetensors"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quire/quire/internal/bench"
+	"github.com/quire/quire/cmd/quire/internal/bench"
 )
 
 type benchCommand struct {

@@ -3,7 +3,7 @@ package main
 import (
 	"os"
 
-	"github.com/quire/quire/internal/demo"
+	"github.com/quire/quire/cmd/quire/internal/demo"
 )
 
 type demoCommand struct {

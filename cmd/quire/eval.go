@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/quire/quire/internal/eval"
+	"github.com/quire/quire/cmd/quire/internal/eval"
 	"github.com/quire/quire/llm"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quire/quire/cmd/quire/internal/eval"
 	"github.com/quire/quire/eviction"
-	"github.com/quire/quire/internal/eval"
 	"github.com/quire/quire/llm"
 )
 

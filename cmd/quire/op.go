@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/cmd/quire/internal/op"
 	"github.com/quire/quire/internal/interrupt"
-	"github.com/quire/quire/internal/op"
 )
 
 type opCommand struct {

@@ -78,7 +78,7 @@ func TestAScriptsSequencesAreBounded(t *testing.T) {
 }
 
 func TestEveryCommandIsDocumented(t *testing.T) {
-	reference := readText(t, "../../docs/demo.md")
+	reference := readText(t, "../../../../docs/demo.md")
 	for _, c := range commands {
 		require.Contains(t, reference, "`"+c.usage+"`")
 	}

@@ -13,7 +13,7 @@ import (
 func TestModelReportsEachCaseWithItsLimit(t *testing.T) {
 	var got []ModelCase
 	options := ModelOptions{
-		Model: "../../llm/testdata/lfm2/model.gguf", Depths: []int{40}, Sequences: []int{3}, Shared: true,
+		Model: "../../../../llm/testdata/lfm2/model.gguf", Depths: []int{40}, Sequences: []int{3}, Shared: true,
 		Prefill: []int{0, 7}, Decode: []int{2}, BatchTokens: 16, Repeats: 3,
 	}
 	require.NoError(t, Model(t.Context(), options, func(r ModelResult) error {

@@ -29,12 +29,19 @@ type source struct {
 	syntax    *ast.File
 }
 
+// inModule reports whether the go command looks for this module's packages in dir.
+func inModule(dir string) bool {
+	_, err := fs.Stat(root, path.Join(dir, "go.mod"))
+	nested := err == nil
+	return !nested && path.Base(dir) != "testdata" && path.Base(dir)[0] != '.'
+}
+
 func sources(t *testing.T) (all []source) {
 	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && name != "." && (entry.Name() == "testdata" || entry.Name()[0] == '.'):
+		case entry.IsDir() && name != "." && !inModule(name):
 			return fs.SkipDir
 		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
 			return nil
@@ -69,16 +76,18 @@ func documented(t *testing.T, heading string) (packages []string) {
 }
 
 func TestImportsPointDownTheDocumentedOrder(t *testing.T) {
-	order, all := slices.Concat(documented(t, "Packages for tests"), documented(t, "Packages")), sources(t)
+	order := slices.Concat(documented(t, "Packages for tests"), documented(t, "Packages"))
+	all := sources(t)
 	for _, pkg := range order {
-		assert.True(t, slices.ContainsFunc(all, func(s source) bool { return s.pkg == pkg }), "docs/architecture.md lists %s, which does not exist", pkg)
+		exists := slices.ContainsFunc(all, func(s source) bool { return s.pkg == pkg })
+		assert.True(t, exists, "docs/architecture.md lists %s, which does not exist", pkg)
 	}
 	for _, s := range all {
-		place := slices.Index(order, s.pkg)
-		assert.GreaterOrEqual(t, place, 0, "%s needs a place in docs/architecture.md", s.pkg)
+		rank := slices.Index(order, s.pkg)
+		assert.GreaterOrEqual(t, rank, 0, "%s is not listed in docs/architecture.md", s.pkg)
 		for _, imported := range s.imports {
 			if pkg, ours := strings.CutPrefix(imported, module); ours {
-				assert.Greater(t, slices.Index(order, pkg), place, "%s imports %s, which is not below it", s.name, pkg)
+				assert.Greater(t, slices.Index(order, pkg), rank, "%s imports %s, which is not below it", s.name, pkg)
 			}
 		}
 	}
@@ -87,7 +96,8 @@ func TestImportsPointDownTheDocumentedOrder(t *testing.T) {
 func TestModelsUseOnlyTheRuntimesPublicAPI(t *testing.T) {
 	allowed := []string{
 		"actors", "messages", "attention", "recurrent", "eviction", "asm",
-		"internal/interrupt", "internal/logqueue", "internal/safetensors", "internal/vmem", // These know nothing of the cache.
+		// These know nothing of the cache.
+		"internal/interrupt", "internal/logqueue", "internal/safetensors", "internal/vmem",
 	}
 	for _, s := range sources(t) {
 		for _, imported := range s.imports {
@@ -101,16 +111,24 @@ func TestModelsUseOnlyTheRuntimesPublicAPI(t *testing.T) {
 func TestTestLibrariesAreOnlyInTests(t *testing.T) {
 	libraries := []string{
 		"github.com/stretchr", "go.uber.org/goleak", "pgregory.net/rapid", "github.com/anishathalye/porcupine",
-		"github.com/chromedp", "github.com/openai", "net/http/httptest",
+		"net/http/httptest",
 	}
 	helpers := documented(t, "Packages for tests")
 	for _, s := range sources(t) {
 		for _, imported := range s.imports {
-			forTests := slices.ContainsFunc(libraries, func(library string) bool { return within(imported, library) }) ||
+			inLibrary := func(library string) bool { return within(imported, library) }
+			forTests := slices.ContainsFunc(libraries, inLibrary) ||
 				within(imported, "testing") && !slices.Contains(helpers, s.pkg)
 			assert.False(t, forTests, "%s imports %s", s.name, imported)
 		}
 	}
+}
+
+func TestUsersInheritNoBrowserDriverOrVendorsClient(t *testing.T) {
+	text, err := fs.ReadFile(root, "go.mod")
+	require.NoError(t, err)
+	assert.NotRegexp(t, `github.com/(chromedp|openai)/`, string(text), "tests that need these belong in e2e")
+	assert.NotRegexp(t, `(?m)^replace\b`, string(text), "go install refuses a module with a replace directive")
 }
 
 func TestActorsStateHasNoMutex(t *testing.T) {

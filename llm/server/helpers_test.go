@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/llm"
@@ -35,9 +33,8 @@ func handlerFor(t testing.TB, config llm.Config, options server.Options) (*serve
 	return handler, model
 }
 
-// site is a server on loopback, with OpenAI's own client.
+// site is a server on loopback.
 type site struct {
-	openai.Client
 	t     *testing.T
 	url   string
 	model *llm.Model
@@ -51,11 +48,10 @@ func launch(t *testing.T, config llm.Config, options server.Options) *site {
 func siteOf(t *testing.T, handler *server.Server, model *llm.Model) *site {
 	listening := httptest.NewServer(handler)
 	t.Cleanup(listening.Close)
-	client := openai.NewClient(option.WithBaseURL(listening.URL+"/v1"), option.WithAPIKey("key"), option.WithMaxRetries(0), option.WithUnsafeAllowHTTP())
-	return &site{client, t, listening.URL, model}
+	return &site{t, listening.URL, model}
 }
 
-// open sends a request, by POST if it has a body. Headers come as names and values in turn.
+// open sends a request, by POST if it has a body. Headers come as pairs of name and value.
 func (s *site) open(path, body string, headers ...string) *http.Response {
 	method := map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == ""]
 	if other, rest, found := strings.Cut(path, " "); found {
@@ -64,7 +60,8 @@ func (s *site) open(path, body string, headers ...string) *http.Response {
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
 	require.NoError(s.t, err)
 	for i := 0; i < len(headers); i += 2 {
-		if request.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+		request.Header.Set(headers[i], headers[i+1])
+		if headers[i] == "Host" {
 			request.Host = headers[i+1]
 		}
 	}
@@ -98,7 +95,8 @@ func get[T any](s *site, path, body string, headers ...string) (value T) {
 
 // hold starts an answer that runs until the test ends. The model must be endless.
 func (s *site) hold(fields string) {
-	response := s.open("/v1/completions", `{"stream": true, "ignore_eos": true, "max_tokens": 1000000000, `+fields+`}`) //nolint:bodyclose // The goroutine does.
+	body := `{"stream": true, "ignore_eos": true, "max_tokens": 1000000000, ` + fields + `}`
+	response := s.open("/v1/completions", body) //nolint:bodyclose // The goroutine does.
 	require.Equal(s.t, http.StatusOK, response.StatusCode)
 	go func() {
 		_, _ = io.Copy(io.Discard, response.Body)
@@ -111,7 +109,8 @@ func requireIdle(t *testing.T, model *llm.Model) {
 	require.Eventually(t, func() bool {
 		stats, err := model.Stats(t.Context())
 		counters := model.Counters()
-		return err == nil && stats.Sequences == 0 && stats.Free+stats.Evictable == stats.Budget && counters.Running+counters.Waiting == 0
+		return err == nil && stats.Sequences == 0 && stats.Free+stats.Evictable == stats.Budget &&
+			counters.Running+counters.Waiting == 0
 	}, 20*time.Second, time.Millisecond)
 }
 

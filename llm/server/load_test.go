@@ -11,51 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/server"
 )
-
-func TestTwoHundredClientsOfWhichAThirdLeave(t *testing.T) {
-	s := launch(t, llm.Config{Model: tiny, CacheBlocks: 60, BlockSize: 16, Speculate: 2}, server.Options{})
-	cold := launch(t, llm.Config{Model: tiny, NoPrefixCache: true}, server.Options{})
-	params := func(i int) openai.ChatCompletionNewParams {
-		p := chatAbout(fmt.Sprint(strings.Repeat("a shared start ", 3), i%7, " and ", i), i)
-		p.MaxCompletionTokens = openai.Int(int64(map[bool]int{true: 300, false: 40}[i%3 == 0]))
-		return p
-	}
-	endless := option.WithJSONSet("ignore_eos", true)
-
-	var clients errgroup.Group
-	texts := make([]string, 200)
-	for i := range texts {
-		clients.Go(func() error {
-			stream := s.Chat.Completions.NewStreaming(t.Context(), params(i), endless)
-			for n := 0; stream.Next() && (i%3 > 0 || n < i%10); n++ {
-				texts[i] += stream.Current().Choices[0].Delta.Content
-			}
-			if err := stream.Err(); err != nil {
-				return err
-			}
-			return stream.Close()
-		})
-	}
-	require.NoError(t, clients.Wait())
-	requireIdle(t, s.model)
-	for i, text := range texts {
-		if i%3 > 0 {
-			require.Equal(t, cold.chat(params(i), endless).Choices[0].Message.Content, text)
-		}
-	}
-	metrics := s.call("/metrics", "").text
-	require.NotContains(t, metrics, `status="5`)
-	require.Contains(t, metrics, `status="499"`)
-	require.Positive(t, s.model.Counters().Preemptions)
-}
 
 // serveUntil runs Serve, and returns a function that ends it and one that waits for that.
 func serveUntil(t *testing.T, options server.Options) (_ *site, interrupt func(), wait func() error) {
@@ -88,7 +48,8 @@ func TestStalledClientsAreDroppedAndHoldUpNobody(t *testing.T) {
 	const flood = `{"prompt": "a", "stream": true, "ignore_eos": true, "max_tokens": 50000, "logprobs": 301}`
 	headers, body := s.dial("POST /v1/completions HTTP/1.1\r\nHo"), s.dial(post(`{"prompt"`, 99))
 	s.dial(post(flood, len(flood)))
-	require.Eventually(t, func() bool { return s.model.Counters().GeneratedTokens > 0 }, 20*time.Second, time.Millisecond)
+	started := func() bool { return s.model.Counters().GeneratedTokens > 0 }
+	require.Eventually(t, started, 20*time.Second, time.Millisecond)
 	get[reply](s, "/v1/completions", `{"prompt": "b"}`)
 
 	_, err := io.ReadAll(headers)
@@ -96,7 +57,8 @@ func TestStalledClientsAreDroppedAndHoldUpNobody(t *testing.T) {
 	line, err := bufio.NewReader(body).ReadString('\n')
 	require.NoError(t, err)
 	require.Contains(t, line, "408")
-	require.Eventually(t, func() bool { return strings.Contains(s.call("/metrics", "").text, `status="499"`) }, 30*time.Second, 10*time.Millisecond)
+	dropped := func() bool { return strings.Contains(s.call("/metrics", "").text, `status="499"`) }
+	require.Eventually(t, dropped, 30*time.Second, 10*time.Millisecond)
 	requireIdle(t, s.model)
 }
 
@@ -105,19 +67,23 @@ func TestADisconnectCancelsAnAnswerThatIsNotStreamed(t *testing.T) {
 	const request = `{"prompt": "a", "ignore_eos": true, "max_tokens": 1000000000}`
 	conn := s.dial(post(request, len(request)))
 	require.Eventually(t, func() bool { return s.model.Counters().Running == 1 }, 20*time.Second, time.Millisecond)
-	require.Never(t, func() bool { return s.model.Counters().Running == 0 }, 200*time.Millisecond, time.Millisecond, "waiting is no stall")
+	ended := func() bool { return s.model.Counters().Running == 0 }
+	require.Never(t, ended, 200*time.Millisecond, time.Millisecond, "waiting is no stall")
 	require.NoError(t, conn.Close())
 	requireIdle(t, s.model)
 }
 
 func TestShutdownDrainsAndThenFailsWhatIsLeft(t *testing.T) {
+	const shuttingDown = `"the server is shutting down","type":"server_error","param":null,` +
+		`"code":"service_unavailable"}}`
 	for _, c := range []struct {
 		tokens int
 		drain  time.Duration
 		end    string
-	}{{1500, time.Minute, "data: [DONE]\n\n"}, {1e9, 50 * time.Millisecond, `"the server is shutting down","type":"server_error","param":null,"code":"service_unavailable"}}` + "\n\n"}} {
+	}{{1500, time.Minute, "data: [DONE]\n\n"}, {1e9, 50 * time.Millisecond, shuttingDown + "\n\n"}} {
 		s, interrupt, wait := serveUntil(t, server.Options{DrainTimeout: c.drain})
-		response := s.open("/v1/completions", fmt.Sprintf(`{"prompt": "a", "stream": true, "ignore_eos": true, "max_tokens": %d}`, c.tokens))
+		body := fmt.Sprintf(`{"prompt": "a", "stream": true, "ignore_eos": true, "max_tokens": %d}`, c.tokens)
+		response := s.open("/v1/completions", body)
 		require.Equal(t, http.StatusOK, response.StatusCode)
 		interrupt()
 		text, err := io.ReadAll(response.Body)
@@ -132,11 +98,14 @@ func TestShutdownDrainsAndThenFailsWhatIsLeft(t *testing.T) {
 func TestRepliesAreBounded(t *testing.T) {
 	s := launch(t, endless, server.Options{})
 	prompts := "[" + strings.Repeat(list(make([]int32, 500))+",", 39) + "[1]]"
-	require.Contains(t, s.call("/v1/completions", `{"echo": true, "max_tokens": 0, "n": 64, "prompt": `+prompts+`}`).text, "the reply would be too large")
-	require.Contains(t, s.call("/v1/completions", `{"echo": true, "prompt": `+list(make([]int32, 600))+`}`).text, "echo takes at most the context's 512")
+	manyEchoes := `{"echo": true, "max_tokens": 0, "n": 64, "prompt": ` + prompts + `}`
+	require.Contains(t, s.call("/v1/completions", manyEchoes).text, "the reply would be too large")
+	require.Contains(t, s.call("/v1/completions", `{"echo": true, "prompt": `+list(make([]int32, 600))+`}`).text,
+		"echo takes at most the context's 512")
 
 	// Each of 128 × 64 choices has room for 2²² / (128 × 64 × 305) tokens: one.
-	response := s.open("/v1/completions", `{"max_tokens": 1000000, "ignore_eos": true, "n": 64, "logprobs": 301, "stream": true, "prompt": [`+strings.Repeat("[1],", 127)+`[1]]}`)
+	response := s.open("/v1/completions", `{"max_tokens": 1000000, "ignore_eos": true, "n": 64, "logprobs": 301,
+		"stream": true, "prompt": [`+strings.Repeat("[1],", 127)+`[1]]}`)
 	line, err := bufio.NewReader(response.Body).ReadString('\n')
 	require.NoError(t, err)
 	require.NoError(t, response.Body.Close())
@@ -144,7 +113,8 @@ func TestRepliesAreBounded(t *testing.T) {
 }
 
 func TestLargeBodiesTakeTurnsOnlyToBeParsed(t *testing.T) {
-	s, padding := launch(t, endless, server.Options{}), `"prompt": "a", "padding": "`+strings.Repeat(" ", 1<<20)+`"`
+	s := launch(t, endless, server.Options{})
+	padding := `"prompt": "a", "padding": "` + strings.Repeat(" ", 1<<20) + `"`
 	s.hold(padding)
 	require.Equal(t, http.StatusBadRequest, s.call("/tokenize", "{"+padding).status)
 	get[reply](s, "/v1/completions", "{"+padding+"}")

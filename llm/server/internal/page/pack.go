@@ -9,15 +9,17 @@ import (
 // Lists of blocks are long and repetitive, so they travel as runs of signed
 // varints, which JSON carries in base64.
 
-// packBlocks gives the length, group, holders and owner of each run of like blocks.
+// packBlocks gives the length, group, holders and owner of each run of equal blocks.
 func packBlocks(blocks []actors.MappedBlock) []byte {
 	packed := []byte{}
 	for len(blocks) > 0 {
-		first, n := blocks[0], int32(1)
+		first := blocks[0]
+		n := int32(1)
 		for int(n) < len(blocks) && blocks[n] == first {
 			n++
 		}
-		packed, blocks = appendVarints(packed, n, first.Group, first.Holders, first.Owner), blocks[n:]
+		packed = appendVarints(packed, n, first.Group, first.Holders, first.Owner)
+		blocks = blocks[n:]
 	}
 	return packed
 }
@@ -27,11 +29,14 @@ func packBlocks(blocks []actors.MappedBlock) []byte {
 func packNumbers(numbers []int32) []byte {
 	packed := []byte{}
 	for end := int32(0); len(numbers) > 0; {
-		first, n := numbers[0], int32(1)
+		first := numbers[0]
+		n := int32(1)
 		for int(n) < len(numbers) && numbers[n] == first+n {
 			n++
 		}
-		packed, numbers, end = appendVarints(packed, first-end, n), numbers[n:], first+n
+		packed = appendVarints(packed, first-end, n)
+		numbers = numbers[n:]
+		end = first + n
 	}
 	return packed
 }

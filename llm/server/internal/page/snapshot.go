@@ -46,7 +46,10 @@ func Snapshot(model *llm.Model, m *actors.BlockMap, counters llm.Counters, visib
 		Blocks: packBlocks(m.Blocks), Sequences: make([]sequence, len(m.Sequences)),
 	}
 	for i, s := range m.Sequences {
-		shot.Sequences[i] = sequence{Number: s.Number, Label: s.Label, Length: s.Length, Lowest: s.Lowest, Highest: s.Highest, Blocks: packNumbers(s.Blocks)}
+		shot.Sequences[i] = sequence{
+			Number: s.Number, Label: s.Label, Length: s.Length,
+			Lowest: s.Lowest, Highest: s.Highest, Blocks: packNumbers(s.Blocks),
+		}
 		if visible(s.Label) {
 			shot.Sequences[i].Last = new(text(model.Tokenizer(), s.Last))
 		}

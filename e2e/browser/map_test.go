@@ -1,46 +1,16 @@
-package page_test
+package browser
 
 import (
 	"fmt"
-	"strconv"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/server"
 )
-
-// everyUse is a pool with a block of each use.
-func everyUse() actors.BlockMap {
-	return actors.BlockMap{
-		Blocks: []actors.MappedBlock{
-			{Holders: 2}, {Holders: 3}, {Holders: 1, Owner: 1}, {Group: -1, Owner: -1},
-			{Holders: 1}, {Holders: 1, Owner: -1}, {Owner: -1}, {Group: -1, Owner: -1},
-		},
-		Sequences: []actors.MappedSequence{
-			{Number: 1, Label: "r1", Length: 70, Highest: 69, Blocks: []int32{0, 1, 4}},
-			{Number: 2, Label: "r2", Length: 65, Lowest: 5, Highest: 69, Blocks: []int32{0, 1, 2}},
-		},
-	}
-}
-
-const hugePool = 100_000
-
-// scattered is the dearest pool to send and draw: no block is like its neighbour.
-func scattered() actors.BlockMap {
-	m := actors.BlockMap{Blocks: make([]actors.MappedBlock, hugePool), Sequences: make([]actors.MappedSequence, 64)}
-	for id := range m.Blocks {
-		owner := id % len(m.Sequences)
-		s := &m.Sequences[owner]
-		m.Blocks[id] = actors.MappedBlock{Holders: 1, Owner: int32(owner)}
-		s.Number, s.Label, s.Blocks = owner, "r"+strconv.Itoa(owner), append(s.Blocks, int32(id))
-	}
-	return m
-}
 
 // awaitArea waits until the number of pixels on the map that have a colour of the theme matches a pattern.
 func (b *tab) awaitArea(colour, pattern string) {
@@ -109,8 +79,8 @@ func TestBothSchemesOnANarrowWindow(t *testing.T) {
 func TestAHundredThousandBlocks(t *testing.T) {
 	s := newSite(t, llm.Config{CacheBlocks: hugePool, BlockSize: 4}, server.Options{})
 	pool := scattered()
-	pool.Blocks[hugePool-1].Holders = 2
-	require.Less(t, s.freeze(t, pool), 10*hugePool, "bytes of JSON")
+	pool.blocks[hugePool-1].holders = 2
+	s.freeze(t, pool)
 	b := s.open(t)
 	b.awaitText("#legend b", `1\|99,999\|0\|0\|0`)
 	b.awaitArea("shared", `1|4`) // The last block is drawn too.
@@ -130,14 +100,18 @@ func BenchmarkFrame(b *testing.B) {
 	for b.Loop() {
 		var unpack, table, paint float64
 		_, err := fmt.Sscan(tab.eval(`await (async () => {
-			const [{unpack}, {showSequences}, {layOut, paint}] = await Promise.all(["snapshot", "sequences", "paint"].map(name => import("./static/" + name + ".js")));
+			const [{unpack}, {showSequences}, {layOut, paint}] = await Promise.all(
+				["snapshot", "sequences", "paint"].map(name => import("./static/" + name + ".js")));
 			const [text, map] = [await (await fetch("cache/live")).text(), $("#map")];
 			const time = work => { const start = performance.now(); work(); return performance.now() - start; };
 			let snapshot;
 			return [
 				time(() => snapshot = unpack(JSON.parse(text))),
 				time(() => { showSequences(snapshot); return map.clientWidth; }),
-				time(() => { paint(map, layOut(snapshot.blocks.length, map.width), snapshot, null, null); map.getContext("2d").getImageData(0, 0, 1, 1); }),
+				time(() => {
+					paint(map, layOut(snapshot.blocks.length, map.width), snapshot, null, null);
+					map.getContext("2d").getImageData(0, 0, 1, 1);
+				}),
 			].join(" ");
 		})()`), &unpack, &table, &paint)
 		require.NoError(b, err)

@@ -1,8 +1,8 @@
-package page_test
+// Package browser tests the server's page in Chromium.
+package browser
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -23,10 +23,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/server"
-	"github.com/quire/quire/llm/server/internal/page"
 )
 
 const patience = 30 * time.Second
@@ -40,7 +38,8 @@ func TestMain(m *testing.M) {
 
 // startBrowser starts the one Chromium that all tests have a tab in. As root, chromedp turns its sandbox off.
 var startBrowser = sync.OnceValues(func() (context.Context, error) {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], // They have --disable-background-networking, --disable-sync and --no-first-run.
+	// The defaults have --disable-background-networking, --disable-sync and --no-first-run.
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath("chromium"), chromedp.Flag("disable-component-update", true), chromedp.DisableGPU)
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	browser, _ := chromedp.NewContext(allocator)
@@ -63,40 +62,28 @@ func newSite(t testing.TB, config llm.Config, options server.Options) *site {
 	if _, err := exec.LookPath("chromium"); err != nil && os.Getenv("QUIRE_BROWSER") != "1" {
 		t.Skip("there is no chromium; QUIRE_BROWSER=1 makes that a failure")
 	}
-	s := &site{model: openModel(t, config)}
-	handler, err := server.New(s.model, options)
+	config.Model = "../../llm/testdata/llama"
+	config.Workers = 1
+	model, err := llm.Open(t.Context(), config)
 	require.NoError(t, err)
-	listener := httptest.NewServer(http.StripPrefix("/quire", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	t.Cleanup(func() { require.NoError(t, model.Close()) })
+	handler, err := server.New(model, options)
+	require.NoError(t, err)
+	s := &site{model: model}
+	routes := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if replacement, ok := s.replaced.Load(r.URL.Path); ok {
 			replacement.(http.HandlerFunc)(w, r)
 		} else {
 			handler.ServeHTTP(w, r)
 		}
-	})))
+	})
+	listener := httptest.NewServer(http.StripPrefix("/quire", routes))
 	t.Cleanup(listener.Close)
 	s.url = listener.URL + "/quire/"
 	return s
 }
 
 func (s *site) replace(route string, handler http.HandlerFunc) { s.replaced.Store(route, handler) }
-
-// freeze has the site show these blocks and sequences in a pool of the model's size.
-func (s *site) freeze(t testing.TB, m actors.BlockMap) (jsonBytes int) {
-	t.Helper()
-	var err error
-	m.Stats, err = s.model.Stats(t.Context())
-	require.NoError(t, err)
-	m.BlockSize = s.model.Config().BlockSize
-	for _, block := range m.Blocks {
-		if block.Group >= 0 {
-			m.Stats.Free -= int64(m.Stats.Groups[0].BlockBytes)
-		}
-	}
-	text, err := json.Marshal(page.Snapshot(s.model, &m, s.model.Counters(), everyone))
-	require.NoError(t, err)
-	s.replace("/cache/live", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(text) })
-	return len(text)
-}
 
 // tab is the page in a browser. Its test fails if it asks for anything outside
 // the site, or if anything comes to its console.
@@ -126,7 +113,8 @@ func (s *site) open(t testing.TB, tolerated ...string) *tab {
 			require.True(t, strings.HasPrefix(url, s.url), "a request for %s", url)
 		}
 		for _, message := range b.console {
-			require.True(t, slices.ContainsFunc(tolerated, func(text string) bool { return strings.Contains(message, text) }), "in the console: %s", message)
+			inMessage := func(text string) bool { return strings.Contains(message, text) }
+			require.True(t, slices.ContainsFunc(tolerated, inMessage), "in the console: %s", message)
 		}
 	})
 	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(s.url))
@@ -193,7 +181,8 @@ func (b *tab) eval(expression string) string {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
-	script := fmt.Sprintf(`(async ($, $$) => String((%s)))(s => document.querySelector(s), s => [...document.querySelectorAll(s)])`, expression)
+	script := fmt.Sprintf(`(async ($, $$) => String((%s)))(
+		s => document.querySelector(s), s => [...document.querySelectorAll(s)])`, expression)
 	value, err := chromedp.Run(ctx, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
 	require.NoError(b.t, err, expression)
 	return value

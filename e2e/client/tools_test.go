@@ -1,9 +1,10 @@
-package server_test
+package client
 
 import (
 	"encoding/json"
 	"maps"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,11 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/llm"
-	"github.com/quire/quire/llm/internal/fixture"
 	"github.com/quire/quire/llm/server"
 )
 
-// scripted returns a server whose model has each of some texts as a token, and the options
+// scripted returns a server whose model has each text of script as a token, and the options
 // that make it say them in order: biases rank them, and a penalty sinks each once it is said.
 func scripted(t *testing.T, script ...string) (*site, []option.RequestOption) {
 	text, err := os.ReadFile(tiny + "/tokenizer.json")
@@ -36,23 +36,41 @@ func scripted(t *testing.T, script ...string) (*site, []option.RequestOption) {
 	}
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(tiny)))
-	require.NoError(t, fixture.Edit(dir, "tokenizer.json", map[string]any{"model": map[string]any{"type": "BPE", "vocab": own.Model.Vocab, "merges": []string{}}}))
-	require.NoError(t, fixture.Edit(dir, "tokenizer_config.json", map[string]any{"added_tokens_decoder": added}))
-	require.NoError(t, fixture.Edit(dir, "config.json", map[string]any{"max_position_embeddings": 4096}))
-	template, err := os.ReadFile("../tokenizer/testdata/chats/tools.jinja")
+	bpe := map[string]any{"type": "BPE", "vocab": own.Model.Vocab, "merges": []string{}}
+	setKey(t, filepath.Join(dir, "tokenizer.json"), "model", bpe)
+	setKey(t, filepath.Join(dir, "tokenizer_config.json"), "added_tokens_decoder", added)
+	setKey(t, filepath.Join(dir, "config.json"), "max_position_embeddings", 4096)
+	template, err := os.ReadFile("../../llm/tokenizer/testdata/chats/tools.jinja")
 	require.NoError(t, err)
 
 	return launch(t, llm.Config{Model: dir, ChatTemplate: string(template)}, server.Options{}), []option.RequestOption{
-		option.WithJSONSet("logit_bias", bias), option.WithJSONSet("repetition_penalty", 100), option.WithJSONSet("temperature", 0),
-		option.WithJSONSet("max_completion_tokens", len(script)+1), option.WithJSONSet("stop", "STOP"),
+		option.WithJSONSet("logit_bias", bias), option.WithJSONSet("repetition_penalty", 100),
+		option.WithJSONSet("temperature", 0), option.WithJSONSet("max_completion_tokens", len(script)+1),
+		option.WithJSONSet("stop", "STOP"),
 	}
 }
 
+// setKey sets a key of the JSON object in a file.
+func setKey(t *testing.T, path, key string, value any) {
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	var object map[string]any
+	require.NoError(t, json.Unmarshal(text, &object))
+	object[key] = value
+	text, err = json.Marshal(object)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+}
+
 func TestThinkingAndToolCalls(t *testing.T) {
-	s, steer := scripted(t, "<think>\nIt may ", "rain.\n</think>\n\n<tool_", `call>`+"\n"+`{"name": "weather", "arguments": {"ci`,
-		`ty": "Oslo"}}`+"\n</tool_call>\n<tool_call>\n"+`{"name": "weather", "arguments": {}}`+"\n</tool_call>", "STOP")
+	s, steer := scripted(t, "<think>\nIt may ", "rain.\n</think>\n\n<tool_",
+		`call>`+"\n"+`{"name": "weather", "arguments": {"ci`,
+		`ty": "Oslo"}}`+"\n</tool_call>\n<tool_call>\n"+`{"name": "weather", "arguments": {}}`+"\n</tool_call>",
+		"STOP")
 	params := chatAbout("Coat?", 1)
-	params.Tools = []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: "weather"})}
+	params.Tools = []openai.ChatCompletionToolUnionParam{
+		openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: "weather"}),
+	}
 
 	whole := s.chat(params, steer...).Choices[0]
 	joined, chunks := s.streamChat(params, steer...)
@@ -76,9 +94,10 @@ func TestThinkingAndToolCalls(t *testing.T) {
 	none := s.chat(params, append(steer, option.WithJSONSet("tool_choice", "none"))...).Choices[0]
 	require.Contains(t, none.Message.Content, "<tool_call>")
 
-	params.Messages = append(params.Messages, one.Message.ToParam(), openai.ToolMessage("It pours.", one.Message.ToolCalls[0].ID))
+	result := openai.ToolMessage("It pours.", one.Message.ToolCalls[0].ID)
+	params.Messages = append(params.Messages, one.Message.ToParam(), result)
 	body, err := params.MarshalJSON()
 	require.NoError(t, err)
-	prompt := s.model.Tokenizer().Decode(get[struct{ Tokens []int32 }](s, "/tokenize", string(body)).Tokens)
+	prompt := s.model.Tokenizer().Decode(post[struct{ Tokens []int32 }](s, "/tokenize", string(body)).Tokens)
 	require.Regexp(t, `(?s)"name": "weather".*Coat\?.*<tool_call>.*\{"city": "Oslo"\}.*It pours\.`, prompt)
 }

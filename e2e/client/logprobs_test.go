@@ -1,4 +1,4 @@
-package server_test
+package client
 
 import (
 	"strings"
@@ -12,8 +12,11 @@ import (
 	"github.com/quire/quire/llm/server"
 )
 
-// contentAndTokens returns a chat's content, and the bytes of each of its logprobs, having checked that a stream has the same.
-func (s *site) contentAndTokens(params openai.ChatCompletionNewParams, options ...option.RequestOption) (string, []string) {
+// contentAndTokens returns a chat's content, and the bytes of each of its logprobs.
+// It checks that a stream has the same.
+func (s *site) contentAndTokens(
+	params openai.ChatCompletionNewParams, options ...option.RequestOption,
+) (string, []string) {
 	spell := func(entries []openai.ChatCompletionTokenLogprob) (tokens []string) {
 		for _, entry := range entries {
 			var bytes []byte
@@ -35,13 +38,17 @@ func (s *site) contentAndTokens(params openai.ChatCompletionNewParams, options .
 }
 
 func TestAChatsLogProbsAreThoseOfItsContent(t *testing.T) {
-	tools := option.WithJSONSet("tools", []any{map[string]any{"type": "function", "function": map[string]any{"name": "f"}}})
+	tool := map[string]any{"type": "function", "function": map[string]any{"name": "f"}}
+	tools := option.WithJSONSet("tools", []any{tool})
 	for _, c := range []struct{ script, want []string }{
 		{[]string{"Yes", "!?", "STOP"}, []string{"Yes", "!?"}},
 		{[]string{"Yes", "! ST", "OP"}, []string{"Yes", "! "}},
 		{[]string{"<think>", "think", "</think>", "\n\nthink", "STOP"}, []string{"think"}},
 		{[]string{"é ", "<tool_call>", `{"name": "f", "arguments": {}}`, "</tool_call>", "STOP"}, []string{"é"}},
-		{[]string{"<tool_call>", "no call", "</tool_call>", "STOP"}, []string{"<tool_call>", "no call", "</tool_call>"}},
+		{
+			[]string{"<tool_call>", "no call", "</tool_call>", "STOP"},
+			[]string{"<tool_call>", "no call", "</tool_call>"},
+		},
 	} {
 		s, options := scripted(t, c.script...)
 		content, tokens := s.contentAndTokens(chatAbout("a", 1), append(options, tools)...)
@@ -51,13 +58,15 @@ func TestAChatsLogProbsAreThoseOfItsContent(t *testing.T) {
 }
 
 func TestLogProbsSpellTheContentWhereTokensCutCharacters(t *testing.T) {
-	s, ended := launch(t, llm.Config{Model: tiny}, server.Options{}), 0
+	s := launch(t, llm.Config{Model: tiny}, server.Options{})
+	favourEOS := option.WithJSONSet("logit_bias", map[string]int{"2": 3})
+	ended := 0
 	for seed := range 40 {
 		params := chatAbout("a", seed)
-		content, tokens := s.contentAndTokens(params, option.WithJSONSet("logit_bias", map[string]int{"2": 3}), option.WithJSONSet("stop", "e"))
+		content, tokens := s.contentAndTokens(params, favourEOS, option.WithJSONSet("stop", "e"))
 		whole := func(text string) string { return strings.ReplaceAll(strings.ToValidUTF8(text, ""), "\ufffd", "") }
 		require.Equal(t, whole(content), whole(strings.Join(tokens, "")))
-		if s.chat(params, option.WithJSONSet("logit_bias", map[string]int{"2": 3})).Choices[0].FinishReason == "stop" {
+		if s.chat(params, favourEOS).Choices[0].FinishReason == "stop" {
 			ended++
 		}
 	}

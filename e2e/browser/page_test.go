@@ -1,4 +1,4 @@
-package page_test
+package browser
 
 import (
 	"fmt"
@@ -34,7 +34,8 @@ func TestTypingFillsTheCacheAndThenReusesIt(t *testing.T) {
 	b.press("#")
 	b.awaitText("#tokens .reused", `(7\|){39}7`)
 	b.awaitText("#hits .note", `40 of 81 prompt tokens reused so far`)
-	b.await(`$$("svg").map(e => e.ariaLabel)`, `In the last minute: \d+ to [1-9]\d*%,In the last minute: \d+ to [1-9][\d,]* tokens/s`)
+	b.await(`$$("svg").map(e => e.ariaLabel)`,
+		`In the last minute: \d+ to [1-9]\d*%,In the last minute: \d+ to [1-9][\d,]* tokens/s`)
 	b.awaitText("#legend b", `0\|0\|0\|.*`) // Nothing is held, so all can be dropped.
 
 	b.do(chromedp.Click(chromedp.CSS("#clear")))
@@ -48,8 +49,10 @@ func TestRunningSequencesShowOnlyTheTabsOwnTokens(t *testing.T) {
 	s := newSite(t, llm.Config{CacheBlocks: 200, ContextShift: true}, server.Options{})
 	b := s.open(t)
 	for _, salt := range []string{b.eval(`(await import("./static/api.js")).salt`), "another"} {
-		endless := fmt.Sprintf(`{"prompt": %q, "cache_salt": %q, "n": 2, "max_tokens": 100000000, "ignore_eos": true, "stream": true}`, strings.Repeat("7", 70), salt)
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"v1/completions", strings.NewReader(endless))
+		endless := fmt.Sprintf(`{"prompt": %q, "cache_salt": %q, "n": 2, "max_tokens": 100000000,
+			"ignore_eos": true, "stream": true}`, strings.Repeat("7", 70), salt)
+		body := strings.NewReader(endless)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"v1/completions", body)
 		require.NoError(t, err)
 		response, err := http.DefaultClient.Do(request) //nolint:bodyclose // Its context ends it.
 		require.NoError(t, err)
@@ -65,20 +68,21 @@ func TestMarkupIsShownAsText(t *testing.T) {
 	const markup = `<script>alert(1)</script><img src=x onerror=alert(2)>`
 	s := newSite(t, smallPool, server.Options{Name: markup})
 	pool := everyUse()
-	pool.Sequences[0].Label = markup
-	var err error
-	pool.Sequences[0].Last, err = s.model.Tokenizer().Encode(markup)
-	require.NoError(t, err)
+	pool.sequences[0].Label = markup
+	pool.sequences[0].Last = markup
 	s.freeze(t, pool)
 	s.replace("/v1/completions", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, "data: {\"choices\": [{\"index\": 0, \"text\": %q}]}\n\ndata: {\"error\": {\"message\": %[1]q}}\n\n", markup)
+		_, _ = fmt.Fprintf(w, "data: {\"choices\": [{\"index\": 0, \"text\": %q}]}\n\n", markup)
+		_, _ = fmt.Fprintf(w, "data: {\"error\": {\"message\": %q}}\n\n", markup)
 	})
 
 	b := s.open(t)
 	b.awaitText("#status", "Live")
 	b.write(markup)
 	b.eval(`$("#map").focus()`)
-	for _, selector := range []string{"#tokens", "#samples", "#problem", "#model", "#readout", "#sequences th", "#sequences td:last-child"} {
+	for _, selector := range []string{
+		"#tokens", "#samples", "#problem", "#model", "#readout", "#sequences th", "#sequences td:last-child",
+	} {
 		b.awaitText(selector, `.*`+regexp.QuoteMeta(markup)+`.*`)
 	}
 	require.Equal(t, "1,1", b.eval(`[$$("script").length, $$("img").length]`), "only the page's own")
@@ -113,7 +117,8 @@ func TestTheKeyboardReachesEverythingAndAllOfItIsNamed(t *testing.T) {
 			named[role]++
 		}
 	}
-	require.Equal(t, map[string]int{"textbox": 1, "button": 2, "checkbox": 1, "application": 1, "image": 2, "region": 5}, named)
+	want := map[string]int{"textbox": 1, "button": 2, "checkbox": 1, "application": 1, "image": 2, "region": 5}
+	require.Equal(t, want, named)
 }
 
 func TestTheKeyIsAskedFor(t *testing.T) {
@@ -143,7 +148,8 @@ func TestAHiddenPageDoesNotPoll(t *testing.T) {
 	b := s.open(t)
 	b.awaitText("#status", "Live")
 	hide := func(hidden bool) { // A headless tab is always visible.
-		b.eval(fmt.Sprintf(`Object.defineProperty(document, "hidden", {value: %t, configurable: true}).dispatchEvent(new Event("visibilitychange"))`, hidden))
+		b.eval(fmt.Sprintf(`Object.defineProperty(document, "hidden", {value: %t, configurable: true})
+			.dispatchEvent(new Event("visibilitychange"))`, hidden))
 	}
 	hide(true)
 	before := b.requested("cache/live")

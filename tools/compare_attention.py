@@ -21,7 +21,6 @@ import measuring
 from measuring import QUIRE, Record, Results
 from openvino_fixtures import BLOCK, OPTIONAL, Tensors, ints, offsets
 
-TARGETS = {"decode": 2, "shared": 2.5, "prefill": 1.15}
 CACHES = {"f16": np.float16, "f32": np.float32}
 CHAIN = 8  # layers in a graph: as in a model, they share the cost of a call
 SECONDS = 1.5  # of timing in each round
@@ -148,14 +147,11 @@ def print_report(results: Results) -> None:
         times = {p: [run["ms_per_layer"] for run in runs if run["program"] == p] for p in programs}
         row = [name, *(measuring.spread(t, 3) if t else "" for t in times.values())]
         share = statistics.median(run["share"] for run in runs if run["program"] == QUIRE)
-        ours, target = statistics.median(times.pop(QUIRE)), TARGETS[name.partition("/")[0]]
-        verdict = ["", f"{target:g}×", ""]
-        if peers := [statistics.median(t) for t in times.values() if t]:
-            ratio = min(peers) / ours
-            verdict = [f"{ratio:.2f}×", f"{target:g}×", "yes" if ratio >= target else "no"]
-        rows.append([*row, f"{share:.2f}", *verdict])
-    header = ["Milliseconds a layer", *programs, "Quire's share of the limit", "Ratio", "Target"]
-    measuring.print_table([*header, "Met"], rows)
+        ours = statistics.median(times.pop(QUIRE))
+        peers = [statistics.median(t) for t in times.values() if t]
+        rows.append([*row, f"{share:.2f}", f"{min(peers) / ours:.2f}×" if peers else ""])
+    header = ["Milliseconds a layer", *programs, "Quire's share of the limit", "Ratio"]
+    measuring.print_table(header, rows)
 
 
 def main() -> None:

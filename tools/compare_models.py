@@ -2,7 +2,7 @@
 
 All get the same file, threads, depth and f16 cache. A peer runs at the settings that won a short
 trial, which the results remember. Files are named as in smol-Q8_0.gguf, and each runs the rows
-that have a target for its type. model_report.py prints the results.
+that model_cases.py lists for its type. model_report.py prints the results.
 
     python tools/compare_models.py ./quire results.jsonl smol-{f16,Q8_0,Q4_0}.gguf \\
         --peer llama.cpp=llama.cpp/build/bin --peer ik_llama.cpp=ik_llama.cpp/build/bin
@@ -79,7 +79,7 @@ def plan(arguments: argparse.Namespace) -> list[tuple[Path, Case]]:
         (model, row.case)
         for row in ROWS
         for model in arguments.models
-        if weights_of(model.name) in row.ratios and row.key in arguments.rows
+        if weights_of(model.name) in row.weights and row.key in arguments.rows
     ]
 
 

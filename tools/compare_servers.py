@@ -22,7 +22,7 @@ from model_runners import Quire, describe_llama
 
 HOST = "127.0.0.1"
 BLOCK = 32
-TARGETS = {"throughput": 2, "latency": 5}
+GOALS = ("throughput", "latency")
 
 
 @dataclass(frozen=True)
@@ -138,16 +138,14 @@ def print_report(runs: list[Record], goal: str) -> None:
             continue
         merits[program] = merit(goal, statistics.median(run[goal] for run in good))
         cached = (load["cached_tokens"] / load["prompt_tokens"] for load in good[-1]["loads"])
-        row = [program, *(measuring.spread([run[figure] for run in good]) for figure in TARGETS)]
+        row = [program, *(measuring.spread([run[figure] for run in good]) for figure in GOALS)]
         row.append(", ".join(f"{share:.0%}" for share in cached))
         row.append(f"{max(run['peak_bytes'] for run in good) / 2**20:,.0f}")
         rows.append([*row, " ".join(good[-1]["flags"])])
     header = ["Server", "Tokens a second, shared system prompt", "First token on later turns, ms"]
     measuring.print_table([*header, "Prompts cached", "Peak resident MiB", "Settings"], rows)
     if (ours := merits.pop(QUIRE, None)) and merits:
-        ratio, target = ours / max(merits.values()), TARGETS[goal]
-        met = "met" if ratio >= target else "not met"
-        print(f"Quire's advantage in {goal} is {ratio:.2f}×. The target of {target}× is {met}.")
+        print(f"Quire's advantage in {goal} is {ours / max(merits.values()):.2f}×.")
 
 
 def parse() -> argparse.Namespace:
@@ -155,7 +153,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("model", type=measuring.existing, metavar="GGUF")
     add("--peer", action="append", default=[], type=measuring.named_path, metavar="NAME=BIN_DIR")
-    add("--goal", choices=TARGETS, default="throughput", help="what to tune for, and to judge")
+    add("--goal", choices=GOALS, default="throughput", help="what to tune for, and to compare")
     add("--rounds", type=count, default=2)
     add("--retune", action="store_true", help="repeat the trials of the peers' settings")
     add("--full-trials", action="store_true", help="repeat them, with the full load")

@@ -97,7 +97,7 @@ def machine() -> Record:
 
 
 def tune(knobs: Sequence[Knob], score: Callable[[list[str]], float]) -> Record:
-    """Turns one knob at a time, keeping each turn that raises the score.
+    """Changes one knob at a time, keeping each change that raises the score.
 
     Noise only slows a trial, so a setting has the score of its best, and both sides of a close
     call get a second.

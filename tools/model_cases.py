@@ -1,8 +1,6 @@
-"""The cases on which models are compared, and Quire's targets for them."""
+"""The cases on which models are compared."""
 
 from dataclasses import dataclass, replace
-
-SHARE_OF_LIMIT = 0.85  # No target is higher.
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Row:
     key: str
     title: str
     case: Case
-    ratios: dict[str, float]  # the target over the faster llama.cpp, by type of weights
+    weights: set[str]  # the types of weights that it runs on
 
 
 def at_depth(depth: int) -> Case:
@@ -53,16 +51,16 @@ def side_by_side(sequences: int) -> Case:
 
 
 ROWS = [
-    Row("deep", "Decode at depth 8,192", at_depth(8192), {"Q8_0": 2.5}),
-    Row("batch", "Decode, 32 sequences at depth 128", side_by_side(32), {"16-bit": 3, "Q8_0": 3}),
+    Row("deep", "Decode at depth 8,192", at_depth(8192), {"Q8_0"}),
+    Row("batch", "Decode, 32 sequences at depth 128", side_by_side(32), {"16-bit", "Q8_0"}),
     Row(
         "shared",
         "Decode, 16 sequences sharing 2,048 tokens",
         Case("decode", 16, 2048, 16, shared=True),
-        {"16-bit": 2, "Q8_0": 2},
+        {"16-bit", "Q8_0"},
     ),
-    Row("prefill", "Prefill 512", Case("prefill", 512), {"16-bit": 1.5, "Q4_0": 1.4}),
-    Row("decode", "Decode", at_depth(0), {"16-bit": 1.25, "Q8_0": 1.4, "Q4_0": 1.2}),
+    Row("prefill", "Prefill 512", Case("prefill", 512), {"16-bit", "Q4_0"}),
+    Row("decode", "Decode", at_depth(0), {"16-bit", "Q8_0", "Q4_0"}),
 ]
 
 SWEEPS = {

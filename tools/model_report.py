@@ -8,8 +8,8 @@ import statistics
 from pathlib import Path
 
 import measuring
-from measuring import GENAI, QUIRE, Record, Results, distinct, print_table
-from model_cases import ROWS, SHARE_OF_LIMIT, SWEEPS, Case, weights_of
+from measuring import QUIRE, Record, Results, distinct, print_table
+from model_cases import ROWS, SWEEPS, Case, weights_of
 
 
 class Outcome:
@@ -29,7 +29,7 @@ class Outcome:
         return {program: statistics.median(self.samples(program)) for program in programs}
 
     def limit(self) -> float:
-        """Takes the highest, so that a probe in a slow moment lowers no target."""
+        """Takes the highest, so that a probe in a slow moment does not lower it."""
         return float(max(run["limit"] for run in self.good(QUIRE)))
 
     def speed(self, program: str) -> str:
@@ -37,22 +37,13 @@ class Outcome:
             return measuring.spread(self.samples(program))
         return "fails" if program in distinct(self.runs, "program") else ""
 
-    def verdict(self, ratio: float) -> list[str]:
-        """The ratio is to the fastest peer. The target is set by the faster llama.cpp."""
+    def ratio_and_limit(self) -> list[str]:
+        """The ratio is to the fastest peer that ran."""
         peers = self.rates()
         ours = peers.pop(QUIRE, None)
-        llamas = [rate for program, rate in peers.items() if program != GENAI]
-        if ours is None or not llamas:
-            return ["", f"{self.limit():,.0f}" if ours else "", "", ""]
-        best = max(peers.values())
-        target, rule = min(
-            (ratio * max(llamas), f"{ratio:g}×"),
-            (SHARE_OF_LIMIT * self.limit(), f"{SHARE_OF_LIMIT:.0%} of the limit"),
-        )
-        met = "no" if ours < target else "yes" if ours >= best else "yes, but slower"
-        if any("failure" in run for run in self.runs):
-            met += ", without a peer"
-        return [f"{ours / best:.2f}×", f"{self.limit():,.0f}", f"{target:,.1f} ({rule})", met]
+        if ours is None:
+            return ["", ""]
+        return [f"{ours / max(peers.values()):.2f}×" if peers else "", f"{self.limit():,.0f}"]
 
     def memory(self, program: str, notes: list[str]) -> str:
         """Gives the peak and the settings behind it, and adds to the notes what inflates it."""
@@ -87,22 +78,22 @@ def print_setups(results: Results, runs: list[Record]) -> None:
 
 def print_tables(results: Results, shrink: int) -> None:
     rows = [
-        (f"{row.title}, {model.removesuffix('.gguf')}", row.ratios[weights_of(model)], outcome)
+        (f"{row.title}, {model.removesuffix('.gguf')}", outcome)
         for row in ROWS
         for model in distinct(results.find("model"), "model")
-        if weights_of(model) in row.ratios
+        if weights_of(model) in row.weights
         and (outcome := Outcome(results, model, row.case.shrunk(shrink))).runs
     ]
-    runs = [run for _, _, outcome in rows for run in outcome.runs]
+    runs = [run for _, outcome in rows for run in outcome.runs]
     programs = sorted(distinct(runs, "program"), key=lambda program: program != QUIRE)
     print_table(
-        ["Tokens a second", *programs, "Ratio", "Limit", "Target", "Met"],
-        ([title, *map(o.speed, programs), *o.verdict(ratio)] for title, ratio, o in rows),
+        ["Tokens a second", *programs, "Ratio", "Limit"],
+        ([title, *map(o.speed, programs), *o.ratio_and_limit()] for title, o in rows),
     )
     notes: list[str] = []
     print_table(
         ["Peak resident MiB, and settings", *programs],
-        ([title, *(o.memory(program, notes) for program in programs)] for title, _, o in rows),
+        ([title, *(o.memory(program, notes) for program in programs)] for title, o in rows),
     )
     for number, note in enumerate(notes, 1):
         print(f"[{number}] Includes {note}.\n")

@@ -173,21 +173,42 @@ func (s *stage) next() int {
 	})
 }
 
-// cover grows a lease to at least some bytes, without waiting.
-func (l *lease) cover(bytes int64) error {
+// cover grows a lease to at least some bytes. It waits for them if it must, as long as one request may have them.
+func (l *lease) cover(ctx context.Context, bytes int64) error {
 	const step = 32 << 10
 	if bytes <= l.bytes {
 		return nil
 	}
-	s, more := l.stage, bytes+step-l.bytes
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if more > s.room(l.owner) {
-		return errBusy
+	more := bytes + step - l.bytes
+	if taken := l.stage.takeNow(l.owner, more); !taken {
+		if _, err := l.stage.acquire(ctx, l.owner, more, l.bytes+more <= l.stage.largest()); err != nil {
+			return err
+		}
 	}
-	s.charge(l.owner, more)
 	l.bytes += more
 	return nil
+}
+
+// takeNow charges an owner for more bytes, ahead of those that wait, and reports whether there was room.
+func (s *stage) takeNow(o owner, bytes int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if bytes > s.room(o) {
+		return false
+	}
+	s.charge(o, bytes)
+	return true
+}
+
+// holdsOthersUp reports whether a request waits that has as good a right to the lease's memory: one of the
+// same tenant, or of a tenant that holds less.
+func (l *lease) holdsOthersUp() bool {
+	s := l.stage
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.waiters, func(waiter *lease) bool {
+		return s.byTenant[waiter.owner.tenant] <= s.byTenant[l.owner.tenant]
+	})
 }
 
 // release gives the memory back. Releasing again, or a nil, does nothing.

@@ -37,7 +37,7 @@ func TestTheLargestRequestFitsAndALargerIsRefusedAtOnce(t *testing.T) {
 	require.ErrorContains(t, err, "at most 45 are allowed")
 	l, err := s.acquire(t.Context(), owner{}, s.largest(), true)
 	require.NoError(t, err)
-	require.ErrorIs(t, l.cover(s.size), errBusy)
+	require.ErrorIs(t, l.cover(t.Context(), s.size), errBusy)
 	l.release()
 	l.release()
 	require.Zero(t, s.usedBytes())
@@ -112,4 +112,19 @@ func TestATenantsFirstBodyIsParsedBesideTheFloodsOfOthers(t *testing.T) {
 	require.True(t, parse("c", 300_000))
 	require.False(t, parse("c", 300_000))
 	require.True(t, parse("d", 100_000))
+}
+
+func TestAGrowingReplyWaitsForRoom(t *testing.T) {
+	s := newStage("test", 64<<20, time.Minute)
+	growing, err := s.acquire(t.Context(), owner{}, 1<<20, false)
+	require.NoError(t, err)
+	other, err := s.acquire(t.Context(), owner{}, 42<<20, false)
+	require.NoError(t, err)
+	covered := make(chan error)
+	go func() { covered <- growing.cover(t.Context(), 20<<20) }()
+	require.Eventually(t, other.holdsOthersUp, time.Minute, time.Millisecond)
+	other.release()
+	require.NoError(t, <-covered)
+	growing.release()
+	require.Zero(t, s.usedBytes())
 }

@@ -135,7 +135,7 @@ func (r *run) answer(ctx context.Context, index int) (err error) {
 		if echo != nil {
 			token.Offset += echo.runes
 		}
-		if err := r.pass(first+token.Sample, &choices[token.Sample], token); err != nil {
+		if err := r.pass(ctx, first+token.Sample, &choices[token.Sample], token); err != nil {
 			return err
 		}
 	}
@@ -171,7 +171,7 @@ func (r *run) open(first int, echo *echo, u llm.Usage) error {
 }
 
 // pass emits a token.
-func (r *run) pass(index int, c *choice, token llm.Token) error {
+func (r *run) pass(ctx context.Context, index int, c *choice, token llm.Token) error {
 	p := piece{choice: index, Delta: reply.Delta{Content: token.Text}, finish: string(token.Finish), firstCall: c.calls}
 	generated, pending := 0, len(c.content.pending)
 	if token.ID != llm.NoToken {
@@ -194,7 +194,7 @@ func (r *run) pass(index int, c *choice, token llm.Token) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.bytes += int64(bytes)
-	if err := r.memory.cover(r.bytes); err != nil {
+	if err := r.memory.cover(ctx, r.bytes); err != nil {
 		return err
 	}
 	r.usage.Completion += generated

@@ -26,7 +26,7 @@ func newGuard(options *Options) (*guard, error) {
 	if options.APIKey != "" {
 		keys = append([]Key{{Secret: options.APIKey}}, keys...)
 	}
-	ring, err := newKeyring(keys, false)
+	ring, err := newKeyring(keys, nil)
 	if err != nil {
 		return nil, err
 	}

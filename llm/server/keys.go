@@ -95,10 +95,12 @@ type caller struct {
 type keyring struct {
 	holders map[[sha256.Size]byte]caller // empty if no key is needed
 	tenants map[string]bool
+	lone    string // on a server without tenants, the name of its key
 }
 
-// newKeyring makes the holder of a lone key the admin of a server without tenants, unless it had some before.
-func newKeyring(keys []Key, hadTenants bool) (*keyring, error) {
+// newKeyring makes the holder of a lone key the admin of a server without tenants. After other keys, old, that
+// is so only if the server had no tenants, and the key has the same name: else it is somebody else's.
+func newKeyring(keys []Key, old *keyring) (*keyring, error) {
 	k := &keyring{holders: map[[sha256.Size]byte]caller{}, tenants: map[string]bool{}}
 	for _, key := range keys {
 		if err := key.check(); err != nil {
@@ -112,7 +114,10 @@ func newKeyring(keys []Key, hadTenants bool) (*keyring, error) {
 		}
 		k.holders[hash], k.tenants[holder.tenant] = holder, true
 	}
-	if len(k.holders) <= 1 && !hadTenants {
+	if len(keys) > 0 {
+		k.lone = keys[0].Name
+	}
+	if len(k.holders) <= 1 && (old == nil || old.tenants[""] && (old.lone == k.lone || len(old.holders) == 0)) {
 		for hash := range k.holders {
 			k.holders[hash] = caller{admin: true}
 		}
@@ -135,15 +140,15 @@ func (k *keyring) find(authorization string) (_ caller, known bool) {
 }
 
 // SetKeys replaces all keys, APIKey included. Running requests go on. A tenant that has no key any more loses
-// its pins. A server that has had several keys stays one of tenants, so that nobody becomes admin by another's
-// leaving. After an error the old keys stay.
+// its pins. A server that has had keys of several names stays one of tenants, so that nobody becomes admin by
+// another's leaving. After an error the old keys stay.
 func (s *Server) SetKeys(keys []Key) error {
 	if len(keys) == 0 {
 		return errors.New("a server cannot give up its last key")
 	}
 	s.settingKeys.Lock()
 	defer s.settingKeys.Unlock()
-	ring, err := newKeyring(keys, !s.guard.keys.Load().tenants[""])
+	ring, err := newKeyring(keys, s.guard.keys.Load())
 	if err != nil {
 		return err
 	}

@@ -60,8 +60,21 @@ func newMetrics(s *Server) *metrics {
 	}
 }
 
+// serve gives an admin all metrics. A tenant gets only its own tokens, as the rest would tell of the others.
 func (m *metrics) serve(x *exchange) error {
-	m.handler.ServeHTTP(x, x.request)
+	if x.caller.admin {
+		m.handler.ServeHTTP(x, x.request)
+		return nil
+	}
+	own := m.tokensOf(x.caller.tenant)
+	registry := prometheus.NewRegistry()
+	for name, count := range map[string]*atomic.Int64{
+		"prompt": &own.prompt, "cached": &own.cached, "generated": &own.generated,
+	} {
+		options := prometheus.CounterOpts{Name: "quire_" + name + "_tokens_total", Help: "This tenant's " + name + " tokens."}
+		promauto.With(registry).NewCounter(options).Add(float64(count.Load()))
+	}
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(x, x.request)
 	return nil
 }
 

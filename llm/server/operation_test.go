@@ -34,6 +34,7 @@ func TestReadyFailsWhileLoadingAndDraining(t *testing.T) {
 	loading := s.call("/ready", "", "X-Request-Id", "first")
 	require.Equal(t, "503 service_unavailable", loading.code())
 	require.Equal(t, "first", loading.header.Get("X-Request-Id"))
+	require.Equal(t, "200", s.call("/health", "").code(), "a long download is no reason to restart it")
 	const request = `{"prompt": "a", "stream": true, "ignore_eos": true, "max_tokens": 1000000}`
 	early := s.dial(post(request, len(request)))
 	close(loaded)
@@ -130,6 +131,16 @@ func TestIdleConnectionsMakeWayForNewOnes(t *testing.T) {
 	_, err := oldest.Read(make([]byte, 1))
 	require.NotContains(t, err.Error(), "timeout")
 	get[reply](s, "/v1/completions", `{"prompt": "b"}`)
+}
+
+func TestStalledUploadsMakeWayForOthers(t *testing.T) {
+	s, _, _ := serveUntil(t, server.Options{Timeout: 10 * time.Minute})
+	for _, size := range []int{8 << 20, 8 << 20} {
+		s.dial(post(strings.Repeat(" ", 17<<10), size))
+	}
+	require.Eventually(t, func() bool { return s.metric(`request_memory_bytes{stage="bodies"}`) == 16<<20 },
+		time.Minute, time.Millisecond)
+	require.Equal(t, "200", s.call("/tokenize", `{"prompt": "a"`+strings.Repeat(" ", 4<<20)+"}").code())
 }
 
 func TestABodyWithoutALengthIsReadWhole(t *testing.T) {

@@ -14,6 +14,10 @@ const (
 	// Beside a tenant's first, bodies from largeBody up are parsed one at a time, and others above smallBody
 	// a few at a time, which leaves the processors to the model.
 	largeBody = 256 << 10
+
+	// A body is overdue once it has taken uploadGrace longer than it would at uploadBytesPerSecond.
+	uploadGrace          = time.Second
+	uploadBytesPerSecond = 4 << 20
 )
 
 // withBody reads a request's JSON for a handler, within the budget.
@@ -93,15 +97,51 @@ func (s *Server) receive(x *exchange) (text []byte, held *lease, err error) {
 			}
 			x.awaitBody()
 		}
+		stopWatching := x.watchUpload(held, size)
 		text, err = readUpTo(x.request.Body, text, size+1)
-		if errors.Is(err, io.EOF) {
+		switch cutOff := stopWatching(); {
+		case cutOff:
+			return nil, held, errSlowUpload
+		case errors.Is(err, io.EOF):
 			x.bodyArrived()
 			return text, held, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, held, describeReadError(err)
 		}
 	}
 	return nil, held, errTooLarge
+}
+
+var errSlowUpload = &statusError{
+	http.StatusTooManyRequests, rateLimited, "the body arrives too slowly while others wait for its memory: try again",
+}
+
+// watchUpload cuts a body off that is overdue while others wait for its lease. It returns a function that
+// ends the watch, and reports whether that has happened.
+func (x *exchange) watchUpload(held *lease, size int) (stop func() bool) {
+	if held == nil {
+		return func() bool { return false }
+	}
+	stopped, cutOff := make(chan struct{}), make(chan bool, 1)
+	go func() {
+		for wait := uploadGrace + time.Duration(size)*time.Second/uploadBytesPerSecond; ; wait = uploadGrace / 4 {
+			select {
+			case <-stopped:
+				cutOff <- false
+				return
+			case <-time.After(wait):
+			}
+			if held.holdsOthersUp() {
+				err := x.control.SetReadDeadline(time.Now())
+				cutOff <- err == nil
+				return
+			}
+		}
+	}()
+	return func() bool {
+		close(stopped)
+		return <-cutOff
+	}
 }
 
 // readUpTo extends a text to a length, or returns io.EOF at the reader's end.

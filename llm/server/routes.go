@@ -66,6 +66,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mux.ServeHTTP(w, r)
 }
 
+var healthy = map[string]string{"status": "ok"}
+
 func (s *Server) health(x *exchange) error {
 	err := s.model.Health(x.ctx)
 	if x.ctx.Err() != nil {
@@ -73,7 +75,7 @@ func (s *Server) health(x *exchange) error {
 	} else if err != nil {
 		return &statusError{http.StatusServiceUnavailable, unavailable, err.Error()}
 	}
-	return x.answer(map[string]string{"status": "ok"})
+	return x.answer(healthy)
 }
 
 func (s *Server) ready(x *exchange) error {

@@ -24,8 +24,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return ServeLoading(ctx, listener, s.options, func() (*Server, error) { return s, nil })
 }
 
-// ServeLoading is Serve for a server that load has yet to make. Meanwhile /ready answers 503, and
-// other requests wait. Of the options only Timeout and Logger count.
+// ServeLoading is Serve for a server that load has yet to make. Meanwhile /health answers 200 and /ready 503,
+// and other requests wait. Of the options only Timeout and Logger count.
 func ServeLoading(ctx context.Context, listener net.Listener, options Options, load func() (*Server, error)) error {
 	log := logqueue.Wrap(options.Logger)
 	defer log.Flush()
@@ -77,9 +77,8 @@ func (l *loading) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	select {
 	case <-l.loaded:
 	default:
-		if r.URL.Path == "/ready" {
-			w.Header().Set(requestIDHeader, requestID(r))
-			newExchange(w, r, l.timeout).conclude(errLoading)
+		if r.URL.Path == "/ready" || r.URL.Path == "/health" {
+			l.answerProbe(w, r)
 			return
 		}
 	}
@@ -88,6 +87,17 @@ func (l *loading) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		l.server.ServeHTTP(w, r)
 	case <-r.Context().Done():
 		panic(http.ErrAbortHandler) // Returning would answer 200.
+	}
+}
+
+// answerProbe says that a server which is loading is alive, but not ready.
+func (l *loading) answerProbe(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(requestIDHeader, requestID(r))
+	x := newExchange(w, r, l.timeout)
+	if r.URL.Path == "/ready" {
+		x.conclude(errLoading)
+	} else {
+		x.conclude(x.answer(healthy))
 	}
 }
 

@@ -186,6 +186,27 @@ func TestReplacingKeysPromotesNobody(t *testing.T) {
 	requireIdle(t, model) // Alice's pin has ended.
 }
 
+func TestALoneKeyOfAnotherNameInheritsNothing(t *testing.T) {
+	handler, model := handlerFor(t, llm.Config{Model: tiny}, server.Options{Keys: []server.Key{{Name: "alice", Secret: "a"}}})
+	s := siteOf(t, handler, model)
+	s.cached(promptOf(counting(100, 9)), as("a")...)
+	require.NoError(t, handler.SetKeys([]server.Key{{Name: "alice", Secret: "new"}}))
+	require.Equal(t, 8, s.cached(promptOf(counting(100, 9)), as("new")...))
+
+	require.NoError(t, handler.SetKeys([]server.Key{{Name: "bob", Secret: "b"}}))
+	require.Empty(t, get[actors.Dump](s, "/cache", "", as("b")...).Blocks)
+	require.Zero(t, s.cached(promptOf(counting(100, 9)), as("b")...))
+}
+
+func TestATenantsMetricsAreItsOwn(t *testing.T) {
+	s := launch(t, llm.Config{Model: tiny}, threeTenants)
+	s.cached(promptOf(counting(10, 40)), as("a")...)
+	s.cached(promptOf(counting(10, 7)), as("b")...)
+	require.EqualValues(t, 7, s.metric("prompt_tokens_total", as("b")...))
+	require.EqualValues(t, 47, s.metric("prompt_tokens_total", as("r")...))
+	require.NotContains(t, s.call("/metrics", "", as("b")...).text, "cache_blocks")
+}
+
 func TestFilesOfKeys(t *testing.T) {
 	want := []server.Key{{Name: "alice", Secret: "k#1"}, {Name: "ops", Secret: "k2", Admin: true}}
 	for _, file := range []string{

@@ -131,8 +131,9 @@ func (c *Config) checkCounts() error {
 	highest := max(c.Blocks, c.MaxStateBlocks, c.CheckpointInterval)
 	switch {
 	case lowest < 0 || highest > layout.Unbounded || c.MaxStateBlocks == 1:
-		return fmt.Errorf("the blocks (%d), their cap for state (%d) and the checkpoint interval (%d) must be 0 to %d, "+
-			"and a step needs 2 state blocks", c.Blocks, c.MaxStateBlocks, c.CheckpointInterval, layout.Unbounded)
+		return fmt.Errorf("the blocks (%d), their cap for state (%d) and the checkpoint interval (%d) "+
+			"must be 0 to %d, and a step needs 2 state blocks",
+			c.Blocks, c.MaxStateBlocks, c.CheckpointInterval, layout.Unbounded)
 	case c.Blocks > 0 && c.Memory != 0:
 		return fmt.Errorf("the budget is given both as %d bytes and as %d blocks", c.Memory, c.Blocks)
 	}
@@ -162,7 +163,8 @@ func (c *Config) checkCacheDir() error {
 
 func checkBudget(plan *layout.Plan, bytes int64) error {
 	if least := plan.Bytes(1); bytes < least {
-		return fmt.Errorf("a budget of %d bytes is too small: the first %d tokens need %d", bytes, plan.BlockSize, least)
+		return fmt.Errorf("a budget of %d bytes is too small: the first %d tokens need %d",
+			bytes, plan.BlockSize, least)
 	}
 	if limit := vmem.Limit(); bytes > limit {
 		return fmt.Errorf("a budget of %s is beyond the %s of memory that the machine or container has",

@@ -74,7 +74,8 @@ func (rt *Runtime) Remove(ctx context.Context, from, to int) (removed int, err e
 		return 0, err
 	}
 	all := rt.core.Sequences()
-	answers, err := private.AskAll[messages.Done](all, &private.ProposeRemoval{Range: messages.Range{From: from, To: to}})
+	proposal := &private.ProposeRemoval{Range: messages.Range{From: from, To: to}}
+	answers, err := private.AskAll[messages.Done](all, proposal)
 	var locked []*private.Holder
 	for i, answer := range answers {
 		if answer != nil {

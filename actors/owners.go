@@ -10,7 +10,8 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-var errOwnerGone = fmt.Errorf("the request's owner has stopped or restarted, so what it opened is %w", messages.ErrClosed)
+var errOwnerGone = fmt.Errorf("the request's owner has stopped or restarted, so what it opened is %w",
+	messages.ErrClosed)
 
 // owners knows the actors that own sequences, steps and pins. It is the supervisor's.
 type owners struct {

@@ -99,7 +99,8 @@ func (rt *Runtime) batchOf(inputs []messages.Input) []Input {
 	batch := make([]Input, len(inputs))
 	for i, in := range inputs {
 		batch[i] = Input{
-			Tokens: in.Tokens, Positions: in.Positions, Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored,
+			Tokens: in.Tokens, Positions: in.Positions,
+			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored,
 		}
 		if in.Sequence != nil {
 			batch[i].Sequence = rt.sequenceAt(in.Sequence)

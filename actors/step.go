@@ -90,7 +90,8 @@ func (rt *Runtime) checkBatch(batch []Input) ([]step.Input, error) {
 	inputs := make([]step.Input, len(batch))
 	for i, in := range batch {
 		inputs[i] = step.Input{
-			Tokens: in.Tokens, Positions: in.Positions, Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored,
+			Tokens: in.Tokens, Positions: in.Positions,
+			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored,
 		}
 		if in.Sequence == nil {
 			continue

@@ -16,7 +16,8 @@ func (d *Dump) String() string { return d.Summary() + d.Map() + d.BySequence() }
 // Summary returns the pool's figures.
 func (d *Dump) Summary() string {
 	text := fmt.Sprintf("%s held, %s cached, %s free; sequences: %d; tokens: %d, distinct: %d\n",
-		size(d.Stats.Held), size(d.Stats.Evictable), size(d.Stats.Free), len(d.Sequences), d.Tokens.Total, d.Tokens.Distinct)
+		size(d.Stats.Held), size(d.Stats.Evictable), size(d.Stats.Free),
+		len(d.Sequences), d.Tokens.Total, d.Tokens.Distinct)
 	for g, s := range d.Stats.Groups {
 		text += fmt.Sprintf("group %d (%s): %d blocks held, %d of them shared, %d cached; %d hits, %d evictions",
 			g, s.Name, s.Held, s.Shared, s.Evictable, s.Hits, s.Evictions)
@@ -116,7 +117,8 @@ func (d *Dump) BySequence() string {
 		}
 		for _, r := range s.Runs {
 			blocks := strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Blocks), "[]"), "-1", "-")
-			fmt.Fprintf(&text, "  positions %-11s block %-7s slots %-7s %s\n", span(r.Position, len(r.Tokens)), blocks, span(r.Slot, len(r.Tokens)), r.content())
+			fmt.Fprintf(&text, "  positions %-11s block %-7s slots %-7s %s\n",
+				span(r.Position, len(r.Tokens)), blocks, span(r.Slot, len(r.Tokens)), r.content())
 		}
 	}
 	return text.String()
@@ -133,7 +135,8 @@ func (d *Dump) ByBlock() string {
 			fmt.Fprintf(&text, "  being written\n")
 		}
 		for _, r := range b.Runs {
-			fmt.Fprintf(&text, "  slots %-7s positions %-11s %-16s %s\n", span(r.Slot, len(r.Tokens)), span(r.Position, len(r.Tokens)), owners(r.Owners, r.Cached), r.content())
+			fmt.Fprintf(&text, "  slots %-7s positions %-11s %-16s %s\n",
+				span(r.Slot, len(r.Tokens)), span(r.Position, len(r.Tokens)), owners(r.Owners, r.Cached), r.content())
 		}
 	}
 	return text.String()
@@ -167,7 +170,8 @@ func span(first, n int) string {
 
 // plain quotes a label that could pass for something else, or steer a terminal.
 func plain(label string) string {
-	if strings.ContainsFunc(label, func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' || r == unicode.ReplacementChar }) {
+	needsQuotes := func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' || r == unicode.ReplacementChar }
+	if strings.ContainsFunc(label, needsQuotes) {
 		return strconv.Quote(label)
 	}
 	return label

@@ -110,7 +110,9 @@ func (p *Plan) addKVLayer(index int, declared *messages.Layer) error {
 	if p.Eviction.Budgeted() && seesAll { // Each layer chooses its own blocks, so it needs its own table.
 		name = fmt.Sprintf("layer %d, %s", index, name)
 	}
-	l.Group = slices.IndexFunc(p.Groups, func(g Group) bool { return g.Name == name && reflect.DeepEqual(g.Kind, kind) })
+	l.Group = slices.IndexFunc(p.Groups, func(g Group) bool {
+		return g.Name == name && reflect.DeepEqual(g.Kind, kind)
+	})
 	if l.Group < 0 {
 		l.Group = len(p.Groups)
 		p.Groups = append(p.Groups, Group{Kind: kind, Name: name, Lossy: seesAll})

@@ -62,7 +62,8 @@ func (p *Prefixes) Explain(ctx context.Context, prompt *messages.Prompt) (messag
 
 func (l *load) describe(length int, inMemory messages.Reuse) messages.Reuse {
 	reuse := messages.Reuse{
-		Tokens: length, OnDisk: length - inMemory.Tokens, Matched: max(length, inMemory.Matched), Reason: messages.Exhausted,
+		Tokens: length, OnDisk: length - inMemory.Tokens,
+		Matched: max(length, inMemory.Matched), Reason: messages.Exhausted,
 	}
 	if length == l.plan.LastResumable(l.plan.Reusable(len(l.prompt.Tokens))) {
 		reuse.Reason = messages.LastToken

@@ -103,7 +103,8 @@ func (r *round) unlock(decided bool) (losses []messages.Loss) {
 		pending[i] = s.holder.Actor.Send(&private.Evict{Victims: s.victims})
 	}
 	for i, s := range r.locked {
-		_, _ = private.Await[messages.Done](pending[i]) // If it has been closed meanwhile, it has lost them all the same.
+		// A sequence that has been closed meanwhile has lost the blocks all the same.
+		_, _ = private.Await[messages.Done](pending[i])
 		s.holder.EndLease(r.rt.Pool)
 		if loss := s.loss(r.rt.Plan.BlockSize); loss.Tokens > 0 {
 			losses = append(losses, loss)

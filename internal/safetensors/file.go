@@ -51,11 +51,13 @@ func WriteFile(path string, tensors map[string]Tensor) error {
 		path = target // The renaming would replace the link.
 	}
 	// Not os.CreateTemp, whose files are private whatever the umask.
-	part, err := os.OpenFile(filepath.Join(filepath.Dir(path), rand.Text()+".part"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	partPath := filepath.Join(filepath.Dir(path), rand.Text()+".part")
+	part, err := os.OpenFile(partPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 	}
-	if err = errors.Join(write(part, tensors), part.Close()); err == nil {
+	err = errors.Join(write(part, tensors), part.Close())
+	if err == nil {
 		err = os.Rename(part.Name(), path)
 	}
 	if err != nil {
@@ -76,7 +78,9 @@ func checkRegular(path string) error {
 func write(w io.Writer, tensors map[string]Tensor) error {
 	// Wider types go first, so that every tensor is aligned for those who map the file.
 	names := slices.Sorted(maps.Keys(tensors))
-	slices.SortStableFunc(names, func(a, b string) int { return int(dtypeBytes[tensors[b].Dtype] - dtypeBytes[tensors[a].Dtype]) })
+	slices.SortStableFunc(names, func(a, b string) int {
+		return int(dtypeBytes[tensors[b].Dtype] - dtypeBytes[tensors[a].Dtype])
+	})
 
 	entries, offset := map[string]headerEntry{}, int64(0)
 	for _, name := range names {

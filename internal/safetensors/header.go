@@ -79,7 +79,8 @@ func readHeader(file io.ReaderAt, size int64) ([]byte, error) {
 	}
 	length := binary.LittleEndian.Uint64(field)
 	if length > maxHeaderSize {
-		return nil, fmt.Errorf("not a safetensors file: its header would take %d bytes, past the limit of %d", length, maxHeaderSize)
+		return nil, fmt.Errorf("not a safetensors file: its header would take %d bytes, past the limit of %d",
+			length, maxHeaderSize)
 	}
 	if end := lengthFieldSize + int64(length); end > size {
 		return nil, cutShortError(size, end)
@@ -117,7 +118,8 @@ func parseHeader(header []byte, dataStart int64) ([]Entry, error) {
 			continue
 		}
 		var entry headerEntry
-		if err = decoder.Decode(&entry); err == nil {
+		err = decoder.Decode(&entry)
+		if err == nil {
 			err = entry.check(dataStart)
 		}
 		if err != nil {
@@ -154,7 +156,8 @@ func (e headerEntry) check(dataStart int64) error {
 		size *= int64(dim)
 	}
 	if known && size != end-begin {
-		return fmt.Errorf("shape %v of %s takes %d bytes, but data_offsets %v span %d", e.Shape, e.Dtype, size, e.Offsets, end-begin)
+		return fmt.Errorf("shape %v of %s takes %d bytes, but data_offsets %v span %d",
+			e.Shape, e.Dtype, size, e.Offsets, end-begin)
 	}
 	return nil
 }

@@ -53,8 +53,8 @@ func (in *Input) check(plan *layout.Plan) error {
 		return fmt.Errorf("has drafts %v and checkpoints %v, which must be counts from 1 to its %d tokens",
 			in.Drafts, in.Checkpoints, len(in.Tokens))
 	case in.Scored < 0 || in.Scored > 0 && plan.Eviction.Scoring.Queries != 0:
-		return fmt.Errorf("has %d scored queries, but they cannot be negative, nor be set while the eviction policy scores",
-			in.Scored)
+		return fmt.Errorf("has %d scored queries, but they cannot be negative, "+
+			"nor be set while the eviction policy scores", in.Scored)
 	}
 	return nil
 }
@@ -92,8 +92,8 @@ func (s *Step) checkCommit(keep []int) ([]int, error) {
 		case kept < 0 || kept > len(m.Tokens):
 			return nil, fmt.Errorf("cannot commit %d tokens of input %d, which has %d", kept, i, len(m.Tokens))
 		case len(s.rt.Plan.States) > 0 && kept > 0 && kept < len(m.Tokens) && !slices.Contains(m.Drafts, kept):
-			return nil, fmt.Errorf("cannot commit %d tokens of input %d: state was kept only after its drafts %v and all %d",
-				kept, i, m.Drafts, len(m.Tokens))
+			return nil, fmt.Errorf("cannot commit %d tokens of input %d: "+
+				"state was kept only after its drafts %v and all %d", kept, i, m.Drafts, len(m.Tokens))
 		}
 		if err := s.recurrence.fault(i, kept); err != nil {
 			return nil, fmt.Errorf("cannot commit: %w", err)

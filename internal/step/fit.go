@@ -60,7 +60,8 @@ func Room(rt *core.Runtime, sequence *private.Holder) (int, error) {
 
 func measureOneToken(plan *layout.Plan, sequence *private.Holder) (*private.Measured, error) {
 	if sequence != nil {
-		return private.Await[private.Measured](sequence.Actor.Send(&private.Measure{Prepare: private.Prepare{Tokens: 1}}))
+		oneToken := &private.Measure{Prepare: private.Prepare{Tokens: 1}}
+		return private.Await[private.Measured](sequence.Actor.Send(oneToken))
 	}
 	empty := &private.Measured{FreeSlots: plan.BlockSize - 1, NextPosition: 1}
 	for range plan.All() {

@@ -92,7 +92,8 @@ func (r *recurrence) start(rt *core.Runtime, members []member) {
 	for i := range members {
 		m, in := &members[i], &r.inputs[i]
 		for j, state := range private.GrantedStates(m.grants[len(rt.Plan.Groups):]) {
-			in.kept = append(in.kept, keptState{m.prepared.StateAfter[j], state.Memory, make([]fault, len(rt.Plan.Layers))})
+			faults := make([]fault, len(rt.Plan.Layers))
+			in.kept = append(in.kept, keptState{m.prepared.StateAfter[j], state.Memory, faults})
 		}
 		slices.SortFunc(in.kept, func(a, b keptState) int { return a.after - b.after })
 		in.old = m.prepared.State.Memory

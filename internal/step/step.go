@@ -269,7 +269,8 @@ func (s *Step) release(keep []int) (outcomes []Outcome) {
 		m := &s.members[i]
 		if m.prepared != nil {
 			// Only a sequence that has been closed fails to answer, and its batch mates go on without it.
-			if ended, err := private.Await[private.StepEnded](m.pending); err == nil && *ended != (private.StepEnded{}) {
+			ended, err := private.Await[private.StepEnded](m.pending)
+			if err == nil && *ended != (private.StepEnded{}) {
 				outcomes = append(outcomes, Outcome{m.Sequence, *ended})
 			}
 		}

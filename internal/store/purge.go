@@ -34,7 +34,7 @@ func (s *Store) Purge(ctx context.Context, m *messages.Purge) error {
 	return failure
 }
 
-// linkedFile is a file with its place in the tree of prefixes, which is the same in every layout.
+// linkedFile is a file with its links in the tree of prefixes, which is the same in every layout.
 type linkedFile struct {
 	*entry
 	digest, parent, root [32]byte

@@ -16,8 +16,8 @@ func (s *Store) describe(blocks *private.WriteBack) *File {
 	return file
 }
 
-// Wants reports whether blocks are worth saving: they are new, and can be reached. If they
-// cannot, parentFirst says whether it is worth saving their parents and then trying again.
+// Wants reports whether blocks should be saved: they are new, and a lookup can reach them. If it
+// cannot, parentFirst says that saving their parents first would help.
 func (s *Store) Wants(ctx context.Context, blocks *private.WriteBack) (wanted, parentFirst bool) {
 	reachable := blocks.Logical == 0 || len(s.Plan.Groups) == 0
 	if !reachable {

@@ -20,7 +20,8 @@ type Region struct {
 // system has them and the region dwarfs one.
 func Reserve(size int, huge bool) (*Region, error) {
 	align := os.Getpagesize()
-	if huge = huge && size >= 20*hugePage; huge {
+	huge = huge && size >= 20*hugePage
+	if huge {
 		align = hugePage
 	}
 	mapping, err := reserve(size + align)
@@ -58,7 +59,8 @@ func (r *Region) Discard(offset, size int) error {
 // Release gives up the region. Touching it afterwards is a fault.
 func (r *Region) Release() error {
 	mapping := r.mapping
-	if *r = (Region{}); mapping == nil {
+	*r = Region{}
+	if mapping == nil {
 		return nil
 	}
 	return release(mapping)

@@ -58,15 +58,15 @@ func TestBlockMapAgreesWithTheLedgerInEveryKindOfGroup(t *testing.T) {
 		r.step(s.fork().with(2), s.with(3))
 
 		m := r.blockMap(0)
-		places := make([]int32, len(m.Blocks))
+		entries := make([]int32, len(m.Blocks))
 		for _, sequence := range m.Sequences {
 			for _, id := range sequence.Blocks {
-				places[id]++
+				entries[id]++
 			}
 		}
 		held := make([]int, 2)
 		for id, block := range m.Blocks {
-			require.Equal(t, block.Holders, places[id], "%s, block %d", name, id)
+			require.Equal(t, block.Holders, entries[id], "%s, block %d", name, id)
 			if block.Owner >= 0 {
 				held[block.Group]++
 			}

@@ -3,6 +3,7 @@ package actors_test
 import (
 	"bytes"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -231,4 +232,67 @@ func TestSavingResumesOnceTheFolderWorksAgain(t *testing.T) {
 		paths, bytes := filesIn(t, dir)
 		return len(paths) == 4 && bytes == r.FolderStats().Bytes
 	})
+}
+
+func TestExplainSaysWhatOpenDelivers(t *testing.T) {
+	for name, layers := range mixtures {
+		dir, rng, onDisk := t.TempDir(), rand.New(rand.NewPCG(3, 4)), 0
+		prompt := func() messages.Prompt {
+			p := messages.Prompt{Tokens: append(count(0, rng.IntN(60)), count(100*rng.IntN(3), 1+rng.IntN(9))...)}
+			p.Granularity.Multiple = 8 * rng.IntN(2)
+			return p
+		}
+		first := start(t, 400, layers, inFolder(dir))
+		for range 20 {
+			first.run(prompt()).Close()
+		}
+		require.NoError(t, first.Close())
+
+		for round := range 25 {
+			r := start(t, 6+rng.IntN(40), layers, inFolder(dir))
+			r.fill(count(900, 3)...) // It holds some of the memory.
+			for range 4 {
+				if paths, _ := filesIn(t, dir); round > 10 && len(paths) > 0 && rng.IntN(5) == 0 {
+					damage(t, paths[rng.IntN(len(paths))])
+				}
+				p := prompt()
+				reuse, err := r.Explain(t.Context(), p)
+				require.NoError(t, err)
+				s := r.openPrompt(p)
+				require.Equal(t, reuse.Tokens, s.Reused(), "%s, round %d", name, round)
+				s.Close()
+				onDisk += reuse.OnDisk
+			}
+			require.NoError(t, r.Close())
+		}
+		require.Positive(t, onDisk, name)
+	}
+}
+
+// damage flips a byte of a file's blocks.
+func damage(t *testing.T, path string) {
+	file, err := os.ReadFile(path)
+	if os.IsNotExist(err) {
+		return
+	}
+	require.NoError(t, err)
+	file[len(file)-5] ^= 1
+	require.NoError(t, os.WriteFile(path, file, 0o600))
+}
+
+func TestAPurgeRemovesTheModelsFilesOfEveryLayout(t *testing.T) {
+	dir := t.TempDir()
+	q8 := func(c *actors.Config) { c.Type = asm.Q8 }
+	for _, salt := range []string{"a", "b"} {
+		leave(t, messages.Prompt{Tokens: count(0, 12), Salt: salt}, inFolder(dir), q8)
+	}
+	leave(t, messages.Prompt{Tokens: count(0, 8), Salt: "a"}, inFolder(dir), func(c *actors.Config) { c.Identity = "other" })
+
+	r := start(t, 64, inFolder(dir))
+	require.NoError(t, r.Purge(t.Context(), "a"))
+	paths, _ := filesIn(t, dir)
+	require.Len(t, paths, 3+2)
+	require.NoError(t, r.PurgeAll(t.Context()))
+	paths, _ = filesIn(t, dir)
+	require.Len(t, paths, 2, "the other model's stay")
 }

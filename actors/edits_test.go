@@ -268,7 +268,7 @@ func TestCompactionSparesSharedBlocks(t *testing.T) {
 func TestEditsOfAllSequences(t *testing.T) {
 	r, ctx := start(t, 64), t.Context()
 	a, b := r.fill(count(0, 10)...), r.fill(count(50, 6)...)
-	tally := func(tokens int, err error) int {
+	affected := func(tokens int, err error) int {
 		require.NoError(t, err)
 		return tokens
 	}
@@ -278,11 +278,21 @@ func TestEditsOfAllSequences(t *testing.T) {
 	step.Abort()
 	a.check()
 
-	require.Equal(t, 4+2, tally(r.Remove(ctx, 4, 8)))
-	require.Equal(t, 4, tally(r.Keep(ctx, a.Sequence)))
+	require.Equal(t, 4+2, affected(r.Remove(ctx, 4, 8)))
+	require.Equal(t, 4, affected(r.Keep(ctx, a.Sequence)))
 	require.ErrorIs(t, errorOf(b.Len(ctx)), messages.ErrClosed)
 	require.ErrorIs(t, errorOf(r.Keep(ctx, b.Sequence)), messages.ErrClosed)
-	require.Equal(t, 6, tally(r.Clear(ctx)))
+	require.Equal(t, 6, affected(r.Clear(ctx)))
 	r.requireBlocks(0, 0)
 	require.Equal(t, []int{0}, r.begin(a.with(1)).Positions())
+}
+
+func TestACopyMayNotOverlapItsTarget(t *testing.T) {
+	r := start(t, 64)
+	source, target := r.fill(count(0, 20)...), r.fill(count(50, 10)...)
+	for _, positions := range [][2]int{{9, 12}, {5, 6}, {0, 1}} {
+		require.ErrorIs(t, errorOf(source.CopyTo(t.Context(), target.Sequence, positions[0], positions[1])), messages.ErrOrder)
+		target.check()
+	}
+	require.NoError(t, errorOf(source.CopyTo(t.Context(), target.Sequence, 10, 12)))
 }

@@ -104,7 +104,7 @@ func TestABudgetHoldsAndHarmsNobodyElse(t *testing.T) {
 func TestEvictedSequencesAreSavedWhole(t *testing.T) {
 	for _, rotate := range []bool{false, true} {
 		s := start(t, 200, budget(byLayer, rotate)).fill(count(0, 38)...)
-		for _, more := range []int{0, 7} { // before the keys have turned, and after
+		for _, more := range []int{0, 7} { // before the keys are rotated, and after
 			s.grow(more)
 			var file bytes.Buffer
 			require.NoError(t, s.Save(t.Context(), &file, "test"))
@@ -268,5 +268,61 @@ func TestLossesAreToldByMessageToo(t *testing.T) {
 		told := map[bool][]messages.Loss{false: began.Losses, true: done.Losses}
 		require.Empty(t, told[!policy.Budgeted()])
 		require.Equal(t, []messages.Range{{From: 0, To: 4}}, told[policy.Budgeted()][0].Positions[0])
+	}
+}
+
+var oldestFirst = policyFunc(func(c eviction.Choice) (victims []eviction.Victim) {
+	for i := range c.Count {
+		victims = append(victims, eviction.Victim{Block: i})
+	}
+	return victims
+})
+
+func fifoBudget(c *actors.Config) {
+	withRoPE(c)
+	c.Eviction = eviction.Config{Policy: oldestFirst, Start: 4, Recent: 4, Max: 16}
+}
+
+func TestABudgetWaitsForThePromptsEndAcrossSavingAndSuspending(t *testing.T) {
+	for _, saves := range []bool{true, false} {
+		r, prompt := start(t, 200, fifoBudget), count(0, 60)
+		s := r.openPrompt(messages.Prompt{Tokens: prompt})
+		s.add(prompt[:30]...)
+		if saves {
+			s = r.restore(bytes.NewReader(s.save()), s.model)
+		} else {
+			suspended, err := s.Suspend(t.Context())
+			require.NoError(t, err)
+			resumed, err := r.Resume(t.Context(), suspended)
+			require.NoError(t, err)
+			s = &tracked{resumed, r, s.model.First(resumed.Reused())}
+		}
+		s.add(prompt[s.model.Len():50]...)
+		require.Equal(t, 50, s.describe().Groups[0].Tokens)
+		s.add(prompt[50:]...)
+		require.Equal(t, 16, s.describe().Groups[0].Tokens)
+	}
+}
+
+func TestABudgetHoldsAfterEveryEdit(t *testing.T) {
+	ctx := t.Context()
+	for name, edit := range map[string]func(s, other *tracked) error{
+		"truncate": func(s, _ *tracked) error { return errorOf(s.Truncate(ctx, 9)) },
+		"remove":   func(s, _ *tracked) error { return errorOf(s.Remove(ctx, 5, 7)) },
+		"shift":    func(s, _ *tracked) error { return errorOf(s.Shift(ctx, 5, messages.End, 3)) },
+		"divide":   func(s, _ *tracked) error { return errorOf(s.Divide(ctx, 0, messages.End, 2)) },
+		"copy":     func(s, other *tracked) error { return errorOf(other.CopyTo(ctx, s.Sequence, 30, messages.End)) },
+	} {
+		r := start(t, 400, func(c *actors.Config) {
+			fifoBudget(c)
+			c.Layers = []messages.Layer{{Heads: 1, KeyDim: 8, RoPE: quarterTurns}}
+		})
+		s, other := r.openPrompt(messages.Prompt{Tokens: count(0, 1000)}), r.run(messages.Prompt{Tokens: count(7, 90), Exact: true})
+		s.add(count(0, 30)...)
+		require.NoError(t, edit(s, other))
+		for range 60 {
+			s.appendUnchecked([]int32{1})
+			require.LessOrEqual(t, s.describe().Groups[0].Blocks, 16/blockSize+1, name)
+		}
 	}
 }

@@ -115,3 +115,19 @@ func TestBadGranularitiesAreRefused(t *testing.T) {
 		require.ErrorContains(t, errorOf(r.Open(t.Context(), messages.Prompt{Granularity: g})), "granularity")
 	}
 }
+
+func TestAnEndLeftAsAGuessDoesNotShowThatAnotherPromptWentOn(t *testing.T) {
+	r := start(t, 64)
+	coarse := func(tokens ...int32) messages.Prompt {
+		return messages.Prompt{Tokens: slices.Concat(count(0, 9), tokens), Granularity: messages.Granularity{Multiple: 32}}
+	}
+	for _, guess := range []int32{70, 71} {
+		r.run(coarse(guess)).Close()
+	}
+	r.run(coarse(70, 5, 6, 7, 8)).Close()
+	right, err := r.Explain(t.Context(), coarse(70, 99, 99))
+	require.NoError(t, err)
+	wrong, err := r.Explain(t.Context(), coarse(71, 99, 99))
+	require.NoError(t, err)
+	require.Equal(t, wrong, right)
+}

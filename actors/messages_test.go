@@ -2,10 +2,8 @@ package actors_test
 
 import (
 	"bytes"
-	"log/slog"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/stretchr/testify/require"
@@ -16,48 +14,10 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-func startInSystem(t *testing.T, options ...func(*actors.Config)) (*rig, *actor.ActorSystem) {
-	system := actor.NewActorSystem(
-		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
-		actor.WithDeadLetterThrottleInterval(time.Millisecond),
-	)
-	t.Cleanup(system.Shutdown)
-	return start(t, 64, append(options, func(c *actors.Config) { c.System = system })...), system
-}
-
-// client is a caller's own actor, which the test speaks through.
-type client struct {
-	t       *testing.T
-	system  *actor.ActorSystem
-	pid     *actor.PID
-	answers chan any
-}
-
-type errand struct {
+// addressed is a message and its recipient.
+type addressed struct {
 	to      *actor.PID
 	message any
-}
-
-func newClient(t *testing.T, system *actor.ActorSystem) *client {
-	c := &client{t: t, system: system, answers: make(chan any, 1)}
-	c.pid = system.Root.Spawn(actor.PropsFromFunc(func(ctx actor.Context) {
-		switch m := ctx.Message().(type) {
-		case errand:
-			ctx.Request(m.to, m.message)
-		case actor.SystemMessage, actor.AutoReceiveMessage:
-		default:
-			c.answers <- m
-		}
-	}))
-	return c
-}
-
-func ask[Answer any](c *client, to *actor.PID, message any) *Answer {
-	c.t.Helper()
-	c.system.Root.Send(c.pid, errand{to, message})
-	answer := <-c.answers
-	require.IsType(c.t, new(Answer), answer, "%+v", answer)
-	return answer.(*Answer)
 }
 
 // remoteStep attends by message.
@@ -132,19 +92,19 @@ func TestEditsAndQueriesByMessages(t *testing.T) {
 	other := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
 	var file bytes.Buffer
 	for _, e := range []struct {
-		errand
+		addressed
 		tokens int
 	}{
-		{errand{r.PID(), &messages.Copy{From: s.PID(), To: other, Range: messages.Range{To: 3}}}, 3},
-		{errand{s.PID(), &messages.Remove{Range: messages.Range{From: 5, To: 11}}}, 6},
-		{errand{r.PID(), &messages.Compact{}}, 9},
-		{errand{s.PID(), &messages.Shift{Range: messages.Range{From: 11, To: messages.End}, Delta: -6}}, 9},
-		{errand{other, &messages.Divide{Range: messages.All(), Divisor: 2}}, 3},
-		{errand{other, &messages.Count{Range: messages.Range{To: 1}}}, 2},
-		{errand{r.PID(), &messages.RemoveAll{Range: messages.Range{To: 1}}}, 3},
-		{errand{r.PID(), &messages.Save{Sequence: s.PID(), Writer: &file}}, 0},
-		{errand{r.PID(), &messages.Keep{Sequence: other}}, 13},
-		{errand{r.PID(), &messages.Clear{}}, 1},
+		{addressed{r.PID(), &messages.Copy{From: s.PID(), To: other, Range: messages.Range{To: 3}}}, 3},
+		{addressed{s.PID(), &messages.Remove{Range: messages.Range{From: 5, To: 11}}}, 6},
+		{addressed{r.PID(), &messages.Compact{}}, 9},
+		{addressed{s.PID(), &messages.Shift{Range: messages.Range{From: 11, To: messages.End}, Delta: -6}}, 9},
+		{addressed{other, &messages.Divide{Range: messages.All(), Divisor: 2}}, 3},
+		{addressed{other, &messages.Count{Range: messages.Range{To: 1}}}, 2},
+		{addressed{r.PID(), &messages.RemoveAll{Range: messages.Range{To: 1}}}, 3},
+		{addressed{r.PID(), &messages.Save{Sequence: s.PID(), Writer: &file}}, 0},
+		{addressed{r.PID(), &messages.Keep{Sequence: other}}, 13},
+		{addressed{r.PID(), &messages.Clear{}}, 1},
 	} {
 		require.Equal(t, &messages.Done{Request: e.message, Tokens: e.tokens}, ask[messages.Done](c, e.to, e.message))
 	}
@@ -162,7 +122,7 @@ func TestBadMessagesAreAnswered(t *testing.T) {
 	begin := func(pid *actor.PID) *messages.Begin {
 		return &messages.Begin{Batch: []messages.Input{{Sequence: pid, Tokens: []int32{1}}}}
 	}
-	for message, e := range map[string]errand{
+	for message, e := range map[string]addressed{
 		"the runtime does not take a messages.Open":   {r.PID(), messages.Open{}},
 		"a sequence does not take a *messages.Commit": {sequence, &messages.Commit{}},
 		"the message is a nil *messages.Open":         {r.PID(), (*messages.Open)(nil)},

@@ -15,51 +15,6 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// script is run by a scripted actor.
-type script func(actor.Context)
-
-// scripted is a caller's actor that runs what it is sent, and passes on all else that it hears.
-type scripted struct {
-	system *actor.ActorSystem
-	pid    *actor.PID
-	heard  chan any
-}
-
-func newScripted(system *actor.ActorSystem) *scripted {
-	s := &scripted{system: system, heard: make(chan any, 16)}
-	s.pid = system.Root.Spawn(actor.PropsFromFunc(func(ctx actor.Context) {
-		switch m := ctx.Message().(type) {
-		case script:
-			m(ctx)
-		case *actor.Terminated:
-			s.heard <- m
-		case actor.SystemMessage, actor.AutoReceiveMessage:
-		default:
-			s.heard <- m
-		}
-	}))
-	return s
-}
-
-func (s *scripted) do(f script) { s.system.Root.Send(s.pid, f) }
-
-func (s *scripted) send(to *actor.PID, message any) {
-	s.do(func(ctx actor.Context) { ctx.Request(to, message) })
-}
-
-func answerTo[Answer any](t *testing.T, s *scripted, to *actor.PID, message any) *Answer {
-	t.Helper()
-	s.send(to, message)
-	return hear[Answer](t, s)
-}
-
-func hear[Answer any](t *testing.T, s *scripted) *Answer {
-	t.Helper()
-	answer := <-s.heard
-	require.IsType(t, new(Answer), answer, "%+v", answer)
-	return answer.(*Answer)
-}
-
 func beginOne(sequence *actor.PID) *messages.Begin {
 	return &messages.Begin{Batch: []messages.Input{{Sequence: sequence, Tokens: []int32{1}}}}
 }
@@ -74,10 +29,10 @@ func (r *rig) awaitEmpty(what string) {
 
 func TestTerminatedFollowsTheLastAnswer(t *testing.T) {
 	r, system := startInSystem(t)
-	s := newScripted(system)
+	c := newClient(t, system)
 	// The watcher is busy until the other actor has stopped, so that both messages wait in its mailbox.
 	endWhileBusy := func(pid *actor.PID, name string, end any) {
-		s.do(func(ctx actor.Context) {
+		c.do(func(ctx actor.Context) {
 			ctx.Watch(pid)
 			ctx.Request(pid, end)
 			for len(actorsNamed(system, name)) > 0 {
@@ -85,16 +40,16 @@ func TestTerminatedFollowsTheLastAnswer(t *testing.T) {
 			}
 			time.Sleep(time.Millisecond)
 		})
-		hear[messages.Done](t, s)
-		require.True(t, hear[actor.Terminated](t, s).Who.Equal(pid))
+		hear[messages.Done](c)
+		require.True(t, hear[actor.Terminated](c).Who.Equal(pid))
 	}
 	for range 20 {
-		sequence := answerTo[messages.Opened](t, s, r.PID(), &messages.Open{}).Sequence
-		step := answerTo[messages.Began](t, s, r.PID(), beginOne(sequence)).Step
+		sequence := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
+		step := ask[messages.Began](c, r.PID(), beginOne(sequence)).Step
 		for layer, l := range r.layers {
 			rows := func(heads int) messages.Rows { return messages.Rows{Data: make([]float32, 8*heads)} }
 			attend := &messages.Attend{Layer: layer, Query: rows(l.Heads), Key: rows(2), Value: rows(2), Output: rows(l.Heads)}
-			answerTo[messages.Done](t, s, step, attend)
+			ask[messages.Done](c, step, attend)
 		}
 		endWhileBusy(step, "step", &messages.Commit{})
 		endWhileBusy(sequence, "sequence", &messages.Close{})
@@ -103,7 +58,8 @@ func TestTerminatedFollowsTheLastAnswer(t *testing.T) {
 
 func TestAnAbortOrADeadlineInterruptsAPhase(t *testing.T) {
 	r, system := startInSystem(t)
-	s, sequence := newScripted(system), r.fill(0, 1, 2)
+	c := newClient(t, system)
+	sequence := r.fill(0, 1, 2)
 	var done atomic.Int64
 	const tasks = 1_000_000
 	endless := &messages.Parallel{Tasks: tasks, Do: func(int, int) {
@@ -111,18 +67,18 @@ func TestAnAbortOrADeadlineInterruptsAPhase(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}}
 
-	step := answerTo[messages.Began](t, s, r.PID(), beginOne(sequence.PID())).Step
-	s.send(step, endless)
+	step := ask[messages.Began](c, r.PID(), beginOne(sequence.PID())).Step
+	c.send(step, endless)
 	eventually(t, "the phase runs", func() bool { return done.Load() > 0 })
-	s.send(step, &messages.Abort{})
-	require.ErrorIs(t, hear[messages.Failed](t, s).Err, messages.ErrClosed)
-	hear[messages.Done](t, s)
+	c.send(step, &messages.Abort{})
+	require.ErrorIs(t, hear[messages.Failed](c).Err, messages.ErrClosed)
+	hear[messages.Done](c)
 	sequence.check()
 
-	step = answerTo[messages.Began](t, s, r.PID(), beginOne(sequence.PID())).Step
-	reply := answerTo[messages.Reply](t, s, step, &messages.Call{Deadline: time.Now().Add(200 * time.Millisecond), Request: endless})
+	step = ask[messages.Began](c, r.PID(), beginOne(sequence.PID())).Step
+	reply := ask[messages.Reply](c, step, &messages.Call{Deadline: time.Now().Add(200 * time.Millisecond), Request: endless})
 	require.ErrorIs(t, reply.Answer.(*messages.Failed).Err, context.DeadlineExceeded)
-	s.send(step, &messages.Abort{}) // On a slow machine the phase may never have begun.
+	c.send(step, &messages.Abort{}) // On a slow machine the phase may never have begun.
 	require.NoError(t, sequence.AwaitIdle(t.Context()))
 	sequence.check()
 	require.Less(t, done.Load(), int64(tasks))
@@ -130,8 +86,9 @@ func TestAnAbortOrADeadlineInterruptsAPhase(t *testing.T) {
 
 func TestEveryAnswerReturnsItsCallsID(t *testing.T) {
 	r, system := startInSystem(t)
-	s, sequence := newScripted(system), r.fill(0, 1, 2)
-	for id, c := range []struct {
+	c := newClient(t, system)
+	sequence := r.fill(0, 1, 2)
+	for id, call := range []struct {
 		to              *actor.PID
 		request, answer any
 	}{
@@ -148,12 +105,12 @@ func TestEveryAnswerReturnsItsCallsID(t *testing.T) {
 		{sequence.PID(), &messages.Checkpoint{}, &messages.Done{}},
 		{r.PID(), beginOne(sequence.PID()), &messages.Began{}},
 	} {
-		reply := answerTo[messages.Reply](t, s, c.to, &messages.Call{ID: id, Request: c.request})
+		reply := ask[messages.Reply](c, call.to, &messages.Call{ID: id, Request: call.request})
 		require.Equal(t, id, reply.ID)
-		require.IsType(t, c.answer, reply.Answer)
+		require.IsType(t, call.answer, reply.Answer)
 
-		late := &messages.Call{ID: "late", Deadline: time.Now().Add(-time.Second), Request: c.request}
-		reply = answerTo[messages.Reply](t, s, c.to, late)
+		late := &messages.Call{ID: "late", Deadline: time.Now().Add(-time.Second), Request: call.request}
+		reply = ask[messages.Reply](c, call.to, late)
 		require.Equal(t, "late", reply.ID)
 		require.ErrorIs(t, reply.Answer.(*messages.Failed).Err, context.DeadlineExceeded)
 	}
@@ -161,27 +118,29 @@ func TestEveryAnswerReturnsItsCallsID(t *testing.T) {
 
 func TestRoomByMessage(t *testing.T) {
 	r, system := startInSystem(t)
-	s, sequence := newScripted(system), r.fill(0, 1, 2)
-	require.Equal(t, 63*blockSize, answerTo[messages.Done](t, s, r.PID(), &messages.GetRoom{}).Tokens)
-	require.Equal(t, 64*blockSize-3, answerTo[messages.Done](t, s, r.PID(), &messages.GetRoom{Sequence: sequence.PID()}).Tokens)
+	c := newClient(t, system)
+	sequence := r.fill(0, 1, 2)
+	require.Equal(t, 63*blockSize, ask[messages.Done](c, r.PID(), &messages.GetRoom{}).Tokens)
+	require.Equal(t, 64*blockSize-3, ask[messages.Done](c, r.PID(), &messages.GetRoom{Sequence: sequence.PID()}).Tokens)
 }
 
 func TestABusySequenceSaysWhenItIsIdle(t *testing.T) {
 	r, system := startInSystem(t)
-	s, sequence := newScripted(system), r.fill(0, 1, 2)
-	answerTo[messages.Done](t, s, sequence.PID(), &messages.AwaitIdle{})
+	c := newClient(t, system)
+	sequence := r.fill(0, 1, 2)
+	ask[messages.Done](c, sequence.PID(), &messages.AwaitIdle{})
 
 	step := r.begin(sequence.with(3))
-	s.send(sequence.PID(), &messages.AwaitIdle{})
+	c.send(sequence.PID(), &messages.AwaitIdle{})
 	soon := time.Now().Add(20 * time.Millisecond)
-	reply := answerTo[messages.Reply](t, s, sequence.PID(), &messages.Call{Deadline: soon, Request: &messages.AwaitIdle{}})
+	reply := ask[messages.Reply](c, sequence.PID(), &messages.Call{Deadline: soon, Request: &messages.AwaitIdle{}})
 	require.ErrorIs(t, reply.Answer.(*messages.Failed).Err, context.DeadlineExceeded)
 	impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
 	require.ErrorIs(t, sequence.AwaitIdle(impatient), context.DeadlineExceeded)
 
 	step.Abort()
-	hear[messages.Done](t, s)
+	hear[messages.Done](c)
 }
 
 func TestAnOwnerThatStopsOrRestartsLeavesNothingHeld(t *testing.T) {
@@ -191,20 +150,20 @@ func TestAnOwnerThatStopsOrRestartsLeavesNothingHeld(t *testing.T) {
 	} {
 		r, system := startInSystem(t)
 		r.fill(count(0, 9)...).Close()
-		s := newScripted(system)
-		opened := answerTo[messages.Opened](t, s, r.PID(), &messages.Open{Prompt: messages.Prompt{Tokens: count(0, 9)}})
-		fork := answerTo[messages.Opened](t, s, opened.Sequence, &messages.Fork{})
-		pinned := answerTo[messages.Pinned](t, s, opened.Sequence, &messages.Pin{})
-		began := answerTo[messages.Began](t, s, r.PID(), beginOne(opened.Sequence))
+		c := newClient(t, system)
+		opened := ask[messages.Opened](c, r.PID(), &messages.Open{Prompt: messages.Prompt{Tokens: count(0, 9)}})
+		fork := ask[messages.Opened](c, opened.Sequence, &messages.Fork{})
+		pinned := ask[messages.Pinned](c, opened.Sequence, &messages.Pin{})
+		began := ask[messages.Began](c, r.PID(), beginOne(opened.Sequence))
 
-		s.do(end)
+		c.do(end)
 		r.awaitEmpty("its owner " + name)
 		eventually(t, "the step stops", func() bool { return len(actorsNamed(system, "step")) == 0 })
 		runtime.KeepAlive([]any{opened, fork, pinned, began})
 
 		if name == "restarts" {
-			again := answerTo[messages.Opened](t, s, r.PID(), &messages.Open{})
-			answerTo[messages.Description](t, s, again.Sequence, &messages.Describe{})
+			again := ask[messages.Opened](c, r.PID(), &messages.Open{})
+			ask[messages.Description](c, again.Sequence, &messages.Describe{})
 		}
 	}
 }
@@ -236,7 +195,7 @@ func TestWhatAFutureOpensEndsWithItsLastReference(t *testing.T) {
 func TestAnAnswerToAFutureThatHasTimedOutHoldsNothing(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	r, system := startInSystem(t)
-	sequence, owner := r.fill(count(0, 9)...), newScripted(system).pid
+	sequence, owner := r.fill(count(0, 9)...), newClient(t, system).pid
 	var undelivered atomic.Int64
 	system.EventStream.Subscribe(func(event any) {
 		if letter, dead := event.(*actor.DeadLetterEvent); dead && letter.PID.GetId() == "future$gone" {

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"hash/crc32"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -172,4 +173,50 @@ func TestASequenceGoesOnWhileItIsSaved(t *testing.T) {
 
 	require.ErrorIs(t, s.Save(t.Context(), writerFunc(func([]byte) (int, error) { return 0, os.ErrPermission }), "model"), os.ErrPermission)
 	r.requireBlocks(6, 0)
+}
+
+func TestASequenceOfAnotherIdentityIsNeverPublished(t *testing.T) {
+	saved := start(t, 64, hybrid).fill(count(0, 17)...)
+	var file bytes.Buffer
+	require.NoError(t, saved.Save(t.Context(), &file, "other"))
+
+	dir := t.TempDir()
+	r := start(t, 64, hybrid, inFolder(dir))
+	restored, err := r.Restore(t.Context(), &file, "other")
+	require.NoError(t, err)
+	s := &tracked{restored, r, saved.model}
+	s.add(count(17, 20)...)
+	s.fork().Close()
+	s.Close()
+	r.requireBlocks(0, 0)
+	require.NoError(t, r.Close())
+	paths, _ := filesIn(t, dir)
+	require.Empty(t, paths)
+}
+
+func TestASequenceOfOtherKernelsIsNeverPublished(t *testing.T) {
+	if len(asm.Available()) < 2 {
+		t.Skip("there is only one kernel tier")
+	}
+	saved := start(t, 64, func(c *actors.Config) { c.Kernels = asm.Go }).fill(count(0, 17)...)
+	r := start(t, 64)
+	r.restore(bytes.NewReader(saved.save()), saved.model).Close()
+	r.requireBlocks(0, 0)
+}
+
+func TestAFileOfOtherAttentionIsRefused(t *testing.T) {
+	file := start(t, 64, withRoPE).fill(0, 1, 2).save()
+	for refusal, change := range map[string]func(*messages.Layer){
+		"another RoPE than":  func(l *messages.Layer) { l.RoPE = &messages.RoPE{Frequencies: []float64{1, 2, 3}} },
+		"with another RoPE":  func(l *messages.Layer) { l.RoPE = &messages.RoPE{Frequencies: l.RoPE.Frequencies, Interleaved: true} },
+		"another scale":      func(l *messages.Layer) { l.Scale = 0.1 },
+		"other sinks":        func(l *messages.Layer) { l.Sinks = []float32{0, 0} },
+		"other ALiBi slopes": func(l *messages.Layer) { l.Slopes = []float32{1, 1} },
+	} {
+		r := start(t, 64, withRoPE, func(c *actors.Config) { change(&c.Layers[1]) })
+		require.ErrorContains(t, errorOf(r.Restore(t.Context(), bytes.NewReader(file), "model")), refusal)
+		r.requireBlocks(0, 0)
+	}
+	spelled := start(t, 64, withRoPE, func(c *actors.Config) { c.Layers[0].Scale = float32(1 / math.Sqrt(8)) })
+	require.NoError(t, errorOf(spelled.Restore(t.Context(), bytes.NewReader(file), "model")), "that is the default scale")
 }

@@ -19,8 +19,8 @@ func startSparse(t *testing.T, prefill eviction.Prefill) *rig {
 	})
 }
 
-// sight appends tokens, and returns the blocks that the last of them gave weight to in the full layer.
-func (s *tracked) sight(tokens []int32) (seen []int) {
+// attendedBlocks appends tokens, and returns the blocks that the last of them gave weight to in the full layer.
+func (s *tracked) attendedBlocks(tokens []int32) (seen []int) {
 	t := s.r.t
 	step, err := s.r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: tokens, Scored: 1}})
 	require.NoError(t, err)
@@ -44,12 +44,12 @@ func TestTriShapeSeesTheStartAndWhatIsRecent(t *testing.T) {
 	r := startSparse(t, eviction.Prefill{Method: eviction.TriShape, Start: 4, Recent: 8, Tail: 6})
 	tokens := slices.Repeat([]int32{1000}, 41)
 	s := r.openPrompt(messages.Prompt{Tokens: tokens})
-	require.Equal(t, []int{0, 1, 2, 3}, s.sight(tokens[:15]))
-	require.Equal(t, []int{0, 1, 2, 3, 4, 5}, s.sight(tokens[:7]), "the zones meet")
-	require.Equal(t, []int{0, 3, 4, 5, 6}, s.sight(tokens[:6]))
-	require.Equal(t, []int{0, 5, 6, 7, 8}, s.sight(tokens[:7]), "just the tail is to come")
-	require.Len(t, s.sight(tokens[:1]), 9, "less than the tail is to come")
-	require.Len(t, s.sight(tokens[:5]), 11)
+	require.Equal(t, []int{0, 1, 2, 3}, s.attendedBlocks(tokens[:15]))
+	require.Equal(t, []int{0, 1, 2, 3, 4, 5}, s.attendedBlocks(tokens[:7]), "the start and the recent tokens meet")
+	require.Equal(t, []int{0, 3, 4, 5, 6}, s.attendedBlocks(tokens[:6]))
+	require.Equal(t, []int{0, 5, 6, 7, 8}, s.attendedBlocks(tokens[:7]), "just the tail is to come")
+	require.Len(t, s.attendedBlocks(tokens[:1]), 9, "less than the tail is to come")
+	require.Len(t, s.attendedBlocks(tokens[:5]), 11)
 	s.Close()
 
 	require.EqualValues(t, 13, r.stats().SparseTokens)
@@ -62,15 +62,15 @@ func TestXAttentionKeepsTheHeavyBlocks(t *testing.T) {
 	tokens := slices.Concat(cached, block(1, 0), block(1, 0), block(30, 0), block(2, 0), block(20, 0), block(1, 0))
 	open := func(prompt messages.Prompt) *tracked {
 		s := r.openPrompt(prompt)
-		s.sight(cached)
+		s.attendedBlocks(cached)
 		return s
 	}
 	s := open(messages.Prompt{Tokens: tokens})
-	require.Equal(t, []int{0, 1, 3, 5, 6}, s.sight(tokens[4:]), "the cached, the first, the heaviest and its own")
-	require.Len(t, s.sight(cached[:1]), 8, "decode is dense")
+	require.Equal(t, []int{0, 1, 3, 5, 6}, s.attendedBlocks(tokens[4:]), "the cached, the first, the heaviest and its own")
+	require.Len(t, s.attendedBlocks(cached[:1]), 8, "decode is dense")
 	s.Close()
 	require.Equal(t, 4, r.openPrompt(messages.Prompt{Tokens: tokens}).Reused())
 
-	require.Len(t, open(messages.Prompt{Tokens: append(tokens, 1000), Salt: "a"}).sight(tokens[4:]), 7, "less than the tail is to come")
-	require.Len(t, open(messages.Prompt{Tokens: tokens, Salt: "b", Exact: true}).sight(tokens[4:]), 7)
+	require.Len(t, open(messages.Prompt{Tokens: append(tokens, 1000), Salt: "a"}).attendedBlocks(tokens[4:]), 7, "less than the tail is to come")
+	require.Len(t, open(messages.Prompt{Tokens: tokens, Salt: "b", Exact: true}).attendedBlocks(tokens[4:]), 7)
 }

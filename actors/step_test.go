@@ -2,6 +2,7 @@ package actors_test
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -154,13 +155,13 @@ func TestAShortageReservesAndEvictsNothing(t *testing.T) {
 func TestParallelRunsEachTaskOnceInItsOwnSeat(t *testing.T) {
 	r := start(t, 16, func(c *actors.Config) { c.Workers = 5 })
 	step := r.begin(r.fill(0).with(1))
-	seats := make([]atomic.Int32, step.Workers())
+	running := make([]atomic.Int32, step.Workers())
 	for tasks := range 300 {
 		runs := make([]int, tasks)
 		require.NoError(t, step.Parallel(tasks, func(worker, task int) {
-			runs[task] += int(seats[worker].Add(1))
+			runs[task] += int(running[worker].Add(1))
 			runtime.Gosched()
-			seats[worker].Add(-1)
+			running[worker].Add(-1)
 		}))
 		require.Equal(t, slices.Repeat([]int{1}, tasks), runs)
 	}
@@ -279,4 +280,42 @@ func TestPhasesAllocateNothing(t *testing.T) {
 			t.Fail()
 		}
 	}))
+}
+
+func TestNumbersThatAreNotFiniteAreNeverCommitted(t *testing.T) {
+	r := start(t, 64)
+	s := r.fill(0, 1, 2)
+	for refusal, number := range map[string]float32{
+		"70000, which is not finite in f16: use the cache type bf16 or f32": 7e4,
+		"NaN, which is not finite": float32(math.NaN()),
+	} {
+		step := r.begin(s.with(3))
+		r.attend(step, s.with(3))
+		zeros, key := messages.Rows{Data: make([]float32, 16)}, messages.Rows{Data: make([]float32, 16)}
+		key.Data[11] = number
+		err := step.Attend(1, zeros, key, zeros, messages.Rows{Data: make([]float32, 16)})
+		require.EqualError(t, err, "layer 1, input 0: the key of row 0 has the number "+refusal)
+		require.ErrorContains(t, step.Commit(), "layer 1 was not computed")
+		s.check()
+	}
+}
+
+func TestStateThatIsNotFiniteIsNeverCommitted(t *testing.T) {
+	for refusal, c := range map[string]struct {
+		precision messages.Precision
+		number    float32
+	}{
+		"layer 0, input 0: tensor 0 of the state after 1 tokens has the number NaN": {messages.Float32, float32(math.NaN())},
+		"not finite in f16: use a wider Precision":                                  {messages.Float16, 1e5},
+	} {
+		r := start(t, 64, func(config *actors.Config) {
+			config.Layers = []messages.Layer{{State: []messages.Tensor{{Shape: []int{5}, Precision: c.precision}}}}
+		})
+		step := r.begin(r.openPrompt(messages.Prompt{}).with(1))
+		require.NoError(t, step.Recur(0, 1, func(_, _ int, s *messages.State) {
+			copy(s.Kept[0].Tensors[0], []float32{0, 0, c.number, 0, 0})
+		}))
+		require.ErrorContains(t, step.Commit(), refusal)
+		r.requireBlocks(0, 0)
+	}
 }

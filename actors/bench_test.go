@@ -40,7 +40,8 @@ func (r *bench) step(tokens int) *actors.Step {
 	step, err := r.Begin(r.b.Context(), []actors.Input{{Sequence: r.sequence, Tokens: make([]int32, tokens)}})
 	require.NoError(r.b, err)
 	for i, l := range r.layers {
-		in, out := messages.Rows{Data: r.in, Stride: l.Heads * l.KeyDim}, messages.Rows{Data: r.out, Stride: l.Heads * l.KeyDim}
+		in := messages.Rows{Data: r.in, Stride: l.Heads * l.KeyDim}
+		out := messages.Rows{Data: r.out, Stride: l.Heads * l.KeyDim}
 		require.NoError(r.b, step.Attend(i, in, in, in, out))
 	}
 	return step
@@ -81,7 +82,8 @@ func BenchmarkWindowDecode(b *testing.B) {
 func BenchmarkSequence(b *testing.B) {
 	for _, tokens := range []int{1_000, 100_000} {
 		// The window makes filling quick, and keeping it makes the table whole.
-		r := startBench(b, actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 16, Window: 8}}, KeepWindows: true}, tokens)
+		layers := []messages.Layer{{Heads: 1, KeyDim: 16, Window: 8}}
+		r := startBench(b, actors.Config{Layers: layers, KeepWindows: true}, tokens)
 		for _, operation := range []struct {
 			name string
 			run  func() error

@@ -47,7 +47,8 @@ func (r *rig) fit(inputs ...input) messages.Fit {
 
 func TestFitAndRoomAgreeWithBegin(t *testing.T) {
 	for name, layers := range mixtures {
-		r, rng := start(t, 24, layers), rand.New(rand.NewPCG(1, 2))
+		r := start(t, 24, layers)
+		rng := rand.New(rand.NewPCG(1, 2))
 		var open []*tracked
 		outcomes := map[bool]int{}
 		for round := range 300 {
@@ -98,7 +99,8 @@ func TestTheRuntimesRoomIsThatOfAnEmptySequence(t *testing.T) {
 }
 
 func TestTheBudgetChangesWhileRunning(t *testing.T) {
-	r, ctx := start(t, 8, hybrid), t.Context()
+	r := start(t, 8, hybrid)
+	ctx := t.Context()
 	s := r.fill(count(0, 20)...)
 	require.False(t, r.begins(s.with(count(0, 100)...)))
 
@@ -128,7 +130,10 @@ func TestTheBudgetChangesWhileRunning(t *testing.T) {
 func TestASystemPromptOutlivesTheChatBehindIt(t *testing.T) {
 	const system = 250
 	layers := func(c *actors.Config) {
-		c.BlockSize, c.Memory, c.Blocks, c.CheckpointInterval = 16, 0, 80, 256
+		c.BlockSize = 16
+		c.Memory = 0
+		c.Blocks = 80
+		c.CheckpointInterval = 256
 		c.Layers = []messages.Layer{{Heads: 1, KeyDim: 4}, {Heads: 1, KeyDim: 4, Window: 64}}
 	}
 	for name, c := range map[string]struct {
@@ -166,7 +171,8 @@ func TestASystemPromptOutlivesTheChatBehindIt(t *testing.T) {
 // appendUnchecked appends tokens with keys of zeros, for tests that look only at the cache.
 func (s *tracked) appendUnchecked(tokens []int32, checkpoints ...int) {
 	t := s.r.t
-	step, err := s.r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: tokens, Checkpoints: checkpoints}})
+	input := actors.Input{Sequence: s.Sequence, Tokens: tokens, Checkpoints: checkpoints}
+	step, err := s.r.Begin(t.Context(), []actors.Input{input})
 	require.NoError(t, err)
 	for i, layer := range s.r.layers {
 		rows := func() messages.Rows { return messages.Rows{Data: make([]float32, len(tokens)*layer.KeyDim)} }

@@ -67,10 +67,12 @@ func TestTheFolderServesLaterProcessesToTheToken(t *testing.T) {
 }
 
 func TestTheFolderKeepsSaltsKeysAndModelsApart(t *testing.T) {
-	dir, keys := t.TempDir(), []messages.Key{{From: 6, To: 8, Key: "cat.png"}}
+	dir := t.TempDir()
+	keys := []messages.Key{{From: 6, To: 8, Key: "cat.png"}}
 	leave(t, messages.Prompt{Tokens: count(0, 12), Salt: "alice", Keys: keys}, inFolder(dir))
 	reused := func(salt string, keys []messages.Key, identity string) int {
-		s := start(t, 64, inFolder(dir), func(c *actors.Config) { c.Identity = identity }).openPrompt(messages.Prompt{Tokens: count(0, 12), Salt: salt, Keys: keys})
+		r := start(t, 64, inFolder(dir), func(c *actors.Config) { c.Identity = identity })
+		s := r.openPrompt(messages.Prompt{Tokens: count(0, 12), Salt: salt, Keys: keys})
 		s.check()
 		return s.Reused()
 	}
@@ -111,7 +113,8 @@ func TestBadFilesAreLoggedMisses(t *testing.T) {
 		"a newer Quire wrote it":       func(file []byte) []byte { file[8]++; return file },
 		"other tokens than its name s": func(file []byte) []byte { return reworded(t, file, "[4,", "[5,") },
 	} {
-		dir, log := t.TempDir(), new(bytes.Buffer)
+		dir := t.TempDir()
+		log := new(bytes.Buffer)
 		leave(t, messages.Prompt{Tokens: count(0, 12)}, inFolder(dir))
 		paths, _ := filesIn(t, dir)
 		for _, path := range paths {
@@ -131,7 +134,8 @@ func TestBadFilesAreLoggedMisses(t *testing.T) {
 }
 
 func TestAFolderThatFailsCostsOnlyCachedWork(t *testing.T) {
-	dir, log := filepath.Join(t.TempDir(), "cache"), new(bytes.Buffer)
+	dir := filepath.Join(t.TempDir(), "cache")
+	log := new(bytes.Buffer)
 	leave(t, messages.Prompt{Tokens: count(0, 12)}, inFolder(dir))
 	r := start(t, 64, inFolder(dir), logTo(log))
 	require.NoError(t, os.RemoveAll(dir))
@@ -194,7 +198,8 @@ func TestTheFolderKeepsToItsLimitAndToItsOwnFiles(t *testing.T) {
 
 func TestTwoProcessesShareAFolder(t *testing.T) {
 	dir := t.TempDir()
-	rigs := []*rig{start(t, 16, inFolder(dir)), start(t, 16, inFolder(dir), func(c *actors.Config) { c.CacheDirSize = 8000 })}
+	smallFolder := func(c *actors.Config) { c.CacheDirSize = 8000 }
+	rigs := []*rig{start(t, 16, inFolder(dir)), start(t, 16, inFolder(dir), smallFolder)}
 	for i := range 60 {
 		rigs[i%2].fill(slices.Concat(count(0, 9), count(i%7, 20))...).Close()
 	}
@@ -212,7 +217,8 @@ func TestEveryFolderFormatVersionOpens(t *testing.T) {
 }
 
 func TestTheFolderIsReadForMessagesToo(t *testing.T) {
-	dir, prompt := t.TempDir(), messages.Prompt{Tokens: count(0, 12)}
+	dir := t.TempDir()
+	prompt := messages.Prompt{Tokens: count(0, 12)}
 	leave(t, prompt, inFolder(dir))
 	r, system := startInSystem(t, inFolder(dir))
 	require.Equal(t, 11, ask[messages.Opened](newClient(t, system), r.PID(), &messages.Open{Prompt: prompt}).Reused)
@@ -236,7 +242,9 @@ func TestSavingResumesOnceTheFolderWorksAgain(t *testing.T) {
 
 func TestExplainSaysWhatOpenDelivers(t *testing.T) {
 	for name, layers := range mixtures {
-		dir, rng, onDisk := t.TempDir(), rand.New(rand.NewPCG(3, 4)), 0
+		dir := t.TempDir()
+		rng := rand.New(rand.NewPCG(3, 4))
+		onDisk := 0
 		prompt := func() messages.Prompt {
 			p := messages.Prompt{Tokens: append(count(0, rng.IntN(60)), count(100*rng.IntN(3), 1+rng.IntN(9))...)}
 			p.Granularity.Multiple = 8 * rng.IntN(2)
@@ -286,7 +294,8 @@ func TestAPurgeRemovesTheModelsFilesOfEveryLayout(t *testing.T) {
 	for _, salt := range []string{"a", "b"} {
 		leave(t, messages.Prompt{Tokens: count(0, 12), Salt: salt}, inFolder(dir), q8)
 	}
-	leave(t, messages.Prompt{Tokens: count(0, 8), Salt: "a"}, inFolder(dir), func(c *actors.Config) { c.Identity = "other" })
+	otherModel := func(c *actors.Config) { c.Identity = "other" }
+	leave(t, messages.Prompt{Tokens: count(0, 8), Salt: "a"}, inFolder(dir), otherModel)
 
 	r := start(t, 64, inFolder(dir))
 	require.NoError(t, r.Purge(t.Context(), "a"))

@@ -41,7 +41,8 @@ func TestAReadThatHangsIsAMissForItsPromptAlone(t *testing.T) {
 }
 
 func TestNeitherCancellingNorClosingWaitsForAHungRead(t *testing.T) {
-	dir, prompt := t.TempDir(), messages.Prompt{Tokens: count(0, 4)}
+	dir := t.TempDir()
+	prompt := messages.Prompt{Tokens: count(0, 4)}
 	leave(t, prompt, inFolder(dir))
 	hung, _ := filesIn(t, dir)
 	r := start(t, 64, inFolder(dir))

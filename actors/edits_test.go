@@ -71,7 +71,8 @@ func TestRemovingLeavesHolesAndFreesEmptyBlocks(t *testing.T) {
 
 func TestShiftsTurnKeysWithEachLayersOwnRoPE(t *testing.T) {
 	r := start(t, 64, func(c *actors.Config) {
-		c.Type, c.Layers = asm.F32, []messages.Layer{
+		c.Type = asm.F32
+		c.Layers = []messages.Layer{
 			{Heads: 2, KeyDim: 8, RoPE: &messages.RoPE{Frequencies: []float64{1, 0.3, 0.1, 0.01}}},
 			{Heads: 2, KeyDim: 8, RoPE: &messages.RoPE{Frequencies: []float64{0.7, 0.05}, Interleaved: true}},
 			{Heads: 2, KeyDim: 8, RoPE: &messages.RoPE{}, Slopes: []float32{0.3, 0.02}},
@@ -82,7 +83,8 @@ func TestShiftsTurnKeysWithEachLayersOwnRoPE(t *testing.T) {
 	s.shift(6, 1000)
 	s.shift(0, -2) // drops two
 	s.add(50)
-	s.edited(s.model.Moved(messages.All(), func(p int) int { return p / 3 }), messages.All())(s.Divide(t.Context(), 0, messages.End, 3))
+	divided := s.model.Moved(messages.All(), func(p int) int { return p / 3 })
+	s.edited(divided, messages.All())(s.Divide(t.Context(), 0, messages.End, 3))
 	s.add(51)
 
 	twin.check()
@@ -98,7 +100,9 @@ func TestOppositeShiftsCancelToTheBit(t *testing.T) {
 	s.shift(0, 777)
 	s.shift(0, -777)
 	require.Equal(t, s.describe().Groups, twin.describe().Groups)
-	in, got, want := messages.Rows{Data: slices.Repeat([]float32{0.3}, 16)}, make([]float32, 16), make([]float32, 16)
+	in := messages.Rows{Data: slices.Repeat([]float32{0.3}, 16)}
+	got := make([]float32, 16)
+	want := make([]float32, 16)
 	require.NoError(t, r.begin(s.with(1)).Attend(0, in, in, in, messages.Rows{Data: got}))
 	require.NoError(t, r.begin(twin.with(1)).Attend(0, in, in, in, messages.Rows{Data: want}))
 	require.Equal(t, want, got)
@@ -119,27 +123,37 @@ func TestAShiftSurvivesACancelledStep(t *testing.T) {
 }
 
 func TestRefusedEditsChangeNothing(t *testing.T) {
-	r, ctx := start(t, 16, withRoPE), t.Context()
-	s, other, learned := r.fill(count(0, 10)...), r.fill(count(50, 6)...), start(t, 16).fill(0, 1)
+	r := start(t, 16, withRoPE)
+	ctx := t.Context()
+	s := r.fill(count(0, 10)...)
+	other := r.fill(count(50, 6)...)
+	learned := start(t, 16).fill(0, 1)
 	begin := func(positions ...int) error {
-		return errorOf(r.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{1, 2}, Positions: positions}}))
+		input := actors.Input{Sequence: s.Sequence, Tokens: []int32{1, 2}, Positions: positions}
+		return errorOf(r.Begin(ctx, []actors.Input{input}))
 	}
-	for message, err := range map[string]error{
-		"positions never fall along a sequence, but 4 would be followed by 3": errorOf(s.Shift(ctx, 5, messages.End, -2)),
-		"but 14 would be followed by 5":                                       errorOf(s.Shift(ctx, 0, 5, 10)),
-		"but 5 would be followed by 3":                                        errorOf(s.Divide(ctx, 6, 8, 2)),
-		"has 6 tokens of its own at the positions 0 to 5":                     errorOf(other.CopyTo(ctx, s.Sequence, 0, 6)),
-		"cannot divide positions by 0":                                        errorOf(s.Divide(ctx, 0, 5, 0)),
-		"is beyond the highest, 2147483646":                                   errorOf(s.Shift(ctx, 0, messages.End, math.MaxInt)),
-		"a sequence cannot be copied to itself":                               errorOf(s.CopyTo(ctx, s.Sequence, 0, 1)),
-		"the target is no sequence of this runtime":                           errorOf(s.CopyTo(ctx, learned.Sequence, 0, 1)),
-		"the model has learned positions":                                     errorOf(learned.Shift(ctx, 0, 2, 1)),
-		"input 0: 1 positions for 2 tokens":                                   begin(10),
-		"new token 0 has position 8, but positions never fall":                begin(8, 9),
-		"new token 1 has position 11, but positions never fall":               begin(12, 11),
+	for _, c := range []struct {
+		message string
+		err     error
+	}{
+		{
+			"positions never fall along a sequence, but 4 would be followed by 3",
+			errorOf(s.Shift(ctx, 5, messages.End, -2)),
+		},
+		{"but 14 would be followed by 5", errorOf(s.Shift(ctx, 0, 5, 10))},
+		{"but 5 would be followed by 3", errorOf(s.Divide(ctx, 6, 8, 2))},
+		{"has 6 tokens of its own at the positions 0 to 5", errorOf(other.CopyTo(ctx, s.Sequence, 0, 6))},
+		{"cannot divide positions by 0", errorOf(s.Divide(ctx, 0, 5, 0))},
+		{"is beyond the highest, 2147483646", errorOf(s.Shift(ctx, 0, messages.End, math.MaxInt))},
+		{"a sequence cannot be copied to itself", errorOf(s.CopyTo(ctx, s.Sequence, 0, 1))},
+		{"the target is no sequence of this runtime", errorOf(s.CopyTo(ctx, learned.Sequence, 0, 1))},
+		{"the model has learned positions", errorOf(learned.Shift(ctx, 0, 2, 1))},
+		{"input 0: 1 positions for 2 tokens", begin(10)},
+		{"new token 0 has position 8, but positions never fall", begin(8, 9)},
+		{"new token 1 has position 11, but positions never fall", begin(12, 11)},
 	} {
-		require.ErrorContains(t, err, message)
-		require.Equal(t, strings.Contains(err.Error(), "never fall"), errors.Is(err, messages.ErrOrder), message)
+		require.ErrorContains(t, c.err, c.message)
+		require.Equal(t, strings.Contains(c.err.Error(), "never fall"), errors.Is(c.err, messages.ErrOrder), c.message)
 	}
 	require.Equal(t, 2, r.stats().Sequences)
 	r.requireBlocks(5, 0)
@@ -170,12 +184,14 @@ func TestCopySharesBlocksAndKeepsPositions(t *testing.T) {
 
 func TestGoingOnFromACopyThatEndsInAPrunedBlock(t *testing.T) {
 	r := start(t, 64, windowed(6, false))
-	source, target := r.fill(count(0, 30)...), r.openPrompt(messages.Prompt{})
+	source := r.fill(count(0, 30)...)
+	target := r.openPrompt(messages.Prompt{})
 	_, err := source.CopyTo(t.Context(), target.Sequence, 0, 10)
 	require.Equal(t, &messages.PrunedError{Layer: 1, Position: 10, Nearest: 15}, err)
 
 	r = start(t, 64, windowed(10, true)) // Here the next query needs none of them.
-	source, target = r.fill(count(0, 30)...), r.openPrompt(messages.Prompt{})
+	source = r.fill(count(0, 30)...)
+	target = r.openPrompt(messages.Prompt{})
 	require.NoError(t, errorOf(source.CopyTo(t.Context(), target.Sequence, 0, 10)))
 	target.model = source.model.First(10)
 	target.add(7, 8, 9)
@@ -237,7 +253,8 @@ func TestOneCompactionServesEveryoneWhoWasShort(t *testing.T) {
 
 func TestABlockInSeveralPlacesOfOneSequenceIsCompacted(t *testing.T) {
 	r := start(t, 4, withoutPrefixCache)
-	source, s := r.fill(0, 1, 2, 3), r.openPrompt(messages.Prompt{})
+	source := r.fill(0, 1, 2, 3)
+	s := r.openPrompt(messages.Prompt{})
 	for position := range 3 {
 		require.NoError(t, errorOf(source.CopyTo(t.Context(), s.Sequence, position, position+1)))
 	}
@@ -266,7 +283,8 @@ func TestCompactionSparesSharedBlocks(t *testing.T) {
 }
 
 func TestEditsOfAllSequences(t *testing.T) {
-	r, ctx := start(t, 64), t.Context()
+	r := start(t, 64)
+	ctx := t.Context()
 	a, b := r.fill(count(0, 10)...), r.fill(count(50, 6)...)
 	affected := func(tokens int, err error) int {
 		require.NoError(t, err)
@@ -291,7 +309,8 @@ func TestACopyMayNotOverlapItsTarget(t *testing.T) {
 	r := start(t, 64)
 	source, target := r.fill(count(0, 20)...), r.fill(count(50, 10)...)
 	for _, positions := range [][2]int{{9, 12}, {5, 6}, {0, 1}} {
-		require.ErrorIs(t, errorOf(source.CopyTo(t.Context(), target.Sequence, positions[0], positions[1])), messages.ErrOrder)
+		_, err := source.CopyTo(t.Context(), target.Sequence, positions[0], positions[1])
+		require.ErrorIs(t, err, messages.ErrOrder)
 		target.check()
 	}
 	require.NoError(t, errorOf(source.CopyTo(t.Context(), target.Sequence, 10, 12)))

@@ -42,7 +42,8 @@ func budget(policy eviction.Policy, rotate bool) func(*actors.Config) {
 			{Heads: 1, KeyDim: 6, Slopes: []float32{0.1}, Sinks: []float32{0.5}, RoPE: rope},
 			{Heads: 1, KeyDim: 4, Window: 30, RoPE: rope},
 		}
-		c.Type, c.Eviction = asm.F32, eviction.Config{Policy: policy, Start: 4, Recent: 4, Max: 16, Rotate: rotate}
+		c.Type = asm.F32
+		c.Eviction = eviction.Config{Policy: policy, Start: 4, Recent: 4, Max: 16, Rotate: rotate}
 	}
 }
 
@@ -97,7 +98,8 @@ func TestABudgetHoldsAndHarmsNobodyElse(t *testing.T) {
 		require.Equal(t, [][]int{nil, nil, nil}, exact.lostBlocks())
 		s.Close()
 		twin.Close()
-		require.Equal(t, 38, r.reuse(slices.Concat(count(0, 38), slices.Repeat([]int32{7}, 9))...), "all of the prompt, and nothing after the first loss")
+		reused := r.reuse(slices.Concat(count(0, 38), slices.Repeat([]int32{7}, 9))...)
+		require.Equal(t, 38, reused, "all of the prompt, and nothing after the first loss")
 	}
 }
 
@@ -119,15 +121,18 @@ func TestEvictedSequencesAreSavedWhole(t *testing.T) {
 			restored.Close()
 			require.LessOrEqual(t, other.reuse(count(0, 39)...), 4)
 
-			require.ErrorContains(t, errorOf(restore(start(t, 200, budget(byLayer, !rotate)))), "another setting of rotation")
-			require.ErrorContains(t, errorOf(restore(start(t, 200, budget(byLayer, rotate), evicting(eviction.Config{})))), "saved with an eviction budget")
+			otherRotation := start(t, 200, budget(byLayer, !rotate))
+			require.ErrorContains(t, errorOf(restore(otherRotation)), "another setting of rotation")
+			noBudget := start(t, 200, budget(byLayer, rotate), evicting(eviction.Config{}))
+			require.ErrorContains(t, errorOf(restore(noBudget)), "saved with an eviction budget")
 		}
 	}
 }
 
 // The next token would go to a new block, and the slots before that count as positions.
 func TestRotationRefusesToEndInAPrunedBlock(t *testing.T) {
-	s := start(t, 200, budget(eviction.Oldest{}, true), func(c *actors.Config) { c.Layers[2].Window = 1 }).fill(count(0, 38)...)
+	narrowWindow := func(c *actors.Config) { c.Layers[2].Window = 1 }
+	s := start(t, 200, budget(eviction.Oldest{}, true), narrowWindow).fill(count(0, 38)...)
 	s.follow()
 	var pruned *messages.PrunedError
 	require.ErrorAs(t, errorOf(s.Truncate(t.Context(), 35)), &pruned)
@@ -137,7 +142,8 @@ func TestRotationRefusesToEndInAPrunedBlock(t *testing.T) {
 }
 
 func TestRotationAllowsOnlyEditsOfTheEnd(t *testing.T) {
-	ctx, s := t.Context(), start(t, 200, budget(byLayer, true), func(c *actors.Config) { c.Layers = c.Layers[:2] }).fill(count(0, 38)...)
+	ctx := t.Context()
+	s := start(t, 200, budget(byLayer, true), func(c *actors.Config) { c.Layers = c.Layers[:2] }).fill(count(0, 38)...)
 	for _, err := range []error{
 		errorOf(s.Remove(ctx, 33, 35)), errorOf(s.Shift(ctx, 36, messages.End, 1)),
 		errorOf(s.r.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{1}, Positions: []int{50}}})),
@@ -154,10 +160,13 @@ func TestRotationAllowsOnlyEditsOfTheEnd(t *testing.T) {
 }
 
 func TestPressurePassesOverWhatOthersNeed(t *testing.T) {
-	ctx, r := t.Context(), start(t, 16, evicting(eviction.Config{Policy: eviction.FIFO{}}))
+	ctx := t.Context()
+	r := start(t, 16, evicting(eviction.Config{Policy: eviction.FIFO{}}))
 	pinned, busy, shared := r.fill(count(100, 9)...), r.fill(count(200, 9)...), r.fill(count(300, 9)...)
-	exact, idle := r.run(messages.Prompt{Tokens: count(400, 5), Exact: true}), r.fill(count(500, 5)...)
-	requester, twin := r.fill(count(600, 12)...), shared.fork()
+	exact := r.run(messages.Prompt{Tokens: count(400, 5), Exact: true})
+	idle := r.fill(count(500, 5)...)
+	requester := r.fill(count(600, 12)...)
+	twin := shared.fork()
 	pin, err := pinned.Pin(ctx)
 	require.NoError(t, err)
 	defer pin.Unpin()
@@ -191,7 +200,9 @@ func TestPressurePassesOverWhatOthersNeed(t *testing.T) {
 func TestNobodyLosesToTheCapOnState(t *testing.T) {
 	r := start(t, 0, evicting(eviction.Config{Policy: eviction.FIFO{}}), func(c *actors.Config) {
 		c.Layers = []messages.Layer{twoLayers[0], {State: []messages.Tensor{{Shape: []int{4}}}}}
-		c.Blocks, c.MaxStateBlocks, c.NoPrefixCache = 4, 2, true
+		c.Blocks = 4
+		c.MaxStateBlocks = 2
+		c.NoPrefixCache = true
 	})
 	idle := r.fill(count(0, 15)...)
 	idle.add(1)
@@ -201,12 +212,20 @@ func TestNobodyLosesToTheCapOnState(t *testing.T) {
 }
 
 func TestAFaultyPolicyLosesNothing(t *testing.T) {
+	naming := func(blocks ...int) policyFunc {
+		return func(eviction.Choice) (victims []eviction.Victim) {
+			for _, block := range blocks {
+				victims = append(victims, eviction.Victim{Block: block})
+			}
+			return victims
+		}
+	}
 	for message, fault := range map[string]policyFunc{
 		"panic: planted":                      func(eviction.Choice) []eviction.Victim { panic("planted") },
-		"named 0 blocks of layer 0, but 2":    func(eviction.Choice) []eviction.Victim { return nil },
-		"named block 4 of zone 0, which does": func(eviction.Choice) []eviction.Victim { return []eviction.Victim{{Block: 4}} },
-		"or was named already":                func(eviction.Choice) []eviction.Victim { return []eviction.Victim{{}, {}} },
-		"but only 2 were asked for":           func(eviction.Choice) []eviction.Victim { return []eviction.Victim{{}, {Block: 1}, {Block: 2}} },
+		"named 0 blocks of layer 0, but 2":    naming(),
+		"named block 4 of zone 0, which does": naming(4),
+		"or was named already":                naming(0, 0),
+		"but only 2 were asked for":           naming(0, 1, 2),
 		"rotation cannot follow": func(c eviction.Choice) []eviction.Victim {
 			return []eviction.Victim{{}, {Block: 1}}[c.Zones[0].Layer:]
 		},
@@ -256,11 +275,14 @@ func TestImpossibleLossySettingsAreRefused(t *testing.T) {
 func TestLossesAreToldByMessageToo(t *testing.T) {
 	for _, policy := range []eviction.Config{{Policy: eviction.FIFO{}}, {Policy: eviction.Oldest{}, Max: 8}} {
 		r, system := startInSystem(t, evicting(policy), func(c *actors.Config) { c.Memory, c.Blocks = 0, 3 })
-		c, s, more := newClient(t, system), r.fill(count(0, 11)...), []int32{1, 1}
+		c := newClient(t, system)
+		s := r.fill(count(0, 11)...)
+		more := []int32{1, 1}
 		if policy.Budgeted() {
 			more = more[:1]
 		}
-		began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{{Sequence: s.PID(), Tokens: more}}})
+		batch := []messages.Input{{Sequence: s.PID(), Tokens: more}}
+		began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: batch})
 		s.follow()
 		r.attend(remoteStep{c, began.Step}, s.with(more...))
 		done := ask[messages.Done](c, began.Step, &messages.Commit{})
@@ -285,7 +307,8 @@ func fifoBudget(c *actors.Config) {
 
 func TestABudgetWaitsForThePromptsEndAcrossSavingAndSuspending(t *testing.T) {
 	for _, saves := range []bool{true, false} {
-		r, prompt := start(t, 200, fifoBudget), count(0, 60)
+		r := start(t, 200, fifoBudget)
+		prompt := count(0, 60)
 		s := r.openPrompt(messages.Prompt{Tokens: prompt})
 		s.add(prompt[:30]...)
 		if saves {
@@ -317,7 +340,8 @@ func TestABudgetHoldsAfterEveryEdit(t *testing.T) {
 			fifoBudget(c)
 			c.Layers = []messages.Layer{{Heads: 1, KeyDim: 8, RoPE: quarterTurns}}
 		})
-		s, other := r.openPrompt(messages.Prompt{Tokens: count(0, 1000)}), r.run(messages.Prompt{Tokens: count(7, 90), Exact: true})
+		s := r.openPrompt(messages.Prompt{Tokens: count(0, 1000)})
+		other := r.run(messages.Prompt{Tokens: count(7, 90), Exact: true})
 		s.add(count(0, 30)...)
 		require.NoError(t, edit(s, other))
 		for range 60 {

@@ -62,15 +62,19 @@ func (e *engine) serve(prompts ...[]int32) (answers [][]int32) {
 	for _, prompt := range prompts {
 		all = append(all, &request{tokens: slices.Clone(prompt)})
 	}
-	for queue, width := slices.Clone(all), len(all); len(queue) > 0; {
+	queue := slices.Clone(all)
+	for width := len(all); len(queue) > 0; {
 		batch := queue[:min(width, len(queue))]
 		if e.advance(batch) {
-			queue = slices.DeleteFunc(queue, func(r *request) bool { return r.sequence == nil && len(r.tokens) >= finalLength })
+			finished := func(r *request) bool { return r.sequence == nil && len(r.tokens) >= finalLength }
+			queue = slices.DeleteFunc(queue, finished)
 			continue
 		}
 		newest := batch[len(batch)-1] // It resumes later from whatever is left of it in the cache.
 		newest.sequence.Close()
-		newest.sequence, width, e.preemptions = nil, len(batch)-1, e.preemptions+1
+		newest.sequence = nil
+		width = len(batch) - 1
+		e.preemptions++
 	}
 	for _, r := range all {
 		answers = append(answers, r.tokens[:finalLength])
@@ -92,7 +96,8 @@ func (e *engine) advance(batch []*request) bool {
 		// The draft is a guess that the last token repeats. Any part of it may be refused.
 		input := actors.Input{Sequence: r.sequence, Tokens: slices.Clone(r.tokens[r.computed:])}
 		for range e.drafts {
-			input.Drafts, input.Tokens = append(input.Drafts, len(input.Tokens)), append(input.Tokens, r.tokens[len(r.tokens)-1])
+			input.Drafts = append(input.Drafts, len(input.Tokens))
+			input.Tokens = append(input.Tokens, r.tokens[len(r.tokens)-1])
 		}
 		inputs = append(inputs, input)
 	}
@@ -102,16 +107,19 @@ func (e *engine) advance(batch []*request) bool {
 	}
 	check(err)
 
-	next, keep := forward(step, inputs), make([]int, len(batch))
+	next := forward(step, inputs)
+	keep := make([]int, len(batch))
 	for i, r := range batch {
 		tokens := inputs[i].Tokens
 		keep[i] = len(tokens) - e.drafts
 		for keep[i] < len(tokens) && tokens[keep[i]] == next[keep[i]-1] {
-			keep[i], e.accepted = keep[i]+1, e.accepted+1
+			keep[i]++
+			e.accepted++
 		}
 		e.rejected += len(tokens) - keep[i]
 		r.tokens = slices.Concat(r.tokens[:r.computed], tokens[:keep[i]], next[keep[i]-1:keep[i]])
-		r.computed, next = r.computed+keep[i], next[len(tokens):]
+		r.computed += keep[i]
+		next = next[len(tokens):]
 	}
 	check(step.CommitFirst(keep))
 	for _, r := range batch {
@@ -137,11 +145,14 @@ func forward(step *actors.Step, inputs []actors.Input) (next []int32) {
 		x = out.Data
 	}
 	check(step.Recur(2, 1, func(_, _ int, state *messages.State) {
-		sum, kept := state.Old[0][0], state.Kept
+		sum := state.Old[0][0]
+		kept := state.Kept
 		for t := range state.Tokens {
 			sum += x[state.Row+t]
-			if x[state.Row+t] = sum; kept[0].After == t+1 {
-				kept[0].Tensors[0][0], kept = sum, kept[1:]
+			x[state.Row+t] = sum
+			if kept[0].After == t+1 {
+				kept[0].Tensors[0][0] = sum
+				kept = kept[1:]
 			}
 		}
 	}))

@@ -49,7 +49,8 @@ func Example_ownKind() {
 		for _, position := range step.Positions() {
 			values = append(values, float32(position))
 		}
-		zeros, out := messages.Rows{Data: make([]float32, len(values))}, make([]float32, len(values))
+		zeros := messages.Rows{Data: make([]float32, len(values))}
+		out := make([]float32, len(values))
 		if err := step.Attend(0, zeros, zeros, messages.Rows{Data: values}, messages.Rows{Data: out}); err != nil {
 			panic(err)
 		}

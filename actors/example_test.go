@@ -106,7 +106,8 @@ func ExampleSequence_Suspend() {
 
 // startMean starts a runtime for the first example's model, with blocks of four tokens.
 func startMean(blocks int) *actors.Runtime {
-	rt, err := actors.Start(actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 1}}, BlockSize: 4, Blocks: blocks})
+	layers := []messages.Layer{{Heads: 1, KeyDim: 1}}
+	rt, err := actors.Start(actors.Config{Layers: layers, BlockSize: 4, Blocks: blocks})
 	check(err)
 	return rt
 }

@@ -33,24 +33,31 @@ var fuzzedRuntimes = []func(*actors.Config){
 	windowed(6, false), hybrid, windowed(8, true), withRoPE,
 	budget(byLayer, false), budget(byLayer, true), budget(eviction.Oldest{}, true),
 	func(c *actors.Config) {
-		c.Type, c.Eviction = asm.Q8, eviction.Config{Policy: eviction.FIFO{}, Start: 4, Recent: 4}
+		c.Type = asm.Q8
+		c.Eviction = eviction.Config{Policy: eviction.FIFO{}, Start: 4, Recent: 4}
 	},
 }
 
-var fuzzedPrompt = messages.Prompt{Tokens: count(0, 27), Salt: "salt", Keys: []messages.Key{{From: 2, To: 5, Key: "image"}}}
+var fuzzedPrompt = messages.Prompt{
+	Tokens: count(0, 27), Salt: "salt", Keys: []messages.Key{{From: 2, To: 5, Key: "image"}},
+}
 
 var jsonScalar = regexp.MustCompile(`-?\b\d+\b|true|false`)
 
 // mutateScalars changes numbers and flags, one for each pair of bytes. Mutating
 // bytes would seldom leave JSON, and never reach the limits of an integer.
 func mutateScalars(text, pairs []byte) []byte {
-	edges := []int{0, -1, 1 << 20, math.MaxInt32 - 30, math.MaxInt32 - 4, math.MaxInt32, math.MinInt32, math.MaxInt64, math.MinInt64}
+	edges := []int{
+		0, -1, 1 << 20, math.MaxInt32 - 30, math.MaxInt32 - 4, math.MaxInt32, math.MinInt32,
+		math.MaxInt64, math.MinInt64,
+	}
 	for pairs = pairs[:min(len(pairs), 32)]; len(pairs) >= 2; pairs = pairs[2:] {
 		scalars := jsonScalar.FindAllIndex(text, -1)
 		if len(scalars) == 0 {
 			break
 		}
-		at, how := scalars[len(scalars)-1-int(pairs[0])%len(scalars)], int(pairs[1])
+		at := scalars[len(scalars)-1-int(pairs[0])%len(scalars)]
+		how := int(pairs[1])
 		old := string(text[at[0]:at[1]])
 		changed := strconv.FormatBool(old != "true")
 		if n, err := strconv.Atoi(old); err == nil && how < 192 {
@@ -81,7 +88,8 @@ type sealed struct {
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func seal(header []byte) *sealed {
-	head := append(binary.LittleEndian.AppendUint32([]byte("QUIREKV\n\x01\x00\x00\x00"), uint32(len(header))), header...)
+	head := binary.LittleEndian.AppendUint32([]byte("QUIREKV\n\x01\x00\x00\x00"), uint32(len(header)))
+	head = append(head, header...)
 	sum := crc32.Checksum(head, castagnoli)
 	return &sealed{next: binary.LittleEndian.AppendUint32(head, sum), sum: sum}
 }
@@ -105,8 +113,10 @@ func (s *sealed) Read(p []byte) (int, error) {
 // of memory or of the positions may stop it.
 func (r *rig) stepAny(s *actors.Sequence) {
 	r.t.Helper()
-	step, err := r.Begin(r.t.Context(), []actors.Input{{Sequence: s, Tokens: []int32{-7}}}) // No prompt has it, since its keys are made up.
-	if _, short := errors.AsType[*messages.ShortageError](err); short || err != nil && strings.Contains(err.Error(), "beyond the highest") {
+	// No prompt has this token, since its keys are made up.
+	step, err := r.Begin(r.t.Context(), []actors.Input{{Sequence: s, Tokens: []int32{-7}}})
+	_, short := errors.AsType[*messages.ShortageError](err)
+	if short || err != nil && strings.Contains(err.Error(), "beyond the highest") {
 		return
 	}
 	require.NoError(r.t, err)
@@ -123,7 +133,9 @@ func (r *rig) stepAny(s *actors.Sequence) {
 			}))
 			continue
 		}
-		query, key, output := l.Heads*l.KeyDim, l.Heads*l.KeyDim, ones(l.Heads*l.KeyDim)
+		query := l.Heads * l.KeyDim
+		key := l.Heads * l.KeyDim
+		output := ones(l.Heads * l.KeyDim)
 		if l.KVHeads > 0 {
 			key = l.KVHeads * l.KeyDim
 		}
@@ -186,7 +198,8 @@ func (r *rig) requireNothingHeld() {
 func FuzzRestore(f *testing.F) {
 	for i := range uint8(len(fuzzedRuntimes)) {
 		f.Add(i, []byte{}, uint16(0), uint8(0), []byte{}, []byte{0, 0, 0, 2, 21, 2, 6, 0, 0})
-		f.Add(128+i, []byte{1, 0}, uint16(2), uint8(0), []byte(`,"gaps":[[1],[1],[]]`), []byte{1, 25, 0, 3, 20, 9, 5, 0, 0})
+		gaps := []byte(`,"gaps":[[1],[1],[]]`)
+		f.Add(128+i, []byte{1, 0}, uint16(2), uint8(0), gaps, []byte{1, 25, 0, 3, 20, 9, 5, 0, 0})
 	}
 	f.Add(uint8(0), []byte{}, uint16(0), uint8(0), seal([]byte(`{"sequence":{}}`)).next, []byte{})
 	headers := map[[2]uint8][]byte{}
@@ -207,7 +220,8 @@ func FuzzRestore(f *testing.F) {
 		for _, file := range []io.Reader{seal(header), bytes.NewReader(splice)} {
 			s, err := r.Restore(t.Context(), file, "model")
 			crash, _ := errors.AsType[*messages.PanicError](err)
-			if require.Nil(t, crash); err == nil {
+			require.Nil(t, crash)
+			if err == nil {
 				r.exercise(s, edits)
 			}
 		}
@@ -228,7 +242,8 @@ func plant(t *testing.T, beside string, header []byte, groups []messages.GroupSt
 		for i := range min(len(b.Keys), len(symbols)) {
 			symbols[i].Keys = string(b.Keys[i])
 		}
-		digest, checkpoint := private.Digest([32]byte(b.Parent), symbols), false
+		digest := private.Digest([32]byte(b.Parent), symbols)
+		checkpoint := false
 		for g := range min(len(b.Groups), len(groups)) {
 			if b.Groups[g] {
 				file.addBlock(groups[g].BlockBytes)
@@ -251,9 +266,14 @@ func FuzzCacheFolder(f *testing.F) {
 		f.Add(i, 4+i, true, []byte{}, uint16(2), uint8(0), []byte(`,"tokens":[0,1],"keys":["",""]`))
 		f.Add(i, i, false, []byte{}, uint16(100), uint8(1), []byte{9})
 	}
-	originals, groups := f.TempDir(), map[string][]messages.GroupStats{}
-	f.Fuzz(func(t *testing.T, kind, which uint8, repair bool, scalars []byte, fromEnd uint16, cut uint8, splice []byte) {
-		dir, original, config := t.TempDir(), filepath.Join(originals, fmt.Sprint(kind%3)), fuzzedRuntimes[kind%3]
+	originals := f.TempDir()
+	groups := map[string][]messages.GroupStats{}
+	f.Fuzz(func(
+		t *testing.T, kind, which uint8, repair bool, scalars []byte, fromEnd uint16, cut uint8, splice []byte,
+	) {
+		dir := t.TempDir()
+		original := filepath.Join(originals, fmt.Sprint(kind%3))
+		config := fuzzedRuntimes[kind%3]
 		if groups[original] == nil {
 			leave(t, fuzzedPrompt, config, inFolder(original))
 			groups[original] = start(t, 64, config).stats().Groups
@@ -312,7 +332,10 @@ func TestHeadersPastALimitAreRefusedCheaply(t *testing.T) {
 		{"its tables do not fit its tokens", with(`"present":[[` + strings.Repeat("true,", 1e5) + "true]]")},
 		{"65537 extra keys, past the limit", with(many("keys", `{"from":0}`, 1<<16+1))},
 		{"token 1 has more extra keys than the limit of 64", with(many("keys", `{"from":1,"to":2}`, 65))},
-		{"counted at each token", with(many("tokens", "1000", 1e4) + `,"keys":[{"to":10000,"key":"` + strings.Repeat("aaaa", 1e4) + `"}]`)},
+		{
+			"counted at each token",
+			with(many("tokens", "1000", 1e4) + `,"keys":[{"to":10000,"key":"` + strings.Repeat("aaaa", 1e4) + `"}]`),
+		},
 	} {
 		var err error
 		allocated := allocs.Bytes(func() { _, err = r.Restore(t.Context(), bytes.NewReader(c.file), "model") })

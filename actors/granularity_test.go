@@ -119,7 +119,9 @@ func TestBadGranularitiesAreRefused(t *testing.T) {
 func TestAnEndLeftAsAGuessDoesNotShowThatAnotherPromptWentOn(t *testing.T) {
 	r := start(t, 64)
 	coarse := func(tokens ...int32) messages.Prompt {
-		return messages.Prompt{Tokens: slices.Concat(count(0, 9), tokens), Granularity: messages.Granularity{Multiple: 32}}
+		prompt := messages.Prompt{Tokens: slices.Concat(count(0, 9), tokens)}
+		prompt.Granularity.Multiple = 32
+		return prompt
 	}
 	for _, guess := range []int32{70, 71} {
 		r.run(coarse(guess)).Close()

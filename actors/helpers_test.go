@@ -58,7 +58,8 @@ func (r *rig) stats() messages.Stats {
 func (r *rig) requireBlocks(held, evictable int) {
 	r.t.Helper()
 	stats := r.stats()
-	require.Equal(r.t, [2]int{held, evictable}, [2]int{int(stats.Held / blockBytes), int(stats.Evictable / blockBytes)}, "held and evictable blocks")
+	got := [2]int{int(stats.Held / blockBytes), int(stats.Evictable / blockBytes)}
+	require.Equal(r.t, [2]int{held, evictable}, got, "held and evictable blocks")
 }
 
 // tracked is a sequence and what it should hold.
@@ -128,7 +129,8 @@ func (r *rig) attend(step naive.Attender, inputs ...input) [][]float32 {
 	var batch []naive.Growth
 	rows := 0
 	for _, in := range inputs {
-		batch, rows = append(batch, naive.Growth{Sequence: in.model.With(in.tokens), New: len(in.tokens)}), rows+len(in.tokens)
+		batch = append(batch, naive.Growth{Sequence: in.model.With(in.tokens), New: len(in.tokens)})
+		rows += len(in.tokens)
 	}
 	byRow := make([][]float32, rows)
 	for layer := range r.layers {
@@ -140,7 +142,8 @@ func (r *rig) attend(step naive.Attender, inputs ...input) [][]float32 {
 	}
 	outputs := make([][]float32, len(inputs))
 	for i, in := range inputs {
-		outputs[i], byRow = slices.Concat(byRow[:len(in.tokens)]...), byRow[len(in.tokens):]
+		outputs[i] = slices.Concat(byRow[:len(in.tokens)]...)
+		byRow = byRow[len(in.tokens):]
 	}
 	return outputs
 }

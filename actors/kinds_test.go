@@ -34,17 +34,33 @@ func (k faultyKind) LastResumable(n int) int { return orElse(k.resumable, n, n) 
 func (faultyKind) String() string            { return "mine" }
 
 func TestAKindThatBreaksTheRulesIsRefused(t *testing.T) {
-	for refusal, kind := range map[string]faultyKind{
-		`FirstVisible(0) of its kind "mine" is 1, but must be from 0 to 0`:  {first: func(p int) int { return p + 1 }},
-		`FirstVisible(20) of its kind "mine" is 0, but must be from 19 to`:  {first: func(p int) int { return p % 20 }},
-		`MaxVisible(5) of its kind "mine" is 4, but must be from 5 to 5`:    {most: func(n int) int { return min(n, 4) }},
-		`LastResumable(0) of its kind "mine" is 1, but must be a resumable`: {resumable: func(n int) int { return n + 1 }},
-		"its kind panics": {first: func(p int) int { return 1 / p }},
+	for _, c := range []struct {
+		refusal string
+		kind    faultyKind
+	}{
+		{
+			`FirstVisible(0) of its kind "mine" is 1, but must be from 0 to 0`,
+			faultyKind{first: func(p int) int { return p + 1 }},
+		},
+		{
+			`FirstVisible(20) of its kind "mine" is 0, but must be from 19 to`,
+			faultyKind{first: func(p int) int { return p % 20 }},
+		},
+		{
+			`MaxVisible(5) of its kind "mine" is 4, but must be from 5 to 5`,
+			faultyKind{most: func(n int) int { return min(n, 4) }},
+		},
+		{
+			`LastResumable(0) of its kind "mine" is 1, but must be a resumable`,
+			faultyKind{resumable: func(n int) int { return n + 1 }},
+		},
+		{"its kind panics", faultyKind{first: func(p int) int { return 1 / p }}},
 	} {
-		_, err := actors.Start(actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 4, Kind: kind}}, Blocks: 4})
-		require.ErrorContains(t, err, "layer 0: "+refusal)
+		_, err := actors.Start(actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 4, Kind: c.kind}}, Blocks: 4})
+		require.ErrorContains(t, err, "layer 0: "+c.refusal)
 	}
-	_, err := actors.Start(actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 4, Kind: faultyKind{}, Window: 8}}, Blocks: 4})
+	both := messages.Layer{Heads: 1, KeyDim: 4, Kind: faultyKind{}, Window: 8}
+	_, err := actors.Start(actors.Config{Layers: []messages.Layer{both}, Blocks: 4})
 	require.ErrorContains(t, err, "both a Kind and a window")
 }
 
@@ -54,7 +70,9 @@ func TestAnOwnKindWorksLikeABuiltInOne(t *testing.T) {
 		dir := t.TempDir()
 		startOwn := func() *rig {
 			r := start(t, 64, windowed(8, false), inFolder(dir), func(c *actors.Config) {
-				c.Layers[1].Window, c.Layers[1].Kind, c.KeepWindows = 0, faultyKind{}, keepWindows
+				c.Layers[1].Window = 0
+				c.Layers[1].Kind = faultyKind{}
+				c.KeepWindows = keepWindows
 			})
 			r.layers = slices.Clone(r.layers)
 			r.layers[1].Window = 8
@@ -93,9 +111,20 @@ func newNarrowLayer(precision messages.Precision, tokens int) *narrowLayer {
 		return x
 	}
 	return &narrowLayer{
-		convolution: operators.Convolution{Channels: narrowChannels, Width: 3, Weights: random(3 * narrowChannels), Precision: precision},
-		delta:       operators.DeltaRule{KeyHeads: 1, ValueHeads: 1, KeyDim: narrowChannels, ValueDim: narrowChannels, Precision: precision},
-		inputs:      random(tokens * narrowChannels),
+		convolution: operators.Convolution{
+			Channels:  narrowChannels,
+			Width:     3,
+			Weights:   random(3 * narrowChannels),
+			Precision: precision,
+		},
+		delta: operators.DeltaRule{
+			KeyHeads:   1,
+			ValueHeads: 1,
+			KeyDim:     narrowChannels,
+			ValueDim:   narrowChannels,
+			Precision:  precision,
+		},
+		inputs: random(tokens * narrowChannels),
 	}
 }
 
@@ -114,8 +143,10 @@ func (l *narrowLayer) run(r *rig, s *actors.Sequence, from, to int) []float32 {
 	gates := messages.Rows{Data: x.Data, Stride: narrowChannels}
 	in := operators.DeltaInputs{Queries: x, Keys: mixed, Values: mixed, Decay: gates, Beta: gates}
 	var errs [2]error
-	require.NoError(r.t, step.Recur(0, 1, func(_, _ int, s *messages.State) { errs[0] = l.convolution.Apply(k, s, 0, 0, x, mixed) }))
-	require.NoError(r.t, step.Recur(0, 1, func(_, _ int, s *messages.State) { errs[1] = l.delta.Apply(k, s, 1, 0, in, out) }))
+	convolve := func(_, _ int, s *messages.State) { errs[0] = l.convolution.Apply(k, s, 0, 0, x, mixed) }
+	require.NoError(r.t, step.Recur(0, 1, convolve))
+	applyDelta := func(_, _ int, s *messages.State) { errs[1] = l.delta.Apply(k, s, 1, 0, in, out) }
+	require.NoError(r.t, step.Recur(0, 1, applyDelta))
 	require.Equal(r.t, [2]error{}, errs)
 	require.NoError(r.t, step.Commit())
 	return out.Data
@@ -144,6 +175,7 @@ func TestNarrowStateTakesHalfAndKeepsItsBitsInAnyChunks(t *testing.T) {
 		for token := 13; token < tokens; token++ {
 			require.Equal(t, whole[token*narrowChannels:][:narrowChannels], l.run(r, s.Sequence, token, token+1))
 		}
-		require.ErrorContains(t, errorOf(wideRig.Restore(t.Context(), bytes.NewReader(s.save()), "model")), "layer 0 as")
+		file := bytes.NewReader(s.save())
+		require.ErrorContains(t, errorOf(wideRig.Restore(t.Context(), file, "model")), "layer 0 as")
 	}
 }

@@ -27,7 +27,8 @@ type remoteStep struct {
 }
 
 func (s remoteStep) Attend(layer int, query, key, value, output messages.Rows) error {
-	ask[messages.Done](s.client, s.pid, &messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})
+	attend := &messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output}
+	ask[messages.Done](s.client, s.pid, attend)
 	return nil
 }
 
@@ -38,14 +39,16 @@ func (s remoteStep) Recur(layer, parts int, do func(worker, part int, state *mes
 
 func TestEverythingByMessagesInTheCallersSystem(t *testing.T) {
 	r, system := startInSystem(t, func(c *actors.Config) { c.Workers = 3 })
-	c, tokens := newClient(t, system), count(0, 40)
+	c := newClient(t, system)
+	tokens := count(0, 40)
 
 	open := &messages.Open{Prompt: messages.Prompt{Tokens: tokens}}
 	opened := ask[messages.Opened](c, r.PID(), open)
 	require.Same(t, open, opened.Request)
 	first := opened.Sequence
 
-	began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{{Sequence: first, Tokens: tokens}}})
+	batch := []messages.Input{{Sequence: first, Tokens: tokens}}
+	began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: batch})
 	require.Len(t, began.Positions, 40)
 	model := &tracked{model: naive.Open(open.Prompt, 0)}
 	r.attend(remoteStep{c, began.Step}, model.with(tokens...))
@@ -56,7 +59,7 @@ func TestEverythingByMessagesInTheCallersSystem(t *testing.T) {
 		return n
 	}
 	kernelTasks := total()
-	require.GreaterOrEqual(t, kernelTasks, int64(2*len(r.layers)), "the attention actors stored and attended in each layer")
+	require.GreaterOrEqual(t, kernelTasks, int64(2*len(r.layers)), "the actors stored and attended in each layer")
 	ask[messages.Done](c, began.Step, &messages.Parallel{Tasks: 100, Do: func(int, int) {}})
 	require.Equal(t, kernelTasks+100, total(), "the actors ran every task")
 	ask[messages.Done](c, began.Step, &messages.Commit{Keep: []int{30}})
@@ -88,7 +91,8 @@ func TestEverythingByMessagesInTheCallersSystem(t *testing.T) {
 
 func TestEditsAndQueriesByMessages(t *testing.T) {
 	r, system := startInSystem(t, withRoPE)
-	c, s := newClient(t, system), r.fill(count(0, 20)...)
+	c := newClient(t, system)
+	s := r.fill(count(0, 20)...)
 	other := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
 	var file bytes.Buffer
 	for _, e := range []struct {
@@ -109,9 +113,11 @@ func TestEditsAndQueriesByMessages(t *testing.T) {
 		require.Equal(t, &messages.Done{Request: e.message, Tokens: e.tokens}, ask[messages.Done](c, e.to, e.message))
 	}
 	restored := ask[messages.Opened](c, r.PID(), &messages.Restore{Reader: &file}).Sequence
-	require.Equal(t, messages.Token{Position: 5, ID: 11}, ask[messages.Tokens](c, restored, &messages.ListTokens{Range: messages.All()}).Tokens[4])
+	listed := ask[messages.Tokens](c, restored, &messages.ListTokens{Range: messages.All()})
+	require.Equal(t, messages.Token{Position: 5, ID: 11}, listed.Tokens[4])
 	require.Equal(t, 13, ask[messages.TokenCount](c, r.PID(), &messages.CountTokens{}).Total)
-	require.Equal(t, messages.Exhausted, ask[messages.Reuse](c, r.PID(), &messages.Explain{Prompt: messages.Prompt{Tokens: count(0, 5)}}).Reason)
+	reuse := ask[messages.Reuse](c, r.PID(), &messages.Explain{Prompt: messages.Prompt{Tokens: count(0, 5)}})
+	require.Equal(t, messages.Exhausted, reuse.Reason)
 	require.Len(t, ask[actors.Dump](c, r.PID(), &messages.GetDump{}).Sequences, 2)
 }
 
@@ -140,7 +146,8 @@ func TestBadMessagesAreAnswered(t *testing.T) {
 
 func TestAnOwnerTakesItsSequencesAndStepsWithIt(t *testing.T) {
 	r, system := startInSystem(t, withoutPrefixCache)
-	c, kept := newClient(t, system), r.fill(0, 1)
+	c := newClient(t, system)
+	kept := r.fill(0, 1)
 	owned := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
 	ask[messages.Opened](c, kept.PID(), &messages.Fork{})
 	ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{
@@ -159,9 +166,11 @@ func TestAnOwnerTakesItsSequencesAndStepsWithIt(t *testing.T) {
 func TestAStalledWorkerHoldsUpNoOtherStep(t *testing.T) {
 	r, system := startInSystem(t)
 	begin := func(c *client) *actor.PID {
-		return ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{{Sequence: r.fill(0).PID(), Tokens: []int32{1}}}}).Step
+		return ask[messages.Began](c, r.PID(), beginOne(r.fill(0).PID())).Step
 	}
-	c, stalled, resume := newClient(t, system), make(chan struct{}), make(chan struct{})
+	c := newClient(t, system)
+	stalled := make(chan struct{})
+	resume := make(chan struct{})
 	defer close(resume)
 	system.Root.Send(begin(c), &messages.Parallel{Tasks: 1, Do: func(int, int) { close(stalled); <-resume }})
 	<-stalled
@@ -214,9 +223,11 @@ func TestACrashOfThePoolIsReported(t *testing.T) {
 
 func TestPinsAndMapsByMessage(t *testing.T) {
 	r, system := startInSystem(t)
-	c, s := newClient(t, system), r.fill(count(0, 6)...)
+	c := newClient(t, system)
+	s := r.fill(count(0, 6)...)
 	pinned := ask[messages.Pinned](c, s.PID(), &messages.Pin{})
-	require.Equal(t, []int32{4, 5}, ask[actors.BlockMap](c, r.PID(), &messages.GetBlockMap{LastTokens: 2}).Sequences[0].Last)
+	blockMap := ask[actors.BlockMap](c, r.PID(), &messages.GetBlockMap{LastTokens: 2})
+	require.Equal(t, []int32{4, 5}, blockMap.Sequences[0].Last)
 	s.Close()
 	require.Positive(t, ask[messages.Stats](c, r.PID(), &messages.GetStats{}).Held)
 	require.ErrorContains(t, ask[messages.Failed](c, r.PID(), &messages.Unpin{}).Err, "nothing to unpin")

@@ -48,7 +48,13 @@ func TestTerminatedFollowsTheLastAnswer(t *testing.T) {
 		step := ask[messages.Began](c, r.PID(), beginOne(sequence)).Step
 		for layer, l := range r.layers {
 			rows := func(heads int) messages.Rows { return messages.Rows{Data: make([]float32, 8*heads)} }
-			attend := &messages.Attend{Layer: layer, Query: rows(l.Heads), Key: rows(2), Value: rows(2), Output: rows(l.Heads)}
+			attend := &messages.Attend{
+				Layer:  layer,
+				Query:  rows(l.Heads),
+				Key:    rows(2),
+				Value:  rows(2),
+				Output: rows(l.Heads),
+			}
 			ask[messages.Done](c, step, attend)
 		}
 		endWhileBusy(step, "step", &messages.Commit{})
@@ -76,7 +82,8 @@ func TestAnAbortOrADeadlineInterruptsAPhase(t *testing.T) {
 	sequence.check()
 
 	step = ask[messages.Began](c, r.PID(), beginOne(sequence.PID())).Step
-	reply := ask[messages.Reply](c, step, &messages.Call{Deadline: time.Now().Add(200 * time.Millisecond), Request: endless})
+	deadline := time.Now().Add(200 * time.Millisecond)
+	reply := ask[messages.Reply](c, step, &messages.Call{Deadline: deadline, Request: endless})
 	require.ErrorIs(t, reply.Answer.(*messages.Failed).Err, context.DeadlineExceeded)
 	c.send(step, &messages.Abort{}) // On a slow machine the phase may never have begun.
 	require.NoError(t, sequence.AwaitIdle(t.Context()))
@@ -195,7 +202,8 @@ func TestWhatAFutureOpensEndsWithItsLastReference(t *testing.T) {
 func TestAnAnswerToAFutureThatHasTimedOutHoldsNothing(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	r, system := startInSystem(t)
-	sequence, owner := r.fill(count(0, 9)...), newClient(t, system).pid
+	sequence := r.fill(count(0, 9)...)
+	owner := newClient(t, system).pid
 	var undelivered atomic.Int64
 	system.EventStream.Subscribe(func(event any) {
 		if letter, dead := event.(*actor.DeadLetterEvent); dead && letter.PID.GetId() == "future$gone" {

@@ -23,7 +23,9 @@ func block(weight, degrees int) []int32 {
 func startWeighted(t *testing.T, layers, blocks int, policy eviction.Config) *rig {
 	return start(t, 0, func(c *actors.Config) {
 		c.Layers = slices.Repeat([]messages.Layer{{Heads: 1, KeyDim: 3, Scale: 1}}, layers)
-		c.Type, c.Blocks, c.Eviction = asm.F32, blocks, policy
+		c.Type = asm.F32
+		c.Blocks = blocks
+		c.Eviction = policy
 	})
 }
 
@@ -37,7 +39,8 @@ func (r *rig) attendWeighted(step *actors.Step, tokens []int32) {
 			key = append(key, float32(math.Log(float64(id/1000))/lever), float32(cos), float32(sin))
 		}
 		keys := messages.Rows{Data: key}
-		require.NoError(r.t, step.Attend(layer, messages.Rows{Data: query}, keys, keys, messages.Rows{Data: slices.Clone(key)}))
+		output := messages.Rows{Data: slices.Clone(key)}
+		require.NoError(r.t, step.Attend(layer, messages.Rows{Data: query}, keys, keys, output))
 	}
 }
 
@@ -96,7 +99,9 @@ func TestVictimsUnderPressure(t *testing.T) {
 			if name == "adaptive-rkv" {
 				policy.Policy = eviction.AdaptiveRKV{Mass: 0.75}
 			}
-			r, prefix, last := startWeighted(t, 1, 11, policy), block(1, 0), []int32{1000}
+			r := startWeighted(t, 1, 11, policy)
+			prefix := block(1, 0)
+			last := []int32{1000}
 			a, _ := r.openWeighted(prefix, block(4, 0), block(1, 0), block(1, 0), last)
 			b, _ := r.openWeighted(prefix, block(1, 0), block(8, 90), last)
 			c, _ := r.openWeighted(prefix, block(2, 90), block(8, 90), last)
@@ -104,7 +109,8 @@ func TestVictimsUnderPressure(t *testing.T) {
 			require.Zero(t, r.stats().Free+r.stats().Evictable)
 
 			_, losses := r.openWeighted([]int32{7000})
-			require.Equal(t, []messages.Loss{{Sequence: all[want].PID(), Tokens: 4, Positions: [][]messages.Range{{{From: 4, To: 8}}}}}, losses)
+			secondBlock := [][]messages.Range{{{From: 4, To: 8}}}
+			require.Equal(t, []messages.Loss{{Sequence: all[want].PID(), Tokens: 4, Positions: secondBlock}}, losses)
 			for i, s := range all {
 				require.Equal(t, i == want, s.lostBlocks()[0] != nil)
 			}
@@ -116,7 +122,9 @@ func TestVictimsUnderPressure(t *testing.T) {
 // Of eight blocks the first and the last are safe, and two others stay. The victims were
 // worked out in NumPy, from the policies' definitions and with their usual pool of 7.
 func TestVictimsUnderABudget(t *testing.T) {
-	prompt := [][]int32{block(1, 0), block(1, 10), block(2, 120), block(5, 0), block(11, 40), block(3, 100), block(12, 70), block(1, 0)}
+	prompt := [][]int32{
+		block(1, 0), block(1, 10), block(2, 120), block(5, 0), block(11, 40), block(3, 100), block(12, 70), block(1, 0),
+	}
 	for name, want := range map[string][][]int{
 		"window":   {{1, 2, 3, 4}, {1, 2, 3, 4}},
 		"sum":      {{1, 4, 5, 6}, {3, 4, 5, 6}},
@@ -134,7 +142,8 @@ func TestVictimsUnderABudget(t *testing.T) {
 			case "kvcrush":
 				policy.Policy = eviction.KVCrush{Of: eviction.NormSum{}, Anchor: eviction.AnchorOnes}
 			}
-			r, tokens := startWeighted(t, 2, 32, policy), slices.Concat(prompt...)
+			r := startWeighted(t, 2, 32, policy)
+			tokens := slices.Concat(prompt...)
 
 			// Three sequences share the first three blocks, and two of them go on.
 			first := r.openPrompt(messages.Prompt{Tokens: tokens})
@@ -154,7 +163,8 @@ func TestVictimsUnderABudget(t *testing.T) {
 
 func TestScoresAndDiversityOfAStep(t *testing.T) {
 	r, system := startInSystem(t, func(c *actors.Config) {
-		c.Layers, c.Type = []messages.Layer{{Heads: 1, KeyDim: 3, Scale: 1}}, asm.F32
+		c.Layers = []messages.Layer{{Heads: 1, KeyDim: 3, Scale: 1}}
+		c.Type = asm.F32
 	})
 	s, _ := r.openWeighted(block(1, 0), block(3, 60))
 	require.NoError(t, errorOf(s.Remove(t.Context(), 1, 2)))
@@ -168,7 +178,8 @@ func TestScoresAndDiversityOfAStep(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []int{0, 2, 3, 4, 5, 6, 7, 8, 9, 10}, scores.Positions)
 	const both = 1.0/25 + 1.0/35 // the two queries' totals
-	require.InDeltaSlice(t, []float32{both, both, both, 3 * both, 3 * both, 3 * both, 3 * both, 5 * both, 5 * both, 10.0 / 35}, scores.Weights, 1e-5)
+	weights := []float32{both, both, both, 3 * both, 3 * both, 3 * both, 3 * both, 5 * both, 5 * both, 10.0 / 35}
+	require.InDeltaSlice(t, weights, scores.Weights, 1e-5)
 
 	// A key of block 0 has a mean of (2 + 4·0.5)/8, right at its cosine to block 1, so only row 1 is clear of ties.
 	rows, err := step.Diversity(0, 0, 0, 8)
@@ -178,10 +189,14 @@ func TestScoresAndDiversityOfAStep(t *testing.T) {
 	require.ErrorContains(t, errorOf(step.Scores(0, 1)), "there is no input 1")
 	step.Abort()
 
-	c, ones := newClient(t, system), messages.Rows{Data: []float32{0, 1, 1}}
-	began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: []messages.Input{{Sequence: s.PID(), Tokens: tokens[:1], Scored: 1}}})
-	require.NoError(t, remoteStep{c, began.Step}.Attend(0, messages.Rows{Data: make([]float32, 3)}, ones, ones, messages.Rows{Data: make([]float32, 3)}))
-	require.Equal(t, slices.Repeat([]float32{0.125}, 8), ask[messages.Scores](c, began.Step, &messages.GetScores{}).Weights)
+	c := newClient(t, system)
+	ones := messages.Rows{Data: []float32{0, 1, 1}}
+	batch := []messages.Input{{Sequence: s.PID(), Tokens: tokens[:1], Scored: 1}}
+	began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: batch})
+	query, output := messages.Rows{Data: make([]float32, 3)}, messages.Rows{Data: make([]float32, 3)}
+	require.NoError(t, remoteStep{c, began.Step}.Attend(0, query, ones, ones, output))
+	byMessage := ask[messages.Scores](c, began.Step, &messages.GetScores{})
+	require.Equal(t, slices.Repeat([]float32{0.125}, 8), byMessage.Weights)
 	require.Equal(t, rows, ask[messages.Diversity](c, began.Step, &messages.GetDiversity{Size: 8}).Rows)
 	ask[messages.Done](c, began.Step, &messages.Commit{})
 }
@@ -195,7 +210,8 @@ type watcher struct {
 func (w *watcher) Victims(c eviction.Choice) []eviction.Victim {
 	w.scores, w.queries = nil, nil
 	for _, b := range c.Zones[0].Blocks {
-		w.scores, w.queries = append(w.scores, b.Scores[0]), append(w.queries, b.Queries[0])
+		w.scores = append(w.scores, b.Scores[0])
+		w.queries = append(w.queries, b.Queries[0])
 	}
 	return []eviction.Victim{{}}
 }
@@ -216,15 +232,21 @@ func TestScoresLastUntilTheirTokensChange(t *testing.T) {
 	require.NoError(t, step.CommitFirst([]int{1}))
 	require.NoError(t, errorOf(s.Remove(t.Context(), 13, 14)))
 	s.appendWeighted(1000, 1000, 1000)
-	require.InDeltaSlice(t, []float64{6./40 + 3./40, 8./40 + 4./40, 1. / 40}, w.scores, 1e-5, "but not from an edit on, nor from a partial commit")
+	require.InDeltaSlice(t, []float64{6./40 + 3./40, 8./40 + 4./40, 1. / 40}, w.scores, 1e-5,
+		"but not from an edit on, nor from a partial commit")
 	require.Equal(t, []int{3, 3, 1}, w.queries)
 }
 
 func TestPressureSumsTheScoresOfAllGroups(t *testing.T) {
 	var w watcher
 	r := start(t, 0, func(c *actors.Config) {
-		c.Layers = []messages.Layer{{Heads: 2, KVHeads: 1, KeyDim: 3}, {Heads: 2, KVHeads: 1, KeyDim: 3}, {Heads: 4, KVHeads: 2, KeyDim: 3}}
-		c.Blocks, c.Eviction = 2, eviction.Config{Policy: &w, Scoring: eviction.Scoring{Queries: 1}}
+		c.Layers = []messages.Layer{
+			{Heads: 2, KVHeads: 1, KeyDim: 3},
+			{Heads: 2, KVHeads: 1, KeyDim: 3},
+			{Heads: 4, KVHeads: 2, KeyDim: 3},
+		}
+		c.Blocks = 2
+		c.Eviction = eviction.Config{Policy: &w, Scoring: eviction.Scoring{Queries: 1}}
 	})
 	s := r.openPrompt(messages.Prompt{})
 	step := r.begin(s.with(count(0, 8)...))
@@ -240,7 +262,8 @@ func TestPressureSumsTheScoresOfAllGroups(t *testing.T) {
 func TestTriShapeStepsAreNotScored(t *testing.T) {
 	var w watcher
 	r := start(t, 0, func(c *actors.Config) {
-		c.Layers, c.Blocks = []messages.Layer{{Heads: 1, KeyDim: 3}}, 8
+		c.Layers = []messages.Layer{{Heads: 1, KeyDim: 3}}
+		c.Blocks = 8
 		c.Eviction = eviction.Config{Policy: &w, Max: 12, Scoring: eviction.Scoring{Queries: eviction.AllQueries}}
 		c.SparsePrefill = eviction.Prefill{Method: eviction.TriShape, Start: 4, Tail: 1}
 	})

@@ -97,7 +97,10 @@ func TestEvictionTakesOldTailsFirst(t *testing.T) {
 		if needed > 0 {
 			r.fill(count(300, needed*blockSize)...)
 		}
-		reused := [2]int{r.openPrompt(messages.Prompt{Tokens: first}).Reused(), r.openPrompt(messages.Prompt{Tokens: second}).Reused()}
+		reused := [2]int{
+			r.openPrompt(messages.Prompt{Tokens: first}).Reused(),
+			r.openPrompt(messages.Prompt{Tokens: second}).Reused(),
+		}
 		require.Equal(t, want, reused, "after %d blocks were needed", needed)
 		require.EqualValues(t, needed, r.stats().Groups[0].Evictions)
 	}
@@ -131,7 +134,8 @@ func TestOnlyThoseWhoStillSeeASlotForceACopy(t *testing.T) {
 	r := start(t, 2)
 	r.fill(0, 1, 2, 3).Close()
 	gone := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 2, 7}})
-	x, y := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 9}}), r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 8}})
+	x := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 9}})
+	y := r.openPrompt(messages.Prompt{Tokens: []int32{0, 1, 8}})
 	gone.Close()
 	r.step(x.with(9), y.with(8))
 	y.Close()
@@ -178,7 +182,8 @@ func TestAPinOutlastsAWriteBeyondItInItsBlock(t *testing.T) {
 }
 
 func TestKeysThatWouldTieUpThePoolAreRefused(t *testing.T) {
-	r, everywhere := start(t, 4), messages.Key{From: 9, To: 1 << 40, Key: "adapter"}
+	r := start(t, 4)
+	everywhere := messages.Key{From: 9, To: 1 << 40, Key: "adapter"}
 	r.openPrompt(messages.Prompt{Keys: slices.Repeat([]messages.Key{everywhere}, 64)})
 	prompt := messages.Prompt{Keys: slices.Repeat([]messages.Key{everywhere}, 65)}
 	require.EqualError(t, errorOf(r.Open(t.Context(), prompt)), "token 9 has more extra keys than the limit of 64")

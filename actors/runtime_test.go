@@ -15,28 +15,43 @@ func TestBadConfigs(t *testing.T) {
 	layer := func(l messages.Layer) func(*actors.Config) {
 		return func(c *actors.Config) { c.Layers = []messages.Layer{twoLayers[0], l} }
 	}
-	for message, spoil := range map[string]func(*actors.Config){
-		"no layers are declared": func(c *actors.Config) { c.Layers = nil },
-		"a budget of 767 bytes is too small: the first 4 tokens need 768":    func(c *actors.Config) { c.Memory = 767 },
-		"of memory that the machine or container has":                        func(c *actors.Config) { c.Memory = math.MaxInt64 },
-		"block size 48 is not a power of two from 4 to 256":                  func(c *actors.Config) { c.BlockSize = 48 },
-		"a cache folder needs an Identity":                                   func(c *actors.Config) { c.CacheDir = t.TempDir() },
-		"layer 1: window 0 must be":                                          layer(messages.Layer{Heads: 1, KeyDim: 8, Chunked: true}),
-		"layer 1: RoPE has 3 frequencies":                                    layer(messages.Layer{Heads: 1, KeyDim: 5, RoPE: quarterTurns}),
-		"given both as 1048576 bytes and as 9 blocks":                        func(c *actors.Config) { c.Blocks = 9 },
-		"a step needs 2 state blocks":                                        func(c *actors.Config) { c.MaxStateBlocks = 1 },
-		"layer 1: it declares both state and attention":                      layer(messages.Layer{Heads: 1, State: recurrent.State}),
-		`layer 1: state "conv" has shape [3 -1], but must have a fixed size`: layer(messages.Layer{State: []messages.Tensor{{Name: "conv", Shape: []int{3, -1}}}}),
-		"-1 workers":                        func(c *actors.Config) { c.Workers = -1 },
-		"cannot run the unknown(9) kernels": func(c *actors.Config) { c.Kernels = 9 },
-		"1 workers are asked for, but the shared ones are 0":        func(c *actors.Config) { c.Workers, c.SharedWorkers = 1, new(actors.Workers) },
-		"layer 1: 5 query heads are not a multiple of 2 KV heads":   layer(messages.Layer{Heads: 5, KVHeads: 2, KeyDim: 8}),
-		"layer 1: key size 8 and value size 513: each must be 1 to": layer(messages.Layer{Heads: 1, KeyDim: 8, ValueDim: 513}),
+	for _, bad := range []struct {
+		message string
+		spoil   func(*actors.Config)
+	}{
+		{"no layers are declared", func(c *actors.Config) { c.Layers = nil }},
+		{"a budget of 767 bytes is too small: the first 4 tokens need 768", func(c *actors.Config) { c.Memory = 767 }},
+		{"of memory that the machine or container has", func(c *actors.Config) { c.Memory = math.MaxInt64 }},
+		{"block size 48 is not a power of two from 4 to 256", func(c *actors.Config) { c.BlockSize = 48 }},
+		{"a cache folder needs an Identity", func(c *actors.Config) { c.CacheDir = t.TempDir() }},
+		{"layer 1: window 0 must be", layer(messages.Layer{Heads: 1, KeyDim: 8, Chunked: true})},
+		{"layer 1: RoPE has 3 frequencies", layer(messages.Layer{Heads: 1, KeyDim: 5, RoPE: quarterTurns})},
+		{"given both as 1048576 bytes and as 9 blocks", func(c *actors.Config) { c.Blocks = 9 }},
+		{"a step needs 2 state blocks", func(c *actors.Config) { c.MaxStateBlocks = 1 }},
+		{"layer 1: it declares both state and attention", layer(messages.Layer{Heads: 1, State: recurrent.State})},
+		{
+			`layer 1: state "conv" has shape [3 -1], but must have a fixed size`,
+			layer(messages.Layer{State: []messages.Tensor{{Name: "conv", Shape: []int{3, -1}}}}),
+		},
+		{"-1 workers", func(c *actors.Config) { c.Workers = -1 }},
+		{"cannot run the unknown(9) kernels", func(c *actors.Config) { c.Kernels = 9 }},
+		{
+			"1 workers are asked for, but the shared ones are 0",
+			func(c *actors.Config) { c.Workers, c.SharedWorkers = 1, new(actors.Workers) },
+		},
+		{
+			"layer 1: 5 query heads are not a multiple of 2 KV heads",
+			layer(messages.Layer{Heads: 5, KVHeads: 2, KeyDim: 8}),
+		},
+		{
+			"layer 1: key size 8 and value size 513: each must be 1 to",
+			layer(messages.Layer{Heads: 1, KeyDim: 8, ValueDim: 513}),
+		},
 	} {
 		config := actors.Config{Layers: twoLayers, BlockSize: blockSize, Memory: 1 << 20}
-		spoil(&config)
+		bad.spoil(&config)
 		_, err := actors.Start(config)
-		require.ErrorContains(t, err, message)
+		require.ErrorContains(t, err, bad.message)
 	}
 }
 
@@ -64,7 +79,8 @@ func TestClosingUnderAttentionIsNoFault(t *testing.T) {
 	for range 20 {
 		r := start(t, 1024)
 		s := r.openPrompt(messages.Prompt{})
-		step, begun := r.begin(s.with(count(0, 1000)...)), make(chan struct{})
+		step := r.begin(s.with(count(0, 1000)...))
+		begun := make(chan struct{})
 		go func() {
 			<-begun
 			_ = r.Close() // The cleanup checks it.

@@ -40,7 +40,8 @@ func (r *rig) restore(file io.Reader, model *naive.Sequence) *tracked {
 // worn returns a sequence with all that a file can hold: a salt, keys, pruned
 // blocks, a hole, and a shift that is still to be applied.
 func worn(r *rig) *tracked {
-	s := r.run(messages.Prompt{Tokens: count(0, 23), Salt: "\xffsalt", Keys: []messages.Key{{From: 2, To: 5, Key: "image"}}, Label: "worn"})
+	keys := []messages.Key{{From: 2, To: 5, Key: "image"}}
+	s := r.run(messages.Prompt{Tokens: count(0, 23), Salt: "\xffsalt", Keys: keys, Label: "worn"})
 	s.remove(18, 20)
 	s.shift(20, 1)
 	return s
@@ -48,7 +49,8 @@ func worn(r *rig) *tracked {
 
 func TestARestoredSequenceGoesOnWithTheSameBits(t *testing.T) {
 	r := start(t, 32, windowed(6, false))
-	s, empty := worn(r), r.openPrompt(messages.Prompt{})
+	s := worn(r)
+	empty := r.openPrompt(messages.Prompt{})
 	file := iotest.OneByteReader(bytes.NewReader(slices.Concat(empty.save(), s.save())))
 
 	other := start(t, 32, windowed(6, false))
@@ -82,7 +84,8 @@ func blocksOf(t *testing.T, file []byte) (blocks [][]byte) {
 	return blocks
 }
 
-var writeFormats = flag.Bool("write-formats", false, "write the files of a new format version; those of older ones must stay")
+var writeFormats = flag.Bool("write-formats", false,
+	"write the files of a new format version; those of older ones must stay")
 
 func TestEveryFormatVersionOpens(t *testing.T) {
 	s := worn(start(t, 32, windowed(6, false)))
@@ -128,28 +131,41 @@ func TestForeignFilesAreRefusedByName(t *testing.T) {
 	copy(swapped[len(file)-stored:], file[len(file)-2*stored:])
 
 	same := func(*actors.Config) {}
-	for message, c := range map[string]struct {
+	for _, c := range []struct {
+		message  string
 		file     []byte
 		identity string
 		config   func(*actors.Config)
 	}{
-		`it was saved for the model "model", not "fine-tune"`:          {file, "fine-tune", same},
-		"it was saved with block size 4, and the runtime has 8":        {file, "model", func(c *actors.Config) { c.BlockSize = 8 }},
-		`it was saved with cache type "f16", and the runtime has bf16`: {file, "model", func(c *actors.Config) { c.Type = asm.BF16 }},
-		"it was saved with layer 0 as {Kind:full Heads:4":              {file, "model", windowed(6, false)},
-		"the cache is full": {file, "model", func(c *actors.Config) { c.Memory = 2 * blockBytes }},
-		"a newer Quire wrote it: its format is version 2":                 {newer, "model", same},
-		"it is not a file that Quire saved":                               {[]byte("GGUF"), "model", same},
-		"block 2 does not match its checksum":                             {swapped, "model", same},
-		"run 0 has impossible indices":                                    {reworded(t, file, "[0,0,9,0]", "[0,0,99,0]"), "model", same},
-		"run 0 has impossible positions":                                  {reworded(t, file, "[0,0,9,0]", "[0,-1,9,0]"), "model", same},
-		"run 0 was shifted, and a layer of the runtime declares no RoPE":  {reworded(t, file, "[0,0,9,0]", "[0,0,9,1]"), "model", same},
-		"edited tokens are marked as pristine":                            {reworded(t, file, "[0,0,9,0]", "[0,5,9,0]"), "model", same},
-		"its tables do not fit its tokens":                                {reworded(t, file, "[true,", "["), "model", same},
-		"its header is inconsistent: blocks are missing that the next qu": {reworded(t, file, "[true,", "[false,"), "model", same},
+		{`it was saved for the model "model", not "fine-tune"`, file, "fine-tune", same},
+		{
+			"it was saved with block size 4, and the runtime has 8",
+			file, "model", func(c *actors.Config) { c.BlockSize = 8 },
+		},
+		{
+			`it was saved with cache type "f16", and the runtime has bf16`,
+			file, "model", func(c *actors.Config) { c.Type = asm.BF16 },
+		},
+		{"it was saved with layer 0 as {Kind:full Heads:4", file, "model", windowed(6, false)},
+		{"the cache is full", file, "model", func(c *actors.Config) { c.Memory = 2 * blockBytes }},
+		{"a newer Quire wrote it: its format is version 2", newer, "model", same},
+		{"it is not a file that Quire saved", []byte("GGUF"), "model", same},
+		{"block 2 does not match its checksum", swapped, "model", same},
+		{"run 0 has impossible indices", reworded(t, file, "[0,0,9,0]", "[0,0,99,0]"), "model", same},
+		{"run 0 has impossible positions", reworded(t, file, "[0,0,9,0]", "[0,-1,9,0]"), "model", same},
+		{
+			"run 0 was shifted, and a layer of the runtime declares no RoPE",
+			reworded(t, file, "[0,0,9,0]", "[0,0,9,1]"), "model", same,
+		},
+		{"edited tokens are marked as pristine", reworded(t, file, "[0,0,9,0]", "[0,5,9,0]"), "model", same},
+		{"its tables do not fit its tokens", reworded(t, file, "[true,", "["), "model", same},
+		{
+			"its header is inconsistent: blocks are missing that the next qu",
+			reworded(t, file, "[true,", "[false,"), "model", same,
+		},
 	} {
 		r := start(t, 16, c.config)
-		require.ErrorContains(t, errorOf(r.Restore(t.Context(), bytes.NewReader(c.file), c.identity)), message)
+		require.ErrorContains(t, errorOf(r.Restore(t.Context(), bytes.NewReader(c.file), c.identity)), c.message)
 		require.Equal(t, r.stats().Budget, r.stats().Free)
 	}
 }
@@ -171,7 +187,8 @@ func TestASequenceGoesOnWhileItIsSaved(t *testing.T) {
 	}), "model"))
 	r.restore(&file, saved).check()
 
-	require.ErrorIs(t, s.Save(t.Context(), writerFunc(func([]byte) (int, error) { return 0, os.ErrPermission }), "model"), os.ErrPermission)
+	refusing := writerFunc(func([]byte) (int, error) { return 0, os.ErrPermission })
+	require.ErrorIs(t, s.Save(t.Context(), refusing, "model"), os.ErrPermission)
 	r.requireBlocks(6, 0)
 }
 
@@ -207,8 +224,10 @@ func TestASequenceOfOtherKernelsIsNeverPublished(t *testing.T) {
 func TestAFileOfOtherAttentionIsRefused(t *testing.T) {
 	file := start(t, 64, withRoPE).fill(0, 1, 2).save()
 	for refusal, change := range map[string]func(*messages.Layer){
-		"another RoPE than":  func(l *messages.Layer) { l.RoPE = &messages.RoPE{Frequencies: []float64{1, 2, 3}} },
-		"with another RoPE":  func(l *messages.Layer) { l.RoPE = &messages.RoPE{Frequencies: l.RoPE.Frequencies, Interleaved: true} },
+		"another RoPE than": func(l *messages.Layer) { l.RoPE = &messages.RoPE{Frequencies: []float64{1, 2, 3}} },
+		"with another RoPE": func(l *messages.Layer) {
+			l.RoPE = &messages.RoPE{Frequencies: l.RoPE.Frequencies, Interleaved: true}
+		},
 		"another scale":      func(l *messages.Layer) { l.Scale = 0.1 },
 		"other sinks":        func(l *messages.Layer) { l.Sinks = []float32{0, 0} },
 		"other ALiBi slopes": func(l *messages.Layer) { l.Slopes = []float32{1, 1} },
@@ -218,5 +237,6 @@ func TestAFileOfOtherAttentionIsRefused(t *testing.T) {
 		r.requireBlocks(0, 0)
 	}
 	spelled := start(t, 64, withRoPE, func(c *actors.Config) { c.Layers[0].Scale = float32(1 / math.Sqrt(8)) })
-	require.NoError(t, errorOf(spelled.Restore(t.Context(), bytes.NewReader(file), "model")), "that is the default scale")
+	_, err := spelled.Restore(t.Context(), bytes.NewReader(file), "model")
+	require.NoError(t, err, "that is the default scale")
 }

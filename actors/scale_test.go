@@ -107,7 +107,8 @@ func BenchmarkTenfold(b *testing.B) {
 			best := [2]float64{math.Inf(1), math.Inf(1)}
 			for b.Loop() {
 				for i, n := range []int{job.usual, 10 * job.usual} {
-					rt, err := actors.Start(actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 1, Window: 8}}, KeepWindows: true, Memory: 1 << 30})
+					layers := []messages.Layer{{Heads: 1, KeyDim: 1, Window: 8}}
+					rt, err := actors.Start(actors.Config{Layers: layers, KeepWindows: true, Memory: 1 << 30})
 					require.NoError(b, err)
 					start := time.Now()
 					job.run(scaleRig{b, rt}, n)

@@ -25,7 +25,8 @@ type slidingHead struct {
 }
 
 func newSlidingHead(tokens int) *slidingHead {
-	h, rng := &slidingHead{}, rand.New(rand.NewPCG(5, 6))
+	h := &slidingHead{}
+	rng := rand.New(rand.NewPCG(5, 6))
 	for i := range slidingDim / 2 {
 		h.rope.Frequencies = append(h.rope.Frequencies, math.Pow(10000, -2*float64(i)/slidingDim))
 	}
@@ -53,7 +54,8 @@ func (h *slidingHead) rotated(x []float64, position int) []float64 {
 // exact returns the last token's output, where the tokens stand at positions from 0 up.
 func (h *slidingHead) exact(tokens []int) []float64 {
 	query := h.rotated(h.queries[tokens[len(tokens)-1]], len(tokens)-1)
-	out, total := make([]float64, slidingDim), 0.0
+	out := make([]float64, slidingDim)
+	total := 0.0
 	for position, token := range tokens {
 		score := 0.0
 		for i, x := range h.rotated(h.keys[token], position) {
@@ -79,7 +81,8 @@ func (h *slidingHead) append(r *rig, s *actors.Sequence, token int) []float32 {
 		}
 		return rows
 	}
-	position, out := step.Positions()[0], make([]float32, slidingDim)
+	position := step.Positions()[0]
+	out := make([]float32, slidingDim)
 	query, key := row(h.rotated(h.queries[token], position)), row(h.rotated(h.keys[token], position))
 	require.NoError(r.t, step.Attend(0, query, key, row(h.values[token]), messages.Rows{Data: out}))
 	require.NoError(r.t, step.Commit())
@@ -103,14 +106,19 @@ func TestAnyNumberOfShiftsRoundsAKeyOnce(t *testing.T) {
 	h := newSlidingHead(tokens)
 	for _, typ := range []asm.Type{asm.F16, asm.BF16, asm.Q8} {
 		configure := func(c *actors.Config) {
-			c.Type, c.Layers = typ, []messages.Layer{{Heads: 1, KeyDim: slidingDim, RoPE: &h.rope}}
+			c.Type = typ
+			c.Layers = []messages.Layer{{Heads: 1, KeyDim: slidingDim, RoPE: &h.rope}}
 		}
 		rotating := func(c *actors.Config) {
 			c.Eviction = eviction.Config{Policy: byLayer, Start: kept, Recent: 4, Max: window, Rotate: true}
 		}
-		for name, r := range map[string]*rig{"shifts": start(t, 999, configure), "eviction": start(t, 999, configure, rotating)} {
-			s, fresh := r.openPrompt(messages.Prompt{}), start(t, 999, configure, withoutPrefixCache)
-			shifted, unshifted, heldBy := map[int][]float32{}, map[int][]float32{}, map[int][]int{}
+		rigs := map[string]*rig{"shifts": start(t, 999, configure), "eviction": start(t, 999, configure, rotating)}
+		for name, r := range rigs {
+			s := r.openPrompt(messages.Prompt{})
+			fresh := start(t, 999, configure, withoutPrefixCache)
+			shifted := map[int][]float32{}
+			unshifted := map[int][]float32{}
+			heldBy := map[int][]int{}
 			var held []int
 			for token := range tokens {
 				if name == "shifts" && len(held) == window {
@@ -125,7 +133,8 @@ func TestAnyNumberOfShiftsRoundsAKeyOnce(t *testing.T) {
 				if token < tokens-judged {
 					continue
 				}
-				shifted[token], heldBy[token] = out, slices.Clone(held)
+				shifted[token] = out
+				heldBy[token] = slices.Clone(held)
 				cold := fresh.openPrompt(messages.Prompt{})
 				for _, each := range held {
 					unshifted[token] = h.append(fresh, cold.Sequence, each)

@@ -15,7 +15,9 @@ import (
 func startSparse(t *testing.T, prefill eviction.Prefill) *rig {
 	return start(t, 0, func(c *actors.Config) {
 		c.Layers = []messages.Layer{{Heads: 1, KeyDim: 3, Scale: 1}, {Heads: 1, KeyDim: 3, Scale: 1, Window: 100}}
-		c.Type, c.Blocks, c.SparsePrefill = asm.F32, 64, prefill
+		c.Type = asm.F32
+		c.Blocks = 64
+		c.SparsePrefill = prefill
 	})
 }
 
@@ -53,7 +55,8 @@ func TestTriShapeSeesTheStartAndWhatIsRecent(t *testing.T) {
 	s.Close()
 
 	require.EqualValues(t, 13, r.stats().SparseTokens)
-	require.Equal(t, 22, r.openPrompt(messages.Prompt{Tokens: tokens}).Reused(), "only what came before the first sparse chunk")
+	reused := r.openPrompt(messages.Prompt{Tokens: tokens}).Reused()
+	require.Equal(t, 22, reused, "only what came before the first sparse chunk")
 }
 
 func TestXAttentionKeepsTheHeavyBlocks(t *testing.T) {
@@ -66,11 +69,13 @@ func TestXAttentionKeepsTheHeavyBlocks(t *testing.T) {
 		return s
 	}
 	s := open(messages.Prompt{Tokens: tokens})
-	require.Equal(t, []int{0, 1, 3, 5, 6}, s.attendedBlocks(tokens[4:]), "the cached, the first, the heaviest and its own")
+	require.Equal(t, []int{0, 1, 3, 5, 6}, s.attendedBlocks(tokens[4:]),
+		"the cached, the first, the heaviest and its own")
 	require.Len(t, s.attendedBlocks(cached[:1]), 8, "decode is dense")
 	s.Close()
 	require.Equal(t, 4, r.openPrompt(messages.Prompt{Tokens: tokens}).Reused())
 
-	require.Len(t, open(messages.Prompt{Tokens: append(tokens, 1000), Salt: "a"}).attendedBlocks(tokens[4:]), 7, "less than the tail is to come")
+	longer := open(messages.Prompt{Tokens: append(tokens, 1000), Salt: "a"})
+	require.Len(t, longer.attendedBlocks(tokens[4:]), 7, "less than the tail is to come")
 	require.Len(t, open(messages.Prompt{Tokens: tokens, Salt: "b", Exact: true}).attendedBlocks(tokens[4:]), 7)
 }

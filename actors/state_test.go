@@ -15,21 +15,26 @@ import (
 )
 
 // recurrent is a layer whose state takes as much as a block of twoLayers.
-var recurrent = messages.Layer{State: []messages.Tensor{{Name: "conv", Shape: []int{3, 16}}, {Name: "delta", Shape: []int{2, 8, 9}}}}
+var recurrent = messages.Layer{
+	State: []messages.Tensor{{Name: "conv", Shape: []int{3, 16}}, {Name: "delta", Shape: []int{2, 8, 9}}},
+}
 
 // hybrid has one group of keys and values, 0, and one of state, 1.
 func hybrid(c *actors.Config) {
 	withRoPE(c)
-	c.Layers, c.CheckpointInterval = slices.Insert(c.Layers, 1, recurrent), 16
+	c.Layers = slices.Insert(c.Layers, 1, recurrent)
+	c.CheckpointInterval = 16
 }
 
 func TestStateGroupsAtAnyLayers(t *testing.T) {
 	other := messages.Layer{State: []messages.Tensor{{Shape: []int{5}}}}
-	r := start(t, 64, func(c *actors.Config) { c.Layers = []messages.Layer{recurrent, other, twoLayers[0], recurrent, other} })
+	mixed := []messages.Layer{recurrent, other, twoLayers[0], recurrent, other}
+	r := start(t, 64, func(c *actors.Config) { c.Layers = mixed })
 	var groups []string
 	var layers [][]int
 	for _, group := range r.stats().Groups {
-		groups, layers = append(groups, group.Name), append(layers, group.Layers)
+		groups = append(groups, group.Name)
+		layers = append(layers, group.Layers)
 	}
 	require.Equal(t, []string{"full, 2×8+8", "state, 3×16 + 2×8×9", "state, 5"}, groups)
 	require.Equal(t, [][]int{{2}, {0, 3}, {1, 4}}, layers)
@@ -64,14 +69,16 @@ func TestARunningSequenceHoldsOneStateBetweenSteps(t *testing.T) {
 
 func TestStateCommitsOnlyAtItsDrafts(t *testing.T) {
 	r := start(t, 64, hybrid)
-	s, tokens := r.fill(0, 1), count(10, 5)
+	s := r.fill(0, 1)
+	tokens := count(10, 5)
 	try := func(keep int) error {
 		step, err := r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: tokens, Drafts: []int{3, 1}}})
 		require.NoError(t, err)
 		r.attend(step, s.with(tokens...))
 		return step.CommitFirst([]int{keep})
 	}
-	require.EqualError(t, try(2), "cannot commit 2 tokens of input 0: state was kept only after its drafts [3 1] and all 5")
+	require.EqualError(t, try(2),
+		"cannot commit 2 tokens of input 0: state was kept only after its drafts [3 1] and all 5")
 	for _, keep := range []int{0, 3, 1, 5} {
 		require.NoError(t, try(keep))
 		s.model = s.model.With(tokens[:keep])
@@ -80,15 +87,19 @@ func TestStateCommitsOnlyAtItsDrafts(t *testing.T) {
 	}
 
 	step := r.begin(s.with(1))
-	require.EqualError(t, step.Recur(0, 1, func(int, int, *messages.State) {}), "layer 0 has keys and values: it takes Attend, not Recur")
-	require.EqualError(t, step.Attend(1, messages.Rows{}, messages.Rows{}, messages.Rows{}, messages.Rows{}), "layer 1 has state: it takes Recur, not Attend")
+	require.EqualError(t, step.Recur(0, 1, func(int, int, *messages.State) {}),
+		"layer 0 has keys and values: it takes Attend, not Recur")
+	var none messages.Rows
+	require.EqualError(t, step.Attend(1, none, none, none, none), "layer 1 has state: it takes Recur, not Attend")
 }
 
 func TestACheckpointIsFindableAtItsCommit(t *testing.T) {
 	for _, layers := range []func(*actors.Config){hybrid, windowed(3, false)} {
 		r := start(t, 64, layers)
-		s, tokens := r.openPrompt(messages.Prompt{Tokens: count(0, 30)}), count(0, 11)
-		step, err := r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: tokens, Checkpoints: []int{10}}})
+		s := r.openPrompt(messages.Prompt{Tokens: count(0, 30)})
+		tokens := count(0, 11)
+		input := actors.Input{Sequence: s.Sequence, Tokens: tokens, Checkpoints: []int{10}}
+		step, err := r.Begin(t.Context(), []actors.Input{input})
 		require.NoError(t, err)
 		r.attend(step, s.with(tokens...))
 		require.NoError(t, step.Commit())
@@ -97,8 +108,11 @@ func TestACheckpointIsFindableAtItsCommit(t *testing.T) {
 }
 
 func TestEditsThatStateCannotFollow(t *testing.T) {
-	r, ctx := start(t, 64, hybrid), t.Context()
-	s, empty, other := r.fill(count(0, 20)...), r.openPrompt(messages.Prompt{}), r.fill(7)
+	r := start(t, 64, hybrid)
+	ctx := t.Context()
+	s := r.fill(count(0, 20)...)
+	empty := r.openPrompt(messages.Prompt{})
+	other := r.fill(7)
 	other.shift(0, 100)
 	for nearest, errs := range map[int][]error{
 		0: {
@@ -123,7 +137,8 @@ func TestAdmissionSumsTheStateOfAllSequences(t *testing.T) {
 	r.fill(2)
 	a, b := r.openPrompt(messages.Prompt{}), r.openPrompt(messages.Prompt{})
 	_, err := r.tryBegin(a.with(5), b.with(6))
-	require.EqualError(t, err, "the state blocks are at their cap: the batch needs 1.5 KiB of state, 3×16 + 2×8×9, and 768 B of 2.3 KiB can be had")
+	require.EqualError(t, err, "the state blocks are at their cap: "+
+		"the batch needs 1.5 KiB of state, 3×16 + 2×8×9, and 768 B of 2.3 KiB can be had")
 
 	a.add(count(0, 100)...)
 	room, err := r.Room(t.Context())
@@ -146,8 +161,14 @@ func TestCheckpointsNeverMakeARequestFail(t *testing.T) {
 }
 
 func TestCapacityInBlocksAndTheResolvedConfig(t *testing.T) {
-	r := start(t, 0, hybrid, func(c *actors.Config) { c.Blocks, c.MaxStateBlocks, c.CheckpointInterval, c.Kernels = 10, 6, 0, 1 })
-	require.Equal(t, "3 layers, a budget of 12 KiB, blocks of 4 tokens in f16, checkpoints every 32 tokens, at most 6 state blocks, 2 workers, go kernels", r.Config().String())
+	r := start(t, 0, hybrid, func(c *actors.Config) {
+		c.Blocks = 10
+		c.MaxStateBlocks = 6
+		c.CheckpointInterval = 0
+		c.Kernels = 1
+	})
+	require.Equal(t, "3 layers, a budget of 12 KiB, blocks of 4 tokens in f16, checkpoints every 32 tokens, "+
+		"at most 6 state blocks, 2 workers, go kernels", r.Config().String())
 
 	s := r.fill(count(0, 6)...)
 	room, err := s.Room(t.Context())
@@ -184,7 +205,8 @@ func TestResumePointsOutliveTheIntervalsCheckpoints(t *testing.T) {
 
 func TestEveryCheckpointAskedForIsKeptIfThereIsRoom(t *testing.T) {
 	r := start(t, 512, hybrid)
-	tokens, counts := count(0, 100), []int{}
+	tokens := count(0, 100)
+	counts := []int{}
 	for n := 3; n < 100; n += 3 {
 		counts = append(counts, n)
 	}
@@ -242,15 +264,19 @@ func (c chat) send(prompt []int32, generate int) (reused int, computed []int32) 
 
 func TestNothingIsComputedTwice(t *testing.T) {
 	small := []messages.Layer{{Heads: 1, KeyDim: 2}}
+	window := messages.Layer{Heads: 1, KeyDim: 2, Window: 12}
 	for name, layers := range map[string][]messages.Layer{
-		"window":      {small[0], {Heads: 1, KeyDim: 2, Window: 12}, {Heads: 1, KeyDim: 2, Window: 12}, {Heads: 1, KeyDim: 2, Window: 12}},
+		"window":      {small[0], window, window, window},
 		"small state": {small[0], {State: []messages.Tensor{{Shape: []int{16}}}}},
 		"large state": {small[0], recurrent, recurrent},
 		"state alone": {recurrent},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			configure := func(c *actors.Config) { c.Layers, c.CheckpointInterval = layers, 16 }
+			configure := func(c *actors.Config) {
+				c.Layers = layers
+				c.CheckpointInterval = 16
+			}
 			// Four chats of 200 with their last states fill half of it.
 			budget := max(8*start(t, 64, configure).Bytes(200), 40*blockBytes)
 			c := chat{start(t, 0, configure, func(c *actors.Config) { c.Memory = budget }), rand.New(rand.NewPCG(1, 1))}
@@ -313,7 +339,10 @@ func TestNothingIsComputedTwice(t *testing.T) {
 }
 
 func TestUnwrittenStateIsNotCommitted(t *testing.T) {
-	r := start(t, 64, func(c *actors.Config) { c.Layers, c.CheckpointInterval = []messages.Layer{recurrent}, 4 })
+	r := start(t, 64, func(c *actors.Config) {
+		c.Layers = []messages.Layer{recurrent}
+		c.CheckpointInterval = 4
+	})
 	step := r.begin(r.openPrompt(messages.Prompt{}).with(count(0, 6)...))
 	require.NoError(t, step.Recur(0, 1, func(_, _ int, state *messages.State) {
 		clear(state.Kept[0].Tensors[0]) // The checkpoint's second tensor is forgotten.
@@ -321,6 +350,7 @@ func TestUnwrittenStateIsNotCommitted(t *testing.T) {
 			clear(tensor)
 		}
 	}))
-	require.EqualError(t, step.Commit(), "cannot commit: layer 0 has not written all of tensor 1 of input 0's state after 4 tokens")
+	require.EqualError(t, step.Commit(),
+		"cannot commit: layer 0 has not written all of tensor 1 of input 0's state after 4 tokens")
 	require.Zero(t, r.stats().Held+r.stats().Evictable)
 }

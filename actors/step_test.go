@@ -20,7 +20,8 @@ import (
 
 func TestAStepMixesPrefillAndDecode(t *testing.T) {
 	r := start(t, 16)
-	old, fresh := r.fill(count(0, 6)...), r.openPrompt(messages.Prompt{})
+	old := r.fill(count(0, 6)...)
+	fresh := r.openPrompt(messages.Prompt{})
 	step := r.begin(fresh.with(7, 8, 9), old.with(6))
 	require.Equal(t, []int{0, 1, 2, 6}, step.Positions())
 	r.attend(step, fresh.with(7, 8, 9), old.with(6))
@@ -36,14 +37,20 @@ func TestSameBitsHoweverBatchedChunkedOrCached(t *testing.T) {
 			rng := rand.New(rand.NewPCG(uint64(tier), uint64(typ)))
 			with := func(workers int) *rig {
 				return start(t, 1024, func(c *actors.Config) {
-					c.Layers, c.Kernels, c.Type, c.Workers, c.BlockSize = twoLayers[:1], tier, typ, workers, 4<<rng.IntN(7)
+					c.Layers = twoLayers[:1]
+					c.Kernels = tier
+					c.Type = typ
+					c.Workers = workers
+					c.BlockSize = 4 << rng.IntN(7)
 				})
 			}
 			want := with(1).openPrompt(messages.Prompt{}).add(tokens...)
 
-			r, cached := with(2+rng.IntN(4)), 1+rng.IntN(300)
+			r := with(2 + rng.IntN(4))
+			cached := 1 + rng.IntN(300)
 			r.fill(append(count(0, cached), -5, -6)...).Close()
-			s, mate := r.openPrompt(messages.Prompt{Tokens: tokens}), r.fill(-1)
+			s := r.openPrompt(messages.Prompt{Tokens: tokens})
+			mate := r.fill(-1)
 			require.Equal(t, cached, s.Reused())
 			got := slices.Clone(want[:cached*len(want)/len(tokens)])
 			for rest := tokens[cached:]; len(rest) > 0; {
@@ -51,7 +58,9 @@ func TestSameBitsHoweverBatchedChunkedOrCached(t *testing.T) {
 				if rng.IntN(3) == 0 {
 					s = s.fork()
 				}
-				got, rest = append(got, r.step(mate.with(count(0, 1+rng.IntN(3))...), s.with(rest[:n]...))[1]...), rest[n:]
+				outputs := r.step(mate.with(count(0, 1+rng.IntN(3))...), s.with(rest[:n]...))
+				got = append(got, outputs[1]...)
+				rest = rest[n:]
 			}
 			require.True(t, slices.Equal(want, got), "%s kernels, %s cache", tier, typ)
 		}
@@ -111,9 +120,11 @@ func TestABadCommitAborts(t *testing.T) {
 func TestBadArgumentsCanBeCorrected(t *testing.T) {
 	r := start(t, 16)
 	s := r.fill(0)
-	step, rows := r.begin(s.with(1, 2)), messages.Rows{Data: make([]float32, 32)}
+	step := r.begin(s.with(1, 2))
+	rows := messages.Rows{Data: make([]float32, 32)}
 	require.EqualError(t, step.Attend(2, rows, rows, rows, rows), "there is no layer 2: 2 are declared")
-	require.EqualError(t, step.Attend(0, rows, rows, rows, rows), "layer 0: query has 32 numbers, but 2 rows of 4 heads of 8 make 64")
+	require.EqualError(t, step.Attend(0, rows, rows, rows, rows),
+		"layer 0: query has 32 numbers, but 2 rows of 4 heads of 8 make 64")
 	require.Error(t, step.Parallel(-1, func(int, int) {}))
 	require.Error(t, step.Parallel(1, nil))
 	r.attend(step, s.with(1, 2))
@@ -122,7 +133,8 @@ func TestBadArgumentsCanBeCorrected(t *testing.T) {
 
 func TestBadBatches(t *testing.T) {
 	r := start(t, 16)
-	s, foreign := r.fill(0), start(t, 16).fill(0)
+	s := r.fill(0)
+	foreign := start(t, 16).fill(0)
 	for message, inputs := range map[string][]input{
 		"the batch is empty":                       nil,
 		"input 0 has no tokens":                    {s.with()},
@@ -144,8 +156,10 @@ func TestAShortageReservesAndEvictsNothing(t *testing.T) {
 	_, err := r.tryBegin(a.with(count(0, 11)...), b.with(count(0, 12)...))
 	var shortage *messages.ShortageError
 	require.ErrorAs(t, err, &shortage)
-	require.Equal(t, messages.ShortageError{Need: 5 * blockBytes, Available: 4 * blockBytes, Budget: 6 * blockBytes}, *shortage)
-	require.EqualError(t, err, "the cache is full: the batch needs 3.8 KiB, and 3.0 KiB of the 4.5 KiB budget can be had")
+	want := messages.ShortageError{Need: 5 * blockBytes, Available: 4 * blockBytes, Budget: 6 * blockBytes}
+	require.Equal(t, want, *shortage)
+	require.EqualError(t, err,
+		"the cache is full: the batch needs 3.8 KiB, and 3.0 KiB of the 4.5 KiB budget can be had")
 	r.requireBlocks(2, 2)
 
 	r.step(a.with(count(0, 11)...), b.with(count(0, 11)...))
@@ -190,7 +204,8 @@ func TestAFaultInATaskFailsThatStepAlone(t *testing.T) {
 	require.EqualError(t, err, "a task ended its goroutine")
 
 	for _, tasks := range []int{1, 50} { // The first task is the caller's, whose goroutine ends with it.
-		step, ended := r.begin(s.with(2)), make(chan struct{})
+		step := r.begin(s.with(2))
+		ended := make(chan struct{})
 		go func() {
 			defer close(ended)
 			_ = step.Parallel(tasks, func(_, task int) {
@@ -214,7 +229,10 @@ func TestCallsFromWithinATask(t *testing.T) {
 	s := r.fill(0)
 	step := r.begin(s.with(count(1, 9)...))
 	var nested, commit error
-	require.NoError(t, step.Parallel(1, func(int, int) { nested, commit = step.Parallel(1, func(int, int) {}), step.Commit() }))
+	require.NoError(t, step.Parallel(1, func(int, int) {
+		nested = step.Parallel(1, func(int, int) {})
+		commit = step.Commit()
+	}))
 	require.ErrorIs(t, nested, messages.ErrBusy)
 	require.ErrorIs(t, commit, messages.ErrBusy)
 
@@ -273,7 +291,9 @@ func TestPhasesAllocateNothing(t *testing.T) {
 	}
 	r := start(t, 1024, func(c *actors.Config) { c.Workers = 1 }) // Inviting an actor allocates a message.
 	step := r.begin(r.fill(count(0, 600)...).with(0, 1))
-	wide, narrow, out := messages.Rows{Data: make([]float32, 64)}, messages.Rows{Data: make([]float32, 32)}, messages.Rows{Data: make([]float32, 64)}
+	wide := messages.Rows{Data: make([]float32, 64)}
+	narrow := messages.Rows{Data: make([]float32, 32)}
+	out := messages.Rows{Data: make([]float32, 64)}
 	task := func(int, int) {}
 	require.Zero(t, testing.AllocsPerRun(20, func() {
 		if step.Attend(0, wide, narrow, narrow, out) != nil || step.Parallel(8, task) != nil {
@@ -301,11 +321,12 @@ func TestNumbersThatAreNotFiniteAreNeverCommitted(t *testing.T) {
 }
 
 func TestStateThatIsNotFiniteIsNeverCommitted(t *testing.T) {
+	nan := float32(math.NaN())
 	for refusal, c := range map[string]struct {
 		precision messages.Precision
 		number    float32
 	}{
-		"layer 0, input 0: tensor 0 of the state after 1 tokens has the number NaN": {messages.Float32, float32(math.NaN())},
+		"layer 0, input 0: tensor 0 of the state after 1 tokens has the number NaN": {messages.Float32, nan},
 		"not finite in f16: use a wider Precision":                                  {messages.Float16, 1e5},
 	} {
 		r := start(t, 64, func(config *actors.Config) {

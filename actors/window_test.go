@@ -31,12 +31,14 @@ func TestAWindowHoldsABoundedNumberOfBlocks(t *testing.T) {
 	for _, chunked := range []bool{false, true} {
 		for _, window := range []int{1, 3, 4, 5, 8, 14} {
 			r := start(t, 64, windowed(window, chunked))
-			s, most := r.openPrompt(messages.Prompt{}), 0
+			s := r.openPrompt(messages.Prompt{})
+			most := 0
 			for _, n := range []int{1, 1, 9, 1, 1, 1, 1, 30, 2, 1, 1, 1, 1, 1, 1, 1, 1} {
 				s.add(count(0, n)...)
 				d := s.describe()
 				most = max(most, d.Groups[1].Blocks)
-				require.Equal(t, [3]int{s.model.Len(), 0, s.model.Len()}, [3]int{d.Length, d.Lowest, d.Groups[0].Tokens}, "pruning hides no token")
+				got := [3]int{d.Length, d.Lowest, d.Groups[0].Tokens}
+				require.Equal(t, [3]int{s.model.Len(), 0, s.model.Len()}, got, "pruning hides no token")
 				require.Equal(t, d.Groups[1].Blocks, r.stats().Groups[1].Held)
 			}
 			require.LessOrEqual(t, most, (window+blockSize-1)/blockSize+1)
@@ -58,7 +60,10 @@ func TestTheBoundHoldsOnceShiftsHaveClosedTheHoles(t *testing.T) {
 }
 
 func TestWindowsAloneRunForEverInAFewBlocks(t *testing.T) {
-	r := start(t, 0, windowed(8, false), func(c *actors.Config) { c.Layers, c.Memory = c.Layers[1:], 3*blockBytes/2 })
+	r := start(t, 0, windowed(8, false), func(c *actors.Config) {
+		c.Layers = c.Layers[1:]
+		c.Memory = 3 * blockBytes / 2
+	})
 	require.Greater(t, r.Capacity(), 1_000_000)
 	s := r.openPrompt(messages.Prompt{})
 	for token := range 100 {
@@ -94,7 +99,8 @@ func TestRollingBackPastAWindow(t *testing.T) {
 
 	s.remove(100, 450)
 	_, err := s.Shift(t.Context(), 450, messages.End, -350)
-	require.Equal(t, &messages.PrunedError{Layer: 1, Position: 150, Nearest: 163}, err, "the head would come into the window")
+	require.Equal(t, &messages.PrunedError{Layer: 1, Position: 150, Nearest: 163}, err,
+		"the head would come into the window")
 	s.check()
 }
 
@@ -125,10 +131,12 @@ func TestCuttingATailKeepsTheBitsAtAnyPositions(t *testing.T) {
 	})
 	s := r.openPrompt(messages.Prompt{})
 	positions := []int{5, 6, 7, 8, 9, 10, 11, 12, 13, 14}
-	step, err := r.Begin(t.Context(), []actors.Input{{Sequence: s.Sequence, Tokens: count(0, 10), Positions: positions}})
+	input := actors.Input{Sequence: s.Sequence, Tokens: count(0, 10), Positions: positions}
+	step, err := r.Begin(t.Context(), []actors.Input{input})
 	require.NoError(t, err)
 	for layer := range r.layers {
-		require.NoError(t, errorOf(naive.Attend(step, r.layers, r.typ, layer, naive.Growth{Sequence: s.model.With(count(0, 10), positions...), New: 10})))
+		growth := naive.Growth{Sequence: s.model.With(count(0, 10), positions...), New: 10}
+		require.NoError(t, errorOf(naive.Attend(step, r.layers, r.typ, layer, growth)))
 	}
 	require.NoError(t, step.Commit())
 
@@ -139,7 +147,8 @@ func TestCuttingATailKeepsTheBitsAtAnyPositions(t *testing.T) {
 }
 
 func TestTheNearestCutMayBeTheStartOfAChunk(t *testing.T) {
-	s := start(t, 64, func(c *actors.Config) { c.Layers = []messages.Layer{{Heads: 1, KeyDim: 4, Window: 6, Chunked: true}} }).fill(count(0, 100)...)
+	chunked := messages.Layer{Heads: 1, KeyDim: 4, Window: 6, Chunked: true}
+	s := start(t, 64, func(c *actors.Config) { c.Layers = []messages.Layer{chunked} }).fill(count(0, 100)...)
 	for length, nearest := range map[int]int{37: 36, 49: 48, 45: 48} { // The starts at 42 and 54 are inside a block.
 		var pruned *messages.PrunedError
 		require.ErrorAs(t, errorOf(s.Truncate(t.Context(), length)), &pruned)
@@ -150,7 +159,8 @@ func TestTheNearestCutMayBeTheStartOfAChunk(t *testing.T) {
 }
 
 func TestAPinThatNeedsNoBlockStillResumes(t *testing.T) {
-	r := start(t, 64, func(c *actors.Config) { c.Layers = []messages.Layer{{Heads: 1, KeyDim: 4, Window: 8, Chunked: true}} })
+	chunked := messages.Layer{Heads: 1, KeyDim: 4, Window: 8, Chunked: true}
+	r := start(t, 64, func(c *actors.Config) { c.Layers = []messages.Layer{chunked} })
 	r.fill(count(0, 9)...).Close()
 	s := r.openPrompt(messages.Prompt{Tokens: count(0, 9)}) // At the start of a chunk it sees nothing before.
 	pin, err := s.Pin(t.Context())

@@ -12,7 +12,8 @@ import (
 )
 
 var (
-	errNoRoPE = errors.New("tokens cannot change position: the model has learned positions, or a layer declares no RoPE")
+	errNoRoPE = errors.New(
+		"tokens cannot change position: the model has learned positions, or a layer declares no RoPE")
 	errTooFar = fmt.Errorf("a position is beyond the highest, %d", attention.MaxPosition)
 )
 
@@ -129,7 +130,8 @@ func (s *sequence) divide(positions messages.Range, divisor int) (*edit, error) 
 		for i := range r.Count {
 			old := r.Position + i
 			position := old / divisor
-			divided = append(divided, run{Index: r.Index + i, Position: position, Count: 1, Shift: r.Shift + position - old})
+			shift := r.Shift + position - old
+			divided = append(divided, run{Index: r.Index + i, Position: position, Count: 1, Shift: shift})
 		}
 		return divided
 	})

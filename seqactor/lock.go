@@ -37,7 +37,8 @@ func (a *sequenceActor) lockFor(ctx actor.Context, caller private.Caller) {
 	default:
 		a.lock = &lock{locker: caller}
 		blocks := a.plan.Blocks(len(a.Tokens))
-		ctx.Request(a.pool.PID, &private.FindShared{Holder: a.holder, Blocks: blocks, Tables: blockIDs(a.Tables, 0, blocks)})
+		tables := blockIDs(a.Tables, 0, blocks)
+		ctx.Request(a.pool.PID, &private.FindShared{Holder: a.holder, Blocks: blocks, Tables: tables})
 	}
 }
 

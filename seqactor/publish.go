@@ -47,9 +47,8 @@ func (s *sequence) publishState(length int, state private.Table) {
 	}
 	s.publish(length)
 	last := s.plan.Blocks(length) - 1
-	s.tell(&private.PublishState{
-		Holder: s.holder, Logical: last, Tokens: slices.Clone(s.Tokens[last*s.plan.BlockSize : length]), State: state.IDs,
-	})
+	tokens := slices.Clone(s.Tokens[last*s.plan.BlockSize : length])
+	s.tell(&private.PublishState{Holder: s.holder, Logical: last, Tokens: tokens, State: state.IDs})
 	if i := slices.Index(s.branches, length); i >= 0 {
 		s.branches = slices.Delete(s.branches, i, i+1)
 		s.markBranch(length, state)
@@ -113,8 +112,9 @@ func (s *sequence) planResumePoints(m *private.Matched) {
 func (s *sequence) addResumePoint(length int) {
 	const remembered = 16 // of those that it has passed, which only its windows still need
 	if len(s.resumePoints) > remembered {
-		if passed := slices.IndexFunc(s.resumePoints, func(point int) bool { return point < len(s.Tokens) }); passed >= 0 {
-			s.resumePoints = slices.Delete(s.resumePoints, passed, passed+1)
+		passed := func(point int) bool { return point < len(s.Tokens) }
+		if i := slices.IndexFunc(s.resumePoints, passed); i >= 0 {
+			s.resumePoints = slices.Delete(s.resumePoints, i, i+1)
 		}
 	}
 	if length := s.plan.LastResumable(length); length > 0 && !slices.Contains(s.resumePoints, length) {
@@ -125,7 +125,8 @@ func (s *sequence) addResumePoint(length int) {
 // addBranch notes a resume point where prompts branch. Only windows and state need to know of that.
 func (s *sequence) addBranch(length int) {
 	s.addResumePoint(length)
-	forgets := len(s.plan.States) > 0 || slices.ContainsFunc(s.plan.Groups, func(g layout.Group) bool { return g.Drops() })
+	prunes := func(g layout.Group) bool { return g.Drops() }
+	forgets := len(s.plan.States) > 0 || slices.ContainsFunc(s.plan.Groups, prunes)
 	if length := s.plan.LastResumable(length); forgets && length > 0 && !slices.Contains(s.branches, length) {
 		s.branches = append(s.branches, length)
 	}

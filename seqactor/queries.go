@@ -24,14 +24,17 @@ func (s *sequence) describe() messages.Description {
 	for g := range s.Tables {
 		d.Groups = append(d.Groups, s.holding(g))
 	}
+	state := messages.Holding{Blocks: min(len(s.State.IDs), 1), Tokens: d.Length, Lowest: d.Lowest}
 	for range s.plan.States {
-		d.Groups = append(d.Groups, messages.Holding{Blocks: min(len(s.State.IDs), 1), Tokens: d.Length, Lowest: d.Lowest})
+		d.Groups = append(d.Groups, state)
 	}
 	return d
 }
 
 func (s *sequence) holding(group int) messages.Holding {
-	h, ids, blockSize := messages.Holding{Lowest: -1}, s.Tables[group].IDs, s.plan.BlockSize
+	h := messages.Holding{Lowest: -1}
+	ids := s.Tables[group].IDs
+	blockSize := s.plan.BlockSize
 	for first, end := s.prunedBelow[group], 0; first < len(ids); first = end + 1 {
 		end = first
 		for end < len(ids) && !isNoBlock(ids[end]) {
@@ -53,7 +56,8 @@ func (s *sequence) holding(group int) messages.Holding {
 
 func (s *sequence) summarize(lastTokens int) *private.Summary {
 	summary := &private.Summary{
-		Number: s.holder.Number, Label: s.label(), Salt: s.prompt.Salt, Length: runs.Count(s.Runs), Lowest: -1, Highest: -1,
+		Number: s.holder.Number, Label: s.label(), Salt: s.prompt.Salt,
+		Length: runs.Count(s.Runs), Lowest: -1, Highest: -1,
 	}
 	end, next := runs.End(s.Runs)
 	if summary.Length > 0 {

@@ -80,7 +80,8 @@ func biasAmount(b *body, spelled any) float64 {
 	case spelled == false: // No other entry can outweigh a ban.
 		return math.Inf(-1)
 	case spelled != nil && !isNumber, math.Abs(amount) > maxBias:
-		b.fail("logit_bias", "has the bias %s, but each must be %d to %d, or false", excerpt(spelled), -maxBias, maxBias)
+		b.fail("logit_bias", "has the bias %s, but each must be %d to %d, or false",
+			excerpt(spelled), -maxBias, maxBias)
 	}
 	return amount
 }

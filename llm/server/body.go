@@ -62,7 +62,8 @@ func (b *body) objects(field string) iter.Seq[*body] {
 
 // text returns a field that must be a string, and not an empty one.
 func (b *body) text(field string) (text string) {
-	if b.read(field, &text, "a string"); text == "" {
+	b.read(field, &text, "a string")
+	if text == "" {
 		b.missing(field)
 	}
 	return text
@@ -76,7 +77,8 @@ func (b *body) flag(field string) (set bool) {
 
 // count reads a whole number in a range, if the field is present.
 func (b *body) count(field string, into *int, least, most int) (present bool) {
-	switch present = b.read(field, into, integer); {
+	present = b.read(field, into, integer)
+	switch {
 	case present && *into < least:
 		b.fail(field, "is %d, but must be at least %d", *into, least)
 	case present && *into > most:

@@ -28,7 +28,8 @@ func TestExplainPinUnpinAndClear(t *testing.T) {
 	pin := get[fact](s, "/cache/pin", prompt(70, "a"))
 	get[reply](s, "/v1/completions", prompt(40, "b"))
 	require.Equal(t, []int{70, 70, 40, 0}, []int{pin.Tokens, reused("a"), reused("b"), reused("c")})
-	require.Equal(t, fact{Reason: "exhausted", Explanation: "nothing further is cached under this salt"}, get[fact](s, "/cache/explain", prompt(9, "c")))
+	require.Equal(t, fact{Reason: "exhausted", Explanation: "nothing further is cached under this salt"},
+		get[fact](s, "/cache/explain", prompt(9, "c")))
 	require.Contains(t, s.call("/cache/pin", prompt(33, "c")).text, "pins may take half the cache")
 
 	get[fact](s, "POST /cache/clear", "")
@@ -43,22 +44,26 @@ func TestExplainPinUnpinAndClear(t *testing.T) {
 
 func TestMetricsAndTheLog(t *testing.T) {
 	var log sharedLog
-	handler, _ := handlerFor(t, llm.Config{Model: tiny}, server.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	logger := slog.New(slog.NewTextHandler(&log, nil))
+	handler, _ := handlerFor(t, llm.Config{Model: tiny}, server.Options{Logger: logger})
 	send := func(method, path, body string) string {
 		recorder := httptest.NewRecorder()
 		handler.ServeHTTP(recorder, httptest.NewRequest(method, path, strings.NewReader(body)))
 		return recorder.Body.String()
 	}
 	for range 2 {
-		send(http.MethodPost, "/v1/completions", `{"prompt": [5, 6, 7], "max_tokens": 4, "ignore_eos": true, "temperature": 0, "user": "secret"}`)
+		send(http.MethodPost, "/v1/completions",
+			`{"prompt": [5, 6, 7], "max_tokens": 4, "ignore_eos": true, "temperature": 0, "user": "secret"}`)
 	}
 	send(http.MethodPost, "/v1/chat/completions?secret", `{"messages": [{"role": "secret"}]}`)
 	send("SECRET", "/secret", "")
 
 	metrics := send(http.MethodGet, "/metrics", "")
 	for _, line := range []string{
-		`quire_cache_blocks{group="0",kind="full, 2×10+10",state="cached"} 1`, `quire_cache_bytes{group="0",kind="full, 2×10+10",state="held"} 0`,
-		`quire_cache_hits_total{group="0",kind="full, 2×10+10"} 1`, `quire_cache_evictions_total{group="0",kind="full, 2×10+10"} 0`,
+		`quire_cache_blocks{group="0",kind="full, 2×10+10",state="cached"} 1`,
+		`quire_cache_bytes{group="0",kind="full, 2×10+10",state="held"} 0`,
+		`quire_cache_hits_total{group="0",kind="full, 2×10+10"} 1`,
+		`quire_cache_evictions_total{group="0",kind="full, 2×10+10"} 0`,
 		"quire_prompt_tokens_total 6", "quire_cached_tokens_total 2", "quire_generated_tokens_total 8",
 		"quire_preemptions_total 0", "quire_draft_tokens_total 0", "quire_queue_length 0", "quire_requests_running 0",
 		"quire_time_to_first_token_seconds_count 2", "quire_time_between_tokens_seconds_count 6",
@@ -68,6 +73,7 @@ func TestMetricsAndTheLog(t *testing.T) {
 	}
 	lines := log.await(t, 4)
 	require.Len(t, lines, 4)
-	require.Regexp(t, `route=/v1/completions status=200 took=\S+ request_id=req_\w+ label=r2 queued=\S+ first_token=\S+ prompt_tokens=3 cached_tokens=2 completion_tokens=4 tokens_per_second=`, lines[1])
+	require.Regexp(t, `route=/v1/completions status=200 took=\S+ request_id=req_\w+ label=r2 queued=\S+ `+
+		`first_token=\S+ prompt_tokens=3 cached_tokens=2 completion_tokens=4 tokens_per_second=`, lines[1])
 	require.NotContains(t, strings.ToLower(strings.Join(lines, "")), "secret")
 }

@@ -42,13 +42,14 @@ func (s *Server) chat(x *exchange, b *body) error {
 	if g.streams {
 		messageField = "delta"
 	}
-	err = s.respond(x, g, form{"chatcmpl-", "chat.completion", "chat.completion.chunk", func(p piece, first bool) object {
+	choice := func(p piece, first bool) object {
 		var logProbs any
 		if g.options.LogProbs {
 			logProbs = s.chatLogProbs(p.scored)
 		}
 		return append(g.head(p), member{messageField, spellMessage(p, first, g.streams)}, member{"logprobs", logProbs})
-	}})
+	}
+	err = s.respond(x, g, form{"chatcmpl-", "chat.completion", "chat.completion.chunk", choice})
 	return renamed(err, "messages")
 }
 

@@ -36,7 +36,8 @@ func readMessage(b *body) llm.Message {
 	default:
 		b.fail("role", "is %.20q, but must be system, developer, user, assistant or tool", m.Role)
 	}
-	if m.Content = readContent(b); !b.has("content") && m.Role != "assistant" {
+	m.Content = readContent(b)
+	if !b.has("content") && m.Role != "assistant" {
 		b.missing("content")
 	}
 	b.read("name", &m.Name, "a string")
@@ -96,10 +97,12 @@ func (s *Server) readTools(b *body) (tools []json.RawMessage) {
 		function.refuse(unsupportedInFunction)
 	}
 	var choice string
-	if b.only("tool_choice", "auto", "none"); b.is("tool_choice", &choice) && choice == "none" {
+	b.only("tool_choice", "auto", "none")
+	if b.is("tool_choice", &choice) && choice == "none" {
 		return nil
 	}
-	if b.is("tools", &tools); len(tools) > 0 && !s.format.Tools() {
+	b.is("tools", &tools)
+	if len(tools) > 0 && !s.format.Tools() {
 		b.fail("tools", "cannot be used: this model's chat template has no format for calls that Quire can parse")
 	}
 	return tools

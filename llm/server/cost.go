@@ -57,8 +57,10 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 	for i, p := range g.prompts {
 		request, tokens := p.request, len(p.request.Tokens)
 		if g.echo && tokens > s.model.ContextLength() {
-			reason := fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d", tokens, s.model.ContextLength())
-			return inList(&llm.RequestError{Field: "prompt", Reason: reason, Code: llm.ContextLengthExceeded}, i, len(g.prompts))
+			reason := fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d",
+				tokens, s.model.ContextLength())
+			err := &llm.RequestError{Field: "prompt", Reason: reason, Code: llm.ContextLengthExceeded}
+			return inList(err, i, len(g.prompts))
 		}
 		if g.echoOnly && tokens > 1 { // It needs no room for an answer.
 			request.Tokens = request.Tokens[:tokens-1]
@@ -72,7 +74,8 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 	}
 	room /= len(g.prompts)
 	if room < 1 {
-		return &llm.RequestError{Field: "n", Reason: "the reply would be too large: lower n, logprobs or the number of prompts"}
+		const reason = "the reply would be too large: lower n, logprobs or the number of prompts"
+		return &llm.RequestError{Field: "n", Reason: reason}
 	}
 	g.options.MaxTokens = min(cmp.Or(g.options.MaxTokens, room), room)
 	return nil
@@ -104,8 +107,9 @@ func (s *Server) plan(g *generation) (fixed, answers int64) {
 		sampling.PresencePenalty != 0 || sampling.FrequencyPenalty != 0 {
 		sampleToken += penaltyTokenBytes
 	}
+	unread := min(g.options.MaxUnread+stepTokens, samples*g.options.MaxTokens)
 	running := longest*promptTokenBytes + min(samples*longest, maxForkTokens)*sampleToken +
-		biasBytes*len(g.options.LogitBias) + min(g.options.MaxUnread+stepTokens, samples*g.options.MaxTokens)*unreadToken
+		biasBytes*len(g.options.LogitBias) + unread*unreadToken
 	if g.echo && g.options.LogProbs {
 		running += longest * engineTokenBytes
 	}

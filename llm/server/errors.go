@@ -81,7 +81,8 @@ func renamed(err error, name string) error {
 // inList says which of several prompts an error is about.
 func inList(err error, index, prompts int) error {
 	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == "prompt" && prompts > 1 {
-		return &llm.RequestError{Field: bad.Field, Reason: fmt.Sprintf("prompt[%d]: %s", index, bad.Reason), Code: bad.Code}
+		reason := fmt.Sprintf("prompt[%d]: %s", index, bad.Reason)
+		return &llm.RequestError{Field: bad.Field, Reason: reason, Code: bad.Code}
 	}
 	return err
 }

@@ -42,14 +42,21 @@ const (
 // requestID returns the caller's, if it can stand in a header and a log, and else a new one.
 func requestID(r *http.Request) string {
 	id := r.Header.Get(requestIDHeader)
-	if id == "" || len(id) > maxRequestIDBytes || strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }) {
+	unprintable := func(r rune) bool { return r < ' ' || r > '~' }
+	if id == "" || len(id) > maxRequestIDBytes || strings.ContainsFunc(id, unprintable) {
 		return "req_" + rand.Text()
 	}
 	return id
 }
 
 func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) *exchange {
-	x := &exchange{ResponseWriter: w, request: r, ctx: r.Context(), control: http.NewResponseController(w), timeout: timeout}
+	x := &exchange{
+		ResponseWriter: w,
+		request:        r,
+		ctx:            r.Context(),
+		control:        http.NewResponseController(w),
+		timeout:        timeout,
+	}
 	if r.ContentLength != 0 {
 		x.awaitBody()
 	}
@@ -74,7 +81,9 @@ func (s *Server) serve(route string, access access, handle handler) http.Handler
 		}
 		s.metrics.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
 		facts := []slog.Attr{
-			slog.String("route", route), slog.Int("status", status), slog.Duration("took", rounded(time.Since(started))),
+			slog.String("route", route),
+			slog.Int("status", status),
+			slog.Duration("took", rounded(time.Since(started))),
 			slog.String("request_id", w.Header().Get(requestIDHeader)),
 		}
 		if x.caller.tenant != "" {

@@ -22,19 +22,27 @@ import (
 )
 
 var postRoutes = []string{
-	"/v1/completions", "/v1/chat/completions", "/tokenize", "/detokenize", "/cache/explain", "/cache/pin", "/cache/unpin", "/cache/clear",
+	"/v1/completions", "/v1/chat/completions", "/tokenize", "/detokenize",
+	"/cache/explain", "/cache/pin", "/cache/unpin", "/cache/clear",
 }
 
-// bodies has one for each of those.
+// bodies has a request body for each of postRoutes.
 var bodies = []string{
-	`{"prompt": ["a", "the"], "n": 2, "echo": true, "logprobs": 2, "max_tokens": 2, "stop": ["e"], "seed": -1, "logit_bias": {"5": 9}}`,
-	`{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "stream": true, "logprobs": true, "top_logprobs": 1,
-			"stream_options": {"include_usage": true}, "chat_template_kwargs": {"enable_thinking": false}, "parallel_tool_calls": false}`,
-	`{"messages": [{"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": "{\"a\": 1}"}}]},
-			{"role": "tool", "content": "b"}], "tools": [{"function": {"name": "f", "parameters": {}}}], "return_token_strs": true}`,
-	`{"tokens": [0, 200, 300], "prompt": [[5], [6, 7]], "stream": true, "echo": true, "max_tokens": 0, "return_token_ids": true}`,
-	`{"prompt": [5, 6], "cache_salt": "s", "temperature": 0.5, "top_k": 3, "top_p": 0.9, "min_p": 0.1, "repetition_penalty": 1.1}`,
-	`{"prompt": "é", "add_special_tokens": false, "presence_penalty": 1, "frequency_penalty": -1, "ignore_eos": true, "model": "m"}`,
+	`{"prompt": ["a", "the"], "n": 2, "echo": true, "logprobs": 2, "max_tokens": 2, "stop": ["e"], "seed": -1,
+		"logit_bias": {"5": 9}}`,
+	`{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "stream": true, "logprobs": true,
+		"top_logprobs": 1, "stream_options": {"include_usage": true},
+		"chat_template_kwargs": {"enable_thinking": false}, "parallel_tool_calls": false}`,
+	`{"messages": [{"role": "assistant",
+		"tool_calls": [{"id": "1", "function": {"name": "f", "arguments": "{\"a\": 1}"}}]},
+		{"role": "tool", "content": "b"}], "tools": [{"function": {"name": "f", "parameters": {}}}],
+		"return_token_strs": true}`,
+	`{"tokens": [0, 200, 300], "prompt": [[5], [6, 7]], "stream": true, "echo": true, "max_tokens": 0,
+		"return_token_ids": true}`,
+	`{"prompt": [5, 6], "cache_salt": "s", "temperature": 0.5, "top_k": 3, "top_p": 0.9, "min_p": 0.1,
+		"repetition_penalty": 1.1}`,
+	`{"prompt": "é", "add_special_tokens": false, "presence_penalty": 1, "frequency_penalty": -1, "ignore_eos": true,
+		"model": "m"}`,
 	`{"id": "pin-1", "all": false, "response_format": {"type": "text"}, "best_of": 1}`,
 	"\ufeff{}\r\n",
 }
@@ -102,7 +110,8 @@ func TestAnyValueInAnyPlace(t *testing.T) {
 	if race.Enabled {
 		t.Skip("it sends one request at a time")
 	}
-	odd := strings.Fields(`null true 0 -1 1e-320 1e999 2147483648 9223372036854775807 "" "\ud800\u0000" [] [null] [[]] {} {"":null}`)
+	odd := strings.Fields(`null true 0 -1 1e-320 1e999 2147483648 9223372036854775807
+		"" "\ud800\u0000" [] [null] [[]] {} {"":null}`)
 	handler, model := handlerFor(t, withTools(t), server.Options{MaxTokens: 2})
 	for route, body := range bodies {
 		clean := record(t.Context(), handler, postRoutes[route], body)
@@ -113,7 +122,8 @@ func TestAnyValueInAnyPlace(t *testing.T) {
 				continue
 			}
 			for _, value := range odd {
-				requireAnswered(t, handler, postRoutes[route], body[:start[1]]+value+body[start[1]:][decoder.InputOffset():])
+				changed := body[:start[1]] + value + body[start[1]:][decoder.InputOffset():]
+				requireAnswered(t, handler, postRoutes[route], changed)
 			}
 		}
 	}
@@ -122,11 +132,14 @@ func TestAnyValueInAnyPlace(t *testing.T) {
 
 // FuzzTarget varies all of a request but its body.
 func FuzzTarget(f *testing.F) {
-	for _, target := range []string{"/cache?format=text", "/cache/live", "/v1/models/a%2Fb", "/static/index.html", "/", "/health", "/tokenize"} {
+	for _, target := range []string{
+		"/cache?format=text", "/cache/live", "/v1/models/a%2Fb", "/static/index.html", "/", "/health", "/tokenize",
+	} {
 		f.Add(target, "localhost:80", "http://app.test", "Bearer key", false)
 	}
 	f.Add("/v1/models", "[::1]", "http://app.test", "", true)
-	handler, _ := handlerFor(f, llm.Config{Model: tiny, CacheMemory: 1 << 20}, server.Options{APIKey: "key", AllowOrigins: []string{"http://app.test"}})
+	options := server.Options{APIKey: "key", AllowOrigins: []string{"http://app.test"}}
+	handler, _ := handlerFor(f, llm.Config{Model: tiny, CacheMemory: 1 << 20}, options)
 	f.Fuzz(func(t *testing.T, target, host, origin, authorization string, preflight bool) {
 		parsed, err := url.ParseRequestURI(target)
 		if err != nil || target == "*" { // net/http answers these itself.
@@ -134,7 +147,8 @@ func FuzzTarget(f *testing.F) {
 		}
 		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv6loopback})
 		request, recorder := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil), httptest.NewRecorder()
-		if request.URL, request.Host = parsed, host; preflight {
+		request.URL, request.Host = parsed, host
+		if preflight {
 			request.Method = http.MethodOptions
 		}
 		request.Header = http.Header{"Origin": {origin}, "Authorization": {authorization}, "X-Cache-Salt": {host}}

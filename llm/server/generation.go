@@ -111,7 +111,9 @@ type choice struct {
 // answer emits the choices of one prompt.
 func (r *run) answer(ctx context.Context, index int) (err error) {
 	p, first := r.prompts[index], index*r.options.Samples
-	p.request.MaxTokens, p.request.MaxUnread, p.request.Label = r.options.MaxTokens, r.options.MaxUnread, r.options.Label
+	p.request.MaxTokens = r.options.MaxTokens
+	p.request.MaxUnread = r.options.MaxUnread
+	p.request.Label = r.options.Label
 	var echo *echo
 	if r.echo {
 		echo, err = r.echoOf(ctx, p)
@@ -224,7 +226,9 @@ func (r *run) parse(c *choice, p *piece) {
 	offsets := c.parser.Offsets()
 	if p.finish != "" {
 		rest := c.parser.Flush()
-		p.Reasoning, p.Content, p.Calls = p.Reasoning+rest.Reasoning, p.Content+rest.Content, append(p.Calls, rest.Calls...)
+		p.Reasoning += rest.Reasoning
+		p.Content += rest.Content
+		p.Calls = append(p.Calls, rest.Calls...)
 		offsets = append(offsets, c.parser.Offsets()...)
 	}
 	if r.options.LogProbs {
@@ -244,8 +248,9 @@ func (r *run) parse(c *choice, p *piece) {
 
 func (r *run) facts() []slog.Attr {
 	speed := 0.0
-	if later := r.usage.Completion - len(r.prompts)*r.options.Samples; later > 0 && r.timing.Generation > time.Microsecond {
-		speed = math.Round(10*float64(later)/r.timing.Generation.Seconds()) / 10
+	decoded := r.usage.Completion - len(r.prompts)*r.options.Samples // Each choice's first token comes from prefill.
+	if decoded > 0 && r.timing.Generation > time.Microsecond {
+		speed = math.Round(10*float64(decoded)/r.timing.Generation.Seconds()) / 10
 	}
 	return []slog.Attr{
 		slog.String("label", r.options.Label), slog.Duration("queued", rounded(r.timing.Queued)),

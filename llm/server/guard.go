@@ -40,7 +40,8 @@ func newGuard(options *Options) (*guard, error) {
 	}
 	for _, origin := range options.AllowOrigins {
 		origin = strings.ToLower(strings.TrimSuffix(origin, "/"))
-		if u, err := url.Parse(origin); origin != "*" && (err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host) {
+		u, err := url.Parse(origin)
+		if origin != "*" && (err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host) {
 			return nil, fmt.Errorf("the allowed origin %q is not one such as https://app.example.com", origin)
 		}
 		g.origins = append(g.origins, origin)

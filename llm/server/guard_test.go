@@ -14,10 +14,14 @@ import (
 
 func TestTheKeyGuardsAllButHealthAndThePage(t *testing.T) {
 	s := launch(t, llm.Config{Model: tiny}, server.Options{APIKey: "key"})
-	for _, path := range []string{"/v1/models", "/v1/models/a", "/cache", "/cache/live", "/metrics", "/nothing", "POST /v1/completions",
-		"POST /v1/chat/completions", "POST /tokenize", "POST /detokenize", "POST /cache/explain", "POST /cache/pin", "POST /cache/unpin", "POST /cache/clear"} {
+	for _, path := range []string{
+		"/v1/models", "/v1/models/a", "/cache", "/cache/live", "/metrics", "/nothing",
+		"POST /v1/completions", "POST /v1/chat/completions", "POST /tokenize", "POST /detokenize",
+		"POST /cache/explain", "POST /cache/pin", "POST /cache/unpin", "POST /cache/clear",
+	} {
 		for _, wrong := range []string{"", "key", "Bearer", "Bearer ke", "Bearer keys", "Basic key"} {
-			require.Equal(t, http.StatusUnauthorized, s.call(path, "", "Authorization", wrong).status, "%s with %q", path, wrong)
+			status := s.call(path, "", "Authorization", wrong).status
+			require.Equal(t, http.StatusUnauthorized, status, "%s with %q", path, wrong)
 		}
 		require.NotEqual(t, http.StatusUnauthorized, s.call(path, "", "Authorization", "bearer key").status, path)
 	}
@@ -29,26 +33,39 @@ func TestTheKeyGuardsAllButHealthAndThePage(t *testing.T) {
 }
 
 func TestForeignHostsAndOriginsAreRefusedOnLoopback(t *testing.T) {
-	s := launch(t, llm.Config{Model: tiny}, server.Options{APIKey: "key", AllowHosts: []string{"LLM.example"}, AllowOrigins: []string{"https://app.example/"}})
+	s := launch(t, llm.Config{Model: tiny}, server.Options{
+		APIKey: "key", AllowHosts: []string{"LLM.example"}, AllowOrigins: []string{"https://app.example/"},
+	})
 	for headers, want := range map[[2]string]int{
 		{"localhost:8080", ""}: 200, {"[::1]:1", ""}: 200, {"127.0.0.2", ""}: 200, {"llm.example:443", ""}: 200,
 		{"other.example", ""}: 403, {"localhost.example", ""}: 403, {"127.0.0.1.example", ""}: 403,
-		{"localhost:8080", "http://localhost:8080"}: 200, {"localhost:8080", "https://llm.example"}: 200, {"localhost", "https://app.example"}: 200,
-		{"localhost:8080", "http://localhost:3000"}: 403, {"localhost", "http://app.example"}: 403, {"localhost", "null"}: 403,
-		{"other.example", "http://other.example"}: 403,
+
+		{"localhost:8080", "http://localhost:8080"}: 200,
+		{"localhost:8080", "https://llm.example"}:   200,
+		{"localhost", "https://app.example"}:        200,
+		{"localhost:8080", "http://localhost:3000"}: 403,
+		{"localhost", "http://app.example"}:         403,
+		{"localhost", "null"}:                       403,
+		{"other.example", "http://other.example"}:   403,
 	} {
 		a := s.call("/health", "", "Host", headers[0], "Origin", headers[1])
 		require.Equal(t, want, a.status, headers)
-		require.Equal(t, headers[1] == "https://app.example", a.header.Get("Access-Control-Allow-Origin") != "", headers)
+		shared := a.header.Get("Access-Control-Allow-Origin") != ""
+		require.Equal(t, headers[1] == "https://app.example", shared, headers)
 	}
 
-	preflight := s.call("OPTIONS /v1/chat/completions", "", "Origin", "https://app.example", "Access-Control-Request-Headers", "authorization")
+	preflight := s.call("OPTIONS /v1/chat/completions", "",
+		"Origin", "https://app.example", "Access-Control-Request-Headers", "authorization")
 	require.Equal(t, http.StatusNoContent, preflight.status)
 	require.Equal(t, "authorization", preflight.header.Get("Access-Control-Allow-Headers"))
-	require.Equal(t, "https://app.example", s.call("/v1/models", "", "Origin", "https://app.example").header.Get("Access-Control-Allow-Origin"), "so that a page can read the 401")
+	refused := s.call("/v1/models", "", "Origin", "https://app.example")
+	require.Equal(t, "https://app.example", refused.header.Get("Access-Control-Allow-Origin"),
+		"so that a page can read the 401")
 
 	for message, options := range map[string]server.Options{
-		"allowed origin": {AllowOrigins: []string{"app.example"}}, "allowed host": {AllowHosts: []string{"http://a"}}, "API key": {APIKey: "key\n"},
+		"allowed origin": {AllowOrigins: []string{"app.example"}},
+		"allowed host":   {AllowHosts: []string{"http://a"}},
+		"API key":        {APIKey: "key\n"},
 	} {
 		_, err := server.New(s.model, options)
 		require.ErrorContains(t, err, message)
@@ -92,7 +109,8 @@ func TestBeyondLoopbackOnlyTheKeyCounts(t *testing.T) {
 
 	s := &site{t: t, url: "http://" + listener.Addr().String()}
 	require.Equal(t, http.StatusUnauthorized, s.call("/v1/models", "", "Host", "llm.example").status)
-	a := s.call("/v1/models", "", "Host", "llm.example", "Origin", "https://other.example", "Authorization", "Bearer key")
+	a := s.call("/v1/models", "",
+		"Host", "llm.example", "Origin", "https://other.example", "Authorization", "Bearer key")
 	require.Equal(t, http.StatusOK, a.status)
 	require.Empty(t, a.header.Get("Access-Control-Allow-Origin"))
 }

@@ -110,7 +110,8 @@ func newKeyring(keys []Key, old *keyring) (*keyring, error) {
 		// The name comes from a second hash, as the log shows it.
 		holder := caller{cmp.Or(key.Name, fmt.Sprintf("key:%.12x", sha256.Sum256(hash[:]))), key.Admin}
 		if other, taken := k.holders[hash]; taken && other != holder {
-			return nil, fmt.Errorf("one key is given twice, with different rights: as %s and as %s", other.tenant, holder.tenant)
+			return nil, fmt.Errorf("one key is given twice, with different rights: as %s and as %s",
+				other.tenant, holder.tenant)
 		}
 		k.holders[hash], k.tenants[holder.tenant] = holder, true
 	}

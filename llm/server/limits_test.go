@@ -39,8 +39,10 @@ func TestRefusalsTakeLittleMoreMemoryThanTheBody(t *testing.T) {
 func TestAListOfPromptsMayReachItsLimit(t *testing.T) {
 	handler, _ := handlerFor(t, withTools(t), server.Options{MaxTokens: 1})
 	for _, prompt := range []string{`"a"`, "[5, 6]"} {
-		require.Equal(t, http.StatusOK, record(t.Context(), handler, "/v1/completions", `{"prompt": `+many(prompt, 128)+`}`).Code)
-		require.Equal(t, http.StatusBadRequest, record(t.Context(), handler, "/v1/completions", `{"prompt": `+many(prompt, 129)+`}`).Code)
+		for count, status := range map[int]int{128: http.StatusOK, 129: http.StatusBadRequest} {
+			body := `{"prompt": ` + many(prompt, count) + `}`
+			require.Equal(t, status, record(t.Context(), handler, "/v1/completions", body).Code)
+		}
 	}
 }
 

@@ -44,7 +44,11 @@ func (c *tokenCounts) counters(sequences int) llm.Counters {
 
 func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(modelCollector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(
+		modelCollector{s},
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
 	seconds := func(name, help string) prometheus.Histogram {
 		return promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 			Name: "quire_" + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 2, 19),
@@ -53,7 +57,8 @@ func newMetrics(s *Server) *metrics {
 	return &metrics{
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
 		requests: promauto.With(registry).NewCounterVec(
-			prometheus.CounterOpts{Name: "quire_http_requests_total", Help: "Requests that have ended."}, []string{"route", "status"}),
+			prometheus.CounterOpts{Name: "quire_http_requests_total", Help: "Requests that have ended."},
+			[]string{"route", "status"}),
 		queue:         seconds("queue_time", "From a prompt's arrival until it starts."),
 		firstToken:    seconds("time_to_first_token", "From a prompt's arrival to its first token."),
 		betweenTokens: seconds("time_between_tokens", "From one token of an answer to the next."),
@@ -71,7 +76,10 @@ func (m *metrics) serve(x *exchange) error {
 	for name, count := range map[string]*atomic.Int64{
 		"prompt": &own.prompt, "cached": &own.cached, "generated": &own.generated,
 	} {
-		options := prometheus.CounterOpts{Name: "quire_" + name + "_tokens_total", Help: "This tenant's " + name + " tokens."}
+		options := prometheus.CounterOpts{
+			Name: "quire_" + name + "_tokens_total",
+			Help: "This tenant's " + name + " tokens.",
+		}
 		promauto.With(registry).NewCounter(options).Add(float64(count.Load()))
 	}
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(x, x.request)
@@ -99,7 +107,8 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 	report(counter, "generated_tokens_total", "Tokens in answers.", engine.GeneratedTokens, nil)
 	report(counter, "draft_tokens_total", "Tokens drafted by speculation.", engine.DraftedTokens, nil)
 	report(counter, "draft_tokens_accepted_total", "Drafted tokens that were right.", engine.AcceptedTokens, nil)
-	report(counter, "preemptions_total", "Times that a running request gave up its memory to others.", engine.Preemptions, nil)
+	report(counter, "preemptions_total", "Times that a running request gave up its memory to others.",
+		engine.Preemptions, nil)
 	report(counter, "pins_released_total", "Pins that gave way to a request.", engine.ReleasedPins, nil)
 
 	var prompt, cached int64
@@ -111,7 +120,8 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 	report(counter, "cached_tokens_total", "Those of them that were found in the cache.", cached, nil)
 	report(counter, "log_lines_dropped_total", "Lines that the log did not take in time.", c.log.Dropped(), nil)
 	for _, stage := range []*stage{c.budget.bodies, c.budget.parsing, c.budget.replies} {
-		report(gauge, "request_memory_bytes", "Memory set aside for requests.", stage.usedBytes(), prometheus.Labels{"stage": stage.name})
+		report(gauge, "request_memory_bytes", "Memory set aside for requests.",
+			stage.usedBytes(), prometheus.Labels{"stage": stage.name})
 	}
 
 	folder := c.model.FolderStats()
@@ -119,7 +129,8 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 	report(counter, "folder_hit_tokens_total", "Tokens read back from the cache folder.", folder.HitTokens, nil)
 	report(counter, "folder_saved_bytes_total", "Bytes saved to the cache folder.", folder.SavedBytes, nil)
 	for operation, failures := range map[string]int64{"read": folder.ReadFailures, "write": folder.WriteFailures} {
-		report(counter, "folder_failures_total", "Failures of the cache folder.", failures, prometheus.Labels{"operation": operation})
+		report(counter, "folder_failures_total", "Failures of the cache folder.",
+			failures, prometheus.Labels{"operation": operation})
 	}
 
 	stats, err := c.model.Stats(context.Background())
@@ -135,10 +146,12 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 		report(gauge, "cache_shared_blocks", "Held blocks that have several holders.", int64(group.Shared), labels)
 		report(counter, "cache_hits_total", "Blocks reused from the prefix cache.", group.Hits, labels)
 		report(counter, "cache_evictions_total", "Blocks evicted from the prefix cache.", group.Evictions, labels)
-		report(counter, "cache_lost_blocks_total", "Blocks that an eviction policy took from running sequences.", group.Lost, labels)
+		report(counter, "cache_lost_blocks_total", "Blocks that an eviction policy took from running sequences.",
+			group.Lost, labels)
 		for state, blocks := range map[string]int{"held": group.Held, "cached": group.Evictable} {
 			labels["state"] = state
-			report(gauge, "cache_blocks", "Blocks that sequences or pins hold, or that are only cached.", int64(blocks), labels)
+			report(gauge, "cache_blocks", "Blocks that sequences or pins hold, or that are only cached.",
+				int64(blocks), labels)
 			report(gauge, "cache_bytes", "Their bytes.", int64(blocks)*int64(group.BlockBytes), labels)
 		}
 	}

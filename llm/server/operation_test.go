@@ -63,7 +63,8 @@ func TestHealthFailsWithTheModel(t *testing.T) {
 func TestALogThatNobodyReadsStopsNoRequest(t *testing.T) {
 	unread, log := io.Pipe()
 	defer func() { require.NoError(t, unread.Close()) }()
-	handler, model := handlerFor(t, llm.Config{Model: tiny}, server.Options{Logger: slog.New(slog.NewTextHandler(log, nil))})
+	logger := slog.New(slog.NewTextHandler(log, nil))
+	handler, model := handlerFor(t, llm.Config{Model: tiny}, server.Options{Logger: logger})
 	for range 1100 {
 		require.Equal(t, http.StatusOK, record(t.Context(), handler, "/tokenize", `{"prompt": "a"}`).Code)
 	}
@@ -72,7 +73,8 @@ func TestALogThatNobodyReadsStopsNoRequest(t *testing.T) {
 
 func TestEveryReplyAndItsLogLineHaveARequestID(t *testing.T) {
 	var log sharedLog
-	s := launch(t, llm.Config{Model: tiny}, server.Options{APIKey: "k", Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	logger := slog.New(slog.NewTextHandler(&log, nil))
+	s := launch(t, llm.Config{Model: tiny}, server.Options{APIKey: "k", Logger: logger})
 	id := func(path, given string) string {
 		return s.call(path, "", "X-Request-Id", given).header.Get("X-Request-Id")
 	}
@@ -85,12 +87,14 @@ func TestEveryReplyAndItsLogLineHaveARequestID(t *testing.T) {
 }
 
 func TestErrorsCarryCodes(t *testing.T) {
-	s, long := launch(t, llm.Config{Model: tiny}, server.Options{}), strings.Repeat("a b ", 50_000)
+	s := launch(t, llm.Config{Model: tiny}, server.Options{})
+	long := strings.Repeat("a b ", 50_000)
+	const tooLong = "400 context_length_exceeded"
 	for _, c := range [][3]string{
-		{"/v1/completions", `{"prompt": "` + long + `"}`, "400 context_length_exceeded"},
-		{"/v1/completions", `{"prompt": [[5], ` + list(make([]int32, 512)) + `]}`, "400 context_length_exceeded"},
-		{"/v1/completions", `{"echo": true, "prompt": ` + list(make([]int32, 513)) + `}`, "400 context_length_exceeded"},
-		{"/v1/chat/completions", `{"messages": [{"role": "user", "content": "` + long + `"}]}`, "400 context_length_exceeded"},
+		{"/v1/completions", `{"prompt": "` + long + `"}`, tooLong},
+		{"/v1/completions", `{"prompt": [[5], ` + list(make([]int32, 512)) + `]}`, tooLong},
+		{"/v1/completions", `{"echo": true, "prompt": ` + list(make([]int32, 513)) + `}`, tooLong},
+		{"/v1/chat/completions", `{"messages": [{"role": "user", "content": "` + long + `"}]}`, tooLong},
 		{"/v1/chat/completions", `{"messages": [{"role": "user"}]}`, "400 missing_required_parameter"},
 		{"/v1/completions", `{"prompt": "a", "top_p": "high"}`, "400 invalid_type"},
 		{"/v1/completions", `{"prompt": "a", "top_p": 2}`, "400 invalid_value"},
@@ -106,8 +110,8 @@ func TestErrorsCarryCodes(t *testing.T) {
 func TestMetricsCountTheCachedTokensThatUsageDoes(t *testing.T) {
 	s := launch(t, llm.Config{Model: tiny}, server.Options{})
 	for range 2 {
-		text := s.call("/v1/completions", `{"echo": true, "logprobs": 1, "max_tokens": 1, `+promptOf(counting(10, 40))+"}").text
-		require.Contains(t, text, `"cached_tokens":0`)
+		body := `{"echo": true, "logprobs": 1, "max_tokens": 1, ` + promptOf(counting(10, 40)) + "}"
+		require.Contains(t, s.call("/v1/completions", body).text, `"cached_tokens":0`)
 	}
 	require.Zero(t, s.metric("cached_tokens_total"))
 	require.Equal(t, 80.0, s.metric("prompt_tokens_total"))
@@ -145,9 +149,12 @@ func TestStalledUploadsMakeWayForOthers(t *testing.T) {
 
 func TestABodyWithoutALengthIsReadWhole(t *testing.T) {
 	s := launch(t, llm.Config{Model: tiny}, server.Options{})
-	for size, status := range map[int]int{100: 200, 16 << 10: 200, 16<<10 + 1: 200, 256<<10 + 1: 200, 8 << 20: 200, 8<<20 + 1: 413} {
+	for size, status := range map[int]int{
+		100: 200, 16 << 10: 200, 16<<10 + 1: 200, 256<<10 + 1: 200, 8 << 20: 200, 8<<20 + 1: 413,
+	} {
 		const start = `{"prompt": "a"`
-		body := io.MultiReader(strings.NewReader(start + strings.Repeat(" ", size-len(start)-1) + "}")) // It hides the length.
+		text := start + strings.Repeat(" ", size-len(start)-1) + "}"
+		body := io.MultiReader(strings.NewReader(text)) // It hides the length.
 		response, err := http.Post(s.url+"/tokenize", "application/json", body)
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())

@@ -16,8 +16,11 @@ const maxNameBytes = 4096 // Every chunk of a stream repeats the name.
 // readOptions reads what both kinds of completion say alike. Their MaxTokens differ
 // in its default, and in the least that it may be.
 func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *generation {
-	g := &generation{name: s.name, withIDs: b.flag("return_token_ids"), streams: b.flag("stream"), usageAt: withLastChoice}
-	if b.read("model", &g.name, "a string"); len(g.name) > maxNameBytes {
+	g := &generation{name: s.name, usageAt: withLastChoice}
+	g.withIDs = b.flag("return_token_ids")
+	g.streams = b.flag("stream")
+	b.read("model", &g.name, "a string")
+	if len(g.name) > maxNameBytes {
 		b.fail("model", "has %d bytes, but at most %d are allowed", len(g.name), maxNameBytes)
 	}
 	options := b.object("stream_options")
@@ -38,7 +41,8 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 	b.count(b.nameOf("n", "n_cmpl"), &r.Samples, 1, s.model.Config().MaxSequences)
 	b.only("best_of", float64(r.Samples))
 	r.Seed = readSeed(b)
-	if r.Stop = make([]string, 1); !b.is("stop", &r.Stop[0]) {
+	r.Stop = make([]string, 1)
+	if !b.is("stop", &r.Stop[0]) {
 		b.read("stop", &r.Stop, "a string or a list of strings")
 	}
 	r.Stop = slices.DeleteFunc(r.Stop, func(stop string) bool { return stop == "" })

@@ -21,10 +21,12 @@ const (
 func checkBody(text []byte) (shape, error) {
 	whole := measure(text)
 	tooMany := func(limit int, what string) error {
-		return &statusError{http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf("the body has more than %d %s", limit, what)}
+		return &statusError{http.StatusRequestEntityTooLarge, tooLarge,
+			fmt.Sprintf("the body has more than %d %s", limit, what)}
 	}
 	switch {
-	case !utf8.Valid(text), bytes.IndexByte(text, 0) >= 0: // The parser would replace the bad bytes, and not know UTF-16.
+	case !utf8.Valid(text), bytes.IndexByte(text, 0) >= 0:
+		// The JSON decoder would silently replace invalid bytes. A zero byte is a sign of UTF-16.
 		return whole, &statusError{http.StatusBadRequest, invalidBody, "the body is not in UTF-8"}
 	case whole.commas >= maxValues:
 		return whole, tooMany(maxValues, "values")
@@ -36,7 +38,8 @@ func checkBody(text []byte) (shape, error) {
 
 func parseBody(text []byte) (_ *body, err error) {
 	b := body{first: new(error)}
-	if text = bytes.TrimPrefix(text, []byte("\ufeff")); len(bytes.TrimSpace(text)) > 0 {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if len(bytes.TrimSpace(text)) > 0 {
 		err = json.Unmarshal(text, &b.fields)
 	}
 	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
@@ -63,7 +66,8 @@ func measure(text []byte) (s shape) {
 		case c == '\\':
 			i++
 		case c == '"':
-			if quoted = !quoted; quoted {
+			quoted = !quoted
+			if quoted {
 				s.structures++
 			}
 		case quoted:

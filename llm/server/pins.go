@@ -93,7 +93,8 @@ func (s *Server) pin(x *exchange, b *body) error {
 	if err != nil {
 		return err
 	} else if s.model.Config().NoPrefixCache {
-		return &statusError{http.StatusBadRequest, unsupportedValue, "nothing can be pinned: the server has no prefix cache"}
+		return &statusError{http.StatusBadRequest, unsupportedValue,
+			"nothing can be pinned: the server has no prefix cache"}
 	}
 	if err := s.hold(x, request.User, requestBytes+promptTokenBytes*int64(len(request.Tokens))); err != nil {
 		return err

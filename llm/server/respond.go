@@ -62,7 +62,8 @@ func (s *Server) respond(x *exchange, g *generation, f form) error {
 	if err != nil {
 		return err
 	}
-	return x.answer(e.around(listOf(len(choices), func(i int) any { return f.choice(choices[i].whole(), true) }), &total))
+	whole := listOf(len(choices), func(i int) any { return f.choice(choices[i].whole(), true) })
+	return x.answer(e.around(whole, &total))
 }
 
 // joined is the pieces of one choice so far.

@@ -86,7 +86,13 @@ func (s *Server) ready(x *exchange) error {
 }
 
 func (s *Server) describeModel(name string) map[string]any {
-	return map[string]any{"id": name, "object": "model", "created": s.started.Unix(), "owned_by": "quire", "max_model_len": s.model.ContextLength()}
+	return map[string]any{
+		"id":            name,
+		"object":        "model",
+		"created":       s.started.Unix(),
+		"owned_by":      "quire",
+		"max_model_len": s.model.ContextLength(),
+	}
 }
 
 func (s *Server) listModels(x *exchange) error {
@@ -95,7 +101,8 @@ func (s *Server) listModels(x *exchange) error {
 
 func (s *Server) showModel(x *exchange) error {
 	if x.request.PathValue("name") != s.name {
-		return &statusError{http.StatusNotFound, "model_not_found", "there is no such model; /v1/models lists the one that is served"}
+		return &statusError{http.StatusNotFound, "model_not_found",
+			"there is no such model; /v1/models lists the one that is served"}
 	}
 	return x.answer(s.describeModel(s.name))
 }
@@ -113,7 +120,8 @@ func servePage(x *exchange) error {
 	types := map[string]string{"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 	x.Header().Set("Content-Type", types[file[strings.LastIndexByte(file, '.')+1:]]+"; charset=utf-8")
 	x.Header().Set("Content-Security-Policy",
-		"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'")
+		"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "+
+			"connect-src 'self'; frame-ancestors 'none'")
 	_, err = x.Write(content)
 	return err
 }

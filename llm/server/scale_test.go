@@ -24,7 +24,7 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// load is a body to send, from so many clients at once.
+// load is a request that several clients send at once, to an engine that runs up to `sequences` of them.
 type load struct {
 	path, body         string
 	clients, sequences int
@@ -44,13 +44,18 @@ func BenchmarkScale(b *testing.B) {
 		{"queued", 256, func(n int) load { return load{complete, answer(8, ""), n, 4} }},
 		{"running", 64, func(n int) load { return load{complete, answer(32, ""), n, n} }},
 		{"samples", 64, func(n int) load { return load{complete, answer(32, fmt.Sprint(`, "n": `, n)), 1, n} }},
-		{"answer", 1000, func(n int) load { return load{complete, answer(n, `, "stream": true, "presence_penalty": 1`), 1, 1} }},
-		{"stops", 6, func(n int) load { return load{complete, answer(500, `, "stop": `+many(`"the end of it"`, n)), 1, 1} }},
+		{"answer", 1000, func(n int) load {
+			return load{complete, answer(n, `, "stream": true, "presence_penalty": 1`), 1, 1}
+		}},
+		{"stops", 6, func(n int) load {
+			return load{complete, answer(500, `, "stop": `+many(`"the end of it"`, n)), 1, 1}
+		}},
 		{"messages", 100, func(n int) load {
 			return load{"/tokenize", `{"messages": ` + many(`{"role": "user", "content": "the page"}`, n) + `}`, 1, 1}
 		}},
 		{"tools", 50, func(n int) load {
-			return load{"/tokenize", `{` + hello + `, "tools": ` + many(`{"function": {"name": "f", "parameters": {"type": "object"}}}`, n) + `}`, 1, 1}
+			tools := many(`{"function": {"name": "f", "parameters": {"type": "object"}}}`, n)
+			return load{"/tokenize", `{` + hello + `, "tools": ` + tools + `}`, 1, 1}
 		}},
 		{"detokenize", 100_000, func(n int) load {
 			return load{"/detokenize", `{"tokens": [` + strings.Repeat("9,", n/2) + many("0", n/2)[1:] + `}`, 1, 1}
@@ -59,7 +64,10 @@ func BenchmarkScale(b *testing.B) {
 		for _, n := range []int{c.usual, 10 * c.usual} {
 			b.Run(fmt.Sprint(c.name, "=", n), func(b *testing.B) {
 				l, config := c.of(n), withTools(b)
-				config.CacheMemory, config.MaxQueue, config.MaxSequences, config.MaxBatchTokens = 256<<20, l.clients, l.sequences, 1024
+				config.CacheMemory = 256 << 20
+				config.MaxQueue = l.clients
+				config.MaxSequences = l.sequences
+				config.MaxBatchTokens = 1024
 				config.ContextShift = true
 				took := runLoad(b, config, l)
 				b.ReportMetric(float64(took.Nanoseconds())/1e3/float64(b.N*n), "cpu-µs/unit")

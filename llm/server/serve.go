@@ -29,9 +29,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func ServeLoading(ctx context.Context, listener net.Listener, options Options, load func() (*Server, error)) error {
 	log := logqueue.Wrap(options.Logger)
 	defer log.Flush()
-	requests, cancel := context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), listenerKey{}, listener.Addr()))
+	base := context.WithValue(context.WithoutCancel(ctx), listenerKey{}, listener.Addr())
+	requests, cancel := context.WithCancelCause(base)
 	defer cancel(errShutdown)
-	front, conns := &loading{loaded: make(chan struct{}), timeout: cmp.Or(options.Timeout, defaultTimeout)}, newConnections()
+	front := &loading{loaded: make(chan struct{}), timeout: cmp.Or(options.Timeout, defaultTimeout)}
+	conns := newConnections()
 	server := &http.Server{
 		Handler: front, ReadHeaderTimeout: front.timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return requests },

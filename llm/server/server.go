@@ -79,20 +79,28 @@ func New(model *llm.Model, options Options) (*Server, error) {
 	if options.MaxTokens < 0 || options.Timeout < 0 || options.DrainTimeout < 0 {
 		return nil, errors.New("the ceiling for max_tokens and the time-outs cannot be negative")
 	}
-	options.Timeout, options.DrainTimeout = cmp.Or(options.Timeout, defaultTimeout), cmp.Or(options.DrainTimeout, defaultTimeout)
+	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
+	options.DrainTimeout = cmp.Or(options.DrainTimeout, defaultTimeout)
 	log := logqueue.Wrap(options.Logger)
 	options.Logger = slog.New(log)
 	s := &Server{
-		model: model, options: options, name: cmp.Or(options.Name, model.Config().Model), sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
-		format: reply.Detect(model.Tokenizer()), started: time.Now(), pins: pins{byTenant: map[string][]*pin{}},
-		budget: newBudget(options.Timeout), log: log,
+		model:    model,
+		options:  options,
+		name:     cmp.Or(options.Name, model.Config().Model),
+		sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
+		format:   reply.Detect(model.Tokenizer()),
+		started:  time.Now(),
+		pins:     pins{byTenant: map[string][]*pin{}},
+		budget:   newBudget(options.Timeout),
+		log:      log,
 	}
 	s.metrics = newMetrics(s)
 	if err := model.Check(context.Background(), llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}); err != nil {
 		return nil, fmt.Errorf("the server's defaults: %w", err)
 	}
 	var err error
-	if s.guard, err = newGuard(&options); err != nil {
+	s.guard, err = newGuard(&options)
+	if err != nil {
 		return nil, err
 	}
 	s.mux = s.routes()

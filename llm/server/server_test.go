@@ -62,16 +62,19 @@ func TestTheEngineCanBeCheckedFromOutside(t *testing.T) {
 	complete := completions(t, "qwen3")
 
 	for _, cached := range []int{0, len(want.Prompt) - 1} {
-		r := complete(`{"model": "any", "prompt": %s, "max_tokens": 20, "temperature": 0, "ignore_eos": true, "return_token_ids": true}`, list(want.Prompt))
+		r := complete(`{"model": "any", "prompt": %s, "max_tokens": 20, "temperature": 0,
+			"ignore_eos": true, "return_token_ids": true}`, list(want.Prompt))
 		require.Equal(t, "any", r.Model)
 		require.Equal(t, want.Greedy, r.Choices[0].TokenIDs)
 		require.Equal(t, "length", r.Choices[0].Finish)
 		require.Nil(t, r.Choices[0].LogProbs)
-		require.JSONEq(t, fmt.Sprintf(`{"prompt_tokens": %d, "completion_tokens": 20, "total_tokens": %d, "prompt_tokens_details": {"cached_tokens": %d}}`,
+		require.JSONEq(t, fmt.Sprintf(`{"prompt_tokens": %d, "completion_tokens": 20, "total_tokens": %d,
+			"prompt_tokens_details": {"cached_tokens": %d}}`,
 			len(want.Prompt), len(want.Prompt)+20, cached), string(r.Usage))
 	}
 
-	logProbs := complete(`{"prompt": %s, "max_tokens": 1, "temperature": 0.3, "logprobs": 301}`, list(want.Tokens)).Choices[0].LogProbs
+	scored := complete(`{"prompt": %s, "max_tokens": 1, "temperature": 0.3, "logprobs": 301}`, list(want.Tokens))
+	logProbs := scored.Choices[0].LogProbs
 	for id, logProb := range want.Last {
 		require.InDelta(t, logProb, logProbs.Top[0][fmt.Sprint("token_id:", id)], 2e-3)
 	}
@@ -82,7 +85,9 @@ func TestPromptFormsAndLenientBodies(t *testing.T) {
 	complete := completions(t, "llama")
 	text := func(body string) string { return complete("%s", body).Choices[0].Text }
 	seeded := text(`{"prompt": "the page", "seed": -2}`)
-	require.Equal(t, seeded, text("\ufeff{\"prompt\": [\"the page\"],\r\n\"seed\": -2, \"stop\": null, \"top_k\": -1, \"n\": 1, \"stream\": false, \"user\": \"x\"}"))
+	lenient := "\ufeff" + `{"prompt": ["the page"],` + "\r\n" +
+		`"seed": -2, "stop": null, "top_k": -1, "n": 1, "stream": false, "user": "x"}`
+	require.Equal(t, seeded, text(lenient))
 	require.NotEqual(t, seeded, text(`{"prompt": "the page", "seed": 2}`), "the default temperature is 1")
 	require.Equal(t, text(`{"prompt": [5], "temperature": 0}`), text(`{"prompt": [5], "top_p": 0}`))
 
@@ -99,11 +104,13 @@ func TestSeveralChoicesShareTheirPrompt(t *testing.T) {
 	require.Equal(t, 5, r.Choices[5].Index)
 	require.NotEqual(t, r.Choices[3].Text, r.Choices[4].Text)
 	require.Equal(t, complete(`{"prompt": [7], "seed": 1, "ignore_eos": true}`).Choices[0].Text, r.Choices[3].Text)
-	require.JSONEq(t, `{"prompt_tokens": 3, "completion_tokens": 96, "total_tokens": 99, "prompt_tokens_details": {"cached_tokens": 0}}`, string(r.Usage))
+	require.JSONEq(t, `{"prompt_tokens": 3, "completion_tokens": 96, "total_tokens": 99,
+		"prompt_tokens_details": {"cached_tokens": 0}}`, string(r.Usage))
 }
 
 func TestAFullQueueAsksForPatience(t *testing.T) {
-	handler, model := handlerFor(t, llm.Config{Model: tiny, MaxSequences: 1, MaxQueue: 1, ContextShift: true}, server.Options{})
+	config := llm.Config{Model: tiny, MaxSequences: 1, MaxQueue: 1, ContextShift: true}
+	handler, model := handlerFor(t, config, server.Options{})
 	next, stop := iter.Pull2(model.Stream(t.Context(), llm.Request{Tokens: []int32{5}, IgnoreEOS: true}))
 	defer stop()
 	_, err, _ := next()
@@ -114,7 +121,8 @@ func TestAFullQueueAsksForPatience(t *testing.T) {
 	for range 2 {
 		go func() {
 			recorder := httptest.NewRecorder()
-			handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/v1/completions", strings.NewReader(`{"prompt": [5]}`)))
+			body := strings.NewReader(`{"prompt": [5]}`)
+			handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/v1/completions", body))
 			replies <- recorder
 		}()
 	}

@@ -34,7 +34,10 @@ func counting(first, n int) []int32 {
 // cached returns what a completion reuses, having checked that against explain and the work that was done.
 func (s *site) cached(fields string, headers ...string) int {
 	s.t.Helper()
-	route := map[bool]string{true: "/v1/chat/completions", false: "/v1/completions"}[strings.Contains(fields, `"messages"`)]
+	route := "/v1/completions"
+	if strings.Contains(fields, `"messages"`) {
+		route = "/v1/chat/completions"
+	}
 	explained := get[struct{ Tokens int }](s, "/cache/explain", "{"+fields+"}", headers...)
 	before := s.model.Counters().ComputedTokens
 	usage := get[struct {
@@ -81,7 +84,8 @@ func TestASaltKeepsReuseExactInTheBodyOrTheHeader(t *testing.T) {
 	require.Zero(t, s.cached(promptOf(tokens), as("a")...))
 	require.Zero(t, s.cached(promptOf(tokens), as("b", "X-Cache-Salt", "pepper")...))
 	for _, header := range []string{"other", "\xff"} {
-		refused := s.call("/v1/completions", `{"prompt": "a", "cache_salt": "pepper"}`, as("a", "X-Cache-Salt", header)...)
+		const body = `{"prompt": "a", "cache_salt": "pepper"}`
+		refused := s.call("/v1/completions", body, as("a", "X-Cache-Salt", header)...)
 		require.Contains(t, refused.text, `"param":"cache_salt"`)
 	}
 }
@@ -149,7 +153,8 @@ func TestOneTenantsPinsLeaveTheOthersTheirPart(t *testing.T) {
 	}
 	require.Equal(t, []int{200, 400, 200}, []int{pin("a", 10), pin("a", 11), pin("b", 12)})
 
-	long := get[reply](s, "/v1/completions", `{"prompt": [5], "max_tokens": 383, "ignore_eos": true, "return_token_ids": true}`, as("r")...)
+	const body = `{"prompt": [5], "max_tokens": 383, "ignore_eos": true, "return_token_ids": true}`
+	long := get[reply](s, "/v1/completions", body, as("r")...)
 	require.Len(t, long.Choices[0].TokenIDs, 383)
 	require.Equal(t, 2.0, s.metric("pins_released_total", as("r")...))
 	require.Equal(t, http.StatusOK, pin("a", 11))
@@ -187,7 +192,8 @@ func TestReplacingKeysPromotesNobody(t *testing.T) {
 }
 
 func TestALoneKeyOfAnotherNameInheritsNothing(t *testing.T) {
-	handler, model := handlerFor(t, llm.Config{Model: tiny}, server.Options{Keys: []server.Key{{Name: "alice", Secret: "a"}}})
+	options := server.Options{Keys: []server.Key{{Name: "alice", Secret: "a"}}}
+	handler, model := handlerFor(t, llm.Config{Model: tiny}, options)
 	s := siteOf(t, handler, model)
 	s.cached(promptOf(counting(100, 9)), as("a")...)
 	require.NoError(t, handler.SetKeys([]server.Key{{Name: "alice", Secret: "new"}}))

@@ -65,7 +65,8 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 	}
 	answer := object{{"count", len(tokens)}, {"max_model_len", s.model.ContextLength()}, {"tokens", listOfIDs(tokens)}}
 	if named {
-		answer = append(answer, member{"token_strs", listOf(len(tokens), func(i int) any { return s.tokenName(tokens[i]) })})
+		names := listOf(len(tokens), func(i int) any { return s.tokenName(tokens[i]) })
+		answer = append(answer, member{"token_strs", names})
 	}
 	return x.answer(answer)
 }

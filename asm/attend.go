@@ -62,7 +62,8 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 // With resume it goes on from the sums that are there, giving the bits of one
 // call over both ranges.
 func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
-	if checkSegment(from, to); h.Type == Q8 {
+	checkSegment(from, to)
+	if h.Type == Q8 {
 		k.scaledValues(sums, weights, rows, h, from, to, resume)
 	} else {
 		k.values(sums, weights, rows, h, from, to, resume)

@@ -115,7 +115,8 @@ func TestLoadGivesWhatWasStored(t *testing.T) {
 			c := randomHead(k, rng, trial)
 			key, value := zeros[float32](c.KeyDim), zeros[float32](c.ValueDim)
 			for _, i := range []int{c.from, c.to - 1} {
-				k.RotateKey(&c.Layout, c.Blocks[i/c.BlockSize][c.Offset:], i%c.BlockSize, filled(c.KeyDim/2, -1), filled(c.KeyDim/2, 0), trial%2 == 0)
+				cos, sin := filled(c.KeyDim/2, -1), filled(c.KeyDim/2, 0)
+				k.RotateKey(&c.Layout, c.Blocks[i/c.BlockSize][c.Offset:], i%c.BlockSize, cos, sin, trial%2 == 0)
 				for d := range c.KeyDim &^ 1 {
 					c.keys[i][d] *= -1
 				}
@@ -130,7 +131,9 @@ func TestLoadGivesWhatWasStored(t *testing.T) {
 func TestSumRowsMatchesFloat64(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		for rows := 1; rows <= asm.TileRows; rows++ {
-			sums, factors, scores := filled(asm.Segment, nan), random(rng, rows, 1), random(rng, (rows-1)*asm.ScoreStride+asm.Segment, 1)
+			sums := filled(asm.Segment, nan)
+			factors := random(rng, rows, 1)
+			scores := random(rng, (rows-1)*asm.ScoreStride+asm.Segment, 1)
 			k.SumRows(sums, factors, scores)
 			for i := range sums {
 				want := 0.0

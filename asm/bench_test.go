@@ -41,7 +41,9 @@ func BenchmarkSegment(b *testing.B) {
 		h.Ahead.Aim(&h, 0, asm.Segment, 1)
 		for _, rows := range []int{3, 4, 6} {
 			queries, sums, stats := random(rng, rows*dim, 0.1), make([]float32, rows*dim), make([]asm.Stat, rows)
-			scores, name, work := make([]float32, rows*asm.ScoreStride), fmt.Sprintf("/size=%d/rows=%d", dim, rows), rows*dim*asm.Segment
+			scores := make([]float32, rows*asm.ScoreStride)
+			name := fmt.Sprintf("/size=%d/rows=%d", dim, rows)
+			work := rows * dim * asm.Segment
 			runFlops(b, "scores"+name, work, func() { k.Scores(scores, queries, rows, &h, 0, asm.Segment) })
 			runFlops(b, "softmax"+name, 0, func() { k.Softmax(stats, scores, asm.ScoreStride, 0, asm.Segment) })
 			runFlops(b, "values"+name, work, func() { k.Values(sums, scores, rows, &h, 0, asm.Segment, false) })
@@ -56,7 +58,8 @@ func BenchmarkPanel(b *testing.B) {
 		x, out := random(rng, rows*in, 1), make([]float32, rows*asm.TileLanes)
 		for _, typ := range types {
 			m, _ := randomMatrix(rng, typ, in, asm.TileLanes)
-			runFlops(b, fmt.Sprintf("%s/rows=%d", typ, rows), rows*in*m.Out, func() { k.Multiply(out, m.Out, x, rows, m, 0) })
+			name := fmt.Sprintf("%s/rows=%d", typ, rows)
+			runFlops(b, name, rows*in*m.Out, func() { k.Multiply(out, m.Out, x, rows, m, 0) })
 		}
 		var q asm.Quantized
 		q.Resize(rows, in)

@@ -102,7 +102,8 @@ func (f *format) write(strip, all []byte, lane, group int, g *Group) {
 	planes, scales, floats := f.locate(strip, all, lane, group)
 	var words [8]uint32
 	for q, codes := range &g.Codes {
-		switch words[q%4] |= codes & nibbles << (q / 4 * 4); f.bits {
+		words[q%4] |= codes & nibbles << (q / 4 * 4)
+		switch f.bits {
 		case 5:
 			words[4] |= codes >> 4 & 0x01010101 << q
 		case 6:
@@ -128,7 +129,8 @@ func (f *format) read(strip, all []byte, lane, group int) (g Group) {
 	planes, scales, floats := f.locate(strip, all, lane, group)
 	plane := func(p int) uint32 { return binary.LittleEndian.Uint32(planes[p*planeBytes:]) }
 	for q := range g.Codes {
-		switch g.Codes[q] = plane(q%4) >> (q / 4 * 4) & nibbles; f.bits {
+		g.Codes[q] = plane(q%4) >> (q / 4 * 4) & nibbles
+		switch f.bits {
 		case 5:
 			g.Codes[q] |= plane(4) >> q & 0x01010101 << 4
 		case 6:
@@ -149,7 +151,8 @@ func (f *format) read(strip, all []byte, lane, group int) (g Group) {
 
 // terms returns what makes a weight in one half of a group: scale · (code − zero) + base.
 func (f *format) terms(g *Group, half int) (scale, base float32, zero int32) {
-	switch scale = fromF16(g.Scale); f.scaling {
+	scale = fromF16(g.Scale)
+	switch f.scaling {
 	case affine:
 		return scale, fromF16(g.Base), 0
 	case nested:

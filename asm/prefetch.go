@@ -69,7 +69,8 @@ func (l *Lookahead) next() *streams {
 }
 
 func (l *Lookahead) nextStreams() {
-	if l.cursor = 0; l.from >= l.to {
+	l.cursor = 0
+	if l.from >= l.to {
 		l.pace = 0
 		return
 	}

@@ -43,10 +43,12 @@ func TestTheKernelsKeepPaceWithWhatTheyRead(t *testing.T) {
 	for _, tier := range Available()[1:] { // Plain Go does not prefetch.
 		for typ := range Q8 + 1 {
 			for rows := 1; rows <= TileRows; rows++ {
-				h := Head{Layout: Layout{Type: typ, BlockSize: Segment, KeyDim: 64, ValueDim: 64}, Ahead: new(Lookahead)}
+				layout := Layout{Type: typ, BlockSize: Segment, KeyDim: 64, ValueDim: 64}
+				h := Head{Layout: layout, Ahead: new(Lookahead)}
 				h.Blocks = [][]byte{make([]byte, h.Bytes())}
 				h.Ahead.Aim(&h, 0, Segment, 1)
-				Kernels{tier: tier}.Scores(make([]float32, rows*ScoreStride), make([]float32, rows*64), rows, &h, 0, Segment)
+				scores, queries := make([]float32, rows*ScoreStride), make([]float32, rows*64)
+				Kernels{tier: tier}.Scores(scores, queries, rows, &h, 0, Segment)
 				require.Equal(t, h.keyBytes(), streamCount*h.Ahead.cursor, "%v, %v, %d rows", tier, typ, rows)
 			}
 		}
@@ -56,7 +58,8 @@ func TestTheKernelsKeepPaceWithWhatTheyRead(t *testing.T) {
 func TestReadingASegmentTakesTheStreamsToTheirEnds(t *testing.T) {
 	for _, tier := range Available()[1:] {
 		for blockSize := stripLanes; blockSize <= Segment; blockSize *= 2 {
-			h := Head{Layout: Layout{Type: F16, BlockSize: blockSize, KeyDim: 128, ValueDim: 128}, Ahead: new(Lookahead)}
+			layout := Layout{Type: F16, BlockSize: blockSize, KeyDim: 128, ValueDim: 128}
+			h := Head{Layout: layout, Ahead: new(Lookahead)}
 			h.Blocks = slices.Repeat([][]byte{make([]byte, h.Bytes())}, Segment/blockSize)
 			h.Ahead.Aim(&h, 0, Segment, 1)
 			k, scores := Kernels{tier: tier}, make([]float32, ScoreStride)

@@ -32,7 +32,8 @@ func (q *Quantized) Resize(rows, width int) {
 		panic("asm: quantized inputs come in whole groups")
 	}
 	const aligned = 8 // so many groups fill whole cache lines
-	if q.rows, q.stride, q.width = rows, rows, width; rows > aligned {
+	q.rows, q.stride, q.width = rows, rows, width
+	if rows > aligned {
 		q.stride = roundUp(rows, aligned) | aligned // An odd multiple spreads a row over the cache's sets.
 	}
 	n := q.stride * width / GroupSize
@@ -115,7 +116,8 @@ func productGo(p *product) {
 	for group := range p.groups {
 		inputs := unsafe.Slice((*inputGroup)(unsafe.Add(unsafe.Pointer(p.x), group*p.xStride)), p.rows)
 		for lane := range TileLanes {
-			strip := unsafe.Slice((*byte)(unsafe.Add(p.planes, lane/stripLanes*p.stripStride)), p.groups*p.bits*planeBytes)
+			planes := unsafe.Add(p.planes, lane/stripLanes*p.stripStride)
+			strip := unsafe.Slice((*byte)(planes), p.groups*p.bits*planeBytes)
 			g := p.read(strip, nest, lane, group)
 			lowScale, base, zero := p.terms(&g, 0)
 			highScale, _, _ := p.terms(&g, 1)
@@ -129,7 +131,8 @@ func productGo(p *product) {
 					low += codes[i] * int32(x.codes[i])
 					high += codes[GroupSize/2+i] * int32(x.codes[GroupSize/2+i])
 				}
-				*(*float32)(unsafe.Add(p.c, r*p.cStride+4*lane)) += x.scale*(lowScale*float32(low)+highScale*float32(high)) + base*x.total
+				sum := (*float32)(unsafe.Add(p.c, r*p.cStride+4*lane))
+				*sum += x.scale*(lowScale*float32(low)+highScale*float32(high)) + base*x.total
 			}
 		}
 	}

@@ -89,7 +89,8 @@ func TestQuantizedProductsMatchFloat64AndIgnoreBatching(t *testing.T) {
 		for coding := range eachCoding {
 			for _, size := range []struct{ rows, in, out int }{{1, 32, 1}, {2, 576, 64}, {7, 256, 70}, {50, 64, 65}} {
 				m, weights := quantizedMatrix(rng, coding, size.in, size.out, rng.Uint32)
-				x, got, other := random(rng, size.rows*m.In, 3), random(rng, size.rows*m.Out, 1), random(rng, size.rows*m.Out, 1)
+				x := random(rng, size.rows*m.In, 3)
+				got, other := random(rng, size.rows*m.Out, 1), random(rng, size.rows*m.Out, 1)
 				multiplyQuantized(k, got, x, m)
 				requireProducts(t, got, x, weights, m)
 

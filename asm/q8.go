@@ -37,7 +37,8 @@ func (h *Head) eachScales(from, to int) iter.Seq2[[]float32, []float32] {
 			memory, slot := h.locate(from)
 			keys, values := h.scales(memory)
 			end := min(slot+to-from, h.BlockSize)
-			if from += end - slot; !yield(keys[slot:end], values[slot:end]) {
+			from += end - slot
+			if !yield(keys[slot:end], values[slot:end]) {
 				return
 			}
 		}

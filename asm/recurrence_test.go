@@ -16,7 +16,8 @@ func TestDeltaRuleMatchesFloat64(t *testing.T) {
 		for _, rows := range []int{1, 7, 128} {
 			for _, columns := range raggedSizes {
 				query, key, value := random(rng, rows, 3), random(rng, rows, 3), random(rng, columns, 1)
-				old, next, out := random(rng, rows*columns, 1), random(rng, rows*columns, math.NaN()), random(rng, columns, math.NaN())
+				old, next := random(rng, rows*columns, 1), random(rng, rows*columns, math.NaN())
+				out := random(rng, columns, math.NaN())
 				k.DeltaRule(out, next, old, query, key, value, decay, beta)
 
 				queryLength, keyLength := math.Sqrt(dot(query, query)+1e-6), math.Sqrt(dot(key, key)+1e-6)

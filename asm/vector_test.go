@@ -20,13 +20,19 @@ func TestElementwiseKernelsMatchFloat64(t *testing.T) {
 			run  func(x, y []float32)
 			want func(x, y float64) float64
 		}{
-			"add":    {k.Add, func(x, y float64) float64 { return x + y }},
-			"mul":    {k.Mul, func(x, y float64) float64 { return x * y }},
-			"scale":  {func(x, y []float32) { k.Scale(x, y, -0.375) }, func(_, y float64) float64 { return -0.375 * y }},
+			"add": {k.Add, func(x, y float64) float64 { return x + y }},
+			"mul": {k.Mul, func(x, y float64) float64 { return x * y }},
+			"scale": {
+				func(x, y []float32) { k.Scale(x, y, -0.375) },
+				func(_, y float64) float64 { return -0.375 * y },
+			},
 			"affine": {func(x, y []float32) { k.Affine(x, y, -0.5, 3) }, func(_, y float64) float64 { return 3 - y/2 }},
-			"silu":   {func(x, _ []float32) { k.SiLU(x) }, func(x, _ float64) float64 { return x / (1 + math.Exp(-x)) }},
-			"gate":   {k.Gate, func(x, y float64) float64 { return x / (1 + math.Exp(-y)) }},
-			"gelu":   {func(x, _ []float32) { k.GELU(x) }, func(x, _ float64) float64 { return gelu(x) }},
+			"silu": {
+				func(x, _ []float32) { k.SiLU(x) },
+				func(x, _ float64) float64 { return x / (1 + math.Exp(-x)) },
+			},
+			"gate": {k.Gate, func(x, y float64) float64 { return x / (1 + math.Exp(-y)) }},
+			"gelu": {func(x, _ []float32) { k.GELU(x) }, func(x, _ float64) float64 { return gelu(x) }},
 		} {
 			t.Run(name, func(t *testing.T) {
 				for _, n := range raggedSizes {
@@ -131,7 +137,8 @@ func TestTiersAndTypesByName(t *testing.T) {
 	var tier asm.Tier
 	require.NoError(t, tier.UnmarshalText([]byte("AVX2")))
 	require.Equal(t, asm.AVX2, tier)
-	require.EqualError(t, tier.UnmarshalText([]byte("sse")), `unknown kernel tier "sse": choose from auto, go, avx2, avx512, neon`)
+	require.EqualError(t, tier.UnmarshalText([]byte("sse")),
+		`unknown kernel tier "sse": choose from auto, go, avx2, avx512, neon`)
 
 	var typ asm.Type
 	require.NoError(t, typ.UnmarshalText([]byte("bf16")))

@@ -58,8 +58,10 @@ type RKV struct{ Mass float64 }
 func (p RKV) Victims(c Choice) []Victim {
 	z := c.Zones[0]
 	_, rest := gate(z.Blocks, p.Mass, len(z.Blocks)-c.Count)
-	if slices.Sort(rest); len(rest) > c.Count {
-		rows, diversity := z.Diversity(slices.Max(rest)+1), make([]float64, len(z.Blocks))
+	slices.Sort(rest)
+	if len(rest) > c.Count {
+		rows := z.Diversity(slices.Max(rest) + 1)
+		diversity := make([]float64, len(z.Blocks))
 		for _, block := range rest {
 			diversity[block] = z.mean(rows[block], rest)
 		}

@@ -66,11 +66,14 @@ func (c Config) Check(blockSize int) error {
 	}
 	switch s := c.Scoring; {
 	case c.Max > 0 && c.Max <= c.Start+c.Recent:
-		return fmt.Errorf("eviction: max is %d, but must be above start and recent together, %d + %d", c.Max, c.Start, c.Recent)
+		return fmt.Errorf("eviction: max is %d, but must be above start and recent together, %d + %d",
+			c.Max, c.Start, c.Recent)
 	case c.Max == 0 && (c.Rotate || c.Spare != 0):
 		return errors.New("eviction: rotation and spare blocks need a budget, and this policy acts under pressure")
-	case min(c.Spare, s.Queries-AllQueries, s.Pool, s.History) < 0 || max(c.Spare, s.Queries, s.Pool, s.History) > mostCounted:
-		return fmt.Errorf("eviction: the spare blocks (%d), queries (%d), pool (%d) and history (%d) must be 0 to %d", c.Spare, s.Queries, s.Pool, s.History, mostCounted)
+	case min(c.Spare, s.Queries-AllQueries, s.Pool, s.History) < 0,
+		max(c.Spare, s.Queries, s.Pool, s.History) > mostCounted:
+		return fmt.Errorf("eviction: the spare blocks (%d), queries (%d), pool (%d) and history (%d) must be 0 to %d",
+			c.Spare, s.Queries, s.Pool, s.History, mostCounted)
 	}
 	return check(c.Policy, c)
 }
@@ -100,7 +103,8 @@ func (c Config) String() string {
 	if c.Max == 0 {
 		text = fmt.Sprintf("eviction by %s under pressure", name(c.Policy))
 	}
-	if text += fmt.Sprintf(" (start %d, recent %d", c.Start, c.Recent); c.Scoring.Queries > 0 {
+	text += fmt.Sprintf(" (start %d, recent %d", c.Start, c.Recent)
+	if c.Scoring.Queries > 0 {
 		text += fmt.Sprintf(", last %d queries scored", c.Scoring.Queries)
 	}
 	if c.Rotate {
@@ -117,7 +121,8 @@ type size struct {
 func checkSizes(blockSize int, sizes ...size) error {
 	for _, s := range sizes {
 		if s.tokens < 0 || s.tokens > most || s.tokens%max(blockSize, 1) != 0 {
-			return fmt.Errorf("%s is %d tokens, but must be a multiple of the block size of %d, from 0 to %d", s.name, s.tokens, blockSize, most)
+			return fmt.Errorf("%s is %d tokens, but must be a multiple of the block size of %d, from 0 to %d",
+				s.name, s.tokens, blockSize, most)
 		}
 	}
 	return nil

@@ -57,7 +57,12 @@ func TestWorkedExample(t *testing.T) {
 
 func TestRKVFillsTheBudgetWithWhatIsDiverse(t *testing.T) {
 	// Against the rest alone, block 3 is the most diverse. Against all, it would be block 2.
-	z := diverse(zone(1, 1, 10, 2, 3), []float32{0, 0, -0.5, -0.1}, []float32{0, 0, 0, -0.9}, []float32{-0.5, 0, 0, 0}, []float32{-0.1, -0.9, 0, 0})
+	z := diverse(zone(1, 1, 10, 2, 3),
+		[]float32{0, 0, -0.5, -0.1},
+		[]float32{0, 0, 0, -0.9},
+		[]float32{-0.5, 0, 0, 0},
+		[]float32{-0.1, -0.9, 0, 0},
+	)
 	require.Equal(t, []int{0, 2}, blocks(eviction.RKV{Mass: 0.6}, z, 2, 0))
 	require.Equal(t, []int{0}, blocks(eviction.RKV{Mass: 0.6}, z, 1, 0))
 	z.Diversity = nil // The gate fills the budget, so nothing is measured.
@@ -78,7 +83,8 @@ func TestKVCrushSparesByDistance(t *testing.T) {
 	one := func(p eviction.KVCrush) []int { p.Of = eviction.Sum{}; return blocks(p, z, 4, 1) }
 	require.Equal(t, []int{0, 2, 3}, one(eviction.KVCrush{Anchor: eviction.AnchorOnes}))
 	require.Equal(t, []int{1, 2, 3}, one(eviction.KVCrush{Anchor: eviction.AnchorMean}))
-	require.Equal(t, []int{0}, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: eviction.AnchorOnes}, z, 1, 2), "too few are marked")
+	require.Equal(t, []int{0}, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: eviction.AnchorOnes}, z, 1, 2),
+		"too few are marked")
 
 	outcomes := map[string]bool{}
 	for seed := range uint64(20) {
@@ -132,9 +138,10 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"it needs scores":                           func(c *eviction.Config) { c.Scoring.Queries = 0 },
 		"pool (-1)":                                 func(c *eviction.Config) { c.Scoring.Pool = -1 },
 		"fifo: it acts under pressure":              func(c *eviction.Config) { c.Policy = eviction.FIFO{} },
-		"the mass is NaN":                           func(c *eviction.Config) { c.Policy = eviction.RKV{Mass: math.NaN()} },
-		"does not go with rkv":                      func(c *eviction.Config) { c.Policy = eviction.KVCrush{Of: eviction.RKV{}} },
-		`unknown anchor ""`:                         func(c *eviction.Config) { c.Policy = eviction.KVCrush{Of: eviction.Sum{}} },
+
+		"the mass is NaN":      func(c *eviction.Config) { c.Policy = eviction.RKV{Mass: math.NaN()} },
+		"does not go with rkv": func(c *eviction.Config) { c.Policy = eviction.KVCrush{Of: eviction.RKV{}} },
+		`unknown anchor ""`:    func(c *eviction.Config) { c.Policy = eviction.KVCrush{Of: eviction.Sum{}} },
 	} {
 		c, err := eviction.Preset("snapkv", 32)
 		require.NoError(t, err)

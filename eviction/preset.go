@@ -16,7 +16,8 @@ func Preset(name string, blockSize int) (Config, error) {
 	const queries, pool, history, mass, spare = 8, 7, 8, 0.9, 2
 	start, recent := roundUp(32, blockSize), roundUp(128, blockSize)
 	budget := func(policy Policy, scoring Scoring) (Config, error) {
-		return Config{Policy: policy, Start: start, Recent: recent, Max: start + recent + roundUp(512, blockSize), Scoring: scoring}, nil
+		total := start + recent + roundUp(512, blockSize)
+		return Config{Policy: policy, Start: start, Recent: recent, Max: total, Scoring: scoring}, nil
 	}
 	switch canonical(name) {
 	case "fifo":
@@ -48,7 +49,8 @@ func PrefillPreset(name string, blockSize int) (Prefill, error) {
 	const tail = 100
 	switch Method(canonical(name)) {
 	case TriShape:
-		return Prefill{Method: TriShape, Tail: tail, Start: roundUp(128, blockSize), Recent: roundUp(1920, blockSize)}, nil
+		start, recent := roundUp(128, blockSize), roundUp(1920, blockSize)
+		return Prefill{Method: TriShape, Tail: tail, Start: start, Recent: recent}, nil
 	case XAttention:
 		return Prefill{Method: XAttention, Tail: tail, Threshold: 0.8, Block: 64, Stride: 8}, nil
 	}

@@ -50,7 +50,9 @@ func (d *DeltaRule) Parts() int { return d.ValueHeads }
 
 // Apply computes one part of the state's rows of out, and of its tensor with that
 // index. Out has the shape of the values, and must not overlap an input.
-func (d *DeltaRule) Apply(k asm.Kernels, state *messages.State, tensor, part int, in DeltaInputs, out messages.Rows) error {
+func (d *DeltaRule) Apply(
+	k asm.Kernels, state *messages.State, tensor, part int, in DeltaInputs, out messages.Rows,
+) error {
 	size, keyWidth, valueWidth := d.KeyDim*d.ValueDim, d.KeyHeads*d.KeyDim, d.ValueHeads*d.ValueDim
 	check := checker{d.Check()}
 	check.within("the part", part, 0, d.Parts()-1)
@@ -71,7 +73,8 @@ func (d *DeltaRule) Apply(k asm.Kernels, state *messages.State, tensor, part int
 		// The first token moves the matrix to where it is kept, and the rest update it there.
 		for next := kept.Tensors[tensor][part*size:]; token < kept.After; token++ {
 			k.DeltaRule(outputs.at(token, valueAt, d.ValueDim), next, matrix,
-				queries.at(token, keyAt, d.KeyDim), keys.at(token, keyAt, d.KeyDim), values.at(token, valueAt, d.ValueDim),
+				queries.at(token, keyAt, d.KeyDim), keys.at(token, keyAt, d.KeyDim),
+				values.at(token, valueAt, d.ValueDim),
 				decay.at(token, part, 1)[0], beta.at(token, part, 1)[0])
 			Round(k, next[:size], d.Precision)
 			matrix = next

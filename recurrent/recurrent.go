@@ -84,7 +84,8 @@ func (c *checker) rows(name string, r messages.Rows, width int, s *messages.Stat
 		r.Stride = width
 	}
 	if r.Stride < width || len(r.Data) < width || (len(r.Data)-width)/r.Stride-s.Row < s.Tokens-1 {
-		c.failf("%s has %d numbers at a stride of %d, but needs %d rows of %d", name, len(r.Data), r.Stride, s.Row+s.Tokens, width)
+		c.failf("%s has %d numbers at a stride of %d, but needs %d rows of %d",
+			name, len(r.Data), r.Stride, s.Row+s.Tokens, width)
 		return rows{}
 	}
 	return rows{r.Data[s.Row*r.Stride:], r.Stride}

@@ -50,12 +50,16 @@ func convolution(rng *rand.Rand, c recurrent.Convolution) operator {
 	c.Weights = random(rng, c.Width*c.Channels)
 	x := padded(c.Channels, rng.NormFloat64)
 	return operator{
-		name: fmt.Sprint("convolution", c.Tensor().Shape), size: (c.Width - 1) * c.Channels, width: c.Channels, parts: c.Parts(),
+		name:  fmt.Sprint("convolution", c.Tensor().Shape),
+		size:  (c.Width - 1) * c.Channels,
+		width: c.Channels,
+		parts: c.Parts(),
 		apply: func(k asm.Kernels, s *messages.State, part int, out messages.Rows) error {
 			return c.Apply(k, s, 1, part, x, out)
 		},
 		reference: func(state []float64, token int) []float64 {
-			window, out := slices.Concat(state, widened(x.Data[token*x.Stride:][:c.Channels])), make([]float64, c.Channels)
+			window := slices.Concat(state, widened(x.Data[token*x.Stride:][:c.Channels]))
+			out := make([]float64, c.Channels)
 			copy(state, window[c.Channels:])
 			copy(out, widened(c.Bias))
 			for i, weight := range c.Weights {
@@ -76,7 +80,10 @@ func deltaRule(rng *rand.Rand, d recurrent.DeltaRule) operator {
 		Decay:  padded(d.ValueHeads, rng.Float64), Beta: padded(d.ValueHeads, rng.Float64),
 	}
 	return operator{
-		name: fmt.Sprint("delta", d.Tensor().Shape), size: d.ValueHeads * d.KeyDim * d.ValueDim, width: d.ValueHeads * d.ValueDim, parts: d.Parts(),
+		name:  fmt.Sprint("delta", d.Tensor().Shape),
+		size:  d.ValueHeads * d.KeyDim * d.ValueDim,
+		width: d.ValueHeads * d.ValueDim,
+		parts: d.Parts(),
 		apply: func(k asm.Kernels, s *messages.State, part int, out messages.Rows) error {
 			return d.Apply(k, s, 1, part, in, out)
 		},
@@ -165,7 +172,9 @@ func onEveryTier(t *testing.T, test func(t *testing.T, k asm.Kernels, o operator
 		k, err := asm.Select(tier)
 		require.NoError(t, err)
 		for _, o := range operators() {
-			t.Run(tier.String()+"/"+o.name, func(t *testing.T) { test(t, k, o, random(rand.New(rand.NewPCG(3, 4)), o.size)) })
+			t.Run(tier.String()+"/"+o.name, func(t *testing.T) {
+				test(t, k, o, random(rand.New(rand.NewPCG(3, 4)), o.size))
+			})
 		}
 	}
 }
@@ -239,11 +248,14 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 func TestBadSizesAreErrors(t *testing.T) {
 	two := make([]float32, 2)
 	for message, operator := range map[string]interface{ Check() error }{
-		"the convolution's width is 1":           &recurrent.Convolution{Channels: 2, Width: 1, Weights: two},
-		"Weights has 2 numbers, but needs 3":     &recurrent.Convolution{Channels: 1, Width: 3, Weights: two},
-		"Bias has 2 numbers, but needs 1":        &recurrent.Convolution{Channels: 1, Width: 2, Weights: two, Bias: two},
-		"the number of key heads is 0":           &recurrent.DeltaRule{},
-		"3 value heads cannot share 2 key heads": &recurrent.DeltaRule{KeyHeads: 2, ValueHeads: 3, KeyDim: 1, ValueDim: 1},
+		"the convolution's width is 1":       &recurrent.Convolution{Channels: 2, Width: 1, Weights: two},
+		"Weights has 2 numbers, but needs 3": &recurrent.Convolution{Channels: 1, Width: 3, Weights: two},
+		"Bias has 2 numbers, but needs 1":    &recurrent.Convolution{Channels: 1, Width: 2, Weights: two, Bias: two},
+
+		"the number of key heads is 0": &recurrent.DeltaRule{},
+		"3 value heads cannot share 2 key heads": &recurrent.DeltaRule{
+			KeyHeads: 2, ValueHeads: 3, KeyDim: 1, ValueDim: 1,
+		},
 	} {
 		require.ErrorContains(t, operator.Check(), message)
 	}

@@ -74,7 +74,8 @@ func randomShape(rng *rand.Rand) attention.Shape {
 	dims := []int{1, 6, 16, 20, 64, 72}
 	kvHeads := 1 + rng.IntN(2)
 	return attention.Shape{Heads: kvHeads * []int{1, 2, 3, 7}[rng.IntN(4)], KVHeads: kvHeads, Layout: asm.Layout{
-		Type: asm.Type(rng.IntN(4)), BlockSize: 4 << rng.IntN(7), KeyDim: dims[rng.IntN(6)], ValueDim: dims[rng.IntN(6)],
+		Type: asm.Type(rng.IntN(4)), BlockSize: 4 << rng.IntN(7),
+		KeyDim: dims[rng.IntN(6)], ValueDim: dims[rng.IntN(6)],
 	}}
 }
 
@@ -153,7 +154,8 @@ func requireClose(t *testing.T, want, got []float32, tolerance float64) {
 
 // The expected values were checked against OpenVINO's PagedAttention operator.
 func TestWorkedExample(t *testing.T) {
-	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: asm.F32, BlockSize: 4, KeyDim: 2, ValueDim: 1}}
+	layout := asm.Layout{Type: asm.F32, BlockSize: 4, KeyDim: 2, ValueDim: 1}
+	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: layout}
 	check := func(t *testing.T, attend func(*attention.Call) error) {
 		for _, example := range []struct {
 			window int
@@ -214,7 +216,8 @@ func TestHolesAndPositionsMatchReference(t *testing.T) {
 			}
 
 			s.done, s.options = past, randomOptions(rng, trial)
-			want, got := scoring(callFor([]*stream{s}, fresh), int(trial%7)), scoring(callFor([]*stream{s}, fresh), int(trial%7))
+			want := scoring(callFor([]*stream{s}, fresh), int(trial%7))
+			got := scoring(callFor([]*stream{s}, fresh), int(trial%7))
 			want.Sequences[0].Runs, got.Sequences[0].Runs = runs, runs
 			require.NoError(t, attention.Plain(want))
 			require.NoError(t, op.Attend(got, goroutines(1+rng.IntN(3))))
@@ -299,29 +302,69 @@ func TestLaterTokensCannotPoisonEarlierOnes(t *testing.T) {
 func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 	shape := attention.Shape{Heads: 4, KVHeads: 2, Layout: asm.Layout{BlockSize: 8, KeyDim: 6, ValueDim: 5}}
 	for message, spoil := range map[string]func(*attention.Call){
-		"4 query heads are not a multiple of 3 KV heads":       func(c *attention.Call) { c.KVHeads = 3 },
-		"4 query heads and 0 KV heads":                         func(c *attention.Call) { c.KVHeads = 0 },
-		"key size 513 and value size 5: each must be 1 to 512": func(c *attention.Call) { c.KeyDim = 513 },
-		"block size 12 is not a power of two from 4 to 256":    func(c *attention.Call) { c.BlockSize = 12 },
-		"cache type unknown(7)":                                func(c *attention.Call) { c.Type = 7 },
-		"window -1 must be":                                    func(c *attention.Call) { c.Window = -1 },
-		"2 slopes for 4 query heads":                           func(c *attention.Call) { c.Slopes = []float32{1, 1} },
-		"positions for 9 of the 10 new tokens":                 func(c *attention.Call) { c.Sequences[0].Runs = []attention.Run{{Count: 9}} },
+		"4 query heads are not a multiple of 3 KV heads": func(c *attention.Call) {
+			c.KVHeads = 3
+		},
+		"4 query heads and 0 KV heads": func(c *attention.Call) {
+			c.KVHeads = 0
+		},
+		"key size 513 and value size 5: each must be 1 to 512": func(c *attention.Call) {
+			c.KeyDim = 513
+		},
+		"block size 12 is not a power of two from 4 to 256": func(c *attention.Call) {
+			c.BlockSize = 12
+		},
+		"cache type unknown(7)": func(c *attention.Call) {
+			c.Type = 7
+		},
+		"window -1 must be": func(c *attention.Call) {
+			c.Window = -1
+		},
+		"2 slopes for 4 query heads": func(c *attention.Call) {
+			c.Slopes = []float32{1, 1}
+		},
+		"positions for 9 of the 10 new tokens": func(c *attention.Call) {
+			c.Sequences[0].Runs = []attention.Run{{Count: 9}}
+		},
 		"run 1, {Index:5 Position:3 Count:5 Shift:0}, is": func(c *attention.Call) {
 			c.Sequences[0].Runs = []attention.Run{{Count: 5}, {Index: 5, Position: 3, Count: 5}}
 		},
-		"2 sinks for 4 query heads":                     func(c *attention.Call) { c.Sinks = []float32{1, 1} },
-		"9 scores from the last 0 queries":              func(c *attention.Call) { c.Sequences[0].Scores = make([]float32, 9) },
-		"it has a threshold, but the sparse block of 0": func(c *attention.Call) { c.Sequences[0].Threshold = 0.5 },
-		"offset -4":                func(c *attention.Call) { c.Offset = -4 },
-		"scale +Inf is not finite": func(c *attention.Call) { c.Scale = float32(math.Inf(1)) },
-		"sequence 0: 7 past and 10 new tokens do not fit 2 blocks of 8": func(c *attention.Call) { c.Sequences[0].Past = 7 },
-		"sequence 0: -1 past": func(c *attention.Call) { c.Sequences[0].Past = -1 },
-		"sequence 0: block 0 has 768 bytes, too few for 768 at offset 256":   func(c *attention.Call) { c.Offset = 256 },
-		"output has 199 numbers, but 10 rows of 4 heads of 5 make 200":       func(c *attention.Call) { c.Output.Data = c.Output.Data[1:] },
-		"key has stride 11, but a row of 2 heads of 6 takes 12":              func(c *attention.Call) { c.Key.Stride = 11 },
-		"value has 423 numbers, too few for 10 rows of 10 at stride 46":      func(c *attention.Call) { c.Value.Data = c.Value.Data[1:] },
-		"query has 460 numbers, too few for 10 rows of 24 at stride 1000000": func(c *attention.Call) { c.Query.Stride = 1e6 },
+		"2 sinks for 4 query heads": func(c *attention.Call) {
+			c.Sinks = []float32{1, 1}
+		},
+		"9 scores from the last 0 queries": func(c *attention.Call) {
+			c.Sequences[0].Scores = make([]float32, 9)
+		},
+		"it has a threshold, but the sparse block of 0": func(c *attention.Call) {
+			c.Sequences[0].Threshold = 0.5
+		},
+		"offset -4": func(c *attention.Call) {
+			c.Offset = -4
+		},
+		"scale +Inf is not finite": func(c *attention.Call) {
+			c.Scale = float32(math.Inf(1))
+		},
+		"sequence 0: 7 past and 10 new tokens do not fit 2 blocks of 8": func(c *attention.Call) {
+			c.Sequences[0].Past = 7
+		},
+		"sequence 0: -1 past": func(c *attention.Call) {
+			c.Sequences[0].Past = -1
+		},
+		"sequence 0: block 0 has 768 bytes, too few for 768 at offset 256": func(c *attention.Call) {
+			c.Offset = 256
+		},
+		"output has 199 numbers, but 10 rows of 4 heads of 5 make 200": func(c *attention.Call) {
+			c.Output.Data = c.Output.Data[1:]
+		},
+		"key has stride 11, but a row of 2 heads of 6 takes 12": func(c *attention.Call) {
+			c.Key.Stride = 11
+		},
+		"value has 423 numbers, too few for 10 rows of 10 at stride 46": func(c *attention.Call) {
+			c.Value.Data = c.Value.Data[1:]
+		},
+		"query has 460 numbers, too few for 10 rows of 24 at stride 1000000": func(c *attention.Call) {
+			c.Query.Stride = 1e6
+		},
 	} {
 		s := newStream(shape, 10, 0)
 		c := callFor([]*stream{s}, 10)

@@ -21,7 +21,8 @@ func BenchmarkXAttention(b *testing.B) {
 	require.NoError(b, err)
 	for _, heads := range [][3]int{{32, 8, 128}, {9, 3, 64}} {
 		b.Run(fmt.Sprintf("%dx%dx%d", heads[0], heads[1], heads[2]), func(b *testing.B) {
-			shape := attention.Shape{Heads: heads[0], KVHeads: heads[1], Layout: asm.Layout{BlockSize: 32, KeyDim: heads[2], ValueDim: heads[2]}}
+			layout := asm.Layout{BlockSize: 32, KeyDim: heads[2], ValueDim: heads[2]}
+			shape := attention.Shape{Heads: heads[0], KVHeads: heads[1], Layout: layout}
 			c, op := callFor([]*stream{newStream(shape, tokens, 1)}, tokens), attention.NewOperator(kernels)
 			c.Sparse = attention.Tiling{Block: 64, Stride: 8}
 			seconds := func(threshold float32) float64 {

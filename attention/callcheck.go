@@ -73,15 +73,18 @@ func (c *Call) checkRoPE() error {
 
 func (c *Call) checkSequence(s *Sequence) error {
 	if room := len(s.Blocks) * c.BlockSize; s.Past < 0 || s.New < 0 || s.New > room-s.Past {
-		return fmt.Errorf("%d past and %d new tokens do not fit %d blocks of %d", s.Past, s.New, len(s.Blocks), c.BlockSize)
+		return fmt.Errorf("%d past and %d new tokens do not fit %d blocks of %d",
+			s.Past, s.New, len(s.Blocks), c.BlockSize)
 	}
 	switch {
 	case s.Scores != nil && (len(s.Scores) != s.Past+s.New || s.Scored < 0 || s.Scored > s.New):
-		return fmt.Errorf("%d scores from the last %d queries do not fit %d past and %d new tokens", len(s.Scores), s.Scored, s.Past, s.New)
+		return fmt.Errorf("%d scores from the last %d queries do not fit %d past and %d new tokens",
+			len(s.Scores), s.Scored, s.Past, s.New)
 	case infinite(s.Threshold):
 		return fmt.Errorf("threshold %v is not finite", s.Threshold)
 	case s.Threshold > 0 && (c.Sparse.Stride < 1 || c.Sparse.Block < 1 || c.Sparse.Block%c.Sparse.Stride != 0):
-		return fmt.Errorf("it has a threshold, but the sparse block of %d is no positive multiple of the stride of %d", c.Sparse.Block, c.Sparse.Stride)
+		return fmt.Errorf("it has a threshold, but the sparse block of %d is no positive multiple of the stride of %d",
+			c.Sparse.Block, c.Sparse.Stride)
 	case s.New == 0:
 		return nil
 	}
@@ -106,13 +109,15 @@ func (r Rows) check(name string, rows, heads, dim int) error {
 	width := heads * dim
 	switch {
 	case r.Stride == 0 && len(r.Data) != rows*width:
-		return fmt.Errorf("%s has %d numbers, but %d rows of %d heads of %d make %d", name, len(r.Data), rows, heads, dim, rows*width)
+		return fmt.Errorf("%s has %d numbers, but %d rows of %d heads of %d make %d",
+			name, len(r.Data), rows, heads, dim, rows*width)
 	case r.Stride == 0 || rows == 0:
 		return nil
 	case r.Stride < width:
 		return fmt.Errorf("%s has stride %d, but a row of %d heads of %d takes %d", name, r.Stride, heads, dim, width)
 	case len(r.Data) < width || (len(r.Data)-width)/r.Stride < rows-1:
-		return fmt.Errorf("%s has %d numbers, too few for %d rows of %d at stride %d", name, len(r.Data), rows, width, r.Stride)
+		return fmt.Errorf("%s has %d numbers, too few for %d rows of %d at stride %d",
+			name, len(r.Data), rows, width, r.Stride)
 	}
 	return nil
 }

@@ -54,7 +54,8 @@ func (c *Call) checkZone(z Zone) error {
 	}
 	switch {
 	case z.Start < 0 || z.Size < 0 || z.Size > s.Past+s.New-z.Start:
-		return fmt.Errorf("a zone of %d keys from %d on does not lie among the sequence's %d", z.Size, z.Start, s.Past+s.New)
+		return fmt.Errorf("a zone of %d keys from %d on does not lie among the sequence's %d",
+			z.Size, z.Start, s.Past+s.New)
 	case z.Block < 1 || z.Size%z.Block != 0:
 		return fmt.Errorf("a zone of %d keys is not whole blocks of %d", z.Size, z.Block)
 	case len(z.Out) > z.Size/z.Block*z.Size || len(z.Out)%max(z.Size, 1) != 0:

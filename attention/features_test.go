@@ -55,11 +55,13 @@ func TestXAttentionEstimatesFromStoredKeys(t *testing.T) {
 		shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{BlockSize: 4, KeyDim: 1, ValueDim: 1}}
 		c := &attention.Call{
 			Shape: shape, Sparse: attention.Tiling{Block: 1, Stride: 1},
-			Sequences: []attention.Sequence{{Blocks: [][]byte{make([]byte, shape.BlockBytes())}, New: 4, Threshold: 0.4}},
-			Query:     attention.Rows{Data: []float32{1, 1, 1, 1}},
-			Key:       attention.Rows{Data: []float32{-40, 8, 8.001, -40}},
-			Value:     attention.Rows{Data: []float32{0, 1, 2, 3}},
-			Output:    attention.Rows{Data: make([]float32, 4)},
+			Sequences: []attention.Sequence{
+				{Blocks: [][]byte{make([]byte, shape.BlockBytes())}, New: 4, Threshold: 0.4},
+			},
+			Query:  attention.Rows{Data: []float32{1, 1, 1, 1}},
+			Key:    attention.Rows{Data: []float32{-40, 8, 8.001, -40}},
+			Value:  attention.Rows{Data: []float32{0, 1, 2, 3}},
+			Output: attention.Rows{Data: make([]float32, 4)},
 		}
 		require.NoError(t, op.Attend(c, nil))
 		require.InDelta(t, 1, c.Output.Data[3], 1e-6)

@@ -1,54 +1,74 @@
 package attention_test
 
 import (
-	"encoding/binary"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
+	"slices"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
-	opfile "github.com/quire/quire/cmd/quire/internal/op"
-	"github.com/quire/quire/internal/safetensors"
 )
 
-// smallInputs returns a call with every input, so small that most mutations hit a size or an index.
-func smallInputs(dtype string, typ asm.Type) map[string]safetensors.Tensor {
+// smallOp returns a call that uses every input.
+func smallOp(typ asm.Type) *attention.Op {
 	d := dice{rand.New(rand.NewPCG(1, 2))}
-	floats := func(shape ...int) safetensors.Tensor {
-		size := 1
-		for _, n := range shape {
-			size *= n
+	return &attention.Op{
+		Query:      attention.NewTensor(typ, d.normal(40, 0.5), 10, 4),
+		Key:        attention.NewTensor(typ, d.normal(20, 0.5), 10, 2),
+		Value:      attention.NewTensor(typ, d.normal(10, 0.5), 10, 1),
+		KeyCache:   attention.NewTensor(typ, d.normal(32, 0.5), 8, 1, 2, 2),
+		ValueCache: attention.NewTensor(typ, d.normal(16, 0.5), 8, 1, 2, 1),
+
+		PastLens:           []int32{3, 1},
+		SubsequenceBegins:  []int32{0, 1, 10},
+		BlockIndices:       []int32{7, 0, 1, 2, 3, 4, 5, 6, 7},
+		BlockIndicesBegins: []int32{0, 3, 9},
+
+		Scale:         0.5,
+		SlidingWindow: 7,
+		Slopes:        d.normal(2, 0.5),
+		Sinks:         d.normal(2, 0.5),
+		MaxContextLen: new(99),
+		Scores:        true,
+		ScoreWindows:  []int32{1, 3},
+
+		Rotation:   attention.Rotation{Blocks: []int32{7, 2}, Deltas: []int32{1, 0}, Table: d.normal(4, 0.5)},
+		XAttention: attention.XAttention{Thresholds: []float32{0, 0.6}, BlockSize: 2, Stride: 2},
+		Diversity:  attention.Diversity{Start: 2, Sizes: []int32{2, 6}},
+	}
+}
+
+// setters returns a function for each number of a call, which sets it from a byte.
+func setters(op *attention.Op) (all []func(byte)) {
+	for _, size := range []*int{
+		&op.SlidingWindow, op.MaxContextLen, &op.XAttention.BlockSize, &op.XAttention.Stride, &op.Diversity.Start,
+	} {
+		all = append(all, func(b byte) { *size = int(b%16) - 1 })
+	}
+	for _, list := range [][]int32{
+		op.PastLens, op.SubsequenceBegins, op.BlockIndices, op.BlockIndicesBegins,
+		op.ScoreWindows, op.Rotation.Blocks, op.Rotation.Deltas, op.Diversity.Sizes,
+	} {
+		for i := range list {
+			all = append(all, func(b byte) { list[i] = int32(b%16) - 1 })
 		}
-		return safetensors.Tensor{Dtype: dtype, Shape: shape, Data: attention.NewTensor(typ, d.normal(size, 0.5)).Data}
 	}
-	ints := func(numbers ...int32) safetensors.Tensor {
-		data, _ := binary.Append(nil, binary.LittleEndian, numbers)
-		return safetensors.Tensor{Dtype: "I32", Shape: []int{len(numbers)}, Data: data}
+	all = append(all, func(b byte) { op.Scale = float32(int8(b)) / 64 })
+	for _, list := range [][]float32{op.Slopes, op.Sinks, op.Rotation.Table, op.XAttention.Thresholds} {
+		for i := range list {
+			all = append(all, func(b byte) { list[i] = float32(int8(b)) / 64 })
+		}
 	}
-	return map[string]safetensors.Tensor{
-		"query": floats(10, 4), "key": floats(10, 2), "value": floats(10, 1),
-		"key_cache": floats(8, 1, 2, 2), "value_cache": floats(8, 1, 2, 1),
-		"past_lens": ints(3, 1), "subsequence_begins": ints(0, 1, 10),
-		"block_indices": ints(7, 0, 1, 2, 3, 4, 5, 6, 7), "block_indices_begins": ints(0, 3, 9),
-		"scale": floats(), "sliding_window": ints(7), "alibi_slopes": floats(2), "sinks": floats(1, 2, 1, 1),
-		"max_context_len": ints(99), "score_aggregation_window": ints(1, 3),
-		"rotated_block_indices": ints(7, 2), "rotation_deltas": ints(1, 0), "rotation_trig_lut": floats(2, 2),
-		"xattention_threshold":  {Dtype: "F32", Shape: []int{2}, Data: attention.NewTensor(asm.F32, []float32{0, 0.6}).Data},
-		"xattention_block_size": ints(2), "xattention_stride": ints(2),
-		"adaptive_rkv_start_size": ints(2), "adaptive_rkv_evictable_sizes": ints(2, 6),
-	}
+	return all
 }
 
 // tame brings every float into the range for which the tolerances are meant.
 func tame(op *attention.Op) {
 	within := func(limit float64, numbers ...float32) []float32 {
 		for i, x := range numbers {
-			if numbers[i] = float32(math.Mod(float64(x), limit)); isNaN(numbers[i]) {
+			numbers[i] = float32(math.Mod(float64(x), limit))
+			if isNaN(numbers[i]) {
 				numbers[i] = 0
 			}
 		}
@@ -57,49 +77,39 @@ func tame(op *attention.Op) {
 	for _, t := range []*attention.Tensor{&op.Query, &op.Key, &op.Value, &op.KeyCache, &op.ValueCache} {
 		*t = attention.NewTensor(t.Type, within(2, t.Floats()...), t.Shape...)
 	}
-	op.Scale, op.Slopes, op.Rotation.Table = within(1, op.Scale)[0], within(0.125, op.Slopes...), within(1, op.Rotation.Table...)
+	op.Scale = within(1, op.Scale)[0]
+	op.Slopes = within(0.125, op.Slopes...)
+	op.Rotation.Table = within(1, op.Rotation.Table...)
 }
 
-// FuzzOpFile is the input of quire op: what is accepted must run, and agree with the reference.
-func FuzzOpFile(f *testing.F) {
-	path := filepath.Join(f.TempDir(), "in")
-	for dtype, typ := range map[string]asm.Type{"F16": asm.F16, "F32": asm.F32} {
-		require.NoError(f, safetensors.WriteFile(path, smallInputs(dtype, typ)))
-		_, err := opfile.Read(path)
-		require.NoError(f, err)
-		seed, err := os.ReadFile(path)
-		require.NoError(f, err)
-		f.Add(seed, []byte{})
-		f.Add(seed, []byte{1, 1})
+// FuzzOp mutates a small call. One that is accepted must run on every tier, and agree with the reference.
+// The edits are pairs of a setter's index and a value, and data overwrites the tensors' bytes.
+func FuzzOp(f *testing.F) {
+	for typ := range uint8(3) {
+		f.Add(typ, []byte{}, []byte{})
+		f.Add(typ, []byte{0, 4}, []byte{0xff, 0xff, 0xff, 0xff})
 	}
-	f.Fuzz(func(t *testing.T, file, edits []byte) {
-		file = append([]byte{}, file...)
-		for ; len(edits) >= 2 && len(file) > 0; edits = edits[2:] { // The header is most of a file, and these reach past it.
-			file[max(len(file)-4-4*int(edits[0]), 0)] = edits[1] % 16
+	f.Fuzz(func(t *testing.T, typ uint8, edits, data []byte) {
+		op := smallOp(asm.Type(typ % 3))
+		set := setters(op)
+		for ; len(edits) >= 2; edits = edits[2:] {
+			set[int(edits[0])%len(set)](edits[1])
 		}
-		require.NoError(t, os.WriteFile(path, file, 0o600))
-		op, err := opfile.Read(path)
-		if err != nil {
-			return
+		for _, tensor := range []attention.Tensor{op.Query, op.Key, op.Value, op.KeyCache, op.ValueCache} {
+			data = data[copy(tensor.Data, data):]
 		}
-		if shapes, _ := op.Shapes(); shapes.Scores > 1000 || op.KeyCache.Shape[0] == 0 {
-			t.Skip("too long for the reference, or without a cache to compare")
+		if _, err := op.Shapes(); err != nil {
+			t.Skip(err)
 		}
-		var runs []implementation
-		for _, tier := range asm.Available() {
-			kernels, err := asm.Select(tier)
-			require.NoError(t, err)
-			runs = append(runs, func(op *attention.Op) (*attention.Outputs, error) { return attention.NewOperator(kernels).Run(op, nil) })
-		}
-		for _, run := range append(runs, attention.Reference) {
+		tamed := cloneOp(op)
+		tamed.Slopes, tamed.Rotation.Table = slices.Clone(op.Slopes), slices.Clone(op.Rotation.Table)
+		tame(tamed)
+		inEveryWay(t, func(t *testing.T, run implementation) {
 			run.must(t, cloneOp(op))
-		}
-		tame(op)
-		for _, run := range runs {
-			after := cloneOp(op)
+			after := cloneOp(tamed)
 			out := run.must(t, after)
-			requireCaches(t, op, after)
+			requireCaches(t, tamed, after)
 			requireOutputs(t, after, out)
-		}
+		})
 	})
 }

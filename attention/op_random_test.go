@@ -35,7 +35,8 @@ func (d dice) normal(n int, deviation float64) []float32 {
 
 func (d dice) op() *attention.Op {
 	kvHeads, blockSize := d.oneOf(1, 1, 2, 3), d.oneOf(1, 2, 3, 4, 7, 16, 32, 48, 300)
-	heads, keyDim, valueDim := kvHeads*d.oneOf(1, 2, 3, 7), d.oneOf(1, 2, 6, 7, 16, 20, 40, 66), d.oneOf(1, 3, 16, 20, 72)
+	heads := kvHeads * d.oneOf(1, 2, 3, 7)
+	keyDim, valueDim := d.oneOf(1, 2, 6, 7, 16, 20, 40, 66), d.oneOf(1, 3, 16, 20, 72)
 	op := &attention.Op{SubsequenceBegins: []int32{0}, BlockIndicesBegins: []int32{0}}
 	cached := d.sequences(op, blockSize, 700/heads)
 
@@ -69,7 +70,8 @@ func (d dice) sequences(op *attention.Op, blockSize, longest int) (cached []int)
 	var previous []int32
 	cached = []int{0} // One block is never used.
 	for range d.oneOf(1, 1, 2, 3, 5) {
-		past, fresh := d.IntN(d.oneOf(1, 40, 100, 600)), d.oneOf(0, 1, 1, d.IntN(10), d.IntN(min(longest, 70)), d.IntN(longest/2))
+		past := d.IntN(d.oneOf(1, 40, 100, 600))
+		fresh := d.oneOf(0, 1, 1, d.IntN(10), d.IntN(min(longest, 70)), d.IntN(longest/2))
 		table := slices.Clone(previous[:d.oneOf(0, d.IntN(len(previous)+1))])
 		for len(table)*blockSize < past+fresh {
 			table, cached = append(table, int32(len(cached))), append(cached, 0)
@@ -197,7 +199,8 @@ func requireRounded(t *testing.T, name string, exact []float32, got attention.Te
 func requireCaches(t *testing.T, before, after *attention.Op) {
 	t.Helper()
 	stored, exact := cloneOp(before), cloneOp(before)
-	stored.Rotation, exact.KeyCache, exact.ValueCache = attention.Rotation{}, retyped(exact.KeyCache, asm.F32), retyped(exact.ValueCache, asm.F32)
+	stored.Rotation = attention.Rotation{}
+	exact.KeyCache, exact.ValueCache = retyped(exact.KeyCache, asm.F32), retyped(exact.ValueCache, asm.F32)
 	implementation(attention.Reference).must(t, withoutAttention(stored))
 	implementation(attention.Reference).must(t, withoutAttention(exact))
 	requireRounded(t, "key_cache", exact.KeyCache.Floats(), after.KeyCache, 1e-6)
@@ -228,7 +231,8 @@ func requireOutputs(t *testing.T, after *attention.Op, got *attention.Outputs) b
 	if attention.NearTie(again) {
 		return false
 	}
-	require.False(t, slices.ContainsFunc(slices.Concat(want.Output.Floats(), want.Scores, want.Diversity), isNaN), "an unused slot was read")
+	numbers := slices.Concat(want.Output.Floats(), want.Scores, want.Diversity)
+	require.False(t, slices.ContainsFunc(numbers, isNaN), "an unused slot was read")
 	require.Equal(t, after.Query.Type, got.Output.Type)
 	requireRounded(t, "output", want.Output.Floats(), got.Output, 1e-5)
 	requireRounded(t, "scores", want.Scores, attention.NewTensor(asm.F32, got.Scores), 1e-5)
@@ -236,7 +240,8 @@ func requireOutputs(t *testing.T, after *attention.Op, got *attention.Outputs) b
 
 	shapes, err := after.Shapes()
 	require.NoError(t, err)
-	require.Equal(t, attention.Shapes{Output: [2]int(got.Output.Shape), Scores: len(got.Scores), Diversity: len(got.Diversity)}, shapes)
+	sizes := attention.Shapes{Output: [2]int(got.Output.Shape), Scores: len(got.Scores), Diversity: len(got.Diversity)}
+	require.Equal(t, sizes, shapes)
 	return true
 }
 

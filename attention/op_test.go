@@ -48,9 +48,14 @@ func oneHead(queries, keys, values [][]float32) *attention.Op {
 		return attention.NewTensor(asm.F32, numbers, blocks, 1, 2, len(vectors[0]))
 	}
 	op := &attention.Op{
-		Query: rows(queries, len(keys[0])), Key: rows(keys[past:], len(keys[0])), Value: rows(values[past:], len(values[0])),
-		KeyCache: cache(keys), ValueCache: cache(values),
-		PastLens: []int32{int32(past)}, SubsequenceBegins: []int32{0, int32(fresh)}, BlockIndicesBegins: []int32{0, int32(blocks)},
+		Query:              rows(queries, len(keys[0])),
+		Key:                rows(keys[past:], len(keys[0])),
+		Value:              rows(values[past:], len(values[0])),
+		KeyCache:           cache(keys),
+		ValueCache:         cache(values),
+		PastLens:           []int32{int32(past)},
+		SubsequenceBegins:  []int32{0, int32(fresh)},
+		BlockIndicesBegins: []int32{0, int32(blocks)},
 	}
 	for block := range int32(blocks) {
 		op.BlockIndices = append(op.BlockIndices, block)
@@ -76,8 +81,14 @@ func TestOpWorkedAttention(t *testing.T) {
 		}{
 			{func(*attention.Op) {}, plainOutput, plainScores},
 			{func(op *attention.Op) { op.SlidingWindow = 2 }, []float32{3, 7.27030}, []float32{0, .5, .68243, .81757}},
-			{func(op *attention.Op) { op.Slopes = []float32{0.5} }, []float32{2.10791, 6.00572}, []float32{.53854, .42321, .39434, .64391}},
-			{func(op *attention.Op) { op.Sinks = []float32{1} }, []float32{.75567, 3.94993}, []float32{.40239, .42744, .15138, .35535}},
+			{
+				func(op *attention.Op) { op.Slopes = []float32{0.5} },
+				[]float32{2.10791, 6.00572}, []float32{.53854, .42321, .39434, .64391},
+			},
+			{
+				func(op *attention.Op) { op.Sinks = []float32{1} },
+				[]float32{.75567, 3.94993}, []float32{.40239, .42744, .15138, .35535},
+			},
 
 			{func(op *attention.Op) { op.Sinks = []float32{-inf32} }, plainOutput, plainScores},
 			{func(op *attention.Op) { op.SlidingWindow = math.MaxInt }, plainOutput, plainScores},
@@ -90,7 +101,10 @@ func TestOpWorkedAttention(t *testing.T) {
 			{func(op *attention.Op) { op.ScoreWindows = []int32{-1} }, plainOutput, plainScores},
 			{func(op *attention.Op) { op.ScoreWindows = []int32{9} }, plainOutput, plainScores},
 			{func(op *attention.Op) { op.ScoreWindows = []int32{0} }, plainOutput, []float32{0, 0, 0, 0}},
-			{func(op *attention.Op) { op.ScoreWindows, op.SlidingWindow = nil, 2 }, []float32{3, 7.27030}, []float32{0, 0, .18243, .81757}},
+			{
+				func(op *attention.Op) { op.ScoreWindows, op.SlidingWindow = nil, 2 },
+				[]float32{3, 7.27030}, []float32{0, 0, .18243, .81757},
+			},
 			{func(op *attention.Op) { op.Scores = false }, plainOutput, nil},
 		} {
 			op := workedOp()

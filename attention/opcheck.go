@@ -47,10 +47,14 @@ func (op *Op) measure() (dimensions, error) {
 
 func (op *Op) measureCaches(d *dimensions) error {
 	keys, values := op.KeyCache, op.ValueCache
-	if err := cmp.Or(keys.checkForm("key_cache", "N", "G", "B", "Dk"), values.checkForm("value_cache", "N", "G", "B", "Dv")); err != nil {
+	if err := cmp.Or(
+		keys.checkForm("key_cache", "N", "G", "B", "Dk"),
+		values.checkForm("value_cache", "N", "G", "B", "Dv"),
+	); err != nil {
 		return err
 	}
-	d.blocks, d.kvHeads, d.blockSize, d.keyDim, d.valueDim = keys.Shape[0], keys.Shape[1], keys.Shape[2], keys.Shape[3], values.Shape[3]
+	d.blocks, d.kvHeads, d.blockSize = keys.Shape[0], keys.Shape[1], keys.Shape[2]
+	d.keyDim, d.valueDim = keys.Shape[3], values.Shape[3]
 	switch {
 	case values.Type != keys.Type:
 		return fmt.Errorf("value_cache has type %s, but key_cache has %s", values.Type, keys.Type)
@@ -89,17 +93,23 @@ func (op *Op) measureRows(d *dimensions) error {
 		case t.Type != op.Query.Type:
 			return fmt.Errorf("%s has type %s, but query has %s", name, t.Type, op.Query.Type)
 		case !slices.Equal(t.Shape, want):
-			return fmt.Errorf("%s has shape %v, but %d tokens with %d KV heads of %d make %v", name, t.Shape, d.tokens, d.kvHeads, dim, want)
+			return fmt.Errorf("%s has shape %v, but %d tokens with %d KV heads of %d make %v",
+				name, t.Shape, d.tokens, d.kvHeads, dim, want)
 		}
 		return nil
 	}
-	return cmp.Or(checkSize("query", "heads", d.heads, maxHeads), checkRows("key", op.Key, d.keyDim), checkRows("value", op.Value, d.valueDim))
+	return cmp.Or(
+		checkSize("query", "heads", d.heads, maxHeads),
+		checkRows("key", op.Key, d.keyDim),
+		checkRows("value", op.Value, d.valueDim),
+	)
 }
 
 func (op *Op) checkSequences(d *dimensions) error {
 	if err := cmp.Or(
 		op.checkOffsets("subsequence_begins", op.SubsequenceBegins, d.tokens, "rows of query"),
-		op.checkOffsets("block_indices_begins", op.BlockIndicesBegins, len(op.BlockIndices), "entries of block_indices"),
+		op.checkOffsets("block_indices_begins", op.BlockIndicesBegins,
+			len(op.BlockIndices), "entries of block_indices"),
 	); err != nil {
 		return err
 	}
@@ -110,7 +120,8 @@ func (op *Op) checkSequences(d *dimensions) error {
 		case past < 0:
 			return fmt.Errorf("past_lens[%d] is negative: %d", s, past)
 		case len(table) < used:
-			return fmt.Errorf("block_indices has %d blocks for sequence %d, but its %d tokens need %d of %d", len(table), s, length, used, d.blockSize)
+			return fmt.Errorf("block_indices has %d blocks for sequence %d, but its %d tokens need %d of %d",
+				len(table), s, length, used, d.blockSize)
 		case op.MaxContextLen != nil && *op.MaxContextLen < length:
 			return fmt.Errorf("max_context_len is %d, but sequence %d has %d tokens", *op.MaxContextLen, s, length)
 		}
@@ -126,7 +137,8 @@ func (op *Op) checkSequences(d *dimensions) error {
 func (op *Op) checkOffsets(name string, offsets []int32, total int, of string) error {
 	sequences := len(op.PastLens)
 	if len(offsets) != sequences+1 {
-		return fmt.Errorf("%s has %d entries, but the %d sequences of past_lens need %d", name, len(offsets), sequences, sequences+1)
+		return fmt.Errorf("%s has %d entries, but the %d sequences of past_lens need %d",
+			name, len(offsets), sequences, sequences+1)
 	}
 	for s := range sequences {
 		if offsets[s+1] < offsets[s] {
@@ -134,7 +146,8 @@ func (op *Op) checkOffsets(name string, offsets []int32, total int, of string) e
 		}
 	}
 	if offsets[0] != 0 || int(offsets[sequences]) != total {
-		return fmt.Errorf("%s runs from %d to %d, but must run from 0 to the %d %s", name, offsets[0], offsets[sequences], total, of)
+		return fmt.Errorf("%s runs from %d to %d, but must run from 0 to the %d %s",
+			name, offsets[0], offsets[sequences], total, of)
 	}
 	return nil
 }
@@ -155,8 +168,10 @@ func (op *Op) checkMemory(d *dimensions) error {
 		if x := &op.XAttention; len(x.Thresholds) > 0 && x.Thresholds[s] > 0 {
 			side := ceilDiv(op.fresh(s), x.BlockSize)
 			squares += product(d.heads, side, side)
-			if (Tiling{Block: x.BlockSize}).Masks(op.fresh(s)) { // Its keys fill whole panels, however few their strides.
-				strides = max(strides, product(d.kvHeads, ceilDiv(ceilDiv(op.fresh(s), x.Stride), asm.TileLanes), asm.TileLanes, x.Stride, d.keyDim))
+			if (Tiling{Block: x.BlockSize}).Masks(op.fresh(s)) {
+				// The packed keys fill whole panels, however few strides there are.
+				panels := ceilDiv(ceilDiv(op.fresh(s), x.Stride), asm.TileLanes)
+				strides = max(strides, product(d.kvHeads, panels, asm.TileLanes, x.Stride, d.keyDim))
 			}
 		}
 		diversity += product(op.Diversity.size(s)/d.blockSize, op.Diversity.size(s))

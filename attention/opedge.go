@@ -17,7 +17,8 @@ func (o *Operator) Run(op *Op, workers Workers) (*Outputs, error) {
 	if err != nil {
 		return nil, err
 	}
-	if workers, err = orAlone(workers); err != nil {
+	workers, err = orAlone(workers)
+	if err != nil {
 		return nil, err
 	}
 	// Sequences may share blocks, so every write comes before any read.
@@ -34,7 +35,8 @@ func (o *Operator) Run(op *Op, workers Workers) (*Outputs, error) {
 	for s := range c.Sequences {
 		out.Scores = append(out.Scores, c.Sequences[s].Scores...)
 		if size := op.Diversity.size(s); size > 0 {
-			zone := Zone{Sequence: s, Start: op.Diversity.Start, Size: size, Block: d.blockSize, Out: make([]float32, size/d.blockSize*size)}
+			zone := Zone{Sequence: s, Start: op.Diversity.Start, Size: size, Block: d.blockSize}
+			zone.Out = make([]float32, size/d.blockSize*size)
 			if err := o.Diversity(c, zone, workers); err != nil {
 				return nil, err
 			}
@@ -114,7 +116,8 @@ func (e *edge) call() *Call {
 // sequence returns a sequence's part in the call, with empty blocks.
 func (e *edge) sequence(s int, shape *Shape) Sequence {
 	memory := make([]byte, ceilDiv(e.length(s), shape.BlockSize)*shape.BlockBytes())
-	sequence := Sequence{Blocks: slices.Collect(slices.Chunk(memory, shape.BlockBytes())), Past: int(e.PastLens[s]), New: e.fresh(s)}
+	blocks := slices.Collect(slices.Chunk(memory, shape.BlockBytes()))
+	sequence := Sequence{Blocks: blocks, Past: int(e.PastLens[s]), New: e.fresh(s)}
 	if e.Scores {
 		sequence.Scores, sequence.Scored = make([]float32, e.length(s)), e.scored(s)
 	}

@@ -47,7 +47,11 @@ type Operator struct {
 // NewOperator returns an operator that computes with the given kernels.
 func NewOperator(kernels asm.Kernels) *Operator {
 	o := &Operator{kernels: kernels}
-	o.store, o.attend, o.merge, o.score, o.tally = o.storeStretch, o.attendTask, o.mergeBundle, o.scoreSplit, o.addPartials
+	o.store = o.storeStretch
+	o.attend = o.attendTask
+	o.merge = o.mergeBundle
+	o.score = o.scoreSplit
+	o.tally = o.addPartials
 	return o
 }
 
@@ -67,7 +71,8 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	o.notFinite.Store(nil)
 	o.plan.make(c, &o.masks, workers.Workers())
 	o.scratch = grow(o.scratch, workers.Workers())
-	if o.parked.grow(o.plan.parkedRows, c.SumWidth()); o.plan.partials > 0 {
+	o.parked.grow(o.plan.parkedRows, c.SumWidth())
+	if o.plan.partials > 0 {
 		o.prepareScores()
 	}
 
@@ -104,7 +109,8 @@ func (o *Operator) mergeBundle(worker, i int) {
 	for segment := range to - from {
 		total.merge(o.kernels, o.parked.slice(b.parked+segment*b.rows(), b.rows()))
 	}
-	if o.finish(b, *total); b.partial != unscored {
+	o.finish(b, *total)
+	if b.partial != unscored {
 		copy(o.totals[b.parked:], total.stats)
 	}
 }

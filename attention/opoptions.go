@@ -40,7 +40,8 @@ func (op *Op) checkRotation(d *dimensions) error {
 	case d.keyDim%2 != 0:
 		return fmt.Errorf("rotated_block_indices needs keys of even size, but key_cache's have %d numbers", d.keyDim)
 	case len(r.Deltas) != blocks && len(r.Deltas) != blocks*d.blockSize:
-		return fmt.Errorf("rotation_deltas has %d entries, but needs one for each of %d rotated blocks, or of their %d tokens",
+		return fmt.Errorf("rotation_deltas has %d entries, but needs one for each of %d rotated blocks, "+
+			"or of their %d tokens",
 			len(r.Deltas), blocks, blocks*d.blockSize)
 	case len(r.Table) == 0 || len(r.Table)%d.keyDim != 0:
 		return fmt.Errorf("rotation_trig_lut has %d numbers, but needs one or more rows of %d", len(r.Table), d.keyDim)
@@ -74,7 +75,8 @@ func (op *Op) checkXAttention(d *dimensions) error {
 	case x.Stride < 1:
 		return fmt.Errorf("xattention_stride is %d, but must be positive", x.Stride)
 	case x.BlockSize < 1 || x.BlockSize%x.Stride != 0 || x.BlockSize%d.blockSize != 0:
-		return fmt.Errorf("xattention_block_size is %d, but must be a positive multiple of xattention_stride, %d, and of the caches' block size, %d",
+		return fmt.Errorf("xattention_block_size is %d, but must be a positive multiple of xattention_stride, %d, "+
+			"and of the caches' block size, %d",
 			x.BlockSize, x.Stride, d.blockSize)
 	case x.BlockSize > math.MaxInt32:
 		return fmt.Errorf("xattention_block_size is %d, past the limit of %d", x.BlockSize, math.MaxInt32)
@@ -92,11 +94,14 @@ func (op *Op) checkDiversity(d *dimensions) error {
 		switch size := int(size); {
 		case size == 0:
 		case z.Start < 0 || z.Start%d.blockSize != 0:
-			return fmt.Errorf("adaptive_rkv_start_size is %d, but must be a multiple of the block size, %d, from 0 up", z.Start, d.blockSize)
+			return fmt.Errorf("adaptive_rkv_start_size is %d, but must be a multiple of the block size, %d, from 0 up",
+				z.Start, d.blockSize)
 		case size < 0 || size%d.blockSize != 0:
-			return fmt.Errorf("%s[%d] is %d, but must be a multiple of the block size, %d, from 0 up", sizes, s, size, d.blockSize)
+			return fmt.Errorf("%s[%d] is %d, but must be a multiple of the block size, %d, from 0 up",
+				sizes, s, size, d.blockSize)
 		case z.Start > op.length(s)-size:
-			return fmt.Errorf("%s[%d] is %d, which from adaptive_rkv_start_size, %d, passes the sequence's %d tokens", sizes, s, size, z.Start, op.length(s))
+			return fmt.Errorf("%s[%d] is %d, which from adaptive_rkv_start_size, %d, passes the sequence's %d tokens",
+				sizes, s, size, z.Start, op.length(s))
 		}
 	}
 	if len(z.BlockIndices) == 0 && len(z.BlockIndicesBegins) == 0 {

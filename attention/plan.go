@@ -25,7 +25,8 @@ type stretch struct {
 
 // part returns the nth of its parts of a size.
 func (s stretch) part(n, size int) stretch {
-	return stretch{sequence: s.sequence, row: s.row + n*size, index: s.index + n*size, tokens: min(size, s.tokens-n*size)}
+	skip := n * size
+	return stretch{sequence: s.sequence, row: s.row + skip, index: s.index + skip, tokens: min(size, s.tokens-skip)}
 }
 
 // bundle is a stretch with query heads of one KV head: all, or under XAttention
@@ -164,7 +165,8 @@ func (p *plan) makeBundles(c *Call, m *masks) {
 		if c.masked(s) {
 			for head := range c.Heads {
 				for block := c.Sparse.blocks(s) - 1; block >= 0; block-- {
-					p.addBundles(c, bundle{stretch: all.part(block, c.Sparse.Block), head: head, heads: 1, mask: m.row(i, head, block)})
+					queries := all.part(block, c.Sparse.Block)
+					p.addBundles(c, bundle{stretch: queries, head: head, heads: 1, mask: m.row(i, head, block)})
 				}
 			}
 		} else if !p.taken[i] {
@@ -172,7 +174,8 @@ func (p *plan) makeBundles(c *Call, m *masks) {
 				p.addBundles(c, bundle{stretch: all, head: kvHead * c.group(), heads: c.group()})
 			}
 		}
-		if row += s.New; s.Scores != nil {
+		row += s.New
+		if s.Scores != nil {
 			p.addTallies(s, first)
 		}
 	}

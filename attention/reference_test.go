@@ -29,7 +29,8 @@ func (r reference) diversityNearTie(s int) bool {
 		units := r.unitKeys(s, g)
 		for a := range units {
 			row, mean := cosinesTo(units, a)
-			if slices.ContainsFunc(row, func(cosine float64) bool { return cosine != 0 && math.Abs(cosine-mean) < margin }) {
+			nearMean := func(cosine float64) bool { return cosine != 0 && math.Abs(cosine-mean) < margin }
+			if slices.ContainsFunc(row, nearMean) {
 				return true
 			}
 		}

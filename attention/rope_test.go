@@ -68,7 +68,8 @@ func TestFiniteRefusesWhatTheCacheCannotHold(t *testing.T) {
 			refusal           string
 		}{
 			{asm.F16, 1, 65519, -65519, ""},
-			{asm.F16, 1, 65520, 1, "the key of row 0 has the number 65520, which is not finite in f16: use the cache type bf16"},
+			{asm.F16, 1, 65520, 1,
+				"the key of row 0 has the number 65520, which is not finite in f16: use the cache type bf16"},
 			{asm.F16, 1, 1, -1e6, "the value of row 0"},
 			{asm.BF16, 1e-30, 1e30, 1, ""},
 			{asm.BF16, 1, math.MaxFloat32, 1, "use the cache type f32"},
@@ -77,10 +78,12 @@ func TestFiniteRefusesWhatTheCacheCannotHold(t *testing.T) {
 			{asm.Q8, 1, nan, 1, "the key of row 0 has the number NaN"},
 			{asm.Q8, 1, 1, float32(math.Inf(1)), "the value of row 0 has the number +Inf"},
 		} {
-			shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: c.typ, BlockSize: 4, KeyDim: 1, ValueDim: 1}}
+			layout := asm.Layout{Type: c.typ, BlockSize: 4, KeyDim: 1, ValueDim: 1}
+			shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: layout}
 			rows := func(x float32) attention.Rows { return attention.Rows{Data: []float32{x}} }
 			call := &attention.Call{
-				Shape: shape, Finite: true, Query: rows(c.query), Key: rows(c.key), Value: rows(c.value), Output: rows(0),
+				Shape: shape, Finite: true,
+				Query: rows(c.query), Key: rows(c.key), Value: rows(c.value), Output: rows(0),
 				Sequences: []attention.Sequence{{Blocks: [][]byte{make([]byte, shape.BlockBytes())}, New: 1}},
 			}
 			if err := op.Attend(call, nil); c.refusal == "" {

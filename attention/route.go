@@ -27,8 +27,11 @@ func (t *task) own(b *bundle) span {
 // KV heads of a few tokens.
 func (t *task) together(bundles []bundle) int {
 	n := 1
-	for n < len(bundles) && (t.shared > 0 || bundles[n].stretch == bundles[0].stretch && (n+1)*bundles[0].rows() <= bundleRows) {
-		n++
+	for ; n < len(bundles); n++ {
+		sameTokens := bundles[n].stretch == bundles[0].stretch
+		if t.shared == 0 && (!sameTokens || (n+1)*bundles[0].rows() > bundleRows) {
+			break
+		}
 	}
 	return n
 }
@@ -94,7 +97,8 @@ func (o *Operator) attendBundles(s *scratch, t *task, bundles []bundle, after vi
 	}
 	for i, row := 0, 0; i < len(bundles); i, row = i+1, row+bundles[i].rows() {
 		total := s.total.slice(row, bundles[i].rows())
-		if o.finish(&bundles[i], total); scored {
+		o.finish(&bundles[i], total)
+		if scored {
 			o.fillShare(s, &bundles[i], total.stats, own, kept.from(row*segments))
 		}
 	}
@@ -104,7 +108,8 @@ func (o *Operator) attendBundles(s *scratch, t *task, bundles []bundle, after vi
 // attendVisit goes a tile at a time, and merges into the totals unless the bundle is split.
 func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 	c, k := o.call, o.kernels
-	if s.enter(c, v.bundle, v.segment); len(s.filled) == 0 && v.parked == whole && v.partial == unscored {
+	s.enter(c, v.bundle, v.segment)
+	if len(s.filled) == 0 && v.parked == whole && v.partial == unscored {
 		return
 	}
 	head := c.head(v.sequence, v.kvHead)

@@ -36,7 +36,8 @@ func (p *plan) addTallies(s *Sequence, first int) {
 		}
 	}
 	for from := 0; from*asm.Segment < len(s.Scores); from += tallySegments {
-		p.tallies = append(p.tallies, tally{s, task{first: first, end: len(p.bundles), from: from, to: from + tallySegments}})
+		part := task{first: first, end: len(p.bundles), from: from, to: from + tallySegments}
+		p.tallies = append(p.tallies, tally{s, part})
 	}
 }
 
@@ -64,7 +65,9 @@ func (b *bundle) unscoredRows() int {
 }
 
 func (o *Operator) prepareScores() {
-	o.totals, o.partials, o.authors = grow(o.totals, o.plan.parkedRows), grow(o.partials, o.plan.partials), grow(o.authors, len(o.plan.tasks))
+	o.totals = grow(o.totals, o.plan.parkedRows)
+	o.partials = grow(o.partials, o.plan.partials)
+	o.authors = grow(o.authors, len(o.plan.tasks))
 	for i := range o.scratch {
 		o.scratch[i].weights.pop(len(o.scratch[i].weights.stats))
 	}
@@ -160,7 +163,8 @@ func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments 
 		if seeing.empty() {
 			clear(share)
 		} else {
-			o.kernels.SumRows(share, s.factors[seeing.from:seeing.to], w.exponentials[(first+seeing.from)*asm.ScoreStride:])
+			exponentials := w.exponentials[(first+seeing.from)*asm.ScoreStride:]
+			o.kernels.SumRows(share, s.factors[seeing.from:seeing.to], exponentials)
 		}
 		if b.direct {
 			o.kernels.Add(scores[segment*asm.Segment:min((segment+1)*asm.Segment, len(scores))], share)

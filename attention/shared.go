@@ -86,7 +86,8 @@ func (p *plan) addFamily(c *Call, family []sharer, shared int) {
 	for _, member := range family {
 		rows += member.tokens * c.group()
 	}
-	cohorts := min(max(ceilDiv(rows, bundleRows), ceilDiv((p.workers-1)*(tasksPerWorker+1)+1, c.KVHeads)), len(family)/2)
+	toOccupyWorkers := ceilDiv((p.workers-1)*(tasksPerWorker+1)+1, c.KVHeads)
+	cohorts := min(max(ceilDiv(rows, bundleRows), toOccupyWorkers), len(family)/2)
 	if cohorts*c.KVHeads < p.workers {
 		return
 	}

@@ -39,7 +39,8 @@ func TestSharingAPrefixChangesNoBit(t *testing.T) {
 			for i := range uint64(9) {
 				parent := streams[rng.IntN(len(streams))]
 				blocks := parent.done / shape.BlockSize * (2 + rng.IntN(3)) / 4
-				streams, counts = append(streams, branch(t, op, parent, blocks, rng.IntN(2)*rng.IntN(400), 100+i)), append(counts, 1+rng.IntN(4))
+				streams = append(streams, branch(t, op, parent, blocks, rng.IntN(2)*rng.IntN(400), 100+i))
+				counts = append(counts, 1+rng.IntN(4))
 			}
 			call := func(first, end int) *attention.Call {
 				c := callFor(streams[first:end], counts[first:end]...)
@@ -70,7 +71,8 @@ func TestSharingAPrefixChangesNoBit(t *testing.T) {
 }
 
 func TestFamiliesShareAsMuchAsPays(t *testing.T) {
-	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: asm.Layout{Type: asm.Q8, BlockSize: asm.Segment, KeyDim: 1, ValueDim: 1}}
+	layout := asm.Layout{Type: asm.Q8, BlockSize: asm.Segment, KeyDim: 1, ValueDim: 1}
+	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: layout}
 	op := attention.NewOperator(asm.Kernels{})
 	first := fill(t, op, newStream(shape, 8*asm.Segment, 1), 8*asm.Segment)
 	second := branch(t, op, first, 1, 5*asm.Segment, 2) // has one segment of the first

@@ -94,7 +94,8 @@ func (s *scratch) load(k asm.Kernels, c *Call, bundles []bundle) (rows int) {
 	s.part.grow(asm.TileRows, c.SumWidth())
 	s.total.grow(rows, c.SumWidth())
 	for i, row := 0, 0; i < len(bundles); i, row = i+1, row+bundles[i].rows() {
-		if s.loadQueries(k, c, &bundles[i], row); bundles[i].parked == whole {
+		s.loadQueries(k, c, &bundles[i], row)
+		if bundles[i].parked == whole {
 			s.total.slice(row, bundles[i].rows()).start(c, &bundles[i])
 		}
 	}
@@ -203,7 +204,8 @@ func (s *scratch) multiply(k asm.Kernels, head *asm.Head, scores, queries []floa
 		for i++; i < len(s.filled) && s.filled[i].from/asm.TileLanes == (keys.to-1)/asm.TileLanes; i++ {
 			keys.to = s.filled[i].to
 		}
-		if keys = keys.clamp(all); !keys.empty() {
+		keys = keys.clamp(all)
+		if !keys.empty() {
 			k.Scores(scores, queries, rows, head, s.start+keys.from, s.start+keys.to)
 		}
 	}
@@ -251,7 +253,8 @@ func (s *scratch) weigh(k asm.Kernels, head *asm.Head, weights []float32, rows [
 			}
 			if first < end {
 				to = min(to, rows[first].to)
-				k.Values(out.sums[first*out.width:], weights[first*asm.ScoreStride:], end-first, head, s.start+at, s.start+to, resume)
+				k.Values(out.sums[first*out.width:], weights[first*asm.ScoreStride:], end-first,
+					head, s.start+at, s.start+to, resume)
 				resume = true
 			}
 			at = to

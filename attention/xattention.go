@@ -49,7 +49,9 @@ func (m *masks) estimate(k asm.Kernels, c *Call, workers Workers) error {
 	for i := range c.Sequences {
 		s := &c.Sequences[i]
 		if c.masked(s) {
-			m.kept, m.heads, m.estimators = grow(m.kept, len(c.Sequences)), c.Heads, grow(m.estimators, workers.Workers())
+			m.heads = c.Heads
+			m.kept = grow(m.kept, len(c.Sequences))
+			m.estimators = grow(m.estimators, workers.Workers())
 			m.kept[i] = grow(m.kept[i], c.Heads*triangle(c.Sparse.blocks(s)))
 			if err := m.estimateSequence(k, c, i, stretch{sequence: s, row: row, tokens: s.New}, workers); err != nil {
 				return err
@@ -84,7 +86,8 @@ func (m *masks) estimateSequence(k asm.Kernels, c *Call, sequence int, s stretch
 		queries := span{first, min(first+perTask, blocks)}
 		e.weigh(k, c, s, &m.keys[head/c.group()], head, queries)
 		for block := queries.from; block < queries.to; block++ {
-			e.choose(m.row(sequence, head, block), e.mass[(block-first)*queries.to:][:block+1], float64(s.sequence.Threshold))
+			mass := e.mass[(block-first)*queries.to:][:block+1]
+			e.choose(m.row(sequence, head, block), mass, float64(s.sequence.Threshold))
 		}
 	})
 }
@@ -128,7 +131,8 @@ func (e *estimator) weigh(k asm.Kernels, c *Call, s stretch, keys *asm.Matrix, h
 		for r := range rows {
 			stride, reversed := s.part(first+r, z), e.strides[r*keys.In:][:keys.In]
 			for u := range stride.tokens {
-				k.Scale(reversed[(z-1-u)*c.KeyDim:][:c.KeyDim], c.query(stride.row+u, head), c.EffectiveScale()/float32(z))
+				query := c.query(stride.row+u, head)
+				k.Scale(reversed[(z-1-u)*c.KeyDim:][:c.KeyDim], query, c.EffectiveScale()/float32(z))
 			}
 			clear(reversed[:(z-stride.tokens)*c.KeyDim])
 		}
@@ -158,7 +162,8 @@ func (e *estimator) choose(kept []bool, mass []float64, threshold float64) {
 	e.order = e.order[:0]
 	for block, m := range mass {
 		total += m
-		if kept[block] = block == 0 || block == len(mass)-1; kept[block] {
+		kept[block] = block == 0 || block == len(mass)-1
+		if kept[block] {
 			covered += m
 		} else {
 			e.order = append(e.order, block)

@@ -1,6 +1,6 @@
 """Runs OpenVINO's PagedAttention on small seeded calls, and saves what goes in and what comes out.
 
-Each case is two files in attention/testdata, named as `quire op` reads and writes them. The cases
+Each case is two files in cmd/quire/internal/op/testdata, named as `quire op` reads and writes them. The cases
 keep clear of the CPU plugin's faults, which docs/operator.md lists.
 """
 
@@ -18,7 +18,7 @@ import openvino as ov
 from openvino import opset13
 from safetensors.numpy import save_file
 
-TESTDATA = Path(__file__).resolve().parent.parent / "attention" / "testdata"
+TESTDATA = Path(__file__).resolve().parent.parent / "cmd/quire/internal/op/testdata"
 
 BLOCK = 32  # the only size that the plugin takes
 LUT_ROWS = 6

@@ -16,7 +16,7 @@ import (
 
 // openVINO returns the files of a call, and of what OpenVINO made of it.
 func openVINO(name string) (in, out string) {
-	path := filepath.Join("..", "..", "attention", "testdata", name)
+	path := filepath.Join("internal", "op", "testdata", name)
 	return path + ".in.safetensors", path + ".out.safetensors"
 }
 

@@ -36,6 +36,12 @@ linters:
         - name: indent-error-flow
         - name: receiver-naming
         - name: var-naming
+  exclusions:
+    rules:
+      # A flag's help is in its struct tag, which cannot be split.
+      - linters: [lll]
+        path: cmd/quire/
+        source: '`.*\bhelp:".*"`$'
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -18,7 +18,7 @@ type answerFlags struct {
 	Sampling  samplingFlags `embed:""`
 }
 
-// samplingFlags that are absent keep the model's own setting.
+// samplingFlags override the model's sampling settings. A flag that is absent overrides nothing.
 type samplingFlags struct {
 	Temperature       *float64 `placeholder:"T" help:"0 is greedy (default: the model's own, as for those below)."`
 	TopK              *int     `placeholder:"K" help:"Sample from the K likeliest tokens."`

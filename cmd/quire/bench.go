@@ -21,7 +21,7 @@ func (f *runtimeFlags) benchOptions() bench.Options {
 }
 
 type benchAttentionCommand struct {
-	Cases   string       `placeholder:"PREFIX" help:"Run only the cases whose names begin so, such as decode, prefill or shared."`
+	Cases   string       `placeholder:"PREFIX" help:"Run only the cases whose names begin with PREFIX, such as decode, prefill or shared."`
 	JSON    bool         `name:"json" help:"Print one JSON object per line."`
 	Runtime runtimeFlags `embed:""`
 }
@@ -29,7 +29,8 @@ type benchAttentionCommand struct {
 func (b *benchAttentionCommand) Run(c *console) error {
 	var results []bench.Result
 	err := bench.Attention(c.ctx, b.Runtime.benchOptions(), b.Cases, func(r bench.Result) (err error) {
-		if results = append(results, r); b.JSON {
+		results = append(results, r)
+		if b.JSON {
 			return json.NewEncoder(c.out).Encode(r)
 		}
 		_, err = fmt.Fprintf(c.out, "%-42s %8.3f ms a layer %7.1f of %7.1f %-7s  share %.2f\n",
@@ -53,7 +54,7 @@ func (b *benchAttentionCommand) Run(c *console) error {
 type benchModelCommand struct {
 	Model          string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name."`
 	Prefill        []int        `short:"p" default:"512" placeholder:"N" help:"Tokens that each sequence prefills; 0 for no such case (default ${default})."`
-	Decode         []int        `short:"n" default:"128" placeholder:"N" help:"Tokens that each decodes, likewise (default ${default})."`
+	Decode         []int        `short:"n" default:"128" placeholder:"N" help:"Tokens that each sequence decodes; 0 for no such case (default ${default})."`
 	Depth          []int        `short:"d" default:"0" placeholder:"N" help:"Tokens that each has in the cache before (default ${default})."`
 	Sequences      []int        `short:"s" default:"1" placeholder:"N" help:"Sequences in a step (default ${default})."`
 	Shared         bool         `help:"The sequences share the tokens of their depth."`
@@ -72,11 +73,14 @@ func (b *benchModelCommand) Run(c *console) error {
 		BatchTokens: int(b.MaxBatchTokens), Repeats: int(b.Repeats),
 	}
 	return bench.Model(c.ctx, options, func(r bench.ModelResult) (err error) {
-		if progress.end(); b.JSON {
+		progress.end()
+		if b.JSON {
 			return json.NewEncoder(c.out).Encode(r)
 		}
-		_, err = fmt.Fprintf(c.out, "%-7s %5d tokens at depth %6d, sequences %3d: %8.1f tokens/s (%.1f to %.1f), %.2f of the limit\n",
-			r.Phase, r.Tokens, r.Depth, r.Sequences, r.Rate, slices.Min(r.Samples), slices.Max(r.Samples), r.Rate/r.Limit)
+		_, err = fmt.Fprintf(c.out,
+			"%-7s %5d tokens at depth %6d, sequences %3d: %8.1f tokens/s (%.1f to %.1f), %.2f of the limit\n",
+			r.Phase, r.Tokens, r.Depth, r.Sequences, r.Rate,
+			slices.Min(r.Samples), slices.Max(r.Samples), r.Rate/r.Limit)
 		return err
 	})
 }

@@ -15,14 +15,16 @@ type chatCommand struct {
 	Answer answerFlags `embed:"" group:"Answer"`
 }
 
-const chatHelp = "Type a message. /cache shows the cache (/cache json as JSON); /clear starts afresh; /exit or Ctrl-D leaves."
+const chatHelp = "Type a message. /cache shows the cache (/cache json as JSON); " +
+	"/clear starts afresh; /exit or Ctrl-D leaves."
 
 func (h *chatCommand) Run(c *console) error {
 	return h.Model.with(c, func(model *llm.Model) error { return h.converse(c, model) })
 }
 
 func (h *chatCommand) converse(c *console, model *llm.Model) error {
-	interactive, lines := isTerminal(c.in), newScanner(c.in)
+	interactive := isTerminal(c.in)
+	lines := newScanner(c.in)
 	if interactive {
 		c.note(chatHelp)
 	} else {

@@ -47,6 +47,7 @@ func TestAnInterruptEndsTheDemo(t *testing.T) {
 	defer func() { require.NoError(t, writer.Close()) }()
 	interrupt()
 	for _, args := range [][]string{{"demo"}, {"demo", "-"}} {
-		require.Equal(t, exitInterrupted, run(args, &console{ctx: ctx, in: silent, out: io.Discard, errOut: io.Discard}))
+		require.Equal(t, exitInterrupted,
+			run(args, &console{ctx: ctx, in: silent, out: io.Discard, errOut: io.Discard}))
 	}
 }

@@ -32,7 +32,8 @@ func (p *perplexityCommand) Run(c *console) error {
 		} else if p.JSON {
 			return json.NewEncoder(c.out).Encode(r)
 		}
-		c.note("[%s; passages: %d, evicted tokens: %d, prefilled sparsely: %d; %.1f s]", r.Config, r.Passages, r.Evicted, r.Sparse, r.Seconds)
+		c.note("[%s; passages: %d, evicted tokens: %d, prefilled sparsely: %d; %.1f s]",
+			r.Config, r.Passages, r.Evicted, r.Sparse, r.Seconds)
 		_, err = fmt.Fprintf(c.out, "perplexity %.4f ± %.4f over %d tokens\n", r.Perplexity, r.Error, r.Scored)
 		return err
 	})

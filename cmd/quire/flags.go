@@ -16,7 +16,7 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// byteSize reads as 768KiB or 2GB.
+// byteSize is a flag in bytes, written like 768KiB or 2GB.
 type byteSize int64
 
 func (s *byteSize) UnmarshalText(text []byte) error {
@@ -29,7 +29,7 @@ func (s *byteSize) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// count is a flag whose absence means a default, so that 0 is a mistake.
+// count is a flag that must be positive, since 0 stands for a flag that is absent.
 type count int
 
 func (c *count) UnmarshalText(text []byte) error {
@@ -124,17 +124,19 @@ func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) 
 	return llm.Config{
 		Model: f.Model, Progress: progress.download, LoadProgress: progress.load, ChatTemplate: template,
 		CacheMemory: int64(f.CacheMemory), MaxContext: int(f.MaxContext), MaxBatchTokens: int(f.MaxBatchTokens),
-		CacheBlocks: int(f.CacheBlocks), MaxStateBlocks: int(f.MaxStateBlocks), CheckpointInterval: int(f.CheckpointInterval),
-		MaxSequences: int(f.MaxSequences), MaxQueue: int(f.MaxQueue), Speculate: int(f.Speculate),
+		CacheBlocks: int(f.CacheBlocks), MaxStateBlocks: int(f.MaxStateBlocks),
+		CheckpointInterval: int(f.CheckpointInterval),
+		MaxSequences:       int(f.MaxSequences), MaxQueue: int(f.MaxQueue), Speculate: int(f.Speculate),
 		NoPrefixCache: f.NoPrefixCache, KVType: f.Runtime.KVType, BlockSize: int(f.Runtime.BlockSize),
 		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels, KeepWindows: f.KeepWindows,
-		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens), CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
+		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens),
+		CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
 		Eviction: evict, SparsePrefill: prefill,
 		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}, nil
 }
 
-// open opens the model, which logs to a logger if one is given.
+// open opens the model, which logs to logger unless that is nil.
 func (f *modelFlags) open(c *console, logger *slog.Logger) (*llm.Model, error) {
 	progress := newProgress(c)
 	defer progress.end()

@@ -11,7 +11,8 @@ import (
 func FuzzFlags(f *testing.F) {
 	names := strings.Fields(`cache-memory cache-blocks max-state-blocks checkpoint-interval max-context max-batch-tokens
 		max-sequences max-queue speculate context-shift keep-tokens kv-type block-size workers kernels
-		evict evict-max evict-start evict-recent evict-rotate evict-queries evict-pool evict-history evict-mass evict-spare evict-anchor
+		evict evict-max evict-start evict-recent evict-rotate evict-queries evict-pool
+		evict-history evict-mass evict-spare evict-anchor
 		sparse-prefill sparse-tail sparse-start sparse-recent sparse-threshold sparse-block sparse-stride`)
 	f.Add(uint8(0), "1.5 MiB", uint8(11), "q8", uint8(12), "16")
 	f.Add(uint8(1), "9", uint8(9), "true", uint8(10), "7")

@@ -29,7 +29,8 @@ func (g *generateCommand) Run(c *console) error {
 	}
 	return g.Model.with(c, func(model *llm.Model) error {
 		request := g.Answer.request(model, []llm.Message{{Role: "user", Content: prompt}})
-		if request.Samples = int(g.Samples); request.Samples > 1 {
+		request.Samples = int(g.Samples)
+		if request.Samples > 1 {
 			return c.answers(model, request)
 		}
 		_, err := c.answer(model, request)
@@ -72,7 +73,7 @@ func (c *console) answer(model *llm.Model, request llm.Request) (string, error) 
 	return text.String(), nil
 }
 
-// answers prints several answers when all are whole, each followed by its figures.
+// answers prints several answers once all have ended, each followed by its figures.
 func (c *console) answers(model *llm.Model, request llm.Request) error {
 	results, err := model.GenerateAll(c.ctx, request)
 	for _, result := range results {
@@ -86,12 +87,15 @@ func (c *console) answers(model *llm.Model, request llm.Request) error {
 
 func summary(last llm.Token, context int, request llm.Request) string {
 	u := last.Usage
-	prefill, decode := speed(u.PromptTokens-u.CachedTokens, u.FirstToken), speed(u.GeneratedTokens-1, u.Generation)
+	prefill := speed(u.PromptTokens-u.CachedTokens, u.FirstToken)
+	decode := speed(u.GeneratedTokens-1, u.Generation)
 	if request.Beams > 1 { // Its tokens all come at the end.
-		prefill, decode = "", fmt.Sprintf(", score %.4f", last.Score)
+		prefill = ""
+		decode = fmt.Sprintf(", score %.4f", last.Score)
 	}
 	line := fmt.Sprintf("[prompt: %s, %d from the cache%s; answer: %s%s",
-		english.Plural(u.PromptTokens, "token", ""), u.CachedTokens, prefill, english.Plural(u.GeneratedTokens, "token", ""), decode)
+		english.Plural(u.PromptTokens, "token", ""), u.CachedTokens, prefill,
+		english.Plural(u.GeneratedTokens, "token", ""), decode)
 	if u.DroppedTokens > 0 {
 		line += fmt.Sprintf("; %d shifted out of the context", u.DroppedTokens)
 	}

@@ -6,8 +6,8 @@ import (
 	"runtime/debug"
 )
 
-// requestHeap is how far the Go heap may grow beyond the loaded model's. The server's budget bounds what
-// requests keep alive; this has their garbage collected before it doubles that.
+// requestHeap is how many bytes the Go heap may grow by once the model is loaded. The server's budget bounds
+// what requests keep alive; this limit has their garbage collected before it doubles the heap.
 const requestHeap = 184 << 20
 
 // limitHeap sets Go's soft limit on memory, unless the user has.

@@ -11,7 +11,7 @@ import (
 	"github.com/quire/quire/soak/httpsoak"
 )
 
-// httpSoakFlags have no variables, since those of the same names are meant for a real server.
+// httpSoakFlags read no environment variables, since those of the same names are meant for a real server.
 type httpSoakFlags struct {
 	Model       string   `env:"-" short:"m" placeholder:"MODEL" help:"The model to serve (default: a tiny random one)."`
 	CacheMemory byteSize `env:"-" placeholder:"SIZE" help:"Budget of its cache (default: two full contexts)."`

@@ -25,7 +25,7 @@ func decoded(r io.Reader) io.Reader {
 }
 
 // maxTextBytes bounds a prompt, a line of a chat, a template or a text to score.
-// Tokenizing takes many times as much.
+// Tokenizing takes many times as much memory.
 const maxTextBytes = 16 << 20
 
 // readText reads all of a text, decoded, and turns CRLF into LF.
@@ -53,7 +53,7 @@ func readFile(ctx context.Context, path string) (string, error) {
 
 func newScanner(r io.Reader) *bufio.Scanner {
 	scanner := bufio.NewScanner(r)
-	scanner.Buffer(nil, maxTextBytes+1) // It must see past a text's end.
+	scanner.Buffer(nil, maxTextBytes+1) // It needs one more byte to see where a text ends.
 	return scanner
 }
 

@@ -26,11 +26,16 @@ func TestEveryCommandReadsTextAsPeopleSaveIt(t *testing.T) {
 	for _, args := range readers {
 		want := quire(t, clean, args...)
 		require.Zero(t, want.status, want.errOut)
-		for _, input := range []string{"\ufeff" + windows, utf16(t, windows, unicode.LittleEndian, unicode.UseBOM), utf16(t, clean, unicode.BigEndian, unicode.UseBOM)} {
+		for _, input := range []string{
+			"\ufeff" + windows,
+			utf16(t, windows, unicode.LittleEndian, unicode.UseBOM),
+			utf16(t, clean, unicode.BigEndian, unicode.UseBOM),
+		} {
 			require.Equal(t, want.out, quire(t, input, args...).out, "%s of %q", args[0], input)
 		}
 		for _, input := range []string{"caf\xe9\n", utf16(t, "the page\n", unicode.LittleEndian, unicode.IgnoreBOM)} {
-			require.Contains(t, quire(t, input, args...).errOut, "standard input is not text in UTF-8", "%s of %q", args[0], input)
+			require.Contains(t, quire(t, input, args...).errOut, "standard input is not text in UTF-8",
+				"%s of %q", args[0], input)
 		}
 	}
 }
@@ -44,7 +49,8 @@ func TestATemplateAsWindowsSavesIt(t *testing.T) {
 		return got.out
 	}
 	const source = "Q:\n{{ messages[0].content }}\nA:"
-	require.Equal(t, answer(source), answer(utf16(t, strings.ReplaceAll(source, "\n", "\r\n"), unicode.LittleEndian, unicode.UseBOM)))
+	require.Equal(t, answer(source),
+		answer(utf16(t, strings.ReplaceAll(source, "\n", "\r\n"), unicode.LittleEndian, unicode.UseBOM)))
 	require.NotEqual(t, answer(source), answer("{{ messages[0].content }}"))
 }
 

@@ -25,7 +25,9 @@ type inspectCommand struct {
 
 // Validate refuses two models. The argument wins over the variable, as a flag does.
 func (i *inspectCommand) Validate(parsed *kong.Context) error {
-	flagged := slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "model" && !p.Resolved })
+	flagged := slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool {
+		return p.Flag != nil && p.Flag.Name == "model" && !p.Resolved
+	})
 	if flagged && i.Name != "" {
 		return errors.New("name the model as an argument or with --model, not both")
 	}
@@ -40,7 +42,8 @@ func (i *inspectCommand) Run(c *console) error {
 	}
 	config.Model = cmp.Or(i.Name, config.Model)
 	in, err := llm.Inspect(c.ctx, config)
-	if progress.end(); err != nil {
+	progress.end()
+	if err != nil {
 		return err
 	}
 
@@ -104,7 +107,7 @@ func report(in *llm.Inspection) string {
 	return text.String()
 }
 
-// printable keeps what a header says from acting on the terminal.
+// printable makes text from a file's header safe to print, since control characters would act on the terminal.
 func printable(text string) string {
 	quoted := strconv.Quote(text)
 	return quoted[1 : len(quoted)-1]

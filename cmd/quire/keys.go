@@ -18,7 +18,7 @@ type keyFlags struct {
 
 func (f *keyFlags) read() (keys []server.Key, err error) {
 	for _, secret := range f.APIKey {
-		if secret != "" { // An empty one, as an unset variable of the shell leaves, is no setting.
+		if secret != "" { // An unset shell variable gives an empty key, which counts as none.
 			keys = append(keys, server.Key{Secret: secret})
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/quire/quire/eviction"
 )
 
-// lossyFlags turn on what changes answers. One that is absent keeps its preset's value.
+// lossyFlags turn on eviction and sparse prefill, which change answers. A flag that is absent
+// keeps its preset's value.
 type lossyFlags struct {
 	Evict        string   `placeholder:"POLICY" help:"Take blocks from running sequences. When the cache is full: fifo, score or adaptive-rkv. Beyond a budget for each: window, sum, norm-sum, snapkv, rkv or kvcrush."`
 	EvictMax     count    `placeholder:"N" help:"That budget in tokens (default 672)."`
@@ -34,10 +35,11 @@ type lossyFlags struct {
 	SparseStride    *int     `placeholder:"N" help:"Side of those that it samples (default 8)."`
 }
 
-// configs returns what the flags ask for. It refuses one that would do nothing.
+// configs returns what the flags ask for. It refuses a flag that would do nothing.
 func (f *lossyFlags) configs(blockSize int) (evict eviction.Config, prefill eviction.Prefill, err error) {
 	blockSize = cmp.Or(blockSize, actors.DefaultBlockSize)
-	if evict, err = f.eviction(blockSize); err == nil {
+	evict, err = f.eviction(blockSize)
+	if err == nil {
 		prefill, err = f.prefill(blockSize)
 	}
 	return evict, prefill, cmp.Or(err, evict.Check(blockSize), prefill.Check(blockSize))
@@ -45,40 +47,47 @@ func (f *lossyFlags) configs(blockSize int) (evict eviction.Config, prefill evic
 
 func (f *lossyFlags) eviction(blockSize int) (c eviction.Config, err error) {
 	if f.Evict != "" {
-		if c, err = eviction.Preset(f.Evict, blockSize); err != nil {
+		c, err = eviction.Preset(f.Evict, blockSize)
+		if err != nil {
 			return c, err
 		}
 	}
 	_, crushes := c.Policy.(eviction.KVCrush)
-	gates, scores := false, c.Scoring.Queries != 0
+	hasMass := false
+	scores := c.Scoring.Queries != 0
 	switch policy := c.Policy.(type) {
 	case eviction.RKV:
 		override(&policy.Mass, f.EvictMass)
-		c.Policy, gates = policy, true
+		c.Policy = policy
+		hasMass = true
 	case eviction.AdaptiveRKV:
 		override(&policy.Mass, f.EvictMass)
-		c.Policy, gates = policy, true
+		c.Policy = policy
+		hasMass = true
 	case eviction.KVCrush:
 		override(&policy.Seed, f.EvictSeed)
 		policy.Anchor = cmp.Or(eviction.Anchor(strings.ToLower(f.EvictAnchor)), policy.Anchor)
 		c.Policy = policy
 	}
+	budgetGiven := f.EvictMax != 0 || f.EvictRotate
+	scoringGiven := f.EvictQueries != nil || f.EvictPool+f.EvictHistory != 0
+	crushGiven := f.EvictSpare != nil || f.EvictAnchor != "" || f.EvictSeed != nil
 	for _, flag := range []struct {
 		names          string
 		given, applies bool
 		needs          string
 	}{
 		{"start and --evict-recent", f.EvictStart != nil || f.EvictRecent != nil, c.Policy != nil, "--evict"},
-		{"max and --evict-rotate", f.EvictMax != 0 || f.EvictRotate, c.Budgeted(), "--evict with a policy that has a budget"},
-		{"queries, --evict-pool and --evict-history", f.EvictQueries != nil || f.EvictPool+f.EvictHistory != 0, scores, "--evict with a policy that scores"},
-		{"spare, --evict-anchor and --evict-seed", f.EvictSpare != nil || f.EvictAnchor != "" || f.EvictSeed != nil, crushes, "--evict kvcrush"},
+		{"max and --evict-rotate", budgetGiven, c.Budgeted(), "--evict with a policy that has a budget"},
+		{"queries, --evict-pool and --evict-history", scoringGiven, scores, "--evict with a policy that scores"},
+		{"spare, --evict-anchor and --evict-seed", crushGiven, crushes, "--evict kvcrush"},
 	} {
 		if flag.given && !flag.applies {
 			return c, fmt.Errorf("--evict-%s need %s", flag.names, flag.needs)
 		}
 	}
 	switch {
-	case f.EvictMass != nil && !gates:
+	case f.EvictMass != nil && !hasMass:
 		return c, errors.New("--evict-mass needs --evict rkv or adaptive-rkv")
 	case f.EvictQueries != nil && *f.EvictQueries < 0:
 		return c, fmt.Errorf("--evict-queries is %d, but cannot be negative", *f.EvictQueries)
@@ -88,15 +97,18 @@ func (f *lossyFlags) eviction(blockSize int) (c eviction.Config, err error) {
 	override(&c.Start, f.EvictStart)
 	override(&c.Recent, f.EvictRecent)
 	override(&c.Spare, f.EvictSpare)
-	c.Max, c.Rotate = cmp.Or(int(f.EvictMax), c.Max), f.EvictRotate
-	c.Scoring.Pool, c.Scoring.History = cmp.Or(int(f.EvictPool), c.Scoring.Pool), cmp.Or(int(f.EvictHistory), c.Scoring.History)
+	c.Max = cmp.Or(int(f.EvictMax), c.Max)
+	c.Rotate = f.EvictRotate
+	c.Scoring.Pool = cmp.Or(int(f.EvictPool), c.Scoring.Pool)
+	c.Scoring.History = cmp.Or(int(f.EvictHistory), c.Scoring.History)
 	return c, nil
 }
 
 func (f *lossyFlags) prefill(blockSize int) (p eviction.Prefill, err error) {
 	if f.SparsePrefill != "" {
 		p, err = eviction.PrefillPreset(f.SparsePrefill, blockSize)
-	} else if f.SparseThreshold != nil || cmp.Or(f.SparseTail, f.SparseStart, f.SparseRecent, f.SparseBlock, f.SparseStride) != nil {
+	} else if f.SparseThreshold != nil ||
+		cmp.Or(f.SparseTail, f.SparseStart, f.SparseRecent, f.SparseBlock, f.SparseStride) != nil {
 		err = errors.New("the other --sparse flags need --sparse-prefill")
 	}
 	override(&p.Tail, f.SparseTail)

@@ -25,16 +25,18 @@ func TestLossyFlagsReachEveryConstant(t *testing.T) {
 		require.NoError(t, err)
 		return evict, prefill
 	}
-	evict, prefill := parse(`--evict=KVCRUSH --evict-max=64 --evict-start=0 --evict-recent=8 --evict-rotate --evict-queries=0
-		--evict-pool=3 --evict-history=4 --evict-spare=5 --evict-anchor=Mean --evict-seed=6
+	evict, prefill := parse(`--evict=KVCRUSH --evict-max=64 --evict-start=0 --evict-recent=8 --evict-rotate
+		--evict-queries=0 --evict-pool=3 --evict-history=4 --evict-spare=5 --evict-anchor=Mean --evict-seed=6
 		--sparse-prefill=xattention --sparse-tail=0 --sparse-threshold=0.5 --sparse-block=16 --sparse-stride=2`)
 	require.Equal(t, eviction.Config{
-		Policy: eviction.KVCrush{Of: eviction.NormSum{}, Anchor: eviction.AnchorMean, Seed: 6}, Recent: 8, Max: 64, Spare: 5, Rotate: true,
+		Policy: eviction.KVCrush{Of: eviction.NormSum{}, Anchor: eviction.AnchorMean, Seed: 6},
+		Recent: 8, Max: 64, Spare: 5, Rotate: true,
 		Scoring: eviction.Scoring{Queries: eviction.AllQueries, Pool: 3, History: 4},
 	}, evict)
 	require.Equal(t, eviction.Prefill{Method: eviction.XAttention, Threshold: 0.5, Block: 16, Stride: 2}, prefill)
 
-	evict, prefill = parse("--evict=adaptive_rkv --evict-mass=0.5 --sparse-prefill=tri-shape --sparse-start=8 --sparse-recent=16")
+	evict, prefill = parse("--evict=adaptive_rkv --evict-mass=0.5 " +
+		"--sparse-prefill=tri-shape --sparse-start=8 --sparse-recent=16")
 	require.Equal(t, eviction.AdaptiveRKV{Mass: 0.5}, evict.Policy)
 	require.Equal(t, eviction.Prefill{Method: eviction.TriShape, Tail: 100, Start: 8, Recent: 16}, prefill)
 }
@@ -58,7 +60,8 @@ func TestLossyFlagsThatDoNothingAreRefused(t *testing.T) {
 }
 
 func TestGenerateReportsEviction(t *testing.T) {
-	got := quire(t, "", "generate", tiny, "hi", "--ignore-eos", "-n", "600", "--evict=snapkv", "--evict-max=192", "--evict-rotate")
+	got := quire(t, "", "generate", tiny, "hi", "--ignore-eos", "-n", "600",
+		"--evict=snapkv", "--evict-max=192", "--evict-rotate")
 	require.Regexp(t, `answer: 600 tokens.*; 4\d\d evicted; cut off at --max-tokens`, got.errOut)
 }
 

@@ -32,7 +32,7 @@ type commands struct {
 	Op       opCommand       `cmd:"" help:"Run one call of the PagedAttention operator from a file."`
 }
 
-// console is a command's surroundings.
+// console is a command's context and standard streams.
 type console struct {
 	ctx         context.Context
 	in          io.Reader
@@ -52,7 +52,7 @@ func main() {
 }
 
 func run(args []string, c *console) int {
-	for _, variable := range os.Environ() { // An empty one, as compose files leave, is no setting.
+	for _, variable := range os.Environ() { // Empty ones, which compose files leave, count as unset.
 		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "QUIRE_") {
 			_ = os.Unsetenv(name)
 		}

@@ -30,7 +30,8 @@ func quire(t *testing.T, input string, args ...string) outcome {
 func TestGenerateReadsItsPromptAsPeopleSaveIt(t *testing.T) {
 	want := quire(t, "", "generate", tiny, "-n", "12", "a\nb")
 	require.Zero(t, want.status, want.errOut)
-	require.Regexp(t, `^\[prompt: \d+ tokens, 0 from the cache.*; answer: 12 tokens.*; cut off at --max-tokens\]\n$`, want.errOut)
+	require.Regexp(t, `^\[prompt: \d+ tokens, 0 from the cache.*; answer: 12 tokens.*; cut off at --max-tokens\]\n$`,
+		want.errOut)
 	for _, input := range []string{"a\nb", "a\nb\n", "\ufeffa\r\nb\r\n", "\xff\xfea\x00\n\x00b\x00"} {
 		require.Equal(t, want.out, quire(t, input, "generate", tiny, "-n", "12").out, "%q", input)
 	}
@@ -41,9 +42,11 @@ func TestEngineFlagsChangeNoAnswer(t *testing.T) {
 	base := []string{"generate", tiny, "--temperature=0.9", "--seed=3", "--max-context=40", "--ignore-eos", "hello"}
 	want := quire(t, "", base...)
 	require.Contains(t, want.errOut, "the context of 40 is full")
-	got := quire(t, "", append(base, "--cache-memory=768KiB", "--block-size=4", "--max-batch-tokens=3", "--workers=3", "--no-prefix-cache", "--kv-type=F16")...)
+	got := quire(t, "", append(base, "--cache-memory=768KiB", "--block-size=4", "--max-batch-tokens=3",
+		"--workers=3", "--no-prefix-cache", "--kv-type=F16")...)
 	require.Equal(t, want.out, got.out)
-	got = quire(t, "", append(base, "--cache-blocks=2", "--max-sequences=1", "--max-queue=1", "--max-state-blocks=2", "--checkpoint-interval=32", "--speculate=3")...)
+	got = quire(t, "", append(base, "--cache-blocks=2", "--max-sequences=1", "--max-queue=1",
+		"--max-state-blocks=2", "--checkpoint-interval=32", "--speculate=3")...)
 	require.Equal(t, want.out, got.out)
 }
 
@@ -69,9 +72,11 @@ func TestChatReusesEarlierTurns(t *testing.T) {
 }
 
 func TestChatShowsTheCacheAndShiftsItsContext(t *testing.T) {
-	got := quire(t, "the page\n/cache\n"+strings.Repeat("and the next page\n", 6), "chat", tiny, "-n", "9", "--ignore-eos", "--max-context=96", "--context-shift")
+	got := quire(t, "the page\n/cache\n"+strings.Repeat("and the next page\n", 6), "chat", tiny,
+		"-n", "9", "--ignore-eos", "--max-context=96", "--context-shift")
 	require.Zero(t, got.status, got.errOut)
-	require.Regexp(t, `(?m)^block 0 of group 0\n  slots 0-\d+ +positions 0-\d+ +\(cached\) +".*user\\nthe page`, got.out)
+	require.Regexp(t, `(?m)^block 0 of group 0\n  slots 0-\d+ +positions 0-\d+ +\(cached\) +".*user\\nthe page`,
+		got.out)
 	require.Contains(t, got.errOut, "shifted out of the context")
 }
 
@@ -129,7 +134,8 @@ func TestAnInterruptEndsAWaitForInput(t *testing.T) {
 	silent, writer := io.Pipe()
 	defer func() { require.NoError(t, writer.Close()) }()
 	interrupt()
-	require.Equal(t, exitInterrupted, run([]string{"generate", tiny}, &console{ctx: ctx, in: silent, out: io.Discard, errOut: io.Discard}))
+	require.Equal(t, exitInterrupted,
+		run([]string{"generate", tiny}, &console{ctx: ctx, in: silent, out: io.Discard, errOut: io.Discard}))
 }
 
 func TestHelpNamesEveryKernelTier(t *testing.T) {

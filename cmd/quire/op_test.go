@@ -57,7 +57,8 @@ func TestAFailedOpLeavesNoFile(t *testing.T) {
 	require.NoError(t, os.WriteFile(short, whole[:len(whole)-1], 0o600))
 
 	folder := t.TempDir()
-	result, lost := filepath.Join(folder, "result"), filepath.Join(folder, "missing", "result")
+	result := filepath.Join(folder, "result")
+	lost := filepath.Join(folder, "missing", "result")
 	for message, paths := range map[string][2]string{
 		out + `: "diversity" is not the name of an input`: {out, result},
 		short + ": the file is cut short":                 {short, result},
@@ -74,7 +75,8 @@ func TestAFailedOpLeavesNoFile(t *testing.T) {
 
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()
-	require.Equal(t, exitInterrupted, run([]string{"op", in, result}, &console{ctx: ctx, out: io.Discard, errOut: io.Discard}))
+	require.Equal(t, exitInterrupted,
+		run([]string{"op", in, result}, &console{ctx: ctx, out: io.Discard, errOut: io.Discard}))
 
 	left, err := os.ReadDir(folder)
 	require.NoError(t, err)

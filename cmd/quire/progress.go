@@ -26,7 +26,8 @@ func (p *progress) download(file string, done, total int64) {
 		p.draw(file, done, total)
 	} else if file != p.task || time.Since(p.written) > 5*time.Second {
 		p.note("downloading %s: %s of %s", file, humanize.Bytes(uint64(done)), humanize.Bytes(uint64(total)))
-		p.task, p.written = file, time.Now()
+		p.task = file
+		p.written = time.Now()
 	}
 }
 
@@ -43,10 +44,14 @@ func (p *progress) load(done, total int64) {
 func (p *progress) draw(task string, done, total int64) {
 	if p.bar == nil || task != p.task {
 		p.end()
-		timed := done <= total/100 // The bar takes all that was done before it for the work of an instant.
-		p.task, p.bar = task, progressbar.NewOptions64(total,
-			progressbar.OptionSetWriter(p.errOut), progressbar.OptionSetDescription(task+", "+humanize.Bytes(uint64(total))),
-			progressbar.OptionShowBytes(timed), progressbar.OptionSetPredictTime(timed), progressbar.OptionSetElapsedTime(timed),
+		// A bar that starts late would take the earlier bytes as instant, and show a wrong speed.
+		timed := done <= total/100
+		p.task = task
+		p.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(p.errOut),
+			progressbar.OptionSetDescription(task+", "+humanize.Bytes(uint64(total))),
+			progressbar.OptionShowBytes(timed), progressbar.OptionSetPredictTime(timed),
+			progressbar.OptionSetElapsedTime(timed),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	}
 	_ = p.bar.Set64(done) // A bar that cannot be drawn is no reason to stop.

@@ -28,7 +28,7 @@ type serveCommand struct {
 	LogLevel     slog.Level    `placeholder:"LEVEL" help:"debug, info (default), warn or error."`
 	LogJSON      bool          `name:"log-json" help:"Log in JSON."`
 
-	MaxTokens count         `placeholder:"N" group:"Requests" help:"End every answer at so many tokens (default: at the context)."`
+	MaxTokens count         `placeholder:"N" group:"Requests" help:"End every answer at N tokens (default: at the context)."`
 	Sampling  samplingFlags `embed:"" group:"Requests"`
 	Model     modelFlags    `embed:"" group:"Model"`
 }
@@ -51,7 +51,7 @@ func (s *serveCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	signal.Ignore(syscall.SIGPIPE) // A log whose reader has gone loses its lines, and no more.
+	signal.Ignore(syscall.SIGPIPE) // A log whose reader has gone loses lines, but does not end the server.
 	log := logqueue.Wrap(s.logger(c))
 	defer log.Flush()
 	options := server.Options{
@@ -77,7 +77,8 @@ func (s *serveCommand) Run(c *console) error {
 		reloads.applyTo(handler)
 		limitHeap()
 		config := model.Config()
-		options.Logger.Info("serving", "url", "http://"+listener.Addr().String(), "model", config.Model, "config", config.String())
+		options.Logger.Info("serving", "url", "http://"+listener.Addr().String(),
+			"model", config.Model, "config", config.String())
 		return handler, nil
 	})
 	if model != nil {
@@ -91,7 +92,8 @@ func (s *serveCommand) listen(hasKey bool) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	} else if !address.IP.IsLoopback() && !hasKey && !s.AllowNoKey {
-		return nil, fmt.Errorf("anyone who can reach %s could use the model: set --api-key, or --allow-no-key", s.Listen)
+		return nil, fmt.Errorf("anyone who can reach %s could use the model: set --api-key, or --allow-no-key",
+			s.Listen)
 	}
 	return net.ListenTCP("tcp", address)
 }

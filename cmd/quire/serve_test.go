@@ -20,7 +20,8 @@ func serve(t *testing.T, args ...string) (url string, stop func()) {
 	log, errOut := io.Pipe()
 	status := make(chan int)
 	go func() {
-		status <- run(append([]string{"serve", tiny, "--listen=127.0.0.1:0"}, args...), &console{ctx: ctx, errOut: errOut})
+		status <- run(append([]string{"serve", tiny, "--listen=127.0.0.1:0"}, args...),
+			&console{ctx: ctx, errOut: errOut})
 	}()
 	line, err := bufio.NewReader(log).ReadString('\n')
 	require.NoError(t, err)
@@ -47,7 +48,8 @@ func post(t *testing.T, url, key, body string) string {
 
 func TestServeTakesVariablesAndSavesItsCache(t *testing.T) {
 	template := filepath.Join(t.TempDir(), "mine.jinja")
-	require.NoError(t, os.WriteFile(template, []byte("\ufeff{% for m in messages %}\r\nQQQ{{ m.content }}{% endfor %}\r\n"), 0o600))
+	require.NoError(t,
+		os.WriteFile(template, []byte("\ufeff{% for m in messages %}\r\nQQQ{{ m.content }}{% endfor %}\r\n"), 0o600))
 	t.Setenv("QUIRE_API_KEY", "key")
 	t.Setenv("QUIRE_CACHE_DIR", t.TempDir())
 	t.Setenv("QUIRE_MAX_TOKENS", "3")
@@ -86,6 +88,8 @@ func TestBenchServe(t *testing.T) {
 	defer stop()
 	flags := []string{"--clients=2", "--turns=3", "--system-words=20", "--message-words=3", "--max-tokens=4"}
 	got := quire(t, "", append([]string{"bench", "serve", url + "/v1/", "--api-key=key"}, flags...)...)
-	require.Regexp(t, `(?s)^shared system prompt: 6 requests.* 24 tokens.*first token .*multi-turn: 6 requests.*on later turns`, got.out, got.errOut)
-	require.Contains(t, quire(t, "", append([]string{"bench", "serve", url}, flags...)...).errOut, "401 Unauthorized: \"the API key is missing")
+	require.Regexp(t,
+		`(?s)^shared system prompt: 6 requests.* 24 tokens.*first token .*multi-turn: 6 requests.*on later turns`, got.out, got.errOut)
+	require.Contains(t, quire(t, "", append([]string{"bench", "serve", url}, flags...)...).errOut,
+		"401 Unauthorized: \"the API key is missing")
 }

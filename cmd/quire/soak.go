@@ -23,7 +23,7 @@ type soakCommand struct {
 	Server httpSoakFlags `embed:"" group:"With --http"`
 }
 
-// Validate refuses a flag of the other soak.
+// Validate refuses a flag that belongs to the other kind of soak, with or without --http.
 func (s *soakCommand) Validate() error {
 	switch {
 	case s.HTTP && s.Users != 0:
@@ -40,21 +40,25 @@ func (s *soakCommand) Run(c *console) error {
 	if s.Seed != nil {
 		seed = *s.Seed
 	}
-	c.note("soaking for %v from seed %d", s.Duration, seed) // First, since a fatal fault would not tell.
+	c.note("soaking for %v from seed %d", s.Duration, seed) // First, since a crash would not print the seed.
 	if s.HTTP {
 		return s.Server.run(c, seed, s.Duration)
 	}
-	start, next := time.Now(), interval
+	start := time.Now()
+	next := interval
 	status := func(r soak.Report) string {
 		return fmt.Sprintf("%v: %d rounds, %s operations; %s of heap, %d goroutines",
-			time.Since(start).Round(time.Second), r.Rounds, humanize.Comma(r.Operations), humanize.IBytes(r.HeapBytes), r.Goroutines)
+			time.Since(start).Round(time.Second), r.Rounds, humanize.Comma(r.Operations),
+			humanize.IBytes(r.HeapBytes), r.Goroutines)
 	}
-	report, err := soak.Run(c.ctx, soak.Options{Seed: seed, Duration: s.Duration, Users: int(s.Users), Progress: func(r soak.Report) {
+	progress := func(r soak.Report) {
 		if time.Since(start) >= next {
 			c.note("%s", status(r))
 			next = time.Since(start) + interval
 		}
-	}})
+	}
+	options := soak.Options{Seed: seed, Duration: s.Duration, Users: int(s.Users), Progress: progress}
+	report, err := soak.Run(c.ctx, options)
 	if err != nil {
 		return err
 	}

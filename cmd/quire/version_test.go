@@ -10,7 +10,8 @@ import (
 )
 
 func TestVersionNamesTheBuildAndItsKernels(t *testing.T) {
-	require.Regexp(t, `^quire v0\.1\.0, neon kernels, go.* \w+/\w+$`, describeBuild(&debug.BuildInfo{Main: debug.Module{Version: "v0.1.0"}}, asm.NEON))
+	require.Regexp(t, `^quire v0\.1\.0, neon kernels, go.* \w+/\w+$`,
+		describeBuild(&debug.BuildInfo{Main: debug.Module{Version: "v0.1.0"}}, asm.NEON))
 	require.Contains(t, describeBuild(nil, asm.Go), "quire (devel), go kernels")
 
 	kernels, err := asm.Select(asm.Auto)

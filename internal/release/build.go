@@ -18,7 +18,9 @@ import (
 const command = "./cmd/quire"
 
 // manual is the files that go with the program: the docs, and all that they link to.
-var manual = []string{"README.md", "CHANGELOG.md", "LICENSE", "docs/*", "*/*example*_test.go", "llm/server/example_test.go"}
+var manual = []string{
+	"README.md", "CHANGELOG.md", "LICENSE", "docs/*", "*/*example*_test.go", "llm/server/example_test.go",
+}
 
 // build compiles a target, and gathers what goes with it.
 func build(target, scratch string) (*bundle, error) {
@@ -28,23 +30,27 @@ func build(target, scratch string) (*bundle, error) {
 	system, arch, _ := strings.Cut(target, "/")
 	goCommand := func(args ...string) (string, error) {
 		cmd := exec.Command("go", args...)
-		cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0"), os.Stderr
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0")
+		cmd.Stderr = os.Stderr
 		out, err := cmd.Output()
 		return strings.TrimSpace(string(out)), err
 	}
 
-	b, binary := &bundle{zip: system == "windows", program: "quire"}, filepath.Join(scratch, system+"-"+arch)
+	b := &bundle{zip: system == "windows", program: "quire"}
+	binary := filepath.Join(scratch, system+"-"+arch)
 	if b.zip {
 		b.program += ".exe"
 	}
-	if _, err := goCommand("build", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", binary, command); err != nil {
+	_, err := goCommand("build", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", binary, command)
+	if err != nil {
 		return nil, err
 	}
 	version, committed, err := stamp(binary)
 	if err != nil {
 		return nil, err
 	}
-	b.name, b.time = fmt.Sprintf("quire-%s-%s-%s", version, system, arch), committed
+	b.name = fmt.Sprintf("quire-%s-%s-%s", version, system, arch)
+	b.time = committed
 	b.files = map[string]string{b.program: binary}
 	for _, pattern := range manual {
 		names, _ := fs.Glob(os.DirFS("."), pattern) // The patterns are well formed.
@@ -53,7 +59,8 @@ func build(target, scratch string) (*bundle, error) {
 		}
 	}
 	modules, err := goCommand("list", "-deps", "-f",
-		`{{if eq .ImportPath "runtime"}}go {{.Root}}{{end}}{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}`, command)
+		`{{if eq .ImportPath "runtime"}}go {{.Root}}{{end}}`+
+			`{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}`, command)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +95,9 @@ func (b *bundle) addLicences(module, dir string) error {
 	if err != nil {
 		return err
 	}
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() || !licenceFile.MatchString(e.Name()) })
+	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
+		return e.IsDir() || !licenceFile.MatchString(e.Name())
+	})
 	if len(entries) == 0 {
 		return fmt.Errorf("%s has no licence file in %s", module, dir)
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// A bundle is the content of one archive. Its times and modes owe nothing to the
+// A bundle is the content of one archive. Its times and modes do not depend on the
 // machine, so a commit always gives the same bytes.
 type bundle struct {
 	name    string // of the archive, and of the one folder in it

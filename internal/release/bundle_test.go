@@ -34,7 +34,8 @@ func TestArchivesHoldTheProgramAndLicences(t *testing.T) {
 	for header, err := r.Next(); err == nil; header, err = r.Next() {
 		modes[header.Name] = header.Mode
 	}
-	require.Equal(t, map[string]int64{"quire-v1/quire": 0o755, "quire-v1/licenses/example.com/m/License.txt": 0o644}, modes)
+	require.Equal(t, map[string]int64{"quire-v1/quire": 0o755, "quire-v1/licenses/example.com/m/License.txt": 0o644},
+		modes)
 
 	b.zip = true
 	name, archive, err = b.pack()
@@ -48,7 +49,8 @@ func TestArchivesHoldTheProgramAndLicences(t *testing.T) {
 }
 
 func TestTheManualLinksOnlyToItself(t *testing.T) {
-	root, link := os.DirFS("../.."), regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
+	root := os.DirFS("../..")
+	link := regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
 	var shipped []string
 	for _, pattern := range manual {
 		names, err := fs.Glob(root, pattern)

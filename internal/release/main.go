@@ -12,7 +12,9 @@ import (
 	"path/filepath"
 )
 
-var allTargets = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64", "windows/arm64"}
+var allTargets = []string{
+	"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64", "windows/arm64",
+}
 
 func main() {
 	out := flag.String("out", "dist", "the folder to write to")

@@ -95,7 +95,7 @@ func (c cache) lock(ctx context.Context, hash string) (partial string, unlock fu
 		return "", nil, err
 	}
 	if tag := filepath.Join(c.root, cacheTagFile); !isFile(tag) {
-		_ = os.WriteFile(tag, []byte(cacheTag), 0o666) // The cache works without.
+		_ = os.WriteFile(tag, []byte(cacheTag), 0o666) // The cache works without the tag.
 	}
 	lock := flock.New(filepath.Join(c.locks, hash+".lock"), flock.SetPermissions(0o664))
 	switch _, err := tryLock(lock, ctx, lockPollInterval); {
@@ -164,7 +164,7 @@ func (s snapshot) files() (files []string) {
 func (s snapshot) recordAbsent(files []string) {
 	for _, file := range files {
 		marker := filepath.Join(s.absentDir, file)
-		if makeParent(marker) == nil {
+		if err := makeParent(marker); err == nil {
 			_ = os.WriteFile(marker, nil, 0o666)
 		}
 	}
@@ -187,8 +187,10 @@ func (s snapshot) link(file, blob string, shared bool) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if !s.cache.noSymlinks && symlink(target, path) == nil {
-		return nil
+	if !s.cache.noSymlinks {
+		if err := symlink(target, path); err == nil {
+			return nil
+		}
 	}
 	if !shared {
 		return os.Rename(blob, path)

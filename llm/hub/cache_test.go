@@ -78,7 +78,8 @@ func TestWithoutSymlinks(t *testing.T) {
 	writeFile(t, h.cache.blob(lfsHash(weights)), weights)
 
 	h.requireFetches(modelFiles())
-	assert.Equal(t, files{lfsHash(weights): weights}, readFolder(t, h.cache.blob("")), "new blobs move, older ones stay")
+	assert.Equal(t, files{lfsHash(weights): weights}, readFolder(t, h.cache.blob("")),
+		"new blobs move, older ones stay")
 }
 
 func TestSymlinksCanBeDisabled(t *testing.T) {

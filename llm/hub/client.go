@@ -39,7 +39,7 @@ func (c *client) close() { c.transport.CloseIdleConnections() }
 
 func (c *client) host() string { return c.endpoint.Host }
 
-// A fileInfo is the hub's word on a file. Commit and hash are safe as file names.
+// A fileInfo is what the hub says about a file. Commit and hash are safe as file names.
 type fileInfo struct {
 	name   string
 	commit string // may be empty if the file does not exist
@@ -62,7 +62,7 @@ func (c *client) stat(ctx context.Context, revision, file string, attempts int) 
 	return info, err
 }
 
-// askBriefly gives each attempt at a question the time allowed for metadata.
+// askBriefly retries a request for metadata, and limits each attempt to the metadata timeout.
 func (c *client) askBriefly(ctx context.Context, attempts int, ask func(context.Context) error) error {
 	return c.retry(ctx, attempts, func() error {
 		timeout := fmt.Errorf("no answer within %v (HF_HUB_ETAG_TIMEOUT)", c.metadataTimeout)
@@ -84,7 +84,8 @@ func (c *client) readInfo(resp *http.Response, revision, file string) (fileInfo,
 		return info, c.statusError(resp, revision)
 	}
 	if commitPattern.MatchString(revision) {
-		if info.commit = cmp.Or(info.commit, revision); info.commit != revision {
+		info.commit = cmp.Or(info.commit, revision)
+		if info.commit != revision {
 			return info, fmt.Errorf("%s answered for commit %q when asked for %s", c.host(), info.commit, revision)
 		}
 	}
@@ -101,7 +102,8 @@ func (c *client) readInfo(resp *http.Response, revision, file string) (fileInfo,
 	if err != nil {
 		return info, fmt.Errorf("%s gave %q as the file's size", c.host(), length)
 	}
-	info.size, info.exists = int64(size), true
+	info.size = int64(size)
+	info.exists = true
 	return info, nil
 }
 

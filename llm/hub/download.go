@@ -15,7 +15,7 @@ import (
 
 const (
 	receiveBuffer = 256 << 10
-	hashChunk     = 16 << 20 // hashed between looks at the context
+	hashChunk     = 16 << 20 // bytes hashed between checks of the context
 )
 
 // A download brings one file's content to disk. Nobody else writes its partial file.
@@ -81,7 +81,8 @@ func (d *download) attempt(ctx context.Context) error {
 	mismatch := fmt.Errorf("the download is corrupt: its hash is %s, not %s", sum, d.file.hash)
 	if resumed && !d.wasCorrupt { // The earlier part may be to blame, so start afresh once.
 		mismatch = transient{mismatch}
-		d.wasCorrupt, d.furthest = true, 0
+		d.wasCorrupt = true
+		d.furthest = 0
 	}
 	return errors.Join(mismatch, d.restart())
 }

@@ -47,10 +47,12 @@ func readEnvironment() (env environment, err error) {
 	env.offlineBy = readOffline()
 	env.noSymlinks = isTrue("HF_HUB_DISABLE_SYMLINKS")
 	env.proxy = readProxy()
-	if env.endpoint, err = readEndpoint(); err != nil {
+	env.endpoint, err = readEndpoint()
+	if err != nil {
 		return env, err
 	}
-	if env.metadataTimeout, err = timeoutVariable("HF_HUB_ETAG_TIMEOUT"); err != nil {
+	env.metadataTimeout, err = timeoutVariable("HF_HUB_ETAG_TIMEOUT")
+	if err != nil {
 		return env, err
 	}
 	env.stallTimeout, err = timeoutVariable("HF_HUB_DOWNLOAD_TIMEOUT")
@@ -92,7 +94,8 @@ func readOffline() string {
 
 // readProxy adds ALL_PROXY, which Python obeys, to the variables that Go does.
 func readProxy() func(*url.URL) (*url.URL, error) {
-	config, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
+	config := httpproxy.FromEnvironment()
+	all := cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
 	config.HTTPProxy, config.HTTPSProxy = cmp.Or(config.HTTPProxy, all), cmp.Or(config.HTTPSProxy, all)
 	return config.ProxyFunc()
 }

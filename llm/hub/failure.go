@@ -27,9 +27,10 @@ func isMissingFile(resp *http.Response) bool {
 	return resp.StatusCode == http.StatusNotFound && (code == "" || code == "EntryNotFound")
 }
 
-// statusError turns a refusal into advice.
+// statusError turns a failed response into an error that says what to do.
 func (c *client) statusError(resp *http.Response, revision string) error {
-	status, code := resp.StatusCode, resp.Header.Get("X-Error-Code")
+	status := resp.StatusCode
+	code := resp.Header.Get("X-Error-Code")
 	answer := fmt.Sprintf("%s answered %d %s", resp.Request.URL.Host, status, http.StatusText(status))
 	if message := resp.Header.Get("X-Error-Message"); message != "" {
 		answer += fmt.Sprintf(" (%.200q)", message)
@@ -40,7 +41,8 @@ func (c *client) statusError(resp *http.Response, revision string) error {
 		return fmt.Errorf("%s: no token was sent, since HF_HUB_DISABLE_IMPLICIT_TOKEN is set: "+
 			"check the spelling, or unset it for a private or gated model", answer)
 	case code == "GatedRepo":
-		return fmt.Errorf("%s: the model is gated: accept its terms at %s/%s, and set HF_TOKEN to a token of that account",
+		return fmt.Errorf("%s: the model is gated: accept its terms at %s/%s, "+
+			"and set HF_TOKEN to a token of that account",
 			answer, c.endpoint.Redacted(), c.repo)
 	case code == "RevisionNotFound":
 		return fmt.Errorf("%s: the model has no revision %s", answer, revision)
@@ -52,7 +54,8 @@ func (c *client) statusError(resp *http.Response, revision string) error {
 		return fmt.Errorf("%s: access is denied: set HF_TOKEN to a token that may read the model", answer)
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%s: check the spelling, and that HF_TOKEN may read the model if it is private", answer)
-	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests,
+		status >= http.StatusInternalServerError:
 		if wait := requestedWait(resp); wait > 0 {
 			return transient{throttled{errors.New(answer), wait}}
 		}

@@ -49,7 +49,7 @@ type call struct {
 	storage bool
 }
 
-// An override may answer a call in the fake hub's place.
+// An override may answer a call instead of the fake hub.
 type override func(c call, w http.ResponseWriter, r *http.Request) (answered bool)
 
 // A fakeHub answers as huggingface.co does: it redirects to its own cache for
@@ -108,7 +108,10 @@ func isolateEnvironment(t *testing.T) (home string) {
 func (h *fakeHub) route(serve func(call, http.ResponseWriter, *http.Request), storage bool) http.Handler {
 	mux := http.NewServeMux()
 	handle := func(w http.ResponseWriter, r *http.Request) {
-		c := call{r.Method, r.PathValue("revision"), r.PathValue("file"), r.Header.Get("Range"), r.Header.Get("Authorization"), storage}
+		c := call{
+			r.Method, r.PathValue("revision"), r.PathValue("file"),
+			r.Header.Get("Range"), r.Header.Get("Authorization"), storage,
+		}
 		h.mu.Lock()
 		h.calls = append(h.calls, c)
 		override := h.override
@@ -182,7 +185,8 @@ func (h *fakeHub) lookUp(revision string) (commit string, content files) {
 func (h *fakeHub) push(ref, commit string, content files) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.refs[ref], h.commits[commit] = commit, content
+	h.refs[ref] = commit
+	h.commits[commit] = content
 }
 
 func (h *fakeHub) setOverride(o override) {
@@ -240,7 +244,8 @@ func (h *fakeHub) requireFetches(want files) (dir string) {
 
 func readFolder(t *testing.T, dir string) files {
 	t.Helper()
-	found, folder := files{}, os.DirFS(dir)
+	found := files{}
+	folder := os.DirFS(dir)
 	require.NoError(t, fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err

@@ -18,7 +18,7 @@ func (f *fetcher) takesGGUF(l listing) bool {
 	return f.tag != "" || !l.has(weightsFile) && !l.has(indexFile) && len(findVariants(l.files)) > 0
 }
 
-// orGGUF turns to a repository's GGUF files if err says that it has no other model.
+// orGGUF falls back to a repository's GGUF files if err says that it has no other model.
 func (f *fetcher) orGGUF(ctx context.Context, dir string, err error) (string, error) {
 	if f.Files != nil || !errors.As(err, new(noFolder)) {
 		return dir, err

@@ -48,14 +48,18 @@ func (h *fakeHub) assertRefuses(suffix, want string) {
 
 func TestTagsChooseFiles(t *testing.T) {
 	published := []string{
-		"m-F16.gguf", "m-BF16.gguf", "mmproj-m-F16.gguf", "mtp-m-F16.gguf", "imatrix.gguf", "m.q4_k.GGUF", "m-Q4_K_M.gguf",
-		"m-UD-Q4_K_M.gguf", "m-UD-Q2_K_XL.gguf", "m_q4_0.gguf", "m-F16-Q6_K.gguf", "m-IQ4_XS-imatrix.gguf", "Q5_0/m.gguf",
+		"m-F16.gguf", "m-BF16.gguf", "mmproj-m-F16.gguf", "mtp-m-F16.gguf",
+		"imatrix.gguf", "m.q4_k.GGUF", "m-Q4_K_M.gguf",
+		"m-UD-Q4_K_M.gguf", "m-UD-Q2_K_XL.gguf", "m_q4_0.gguf", "m-F16-Q6_K.gguf",
+		"m-IQ4_XS-imatrix.gguf", "Q5_0/m.gguf",
 		"big/m-Q8_0.gguf", "small/m-Q8_0.gguf", "m-Q5_1-00002-of-00002.gguf",
 	}
 	for tag, want := range map[string]string{
 		"": "m-Q4_K_M.gguf", "q4_k_m": "m-Q4_K_M.gguf", "UD-Q4_K_M": "m-UD-Q4_K_M.gguf", "Q2_K_XL": "m-UD-Q2_K_XL.gguf",
-		"F16": "m-F16.gguf", "Q4_K": "m.q4_k.GGUF", "Q4_0": "m_q4_0.gguf", "Q6_K": "m-F16-Q6_K.gguf", "Q5_0": "Q5_0/m.gguf",
-		"IQ4_XS": "m-IQ4_XS-imatrix.gguf", "M-bf16.gguf": "m-BF16.gguf", "m.gguf": "Q5_0/m.gguf", "small/m-Q8_0.gguf": "small/m-Q8_0.gguf",
+		"F16": "m-F16.gguf", "Q4_K": "m.q4_k.GGUF", "Q4_0": "m_q4_0.gguf",
+		"Q6_K": "m-F16-Q6_K.gguf", "Q5_0": "Q5_0/m.gguf",
+		"IQ4_XS": "m-IQ4_XS-imatrix.gguf", "M-bf16.gguf": "m-BF16.gguf", "m.gguf": "Q5_0/m.gguf",
+		"small/m-Q8_0.gguf": "small/m-Q8_0.gguf",
 	} {
 		got, err := chooseVariant(published, tag)
 		assert.NoError(t, err, tag)

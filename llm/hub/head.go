@@ -36,7 +36,7 @@ func readHead(name string, size int64, read func(dst []byte, offset int64) error
 	return h.bytes, h.err
 }
 
-// grow reads on to an end, and at least doubles the head.
+// grow reads up to the offset end, and at least doubles the head.
 func (h *head) grow(end int64) {
 	have := int64(len(h.bytes))
 	if h.err != nil || have >= min(end, h.size) {

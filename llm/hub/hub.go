@@ -35,14 +35,14 @@ type Options struct {
 	// weights, and whichever of the generation settings, tokenizer and chat
 	// template exist; or else one GGUF model.
 	Files []string
-	// Progress, if set, hears how many bytes of a file have arrived. It runs
+	// Progress, if set, is told how many bytes of a file have arrived. It runs
 	// on Fetch's goroutine, and not at all for files already in the cache.
 	Progress func(file string, done, total int64)
 	// Check, if set, is called before any of a model's weights are downloaded, and its
 	// error ends Fetch. It gets a temporary copy of the model in which the weights have only
 	// their headers: enough for model.Describe and the tokenizer. With Files it is not called.
 	Check func(preview string) error
-	// Logger, if set, hears of the pauses that the hub asks for, which can last minutes.
+	// Logger, if set, logs the pauses that the hub asks for, which can last minutes.
 	Logger *slog.Logger
 }
 
@@ -97,7 +97,7 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 
 	attempts := maxAttempts
 	if cacheErr == nil {
-		attempts = 1 // The copy at hand beats waiting for the hub.
+		attempts = 1 // With a cached copy, do not wait for retries.
 	}
 	var current listing
 	if tag != "" || isGGUF(cached) {
@@ -122,7 +122,7 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 	}
 }
 
-// A fetcher carries one call of Fetch.
+// A fetcher is the state of one call of Fetch.
 type fetcher struct {
 	Options
 	tag      string // of a GGUF model, or empty
@@ -175,7 +175,8 @@ func (f *fetcher) currentCommit(ctx context.Context, attempts int) (string, erro
 			return info.commit, nil
 		}
 	}
-	return "", noFolder{fmt.Errorf("%s has no such model, or no %s at revision %s: check the spelling", f.client.host(), configFile, f.revision)}
+	return "", noFolder{fmt.Errorf("%s has no such model, or no %s at revision %s: check the spelling",
+		f.client.host(), configFile, f.revision)}
 }
 
 // update completes the commit's snapshot. The revision points to it only once

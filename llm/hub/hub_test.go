@@ -28,14 +28,16 @@ func TestIsName(t *testing.T) {
 
 func TestFetchTakesOnlyWhatAModelNeeds(t *testing.T) {
 	published := modelFiles()
-	published["README.md"], published["pytorch_model.bin"] = "hello", "pickle"
+	published["README.md"] = "hello"
+	published["pytorch_model.bin"] = "pickle"
 	newFakeHub(t, published).requireFetches(modelFiles())
 }
 
 func TestFetchShards(t *testing.T) {
 	sharded := files{
-		configFile:         "{}",
-		indexFile:          "\uFEFF" + `{"weight_map": {"a": "1.safetensors", "b": "x/#2.safetensors", "c": "1.safetensors"}}`,
+		configFile: "{}",
+		indexFile: "\uFEFF" + `{"weight_map": {"a": "1.safetensors", "b": "x/#2.safetensors",
+			"c": "1.safetensors"}}`,
 		"1.safetensors":    "one",
 		"x/#2.safetensors": "two",
 	}

@@ -52,7 +52,7 @@ func (c *client) parseListing(body []byte, revision string) (listing, error) {
 			Name string `json:"rfilename"`
 		} `json:"siblings"`
 	}
-	if json.Unmarshal(body, &model) != nil || !commitPattern.MatchString(model.Commit) {
+	if err := json.Unmarshal(body, &model); err != nil || !commitPattern.MatchString(model.Commit) {
 		return listing{}, fmt.Errorf("%s does not answer like a hub when asked for the list of files", c.host())
 	}
 	if commitPattern.MatchString(revision) && model.Commit != revision {

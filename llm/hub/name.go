@@ -35,7 +35,8 @@ func parseName(s string) (repo, tag, revision string, ok bool) {
 	if !tagged {
 		revision, tag, tagged = strings.Cut(revision, ":")
 	}
-	if tagged && (!isLocal(tag) || !strings.Contains(repo, "/")) { // Without an owner, it may be a path such as C:model.gguf.
+	// Without an owner, it may be a path such as C:model.gguf.
+	if tagged && (!isLocal(tag) || !strings.Contains(repo, "/")) {
 		return "", "", "", false
 	}
 	// The hub forbids "--", which stands for "/" in the cache's folder names.

@@ -15,7 +15,7 @@ import (
 const concurrentHeads = 8 // A large model has over a hundred shards.
 
 // checkPreview calls [Options.Check] on a temporary copy of the model, with stubs for its weights.
-// The copy lies among the locks: there Python's tools pass over it, and /tmp need not be writable.
+// The copy is in the folder of locks: there Python's tools ignore it, and /tmp need not be writable.
 func (f *fetcher) checkPreview(ctx context.Context, p *plan) error {
 	if err := os.MkdirAll(f.cache.locks, 0o777); err != nil {
 		return err

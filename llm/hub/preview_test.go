@@ -32,7 +32,8 @@ func TestCheckSeesALongHeaderAndCanRefuse(t *testing.T) {
 		"broken off":     {1, answerBody(content[:100]), append(ranges[:1:1], ranges...)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h, refusal := newFakeHub(t, files{"sub/tiny.gguf": content}), errors.New("no")
+			h := newFakeHub(t, files{"sub/tiny.gguf": content})
+			refusal := errors.New("no")
 			h.serveWeights(test.times, test.answer)
 			_, err := Fetch(t.Context(), modelName, Options{Check: func(preview string) error {
 				file, err := gguf.Open(preview)

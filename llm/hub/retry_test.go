@@ -52,7 +52,8 @@ func TestTheServerSetsThePause(t *testing.T) {
 		"quota left":    {429, map[string]string{"RateLimit": `"api";r=10;t=55`}, firstPause},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h, pauses := newFakeHub(t, modelFiles()), recordPauses(t)
+			h := newFakeHub(t, modelFiles())
+			pauses := recordPauses(t)
 			h.serveWeights(1, answerBusy(test.status, test.headers))
 			var log bytes.Buffer
 			_, err := Fetch(t.Context(), modelName, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
@@ -65,7 +66,8 @@ func TestTheServerSetsThePause(t *testing.T) {
 
 func TestAVeryLongPauseIsAnError(t *testing.T) {
 	for _, seconds := range []string{"3600", "99999999999999999999999"} {
-		h, pauses := newFakeHub(t, modelFiles()), recordPauses(t)
+		h := newFakeHub(t, modelFiles())
+		pauses := recordPauses(t)
 		h.serveWeights(1, answerBusy(429, map[string]string{"Retry-After": seconds}))
 		_, err := h.fetch()
 		assert.ErrorContains(t, err, "429 Too Many Requests: try again in ")
@@ -74,7 +76,8 @@ func TestAVeryLongPauseIsAnError(t *testing.T) {
 }
 
 func TestACachedCopyDoesNotWaitForABusyHub(t *testing.T) {
-	h, pauses := newFakeHub(t, modelFiles()), recordPauses(t)
+	h := newFakeHub(t, modelFiles())
+	pauses := recordPauses(t)
 	h.requireFetches(modelFiles())
 	h.setOverride(func(_ call, w http.ResponseWriter, r *http.Request) bool {
 		answerBusy(429, map[string]string{"Retry-After": "30"})(w, r)

@@ -45,7 +45,8 @@ func findVariants(files []string) (variants []*variant) {
 		}
 		name, _, parts, split := gguf.SplitName(file)
 		if !split || parts == 0 {
-			name, parts = file[:len(file)-len(ggufSuffix)], 1
+			name = file[:len(file)-len(ggufSuffix)]
+			parts = 1
 		}
 		label := labelOf(name)
 		if label == "" && strings.Contains(strings.ToLower(path.Base(name)), "imatrix") {
@@ -54,17 +55,18 @@ func findVariants(files []string) (variants []*variant) {
 		v := found[identity{name, parts}]
 		if v == nil {
 			v = &variant{name: name, label: label, parts: parts}
-			found[identity{name, parts}], variants = v, append(variants, v)
+			found[identity{name, parts}] = v
+			variants = append(variants, v)
 		}
 		v.files = append(v.files, file)
 	}
 	return variants
 }
 
-// labelOf takes the last such word, as the name of the model may have one too.
+// labelOf returns the last word that reads like a quantization, as the model's own name may have one too.
 func labelOf(name string) string {
-	for _, place := range []string{path.Base(name), path.Dir(name)} {
-		if words := quantization.FindAllStringSubmatch(place, -1); words != nil {
+	for _, element := range []string{path.Base(name), path.Dir(name)} {
+		if words := quantization.FindAllStringSubmatch(element, -1); words != nil {
 			return strings.ToUpper(words[len(words)-1][1])
 		}
 	}
@@ -82,7 +84,8 @@ func matching(variants []*variant, tag string) []*variant {
 		func(v *variant) bool { return is(v.label) },
 		func(v *variant) bool { return word.MatchString(v.name) },
 	} {
-		if found := slices.DeleteFunc(slices.Clone(variants), func(v *variant) bool { return !names(v) }); len(found) > 0 {
+		found := slices.DeleteFunc(slices.Clone(variants), func(v *variant) bool { return !names(v) })
+		if len(found) > 0 {
 			return found
 		}
 	}
@@ -133,7 +136,8 @@ func listTags(some, all []*variant) string {
 	}
 	tags := make([]string, len(some))
 	for i, v := range some {
-		if tags[i] = v.label; v.label == "" || uses[v.label] > 1 {
+		tags[i] = v.label
+		if v.label == "" || uses[v.label] > 1 {
 			tags[i] = v.files[0]
 		}
 	}

@@ -19,7 +19,8 @@ func BenchmarkEncode(b *testing.B) {
 	for _, family := range []string{"smollm2", "llama2", "llama3", "gemma3", "qwen3", "tekken"} {
 		tok := loadFamily(b, family)
 		for _, c := range []struct{ name, unit string }{
-			{"letters", "a"}, {"capitals", "A"}, {"spaces", " "}, {"digits", "7"}, {"newlines", "\n"}, {"accents", "\u0301\u0323"},
+			{"letters", "a"}, {"capitals", "A"}, {"spaces", " "}, {"digits", "7"},
+			{"newlines", "\n"}, {"accents", "\u0301\u0323"},
 			{"prose", prose},
 		} {
 			for _, size := range []int{16_000, 160_000} {

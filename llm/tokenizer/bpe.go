@@ -55,7 +55,8 @@ func newBPE(m *model) (*bpe, error) {
 	}
 	if m.unk != nil {
 		var ok bool
-		if b.unk, ok = m.vocab[*m.unk]; !ok {
+		b.unk, ok = m.vocab[*m.unk]
+		if !ok {
 			return nil, fmt.Errorf("unk_token %q is not in the vocabulary", *m.unk)
 		}
 	}
@@ -71,7 +72,8 @@ func (m *model) rules() (map[pair]rule, error) {
 		right, okRight := m.vocab[merge[1]]
 		id, okJoined := m.vocab[merge[0]+merge[1]]
 		if !okLeft || !okRight || !okJoined {
-			return nil, fmt.Errorf("merge %d, of %q and %q, needs a token that is not in the vocabulary", rank+1, merge[0], merge[1])
+			return nil, fmt.Errorf("merge %d, of %q and %q, needs a token that is not in the vocabulary",
+				rank+1, merge[0], merge[1])
 		}
 		rules[pair{left, right}] = rule{int32(rank), id}
 	}

@@ -18,8 +18,9 @@ func TestTemplateIsFoundInEachPlace(t *testing.T) {
 	for name, folder := range map[string]files{
 		"own file first": {templateFile: "a", configFile: `{"chat_template": "b"}`},
 		"config second":  {configFile: `{"chat_template": "a"}`, templateJSONFile: `{"chat_template": "b"}`},
-		"named list":     {configFile: `{"chat_template": [{"name": "tool_use", "template": "b"}, {"name": "default", "template": "a"}]}`},
-		"JSON file":      {configFile: `{"chat_template": null}`, templateJSONFile: `{"chat_template": "a"}`},
+		"named list": {configFile: `{"chat_template": [{"name": "tool_use", "template": "b"},
+			{"name": "default", "template": "a"}]}`},
+		"JSON file": {configFile: `{"chat_template": null}`, templateJSONFile: `{"chat_template": "a"}`},
 	} {
 		folder[tokenizerFile] = tiny(t, `{}`)
 		tok := mustLoad(t, folder)
@@ -139,7 +140,8 @@ func offering(tools ...string) Chat {
 }
 
 func calling(arguments string) Chat {
-	return Chat{Messages: []Message{{Role: "assistant", ToolCalls: []ToolCall{{Name: "f"}, {Name: "g", Arguments: arguments}}}}}
+	calls := []ToolCall{{Name: "f"}, {Name: "g", Arguments: arguments}}
+	return Chat{Messages: []Message{{Role: "assistant", ToolCalls: calls}}}
 }
 
 func requireFault(t *testing.T, tok *Tokenizer, chat Chat, field, want string) {
@@ -162,15 +164,24 @@ func TestEncodeChatNamesTheFieldAtFault(t *testing.T) {
 		field, want string
 	}{
 		{Chat{}, "messages", "the chat has no messages"},
-		{Chat{Messages: []Message{{}, {Content: "ab\xC3"}}}, "messages", "messages[1].content: invalid UTF-8 at byte 2 (0xC3)"},
-		{Chat{Messages: []Message{{Role: "system"}}, Tools: rawJSON(`{}`)}, "messages", "refuses the chat: no <|im_end|>"},
+		{
+			Chat{Messages: []Message{{}, {Content: "ab\xC3"}}}, "messages",
+			"messages[1].content: invalid UTF-8 at byte 2 (0xC3)",
+		},
+		{
+			Chat{Messages: []Message{{Role: "system"}}, Tools: rawJSON(`{}`)},
+			"messages", "refuses the chat: no <|im_end|>",
+		},
 		{Chat{Messages: []Message{{Name: "Ann"}}}, "messages", "cannot take these messages"},
 		{calling(`{"a": `), "messages", "messages[0].tool_calls[1].function.arguments: invalid JSON"},
 		{calling(`[]`), "messages", "arguments: not a JSON object"},
 		{offering(`{"parameters": {}}`, `7`), "tools", "tools[1]: not a JSON object"},
 		{offering("{\"\xFF\": 1}"), "tools", "tools[0]: invalid UTF-8"},
 		{offering(`{"parameters": 7}`), "tools", `"items" is not callable`},
-		{offering(`{"a":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + "}"), "tools", "nests more than 64 deep"},
+		{
+			offering(`{"a":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + "}"),
+			"tools", "nests more than 64 deep",
+		},
 		{setting("style", `nul`), "chat_template_kwargs", "chat_template_kwargs.style: invalid JSON"},
 		{setting("style", `7`), "chat_template_kwargs", "not callable"},
 	} {
@@ -210,8 +221,14 @@ func TestAChatCannotMakeATemplateRunAway(t *testing.T) {
 		{"{% for c in v %}{{ v }}{% endfor %}", long, "longer than"},
 		{"{% for c in v %}{{ 'b' in v }}{% endfor %}", long, "copy or search"},
 		{"{% set n = namespace(s='') %}{% for c in v %}{% set n.s = n.s + c %}{% endfor %}", long, "copy or search"},
-		{"{% set n = namespace(s='a') %}{% for i in range(v) %}{% set n.s = n.s ~ n.s %}{% endfor %}", "99", "longer than"},
-		{"{% set n = namespace(s=1) %}{% for i in range(v) %}{% set n.s = [n.s, n.s] %}{% endfor %}{{ n.s }}", "99", "longer than"},
+		{
+			"{% set n = namespace(s='a') %}{% for i in range(v) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+			"99", "longer than",
+		},
+		{
+			"{% set n = namespace(s=1) %}{% for i in range(v) %}{% set n.s = [n.s, n.s] %}{% endfor %}{{ n.s }}",
+			"99", "longer than",
+		},
 	} {
 		tok := withTemplate(t, loadFamily(t, "gpt2"), "{% if v %}"+c.source+"{% endif %}")
 		requireFault(t, tok, setting("v", c.value), "chat_template_kwargs", c.want)

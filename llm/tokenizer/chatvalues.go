@@ -101,7 +101,8 @@ func (c *converter) message(_ int, m Message) jinja.Value {
 }
 
 func (c *converter) call(_ int, call ToolCall) jinja.Value {
-	value, function := jinja.NewDict(3), jinja.NewDict(2)
+	value := jinja.NewDict(3)
+	function := jinja.NewDict(2)
 	if call.ID != "" {
 		value.Set("id", c.text(".id", call.ID))
 	}

@@ -64,7 +64,8 @@ func (c *component) metaspace() (replacement, scheme string, err error) {
 	if utf8.RuneCountInString(c.Replacement) != 1 {
 		return "", "", fmt.Errorf("the Metaspace replacement %q is not one character", c.Replacement)
 	}
-	switch scheme = c.PrependScheme; {
+	scheme = c.PrependScheme
+	switch {
 	case !enabled(c.AddPrefixSpace):
 		if scheme != "" && scheme != "never" {
 			return "", "", fmt.Errorf("prepend_scheme %q contradicts add_prefix_space false", scheme)
@@ -85,7 +86,8 @@ func buildAll[T any](members []*component, build func(*component) (T, error)) ([
 	built := make([]T, len(members))
 	for i, member := range members {
 		var err error
-		if built[i], err = build(member); err != nil {
+		built[i], err = build(member)
+		if err != nil {
 			return nil, err
 		}
 	}

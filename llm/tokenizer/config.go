@@ -10,7 +10,9 @@ import (
 )
 
 // standardTokens are the names that transformers knows, in the order in which it adds them.
-var standardTokens = []string{"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}
+var standardTokens = []string{
+	"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token",
+}
 
 // config is what tokenizer_config.json and special_tokens_map.json add to tokenizer.json.
 //
@@ -90,7 +92,8 @@ func (c *config) extend(vocab *vocabulary) error {
 		if vocab.byText[ref.Content] != nil {
 			continue
 		}
-		ref.ID, ref.Special = vocab.idFor(ref.Content), true
+		ref.ID = vocab.idFor(ref.Content)
+		ref.Special = true
 		if err := vocab.add(addedToken(ref)); err != nil {
 			return err
 		}
@@ -112,11 +115,11 @@ func (c *config) tokenNames() map[string]string {
 // templateSources reads a chat_template field: null, one template, or a list of
 // named ones, of which transformers takes "tool_use" for a chat with tools.
 func templateSources(field json.RawMessage) (source, forTools string, err error) {
-	if len(field) == 0 || json.Unmarshal(field, &source) == nil {
+	if err := json.Unmarshal(field, &source); err == nil || len(field) == 0 {
 		return source, "", nil
 	}
 	var list []struct{ Name, Template string }
-	if json.Unmarshal(field, &list) != nil {
+	if err := json.Unmarshal(field, &list); err != nil {
 		return "", "", errors.New("chat_template is neither a string nor a list of named templates")
 	}
 	named := make(map[string]string)

@@ -26,7 +26,7 @@ type decoder struct {
 // edit rewrites a token or a stretch of text, which may be the first.
 type edit func(text string, first bool, m *meter) string
 
-// trim removes up to so many copies of a character from each end.
+// trim removes copies of a character from both ends of a text, up to a limit for each end.
 type trim struct {
 	char        string
 	start, stop int
@@ -63,7 +63,8 @@ func (d *decoder) append(c *component) error {
 		if d.joined() {
 			return misplaced(c.Type)
 		}
-		d.byteLevel, d.byteFallback = c.Type == "ByteLevel", c.Type == "ByteFallback"
+		d.byteLevel = c.Type == "ByteLevel"
+		d.byteFallback = c.Type == "ByteFallback"
 		d.fused = d.byteLevel
 		return nil
 	case "Fuse":
@@ -169,7 +170,8 @@ func (d *decoder) bytesOf(token string, first bool) string {
 	if d.byteLevel {
 		return unspellBytes(token)
 	}
-	if d.byteFallback && len(token) == len("<0xE2>") && strings.HasPrefix(token, "<0x") && strings.HasSuffix(token, ">") {
+	if d.byteFallback && len(token) == len("<0xE2>") &&
+		strings.HasPrefix(token, "<0x") && strings.HasSuffix(token, ">") {
 		if value, err := strconv.ParseUint(token[3:5], 16, 8); err == nil {
 			return string([]byte{byte(value)})
 		}

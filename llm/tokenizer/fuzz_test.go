@@ -37,13 +37,19 @@ func requireSound(t *testing.T, tok *Tokenizer, text string) {
 func FuzzTokenizerJSON(f *testing.F) {
 	small := seedFile(f, "testdata", "tiny.json")
 	for _, stages := range []string{
-		`"normalizer":{"type":"Sequence","normalizers":[{"type":"NFKC"},{"type":"Prepend","prepend":"▁"},{"type":"Replace","pattern":{"String":" "},"content":"▁"}]}`,
-		`"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Split","behavior":"Isolated","pattern":{"Regex":"\\w+|\\s"}},{"type":"ByteLevel"}]}`,
-		`"pre_tokenizer":{"type":"Metaspace","replacement":"▁"},"added_tokens":[{"id":1,"content":"<x>","lstrip":true,"rstrip":true,"normalized":true}]`,
-		`"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},{"Sequence":{"id":"A"}}],"special_tokens":{"s":{"ids":[1]}}}`,
-		`"decoder":{"type":"Sequence","decoders":[{"type":"ByteFallback"},{"type":"Fuse"},{"type":"Strip","content":" ","start":1}]}`,
+		`"normalizer":{"type":"Sequence","normalizers":[{"type":"NFKC"},{"type":"Prepend","prepend":"▁"},` +
+			`{"type":"Replace","pattern":{"String":" "},"content":"▁"}]}`,
+		`"pre_tokenizer":{"type":"Sequence","pretokenizers":[` +
+			`{"type":"Split","behavior":"Isolated","pattern":{"Regex":"\\w+|\\s"}},{"type":"ByteLevel"}]}`,
+		`"pre_tokenizer":{"type":"Metaspace","replacement":"▁"},` +
+			`"added_tokens":[{"id":1,"content":"<x>","lstrip":true,"rstrip":true,"normalized":true}]`,
+		`"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},{"Sequence":{"id":"A"}}],` +
+			`"special_tokens":{"s":{"ids":[1]}}}`,
+		`"decoder":{"type":"Sequence","decoders":[` +
+			`{"type":"ByteFallback"},{"type":"Fuse"},{"type":"Strip","content":" ","start":1}]}`,
 	} {
-		f.Add(strings.Replace(small, `"decoder":{"type":"Fuse"}`, stages, 1), `{"eos_token":"<x>","extra_special_tokens":["<y>"]}`, fuzzText)
+		f.Add(strings.Replace(small, `"decoder":{"type":"Fuse"}`, stages, 1),
+			`{"eos_token":"<x>","extra_special_tokens":["<y>"]}`, fuzzText)
 	}
 	f.Fuzz(func(t *testing.T, file, config, text string) {
 		if tok, err := load(t, files{tokenizerFile: file, configFile: config}); err == nil {
@@ -97,9 +103,11 @@ func FuzzGGUFVocabulary(f *testing.F) {
 func FuzzTemplate(f *testing.F) {
 	base := loadFamily(f, "smollm2")
 	for _, name := range slices.Concat(toolTemplates, []string{"thinking", "turns"}) {
-		f.Add(seedFile(f, "testdata", "chats", name+".jinja"), "a<|im_start|>", `{"function":{"name":"f","parameters":{"a":[1.5,null]}}}`)
+		f.Add(seedFile(f, "testdata", "chats", name+".jinja"), "a<|im_start|>",
+			`{"function":{"name":"f","parameters":{"a":[1.5,null]}}}`)
 	}
-	f.Add(`{% macro m(s) %}{{ '{}{0}{{{x}'.format(s[::-1], x=s * 2) | indent(2) ~ range(3) | join }}{% endmacro %}{{ m(messages[0].content) }}`, "{}", "{}")
+	f.Add(`{% macro m(s) %}{{ '{}{0}{{{x}'.format(s[::-1], x=s * 2) | indent(2) ~ range(3) | join }}{% endmacro %}`+
+		`{{ m(messages[0].content) }}`, "{}", "{}")
 	f.Add(`{% set a = [] %}{{ a.append(a) }}{% for b, c in {1: a} | dictsort if b is in [1] %}`+
 		`{{ '%s' % c | safe }}{% endfor %}`, "", "{}")
 	start, _ := base.vocab.id("<|im_start|>")
@@ -107,7 +115,8 @@ func FuzzTemplate(f *testing.F) {
 		var ids []int32
 		require.Less(t, allocs.Bytes(func() {
 			if tok, err := base.WithTemplate("fuzz", source); err == nil {
-				ids, _ = tok.EncodeChat(Chat{Messages: []Message{{Role: "user", Content: content}}, Tools: rawJSON(tool)})
+				messages := []Message{{Role: "user", Content: content}}
+				ids, _ = tok.EncodeChat(Chat{Messages: messages, Tools: rawJSON(tool)})
 			}
 		}), uint64(2<<30))
 		if !strings.Contains(source, "<|im_start|>") && !strings.Contains(source, "bos_token") {

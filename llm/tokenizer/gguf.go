@@ -90,7 +90,9 @@ func fromGGUF(k *ggufKeys) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.frame, t.named, t.turnEnds = frame, v.tokenNames(), v.turnEnds()
+	t.frame = frame
+	t.named = v.tokenNames()
+	t.turnEnds = v.turnEnds()
 	return t, nil
 }
 

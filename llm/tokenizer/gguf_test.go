@@ -73,7 +73,10 @@ func TestGGUFFamiliesMatchPython(t *testing.T) {
 			expected := filepath.Join(familyDir(name), "expected.json")
 			checkExpectations(t, mustLoadGGUF(t, name, nil), expected)
 
-			older := keys{"ggml.add_bos_token": nil, "ggml.add_eos_token": nil, "ggml.normalizer.nfc": nil, "ggml.metaspace.prepend_scheme": nil}
+			older := keys{
+				"ggml.add_bos_token": nil, "ggml.add_eos_token": nil, "ggml.normalizer.nfc": nil,
+				"ggml.metaspace.prepend_scheme": nil,
+			}
 			checkExpectations(t, mustLoadGGUF(t, name, older), expected)
 		})
 	}
@@ -126,7 +129,8 @@ func TestGGUFPiecesMergeByScore(t *testing.T) {
 }
 
 func TestGGUFSpacesTakeGemmasLongestRun(t *testing.T) {
-	runs := listing(userDefinedToken, "▁", "  ", "   ", "    ", "     ").with("ggml.token_type", []int32{1, 4, 4, 4, 4})
+	runs := listing(userDefinedToken, "▁", "  ", "   ", "    ", "     ").
+		with("ggml.token_type", []int32{1, 4, 4, 4, 4})
 	tok := mustLoadGGUF(t, "gemma3", runs)
 	assert.Equal(t, []int32{4, 2}, encode(t, tok, strings.Repeat(" ", 8)))
 	assert.Equal(t, "       ", tok.Decode([]int32{4, 1}))
@@ -135,15 +139,17 @@ func TestGGUFSpacesTakeGemmasLongestRun(t *testing.T) {
 func TestGGUFOptions(t *testing.T) {
 	plain := mustLoadGGUF(t, "smollm2", nil)
 	tok := mustLoadGGUF(t, "smollm2", keys{
-		"ggml.add_bos_token": true, "ggml.add_eos_token": true, "ggml.normalizer.nfc": true, "ggml.normalizer.lowercase": true,
-		"ggml.padding_token_id": uint32(1<<32 - 1),
+		"ggml.add_bos_token": true, "ggml.add_eos_token": true, "ggml.normalizer.nfc": true,
+		"ggml.normalizer.lowercase": true,
+		"ggml.padding_token_id":     uint32(1<<32 - 1),
 	})
 	assert.Equal(t, encode(t, plain, "<|im_start|>café<|im_end|>"), encode(t, tok, "CAFE\u0301"))
 }
 
 func TestGGUFEndTokens(t *testing.T) {
 	tokens := []string{"a", "</s>", "<|im_end|>", "<end_of_turn>", "<|im_start|>", "<stop>", "<pause>"}
-	tok := mustLoadGGUF(t, "qwen3", listing(userDefinedToken, tokens...).with("ggml.eos_token_id", 2).with("ggml.eom_token_id", 6))
+	tok := mustLoadGGUF(t, "qwen3",
+		listing(userDefinedToken, tokens...).with("ggml.eos_token_id", 2).with("ggml.eom_token_id", 6))
 	assert.Equal(t, []int32{2, 3, 6}, tok.EndTokens())
 	assert.Equal(t, []int32{1, 2, 3}, mustLoadGGUF(t, "qwen3", listing(controlToken, tokens...)).EndTokens())
 	assert.Equal(t, []int32{2}, loadFamily(t, "llama2").EndTokens())
@@ -158,12 +164,14 @@ func TestGGUFTurnTokensAreSpecialEvenIfUnmarked(t *testing.T) {
 				types[id] = userDefinedToken
 			}
 		}
-		checkExpectations(t, mustLoadGGUF(t, family, keys{"ggml.token_type": types}), filepath.Join(familyDir(family), "expected.json"))
+		checkExpectations(t, mustLoadGGUF(t, family, keys{"ggml.token_type": types}),
+			filepath.Join(familyDir(family), "expected.json"))
 	}
 }
 
 func TestGGUFTemplates(t *testing.T) {
-	tok := mustLoadGGUF(t, "llama2", keys{"chat_template": "{{ bos_token }}plain", "chat_template.tool_use": "tools{{ eos_token }}"})
+	tok := mustLoadGGUF(t, "llama2",
+		keys{"chat_template": "{{ bos_token }}plain", "chat_template.tool_use": "tools{{ eos_token }}"})
 	for want, tools := range map[string][]string{"<s>plain": nil, "tools</s>": {"{}"}} {
 		text, err := tok.render(Chat{Messages: greeting.Messages, Tools: rawJSON(tools...)})
 		require.NoError(t, err)
@@ -172,7 +180,9 @@ func TestGGUFTemplates(t *testing.T) {
 
 	for want, changes := range map[string]keys{
 		"model.gguf: metadata key tokenizer.chat_template is an integer": {"chat_template": 1},
-		"named chat templates, but no tokenizer.chat_template":           {"chat_template": nil, "chat_templates": []string{"rag"}},
+		"named chat templates, but no tokenizer.chat_template": {
+			"chat_template": nil, "chat_templates": []string{"rag"},
+		},
 	} {
 		_, err := mustLoadGGUF(t, "llama2", changes).EncodeChat(greeting)
 		assert.ErrorContains(t, err, want)
@@ -199,12 +209,14 @@ func TestGGUFRefusals(t *testing.T) {
 			"merges is missing":                                       {"ggml.merges": nil},
 			`merge 1, "ab", is not two tokens`:                        {"ggml.merges": []string{"ab"}},
 			"needs a token that is not in the vocabulary":             {"ggml.merges": []string{"q q"}},
-			"bos_token_id names no token":                             {"ggml.add_bos_token": true, "ggml.bos_token_id": 9999},
-			"add_space_prefix true is not supported":                  {"ggml.add_space_prefix": true},
-			"strip_accents true is not supported":                     {"ggml.normalizer.strip_accents": true},
-			`token "a" has both id 0 and id 1`:                        listing(normalToken, "a", "a"),
-			"token 1: invalid UTF-8":                                  listing(normalToken, "a", "\xFF"),
-			"the vocabulary is empty":                                 listing(unusedToken, "a"),
+			"bos_token_id names no token": {
+				"ggml.add_bos_token": true, "ggml.bos_token_id": 9999,
+			},
+			"add_space_prefix true is not supported": {"ggml.add_space_prefix": true},
+			"strip_accents true is not supported":    {"ggml.normalizer.strip_accents": true},
+			`token "a" has both id 0 and id 1`:       listing(normalToken, "a", "a"),
+			"token 1: invalid UTF-8":                 listing(normalToken, "a", "\xFF"),
+			"the vocabulary is empty":                listing(unusedToken, "a"),
 		},
 		"llama2": {
 			"scores has 1 entries":                        {"ggml.scores": []float32{0}},

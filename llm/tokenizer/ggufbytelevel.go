@@ -49,9 +49,11 @@ func defineByteLevel(k *ggufKeys, v *ggufVocabulary) (_ *definition, addBOS bool
 	name := ggufKey(k, "pre", "default")
 	kind, ok := byteLevelKinds[name]
 	if name == "default" {
-		k.fail(fmt.Errorf("%spre does not say how text is cut into words: convert the model again with a current llama.cpp", ggufPrefix))
+		k.fail(fmt.Errorf("%spre does not say how text is cut into words: "+
+			"convert the model again with a current llama.cpp", ggufPrefix))
 	} else if !ok {
-		k.fail(fmt.Errorf("%w, only %s", unsupported(ggufPrefix+"pre", name), strings.Join(slices.Sorted(maps.Keys(byteLevelKinds)), ", ")))
+		known := strings.Join(slices.Sorted(maps.Keys(byteLevelKinds)), ", ")
+		k.fail(fmt.Errorf("%w, only %s", unsupported(ggufPrefix+"pre", name), known))
 	}
 
 	var steps []*component

@@ -22,20 +22,26 @@ func defineSentencePiece(k *ggufKeys, v *ggufVocabulary) (_ *definition, addBOS 
 	if id, ok := v.roles["unk"]; ok {
 		def.model.unk = &v.tokens[id]
 	}
-	def.decoder = &component{Type: "Sequence", Decoders: []*component{replacing(spaceMark, " "), {Type: "ByteFallback"}, {Type: "Fuse"}}}
+	def.decoder = &component{Type: "Sequence", Decoders: []*component{
+		replacing(spaceMark, " "), {Type: "ByteFallback"}, {Type: "Fuse"},
+	}}
 	scheme := ggufKey(k, "metaspace.prepend_scheme", v.usualPrependScheme(k))
 	if scheme != "never" {
 		def.decoder.Decoders = append(def.decoder.Decoders, &component{Type: "Strip", Content: " ", Start: 1})
 	}
 	if scheme == "" {
-		def.normalizer = &component{Type: "Sequence", Normalizers: []*component{{Type: "Prepend", Prepend: spaceMark}, replacing(" ", spaceMark)}}
+		def.normalizer = &component{Type: "Sequence", Normalizers: []*component{
+			{Type: "Prepend", Prepend: spaceMark}, replacing(" ", spaceMark),
+		}}
 	} else {
-		def.preTokenizer = &component{Type: "Metaspace", Replacement: spaceMark, PrependScheme: scheme, Split: new(false)}
+		def.preTokenizer = &component{
+			Type: "Metaspace", Replacement: spaceMark, PrependScheme: scheme, Split: new(false),
+		}
 	}
 	return def, true
 }
 
-// usualPrependScheme serves the files that name none. It is empty for the way
+// usualPrependScheme returns the scheme for a file that names none. It is empty for the way
 // of Llama 2, where every stretch of text gets a space, even if it has one.
 func (v *ggufVocabulary) usualPrependScheme(k *ggufKeys) string {
 	if !ggufKey(k, "add_space_prefix", true) {
@@ -62,7 +68,8 @@ func (v *ggufVocabulary) restoreSpaceRuns() {
 		marks := strings.Repeat(spaceMark, len(token))
 		if _, taken := v.ids[marks]; !taken {
 			delete(v.ids, token)
-			v.tokens[id], v.ids[marks] = marks, int32(id)
+			v.tokens[id] = marks
+			v.ids[marks] = int32(id)
 		}
 	}
 }
@@ -73,7 +80,7 @@ func (v *ggufVocabulary) mergesByScore(k *ggufKeys) [][2]string {
 	if k.err != nil {
 		return nil
 	}
-	type cut struct{ id, at, left, right int32 } // at a byte, with so many characters on each side
+	type cut struct{ id, at, left, right int32 } // at is in bytes; left and right count characters
 	var cuts []cut
 	for id, piece := range v.tokens {
 		if v.types[id] != normalToken && v.types[id] != userDefinedToken {
@@ -83,7 +90,8 @@ func (v *ggufVocabulary) mergesByScore(k *ggufKeys) [][2]string {
 			k.fail(fmt.Errorf("token %d has %d bytes, past the limit of %d", id, len(piece), maxPieceSize))
 			return nil
 		}
-		left, length := 0, utf8.RuneCountInString(piece)
+		left := 0
+		length := utf8.RuneCountInString(piece)
 		for at := range piece {
 			if v.has(piece[:at]) && v.has(piece[at:]) {
 				cuts = append(cuts, cut{int32(id), int32(at), int32(left), int32(length - left)})
@@ -111,7 +119,7 @@ func (v *ggufVocabulary) has(token string) bool {
 
 func (v *ggufVocabulary) readScores(k *ggufKeys) []float64 {
 	scores := slices.Clone(ggufKey(k, "scores", make([]float64, len(v.tokens))))
-	if !v.checkLength(k, "scores", len(scores)) {
+	if ok := v.checkLength(k, "scores", len(scores)); !ok {
 		return nil
 	}
 	if slices.Min(scores) == slices.Max(scores) {
@@ -125,7 +133,7 @@ func (v *ggufVocabulary) readScores(k *ggufKeys) []float64 {
 	return scores
 }
 
-// guessScores serves a model that was converted without its tokenizer.model,
+// guessScores makes up scores for a model that was converted without its tokenizer.model,
 // where all pieces have one score. They were learnt in the order of their ids.
 func (v *ggufVocabulary) guessScores(scores []float64) {
 	// Llama 2 and Mistral, which list single characters last, join runs of spaces last too.

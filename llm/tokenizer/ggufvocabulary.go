@@ -18,7 +18,8 @@ const (
 
 // ggufRoles maps transformers' names for tokens to GGUF's, misspelling and all.
 var ggufRoles = map[string]string{
-	"bos": "bos", "eos": "eos", "unk": "unknown", "sep": "seperator", "pad": "padding", "mask": "mask", "eot": "eot", "eom": "eom", //nolint:misspell
+	"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding", "mask": "mask", "eot": "eot", "eom": "eom",
+	"sep": "seperator", //nolint:misspell
 }
 
 // turnEnders end generation in any file that has them. GGUF has room for one
@@ -28,7 +29,7 @@ var turnEnders = []string{
 	"<end_of_turn>", "<｜end▁of▁sentence｜>",
 }
 
-// controlEnders do so only as control tokens: in Qwen and Gemma, "</s>" is an HTML tag.
+// controlEnders end generation only as control tokens: in Qwen and Gemma, "</s>" is an HTML tag.
 var controlEnders = []string{"</s>", "<eos>", "<EOT>"}
 
 // ggufVocabulary is a file's list of tokens.
@@ -48,7 +49,7 @@ func readGGUFVocabulary(k *ggufKeys, sentencePiece bool) *ggufVocabulary {
 	if len(v.tokens) == 0 {
 		k.fail(fmt.Errorf("%stokens is missing or empty", ggufPrefix))
 	}
-	if !v.checkLength(k, "token_type", len(v.types)) {
+	if ok := v.checkLength(k, "token_type", len(v.types)); !ok {
 		return v
 	}
 	v.index(k)
@@ -126,7 +127,7 @@ func (v *ggufVocabulary) added() (added []addedToken) {
 	return added
 }
 
-// framing returns the token with a role, if the file has it added to every text.
+// framing returns the token of a role, if the file asks to add it to every text.
 func (v *ggufVocabulary) framing(k *ggufKeys, role string, usually bool) []int32 {
 	id, ok := v.roles[role]
 	if !ggufKey(k, "add_"+role+"_token", usually && ok) {

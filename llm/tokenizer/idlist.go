@@ -14,7 +14,8 @@ func (l *idList) len() int { return len(l.full)*idsPerChunk + len(l.last) }
 
 func (l *idList) add(id int32) {
 	if len(l.last) == idsPerChunk {
-		l.full, l.last = append(l.full, l.last), make([]int32, 0, idsPerChunk)
+		l.full = append(l.full, l.last)
+		l.last = make([]int32, 0, idsPerChunk)
 	}
 	l.last = append(l.last, id)
 }
@@ -22,7 +23,8 @@ func (l *idList) add(id int32) {
 // truncate keeps the first n ids.
 func (l *idList) truncate(n int) {
 	if chunk := n / idsPerChunk; chunk < len(l.full) {
-		l.full, l.last = l.full[:chunk], l.full[chunk]
+		l.last = l.full[chunk]
+		l.full = l.full[:chunk]
 	}
 	l.last = l.last[:n-len(l.full)*idsPerChunk]
 }

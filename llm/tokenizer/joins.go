@@ -5,7 +5,7 @@ import "unicode/utf8"
 // joins tells which neighbouring tokens could be parts of a longer one.
 type joins struct {
 	tokens  []string
-	longest map[[2]rune]int32 // for two characters in a row, those of the longest token that holds them
+	longest map[[2]rune]int32 // by pair of adjacent characters: the characters in the longest token with it
 	alone   map[int32]bool    // the tokens for single bytes that no rule merges
 }
 
@@ -65,7 +65,8 @@ func (j *joins) exceeds(word speller, limit int) bool {
 			}
 			if length >= room {
 				stretches++
-				length, room = 0, maxFileSize
+				length = 0
+				room = maxFileSize
 			}
 			length++
 			previous = id

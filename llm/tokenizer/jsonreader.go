@@ -37,7 +37,7 @@ func (r *jsonReader) accept(c byte) bool {
 }
 
 func (r *jsonReader) expect(c byte) {
-	if !r.accept(c) {
+	if found := r.accept(c); !found {
 		r.fail(fmt.Errorf("expected %q", c))
 	}
 }
@@ -54,7 +54,8 @@ func (r *jsonReader) fail(err error) {
 
 // finish checks that nothing is left, and returns the first error.
 func (r *jsonReader) finish() error {
-	if r.peek(); r.at < len(r.text) {
+	r.peek()
+	if r.at < len(r.text) {
 		r.fail(errors.New("text after the end"))
 	}
 	return r.err
@@ -74,7 +75,7 @@ func (r *jsonReader) array(readValue func()) { r.list('[', ']', readValue) }
 
 func (r *jsonReader) list(opener, closer byte, readItem func()) {
 	r.expect(opener)
-	if r.accept(closer) {
+	if empty := r.accept(closer); empty {
 		return
 	}
 	for more := r.err == nil; more; more = r.accept(',') {
@@ -86,7 +87,8 @@ func (r *jsonReader) list(opener, closer byte, readItem func()) {
 // string may return a part of r.text, which would keep all of it in memory.
 func (r *jsonReader) string() string {
 	r.expect('"')
-	start, escaped := r.at, false
+	start := r.at
+	escaped := false
 	for ; r.err == nil && r.at < len(r.text); r.at++ {
 		switch r.text[r.at] {
 		case '\\':
@@ -126,7 +128,8 @@ func (r *jsonReader) id() int32 {
 
 // decode reads the value of key with encoding/json.
 func (r *jsonReader) decode(key string, into any) {
-	if r.peek(); r.err != nil {
+	r.peek()
+	if r.err != nil {
 		return
 	}
 	decoder := json.NewDecoder(strings.NewReader(r.text[r.at:]))

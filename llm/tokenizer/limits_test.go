@@ -43,7 +43,8 @@ func TestTemplatesPastALimitAreRefusedCheaply(t *testing.T) {
 }
 
 func TestFormatFillsEachFieldOnce(t *testing.T) {
-	tok := withTemplate(t, loadFamily(t, "gpt2"), "{{ '{} {} {{}}'.format(v, none) }} {{ '{1}{0}{x}'.format(v, 1.0, x=v) }}")
+	tok := withTemplate(t, loadFamily(t, "gpt2"),
+		"{{ '{} {} {{}}'.format(v, none) }} {{ '{1}{0}{x}'.format(v, 1.0, x=v) }}")
 	text, err := tok.render(setting("v", `"{}{1}"`))
 	require.NoError(t, err)
 	assert.Equal(t, "{}{1} None {} 1.0{}{1}{}{1}", text)

@@ -33,17 +33,24 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 		return `{"decoder": {"type": "Sequence", "decoders": [{"type": "Fuse"}, ` + decoders + `]}}`
 	}
 	framed := func(single, ids string) string {
-		return `{"post_processor": {"type": "TemplateProcessing", "single": [` + single + `], "special_tokens": {"s": {"ids": [` + ids + `]}}}}`
+		return `{"post_processor": {"type": "TemplateProcessing", "single": [` + single + `],
+			"special_tokens": {"s": {"ids": [` + ids + `]}}}}`
 	}
 	for _, c := range []struct{ fields, want string }{
 		{`{"model": {"type": "Unigram", "vocab": [["a", -1.5]]}}`, `model: type "Unigram" is not supported`},
 		{`{"model": {"dropout": 0.1}}`, "dropout 0.1 is not supported"},
 		{`{"model": {"continuing_subword_prefix": "##"}}`, `continuing_subword_prefix "##"`},
 		{`{"model": {"end_of_word_suffix": "</w>"}}`, `end_of_word_suffix "</w>"`},
-		{`{"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}}`, `normalizer: type "Precompiled"`},
+		{
+			`{"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}}`,
+			`normalizer: type "Precompiled"`,
+		},
 		{`{"pre_tokenizer": {"type": "UnicodeScripts"}}`, `pre_tokenizer: type "UnicodeScripts"`},
 		{`{"pre_tokenizer": {"type": "Punctuation", "behavior": "Kept"}}`, `behavior "Kept"`},
-		{`{"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "last"}}`, `prepend_scheme "last"`},
+		{
+			`{"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "last"}}`,
+			`prepend_scheme "last"`,
+		},
 		{`{"post_processor": {"type": "RobertaProcessing"}}`, `post_processor: type "RobertaProcessing"`},
 		{`{"decoder": {"type": "WordPiece"}}`, `decoder: type "WordPiece"`},
 		{split(`[a-z&&[^b]]`), `"&&" is not supported`},
@@ -64,7 +71,10 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 		{`{"model": {"merges": ["a b", "a $"]}}`, `merge 2, of "a" and "$", needs a token`},
 		{`{"model": {"merges": ["ab"]}}`, `merge "ab" is not two tokens`},
 		{`{"model": {"unk_token": "?"}}`, `unk_token "?" is not in the vocabulary`},
-		{`{"added_tokens": [{"id": 5, "content": "<x>"}]}`, `added token "<x>" has id 5, but its place in the vocabulary is 1`},
+		{
+			`{"added_tokens": [{"id": 5, "content": "<x>"}]}`,
+			`added token "<x>" has id 5, but its place in the vocabulary is 1`,
+		},
 		{`{"added_tokens": [{"id": 2, "content": "<new>"}]}`, `added token "<new>" has id 2`},
 		{framed(`{"SpecialToken": {"id": "s"}}`, "900"), `"s" has id 900, which is not in the vocabulary`},
 		{framed(`{"SpecialToken": {"id": "t"}}`, "1"), `"t" is missing from special_tokens`},
@@ -89,7 +99,10 @@ func TestLoadNamesADamagedFile(t *testing.T) {
 		{configFile, `{"eos_token": "<`, "the JSON is cut short after 16 bytes"},
 		{configFile, `{"eos_token": 3}`, "invalid JSON at byte 14: eos_token"},
 		{configFile, `{"split_special_tokens": true}`, "split_special_tokens true is not supported"},
-		{configFile, `{"added_tokens_decoder": {"0": {"content": "a"}}}`, `added_tokens_decoder: added token "a" has id 0`},
+		{
+			configFile, `{"added_tokens_decoder": {"0": {"content": "a"}}}`,
+			`added_tokens_decoder: added token "a" has id 0`,
+		},
 		{specialTokensFile, ``, "the JSON is cut short after 0 bytes"},
 	} {
 		folder := files{tokenizerFile: tiny(t, `{}`)}
@@ -109,11 +122,15 @@ func TestEveryCutOfTokenizerJSONIsReported(t *testing.T) {
 
 func TestConfigAddsSpecialTokens(t *testing.T) {
 	for name, folder := range map[string]files{
-		"named":         {configFile: `{"eos_token": "<x>", "bos_token": null, "add_bos_token": true}`},
-		"as an object":  {configFile: `{"eos_token": {"__type": "AddedToken", "content": "<x>"}}`},
-		"by id":         {configFile: `{"eos_token": "<x>", "added_tokens_decoder": {"1": {"content": "<x>", "special": true}}}`},
-		"in the map":    {configFile: `{"eos_token": "b"}`, specialTokensFile: `{"eos_token": {"content": "<x>"}}`},
-		"map is unread": {configFile: `{"eos_token": "<x>", "added_tokens_decoder": {}}`, specialTokensFile: `{"eos_token": "b"}`},
+		"named":        {configFile: `{"eos_token": "<x>", "bos_token": null, "add_bos_token": true}`},
+		"as an object": {configFile: `{"eos_token": {"__type": "AddedToken", "content": "<x>"}}`},
+		"by id": {
+			configFile: `{"eos_token": "<x>", "added_tokens_decoder": {"1": {"content": "<x>", "special": true}}}`,
+		},
+		"in the map": {configFile: `{"eos_token": "b"}`, specialTokensFile: `{"eos_token": {"content": "<x>"}}`},
+		"map is unread": {
+			configFile: `{"eos_token": "<x>", "added_tokens_decoder": {}}`, specialTokensFile: `{"eos_token": "b"}`,
+		},
 	} {
 		folder[tokenizerFile] = tiny(t, `{}`)
 		tok := mustLoad(t, folder)

@@ -19,7 +19,8 @@ func specialsIn(tok *Tokenizer, ids []int32) []int32 {
 func TestMessagesAddNoSpecialTokens(t *testing.T) {
 	tokenizers := map[string]*Tokenizer{"llama2-metaspace": loadFamily(t, "llama2-metaspace")}
 	for _, name := range []string{"smollm2", "llama2", "mistral", "llama3", "qwen3", "gemma3", "lfm2"} {
-		tokenizers[name], tokenizers[name+" from GGUF"] = loadFamily(t, name), mustLoadGGUF(t, name, nil)
+		tokenizers[name] = loadFamily(t, name)
+		tokenizers[name+" from GGUF"] = mustLoadGGUF(t, name, nil)
 	}
 	for name, tok := range tokenizers {
 		fragments := []string{" ", "\n", "<", "|>", "\U0010FFFF", "\u00FF"}

@@ -79,14 +79,15 @@ func randomModel(t *rapid.T) (m *model, tokens []string) {
 	return m, tokens
 }
 
-// mergeNaively applies the best merge at its leftmost place, until none is left.
+// mergeNaively applies the best merge at its leftmost position, until none is left.
 func mergeNaively(m *model, word string) (ids []int32) {
 	parts := strings.Split(word, "")
 	for rank := 0; rank < len(m.merges); rank++ {
 		for i := 1; i < len(parts); i++ {
 			if m.merges[rank] == [2]string{parts[i-1], parts[i]} {
 				parts[i-1] += parts[i]
-				parts, rank = append(parts[:i], parts[i+1:]...), -1
+				parts = append(parts[:i], parts[i+1:]...)
+				rank = -1
 				break
 			}
 		}

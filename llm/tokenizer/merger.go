@@ -51,7 +51,10 @@ func (m *merger) addWord(word span) {
 		m.meter.fail(tooLong(m.limit))
 		return
 	}
-	for window := m.window; !m.mergeInWindows(spelled, window); window *= 4 {
+	for window := m.window; ; window *= 4 {
+		if merged := m.mergeInWindows(spelled, window); merged {
+			break
+		}
 		m.ids.truncate(start)
 	}
 	m.checkLimit()
@@ -124,7 +127,9 @@ func (m *merger) mergeAll() {
 		}
 		left := &m.symbols[best.at]
 		right := &m.symbols[left.next]
-		left.id, left.next, right.id = best.id, right.next, none
+		left.id = best.id
+		left.next = right.next
+		right.id = none
 		if left.next != none {
 			m.symbols[left.next].prev = best.at
 		}
@@ -173,7 +178,8 @@ func (q *mergeQueue) push(c candidate) {
 }
 
 func (q *mergeQueue) pop() candidate {
-	heap, size := *q, len(*q)-1
+	heap := *q
+	size := len(*q) - 1
 	first, last := heap[0], heap[size]
 	i := 0
 	for child := 1; child < size; child = 2*i + 1 {
@@ -183,7 +189,8 @@ func (q *mergeQueue) pop() candidate {
 		if !heap[child].before(last) {
 			break
 		}
-		heap[i], i = heap[child], child
+		heap[i] = heap[child]
+		i = child
 	}
 	heap[i] = last
 	*q = heap[:size]

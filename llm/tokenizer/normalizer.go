@@ -55,7 +55,8 @@ func converting(f func(string) string) normalizer {
 			end := nextSequence(rest, pieceBytes)
 			piece := betweenGuards(rest[:end], f)
 			changed = changed || piece != rest[:end]
-			pieces, rest = append(pieces, piece), rest[end:]
+			pieces = append(pieces, piece)
+			rest = rest[end:]
 		}
 		if !changed {
 			return text

@@ -79,8 +79,9 @@ func (o *outline) render(t *Tokenizer, role, renamed string) (string, error) {
 	return text.String, err
 }
 
-// handlesRole reports whether the template, which made text of the outline, treats a role otherwise than
-// a made-up one. So does one that copies any role, if it writes this one for the assistant, as Gemma does "model".
+// handlesRole reports whether the template treats role differently from a made-up one; text is its rendering
+// of the outline. A template that copies any role also handles the one that it writes for a standard role, as
+// Gemma writes "model" for the assistant.
 func (o *outline) handlesRole(t *Tokenizer, role, text string) bool {
 	const disguise = "51937"
 	other, err := o.render(t, role, disguise+role)

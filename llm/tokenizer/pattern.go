@@ -45,7 +45,10 @@ type part struct {
 
 // partition covers text with parts, and visits them in order.
 func partition(text string, p pattern, m *meter, visit func(part)) {
-	if text == "" || !m.spend(len(text)) {
+	if text == "" {
+		return
+	}
+	if ok := m.spend(len(text)); !ok {
 		return
 	}
 	covered := 0
@@ -65,7 +68,8 @@ func partition(text string, p pattern, m *meter, visit func(part)) {
 			visit(part{covered, start, false})
 		}
 		visit(part{start, end, true})
-		covered, lastEnd = end, end
+		covered = end
+		lastEnd = end
 	}
 	if covered < len(text) && m.err == nil {
 		visit(part{covered, len(text), false})

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// frame is what a post-processor comes to for a single text: ids to put round it.
+// frame is the ids that a post-processor puts before and after a single text.
 type frame struct {
 	before, after []int32
 }
@@ -36,7 +36,8 @@ func newFrame(c *component, vocab *vocabulary) (frame, error) {
 
 func templateFrame(c *component, vocab *vocabulary) (frame, error) {
 	var f frame
-	side, texts := &f.before, 0
+	side := &f.before
+	texts := 0
 	for _, item := range c.Single {
 		if item.SpecialToken == nil {
 			side = &f.after

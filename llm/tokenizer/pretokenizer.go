@@ -8,7 +8,7 @@ import (
 )
 
 // preTokenizer cuts text into words, across which BPE never merges. For one encoding,
-// it returns the function that takes the text. That is neither given nor emits an empty span.
+// it returns the function that takes the text. That function gets no empty span, and emits none.
 type preTokenizer func(m *meter, emit func(span)) func(span)
 
 func newPreTokenizer(c *component) (preTokenizer, error) {
@@ -36,7 +36,8 @@ func newPreTokenizer(c *component) (preTokenizer, error) {
 	case "WhitespaceSplit":
 		return splitting(anyOf(unicode.IsSpace), removed, false), nil
 	case "Whitespace":
-		return chain(splitting(anyOf(unicode.IsSpace), removed, false), splitting(anyOf(isWord), contiguous, false)), nil
+		atSpaces := splitting(anyOf(unicode.IsSpace), removed, false)
+		return chain(atSpaces, splitting(anyOf(isWord), contiguous, false)), nil
 	case "Sequence":
 		steps, err := buildAll(c.PreTokenizers, newPreTokenizer)
 		return chain(steps...), err

@@ -15,7 +15,10 @@ import (
 
 // The expected values in testdata come from Python, through tools/tokenizer_fixtures.py.
 
-var families = []string{"gpt2", "smollm2", "llama2", "llama2-metaspace", "mistral", "tekken", "llama3", "qwen3", "qwen3.5", "gemma3", "lfm2"}
+var families = []string{
+	"gpt2", "smollm2", "llama2", "llama2-metaspace", "mistral", "tekken",
+	"llama3", "qwen3", "qwen3.5", "gemma3", "lfm2",
+}
 
 type textCase struct {
 	Text    string
@@ -48,7 +51,9 @@ func TestRealModelsMatchPython(t *testing.T) {
 	}
 	for _, name := range []string{"HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"} {
 		t.Run(name, func(t *testing.T) {
-			dir, err := hub.Fetch(t.Context(), name, hub.Options{Files: []string{tokenizerFile, configFile, specialTokensFile}})
+			dir,
+				err := hub.Fetch(t.Context(), name,
+				hub.Options{Files: []string{tokenizerFile, configFile, specialTokensFile}})
 			require.NoError(t, err)
 			tok, err := Load(dir)
 			require.NoError(t, err)

@@ -82,34 +82,43 @@ func (c *regexCompiler) compile(tree *syntax.RegexNode, next *regexNode) *regexN
 	case syntax.NtMulti:
 		return compileString(tree.Str, n.backward, next)
 	case syntax.NtOne, syntax.NtNotone, syntax.NtSet:
-		n.class, n.min, n.max = classOf(tree), 1, 1
+		n.class = classOf(tree)
+		n.min = 1
+		n.max = 1
 	case syntax.NtOneloop, syntax.NtNotoneloop, syntax.NtSetloop:
 		n.class = classOf(tree)
 	case syntax.NtOnelazy, syntax.NtNotonelazy, syntax.NtSetlazy:
-		n.class, n.lazy = classOf(tree), true
+		n.class = classOf(tree)
+		n.lazy = true
 	case syntax.NtOneloopatomic, syntax.NtNotoneloopatomic, syntax.NtSetloopatomic:
-		n.class, n.possessive = classOf(tree), true
+		n.class = classOf(tree)
+		n.possessive = true
 	case syntax.NtAlternate:
 		n.op = opEither
 		for _, child := range tree.Children {
 			n.branches = append(n.branches, c.compile(child, next))
 		}
 	case syntax.NtLoop, syntax.NtLazyloop:
-		n.op, n.loop, n.lazy = opRepeat, c.loops, tree.T == syntax.NtLazyloop
+		n.op = opRepeat
+		n.loop = c.loops
+		n.lazy = tree.T == syntax.NtLazyloop
 		c.loops++
 		before := c.nodes
 		n.branches = []*regexNode{c.compile(tree.Children[0], n)}
 		n.size = 1 + c.nodes - before
 		return &regexNode{op: opLoop, loop: n.loop, next: n}
 	case syntax.NtAtomic:
-		n.op, n.branches = opAtomic, []*regexNode{c.compile(tree.Children[0], nil)}
+		n.op = opAtomic
+		n.branches = []*regexNode{c.compile(tree.Children[0], nil)}
 	case syntax.NtPosLook, syntax.NtNegLook:
-		n.op, n.branches = opLook, []*regexNode{c.compile(tree.Children[0], nil)}
+		n.op = opLook
+		n.branches = []*regexNode{c.compile(tree.Children[0], nil)}
 		n.negated = tree.T == syntax.NtNegLook
 	case syntax.NtUpdateBumpalong:
 		n.op = opSkipStart
 	default:
-		n.op, n.holds = opAssert, assertions[tree.T]
+		n.op = opAssert
+		n.holds = assertions[tree.T]
 		if n.holds == nil {
 			c.err = errors.New(`backreferences, conditionals and \X are not supported`)
 		}
@@ -133,6 +142,7 @@ func classOf(tree *syntax.RegexNode) *charClass {
 	if tree.IsSetFamily() {
 		return newCharClass(tree.Set.Contains)
 	}
-	char, wanted := tree.Ch, tree.IsOneFamily()
+	char := tree.Ch
+	wanted := tree.IsOneFamily()
 	return newCharClass(func(r rune) bool { return (r == char) == wanted })
 }

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// maxRegexDepth bounds the stack. It counts the nodes of a repeated group once for each turn.
+// maxRegexDepth bounds the stack. It counts the nodes of a repeated group once for each iteration.
 const maxRegexDepth = 1 << 17
 
 var errRegexTooDeep = errors.New("a group in a pattern of the tokenizer repeats too often in this text")
@@ -18,8 +18,8 @@ type regex struct {
 	loops int
 }
 
-// loopState is how many turns a loop over a group has made, and where the last one began.
-type loopState struct{ turns, began int }
+// loopState is how many iterations a loop over a group has made, and where the last one began.
+type loopState struct{ iterations, began int }
 
 // search is the state of one call of [regex.find].
 type search struct {
@@ -45,10 +45,10 @@ func (re *regex) find(text string, from int, m *meter) (start, end int) {
 	return none, none
 }
 
-// match returns where the match from n onward ends, or none.
+// match reiterations where the match from n onward ends, or none.
 func (s *search) match(n *regexNode, at int) int {
 	for ; n != nil && at != none; n = n.next {
-		if !s.meter.spend(1) {
+		if ok := s.meter.spend(1); !ok {
 			return none
 		}
 		switch n.op {
@@ -70,7 +70,7 @@ func (s *search) match(n *regexNode, at int) int {
 		case opAtomic:
 			at = s.match(n.branches[0], at)
 		case opLook:
-			if (s.match(n.branches[0], at) == none) != n.negated {
+			if end := s.match(n.branches[0], at); (end == none) != n.negated {
 				return none
 			}
 		case opSkipStart:
@@ -80,7 +80,7 @@ func (s *search) match(n *regexNode, at int) int {
 	return at
 }
 
-// take returns the offset past one character of n's class, or none.
+// take reiterations the offset past one character of n's class, or none.
 func (s *search) take(n *regexNode, at int) int {
 	if !n.backward && at < len(s.text) && s.text[at] < utf8.RuneSelf {
 		if n.class.ascii[s.text[at]] {
@@ -95,7 +95,7 @@ func (s *search) take(n *regexNode, at int) int {
 	return past
 }
 
-// read returns the character after or before an offset, and the offset on its other side.
+// read reiterations the character after or before an offset, and the offset on its other side.
 func (s *search) read(at int, backward bool) (r rune, past int) {
 	if backward {
 		r, size := utf8.DecodeLastRuneInString(s.text[:at])
@@ -151,37 +151,37 @@ func (s *search) either(branches []*regexNode, at int) int {
 	return none
 }
 
-// repeat chooses between another turn of a loop and what follows the loop.
+// repeat chooses between another iteration of a loop and what follows the loop.
 func (s *search) repeat(n *regexNode, at int) int {
 	state := s.meter.loops[n.loop]
 	switch {
-	case state.turns < n.min:
-		return s.turn(n, at)
-	case state.turns == n.max || state.began == at: // a turn that matched nothing is the last
+	case state.iterations < n.min:
+		return s.iterate(n, at)
+	case state.iterations == n.max || state.began == at: // an empty iteration is the last
 		return s.match(n.next, at)
 	case n.lazy:
 		if end := s.match(n.next, at); end != none {
 			return end
 		}
-		return s.turn(n, at)
+		return s.iterate(n, at)
 	}
-	if end := s.turn(n, at); end != none {
+	if end := s.iterate(n, at); end != none {
 		return end
 	}
 	return s.match(n.next, at)
 }
 
-func (s *search) turn(n *regexNode, at int) int {
+func (s *search) iterate(n *regexNode, at int) int {
 	s.depth += n.size
 	if s.depth > maxRegexDepth {
 		s.meter.fail(errRegexTooDeep)
 	}
-	end := s.matchWith(n.loop, loopState{s.meter.loops[n.loop].turns + 1, at}, n.branches[0], at)
+	end := s.matchWith(n.loop, loopState{s.meter.loops[n.loop].iterations + 1, at}, n.branches[0], at)
 	s.depth -= n.size
 	return end
 }
 
-// matchWith matches while a loop has another state.
+// matchWith matches with a loop's state replaced, and then restores it.
 func (s *search) matchWith(loop int, state loopState, n *regexNode, at int) int {
 	saved := s.meter.loops[loop]
 	s.meter.loops[loop] = state

@@ -45,7 +45,8 @@ func (s span) convert(f func(string) string) span {
 
 // replace puts content in place of every match of p.
 func (s span) replace(p pattern, content string, m *meter) span {
-	size, matches := len(s.text), 0
+	size := len(s.text)
+	matches := 0
 	partition(s.text, p, m, func(found part) {
 		if found.matched {
 			size += len(content) - (found.end - found.start)

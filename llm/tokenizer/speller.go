@@ -25,7 +25,8 @@ func (s *speller) fill(ids []int32, n int) []int32 {
 }
 
 func (s *speller) nextCharacter() rune {
-	r, size := runeOfByte[s.rest.text[0]], 1
+	r := runeOfByte[s.rest.text[0]]
+	size := 1
 	if !s.rest.rawBytes {
 		r, size = utf8.DecodeRuneInString(s.rest.text)
 	}
@@ -36,7 +37,8 @@ func (s *speller) nextCharacter() rune {
 func (s *speller) spell(ids []int32, r rune) []int32 {
 	if id, ok := s.bpe.chars[r]; ok && !s.barred[id] {
 		if s.unknowns > 0 {
-			ids, s.unknowns = append(ids, s.bpe.unk), 0
+			ids = append(ids, s.bpe.unk)
+			s.unknowns = 0
 		}
 		return append(ids, id)
 	}

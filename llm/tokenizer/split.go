@@ -58,7 +58,9 @@ func splitting(p pattern, b behavior, invert bool) preTokenizer {
 					flush()
 					word.start = next.start
 				}
-				word.end, word.matched, first = next.end, delimiter, false
+				word.end = next.end
+				word.matched = delimiter
+				first = false
 			})
 			flush()
 		}

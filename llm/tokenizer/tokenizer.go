@@ -60,19 +60,24 @@ func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.bpe, err = newBPE(&d.model); err != nil {
+	t.bpe, err = newBPE(&d.model)
+	if err != nil {
 		return nil, fmt.Errorf("model: %w", err)
 	}
-	if t.normalize, err = newNormalizer(d.normalizer); err != nil {
+	t.normalize, err = newNormalizer(d.normalizer)
+	if err != nil {
 		return nil, fmt.Errorf("normalizer: %w", err)
 	}
-	if t.preTokenize, err = newPreTokenizer(d.preTokenizer); err != nil {
+	t.preTokenize, err = newPreTokenizer(d.preTokenizer)
+	if err != nil {
 		return nil, fmt.Errorf("pre_tokenizer: %w", err)
 	}
-	if t.frame, err = newFrame(d.postProcessor, vocab); err != nil {
+	t.frame, err = newFrame(d.postProcessor, vocab)
+	if err != nil {
 		return nil, fmt.Errorf("post_processor: %w", err)
 	}
-	if t.decoder, err = newDecoder(d.decoder); err != nil {
+	t.decoder, err = newDecoder(d.decoder)
+	if err != nil {
 		return nil, fmt.Errorf("decoder: %w", err)
 	}
 	m := newMeter(vocab.addedBytes)
@@ -106,7 +111,7 @@ func (t *Tokenizer) indexAdded(token *addedToken, m *meter) {
 	}
 }
 
-// WithLimit returns a tokenizer like t that encodes no text or chat to more than a number of tokens.
+// WithLimit returns a tokenizer like t that encodes no text or chat to more than the given number of tokens.
 // It stops as soon as the result is certain to have more, with an error that wraps [ErrTooLong].
 func (t *Tokenizer) WithLimit(tokens int) *Tokenizer {
 	changed := *t

@@ -22,7 +22,8 @@ func TestEncodeNeverDoublesEOS(t *testing.T) {
 	tok := mustLoad(t, files{tokenizerFile: tiny(t, `{
 		"added_tokens": [{"id": 1, "content": "<x>", "special": true}],
 		"post_processor": {"type": "TemplateProcessing", "special_tokens": {"<x>": {"ids": [1]}},
-			"single": [{"SpecialToken": {"id": "<x>"}}, {"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "<x>"}}]}}`)})
+			"single": [{"SpecialToken": {"id": "<x>"}}, {"Sequence": {"id": "A"}},
+				{"SpecialToken": {"id": "<x>"}}]}}`)})
 	assert.Equal(t, []int32{1, 2, 1}, encode(t, tok, "a<x>"))
 	assert.Equal(t, []int32{1, 1}, encode(t, tok, "<x>"))
 }

@@ -85,7 +85,7 @@ func readVocab(r *jsonReader) map[string]int32 {
 func readMerges(r *jsonReader, sizeHint int) [][2]string {
 	merges := make([][2]string, 0, sizeHint)
 	r.array(func() {
-		if r.accept('[') {
+		if isPair := r.accept('['); isPair {
 			left := r.string()
 			r.expect(',')
 			merges = append(merges, [2]string{left, r.string()})

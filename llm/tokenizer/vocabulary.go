@@ -4,7 +4,7 @@ import "fmt"
 
 const (
 	maxUnusedIDs  = 1 << 16 // bounds the table that a damaged id could make us allocate
-	maxAddedSize  = 1024    // A search may compare this many bytes at each of a text's.
+	maxAddedSize  = 1024    // A search may compare this many bytes at each byte of a text.
 	maxAddedTotal = 2 << 20 // Each byte is a node in a trie.
 )
 
@@ -61,7 +61,8 @@ func (v *vocabulary) add(token addedToken) error {
 		return nil
 	}
 	if due := v.idFor(token.Content); token.ID != due {
-		return fmt.Errorf("added token %q has id %d, but its place in the vocabulary is %d", token.Content, token.ID, due)
+		return fmt.Errorf("added token %q has id %d, but its place in the vocabulary is %d",
+			token.Content, token.ID, due)
 	}
 	token.Special = token.Special || v.special[token.ID]
 	if token.Special {
@@ -72,9 +73,11 @@ func (v *vocabulary) add(token addedToken) error {
 		return nil
 	}
 	if len(token.Content) > maxAddedSize {
-		return fmt.Errorf("added token %d has %d bytes, past the limit of %d", token.ID, len(token.Content), maxAddedSize)
+		return fmt.Errorf("added token %d has %d bytes, past the limit of %d",
+			token.ID, len(token.Content), maxAddedSize)
 	}
-	if v.addedBytes += len(token.Content); v.addedBytes > maxAddedTotal {
+	v.addedBytes += len(token.Content)
+	if v.addedBytes > maxAddedTotal {
 		return fmt.Errorf("the added tokens together are past the limit of %d bytes", maxAddedTotal)
 	}
 	v.added = append(v.added, &token)

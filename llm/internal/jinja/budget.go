@@ -6,15 +6,15 @@ import (
 	"time"
 )
 
-// Limits that keep a faulty template, or a chat that drives a sound one, from
+// Limits that keep a faulty template, or a chat that overloads a sound one, from
 // hanging or from filling the memory or the stack.
 const (
-	maxSteps       = 1 << 22 // turns of loops and calls of macros
+	maxSteps       = 1 << 22 // iterations of loops and calls of macros
 	maxMacroDepth  = 100
 	maxValueDepth  = 100     // of a value that is compared or written out
 	maxRangeLength = 100_000 // as in Jinja's sandbox
 
-	// The output, and any one value, may have baseText bytes and textPerByte for each of the input's.
+	// The output, and any one value, may have baseText bytes and textPerByte for each byte of input.
 	baseText, textPerByte = 4 << 20, 16
 	// Work is the bytes of all values built, searched or compared. It must allow for
 	// templates that grow a string piece by piece, copying it each time.
@@ -49,7 +49,7 @@ func (b *budget) checkTime() {
 	}
 }
 
-// step counts a turn of a loop, or a call of a macro.
+// step counts an iteration of a loop, or a call of a macro.
 func (b *budget) step() {
 	b.checkTime()
 	b.steps++
@@ -67,7 +67,7 @@ func (b *budget) spend(bytes int) {
 	}
 }
 
-// fits refuses a value of count parts of a size in bytes, before it is built.
+// fits refuses a value that is too large before it is built. It has count parts, each of size bytes.
 func (b *budget) fits(count int64, size int) {
 	if size > 0 && count > b.maxText/int64(size) {
 		fail("the text would be longer than %d bytes", b.maxText)

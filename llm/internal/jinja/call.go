@@ -61,7 +61,7 @@ func (b *budget) appendKeywords(keywords []binding, unpacked Value) []binding {
 // builtin is a filter, a test or a method, which applies to a value x.
 type builtin struct {
 	apply   func(s *state, name string, x Value, a arguments) Value
-	changes bool // x, in place
+	changes bool // whether it changes x in place
 }
 
 // taking declares a builtin by its parameters, which are separated by spaces. One that is not given is None.
@@ -130,13 +130,15 @@ func (m *macro) in(outer *scope) function {
 			inner.set("caller", a.keywords[last].value)
 			a.keywords = a.keywords[:last]
 		}
-		callers, line := s.scope, s.line
+		callers := s.scope
+		line := s.line
 		s.scope = inner
 		s.depth++
 		m.setParameters(s, a.bind(m.name, m.parameters, notGiven{}))
 		result := s.capture(m.body)
 		s.depth--
-		s.scope, s.line = callers, line
+		s.scope = callers
+		s.line = line
 		return result.value()
 	}
 }

@@ -18,7 +18,7 @@ var comparisons = map[string]func(b *budget, x, y Value) bool{
 	"not in": func(b *budget, x, y Value) bool { return !b.in(x, y) },
 }
 
-// equal pays only up to the first difference, so that "messages != []" in a loop stays cheap.
+// equal counts work only up to the first difference, so that "messages != []" in a loop stays cheap.
 func (b *budget) equal(x, y Value, depth int) bool {
 	checkDepth(depth)
 	b.checkTime()

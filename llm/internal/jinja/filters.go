@@ -190,7 +190,9 @@ func cutLine(s string) (end, next int) {
 }
 
 func indent(s *state, x Value, a []Value) Value {
-	t, pad, out := text(x), s.padding(or(a[0], int64(4))), s.newBuilder()
+	t := text(x)
+	pad := s.padding(or(a[0], int64(4)))
+	out := s.newBuilder()
 	for at := 0; ; {
 		end, next := cutLine(t.String[at:])
 		if at == 0 && truth(a[1]) || at > 0 && (end > 0 || truth(a[2])) {

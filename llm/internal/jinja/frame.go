@@ -7,7 +7,7 @@ package jinja
 type frame struct {
 	outer    *frame
 	setFirst map[string]bool // has every name that is mentioned
-	ifs      int             // around what is being parsed
+	ifs      int             // how many if statements enclose what is being parsed
 }
 
 func newFrame(outer *frame) *frame { return &frame{outer: outer, setFirst: map[string]bool{}} }
@@ -24,7 +24,7 @@ func (f *frame) store(name string) {
 	}
 }
 
-// hides needs the whole template parsed.
+// hides reports whether name hides a variable or global. It needs the whole template parsed.
 func (f *frame) hides(name string) (hidden bool) {
 	for ; f != nil; f = f.outer {
 		if setFirst, mentioned := f.setFirst[name]; mentioned {
@@ -50,7 +50,8 @@ func (p *parser) scopedUntil(end string) (body statement) {
 
 // variable returns the expression that reads a name.
 func (p *parser) variable(name string) expression {
-	f, absent := p.frame, Value(undefined{name})
+	f := p.frame
+	absent := Value(undefined{name})
 	f.load(name)
 	return func(s *state) Value {
 		if v, found := s.scope.get(name); found {

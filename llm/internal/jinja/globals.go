@@ -60,7 +60,8 @@ func makeRange(s *state, a arguments) Value {
 
 func makeJoiner(s *state, a arguments) Value {
 	s.spend(bytesPerEntry)
-	separator, next := a.bind("joiner", []string{"sep"}, ", ")[0], Value("")
+	separator := a.bind("joiner", []string{"sep"}, ", ")[0]
+	next := Value("")
 	return function(func(*state, arguments) Value {
 		current := next
 		next = separator
@@ -74,7 +75,8 @@ func makeCycler(s *state, a arguments) Value {
 		fail("cycler takes at least one value")
 	}
 	s.spend((4 + len(items)) * bytesPerEntry)
-	cycler, at := new(namespace), 0
+	cycler := new(namespace)
+	at := 0
 	moveTo := func(i int) {
 		at = i % len(items)
 		cycler.attributes.Set("current", items[at])

@@ -60,9 +60,10 @@ func (l *lexer) accept(token string) bool {
 }
 
 func (l *lexer) expect(token string) {
-	if !l.accept(token) {
+	if !l.sees(token) {
 		l.unexpected()
 	}
+	l.next()
 }
 
 func (l *lexer) unexpected() {

@@ -86,7 +86,8 @@ func sumItems(s *state, x Value, a []Value) Value {
 }
 
 func batch(s *state, x Value, a []Value) Value {
-	size, batches := integer(a[0]), &List{kind: generator}
+	size := integer(a[0])
+	batches := &List{kind: generator}
 	if size < 1 {
 		fail("a batch has at least one item")
 	}

@@ -5,7 +5,7 @@ type forLoop struct {
 	assign          func(*state, Value)
 	items           expression
 	condition       expression // nil for every item
-	body, otherwise statement  // otherwise, if not nil, runs unless a turn reaches the body's end
+	body, otherwise statement  // otherwise, if not nil, runs unless an iteration reaches the body's end
 }
 
 func (f *forLoop) run(s *state) flow {
@@ -19,7 +19,7 @@ func (f *forLoop) run(s *state) flow {
 	completed := false
 	for i, item := range items {
 		current.index = i
-		f.startTurn(s, item)
+		f.startIteration(s, item)
 		s.scope.set("loop", current)
 		result := f.body(s)
 		if result == breakLoop {
@@ -34,8 +34,8 @@ func (f *forLoop) run(s *state) flow {
 	return proceed
 }
 
-// startTurn forgets what the last turn has set.
-func (f *forLoop) startTurn(s *state, item Value) {
+// startIteration forgets what the last iteration has set.
+func (f *forLoop) startIteration(s *state, item Value) {
 	s.step()
 	s.scope.names = s.scope.names[:0]
 	f.assign(s, item)
@@ -43,7 +43,7 @@ func (f *forLoop) startTurn(s *state, item Value) {
 
 func (f *forLoop) filter(s *state, items []Value) (kept []Value) {
 	for _, item := range items {
-		f.startTurn(s, item)
+		f.startIteration(s, item)
 		if truth(f.condition(s)) {
 			kept = append(kept, item)
 		}
@@ -51,7 +51,7 @@ func (f *forLoop) filter(s *state, items []Value) (kept []Value) {
 	return kept
 }
 
-// loop is the variable of that name.
+// loop is the value of the variable "loop" inside a for statement.
 type loop struct {
 	items []Value
 	index int
@@ -59,7 +59,8 @@ type loop struct {
 }
 
 func (l *loop) attribute(name string) Value {
-	index, length := int64(l.index), int64(len(l.items))
+	index := int64(l.index)
+	length := int64(len(l.items))
 	switch name {
 	case "index":
 		return index + 1

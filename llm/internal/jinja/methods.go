@@ -72,7 +72,8 @@ func dictGet(_ *state, x Value, a []Value) Value {
 }
 
 func dictPop(s *state, x Value, a arguments) Value {
-	d, given := mapping(x), a.bind("pop", []string{"key", "default"}, undefined{"key"})
+	d := mapping(x)
+	given := a.bind("pop", []string{"key", "default"}, undefined{"key"})
 	i := d.find(given[0])
 	if i < 0 {
 		return defined(given[1])
@@ -111,7 +112,8 @@ func listAppend(s *state, x Value, a []Value) Value {
 }
 
 func listExtend(s *state, x Value, a []Value) Value {
-	l, more := x.(*List), s.copyItems(a[0])
+	l := x.(*List)
+	more := s.copyItems(a[0])
 	s.fits(int64(len(l.Items)+len(more)), bytesPerItem)
 	l.Items = append(l.Items, more...)
 	return nil

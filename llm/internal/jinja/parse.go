@@ -28,7 +28,8 @@ func (p *parser) block(ends ...string) (_ statement, end string) {
 	var body sequence
 	for {
 		t := p.tags[0]
-		p.tags, p.line = p.tags[1:], t.line
+		p.tags = p.tags[1:]
+		p.line = t.line
 		if t.text != "" {
 			literal := Text{String: t.text, Marks: p.mark(t.text, t.source)}
 			body.add(t.line, output(constant(literal)))
@@ -60,14 +61,15 @@ func (p *parser) until(end string) statement {
 	return body
 }
 
-// sequence is statements that run in turn, each with its line.
+// sequence is statements that run in order, each with its line.
 type sequence struct {
 	statements []statement
 	lines      []int
 }
 
 func (q *sequence) add(line int, next statement) {
-	q.statements, q.lines = append(q.statements, next), append(q.lines, line)
+	q.statements = append(q.statements, next)
+	q.lines = append(q.lines, line)
 }
 
 func (q *sequence) run(s *state) flow {
@@ -131,7 +133,8 @@ func (p *parser) ifStatement() statement {
 		bodies = append(bodies, body)
 	}
 	if end == "else" {
-		conditions, bodies = append(conditions, constant(true)), append(bodies, p.until("endif"))
+		conditions = append(conditions, constant(true))
+		bodies = append(bodies, p.until("endif"))
 	}
 	return func(s *state) flow {
 		for i, condition := range conditions {
@@ -147,7 +150,8 @@ func (p *parser) forStatement() statement {
 	f := &forLoop{assign: p.targets(new([]string))}
 	p.expect("in")
 	f.items = p.tuple(p.or)
-	if p.accept("if") {
+	if p.sees("if") {
+		p.next()
 		p.within(newFrame(p.frame), func() { f.condition = p.expression() })
 	}
 	if p.sees("recursive") {
@@ -167,7 +171,11 @@ func (p *parser) targets(names *[]string) func(*state, Value) {
 	if !p.sees(",") {
 		return all[0]
 	}
-	for p.accept(",") && !p.sees("in", "=", ")") {
+	for p.sees(",") {
+		p.next()
+		if p.sees("in", "=", ")") {
+			break
+		}
 		all = append(all, p.target(names))
 	}
 	return func(s *state, v Value) {
@@ -178,17 +186,20 @@ func (p *parser) targets(names *[]string) func(*state, Value) {
 }
 
 func (p *parser) target(names *[]string) func(*state, Value) {
-	if p.accept("(") {
+	if p.sees("(") {
+		p.next()
 		inner := p.targets(names)
 		p.expect(")")
 		return inner
 	}
 	name := p.name()
-	if !p.accept(".") {
+	if !p.sees(".") {
 		*names = append(*names, name)
 		return func(s *state, v Value) { s.scope.set(name, v) }
 	}
-	variable, key := p.variable(name), Value(p.name())
+	p.next()
+	variable := p.variable(name)
+	key := Value(p.name())
 	return func(s *state, v Value) {
 		owner, is := variable(s).(*namespace)
 		if !is {
@@ -202,7 +213,8 @@ func (p *parser) setStatement() statement {
 	var names []string
 	assign := p.targets(&names)
 	var value expression
-	if p.accept("=") {
+	if p.sees("=") {
+		p.next()
 		value = p.tuple(p.expression)
 	} else {
 		p.within(newFrame(p.frame), func() { value = p.filteredBlock(p.filters(blockText), "endset") })
@@ -247,7 +259,8 @@ func (p *parser) parameters(m *macro) {
 	p.commaSeparated(")", func() {
 		m.parameters = append(m.parameters, p.name())
 		var fallback expression
-		if p.accept("=") {
+		if p.sees("=") {
+			p.next()
 			fallback = p.expression()
 		}
 		m.defaults = append(m.defaults, fallback)
@@ -265,7 +278,8 @@ func (p *parser) callStatement() statement {
 	p.within(inner, func() { caller.body = p.until("endcall") })
 	return output(func(s *state) Value {
 		s.spend(bytesPerEntry * (1 + len(s.scope.names))) // the caller keeps the scope alive
-		f, a := callee(s), given(s)
+		f := callee(s)
+		a := given(s)
 		a.keywords = append(a.keywords, binding{"caller", caller.in(s.scope)})
 		return s.call(f, a)
 	})

@@ -10,18 +10,22 @@ func (p *parser) atom() expression {
 		return constant(p.strings())
 	case isNumber(token):
 		return constant(numberOf(p.next()))
-	case p.accept("("):
-		if p.accept(")") {
+	case p.sees("("):
+		p.next()
+		if p.sees(")") {
+			p.next()
 			return listOf(nil, tuple)
 		}
 		inner := p.tuple(p.expression)
 		p.expect(")")
 		return inner
-	case p.accept("["):
+	case p.sees("["):
+		p.next()
 		var items []expression
 		p.commaSeparated("]", func() { items = append(items, p.expression()) })
 		return listOf(items, plainList)
-	case p.accept("{"):
+	case p.sees("{"):
+		p.next()
 		return p.dict()
 	}
 	name := p.name()
@@ -44,12 +48,13 @@ func (p *parser) strings() Value {
 
 // commaSeparated parses items up to and including a closing bracket.
 func (p *parser) commaSeparated(closer string, item func()) {
-	for !p.accept(closer) {
+	for !p.sees(closer) {
 		item()
 		if !p.sees(closer) {
 			p.expect(",")
 		}
 	}
+	p.next()
 }
 
 func (p *parser) dict() expression {
@@ -72,12 +77,15 @@ func (p *parser) dict() expression {
 func (p *parser) postfix(value expression) expression {
 	for {
 		switch {
-		case p.accept("."):
+		case p.sees("."):
+			p.next()
 			value = p.attribute(value)
-		case p.accept("["):
+		case p.sees("["):
+			p.next()
 			value = p.subscript(value)
 		case p.sees("("):
-			callee, given := value, p.arguments()
+			callee := value
+			given := p.arguments()
 			value = func(s *state) Value { return s.call(callee(s), given(s)) }
 		default:
 			return value
@@ -119,9 +127,10 @@ func (p *parser) subscript(owner expression) expression {
 		if !p.sees(":", "]") {
 			parts[colons] = p.expression()
 		}
-		if colons == 2 || !p.accept(":") {
+		if colons == 2 || !p.sees(":") {
 			break
 		}
+		p.next()
 		colons++
 	}
 	p.expect("]")
@@ -136,7 +145,8 @@ func (p *parser) arguments() func(*state) arguments {
 	var positional, keywords []expression
 	var names []string
 	var unpacked expression // what follows **
-	if p.accept("(") {
+	if p.sees("(") {
+		p.next()
 		p.commaSeparated(")", func() {
 			switch {
 			case unpacked != nil:
@@ -171,9 +181,11 @@ func (p *parser) arguments() func(*state) arguments {
 func (p *parser) filters(value expression) expression {
 	for {
 		switch {
-		case p.accept("|"):
+		case p.sees("|"):
+			p.next()
 			value = p.filter(value)
-		case p.accept("is"):
+		case p.sees("is"):
+			p.next()
 			value = p.test(value)
 		default:
 			return value

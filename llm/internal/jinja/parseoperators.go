@@ -18,7 +18,11 @@ func (p *parser) tuple(item func() expression) expression {
 	if !p.sees(",") {
 		return items[0]
 	}
-	for p.accept(",") && !p.sees("", ")") {
+	for p.sees(",") {
+		p.next()
+		if p.sees("", ")") {
+			break
+		}
 		items = append(items, item())
 	}
 	return listOf(items, tuple)
@@ -33,9 +37,13 @@ func listOf(items []expression, kind listKind) expression {
 
 func (p *parser) expression() expression {
 	value := p.or()
-	for p.accept("if") {
-		chosen, condition, other := value, p.or(), constant(undefined{"else"})
-		if p.accept("else") {
+	for p.sees("if") {
+		p.next()
+		chosen := value
+		condition := p.or()
+		other := constant(undefined{"else"})
+		if p.sees("else") {
+			p.next()
 			other = p.expression()
 		}
 		value = func(s *state) Value {
@@ -54,7 +62,8 @@ func (p *parser) and() expression { return p.logical("and", false, p.not) }
 // logical parses a chain that gives its first operand whose truth is decisive, or else its last.
 func (p *parser) logical(operator string, decisive bool, operand func() expression) expression {
 	value := operand()
-	for p.accept(operator) {
+	for p.sees(operator) {
+		p.next()
 		left, right := value, operand()
 		value = func(s *state) Value {
 			if v := left(s); truth(v) == decisive {
@@ -67,9 +76,10 @@ func (p *parser) logical(operator string, decisive bool, operand func() expressi
 }
 
 func (p *parser) not() expression {
-	if !p.accept("not") {
+	if !p.sees("not") {
 		return p.comparison()
 	}
+	p.next()
 	operand := p.not()
 	return func(s *state) Value { return !truth(operand(s)) }
 }
@@ -83,7 +93,8 @@ func (p *parser) comparison() expression {
 		if operator == "not" {
 			operator += " " + p.next()
 		}
-		tests, operands = append(tests, comparisons[operator]), append(operands, p.sum())
+		tests = append(tests, comparisons[operator])
+		operands = append(operands, p.sum())
 	}
 	if len(tests) == 0 {
 		return first
@@ -104,7 +115,7 @@ func (p *parser) comparison() expression {
 func (p *parser) sum() expression {
 	terms := []expression{p.concatenation()}
 	for p.sees("+", "-") {
-		if p.next() == "+" {
+		if operator := p.next(); operator == "+" {
 			terms = append(terms, p.concatenation())
 		} else {
 			terms = []expression{binary("-", added(terms), p.concatenation())}
@@ -126,7 +137,8 @@ func binary(operator string, left, right expression) expression {
 
 func (p *parser) concatenation() expression {
 	parts := []expression{p.product()}
-	for p.accept("~") {
+	for p.sees("~") {
+		p.next()
 		parts = append(parts, p.product())
 	}
 	if len(parts) == 1 {
@@ -145,7 +157,8 @@ func (p *parser) product() expression {
 
 func (p *parser) power() expression {
 	value := p.filters(p.signed())
-	for p.accept("**") {
+	for p.sees("**") {
+		p.next()
 		value = binary("**", value, p.filters(p.signed()))
 	}
 	return value
@@ -156,7 +169,7 @@ func (p *parser) signed() expression {
 		return p.postfix(p.atom())
 	}
 	sign := int64(1)
-	if p.next() == "-" {
+	if operator := p.next(); operator == "-" {
 		sign = -1
 	}
 	operand := p.signed()

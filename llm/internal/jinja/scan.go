@@ -52,7 +52,8 @@ func scan(source string) ([]tag, error) {
 		}
 		line += strings.Count(source[counted:start], "\n")
 		counted = start
-		t.body, t.line = source[start:start+length], line
+		t.body = source[start : start+length]
+		t.line = line
 		at = start + length + len("%}")
 
 		opener = tagOpener

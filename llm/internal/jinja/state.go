@@ -28,7 +28,7 @@ type state struct {
 	blockText Value // of the set or filter block that has just run
 }
 
-// scope holds the names that the template, a macro or one turn of a loop has set.
+// scope holds the names that the template, a macro or one iteration of a loop has set.
 type scope struct {
 	outer *scope
 	names []binding
@@ -60,7 +60,7 @@ func (c *scope) get(name string) (_ Value, found bool) {
 func (s *state) capture(body statement) Text {
 	outer := s.out
 	s.out = s.newBuilder()
-	if body(s) != proceed {
+	if ended := body(s); ended != proceed {
 		fail("break and continue work only directly in a loop")
 	}
 	written := s.out.text()

@@ -50,7 +50,8 @@ var stringMethods = withUnsupported(unsupportedStringMethods, "", map[string]bui
 
 func stripping(left, right bool) builtin {
 	return taking("chars", func(s *state, x Value, a []Value) Value {
-		t, unwanted := text(x), isSpace
+		t := text(x)
+		unwanted := isSpace
 		if a[0] != nil {
 			chars := text(a[0]).String
 			unwanted = func(r rune) bool {
@@ -123,7 +124,8 @@ func split(s *state, x Value, a []Value) Value {
 	}
 	separator := separatorOf(a[0])
 	cuts := min(limitOf(a[1], t), strings.Count(t.String, separator))
-	out, at := s.newParts(t, cuts+1), 0
+	out := s.newParts(t, cuts+1)
+	at := 0
 	for range cuts {
 		end := at + strings.Index(t.String[at:], separator)
 		out.add(at, end)
@@ -140,7 +142,8 @@ func splitAtSpace(s *state, t Text, limit int) Value {
 		if rest == "" {
 			return &out.List
 		}
-		start, size := len(t.String)-len(rest), strings.IndexFunc(rest, isSpace)
+		start := len(t.String) - len(rest)
+		size := strings.IndexFunc(rest, isSpace)
 		if size < 0 || len(out.Items) == limit {
 			size = len(rest)
 		}
@@ -150,9 +153,11 @@ func splitAtSpace(s *state, t Text, limit int) Value {
 }
 
 func splitFromEnd(s *state, x Value, a []Value) Value {
-	t, separator := text(x), separatorOf(a[0])
+	t := text(x)
+	separator := separatorOf(a[0])
 	cuts := min(limitOf(a[1], t), strings.Count(t.String, separator))
-	out, end := s.newParts(t, cuts+1), len(t.String)
+	out := s.newParts(t, cuts+1)
+	end := len(t.String)
 	for range cuts {
 		at := strings.LastIndex(t.String[:end], separator)
 		out.add(at+len(separator), end)
@@ -175,7 +180,8 @@ func splitLines(s *state, x Value, _ []Value) Value {
 }
 
 func joinStrings(s *state, x Value, a []Value) Value {
-	separator, items := text(x), s.copyItems(a[0])
+	separator := text(x)
+	items := s.copyItems(a[0])
 	for i, item := range items {
 		items[i] = s.partOf(separator, text(item))
 	}
@@ -185,7 +191,8 @@ func joinStrings(s *state, x Value, a []Value) Value {
 }
 
 func replace(s *state, x Value, a []Value) Value {
-	t, old := text(x), text(a[0]).String
+	t := text(x)
+	old := text(a[0]).String
 	s.spend(len(t.String))
 	with := s.partOf(t, text(a[1]))
 	count := min(limitOf(a[2], t), strings.Count(t.String, old))
@@ -193,7 +200,8 @@ func replace(s *state, x Value, a []Value) Value {
 		return t.value()
 	}
 	s.fits(int64(count), len(with.String))
-	out, at := s.newBuilder(), 0
+	out := s.newBuilder()
+	at := 0
 	for i := range count {
 		end := at + strings.Index(t.String[at:], old)
 		if old == "" && i > 0 {
@@ -207,7 +215,7 @@ func replace(s *state, x Value, a []Value) Value {
 	return out.like(t)
 }
 
-// converting returns a method that changes the case of letters. A mark lasts if its text stays as and where it is.
+// converting returns a method that changes the case of letters. A mark lasts if its text and offset stay.
 func converting(convert func(string) string) builtin {
 	return taking("", func(s *state, x Value, _ []Value) Value {
 		t := text(x)
@@ -282,7 +290,8 @@ func countIn(s *state, x Value, a []Value) Value {
 // finding returns a method that gives the index of a part in characters, and otherwise -1 or an error.
 func finding(index func(s, part string) int, required bool) builtin {
 	return taking("sub start end", func(s *state, x Value, a []Value) Value {
-		t, n := text(x), length(x)
+		t := text(x)
+		n := length(x)
 		s.spend(len(t.String))
 		from, to := sliceBounds(n, a[1], a[2], 1)
 		if start := t.offset(from); from <= to && integer(or(a[1], int64(0))) <= n {

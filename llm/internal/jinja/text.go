@@ -93,7 +93,8 @@ func (b *builder) writeString(s string) {
 
 func (b *builder) flush() {
 	if len(b.tail) > 0 {
-		b.pieces, b.tail = append(b.pieces, string(b.tail)), b.tail[:0]
+		b.pieces = append(b.pieces, string(b.tail))
+		b.tail = b.tail[:0]
 	}
 }
 
@@ -113,7 +114,8 @@ func (b *builder) writeWith(t Text, write func(string)) {
 		write(t.String[done:mark.Start])
 		start := b.size
 		write(t.String[mark.Start:mark.End])
-		b.marks, done = append(b.marks, Range{start, b.size}), mark.End
+		b.marks = append(b.marks, Range{start, b.size})
+		done = mark.End
 	}
 	write(t.String[done:])
 }

@@ -38,7 +38,8 @@ func (b *budget) repr(v Value) Text {
 func toJSON(s *state, x Value, a []Value) Value {
 	w := valueWriter{builder: s.newBuilder(), comma: ", ", colon: ": ", asciiOnly: truth(a[0]), sortKeys: truth(a[3])}
 	if a[1] != nil {
-		w.indent, w.comma = new(s.padding(a[1])), ","
+		w.indent = new(s.padding(a[1]))
+		w.comma = ","
 	}
 	if a[2] != nil {
 		separators := s.unpack(a[2], 2)

@@ -39,12 +39,14 @@ func Detect(t *tokenizer.Tokenizer) *Format {
 	if f.thinks {
 		f.markers = []string{thinkOpener, thinkCloser}
 	}
-	if f.calls = detectCalls(t); f.calls != nil && f.calls.opener != "" {
+	f.calls = detectCalls(t)
+	if f.calls != nil && f.calls.opener != "" {
 		f.markers = append(f.markers, f.calls.opener, f.calls.closer)
 	}
 	for _, marker := range f.markers {
 		if id, ok := tokenFor(t, marker); ok && t.Decode([]int32{id}) == "" {
-			f.special, f.specialIDs = append(f.special, marker), append(f.specialIDs, id)
+			f.special = append(f.special, marker)
+			f.specialIDs = append(f.specialIDs, id)
 		}
 	}
 	return f

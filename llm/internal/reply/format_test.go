@@ -28,7 +28,8 @@ func TestCallsAreReadBackFromPythonsRenderings(t *testing.T) {
 	for _, tool := range file.Chats[1].Tools {
 		tools = append(tools, json.RawMessage(tool))
 	}
-	formats, checked := formats(t), 0
+	formats := formats(t)
+	checked := 0
 	for _, r := range file.Renderings {
 		var want []tokenizer.ToolCall
 		for _, m := range file.Chats[r.Chat].Messages {
@@ -53,18 +54,21 @@ func TestCallsAreReadBackFromPythonsRenderings(t *testing.T) {
 func TestToolsNeedATemplateThatPassesThemAndCallsThatWeCanRead(t *testing.T) {
 	const listsTools = "{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% endfor %}"
 	calls := func(spelling string) string {
-		return "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}" + spelling + "{% endfor %}{% endfor %}"
+		return "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}" +
+			spelling + "{% endfor %}{% endfor %}"
 	}
 	for name, c := range map[string]struct {
 		tok  *tokenizer.Tokenizer
 		want bool
 	}{
-		"no tokenizer":        {nil, false},
-		"no template":         {model(t, ""), false},
-		"broken template":     {model(t, "{{"), false},
-		"no tools":            {model(t, template(t, "chatml"), "<|tool_call_start|>"), false},
-		"calls but no tools":  {model(t, calls("<tool_call>{{ c.function | tojson }}</tool_call>")), false},
-		"calls and tools":     {model(t, "{{ tools }}"+calls("<tool_call>{{ c.function | tojson }}</tool_call>")), true},
+		"no tokenizer":       {nil, false},
+		"no template":        {model(t, ""), false},
+		"broken template":    {model(t, "{{"), false},
+		"no tools":           {model(t, template(t, "chatml"), "<|tool_call_start|>"), false},
+		"calls but no tools": {model(t, calls("<tool_call>{{ c.function | tojson }}</tool_call>")), false},
+		"calls and tools": {
+			model(t, "{{ tools }}"+calls("<tool_call>{{ c.function | tojson }}</tool_call>")), true,
+		},
 		"another syntax":      {model(t, "{{ tools }}"+calls("<tool_call>{{ c.function.name }}</tool_call>")), false},
 		"tools but no calls":  {model(t, listsTools), false},
 		"calls in vocabulary": {model(t, listsTools, "<|tool_call_start|>", "<|tool_call_end|>"), true},
@@ -104,7 +108,8 @@ func TestThePromptMayOpenTheThinking(t *testing.T) {
 func TestSpecialMarkersReachTheParserButNotTheContent(t *testing.T) {
 	tok := model(t, template(t, "tools-python"), "<think>", "</think>", "<|tool_call_start|>", "<|tool_call_end|>")
 	f := Detect(tok)
-	ids, err := tok.EncodeBare("<think>a</think>b</think><|tool_call_start|>[g()]<|tool_call_end|><|tool_call_start|>[g(<|im_end|>")
+	ids, err := tok.EncodeBare("<think>a</think>b</think><|tool_call_start|>[g()]<|tool_call_end|>" +
+		"<|tool_call_start|>[g(<|im_end|>")
 	require.NoError(t, err)
 	stream := tok.NewStream(nil)
 	stream.Show(f.Markers())

@@ -29,7 +29,8 @@ func FuzzReply(f *testing.F) {
 		rest := text
 		for i := 0; rest != "" && len(cuts) > 0; i++ {
 			n := min(1+int(cuts[i%len(cuts)]%32), len(rest))
-			pieces, rest = append(pieces, rest[:n]), rest[n:]
+			pieces = append(pieces, rest[:n])
+			rest = rest[n:]
 		}
 		for _, format := range all {
 			whole := parse(t, format.NewParser(nil, tools), text)
@@ -39,7 +40,8 @@ func FuzzReply(f *testing.F) {
 				require.True(t, utf8.ValidString(call.Name+call.Arguments), "%q", call)
 				require.NoError(t, json.Unmarshal([]byte(call.Arguments), new(map[string]json.RawMessage)))
 			}
-			if whole.Calls == nil && utf8.ValidString(text) && !slices.ContainsFunc(format.markers, func(m string) bool { return strings.Contains(text, m) }) {
+			inText := func(marker string) bool { return strings.Contains(text, marker) }
+			if whole.Calls == nil && utf8.ValidString(text) && !slices.ContainsFunc(format.markers, inText) {
 				require.Equal(t, Delta{Content: text}, whole)
 			}
 		}

@@ -50,7 +50,8 @@ func model(t testing.TB, source string, specials ...string) *tokenizer.Tokenizer
 	require.NoError(t, err)
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "tokenizer_config.json"), config, 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "tokenizer.json"), readFile(t, "families/smollm2/tokenizer.json"), 0o600))
+	require.NoError(t,
+		os.WriteFile(filepath.Join(dir, "tokenizer.json"), readFile(t, "families/smollm2/tokenizer.json"), 0o600))
 	tok, err := tokenizer.Load(dir)
 	require.NoError(t, err)
 	return tok

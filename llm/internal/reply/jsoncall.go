@@ -31,7 +31,10 @@ func parseBareCall(body string, tools *toolbox) []Call {
 // for arguments, and some put them in a string as OpenAI's API does.
 func readJSONCall(body string) (name, arguments string) {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal([]byte(body), &fields) != nil || json.Unmarshal(fields["name"], &name) != nil {
+	if err := json.Unmarshal([]byte(body), &fields); err != nil {
+		return "", ""
+	}
+	if err := json.Unmarshal(fields["name"], &name); err != nil {
 		return "", ""
 	}
 	raw, ok := fields["arguments"]
@@ -41,7 +44,7 @@ func readJSONCall(body string) (name, arguments string) {
 	if !ok && len(fields) > 1 {
 		return "", "" // the arguments are somewhere else, and must not be lost
 	}
-	if json.Unmarshal(raw, &arguments) != nil {
+	if err := json.Unmarshal(raw, &arguments); err != nil {
 		arguments = string(raw)
 	}
 	return name, arguments
@@ -88,12 +91,14 @@ func (o *objectEnd) find(text string) (n int, ended bool) {
 		if o.depth == 0 && !strings.ContainsRune("{;"+space, rune(c)) {
 			return i, true // no object follows the semicolon
 		}
-		switch o.string.step(c); {
+		o.string.step(c)
+		switch {
 		case o.string.inside:
 		case c == '{':
 			o.depth++
 		case c == '}':
-			if o.depth--; o.depth == 0 {
+			o.depth--
+			if o.depth == 0 {
 				return i + 1, true
 			}
 		}

@@ -59,10 +59,11 @@ func (c *pendingCall) add(s span) {
 	if len(c.starts) == 0 || s.offset != c.next {
 		c.starts = append(c.starts, start{len(c.body), s.offset})
 	}
-	c.body, c.next = append(c.body, s.text...), s.offset+utf8.RuneCountInString(s.text)
+	c.body = append(c.body, s.text...)
+	c.next = s.offset + utf8.RuneCountInString(s.text)
 }
 
-// Push returns what text decides.
+// Push adds text to the reply, and returns the parts that are now certain.
 func (p *Parser) Push(text string) Delta {
 	p.scanner.scan(text, false, p.text, p.marker)
 	return p.take()
@@ -112,7 +113,8 @@ func (p *Parser) answer(s span) (rest span) {
 	opens := strings.HasPrefix(words.text, "{") || strings.HasPrefix(words.text, ";") && p.content.interrupted
 	if p.calls == bareJSON && !p.content.started && opens {
 		p.content.write(blank)
-		p.state, p.call = calling, pendingCall{}
+		p.state = calling
+		p.call = pendingCall{}
 		return words
 	}
 	p.content.write(s)
@@ -124,7 +126,8 @@ func (p *Parser) answer(s span) (rest span) {
 
 // continueCall adds text to the call, and returns what is left after its end.
 func (p *Parser) continueCall(s span) (rest span) {
-	n, ended := len(s.text), false
+	n := len(s.text)
+	ended := false
 	if p.calls == bareJSON {
 		n, ended = p.call.object.find(s.text)
 	}
@@ -139,18 +142,21 @@ func (p *Parser) continueCall(s span) (rest span) {
 func (p *Parser) marker(s span) {
 	switch marker := s.text; {
 	case p.state == starting && marker == thinkOpener:
-		p.state, p.content = thinking, part{}
+		p.state = thinking
+		p.content = part{}
 	case p.state == thinking && marker == thinkOpener && !p.reasoning.started:
 		// The model repeats what the prompt ended with.
 	case p.state == thinking && marker == thinkCloser:
-		p.state, p.content.trimsStart = answering, true
+		p.state = answering
+		p.content.trimsStart = true
 	case p.state == thinking, p.calls == nil, marker != p.calls.opener && marker != p.calls.closer, p.quoting():
 		p.text(p.visible(s))
 	case marker == p.calls.opener:
 		if p.state == calling {
 			p.abandonCall()
 		}
-		p.state, p.call = calling, pendingCall{opener: p.visible(s)}
+		p.state = calling
+		p.call = pendingCall{opener: p.visible(s)}
 	case p.state == calling:
 		p.endCall(s)
 	default:
@@ -164,7 +170,8 @@ func (p *Parser) quoting() bool {
 		return false
 	}
 	c := &p.call
-	c.quoted, c.checked = p.calls.quotes(string(c.body[c.checked:]), c.quoted), len(c.body)
+	c.quoted = p.calls.quotes(string(c.body[c.checked:]), c.quoted)
+	c.checked = len(c.body)
 	return c.quoted
 }
 

@@ -44,10 +44,16 @@ func TestReplies(t *testing.T) {
 		{"tools", "<think>" + callG + "</think>\n" + callG + "\n", Delta{Reasoning: callG, Calls: onlyG}},
 		{"tools", "a\n\n" + callG + "\n" + callG + "\nb", Delta{Content: "a\nb", Calls: append(onlyG, onlyG...)}},
 		{"tools", callG + "\nb", Delta{Content: "b", Calls: onlyG}},
-		{"tools", "<tool_call>{\"name\n</tool_call>" + callG, Delta{Content: "<tool_call>{\"name\n</tool_call>", Calls: onlyG}},
+		{
+			"tools", "<tool_call>{\"name\n</tool_call>" + callG,
+			Delta{Content: "<tool_call>{\"name\n</tool_call>", Calls: onlyG},
+		},
 		{"tools", "<tool_call>{" + callG, Delta{Content: "<tool_call>{", Calls: onlyG}},
 		{"tools-xml", "a\n\n" + xml(""), Delta{Content: "a", Calls: []Call{{"f", "{}"}}}},
-		{"tools-python", python("[g(), a.b-c(),]") + "Wait.", Delta{Content: "Wait.", Calls: []Call{{"g", "{}"}, {"a.b-c", "{}"}}}},
+		{
+			"tools-python", python("[g(), a.b-c(),]") + "Wait.",
+			Delta{Content: "Wait.", Calls: []Call{{"g", "{}"}, {"a.b-c", "{}"}}},
+		},
 		{"tools-python", python("[g(), f(1)]"), Delta{Content: "[g(), f(1)]"}},
 		{"tools-bare", "\n" + bareCallG + "; " + bareCallG + "\n", Delta{Calls: append(onlyG, onlyG...)}},
 		{"tools-bare", bareCallG + "; so", Delta{Content: "; so", Calls: onlyG}},
@@ -59,22 +65,50 @@ func TestReplies(t *testing.T) {
 func TestArguments(t *testing.T) {
 	formats := formats(t)
 	for _, c := range []struct{ format, text, want string }{
-		{"tools", `<tool_call>{"arguments": {"b":1.0, "a":"\"</tool_call>"}, "name": "f"}</tool_call>`, `{"b":1.0, "a":"\"</tool_call>"}`},
+		{
+			"tools", `<tool_call>{"arguments": {"b":1.0, "a":"\"</tool_call>"}, "name": "f"}</tool_call>`,
+			`{"b":1.0, "a":"\"</tool_call>"}`,
+		},
 		{"tools", `<tool_call>{"name": "f", "arguments": "{\"a\": 1}"}</tool_call>`, `{"a": 1}`},
-		{"tools-bare", `{"type": "function", "name": "f", "parameters": {"a": "}\\", "b": {}}}`, `{"a": "}\\", "b": {}}`},
+		{
+			"tools-bare", `{"type": "function", "name": "f", "parameters": {"a": "}\\", "b": {}}}`,
+			`{"a": "}\\", "b": {}}`,
+		},
 
-		{"tools-xml", xml(parameter("s", "12") + parameter("n", "12") + parameter("e", "1")), `{"s": "12", "n": 12, "e": "1"}`},
-		{"tools-xml", xml(parameter("b", "True") + parameter("o", "{'a': None}") + parameter("n", "many")), `{"b": true, "o": {"a": null}, "n": "many"}`},
-		{"tools-xml", xml(parameter("sn", "null") + parameter("s", "null") + parameter("si", "7")), `{"sn": null, "s": "null", "si": 7}`},
-		{"tools-xml", xml(parameter("any", "[1]") + parameter("new", `"a"`) + parameter("s", "")), `{"any": [1], "new": "\"a\"", "s": ""}`},
-		{"tools-xml", xml(parameter("s", "\n  </tool_call> </parameter> <a>\n")), `{"s": "\n  </tool_call> </parameter> <a>\n"}`},
+		{
+			"tools-xml", xml(parameter("s", "12") + parameter("n", "12") + parameter("e", "1")),
+			`{"s": "12", "n": 12, "e": "1"}`,
+		},
+		{
+			"tools-xml", xml(parameter("b", "True") + parameter("o", "{'a': None}") + parameter("n", "many")),
+			`{"b": true, "o": {"a": null}, "n": "many"}`,
+		},
+		{
+			"tools-xml", xml(parameter("sn", "null") + parameter("s", "null") + parameter("si", "7")),
+			`{"sn": null, "s": "null", "si": 7}`,
+		},
+		{
+			"tools-xml", xml(parameter("any", "[1]") + parameter("new", `"a"`) + parameter("s", "")),
+			`{"any": [1], "new": "\"a\"", "s": ""}`,
+		},
+		{
+			"tools-xml", xml(parameter("s", "\n  </tool_call> </parameter> <a>\n")),
+			`{"s": "\n  </tool_call> </parameter> <a>\n"}`,
+		},
 
 		// As Python's ast.literal_eval and json.dumps give them, but for the spelling of numbers.
-		{"tools-python", python(`[f(a=-.5, b=+1., c=1e3, d=(1,), e=(2), f=(), g={1: None, 'k': [True]})]`), `{"a": -0.5, "b": 1.0, "c": 1e3, "d": [1], "e": 2, "f": [], "g": {"1": null, "k": [true]}}`},
-		{"tools-python", python(`[f(a='\x41\101\u00e9\U0001F600\d\'', b="""it's "so" """, c='')]`), `{"a": "AAé😀\\d'", "b": "it's \"so\" ", "c": ""}`},
+		{
+			"tools-python", python(`[f(a=-.5, b=+1., c=1e3, d=(1,), e=(2), f=(), g={1: None, 'k': [True]})]`),
+			`{"a": -0.5, "b": 1.0, "c": 1e3, "d": [1], "e": 2, "f": [], "g": {"1": null, "k": [true]}}`,
+		},
+		{
+			"tools-python", python(`[f(a='\x41\101\u00e9\U0001F600\d\'', b="""it's "so" """, c='')]`),
+			`{"a": "AAé😀\\d'", "b": "it's \"so\" ", "c": ""}`,
+		},
 		{"tools-python", python(`[f(a=false, b="\ud83d\ude00")]`), `{"a": false, "b": "😀"}`},
 	} {
-		assert.Equal(t, Delta{Calls: []Call{{"f", c.want}}}, parse(t, formats[c.format].NewParser(nil, tools), c.text), c.text)
+		assert.Equal(t, Delta{Calls: []Call{{"f", c.want}}},
+			parse(t, formats[c.format].NewParser(nil, tools), c.text), c.text)
 	}
 }
 
@@ -90,14 +124,18 @@ func TestWhatIsNoCallIsContent(t *testing.T) {
 			callG, xml("so"), xml("<parameter=s>\na\n"), xml("<parameter=s>\na\n" + parameter("n", "1")),
 			"<tool_call><function=f></tool_call>", "<tool_call><function=></function></tool_call>",
 		},
-		"tools-bare": {`{"name": "Ann", "parameters": {}}`, `{"name": "g"}`, ` {"name": "g", "parameters": {`, "So " + bareCallG, "; " + bareCallG},
+		"tools-bare": {
+			`{"name": "Ann", "parameters": {}}`, `{"name": "g"}`, ` {"name": "g", "parameters": {`,
+			"So " + bareCallG, "; " + bareCallG,
+		},
 	} {
 		for _, text := range texts {
 			assert.Equal(t, Delta{Content: text}, parse(t, formats[format].NewParser(nil, tools), text))
 		}
 	}
 	for _, text := range []string{
-		"[]", "[g()", "[g()] a", "[f(a=b)]", "[f(a=1 b=2)]", "[f(a=01)]", "[f(a=.)]", "[f(a='b)]", `[f(a='\x4')]`, "[f(a={[]: 1})]",
+		"[]", "[g()", "[g()] a", "[f(a=b)]", "[f(a=1 b=2)]", "[f(a=01)]", "[f(a=.)]",
+		"[f(a='b)]", `[f(a='\x4')]`, "[f(a={[]: 1})]",
 		"[f(a=" + strings.Repeat("[", 100) + strings.Repeat("]", 100) + ")]",
 	} {
 		assert.Equal(t, Delta{Content: text}, parse(t, formats["tools-python"].NewParser(nil, tools), python(text)))
@@ -125,19 +163,24 @@ func TestTextComesOutAsSoonAsItIsDecided(t *testing.T) {
 func TestCutsChangeNothingAndNothingIsLost(t *testing.T) {
 	common := []string{"<think>", "</think>", " ", "\n", "§", "<", `"`, `\`, "{", "}", "\xE4\xB9"}
 	for name, own := range map[string][]string{
-		"tools":        {callG, "<tool_call>", "</tool_call>", `{"name": "f", "arguments": {"s": "§`, `"}}`},
-		"tools-xml":    {xml(parameter("s", "§")), "<tool_call>", "</tool_call>", "<function=f>", "</function>", "<parameter=s>", "</parameter>"},
+		"tools": {callG, "<tool_call>", "</tool_call>", `{"name": "f", "arguments": {"s": "§`, `"}}`},
+		"tools-xml": {
+			xml(parameter("s", "§")), "<tool_call>", "</tool_call>", "<function=f>",
+			"</function>", "<parameter=s>", "</parameter>",
+		},
 		"tools-python": {python("[f(s='§')]"), "<|tool_call_start|>", "<|tool_call_end|>", "[f(s='", "')]"},
 		"tools-bare":   {bareCallG, ";", `{"name": "f", "parameters": {"s": "§`, `"}}`},
 	} {
-		f, calls := formats(t)[name], 0
+		f := formats(t)[name]
+		calls := 0
 		fragment := rapid.OneOf(rapid.SampledFrom(common), rapid.SampledFrom(own))
 		rapid.Check(t, func(t *rapid.T) {
 			text := strings.Join(rapid.SliceOfN(fragment, 0, 20).Draw(t, "fragments"), "")
 			var pieces []string
 			for rest := text; rest != ""; {
 				n := rapid.IntRange(1, len(rest)).Draw(t, "cut")
-				pieces, rest = append(pieces, rest[:n]), rest[n:]
+				pieces = append(pieces, rest[:n])
+				rest = rest[n:]
 			}
 			whole := parse(t, f.NewParser(nil, tools), text)
 			require.Equal(t, whole, parse(t, f.NewParser(nil, tools), pieces...), name)

@@ -12,7 +12,7 @@ type span struct {
 	offset int
 }
 
-// cut splits a span after some bytes.
+// cut splits a span at a byte offset.
 func (s span) cut(bytes int) (head, rest span) {
 	return span{s.text[:bytes], s.offset}, span{s.text[bytes:], s.offset + utf8.RuneCountInString(s.text[:bytes])}
 }
@@ -53,7 +53,8 @@ func (p *part) write(s span) {
 	if words.text != "" {
 		p.release()
 		p.ready.add(words)
-		p.started, p.interrupted = true, false
+		p.started = true
+		p.interrupted = false
 	}
 	p.blank.add(blank)
 }
@@ -67,7 +68,9 @@ func (p *part) release() {
 
 // interrupt drops the white space before a call.
 func (p *part) interrupt() {
-	p.blank, p.trimsStart, p.interrupted = located{}, true, true
+	p.blank = located{}
+	p.trimsStart = true
+	p.interrupted = true
 }
 
 // finish keeps white space at the end, unless it follows a call.
@@ -78,7 +81,8 @@ func (p *part) finish() {
 }
 
 func (p *part) take() (text string, offsets []int) {
-	text, offsets = string(p.ready.bytes), p.ready.offsets
+	text = string(p.ready.bytes)
+	offsets = p.ready.offsets
 	p.ready = located{bytes: p.ready.bytes[:0]}
 	return text, offsets
 }

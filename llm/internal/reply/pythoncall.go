@@ -54,9 +54,17 @@ type pythonReader struct {
 	failed bool
 }
 
-func (r *pythonReader) fail() { r.rest, r.failed = "", true }
+func (r *pythonReader) fail() {
+	r.rest = ""
+	r.failed = true
+}
 
 func (r *pythonReader) finished() bool { return !r.failed && strings.Trim(r.rest, space) == "" }
+
+// sees reports whether token comes next, after any white space.
+func (r *pythonReader) sees(token string) bool {
+	return strings.HasPrefix(strings.TrimLeft(r.rest, space), token)
+}
 
 func (r *pythonReader) accept(token string) (ok bool) {
 	r.rest, ok = strings.CutPrefix(strings.TrimLeft(r.rest, space), token)
@@ -64,20 +72,22 @@ func (r *pythonReader) accept(token string) (ok bool) {
 }
 
 func (r *pythonReader) expect(token string) {
-	if !r.accept(token) {
+	if found := r.accept(token); !found {
 		r.fail()
 	}
 }
 
-// items calls read for each item up to closer, and reports whether it met a comma.
+// items calls read for each item up to closer, and reports whether it saw a comma.
 func (r *pythonReader) items(closer string, read func()) (comma bool) {
-	for !r.failed && !r.accept(closer) {
-		if read(); !r.accept(",") {
-			r.expect(closer)
+	for !r.failed && !r.sees(closer) {
+		read()
+		if !r.sees(",") {
 			break
 		}
+		r.expect(",")
 		comma = true
 	}
+	r.expect(closer)
 	return comma
 }
 
@@ -101,15 +111,18 @@ func (r *pythonReader) value(depth int) string {
 	case depth > maxPythonDepth:
 		r.fail()
 		return ""
-	case r.accept("["):
+	case r.sees("["):
+		r.expect("[")
 		r.items("]", readItem)
 		return "[" + strings.Join(items, ", ") + "]"
-	case r.accept("("):
+	case r.sees("("):
+		r.expect("(")
 		if comma := r.items(")", readItem); !comma && len(items) == 1 {
 			return items[0]
 		}
 		return "[" + strings.Join(items, ", ") + "]"
-	case r.accept("{"):
+	case r.sees("{"):
+		r.expect("{")
 		r.items("}", func() {
 			key := r.key(depth + 1)
 			r.expect(":")
@@ -118,7 +131,7 @@ func (r *pythonReader) value(depth int) string {
 		return object(items)
 	}
 	for _, delimiter := range []string{`"""`, `'''`, `"`, `'`} {
-		if r.accept(delimiter) {
+		if opened := r.accept(delimiter); opened {
 			return quote(r.string(delimiter))
 		}
 	}

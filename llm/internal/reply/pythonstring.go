@@ -23,7 +23,8 @@ func (r *pythonReader) string(delimiter string) string {
 			return text.String()
 		}
 		c := r.rest[0]
-		if r.rest = r.rest[1:]; c == '\\' && r.rest != "" {
+		r.rest = r.rest[1:]
+		if c == '\\' && r.rest != "" {
 			text.WriteString(r.escape())
 		} else {
 			text.WriteByte(c)

@@ -12,14 +12,16 @@ type scanner struct {
 	held    span
 }
 
-// scan passes on what more decides, or everything if it is the last.
+// scan adds more to the stream, and passes on what is now certain, or everything at the end of the stream.
 func (s *scanner) scan(more string, last bool, text, marker func(span)) {
-	rest, offset := s.held.text+more, s.held.offset
+	rest := s.held.text + more
+	offset := s.held.offset
 	pass := func(to func(span), text string) {
 		to(span{text, offset})
 		offset += utf8.RuneCountInString(text)
 	}
-	done, at := 0, 0
+	done := 0
+	at := 0
 	emit := func() {
 		if done < at {
 			pass(text, rest[done:at])

@@ -29,11 +29,14 @@ var (
 
 // A made-up tool and a call of it, which show how a template writes such things.
 var (
-	probeTools = []json.RawMessage{json.RawMessage(`{"type": "function", "function": {"name": "probe", "description": "Probes.",
+	probeTools = []json.RawMessage{json.RawMessage(`{"type": "function", "function": {
+		"name": "probe", "description": "Probes.",
 		"parameters": {"type": "object", "properties": {"depth": {"type": "integer", "description": "How deep."}}}}}`)}
 	probeMessages = []tokenizer.Message{
 		{Role: "user", Content: "Sound it out."},
-		{Role: "assistant", ToolCalls: []tokenizer.ToolCall{{ID: "call00001", Name: "probe", Arguments: `{"depth": 7}`}}},
+		{Role: "assistant", ToolCalls: []tokenizer.ToolCall{
+			{ID: "call00001", Name: "probe", Arguments: `{"depth": 7}`},
+		}},
 		{Role: "tool", ToolCallID: "call00001", Content: "Done"},
 	}
 )

@@ -47,8 +47,10 @@ func cutValue(text string) (value, rest string, ok bool) {
 		if found < 0 {
 			return "", "", false
 		}
-		value, at = text[:at+found], at+found+len(parameterCloser)
-		if rest = strings.TrimLeft(text[at:], space); rest == "" || strings.HasPrefix(rest, parameterOpener) {
+		value = text[:at+found]
+		at = at + found + len(parameterCloser)
+		rest = strings.TrimLeft(text[at:], space)
+		if rest == "" || strings.HasPrefix(rest, parameterOpener) {
 			unclosed := strings.Contains(value, "\n"+parameterOpener)
 			return strings.TrimSuffix(strings.TrimPrefix(value, "\n"), "\n"), rest, !unclosed
 		}

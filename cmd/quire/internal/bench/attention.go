@@ -22,29 +22,32 @@ type Result struct {
 	Limit        float64  `json:"limit"`
 	Unit         string   `json:"unit"` // of Rate and Limit
 	Milliseconds float64  `json:"ms_per_layer"`
-	Layers       int      `json:"layers"` // whose caches take turns
+	Layers       int      `json:"layers"` // attended one after another, so that each cache is cold
 	Rounds       int      `json:"rounds"`
 	Kernels      asm.Tier `json:"kernels"`
 	Workers      int      `json:"workers"`
 }
 
 // Attention measures decode against streaming bandwidth and prefill and a shared
-// prefix against the FMA peak. It runs the cases whose names have a prefix, and
+// prefix against the FMA peak. It runs the cases whose names start with prefix, and
 // reports each as it ends.
 func Attention(ctx context.Context, options Options, prefix string, report func(Result) error) error {
-	cases := slices.DeleteFunc(standardCases(options), func(w workload) bool { return !strings.HasPrefix(w.name(), prefix) })
+	unwanted := func(w workload) bool { return !strings.HasPrefix(w.name(), prefix) }
+	cases := slices.DeleteFunc(standardCases(options), unwanted)
 	if len(cases) == 0 {
 		return fmt.Errorf("no case begins with %q: try decode, prefill or shared", prefix)
 	}
 	return measureAll(ctx, options, cases, 2500*time.Millisecond, report)
 }
 
-// MeanShare returns the geometric mean of the shares whose names have a prefix, or NaN if none has.
+// MeanShare returns the geometric mean of the shares whose names start with prefix, or NaN if none does.
 func MeanShare(results []Result, prefix string) float64 {
-	product, n := 1.0, 0.0
+	product := 1.0
+	n := 0.0
 	for _, r := range results {
 		if strings.HasPrefix(r.Name, prefix) {
-			product, n = product*r.Share, n+1
+			product *= r.Share
+			n++
 		}
 	}
 	if n == 0 {
@@ -61,7 +64,9 @@ type attentionRig struct {
 	memory   []byte
 }
 
-func measureAll(ctx context.Context, options Options, cases []workload, each time.Duration, report func(Result) error) error {
+func measureAll(
+	ctx context.Context, options Options, cases []workload, each time.Duration, report func(Result) error,
+) error {
 	return onRig(ctx, options, cases, func(r *attentionRig, w workload) error {
 		result, err := r.measure(w, each)
 		if err != nil {
@@ -109,13 +114,18 @@ func (r *attentionRig) fill(typ asm.Type) {
 	}
 }
 
-// measure takes turns between the probe and the workload, so that a noisy
+// measure alternates between the probe and the workload, so that a noisy
 // machine slows both alike.
 func (r *attentionRig) measure(w workload, duration time.Duration) (Result, error) {
-	call, probes := w.call(r.memory), probesFor(r.kernels.Tier())
-	unit, perLayer, probe := "GFLOP/s", w.flops(), func() (float64, error) { return probes.peak(r.workers) }
+	call := w.call(r.memory)
+	probes := probesFor(r.kernels.Tier())
+	unit := "GFLOP/s"
+	perLayer := w.flops()
+	probe := func() (float64, error) { return probes.peak(r.workers) }
 	if w.decodes() && !w.shared {
-		unit, perLayer, probe = "GB/s", w.bytesRead(), func() (float64, error) { return probes.bandwidth(r.workers, r.memory) }
+		unit = "GB/s"
+		perLayer = w.bytesRead()
+		probe = func() (float64, error) { return probes.bandwidth(r.workers, r.memory) }
 	}
 	allLayers := func() error { return r.attend(w, call) }
 
@@ -129,7 +139,9 @@ func (r *attentionRig) measure(w workload, duration time.Duration) (Result, erro
 		if err != nil {
 			return Result{}, err
 		}
-		shares, rates, limits = append(shares, achieved/limit), append(rates, achieved), append(limits, limit)
+		shares = append(shares, achieved/limit)
+		rates = append(rates, achieved)
+		limits = append(limits, limit)
 	}
 	return Result{
 		Name: w.name(), Share: median(shares), Rate: median(rates) / 1e9, Limit: median(limits) / 1e9, Unit: unit,

@@ -37,7 +37,8 @@ func TestAPrefixMustMatchACase(t *testing.T) {
 }
 
 func TestOnlyVisiblePairsCount(t *testing.T) {
-	w := workload{Shape: attention.Shape{Heads: 2, KVHeads: 1, Layout: asm.Layout{KeyDim: 8, ValueDim: 8}}, sequences: 1, depth: 10, tokens: 3}
+	shape := attention.Shape{Heads: 2, KVHeads: 1, Layout: asm.Layout{KeyDim: 8, ValueDim: 8}}
+	w := workload{Shape: shape, sequences: 1, depth: 10, tokens: 3}
 	require.InDelta(t, (11+12+13)*2*(8+8)*2, w.flops(), 0)
 }
 

@@ -43,7 +43,7 @@ func withWorkers(ctx context.Context, options Options, use func(*actors.Step) er
 	return use(step)
 }
 
-// withMemory lends memory like the cache's: outside the heap, in huge pages.
+// withMemory provides memory like the cache's: outside the heap, in huge pages.
 func withMemory(size int, use func([]byte) error) (err error) {
 	region, err := vmem.Reserve(size, true)
 	if err != nil {

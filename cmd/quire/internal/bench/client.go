@@ -47,13 +47,14 @@ func connect(ctx context.Context, options ServeOptions) (*client, error) {
 		options.URL = "http://" + options.URL
 	}
 	options.URL = strings.TrimSuffix(strings.TrimRight(options.URL, "/"), "/v1") + "/v1"
-	c := &client{options, &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: options.Clients}}}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: options.Clients}
+	c := &client{options, &http.Client{Transport: transport}}
 	if c.Model != "" {
 		return c, nil
 	}
 	return c, c.exchange(ctx, http.MethodGet, "/models", nil, func(body io.Reader) error {
 		var models struct{ Data []struct{ ID string } }
-		if json.NewDecoder(body).Decode(&models) != nil || len(models.Data) == 0 {
+		if err := json.NewDecoder(body).Decode(&models); err != nil || len(models.Data) == 0 {
 			return fmt.Errorf("%s/models lists no model", c.URL)
 		}
 		c.Model = models.Data[0].ID
@@ -78,8 +79,9 @@ func (c *client) exchange(ctx context.Context, method, path string, body []byte,
 		return errors.Join(read(response.Body), response.Body.Close())
 	}
 	var f failure
-	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&f) // The status alone must do otherwise.
-	return errors.Join(fmt.Errorf("%s answers %s: %q", request.URL.Redacted(), response.Status, f.Error.Message), response.Body.Close())
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&f) // If it fails, the status must do.
+	refusal := fmt.Errorf("%s answers %s: %q", request.URL.Redacted(), response.Status, f.Error.Message)
+	return errors.Join(refusal, response.Body.Close())
 }
 
 func (c *client) chat(ctx context.Context, messages []message) (t turn, err error) {
@@ -91,8 +93,10 @@ func (c *client) chat(ctx context.Context, messages []message) (t turn, err erro
 		return t, err
 	}
 	started := time.Now()
-	err = c.exchange(ctx, http.MethodPost, "/chat/completions", body, func(events io.Reader) error { return t.read(events, started) })
-	if t.took = time.Since(started); t.arrivals == nil {
+	read := func(events io.Reader) error { return t.read(events, started) }
+	err = c.exchange(ctx, http.MethodPost, "/chat/completions", body, read)
+	t.took = time.Since(started)
+	if t.arrivals == nil {
 		t.arrivals = []time.Duration{t.took}
 	}
 	return t, err
@@ -125,7 +129,8 @@ func (t *turn) read(events io.Reader, started time.Time) error {
 			t.usage = *chunk.Usage
 		}
 		if len(chunk.Choices) > 0 && chunk.Choices[0].Delta.Content+chunk.Choices[0].Delta.Reasoning != "" {
-			t.text, t.arrivals = t.text+chunk.Choices[0].Delta.Content, append(t.arrivals, time.Since(started))
+			t.text += chunk.Choices[0].Delta.Content
+			t.arrivals = append(t.arrivals, time.Since(started))
 		}
 	}
 	if lines.Err() == nil && t.usage.Completion == 0 {

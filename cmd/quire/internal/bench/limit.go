@@ -10,27 +10,33 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// setLimit probes the machine, and holds against that the work of the case's last run.
+// setLimit probes the machine, and sets the rate that it would allow for the work of the case's last run.
 func (r *modelRig) setLimit(result *ModelResult) error {
 	var bandwidths, peaks [5]float64
 	err := withWorkers(r.ctx, r.Options, func(step *actors.Step) error {
 		result.Workers = step.Workers()
 		return withMemory(512<<20, func(memory []byte) error {
-			// Untouched pages would all be one. All workers touch, since a host may move an idle
-			// virtual processor beside a busy one.
+			// Untouched pages would all map to the zero page. All workers touch them, since a host may
+			// move an idle virtual processor beside a busy one.
 			const chunk = 2 << 20
 			err := step.Parallel(len(memory)/chunk, func(_, i int) { clear(memory[i*chunk:][:chunk]) })
-			for i, probes := 0, probesFor(r.kernels.Tier()); i < len(peaks) && err == nil; i++ {
-				if bandwidths[i], err = probes.bandwidth(step, memory); err == nil {
+			probes := probesFor(r.kernels.Tier())
+			for i := 0; i < len(peaks) && err == nil; i++ {
+				bandwidths[i], err = probes.bandwidth(step, memory)
+				if err == nil {
 					peaks[i], err = probes.peak(step)
 				}
 			}
 			return err
 		})
 	})
-	bandwidth, peak, cache := slices.Max(bandwidths[:]), slices.Max(peaks[:]), cacheWork(r.model.Layers, r.Type, result.ModelCase)
+	bandwidth := slices.Max(bandwidths[:])
+	peak := slices.Max(peaks[:])
+	cache := cacheWork(r.model.Layers, r.Type, result.ModelCase)
 	seconds := max(float64(r.work.Bytes+cache.Bytes)/bandwidth, float64(r.work.Flops+cache.Flops)/peak)
-	result.Limit, result.Bandwidth, result.Peak = float64(result.Tokens*result.Sequences)/seconds, bandwidth/1e9, peak/1e9
+	result.Limit = float64(result.Tokens*result.Sequences) / seconds
+	result.Bandwidth = bandwidth / 1e9
+	result.Peak = peak / 1e9
 	return err
 }
 
@@ -41,7 +47,8 @@ func cacheWork(layers []messages.Layer, typ asm.Type, c ModelCase) (work model.W
 		if len(l.State) > 0 {
 			continue
 		}
-		layout := asm.Layout{Type: typ, BlockSize: asm.Segment, KeyDim: l.KeyDim, ValueDim: cmp.Or(l.ValueDim, l.KeyDim)}
+		valueDim := cmp.Or(l.ValueDim, l.KeyDim)
+		layout := asm.Layout{Type: typ, BlockSize: asm.Segment, KeyDim: l.KeyDim, ValueDim: valueDim}
 		tokenBytes := cmp.Or(l.KVHeads, l.Heads) * layout.Bytes() / layout.BlockSize
 		for own := 1; own <= c.Tokens; own++ {
 			seen := min(c.Depth+own, cmp.Or(l.Window, c.Depth+own))

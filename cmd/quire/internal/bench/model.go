@@ -16,7 +16,7 @@ import (
 )
 
 // ModelOptions describe the cases of Model: at each depth and for each number of
-// sequences, each length of prefill and of decode but 0.
+// sequences, each length of prefill and of decode that is not 0.
 type ModelOptions struct {
 	Options
 	Model    string // as in llm.Config
@@ -32,7 +32,7 @@ type ModelOptions struct {
 type ModelCase struct {
 	Phase     string `json:"phase"`  // prefill or decode
 	Tokens    int    `json:"tokens"` // of each sequence
-	Depth     int    `json:"depth"`  // tokens that each has before
+	Depth     int    `json:"depth"`  // tokens that each has cached before
 	Sequences int    `json:"sequences"`
 	Shared    bool   `json:"shared"`
 }
@@ -47,7 +47,7 @@ type ModelResult struct {
 	Limit     float64 `json:"limit"`
 	Bandwidth float64 `json:"bandwidth_gb_per_second"`
 	Peak      float64 `json:"peak_gflop_per_second"`
-	// Resident is the peak of memory since the last case, on Linux. The probes' is left out.
+	// Resident is the peak of resident memory since the last case, in bytes, on Linux. It leaves out the probes.
 	Resident int64 `json:"peak_bytes,omitempty"`
 
 	Type    asm.Type `json:"kv_type"`
@@ -77,14 +77,16 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 		return err
 	}
 	r := modelRig{ModelOptions: options, ctx: ctx, rng: rand.New(rand.NewPCG(3, 3))}
-	if r.kernels, err = asm.Select(options.Kernels); err != nil {
+	r.kernels, err = asm.Select(options.Kernels)
+	if err != nil {
 		return err
 	}
 	path, err := llm.Locate(ctx, options.Model, options.Progress)
 	if err != nil {
 		return err
 	}
-	if r.model, err = model.Load(ctx, path, options.Kernels, nil); err != nil {
+	r.model, err = model.Load(ctx, path, options.Kernels, nil)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.model.Close()) }()
@@ -103,7 +105,8 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 
 	for _, depth := range options.Depths {
 		for _, sequences := range options.Sequences {
-			if err := r.measureAt(ModelCase{Depth: depth, Sequences: sequences, Shared: options.Shared}, report); err != nil {
+			c := ModelCase{Depth: depth, Sequences: sequences, Shared: options.Shared}
+			if err := r.measureAt(c, report); err != nil {
 				return err
 			}
 		}
@@ -135,7 +138,8 @@ func (r *modelRig) measureAt(c ModelCase, report func(ModelResult) error) error 
 		if err != nil {
 			return err
 		}
-		if bases = append(bases, s); !c.Shared || len(bases) == 1 {
+		bases = append(bases, s)
+		if !c.Shared || len(bases) == 1 {
 			if err := r.prefill([]*actors.Sequence{s}, c.Depth); err != nil {
 				return err
 			}
@@ -143,8 +147,11 @@ func (r *modelRig) measureAt(c ModelCase, report func(ModelResult) error) error 
 	}
 	for i, tokens := range slices.Concat(r.Prefill, r.Decode) {
 		run := r.prefill
-		if c.Phase, c.Tokens = "prefill", tokens; i >= len(r.Prefill) {
-			c.Phase, run = "decode", r.decode
+		c.Phase = "prefill"
+		c.Tokens = tokens
+		if i >= len(r.Prefill) {
+			c.Phase = "decode"
+			run = r.decode
 		}
 		if tokens == 0 {
 			continue
@@ -161,7 +168,9 @@ func (r *modelRig) measureAt(c ModelCase, report func(ModelResult) error) error 
 }
 
 // measure runs a case on forks of the bases, after a run to warm up.
-func (r *modelRig) measure(c ModelCase, bases []*actors.Sequence, run func([]*actors.Sequence, int) error) (ModelResult, error) {
+func (r *modelRig) measure(
+	c ModelCase, bases []*actors.Sequence, run func([]*actors.Sequence, int) error,
+) (ModelResult, error) {
 	result := ModelResult{ModelCase: c, Type: r.Type, Kernels: r.kernels.Tier()}
 	once := func(tokens int) (float64, error) {
 		var forks []*actors.Sequence
@@ -190,7 +199,8 @@ func (r *modelRig) measure(c ModelCase, bases []*actors.Sequence, run func([]*ac
 		}
 		result.Samples = append(result.Samples, sample)
 	}
-	result.Rate, result.Resident = median(slices.Clone(result.Samples)), peakResident()
+	result.Rate = median(slices.Clone(result.Samples))
+	result.Resident = peakResident()
 	defer forgetPeakResident()
 	return result, r.setLimit(&result)
 }

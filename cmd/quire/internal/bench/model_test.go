@@ -25,7 +25,8 @@ func TestModelReportsEachCaseWithItsLimit(t *testing.T) {
 	}))
 	require.Equal(t, []ModelCase{{"prefill", 7, 40, 3, true}, {"decode", 2, 40, 3, true}}, got)
 
-	options.Prefill, options.Decode = nil, []int{0}
+	options.Prefill = nil
+	options.Decode = []int{0}
 	require.EqualError(t, Model(t.Context(), options, nil), "there is nothing to measure")
 	options.Decode = []int{1, -1}
 	require.ErrorContains(t, Model(t.Context(), options, nil), "depths and lengths must be 0 to")

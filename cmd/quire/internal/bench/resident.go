@@ -16,7 +16,7 @@ func peakResident() int64 {
 	return kibibytes << 10
 }
 
-// forgetPeakResident starts that measure afresh.
+// forgetPeakResident resets the peak that peakResident returns.
 func forgetPeakResident() {
 	if file, err := os.OpenFile("/proc/self/clear_refs", os.O_WRONLY, 0); err == nil {
 		_, _ = file.WriteString("5")

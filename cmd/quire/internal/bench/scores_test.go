@@ -21,7 +21,8 @@ func BenchmarkScores(b *testing.B) {
 		for _, queries := range counts {
 			plain, scored := w.call(r.memory), w.call(r.memory)
 			for i := range scored.Sequences {
-				scored.Sequences[i].Scores, scored.Sequences[i].Scored = make([]float32, w.depth+w.tokens), queries
+				scored.Sequences[i].Scores = make([]float32, w.depth+w.tokens)
+				scored.Sequences[i].Scored = queries
 			}
 			b.Run(fmt.Sprintf("%s/scored=%d", w.name(), queries), func(b *testing.B) {
 				seconds := func(call *attention.Call) float64 {

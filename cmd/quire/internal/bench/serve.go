@@ -21,7 +21,7 @@ type ServeOptions struct {
 	MaxTokens                 int
 }
 
-// Load is how a server bore one load.
+// Load is a server's results under one load.
 type Load struct {
 	Name            string  `json:"name"`
 	Requests        int     `json:"requests"`
@@ -32,7 +32,7 @@ type Load struct {
 	TokensPerSecond float64 `json:"tokens_per_second"`
 
 	FirstToken      Percentiles `json:"first_token_ms"`
-	LaterFirstToken Percentiles `json:"later_first_token_ms"` // but for each client's first request
+	LaterFirstToken Percentiles `json:"later_first_token_ms"` // without each client's first request
 	BetweenTokens   Percentiles `json:"between_tokens_ms"`
 	Latency         Percentiles `json:"latency_ms"`
 }
@@ -56,8 +56,9 @@ func percentiles(times []time.Duration) Percentiles {
 }
 
 func (l Load) String() string {
-	text := fmt.Sprintf("%s: %d requests in %.1f s, %d tokens at %.1f a second; %d of %d prompt tokens cached\n%-22s %9s %9s %9s\n",
-		l.Name, l.Requests, l.Seconds, l.Tokens, l.TokensPerSecond, l.CachedTokens, l.PromptTokens, "  ms", "p50", "p90", "p99")
+	text := fmt.Sprintf("%s: %d requests in %.1f s, %d tokens at %.1f a second; %d of %d prompt tokens cached\n",
+		l.Name, l.Requests, l.Seconds, l.Tokens, l.TokensPerSecond, l.CachedTokens, l.PromptTokens)
+	text += fmt.Sprintf("%-22s %9s %9s %9s\n", "  ms", "p50", "p90", "p99")
 	names := []string{"first token", "  on later turns", "between tokens", "whole request"}
 	for i, p := range []Percentiles{l.FirstToken, l.LaterFirstToken, l.BetweenTokens, l.Latency} {
 		text += fmt.Sprintf("  %-20s %9.1f %9.1f %9.1f\n", names[i], p.P50, p.P90, p.P99)
@@ -84,7 +85,8 @@ func Serve(ctx context.Context, options ServeOptions, report func(Load) error) e
 		{"multi-turn", func(last []message) []message { return last }},
 	} {
 		result, err := c.drive(ctx, load.past)
-		if result.Name = load.name; err == nil {
+		result.Name = load.name
+		if err == nil {
 			err = report(result)
 		}
 		if err != nil {
@@ -95,7 +97,8 @@ func Serve(ctx context.Context, options ServeOptions, report func(Load) error) e
 }
 
 func (c *client) drive(ctx context.Context, past func([]message) []message) (Load, error) {
-	turns, started := make([][]turn, c.Clients), time.Now()
+	turns := make([][]turn, c.Clients)
+	started := time.Now()
 	clients, ctx := errgroup.WithContext(ctx)
 	for i := range turns {
 		clients.Go(func() error {
@@ -106,7 +109,8 @@ func (c *client) drive(ctx context.Context, past func([]message) []message) (Loa
 				if err != nil {
 					return err
 				}
-				turns[i], last = append(turns[i], t), append(last, message{"assistant", t.text})
+				turns[i] = append(turns[i], t)
+				last = append(last, message{"assistant", t.text})
 			}
 			return nil
 		})
@@ -126,7 +130,8 @@ func summarize(clients [][]turn, took time.Duration) Load {
 			load.Tokens += t.usage.Completion
 			load.PromptTokens += t.usage.Prompt
 			load.CachedTokens += t.usage.Details.Cached
-			first, whole = append(first, t.arrivals[0]), append(whole, t.took)
+			first = append(first, t.arrivals[0])
+			whole = append(whole, t.took)
 			if i > 0 {
 				later = append(later, t.arrivals[0])
 			}
@@ -136,14 +141,17 @@ func summarize(clients [][]turn, took time.Duration) Load {
 		}
 	}
 	load.TokensPerSecond = float64(load.Tokens) / load.Seconds
-	load.FirstToken, load.LaterFirstToken = percentiles(first), percentiles(later)
-	load.BetweenTokens, load.Latency = percentiles(between), percentiles(whole)
+	load.FirstToken = percentiles(first)
+	load.LaterFirstToken = percentiles(later)
+	load.BetweenTokens = percentiles(between)
+	load.Latency = percentiles(whole)
 	return load
 }
 
 // commonWords are one token each in the usual vocabularies.
-var commonWords = strings.Fields(`time year people way day man thing woman life child world school state family student group
-	country problem hand part place case week company system program question work number night point home water room mother area`)
+var commonWords = strings.Fields(`time year people way day man thing woman life child world school
+	state family student group country problem hand part place case week company system program
+	question work number night point home water room mother area`)
 
 func words(n int) string {
 	picked := make([]string, n)

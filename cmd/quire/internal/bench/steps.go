@@ -2,15 +2,18 @@ package bench
 
 import "github.com/quire/quire/actors"
 
-// prefill gives each sequence so many tokens, in full batches, and wants the logits after its last.
+// prefill grows each sequence by tokens, in full batches, and computes the logits after its last token.
 func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
-	for done, total := 0, len(sequences)*tokens; done < total; {
+	total := len(sequences) * tokens
+	for done := 0; done < total; {
 		var inputs []actors.Input
 		var want []int
 		for rows := 0; rows < r.BatchTokens && done < total; {
 			n := min(tokens-done%tokens, r.BatchTokens-rows)
 			inputs = append(inputs, actors.Input{Sequence: sequences[done/tokens], Tokens: r.random(n)})
-			if rows, done = rows+n, done+n; done%tokens == 0 {
+			rows += n
+			done += n
+			if done%tokens == 0 {
 				want = append(want, rows-1)
 			}
 		}
@@ -21,12 +24,14 @@ func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
 	return nil
 }
 
-// decode gives every sequence a token a step, and wants all their logits.
+// decode gives every sequence a token a step, and computes all their logits.
 func (r *modelRig) decode(sequences []*actors.Sequence, steps int) error {
-	inputs, want := make([]actors.Input, len(sequences)), make([]int, len(sequences))
+	inputs := make([]actors.Input, len(sequences))
+	want := make([]int, len(sequences))
 	for range steps {
 		for i, s := range sequences {
-			inputs[i], want[i] = actors.Input{Sequence: s, Tokens: r.random(1)}, i
+			inputs[i] = actors.Input{Sequence: s, Tokens: r.random(1)}
+			want[i] = i
 		}
 		if err := r.step(inputs, want); err != nil {
 			return err
@@ -49,7 +54,8 @@ func (r *modelRig) step(inputs []actors.Input, want []int) error {
 		return err
 	}
 	work := r.model.Work()
-	r.work.Bytes, r.work.Flops = r.work.Bytes+work.Bytes, r.work.Flops+work.Flops
+	r.work.Bytes += work.Bytes
+	r.work.Flops += work.Flops
 	return step.Commit()
 }
 

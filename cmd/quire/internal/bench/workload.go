@@ -10,7 +10,7 @@ import (
 	"github.com/quire/quire/attention"
 )
 
-// workload is one case: equal sequences, attended in each of some layers.
+// workload is one case: sequences of equal shape, attended in each of several layers.
 type workload struct {
 	attention.Shape
 	sequences, depth, tokens, layers int
@@ -83,7 +83,8 @@ func (w workload) bytes() int { return w.blocks() * w.layers * w.BlockBytes() }
 // call lays the sequences out as the pool does, each block holding all layers,
 // and deals the blocks out in random order.
 func (w workload) call(memory []byte) *attention.Call {
-	rng, rows := rand.New(rand.NewPCG(2, 2)), w.sequences*w.tokens
+	rng := rand.New(rand.NewPCG(2, 2))
+	rows := w.sequences * w.tokens
 	c := &attention.Call{
 		Shape:     w.Shape,
 		Sequences: make([]attention.Sequence, w.sequences),
@@ -97,7 +98,9 @@ func (w workload) call(memory []byte) *attention.Call {
 	common, own := slots[:w.commonBlocks()], slots[w.commonBlocks():]
 	for i, slot := range append(repeatEach(common, w.sequences), own...) {
 		s := &c.Sequences[i%w.sequences]
-		s.Blocks, s.Past, s.New = append(s.Blocks, memory[slot*size:][:size]), w.depth, w.tokens
+		s.Blocks = append(s.Blocks, memory[slot*size:][:size])
+		s.Past = w.depth
+		s.New = w.tokens
 	}
 	return c
 }

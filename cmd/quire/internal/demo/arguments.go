@@ -26,7 +26,7 @@ type arguments struct {
 	options  []string         // OPTION...
 }
 
-// bind reads words that fit a form.
+// bind reads a command's arguments from words, which must fit its form.
 func (s *session) bind(form, words []string) (a arguments, err error) {
 	for i, placeholder := range form {
 		switch placeholder {
@@ -41,7 +41,8 @@ func (s *session) bind(form, words []string) (a arguments, err error) {
 		case "P0":
 			a.from, err = integer(placeholder, words[i])
 		case "P1":
-			if a.to = messages.End; !strings.EqualFold(words[i], "end") {
+			a.to = messages.End
+			if !strings.EqualFold(words[i], "end") {
 				a.to, err = integer(placeholder, words[i])
 			}
 		case "N":
@@ -104,11 +105,13 @@ func readIDs(word string) (first, last int, err error) {
 	if !isRun {
 		high = low
 	}
-	if first, err = integerWithin("ID", low, 0, math.MaxInt32); err == nil {
+	first, err = integerWithin("ID", low, 0, math.MaxInt32)
+	if err == nil {
 		last, err = integerWithin("ID", high, first, math.MaxInt32)
 	}
 	if err != nil {
-		return 0, 0, fmt.Errorf("%.40q is not a token id from 0 to %d, or a rising run such as 0-9", word, math.MaxInt32)
+		return 0, 0, fmt.Errorf("%.40q is not a token id from 0 to %d, or a rising run such as 0-9",
+			word, math.MaxInt32)
 	}
 	return first, last, nil
 }

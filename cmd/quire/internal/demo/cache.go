@@ -34,7 +34,8 @@ func (s *session) cache(a arguments) (any, error) {
 	config := options.config()
 	config.System = s.system
 	var err error
-	if config.Eviction, err = options.eviction(); err != nil {
+	config.Eviction, err = options.eviction()
+	if err != nil {
 		return nil, err
 	}
 	runtime, err := actors.Start(config)
@@ -44,14 +45,18 @@ func (s *session) cache(a arguments) (any, error) {
 	if s.runtime != nil {
 		err = s.runtime.Close()
 	}
-	s.runtime, s.layers, s.sequences, s.nextID = runtime, config.Layers, map[string]*actors.Sequence{}, 0
+	s.runtime = runtime
+	s.layers = config.Layers
+	s.sequences = map[string]*actors.Sequence{}
+	s.nextID = 0
 	s.pins = map[string]*actors.Pin{}
 	return "ok", err
 }
 
 func (o *cacheOptions) set(word string) (err error) {
 	key, value, hasValue := strings.Cut(word, "=")
-	if key = strings.ToLower(key); hasValue {
+	key = strings.ToLower(key)
+	if hasValue {
 		key += "="
 	}
 	switch key {
@@ -88,23 +93,31 @@ func (o *cacheOptions) set(word string) (err error) {
 	case "learned-positions":
 		o.learnedPositions = true
 	default:
-		err = fmt.Errorf("unknown option %.40q; there are block=B, blocks=N, full, window=W, chunk=W, state, interval=N, state-blocks=N, keep-windows, no-prefix-cache, learned-positions, evict=POLICY, start=N, recent=N, max=N, rotate", word)
+		err = fmt.Errorf("unknown option %.40q; there are block=B, blocks=N, full, window=W, chunk=W, state, "+
+			"interval=N, state-blocks=N, keep-windows, no-prefix-cache, learned-positions, "+
+			"evict=POLICY, start=N, recent=N, max=N, rotate", word)
 	}
 	return err
 }
 
-// eviction returns a preset with the script's sizes, as those for models dwarf a script.
+// eviction returns a preset with the script's sizes, since the preset's own are far too large for a script.
 func (o *cacheOptions) eviction() (c eviction.Config, err error) {
 	if o.policy != "" {
 		c, err = eviction.Preset(o.policy, o.block)
 	}
-	c.Start, c.Recent, c.Max, c.Rotate = o.start, o.recent, o.max, o.rotate
+	c.Start = o.start
+	c.Recent = o.recent
+	c.Max = o.max
+	c.Rotate = o.rotate
 	return c, err
 }
 
 func (o *cacheOptions) config() actors.Config {
-	config := actors.Config{BlockSize: o.block, Type: asm.F32, KeepWindows: o.keepWindows, NoPrefixCache: o.noPrefixCache}
-	config.CheckpointInterval, config.MaxStateBlocks = o.interval, o.stateBlocks
+	config := actors.Config{
+		BlockSize: o.block, Type: asm.F32, KeepWindows: o.keepWindows, NoPrefixCache: o.noPrefixCache,
+	}
+	config.CheckpointInterval = o.interval
+	config.MaxStateBlocks = o.stateBlocks
 	addLayer := func(window int, chunked bool) {
 		layer := messages.Layer{Heads: 1, KeyDim: headSize, Window: window, Chunked: chunked}
 		if !o.learnedPositions {
@@ -129,7 +142,8 @@ func (o *cacheOptions) config() actors.Config {
 	}
 	config.Memory = int64(o.blocks) * int64(blockBytes)
 	if o.state { // Its blocks are as large as the others, so that blocks=N counts both.
-		config.Layers = append(config.Layers, messages.Layer{State: []messages.Tensor{{Name: "state", Shape: []int{blockBytes / 4}}}})
+		state := messages.Tensor{Name: "state", Shape: []int{blockBytes / 4}}
+		config.Layers = append(config.Layers, messages.Layer{State: []messages.Tensor{state}})
 	}
 	return config
 }

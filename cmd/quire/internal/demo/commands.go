@@ -76,7 +76,8 @@ func (s *session) execute(words []string) (any, error) {
 			}
 			return c.run(s, args)
 		}
-		if names = append(names, form[0]); strings.EqualFold(form[0], words[0]) {
+		names = append(names, form[0])
+		if strings.EqualFold(form[0], words[0]) {
 			usages = append(usages, c.usage)
 		}
 	}
@@ -86,7 +87,7 @@ func (s *session) execute(words []string) (any, error) {
 	return nil, fmt.Errorf("unknown command %.40q; there are %s", words[0], strings.Join(slices.Compact(names), ", "))
 }
 
-// fits reports whether the words are as many as a form takes, and have its literal ones.
+// fits reports whether words has the length of a form, and its literal words.
 func fits(form, words []string) bool {
 	if last := len(form) - 1; strings.HasSuffix(form[last], "...") {
 		form, words = form[:last], words[:min(last, len(words))]

@@ -16,7 +16,7 @@ const (
 	preemptionsShown = 4
 )
 
-// member is one of a crowd. Its prompt has all its tokens, of which it computes one a step.
+// member is one sequence of a crowd. Its prompt has all its tokens, of which it computes one a step.
 type member struct {
 	prompt   messages.Prompt
 	sequence *actors.Sequence // nil while it waits
@@ -28,7 +28,7 @@ type member struct {
 type crowd struct {
 	*session
 	members []*member // unfinished, the oldest first
-	running int       // so many of them
+	running int       // how many of the first members run
 	log     strings.Builder
 
 	steps, preemptions, recomputed int
@@ -41,7 +41,8 @@ func (s *session) crowd(a arguments) (any, error) {
 	c := &crowd{session: s, running: a.count}
 	for i := range a.count {
 		name := string(rune('A' + i))
-		c.members = append(c.members, &member{prompt: messages.Prompt{Tokens: countUp(int32(0), a.number), Salt: "crowd " + name, Label: name}})
+		prompt := messages.Prompt{Tokens: countUp(int32(0), a.number), Salt: "crowd " + name, Label: name}
+		c.members = append(c.members, &member{prompt: prompt})
 	}
 	for len(c.members) > 0 {
 		if err := c.advance(); err != nil {
@@ -61,7 +62,8 @@ func (c *crowd) advance() (err error) {
 		if m.sequence == nil {
 			prompt := m.prompt
 			prompt.Tokens = prompt.Tokens[:m.computed]
-			if m.sequence, err = c.runtime.Resume(c.ctx, prompt); err != nil {
+			m.sequence, err = c.runtime.Resume(c.ctx, prompt)
+			if err != nil {
 				return err
 			}
 			c.recomputed += m.computed - m.sequence.Reused()
@@ -77,7 +79,8 @@ func (c *crowd) advance() (err error) {
 	}
 	c.steps++
 	for _, m := range c.members[:c.running] {
-		if m.computed++; m.computed == len(m.prompt.Tokens) {
+		m.computed++
+		if m.computed == len(m.prompt.Tokens) {
 			m.leave()
 		}
 	}
@@ -90,13 +93,15 @@ func (c *crowd) preempt() error {
 	c.running--
 	newest := c.members[c.running]
 	newest.leave()
-	if c.preemptions++; c.preemptions > preemptionsShown {
+	c.preemptions++
+	if c.preemptions > preemptionsShown {
 		return nil
 	}
 	dump, err := c.runtime.Dump(c.ctx)
 	if err == nil {
 		blocks, _, _ := strings.Cut(dump.Map(), "\n")
-		fmt.Fprintf(&c.log, "step %d is short: %s waits at %d tokens %s\n", c.steps+1, newest.prompt.Label, newest.computed, strings.TrimPrefix(blocks, "     0"))
+		fmt.Fprintf(&c.log, "step %d is short: %s waits at %d tokens %s\n",
+			c.steps+1, newest.prompt.Label, newest.computed, strings.TrimPrefix(blocks, "     0"))
 	}
 	return err
 }

@@ -48,11 +48,13 @@ func (s *session) tokens(a arguments) (any, error) {
 	tokens, err := a.sequence.Tokens(s.ctx, a.from, a.to)
 	var runs []string
 	for len(tokens) > 0 {
-		first, n := tokens[0], 1
+		first := tokens[0]
+		n := 1
 		for n < len(tokens) && tokens[n] == (messages.Token{Position: first.Position + n, ID: first.ID + int32(n)}) {
 			n++
 		}
-		runs, tokens = append(runs, spellRun(first.Position, n)+":"+spellRun(int(first.ID), n)), tokens[n:]
+		runs = append(runs, spellRun(first.Position, n)+":"+spellRun(int(first.ID), n))
+		tokens = tokens[n:]
 	}
 	return cmp.Or(strings.Join(runs, " "), "none"), err
 }
@@ -82,7 +84,10 @@ func (s *session) pool(arguments) (any, error) {
 	var held, shared, cached int
 	var evicted int64
 	for _, g := range stats.Groups {
-		held, shared, cached, evicted = held+g.Held, shared+g.Shared, cached+g.Evictable, evicted+g.Evictions
+		held += g.Held
+		shared += g.Shared
+		cached += g.Evictable
+		evicted += g.Evictions
 	}
 	free := stats.Free / int64(stats.Groups[0].BlockBytes) // All groups have blocks of one size here.
 	return fmt.Sprintf("tokens=%d distinct=%d; blocks held=%d shared=%d cached=%d free=%d evicted=%d",

@@ -11,7 +11,9 @@ func (s *session) draft(a arguments) (any, error) {
 	if a.count > 0 {
 		input.Drafts = []int{a.count}
 	}
-	err := s.grow(a.name, a.number, func(*actors.Sequence) error { return s.stepKeeping([]actors.Input{input}, []int{a.count}) })
+	err := s.grow(a.name, a.number, func(*actors.Sequence) error {
+		return s.stepKeeping([]actors.Input{input}, []int{a.count})
+	})
 	if err == nil {
 		s.nextID += int32(a.count)
 	}
@@ -54,7 +56,8 @@ func (s *session) suspend(a arguments) (any, error) {
 
 func (s *session) resume(a arguments) (any, error) {
 	var found bool
-	if a.prompt, found = s.suspended[a.slot]; !found {
+	a.prompt, found = s.suspended[a.slot]
+	if !found {
 		return nil, fmt.Errorf("nothing is suspended as %.40q", a.slot)
 	}
 	return s.openWith(s.runtime.Resume, a)

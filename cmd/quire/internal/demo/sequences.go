@@ -30,7 +30,9 @@ func (s *session) append(a arguments) (any, error) {
 
 func (s *session) open(a arguments) (any, error) { return s.openWith(s.runtime.Open, a) }
 
-func (s *session) openWith(open func(context.Context, messages.Prompt) (*actors.Sequence, error), a arguments) (any, error) {
+func (s *session) openWith(
+	open func(context.Context, messages.Prompt) (*actors.Sequence, error), a arguments,
+) (any, error) {
 	a.prompt.Label = a.target
 	sequence, err := open(s.ctx, a.prompt)
 	if err != nil {

@@ -52,12 +52,13 @@ func (s *session) adopt(name string, sequence *actors.Sequence) error {
 	return sequence.SetLabel(s.ctx, name)
 }
 
-// grow has add give n tokens to a sequence. If the name is new, the sequence is
+// grow calls add, which gives a sequence n tokens. If the name is new, the sequence is
 // opened first, and stays only if add succeeds.
 func (s *session) grow(name string, n int, add func(*actors.Sequence) error) (err error) {
 	sequence := s.sequences[name]
 	if sequence == nil {
-		if sequence, err = s.runtime.Open(s.ctx, messages.Prompt{Label: name}); err != nil {
+		sequence, err = s.runtime.Open(s.ctx, messages.Prompt{Label: name})
+		if err != nil {
 			return err
 		}
 		defer func() { s.keepUnless(err, name, sequence) }()
@@ -72,7 +73,7 @@ func (s *session) grow(name string, n int, add func(*actors.Sequence) error) (er
 	return add(sequence)
 }
 
-// keepUnless enters a new sequence under its name, or after a failure closes it.
+// keepUnless stores a new sequence under its name, or closes it if failure is not nil.
 func (s *session) keepUnless(failure error, name string, sequence *actors.Sequence) {
 	if failure != nil {
 		sequence.Close()

@@ -14,8 +14,8 @@ import (
 
 // Options say which tokens of a text are scored.
 type Options struct {
-	Tokens int // that are read; 0 means all
-	// Prompt is how many at the start of each passage are only read. 0 means 1: the
+	Tokens int // how many are read; 0 means all
+	// Prompt is how many tokens at the start of each passage are not scored. 0 means 1: the
 	// first has nothing to be predicted from.
 	Prompt int
 }
@@ -23,7 +23,7 @@ type Options struct {
 // Result is a text's perplexity.
 type Result struct {
 	Perplexity float64 `json:"perplexity"`
-	// Error is its standard error, were the tokens independent.
+	// Error is its standard error, if the tokens are taken as independent.
 	Error    float64 `json:"standard_error"`
 	Scored   int     `json:"scored_tokens"`
 	Passages int     `json:"passages"`
@@ -34,7 +34,7 @@ type Result struct {
 }
 
 // Perplexity scores a text in passages as long as the model's context, each read
-// afresh. A last one that is no longer than the prompt is left out.
+// afresh. A last passage that is no longer than the prompt is left out.
 func Perplexity(ctx context.Context, model *llm.Model, text string, options Options) (Result, error) {
 	head, tokens, err := encode(model, text)
 	if err != nil {
@@ -45,13 +45,16 @@ func Perplexity(ctx context.Context, model *llm.Model, text string, options Opti
 	}
 	prompt := max(options.Prompt, len(head), 1)
 	if n := min(len(head)+len(tokens), model.ContextLength()); n <= prompt {
-		return Result{}, fmt.Errorf("a passage has %d tokens, which leaves none to score after a prompt of %d", n, prompt)
+		return Result{}, fmt.Errorf("a passage has %d tokens, which leaves none to score after a prompt of %d",
+			n, prompt)
 	}
 
-	result, started := Result{Config: model.Config().String()}, time.Now()
+	result := Result{Config: model.Config().String()}
+	started := time.Now()
 	var logProbs []float64
 	for passage := range slices.Chunk(tokens, model.ContextLength()-len(head)) {
-		if passage = slices.Concat(head, passage); len(passage) <= prompt {
+		passage = slices.Concat(head, passage)
+		if len(passage) <= prompt {
 			break
 		}
 		scores, err := model.Score(ctx, llm.Request{Tokens: passage[:prompt]}, passage[prompt:])
@@ -64,10 +67,13 @@ func Perplexity(ctx context.Context, model *llm.Model, text string, options Opti
 		result.Passages++
 	}
 	mean, deviation := summarize(logProbs)
-	result.Perplexity, result.Scored, result.Seconds = math.Exp(-mean), len(logProbs), time.Since(started).Seconds()
+	result.Perplexity = math.Exp(-mean)
+	result.Scored = len(logProbs)
+	result.Seconds = time.Since(started).Seconds()
 	result.Error = result.Perplexity * deviation / math.Sqrt(float64(len(logProbs)))
 	stats, err := model.Stats(ctx)
-	result.Evicted, result.Sparse = model.Counters().EvictedTokens, stats.SparseTokens
+	result.Evicted = model.Counters().EvictedTokens
+	result.Sparse = stats.SparseTokens
 	return result, err
 }
 
@@ -76,7 +82,8 @@ func encode(model *llm.Model, text string) (head, tokens []int32, err error) {
 	if model.Tokenizer() == nil {
 		return nil, nil, errors.New("the model has no tokenizer to read text with")
 	}
-	if head, err = model.Tokenizer().Encode(""); err != nil {
+	head, err = model.Tokenizer().Encode("")
+	if err != nil {
 		return nil, nil, err
 	}
 	tokens, err = model.Tokenizer().Encode(text)

@@ -28,7 +28,8 @@ func decode(f file) (*attention.Op, error) {
 		Scores: true, ScoreWindows: f.ints("score_aggregation_window"),
 
 		Rotation: attention.Rotation{
-			Blocks: f.ints("rotated_block_indices"), Deltas: f.ints("rotation_deltas"), Table: f.floats("rotation_trig_lut"),
+			Blocks: f.ints("rotated_block_indices"), Deltas: f.ints("rotation_deltas"),
+			Table: f.floats("rotation_trig_lut"),
 		},
 		XAttention: attention.XAttention{
 			Thresholds: f.floats("xattention_threshold"),

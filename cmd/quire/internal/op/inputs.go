@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// An input is what a tensor of some name may be like.
+// An input is the dtypes and shapes that the tensor of one name may have.
 type input struct {
 	name   string
 	need   need
@@ -94,7 +94,7 @@ func (f file) checkInput(in input) error {
 	return nil
 }
 
-// fits reports whether a shape has the rank and the ones of a form such as [1,H,1,1].
+// fits reports whether a shape has the rank of a form such as [1,H,1,1], and a 1 wherever the form does.
 func fits(shape []int, form string) bool {
 	axes := strings.FieldsFunc(form, func(r rune) bool { return strings.ContainsRune("[,]", r) })
 	return slices.EqualFunc(shape, axes, func(size int, axis string) bool { return axis != "1" || size == 1 })
@@ -104,7 +104,8 @@ func (f file) checkRotation() error {
 	if f.empty("rotated_block_indices") {
 		return nil
 	}
-	blocks, keyDim := f["rotated_block_indices"].Shape[0], f["key_cache"].Shape[3]
+	blocks := f["rotated_block_indices"].Shape[0]
+	keyDim := f["key_cache"].Shape[3]
 	switch deltas, table := f["rotation_deltas"].Shape, f["rotation_trig_lut"].Shape; {
 	case len(deltas) > 0 && deltas[0] != blocks:
 		return fmt.Errorf("rotation_deltas has shape %v, but rotated_block_indices lists %d blocks", deltas, blocks)

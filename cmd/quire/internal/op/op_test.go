@@ -77,13 +77,22 @@ func TestEveryFormOfAnInput(t *testing.T) {
 		{file{"max_context_len": counting("I32", 2)}, func(op *attention.Op) { op.MaxContextLen = new(2) }},
 		{file{"alibi_slopes": counting("F16", 1, 2)}, func(op *attention.Op) { op.Slopes = []float32{1, 2} }},
 		{file{"sinks": counting("BF16", 1, 1, 2, 1, 1)}, func(op *attention.Op) { op.Sinks = []float32{1, 2} }},
-		{file{"score_aggregation_window": counting("I32", -1)}, func(op *attention.Op) { op.ScoreWindows = []int32{-1} }},
-		{file{"score_aggregation_window": counting("I32", 0, 2)}, func(op *attention.Op) { op.ScoreWindows = []int32{0, 1} }},
+		{
+			file{"score_aggregation_window": counting("I32", -1)},
+			func(op *attention.Op) { op.ScoreWindows = []int32{-1} },
+		},
+		{
+			file{"score_aggregation_window": counting("I32", 0, 2)},
+			func(op *attention.Op) { op.ScoreWindows = []int32{0, 1} },
+		},
 		{rotating(counting("I32", 1, 2), counting("F32", 0, 4, 4)), rotation(1, 2)},
 		{rotating(counting("I32", 1, 2, 1), counting("F16", 0, 16)), rotation(1, 2)},
 		{rotating(counting("I32", 0, 2, 2), counting("F32", 0, 16)), rotation(0, 1, 2, 3)},
 		{
-			file{"xattention_threshold": counting("F16", 0, 2), "xattention_block_size": counting("I32", 6), "xattention_stride": counting("I32", 3)},
+			file{
+				"xattention_threshold":  counting("F16", 0, 2),
+				"xattention_block_size": counting("I32", 6), "xattention_stride": counting("I32", 3),
+			},
 			func(op *attention.Op) {
 				op.XAttention = attention.XAttention{Thresholds: []float32{0, 1}, BlockSize: 6, Stride: 3}
 			},
@@ -124,21 +133,27 @@ func TestBadInputsAreRefusedByName(t *testing.T) {
 		"past_lens has dtype I64, but must be I32":               {"past_lens": counting("I64", 0, 2)},
 		"scale has dtype F64":                                    {"scale": counting("F64", 0)},
 		"xattention_threshold has dtype BF16":                    {"xattention_threshold": counting("BF16", 0, 2)},
-		"rotation_trig_lut has dtype BF16":                       rotating(counting("I32", 0, 2), counting("BF16", 0, 8)),
 
-		"query has shape [2 2 4], but must be [T,H·Dk]":        {"query": counting("BF16", 0, 2, 2, 4)},
-		"past_lens has shape [], but must be [S]":              {"past_lens": counting("I32", 0)},
-		"sliding_window has shape [2], but must be [] or [1]":  {"sliding_window": counting("I32", 0, 2)},
-		"sinks has shape [2], but must be [1,H,1,1]":           {"sinks": counting("F32", 0, 2)},
-		"sinks has shape [2 1 1 1]":                            {"sinks": counting("F32", 0, 2, 1, 1, 1)},
-		"sinks has 1 entries, but there are 2 query heads":     {"sinks": counting("F32", 0, 1, 1, 1, 1)},
-		"score_aggregation_window has shape [2 1]":             {"score_aggregation_window": counting("I32", 0, 2, 1)},
-		"max_context_len is 0, but sequence 0 has 1 tokens":    {"max_context_len": counting("I32", 0)},
-		"rotation_deltas has shape [4], but rotated_block":     rotating(counting("I32", 0, 4), counting("F32", 0, 16)),
-		"rotation_deltas has shape [1 2], but rotated_block":   rotating(counting("I32", 0, 1, 2), counting("F32", 0, 16)),
-		"rotation_deltas has 6 entries":                        rotating(counting("I32", 0, 2, 3), counting("F32", 0, 24)),
-		"rotation_trig_lut has shape [4 2], but key_cache's":   rotating(counting("I32", 0, 2), counting("F32", 0, 4, 2)),
-		"adaptive_rkv_diversity_block_set_indices_begins runs": {"adaptive_rkv_diversity_block_set_indices_begins": counting("I32", 0, 3)},
+		"rotation_trig_lut has dtype BF16": rotating(counting("I32", 0, 2), counting("BF16", 0, 8)),
+
+		"query has shape [2 2 4], but must be [T,H·Dk]":       {"query": counting("BF16", 0, 2, 2, 4)},
+		"past_lens has shape [], but must be [S]":             {"past_lens": counting("I32", 0)},
+		"sliding_window has shape [2], but must be [] or [1]": {"sliding_window": counting("I32", 0, 2)},
+		"sinks has shape [2], but must be [1,H,1,1]":          {"sinks": counting("F32", 0, 2)},
+		"sinks has shape [2 1 1 1]":                           {"sinks": counting("F32", 0, 2, 1, 1, 1)},
+		"sinks has 1 entries, but there are 2 query heads":    {"sinks": counting("F32", 0, 1, 1, 1, 1)},
+		"score_aggregation_window has shape [2 1]":            {"score_aggregation_window": counting("I32", 0, 2, 1)},
+		"max_context_len is 0, but sequence 0 has 1 tokens":   {"max_context_len": counting("I32", 0)},
+		"rotation_deltas has shape [4], but rotated_block":    rotating(counting("I32", 0, 4), counting("F32", 0, 16)),
+		"rotation_deltas has shape [1 2], but rotated_block": rotating(counting("I32", 0, 1, 2),
+			counting("F32", 0, 16)),
+		"rotation_deltas has 6 entries": rotating(counting("I32", 0, 2, 3),
+			counting("F32", 0, 24)),
+		"rotation_trig_lut has shape [4 2], but key_cache's": rotating(counting("I32", 0, 2),
+			counting("F32", 0, 4, 2)),
+		"adaptive_rkv_diversity_block_set_indices_begins runs": {
+			"adaptive_rkv_diversity_block_set_indices_begins": counting("I32", 0, 3),
+		},
 	} {
 		_, err := readWith(t, changes)
 		require.ErrorContains(t, err, "in: "+message)
@@ -146,13 +161,17 @@ func TestBadInputsAreRefusedByName(t *testing.T) {
 }
 
 func TestALargeWrongFileIsRefusedUnread(t *testing.T) {
-	for message, size := range map[string]int64{`"weights" is not the name of an input`: 64 << 20, "past the limit of 8589934592": maxFileBytes} {
+	for message, size := range map[string]int64{
+		`"weights" is not the name of an input`: 64 << 20,
+		"past the limit of 8589934592":          maxFileBytes,
+	} {
 		if size == maxFileBytes && runtime.GOOS == "windows" {
 			continue // Its files are not sparse.
 		}
 		header := fmt.Sprintf(`{"weights":{"dtype":"U8","shape":[%d],"data_offsets":[0,%[1]d]}}`, size)
 		path := filepath.Join(t.TempDir(), "in")
-		require.NoError(t, os.WriteFile(path, append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), 0o600))
+		require.NoError(t,
+			os.WriteFile(path, append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), 0o600))
 		require.NoError(t, os.Truncate(path, int64(8+len(header))+size))
 
 		var err error

@@ -88,8 +88,9 @@ func TestBenchServe(t *testing.T) {
 	defer stop()
 	flags := []string{"--clients=2", "--turns=3", "--system-words=20", "--message-words=3", "--max-tokens=4"}
 	got := quire(t, "", append([]string{"bench", "serve", url + "/v1/", "--api-key=key"}, flags...)...)
-	require.Regexp(t,
-		`(?s)^shared system prompt: 6 requests.* 24 tokens.*first token .*multi-turn: 6 requests.*on later turns`, got.out, got.errOut)
+	const want = `(?s)^shared system prompt: 6 requests.* 24 tokens.*first token .*` +
+		`multi-turn: 6 requests.*on later turns`
+	require.Regexp(t, want, got.out, got.errOut)
 	require.Contains(t, quire(t, "", append([]string{"bench", "serve", url}, flags...)...).errOut,
 		"401 Unauthorized: \"the API key is missing")
 }

@@ -43,8 +43,8 @@ func FuzzTokenizerJSON(f *testing.F) {
 			`{"type":"Split","behavior":"Isolated","pattern":{"Regex":"\\w+|\\s"}},{"type":"ByteLevel"}]}`,
 		`"pre_tokenizer":{"type":"Metaspace","replacement":"▁"},` +
 			`"added_tokens":[{"id":1,"content":"<x>","lstrip":true,"rstrip":true,"normalized":true}]`,
-		`"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},{"Sequence":{"id":"A"}}],` +
-			`"special_tokens":{"s":{"ids":[1]}}}`,
+		`"post_processor":{"type":"TemplateProcessing",` +
+			`"single":[{"SpecialToken":{"id":"s"}},{"Sequence":{"id":"A"}}],"special_tokens":{"s":{"ids":[1]}}}`,
 		`"decoder":{"type":"Sequence","decoders":[` +
 			`{"type":"ByteFallback"},{"type":"Fuse"},{"type":"Strip","content":" ","start":1}]}`,
 	} {

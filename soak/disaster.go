@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
@@ -13,12 +12,12 @@ import (
 // disaster ends a runtime's working life while its users are in mid-step. Each
 // must then get an error, and none a wrong result.
 type disaster struct {
-	name   string
-	strike func(w *world)
-	spares bool // all but steps
+	name      string
+	strike    func(w *world)
+	onlySteps bool // fail after it; other calls still work
 }
 
-// disasters is by seed. Most rounds have none.
+// disasters is indexed by the seed, modulo its length. Most rounds have none.
 var disasters = [7]*disaster{
 	2: {name: "runtime closed", strike: func(w *world) { _ = w.rt.Close() }}, // Closing again reports any error.
 	4: {name: "pool crashed", strike: func(w *world) {
@@ -27,7 +26,7 @@ var disasters = [7]*disaster{
 			_, err = w.rt.Stats(context.Background())
 		}
 	}},
-	6: {name: "worker killed", spares: true, strike: func(w *world) {
+	6: {name: "worker killed", onlySteps: true, strike: func(w *world) {
 		w.system.Root.Stop(w.find("/attention")[0])
 		_ = eventually(func() (objection, failure error) { // If they live on, the late step shows it.
 			if len(w.find("quire-workers")) > 0 {
@@ -40,19 +39,22 @@ var disasters = [7]*disaster{
 
 // strikeIfDue starts the disaster, once. The caller goes on with its step.
 func (u *user) strikeIfDue() {
-	if u.disaster == nil || u.soak.done.Load() < u.doom || u.struck.Swap(true) {
+	if u.disaster == nil || u.soak.done.Load() < u.disasterAt {
+		return
+	}
+	if begun := u.disasterBegun.Swap(true); begun {
 		return
 	}
 	u.did(u.disaster.name)
 	go func() {
-		defer close(u.ruined)
+		defer close(u.disasterOver)
 		u.disaster.strike(u.world)
 	}()
 }
 
-// unlessRuined forgives the error that a disaster must cause.
-func (w *world) unlessRuined(err error) error {
-	if w.struck.Load() && errors.Is(err, messages.ErrClosed) {
+// unlessDisaster forgives the error that a disaster must cause.
+func (w *world) unlessDisaster(err error) error {
+	if w.disasterBegun.Load() && errors.Is(err, messages.ErrClosed) {
 		return nil
 	}
 	return err
@@ -60,17 +62,16 @@ func (w *world) unlessRuined(err error) error {
 
 // callLate checks that calls fail after a disaster.
 func (u *user) callLate() error {
-	<-u.ruined
-	ctx, rt := u.ctx, u.rt
+	<-u.disasterOver
 	var calls []error
-	if !u.disaster.spares {
-		calls = append(calls, second(rt.Open(ctx, messages.Prompt{})), second(rt.Stats(ctx)), second(rt.Dump(ctx)),
-			second(rt.Clear(ctx)), second(rt.Compact(ctx)), rt.Forget(ctx))
+	if !u.disaster.onlySteps {
+		calls = append(calls, second(u.openPrompt(&messages.Open{})), second(u.rt.Stats(u.ctx)), second(u.rt.Dump(u.ctx)),
+			second(u.rt.Clear(u.ctx)), second(u.rt.Compact(u.ctx)), u.rt.Forget(u.ctx))
 	}
 	for _, s := range u.sequences {
-		calls = append(calls, second(rt.Begin(ctx, []actors.Input{{Sequence: s.Sequence, Tokens: []int32{0}}})))
-		if !u.disaster.spares {
-			calls = append(calls, second(s.Fork(ctx)), second(s.Room(ctx)))
+		calls = append(calls, second(u.begin([]input{inputOf(s, 1)})))
+		if !u.disaster.onlySteps {
+			calls = append(calls, second(u.forkOf(s)), second(s.Room(u.ctx)))
 		}
 	}
 	for i, err := range calls {

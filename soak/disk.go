@@ -7,17 +7,20 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/quire/quire/messages"
 )
 
 const identity = "soak"
 
 var errDisk = errors.New("the disk has failed")
 
-// fullDisk takes so many bytes, and is negative once it has failed.
+// fullDisk is the bytes that a writer still takes. It is negative once a write has failed.
 type fullDisk int
 
 func (room *fullDisk) Write(p []byte) (int, error) {
-	if *room -= fullDisk(len(p)); *room < 0 {
+	*room -= fullDisk(len(p))
+	if *room < 0 {
 		return 0, errDisk
 	}
 	return len(p), nil
@@ -33,15 +36,16 @@ func (u *user) saveAndRestore(s *sequence) error {
 	if err := s.Save(u.ctx, &file, identity); err != nil {
 		return err
 	}
+	u.saved = bytes.Clone(file.Bytes())
 	at := u.rng.IntN(file.Len())
 	switch u.rng.IntN(8) {
 	case 0:
 		u.did("restore damaged", s)
 		file.Bytes()[at] ^= 1 << u.rng.IntN(8)
-		return expectFailure(second(u.rt.Restore(u.ctx, &file, identity)))
+		return expectFailure(second(u.restore(&file)))
 	case 1:
 		u.did("read error", s)
-		return expectFailure(second(u.rt.Restore(u.ctx, io.MultiReader(io.LimitReader(&file, int64(at)), failingDisk{}), identity)))
+		return expectFailure(second(u.restore(io.MultiReader(io.LimitReader(&file, int64(at)), failingDisk{}))))
 	case 2:
 		u.did("write error", s)
 		disk := fullDisk(at)
@@ -50,15 +54,22 @@ func (u *user) saveAndRestore(s *sequence) error {
 		}
 		return nil
 	}
-	handle, err := u.rt.Restore(u.ctx, &file, identity)
+	h, err := u.restore(&file)
 	if isShortage(err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	restored := u.adopt(handle, s)
+	restored := u.adopt(h, s)
 	u.did("restore", s, restored)
 	return u.compare(restored)
+}
+
+func (u *user) restore(r io.Reader) (handle, error) {
+	if u.byMessage() {
+		return u.openByMessage(u.rt.PID(), &messages.Restore{Reader: r, Identity: identity})
+	}
+	return u.rt.Restore(u.ctx, r, identity)
 }
 
 func expectFailure(err error) error {
@@ -68,15 +79,15 @@ func expectFailure(err error) error {
 	return nil
 }
 
-// spoil damages the cache folder, which may cost cached work and nothing else. Its
-// own errors come from others who do the same.
-func (u *user) spoil(*sequence) error {
+// damageFolder damages the cache folder, which may cost cached work and nothing else. It
+// ignores its own errors, which come from other users doing the same.
+func (u *user) damageFolder(*sequence) error {
 	dir := u.config.CacheDir
 	files, _ := os.ReadDir(dir)
 	if len(files) == 0 {
 		return nil
 	}
-	u.did("spoil folder")
+	u.did("damage folder")
 	path := filepath.Join(dir, files[u.rng.IntN(len(files))].Name())
 	content, _ := os.ReadFile(path)
 	switch at := u.rng.IntN(len(content) + 1); {

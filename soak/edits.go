@@ -21,8 +21,8 @@ func (u *user) span(s *sequence) messages.Range {
 	return r
 }
 
-// expect checks the outcome of an edit that should affect so many tokens and
-// leave the given model, or with nil be refused for its order.
+// expect checks the outcome of an edit that should affect want tokens and leave the model after.
+// If after is nil, the edit should be refused because positions would fall.
 func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int, err error) error {
 	cutsState := u.hasState() && after != nil && after.Len() != s.model.Len() && after.Len() > 0 && s.model.Len() > 0
 	return func(got int, err error) error {
@@ -46,14 +46,21 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 		case got != want:
 			return fmt.Errorf("the edit affected %d tokens, and should have %d", got, want)
 		default:
-			s.model, s.todo, s.edited = after, nil, s.edited || got > 0
+			s.edit(after, got)
 		}
 		return u.compare(s)
 	}
 }
 
+// edit has the model follow an edit that has affected some tokens. The rest of the prompt no longer applies.
+func (s *sequence) edit(after *naive.Sequence, affected int) {
+	s.model = after
+	s.todo = nil
+	s.edited = s.edited || affected > 0
+}
+
 func (w *world) prunes() bool {
-	return w.config.Eviction.Rotate || !w.config.KeepWindows && slices.ContainsFunc(w.config.Layers, func(l messages.Layer) bool { return l.Window > 0 })
+	return w.config.Eviction.Rotate || !w.config.KeepWindows && slices.ContainsFunc(w.config.Layers, naive.Windowed)
 }
 
 func (w *world) hasState() bool {
@@ -68,30 +75,33 @@ func (u *user) truncate(s *sequence) error {
 	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok && u.prunes() && u.chance(2) {
 		length = pruned.Nearest
 		u.did("pruned", length)
-		if got, err = s.Truncate(u.ctx, length); err != nil {
+		got, err = s.Truncate(u.ctx, length)
+		if err != nil {
 			return fmt.Errorf("the nearest length does not work: %w", err)
 		}
 	}
 	return u.expect(s, s.model.First(length), s.model.Len()-length)(got, err)
 }
 
-func (u *user) remove(s *sequence) error {
-	r := u.span(s)
+func (u *user) remove(s *sequence) error { return u.removeRange(s, u.span(s)) }
+
+func (u *user) removeRange(s *sequence, r messages.Range) error {
 	u.did("remove", s, r)
 	got, err := s.Remove(u.ctx, r.From, r.To)
 	if pruned, ok := errors.AsType[*messages.PrunedError](err); ok && u.prunes() {
 		r.From = pruned.Nearest
 		u.did("pruned", r)
-		if got, err = s.Remove(u.ctx, r.From, r.To); err != nil {
+		got, err = s.Remove(u.ctx, r.From, r.To)
+		if err != nil {
 			return fmt.Errorf("the nearest position does not work: %w", err)
 		}
 	}
 	return u.expect(s, s.model.Without(r), len(s.model.Tokens(r)))(got, err)
 }
 
-func (u *user) shift(s *sequence) error { return u.shiftBy(s, u.span(s), u.rng.IntN(25)-12) }
-
-func (u *user) shiftBy(s *sequence, r messages.Range, delta int) error {
+func (u *user) shift(s *sequence) error {
+	r := u.span(s)
+	delta := u.rng.IntN(25) - 12
 	u.did("shift", s, r, delta)
 	after := s.model.Moved(r, func(position int) int { return position + delta })
 	if u.ambiguous(after) {
@@ -101,7 +111,8 @@ func (u *user) shiftBy(s *sequence, r messages.Range, delta int) error {
 }
 
 func (u *user) divide(s *sequence) error {
-	r, divisor := u.span(s), 1+u.rng.IntN(3)
+	r := u.span(s)
+	divisor := 1 + u.rng.IntN(3)
 	u.did("divide", s, r, divisor)
 	after := s.model.Moved(r, func(position int) int { return position / divisor })
 	if u.ambiguous(after) {
@@ -111,24 +122,33 @@ func (u *user) divide(s *sequence) error {
 }
 
 func (u *user) copy(from *sequence) error {
-	to, r := u.any(), u.span(from)
+	to := u.any()
+	r := u.span(from)
 	if to == from || u.ambiguous(to.model.WithCopy(from.model, r)) || to.exact && !from.exact {
 		return nil
 	}
 	u.did("copy", from, to, r)
 	if n := len(from.model.Tokens(r)); u.hasState() && n > 0 && n < from.model.Len() {
-		if _, err := from.CopyTo(u.ctx, to.Sequence, r.From, r.To); !errors.As(err, new(*messages.StateError)) {
+		if _, err := u.copyRange(from, to, r); !errors.As(err, new(*messages.StateError)) {
 			return errors.Join(errors.New("part of a state was copied"), err)
 		}
 		return u.compare(to)
 	}
-	return u.expect(to, to.model.WithCopy(from.model, r), len(from.model.Tokens(r)))(from.CopyTo(u.ctx, to.Sequence, r.From, r.To))
+	return u.expect(to, to.model.WithCopy(from.model, r), len(from.model.Tokens(r)))(u.copyRange(from, to, r))
+}
+
+func (u *user) copyRange(from, to *sequence, r messages.Range) (int, error) {
+	if u.byMessage(from, to) {
+		return u.askRuntime(u.ctx, &messages.Copy{From: from.PID(), To: to.PID(), Range: r})
+	}
+	return from.direct().CopyTo(u.ctx, to.direct(), r.From, r.To)
 }
 
 func (u *user) compact(s *sequence) error {
 	u.did("compact", s)
 	moved, err := s.Compact(u.ctx)
-	if u.events["compacted"] += moved; err != nil && !isShortage(err) {
+	u.events["compacted"] += moved
+	if err != nil && !isShortage(err) {
 		return err
 	}
 	return u.compare(s)

@@ -13,18 +13,18 @@ func (w *world) evicts() bool { return w.config.Eviction.Policy != nil }
 func (w *world) sparse() bool { return w.config.SparsePrefill.Method != "" }
 func (w *world) lossy() bool  { return w.evicts() || w.sparse() }
 
-// rotationRefuses reports whether an edit was refused because rotation has the positions to itself.
+// rotationRefuses reports whether an edit was refused because eviction rotates keys, and so sets the positions.
 func (w *world) rotationRefuses(err error) bool {
 	return w.config.Eviction.Rotate && errors.Is(err, messages.ErrRotated)
 }
 
-// ambiguous reports whether positions, by which losses are told, would not tell the tokens apart.
+// ambiguous reports whether tokens share a position while eviction is on, which reports its losses by position.
 func (w *world) ambiguous(s *naive.Sequence) bool {
 	if !w.evicts() || s == nil {
 		return false
 	}
-	distinct := slices.CompactFunc(s.Tokens(messages.All()), func(a, b messages.Token) bool { return a.Position == b.Position })
-	return len(distinct) < s.Len()
+	samePosition := func(a, b messages.Token) bool { return a.Position == b.Position }
+	return len(slices.CompactFunc(s.Tokens(messages.All()), samePosition)) < s.Len()
 }
 
 func (w *world) lose(s *sequence, group int, positions []messages.Range) {

@@ -6,145 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/messages"
-	"github.com/quire/quire/messages/private"
 )
-
-// brittle is a context that ends once it has been consulted so often, which over
-// many operations is at every place that consults it.
-type brittle struct {
-	context.Context
-	cancel func()
-	left   atomic.Int32
-}
-
-func newBrittle(ctx context.Context, cancel func(), looks int32) *brittle {
-	b := &brittle{Context: ctx, cancel: cancel}
-	b.left.Store(looks)
-	return b
-}
-
-func (b *brittle) Err() error {
-	if b.left.Add(-1) < 0 {
-		b.cancel()
-	}
-	return b.Context.Err()
-}
-
-// cancellably runs an operation under a context that doom may arrange to end. If that
-// stops the operation, no sequence may have changed.
-func (u *user) cancellably(doom func(), operation func() error) error {
-	lasting := u.ctx
-	u.ctx, u.cancel = context.WithCancel(lasting)
-	doom()
-	err := operation()
-	u.cancel()
-	if u.ctx = lasting; !errors.Is(err, context.Canceled) || lasting.Err() != nil {
-		return err
-	}
-	u.did("cancel")
-	return u.compare(u.sequences...)
-}
-
-func (u *user) cancelAtRandom() {
-	switch u.rng.IntN(24) {
-	case 0:
-		go u.cancel()
-	case 1:
-		u.ctx = newBrittle(u.ctx, u.cancel, u.rng.Int32N(1<<u.rng.IntN(5)))
-	}
-}
-
-// cancelSoon cancels within microseconds, which no timer can.
-func (u *user) cancelSoon() {
-	running, cancel, delay := make(chan struct{}), u.cancel, time.Duration(u.rng.IntN(100_000))
-	go func() {
-		close(running)
-		for start := time.Now(); time.Since(start) < delay; {
-		}
-		cancel()
-	}()
-	<-running
-}
-
-// interruptMoves cancels steps that begin by turning keys. It needs the others to
-// wait, as among their work that is too short to hit.
-func (u *user) interruptMoves() error {
-	for i := 0; i < 16 && len(u.sequences) > 0; i++ {
-		s := u.any()
-		if err := u.shiftBy(s, messages.All(), 1); err != nil {
-			return err
-		}
-		if err := u.cancellably(u.cancelSoon, func() error { return u.step(s) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// end closes a sequence, kills its actor or makes that panic.
-func (u *user) end(s *sequence) (err error) {
-	if !u.forget(s) {
-		return nil
-	}
-	switch u.rng.IntN(8) {
-	case 0:
-		u.did("kill", s)
-		u.system.Root.Stop(s.PID())
-	case 1:
-		u.did("crash", s)
-		e := u.newEnvoy()
-		defer e.leave()
-		// If the request is put off, the panic is reported to whoever was served before.
-		if _, refusal := ask[messages.Done](e, s.PID(), &private.Paste{}); !errors.Is(refusal, messages.ErrClosed) {
-			err = expectPanic(refusal)
-		}
-	default:
-		u.did("close", s)
-	}
-	s.Close()
-	return err
-}
-
-// abandon leaves a handle to the garbage collector.
-func (u *user) abandon(s *sequence) error {
-	if u.chance(3) {
-		u.did("abandon", s)
-		u.forget(s)
-	}
-	return nil
-}
-
-// abandonStep drops a step's handle, or stops the actor that owns the step.
-func (u *user) abandonStep(s *sequence) error {
-	if !u.chance(2 + len(u.users)/8) { // It takes a collection.
-		return nil
-	}
-	step, leave, err := u.begin([]actors.Input{{Sequence: s.Sequence, Tokens: u.tokens(9)}})
-	if isShortage(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	u.did("abandon step", s)
-	u.takeLosses(step)
-	leave()
-	return cmp.Or(u.awaitFree(s), u.compare(s))
-}
-
-func (u *user) awaitFree(s *sequence) error {
-	return eventually(func() (objection, failure error) {
-		description, err := s.Describe(context.Background())
-		if description.Busy {
-			objection = fmt.Errorf("%v stays busy with a step that was abandoned", s)
-		}
-		return objection, err
-	})
-}
 
 // errAborted says that a fault has ended the step, as it should.
 var errAborted = errors.New("aborted")
@@ -169,6 +35,14 @@ func (u *user) disturb(step stepper, members []*sequence) error {
 		return step.Parallel(3, func(int, int) { cancel() })
 	case 5:
 		return u.stall(step, members[0])
+	case 6:
+		if u.chance(4) {
+			return u.loseOwner(nil)
+		}
+	case 7:
+		if byMessage, is := step.(*messageStep); is {
+			return u.interrupt(byMessage, members)
+		}
 	}
 	return nil
 }
@@ -176,7 +50,8 @@ func (u *user) disturb(step stepper, members []*sequence) error {
 // stall holds a worker up, and meanwhile tries the sequence, or ends it.
 func (u *user) stall(step stepper, s *sequence) (err error) {
 	u.did("stall", s)
-	held, release, stalled := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	held, release := make(chan struct{}), make(chan struct{})
+	stalled := make(chan error, 1)
 	go func() {
 		stalled <- step.Parallel(4, func(_, task int) {
 			if task == 3 {
@@ -194,11 +69,67 @@ func (u *user) stall(step stepper, s *sequence) (err error) {
 	if u.chance(2) {
 		err = u.end(s)
 	} else if slices.Contains(u.sequences, s) {
-		err = cmp.Or(u.compare(s), expectBusy(second(s.Fork(u.ctx))), expectBusy(second(s.Truncate(u.ctx, 0))))
+		err = cmp.Or(u.compare(s), expectBusy(second(u.forkOf(s))), expectBusy(second(s.Truncate(u.ctx, 0))),
+			u.expectNotIdle(s))
 	}
 	time.Sleep(2 * time.Millisecond)
 	close(release)
 	return cmp.Or(err, <-stalled)
+}
+
+// expectNotIdle waits a moment for the end of a step that goes on.
+func (u *user) expectNotIdle(s *sequence) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)
+	defer cancel()
+	u.did("await idle", s)
+	err := s.AwaitIdle(ctx)
+	if err == nil && !u.disasterBegun.Load() {
+		return fmt.Errorf("%v is said to be idle in mid-step", s)
+	} else if isLate(err) {
+		return nil
+	}
+	return err
+}
+
+// interrupt ends a phase that would run for minutes: by a deadline, by an Abort, or by the end of the step's owner.
+func (u *user) interrupt(step *messageStep, members []*sequence) error {
+	started := make(chan struct{})
+	start := sync.OnceFunc(func() { close(started) })
+	endless := &messages.Parallel{Tasks: 1 << 20, Do: func(int, int) {
+		start()
+		time.Sleep(time.Millisecond)
+	}}
+	if u.chance(3) {
+		u.did("deadline in a phase")
+		ctx, cancel := context.WithTimeout(context.Background(), u.shortTime())
+		defer cancel()
+		return expectAborted(second(askTokens(ctx, step.owner, step.began.Step, endless)), context.DeadlineExceeded)
+	}
+
+	phase := step.owner.sendOrphaned(step.began.Step, endless)
+	select {
+	case <-started:
+	case answer := <-phase.answer: // The step has failed before its first task.
+		phase.deliver(answer)
+		return second(await[messages.Done](phase))
+	}
+	var err error
+	if u.chance(2) {
+		u.did("abort in a phase")
+		_, err = askTokens(context.Background(), step.owner, step.began.Step, &messages.Abort{})
+	} else {
+		u.did("owner lost in a phase")
+		err = u.orphan(step, members)
+	}
+	return cmp.Or(err, expectAborted(second(await[messages.Done](phase)), messages.ErrClosed))
+}
+
+// expectAborted turns the error that an interrupted phase should have into errAborted.
+func expectAborted(err, want error) error {
+	if errors.Is(err, want) {
+		return errAborted
+	}
+	return cmp.Or(err, errors.New("a phase was not interrupted"))
 }
 
 func expectPanic(err error) error {

@@ -33,13 +33,13 @@ func (u *user) inspect(s *sequence) error {
 	if err := errors.Join(labelErr, lengthErr, countErr, describeErr, roomErr, second(s.Room(u.ctx))); err != nil {
 		return err
 	}
-	// Capacity and Bytes count two states, and a sequence's first step takes only one.
+	// Bytes counts two states, and a sequence's first step takes only one.
 	need := u.rt.Bytes(room)
 	if u.hasState() {
 		need -= u.rt.Bytes(1) / 2
 	}
-	if need > u.rt.Config().Memory || !u.hasState() && room > u.rt.Capacity() || u.rt.LeastBytes(room) > u.rt.Bytes(room) {
-		return fmt.Errorf("there is room for %d tokens, but capacity for %d", room, u.rt.Capacity())
+	if need > u.maxBudget() || u.rt.LeastBytes(room) > u.rt.Bytes(room) {
+		return fmt.Errorf("there is room for %d tokens, but they need %d bytes", room, need)
 	}
 
 	want := messages.Description{Length: s.model.Len(), Lowest: -1, Highest: s.model.Next() - 1}
@@ -51,7 +51,9 @@ func (u *user) inspect(s *sequence) error {
 			want.Holes = append(want.Holes, messages.Range{From: after, To: token.Position})
 		}
 	}
-	if got.Label != label || length != want.Length || count != len(s.model.Tokens(r)) || got.Length != want.Length || got.Lowest != want.Lowest || got.Highest != want.Highest || !slices.Equal(got.Holes, want.Holes) {
+	sameCounts := length == want.Length && got.Length == want.Length && count == len(s.model.Tokens(r))
+	sameSpan := got.Lowest == want.Lowest && got.Highest == want.Highest && slices.Equal(got.Holes, want.Holes)
+	if got.Label != label || !sameCounts || !sameSpan {
 		return fmt.Errorf("%v counts %d in %v and describes itself as %+v, but has %v", s, count, r, got, tokens)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quire/quire/actors"
 	"github.com/quire/quire/messages"
 )
 
@@ -21,67 +22,71 @@ func (w *world) audit(ctx context.Context) (messages.Stats, error) {
 	return s, err
 }
 
-// awaitSequences waits for those that were abandoned to end.
-func (w *world) awaitSequences(ctx context.Context, inUse int) error {
+// checkEmpty checks that nothing is held once the users have gone.
+func (w *world) checkEmpty(ctx context.Context) error {
 	return eventually(func() (objection, failure error) {
 		stats, err := w.audit(ctx)
-		if stats.Sequences != inUse {
-			objection = fmt.Errorf("%d sequences are in use, but the ledger has %d", inUse, stats.Sequences)
+		if stats.Sequences != 0 || stats.Held != 0 {
+			return fmt.Errorf("every user has gone, but the ledger reads %+v", stats), err
 		}
-		return objection, err
+		if err == nil && stats.Groups[0].Evictions > 0 {
+			w.users[0].events["evicted"]++
+		}
+		return nil, err
 	})
 }
 
-// checkEmpty checks that nothing is held once the users have gone.
-func (w *world) checkEmpty(ctx context.Context) error {
-	if err := w.awaitSequences(ctx, 0); err != nil {
-		return err
-	}
-	stats, err := w.audit(ctx)
-	if err == nil && stats.Held != 0 {
-		return fmt.Errorf("every sequence has ended, but the ledger reads %+v", stats)
-	} else if err == nil && stats.Groups[0].Evictions > 0 {
-		w.users[0].events["evicted"]++
-	}
-	return err
+// reconcile checks, while nobody works, that the ledger has just what the sequences' tables do. It waits for
+// the end of what was abandoned.
+func (u *user) reconcile(all []*sequence) error {
+	return eventually(func() (objection, failure error) {
+		stats, err := u.audit(u.ctx)
+		if err != nil || stats.Sequences != len(all) {
+			return fmt.Errorf("%d sequences are in use, but the ledger has %d", len(all), stats.Sequences), err
+		}
+		dump, dumpErr := u.rt.Dump(u.ctx)
+		blockMap, mapErr := u.rt.BlockMap(u.ctx, 1)
+		count, countErr := u.rt.CountTokens(u.ctx)
+		if err := errors.Join(dumpErr, mapErr, countErr); err != nil {
+			return nil, err
+		}
+		total := 0
+		for _, s := range all {
+			total += s.model.Len()
+		}
+		if count != dump.Tokens || count.Total != total || count.Distinct > total {
+			return fmt.Errorf("the sequences have %d tokens, but they count as %+v:\n%v", total, count, dump), nil
+		}
+		return compareHolders(dump, blockMap), nil
+	})
 }
 
-// census checks, while nobody works, that the ledger has just what the tables do.
-func (u *user) census(all []*sequence) error {
-	if err := u.awaitSequences(u.ctx, len(all)); err != nil {
-		return err
-	}
-	dump, dumpErr := u.rt.Dump(u.ctx)
-	blockMap, mapErr := u.rt.BlockMap(u.ctx, 1)
-	count, countErr := u.rt.CountTokens(u.ctx)
-	if err := errors.Join(dumpErr, mapErr, countErr); err != nil {
-		return err
-	}
-	total, places := 0, map[int]int{}
-	for _, s := range all {
-		total += s.model.Len()
-	}
-	held := make([]int, len(dump.Stats.Groups))
+// compareHolders checks each block's holders in the ledger against the sequences' tables.
+func compareHolders(dump *actors.Dump, blockMap *actors.BlockMap) error {
+	runsIn := map[int]int{} // by block
+	surplus := make([]int, len(dump.Stats.Groups))
 	for _, s := range dump.Sequences {
 		for g, holding := range s.Groups {
-			held[g] += holding.Blocks
+			surplus[g] += holding.Blocks
 		}
 		for _, run := range s.Runs {
 			for _, block := range run.Blocks {
-				places[block]++
+				runsIn[block]++
 			}
 		}
 	}
 	for _, block := range dump.Blocks {
-		mapped := blockMap.Blocks[block.Number]
-		if held[block.Group] -= block.Holders; block.State == nil && (block.Holders > 0) != (places[block.Number] > 0) {
-			return fmt.Errorf("block %d has %d holders, and %d runs in it", block.Number, block.Holders, places[block.Number])
-		} else if int(mapped.Holders) != block.Holders || (mapped.Owner >= 0) != (block.Holders > 0) {
+		surplus[block.Group] -= block.Holders
+		held := block.Holders > 0
+		if runs := runsIn[block.Number]; block.State == nil && held != (runs > 0) {
+			return fmt.Errorf("block %d has %d holders, and %d runs in it", block.Number, block.Holders, runs)
+		}
+		if mapped := blockMap.Blocks[block.Number]; int(mapped.Holders) != block.Holders || (mapped.Owner >= 0) != held {
 			return fmt.Errorf("block %d has %d holders, but the map has %+v", block.Number, block.Holders, mapped)
 		}
 	}
-	if count != dump.Tokens || count.Total != total || count.Distinct > total || slices.ContainsFunc(held, func(n int) bool { return n != 0 }) {
-		return fmt.Errorf("the sequences have %d tokens, and by group %v blocks more than the ledger says:\n%v", total, held, dump)
+	if slices.ContainsFunc(surplus, func(n int) bool { return n != 0 }) {
+		return fmt.Errorf("by group the sequences have %v blocks more than the ledger says:\n%v", surplus, dump)
 	}
 	return nil
 }

@@ -45,13 +45,15 @@ func (p *pool) held(family int) (blocks int) {
 // totals returns the blocks that are held, and the least and most that may be cached besides.
 func (p *pool) totals() (held, least, most int) {
 	for i := range clients {
-		held, least, most = held+p.held(i)+p.reserved[i], least+p.least[i]-p.held(i), most+p.most[i]-p.held(i)
+		held += p.held(i) + p.reserved[i]
+		least += p.least[i] - p.held(i)
+		most += p.most[i] - p.held(i)
 	}
 	return held, least, most
 }
 
-// An operation takes the model a step on, and reports whether it could have had its result.
-type operation interface{ apply(p *pool) bool }
+// A poolCall takes the model a step on, and reports whether it could have had its result.
+type poolCall interface{ apply(p *pool) bool }
 
 type (
 	opened    struct{ client, family, reused int }
@@ -66,7 +68,8 @@ type (
 
 func (o opened) apply(p *pool) bool {
 	possible := p.least[o.family] <= o.reused && o.reused <= p.most[o.family]
-	p.family[o.client], p.holds[o.client], p.least[o.family], p.most[o.family] = o.family, o.reused, o.reused, o.reused
+	p.family[o.client] = o.family
+	p.holds[o.client], p.least[o.family], p.most[o.family] = o.reused, o.reused, o.reused
 	return possible
 }
 
@@ -86,7 +89,8 @@ func (o refused) apply(p *pool) bool {
 
 func (o committed) apply(p *pool) bool {
 	length := p.holds[o.client] + p.reserved[o.client]
-	p.holds[o.client], p.reserved[o.client], p.least[o.client], p.most[o.client] = length, 0, length, length
+	p.reserved[o.client] = 0
+	p.holds[o.client], p.least[o.client], p.most[o.client] = length, length, length
 	return true
 }
 
@@ -109,7 +113,7 @@ var poolModel = porcupine.Model{
 	Init: func() any { return pool{} },
 	Step: func(state, input, _ any) (bool, any) {
 		p := state.(pool)
-		return input.(operation).apply(&p), p
+		return input.(poolCall).apply(&p), p
 	},
 }
 
@@ -124,10 +128,11 @@ type client struct {
 	err     error
 }
 
-func (c *client) record(call func() (operation, error)) {
+func (c *client) record(call func() (poolCall, error)) {
 	start := c.clock.Add(1)
 	o, err := call()
-	c.history = append(c.history, porcupine.Operation{ClientId: c.number, Input: o, Call: start, Return: c.clock.Add(1)})
+	end := c.clock.Add(1)
+	c.history = append(c.history, porcupine.Operation{ClientId: c.number, Input: o, Call: start, Return: end})
 	c.err = errors.Join(c.err, err)
 }
 
@@ -136,9 +141,10 @@ func (c *client) blocks(bytes int64) int { return int(bytes / c.rt.Bytes(1)) }
 // use opens a sequence, extends it if the family is its own, and closes it.
 func (c *client) use(family int) {
 	var s *actors.Sequence
-	c.record(func() (_ operation, err error) {
+	c.record(func() (_ poolCall, err error) {
 		prompt := messages.Prompt{Tokens: make([]int32, poolBlocks*blockTokens+1), Salt: strconv.Itoa(family)}
-		if s, err = c.rt.Open(c.ctx, prompt); err != nil {
+		s, err = c.rt.Open(c.ctx, prompt)
+		if err != nil {
 			return nil, err
 		}
 		return opened{c.number, family, s.Reused() / blockTokens}, nil
@@ -149,13 +155,13 @@ func (c *client) use(family int) {
 	for c.look(); family == c.number && c.rng.IntN(3) > 0; c.look() {
 		c.extend(s, 1+c.rng.IntN(3))
 	}
-	c.record(func() (operation, error) { s.Close(); return closed{c.number}, nil })
+	c.record(func() (poolCall, error) { s.Close(); return closed{c.number}, nil })
 	c.look()
 }
 
 func (c *client) extend(s *actors.Sequence, blocks int) {
 	var step *actors.Step
-	c.record(func() (_ operation, err error) {
+	c.record(func() (_ poolCall, err error) {
 		step, err = c.rt.Begin(c.ctx, []actors.Input{{Sequence: s, Tokens: make([]int32, blocks*blockTokens)}})
 		if shortage, ok := errors.AsType[*messages.ShortageError](err); ok {
 			return refused{c.blocks(shortage.Need), c.blocks(shortage.Available)}, nil
@@ -165,7 +171,7 @@ func (c *client) extend(s *actors.Sequence, blocks int) {
 	if step == nil {
 		return
 	}
-	c.record(func() (operation, error) {
+	c.record(func() (poolCall, error) {
 		if c.rng.IntN(3) == 0 {
 			step.Abort()
 			return aborted{c.number}, nil
@@ -176,7 +182,7 @@ func (c *client) extend(s *actors.Sequence, blocks int) {
 }
 
 func (c *client) look() {
-	c.record(func() (operation, error) {
+	c.record(func() (poolCall, error) {
 		if c.rng.IntN(40) == 0 {
 			return forgot{}, c.rt.Forget(c.ctx)
 		}
@@ -186,7 +192,8 @@ func (c *client) look() {
 }
 
 func poolHistory(t *testing.T, seed uint64) (history []porcupine.Operation) {
-	rt, err := actors.Start(actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 1}}, Blocks: poolBlocks, BlockSize: blockTokens})
+	layers := []messages.Layer{{Heads: 1, KeyDim: 1}}
+	rt, err := actors.Start(actors.Config{Layers: layers, Blocks: poolBlocks, BlockSize: blockTokens})
 	require.NoError(t, err)
 	var all [clients]client
 	var clock atomic.Int64
@@ -208,17 +215,19 @@ func poolHistory(t *testing.T, seed uint64) (history []porcupine.Operation) {
 	return history
 }
 
-func find[T operation](history []porcupine.Operation) int {
-	return slices.IndexFunc(history, func(o porcupine.Operation) bool { _, ok := o.Input.(T); return ok })
+func is[T poolCall](o porcupine.Operation) bool {
+	_, ok := o.Input.(T)
+	return ok
 }
 
 func TestThePoolIsLinearizable(t *testing.T) {
 	shortages := 0
-	onProcessors(t, func(t *testing.T, turn uint64) {
-		for seed := 10 * turn; seed < 10*(turn+1); seed++ {
+	onProcessors(t, func(t *testing.T, run uint64) {
+		for seed := 10 * run; seed < 10*(run+1); seed++ {
 			history := poolHistory(t, seed)
-			require.Equal(t, porcupine.Ok, porcupine.CheckOperationsTimeout(poolModel, history, time.Minute), "seed %d", seed)
-			if find[refused](history) >= 0 {
+			result := porcupine.CheckOperationsTimeout(poolModel, history, time.Minute)
+			require.Equal(t, porcupine.Ok, result, "seed %d", seed)
+			if slices.ContainsFunc(history, is[refused]) {
 				shortages++
 			}
 		}
@@ -227,6 +236,6 @@ func TestThePoolIsLinearizable(t *testing.T) {
 }
 
 func TestAHistoryWithoutItsClosesIsNotLinearizable(t *testing.T) {
-	history := slices.DeleteFunc(poolHistory(t, 0), func(o porcupine.Operation) bool { _, ok := o.Input.(closed); return ok })
+	history := slices.DeleteFunc(poolHistory(t, 0), is[closed])
 	require.Equal(t, porcupine.Illegal, porcupine.CheckOperationsTimeout(poolModel, history, time.Minute))
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/internal/naive"
 )
 
@@ -25,16 +24,19 @@ func (u *user) compareBits(layer int, members []*sequence, growths []naive.Growt
 	}
 	width := len(output) / rows
 	for i, g := range growths {
-		for index := g.Len() - g.New; index < g.Len(); index, output = index+1, output[width:] {
+		for index := g.Len() - g.New; index < g.Len(); index++ {
+			row := output[:width]
+			output = output[width:]
 			if members[i].edited || u.lossy() && !members[i].exact {
 				continue
 			}
 			var hash maphash.Hash
 			hash.SetSeed(bitsSeed)
-			for _, x := range output[:width] {
+			for _, x := range row {
 				maphash.WriteComparable(&hash, math.Float32bits(x))
 			}
-			if before, seen := u.bits.LoadOrStore(key{layer, g.Fingerprint(index)}, hash.Sum64()); before != hash.Sum64() {
+			before, seen := u.bits.LoadOrStore(key{layer, g.Fingerprint(index)}, hash.Sum64())
+			if before != hash.Sum64() {
 				return fmt.Errorf("layer %d gives token %d of %v other bits than before", layer, index, members[i])
 			} else if seen {
 				u.events["same bits"]++
@@ -44,10 +46,10 @@ func (u *user) compareBits(layer int, members []*sequence, growths []naive.Growt
 	return nil
 }
 
-// checkInsight checks the scores and the diversity of a step's first input.
-func (u *user) checkInsight(step stepper, layer int, s *sequence, input actors.Input) error {
+// checkScores checks the scores and the diversity of a step's first input.
+func (u *user) checkScores(step stepper, layer int, in input) error {
 	l := u.config.Layers[layer]
-	if input.Scored == 0 || len(l.State) > 0 {
+	if in.Scored == 0 || len(l.State) > 0 {
 		return nil
 	}
 	u.did("scores", layer)
@@ -55,7 +57,8 @@ func (u *user) checkInsight(step stepper, layer int, s *sequence, input actors.I
 	if err != nil {
 		return err
 	}
-	total, all := 0.0, float64(l.Heads*min(input.Scored, len(input.Tokens)))
+	var total float64
+	all := float64(l.Heads * min(in.Scored, len(in.Tokens)))
 	for _, weight := range scores.Weights {
 		total += float64(weight)
 	}
@@ -64,12 +67,13 @@ func (u *user) checkInsight(step stepper, layer int, s *sequence, input actors.I
 	}
 
 	size := 2 * u.config.BlockSize
-	if l.Window > 0 || s.edited || u.lossy() || s.model.Len() < size {
+	if naive.Windowed(l) || in.to.edited || u.lossy() || in.to.model.Len() < size {
 		return nil
 	}
 	u.did("diversity", layer)
 	rows, err := step.Diversity(layer, 0, 0, size)
-	if flat := slices.Concat(rows...); err == nil && (len(flat) != 2*size || slices.ContainsFunc(flat, func(x float32) bool { return math.IsNaN(float64(x)) })) {
+	isNaN := func(x float32) bool { return math.IsNaN(float64(x)) }
+	if flat := slices.Concat(rows...); err == nil && (len(flat) != 2*size || slices.ContainsFunc(flat, isNaN)) {
 		return fmt.Errorf("the diversity of two blocks in layer %d is %v", layer, rows)
 	}
 	return err

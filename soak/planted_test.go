@@ -60,6 +60,16 @@ var bugs = []struct{ name, file, right, wrong string }{
 		"s.share(holder, &s.Content, private.NoSequence)", "s.share(holder, &private.Content{}, private.NoSequence)",
 	},
 	{"runtime outlives its pool", "actors/supervisor.go", "who.Equal(s.rt.core.Pool.PID)", "false"},
+	{"claims of a restarted owner kept", "actors/supervisor.go", "s.owners.end(ctx, m.pid)", "_ = m.pid"},
+	{
+		"pin that outlives its owner", "actors/supervisor.go",
+		"return m, pin.Unpin", "return m, func() { if !c.owned { pin.Unpin() } }",
+	},
+	{
+		"Terminated as a system message", "actors/system.go", "b.root.Send(watcher, &actor.Terminated{Who: self})",
+		"p, _ := b.root.ActorSystem().ProcessRegistry.Get(watcher); " +
+			"p.SendSystemMessage(watcher, &actor.Terminated{Who: self})",
+	},
 	{
 		"other bits in a batch", "attention/operator.go",
 		"1/total.stats[r].Sum)", "(1+float32(len(o.call.Sequences)%2)/(1<<22))/total.stats[r].Sum)",
@@ -89,7 +99,9 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 // buildWith builds the command with other source for one file.
 func buildWith(t *testing.T, path, source string) string {
 	dir := t.TempDir()
-	changed, overlay, quire := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "quire")
+	changed := filepath.Join(dir, "changed.go")
+	overlay := filepath.Join(dir, "overlay.json")
+	quire := filepath.Join(dir, "quire")
 	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{path: changed}})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(changed, []byte(source), 0o600))

@@ -1,15 +1,16 @@
 package soak
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/quire/quire/messages"
 )
 
-// unfindable reports whether a sequence was refused as one that no prompt would find, and may be such.
+// unfindable reports whether a sequence was refused with ErrUnfindable, and has given cause for that.
 func (u *user) unfindable(s *sequence, err error) bool {
-	return errors.Is(err, messages.ErrUnfindable) && (s.edited || s.placed || u.lossy())
+	return errors.Is(err, messages.ErrUnfindable) && (s.edited || s.positioned || u.lossy())
 }
 
 func (u *user) checkpoint(s *sequence) error {
@@ -19,7 +20,7 @@ func (u *user) checkpoint(s *sequence) error {
 
 // pin suspends a pinned sequence, which must then lose nothing whatever is evicted.
 func (u *user) pin(s *sequence) error {
-	pin, err := s.Pin(u.ctx)
+	pinned, unpin, err := u.pinOf(s)
 	switch {
 	case u.unfindable(s, err):
 		return nil
@@ -29,13 +30,29 @@ func (u *user) pin(s *sequence) error {
 	case err != nil:
 		return err
 	}
-	defer pin.Unpin()
+	defer unpin()
 	u.did("pin", s)
 	resumed, err := u.suspendAndResume(s, u.chance(len(u.users)))
-	if policy := u.config.Eviction; err == nil && resumed.Reused() != pin.Tokens() && !policy.Budgeted() && policy.Scoring.Queries == 0 {
-		return fmt.Errorf("%d tokens were pinned, and %d reused", pin.Tokens(), resumed.Reused())
+	computesEnd := u.config.Eviction.Budgeted() || u.config.Eviction.Scoring.Queries > 0
+	if err == nil && resumed.Reused() != pinned && !computesEnd && u.resumable(pinned) {
+		return fmt.Errorf("%d tokens were pinned, and %d reused", pinned, resumed.Reused())
 	}
 	return err
+}
+
+func (u *user) pinOf(s *sequence) (tokens int, unpin func(), err error) {
+	if u.byMessage(s) {
+		pinned, err := ask[messages.Pinned](u.ctx, u.proxy, s.PID(), &messages.Pin{})
+		unpin = func() { // A pin that stays shows in the ledger.
+			_, _ = u.askRuntime(context.Background(), &messages.Unpin{Pinned: &pinned})
+		}
+		return pinned.Tokens, unpin, err
+	}
+	pin, err := s.direct().Pin(u.ctx)
+	if err != nil {
+		return 0, nil, err
+	}
+	return pin.Tokens(), pin.Unpin, nil
 }
 
 func (u *user) suspend(s *sequence) error {
@@ -45,21 +62,22 @@ func (u *user) suspend(s *sequence) error {
 	return nil
 }
 
-func (u *user) suspendAndResume(s *sequence, forget bool) (*sequence, error) {
+func (u *user) suspendAndResume(s *sequence, evictAll bool) (*sequence, error) {
 	prompt, err := s.Suspend(u.ctx)
 	if err != nil {
 		return nil, err
 	}
-	if u.forget(s); forget {
+	u.forget(s)
+	if evictAll {
 		if err := u.rt.Forget(u.ctx); err != nil {
 			return nil, err
 		}
 	}
-	handle, err := u.rt.Resume(u.ctx, prompt)
+	h, err := u.openPrompt(&messages.Open{Prompt: prompt, Resume: true})
 	if err != nil {
 		return nil, err
 	}
-	resumed := u.opened(handle, prompt)
+	resumed := u.opened(h, prompt)
 	u.did("resume", s, resumed)
 	return resumed, nil
 }

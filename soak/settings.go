@@ -24,10 +24,16 @@ type settings struct {
 // different lengths, so that a few seeds have each and 210 have all combinations.
 func settingsFor(seed uint64, users int) (_ settings, err error) {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	s := settings{name: fmt.Sprintf("seed %d", seed), config: randomConfig(rng, users), folder: rng.IntN(3) == 0, disaster: disasters[seed%7]}
-	c, mix := &s.config, seed%6
-	if lossy := seed % 5; lossy == 1 || lossy == 3 { // They need a full layer, and short sequences must have blocks to lose.
-		mix, c.KeepWindows, c.BlockSize = mix%4, false, 4
+	s := settings{
+		name: fmt.Sprintf("seed %d", seed), config: randomConfig(rng, users),
+		folder: rng.IntN(3) == 0, disaster: disasters[seed%7],
+	}
+	c := &s.config
+	mix := seed % 6
+	if lossy := seed % 5; lossy == 1 || lossy == 3 {
+		mix %= everyKind + 1 // The lossy features need a full layer.
+		c.KeepWindows = false
+		c.BlockSize = 4 // Short sequences must have blocks to lose.
 		presets := eviction.Presets()
 		switch choice := int((seed/5*2 + lossy/2) % uint64(len(presets)+2)); choice {
 		case len(presets):
@@ -39,14 +45,16 @@ func settingsFor(seed uint64, users int) (_ settings, err error) {
 		}
 	}
 	s.declare(layerMixes(c.Type, rng)[mix], users, rng)
-	s.shares, c.NoPrefixCache = rng.IntN(4) == 0, !s.folder && rng.IntN(8) == 0
+	s.shares = rng.IntN(4) == 0
+	c.NoPrefixCache = !s.folder && rng.IntN(8) == 0
 	return s, err
 }
 
-// veteranSettings have every kind of layer, and nothing that is lossy.
-func veteranSettings(seed uint64, users int) settings {
+// longLivedSettings have every kind of layer, and nothing that is lossy.
+func longLivedSettings(seed uint64, users int) settings {
 	rng := rand.New(rand.NewPCG(seed, math.MaxUint64))
-	s := settings{name: fmt.Sprintf("seed %d, on the runtime that lives throughout", seed), config: randomConfig(rng, users), folder: true}
+	name := fmt.Sprintf("seed %d, on the runtime that lives throughout", seed)
+	s := settings{name: name, config: randomConfig(rng, users), folder: true}
 	s.declare(layerMixes(s.config.Type, rng)[everyKind], users, rng)
 	return s
 }
@@ -62,37 +70,42 @@ func randomConfig(rng *rand.Rand, users int) actors.Config {
 
 // declare sets the layers, and a budget of a dozen or two tokens for each user.
 func (s *settings) declare(layers []messages.Layer, users int, rng *rand.Rand) {
-	size := max(s.config.Type.Size(), 2) // Scales fill such small q8 heads up.
-	s.config.Layers, s.config.Memory = layers, int64((2200+users*(300+rng.IntN(800)))*len(layers)*size)
+	size := max(s.config.Type.Size(), 2) // With their scales, q8 heads this small take as much as f16.
+	s.config.Layers = layers
+	s.config.Memory = int64((2200 + users*(300+rng.IntN(800))) * len(layers) * size)
 }
 
 // everyKind is the mix with all the layers. Those up to it have a full one.
 const everyKind = 3
 
 func layerMixes(typ asm.Type, rng *rand.Rand) [][]messages.Layer {
-	// Quarter turns are exact in any type, which keeps the check strict.
+	// Rotations by right angles are exact in any type, which keeps the check strict.
 	frequencies := []float64{math.Pi / 2, math.Pi}
 	if typ == asm.F32 {
 		frequencies = []float64{1, 0.03}
 	}
+	precision := func() messages.Precision { return messages.Precision(rng.IntN(3)) }
 	layers := []messages.Layer{
 		{Heads: 4, KVHeads: 2, KeyDim: 6, RoPE: &messages.RoPE{Frequencies: frequencies}},
 		{Heads: 2, KeyDim: 6, Scale: 1, Sinks: []float32{1, -2}, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
 		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(40), Chunked: true, RoPE: &messages.RoPE{Frequencies: frequencies}},
-		{State: []messages.Tensor{{Name: "a", Shape: []int{3, 7}}, {Name: "b", Shape: []int{5}}}},
-		{State: []messages.Tensor{{Name: "c", Shape: []int{90}}}},
+		{Heads: 1, KeyDim: 4, Kind: randomKind(rng), RoPE: &messages.RoPE{Frequencies: frequencies}},
+		{State: []messages.Tensor{{Name: "a", Shape: []int{3, 7}}, {Name: "b", Shape: []int{5}, Precision: precision()}}},
+		{State: []messages.Tensor{{Name: "c", Shape: []int{90}, Precision: precision()}}},
 	}
-	hybrid := []messages.Layer{layers[5], layers[0], layers[6], layers[5]}
-	return [][]messages.Layer{layers[:5], hybrid, layers[:3], everyKind: layers, layers[3:5], layers[5:]}
+	hybrid := []messages.Layer{layers[6], layers[0], layers[7], layers[6]}
+	return [][]messages.Layer{layers[:6], hybrid, layers[:3], everyKind: layers, layers[3:6], layers[6:]}
 }
 
 // smallPolicy returns a preset with sizes of a few blocks.
 func smallPolicy(name string, blockSize int, rng *rand.Rand) (eviction.Config, error) {
 	c, err := eviction.Preset(name, blockSize)
-	if c.Start, c.Recent = rng.IntN(2)*blockSize, rng.IntN(2)*blockSize; c.Budgeted() {
-		c.Max, c.Rotate = c.Start+c.Recent+(1+rng.IntN(2))*blockSize, rng.IntN(2) == 0
+	c.Start, c.Recent = rng.IntN(2)*blockSize, rng.IntN(2)*blockSize
+	if c.Budgeted() {
+		c.Max = c.Start + c.Recent + (1+rng.IntN(2))*blockSize
+		c.Rotate = rng.IntN(2) == 0
 	}
 	return c, err
 }

@@ -38,8 +38,8 @@ const (
 	defaultUsers, maxUsers = 200, 10_000
 	// roundOperations are shared among the users, who do at least leastOperations each.
 	roundOperations, leastOperations = 8000, 40
-	// veteranTurn is how often the runtime that lives throughout has a round too.
-	veteranTurn = 3
+	// longLivedEvery is the rounds from one on the runtime that lives throughout to the next.
+	longLivedEvery = 3
 	// patience is how long all users may stand still.
 	patience = time.Minute
 )
@@ -47,7 +47,8 @@ const (
 // Run soaks the runtime. An error names the seed and the operations that led to it.
 func Run(ctx context.Context, options Options) (Report, error) {
 	if options.Users < 0 || options.Users > maxUsers || options.Duration < 0 {
-		return Report{}, fmt.Errorf("a soak takes 1 to %d users and a duration from 0 up, not %d and %v", maxUsers, options.Users, options.Duration)
+		return Report{}, fmt.Errorf("a soak takes 1 to %d users and a duration from 0 up, not %d and %v",
+			maxUsers, options.Users, options.Duration)
 	}
 	s := newSoak(cmp.Or(options.Users, defaultUsers))
 	err := s.run(ctx, options)
@@ -56,8 +57,9 @@ func Run(ctx context.Context, options Options) (Report, error) {
 
 // soak is what all rounds share.
 type soak struct {
-	users, operations int // of each user in a round
-	patience          time.Duration
+	users      int
+	operations int // of each user in a round
+	patience   time.Duration
 
 	rounds int
 	done   atomic.Int64 // operations
@@ -65,29 +67,37 @@ type soak struct {
 }
 
 func newSoak(users int) *soak {
-	return &soak{users: users, operations: max(roundOperations/users, leastOperations), patience: patience, events: map[string]int{}}
+	operations := max(roundOperations/users, leastOperations)
+	return &soak{users: users, operations: operations, patience: patience, events: map[string]int{}}
 }
 
-func (s *soak) run(ctx context.Context, options Options) (err error) {
+func (s *soak) run(ctx context.Context, options Options) error {
 	// A leak within one runtime would end with its round, so one stays.
-	veteran, err := s.start(veteranSettings(options.Seed, s.users))
+	longLived, err := s.start(longLivedSettings(options.Seed, s.users))
 	if err != nil {
 		return err
 	}
-	for seed, end := options.Seed, time.Now().Add(options.Duration); err == nil; seed++ {
-		if err = s.round(ctx, seed); err == nil && (seed-options.Seed)%veteranTurn == 0 {
-			if err = veteran.play(ctx, seed); err != nil {
-				err = fmt.Errorf("in round %d from %w", s.rounds+1, err)
+	return errors.Join(s.playRounds(ctx, options, longLived), longLived.close())
+}
+
+func (s *soak) playRounds(ctx context.Context, options Options, longLived *world) error {
+	end := time.Now().Add(options.Duration)
+	for seed := options.Seed; ; seed++ {
+		if err := s.round(ctx, seed); err != nil {
+			return err
+		}
+		if (seed-options.Seed)%longLivedEvery == 0 {
+			if err := longLived.play(ctx, seed); err != nil {
+				return fmt.Errorf("in round %d from %w", s.rounds+1, err)
 			}
 		}
-		if err == nil && options.Progress != nil {
+		if options.Progress != nil {
 			options.Progress(s.report())
 		}
 		if !time.Now().Before(end) {
-			break
+			return nil
 		}
 	}
-	return errors.Join(err, veteran.close())
 }
 
 // round plays a seed on a runtime of its own.
@@ -107,12 +117,16 @@ func (s *soak) report() Report {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	return Report{Rounds: s.rounds, Operations: s.done.Load(), Events: maps.Clone(s.events), HeapBytes: memory.HeapAlloc, Goroutines: runtime.NumGoroutine()}
+	return Report{
+		Rounds: s.rounds, Operations: s.done.Load(), Events: maps.Clone(s.events),
+		HeapBytes: memory.HeapAlloc, Goroutines: runtime.NumGoroutine(),
+	}
 }
 
 // watch runs work, and gives up on it once no operation has ended for too long.
 func (s *soak) watch(work func() error) error {
-	result, ticker := make(chan error, 1), time.NewTicker(s.patience)
+	result := make(chan error, 1)
+	ticker := time.NewTicker(s.patience)
 	defer ticker.Stop()
 	go func() { result <- work() }()
 	for before := s.done.Load(); ; before = s.done.Load() {
@@ -129,8 +143,8 @@ func (s *soak) watch(work func() error) error {
 	}
 }
 
-// eventually returns what a check still objects to after the garbage collector and
-// the actors have had their time. That is counted in tries, as machines can be busy.
+// eventually repeats a check until it has no objection, with garbage collections between. A failure ends it at
+// once. It counts tries and not time, as machines can be busy.
 func eventually(check func() (objection, failure error)) error {
 	const tries = 100
 	for try := 0; ; try++ {

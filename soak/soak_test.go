@@ -16,11 +16,11 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // onProcessors runs a test with too few processors, with two, and with more than there may be.
-func onProcessors(t *testing.T, test func(t *testing.T, turn uint64)) {
-	for turn, processors := range []int{1, 2, 16} {
+func onProcessors(t *testing.T, test func(t *testing.T, run uint64)) {
+	for run, processors := range []int{1, 2, 16} {
 		t.Run(fmt.Sprintf("%d processors", processors), func(t *testing.T) {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
-			test(t, uint64(turn))
+			test(t, uint64(run))
 		})
 	}
 }
@@ -36,28 +36,37 @@ func TestCrowds(t *testing.T) {
 	if race.Enabled {
 		s.operations /= 3
 	}
-	onProcessors(t, func(t *testing.T, turn uint64) {
-		for seed := turn; seed < 9; seed += 3 {
+	onProcessors(t, func(t *testing.T, run uint64) {
+		for seed := run; seed < 9; seed += 3 {
 			require.NoError(t, s.round(t.Context(), seed))
 		}
 	})
-	requireEvents(t, s, "commit", "abort", "cancel", "panic", "stall", "kill", "crash", "abandon", "by message", "visit",
-		"reused", "same bits", "shortage", "evicted", "lost", "runtime closed", "pool crashed", "worker killed", "late calls")
+	requireEvents(t, s, "commit", "abort", "cancel", "panic", "stall", "kill", "crash", "abandon", "reused", "same bits",
+		"shortage", "evicted", "lost", "runtime closed", "pool crashed", "worker killed", "late calls",
+		"by message", "opened by message", "close by message", "deadline", "owner stops", "owner restarts", "in flight",
+		"sender has gone", "budget raised", "budget lowered", "not finite")
 }
 
 // With one user the seed decides nearly all, so this is the property test of every
 // edit against the naive list.
 func TestOneUser(t *testing.T) {
-	s, seeds := newSoak(1), uint64(105)
-	if s.operations = 400; race.Enabled {
+	s := newSoak(1)
+	s.operations = 400
+	seeds := uint64(105)
+	if race.Enabled {
 		seeds = 35
 	}
 	for seed := range seeds {
 		require.NoError(t, s.round(t.Context(), seed))
 	}
-	requireEvents(t, s, "fork", "truncate", "remove", "copy", "shift", "divide", "compacted", "remove from all", "keep", "clear", "cancel for all",
-		"out of order", "pruned", "state refuses", "rotation refuses", "pin", "nothing to pin", "resume", "checkpoint", "explain", "scores", "diversity",
-		"sparse", "restore", "restore damaged", "read error", "write error", "spoil folder", "abandon step")
+	requireEvents(t, s, "fork", "truncate", "remove", "copy", "shift", "divide", "compacted", "remove from all", "keep",
+		"clear", "cancel for all", "out of order", "pruned", "state refuses", "rotation refuses", "pin", "nothing to pin",
+		"resume", "checkpoint", "explain", "scores", "diversity", "sparse", "restore", "restore damaged", "read error",
+		"write error", "damage folder", "abandon step", "answer dropped", "await idle", "abort in a phase",
+		"deadline in a phase", "owner lost in a phase", "fits", "does not fit", "budget refused", "commit refused")
+	if !race.Enabled {
+		requireEvents(t, s, "future times out")
+	}
 }
 
 func TestRunReportsEachRound(t *testing.T) {
@@ -88,7 +97,8 @@ func TestAFaultNamesItsSeedAndOperations(t *testing.T) {
 }
 
 func TestAHangIsAFault(t *testing.T) {
-	s, release := newSoak(1), make(chan error)
+	s := newSoak(1)
+	release := make(chan error)
 	defer close(release)
 	s.patience = time.Millisecond
 	require.ErrorContains(t, s.watch(func() error { return <-release }), "nothing has moved")

@@ -5,41 +5,49 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
 
 // step runs a batch that includes a sequence, and ends it in one of many ways.
 func (u *user) step(first *sequence) error {
-	members := slices.DeleteFunc(slices.Clone(u.sequences), func(s *sequence) bool { return s != first && u.chance(2) })
-	var batch []actors.Input
-	for _, s := range members {
-		tokens := u.tokens([]int{1, 1, 1, 5, 20}[u.rng.IntN(5)])
-		if len(s.todo) > 0 {
-			tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(max(30, len(s.todo))))]
+	var batch []input
+	for _, s := range u.sequences {
+		if s == first || u.chance(2) {
+			batch = append(batch, u.nextInput(s))
 		}
-		positions := u.positions(s, len(tokens))
-		s.placed = s.placed || positions != nil
-		batch = append(batch, actors.Input{Sequence: s.Sequence, Tokens: tokens, Positions: positions, Drafts: u.counts(len(tokens)), Checkpoints: u.counts(len(tokens))})
-		u.did("input", s, tokens, positions)
 	}
-
 	if u.config.Eviction.Scoring.Queries == 0 && u.chance(8) {
 		batch[0].Scored = 1 + u.rng.IntN(3)
 	}
 
-	err := u.drive(members, batch)
-	if isShortage(err) {
+	err := u.drive(batch)
+	pruned, isPruned := errors.AsType[*messages.PrunedError](err)
+	switch {
+	case isShortage(err):
 		u.did("shortage")
 		return u.end(first)
-	} else if errors.Is(err, errAborted) {
+	case errors.Is(err, errAborted):
 		return u.compare(u.sequences...)
-	} else if pruned, ok := errors.AsType[*messages.PrunedError](err); ok && pruned.Position == pruned.Nearest-1 {
+	case isPruned && pruned.Position == pruned.Nearest-1:
 		u.did("pruned") // Only repeating the last position can need what is gone.
 		return nil
 	}
 	return err
+}
+
+// nextInput returns a chunk of a sequence's prompt, or after that a few new tokens.
+func (u *user) nextInput(s *sequence) input {
+	tokens := u.tokens([]int{1, 1, 1, 5, 20}[u.rng.IntN(5)])
+	if len(s.todo) > 0 {
+		tokens = s.todo[:min(len(s.todo), 1+u.rng.IntN(max(30, len(s.todo))))]
+	}
+	positions := u.positions(s, len(tokens))
+	s.positioned = s.positioned || positions != nil
+	u.did("input", s, tokens, positions)
+	return input{to: s, Input: messages.Input{
+		Tokens: tokens, Positions: positions, Drafts: u.counts(len(tokens)), Checkpoints: u.counts(len(tokens)),
+	}}
 }
 
 // positions now and then returns positions that skip and repeat.
@@ -51,69 +59,97 @@ func (u *user) positions(s *sequence, n int) (positions []int) {
 	if u.evicts() {
 		strides[0] = 1
 	}
-	for position := s.model.Next() - 1; len(positions) < n; positions = append(positions, position) {
+	position := s.model.Next() - 1
+	for range n {
 		position = max(position+strides[u.rng.IntN(4)], 0)
+		positions = append(positions, position)
 	}
 	return positions
 }
 
-// counts now and then returns some counts of so many tokens.
-func (u *user) counts(tokens int) (counts []int) {
+// counts now and then returns some counts from 1 to most.
+func (u *user) counts(most int) (counts []int) {
 	for u.chance(3) {
-		counts = append(counts, 1+u.rng.IntN(tokens))
+		counts = append(counts, 1+u.rng.IntN(most))
 	}
 	return counts
 }
 
 // drive takes a step to its end, and has the models follow what it commits.
-func (u *user) drive(members []*sequence, batch []actors.Input) error {
-	step, leave, err := u.begin(batch)
+func (u *user) drive(batch []input) error {
+	step, err := u.begin(batch)
 	if err != nil {
 		return err
 	}
-	defer leave()
 	defer u.takeLosses(step)
 	defer step.Abort()
-	growths, err := u.grow(step, members, batch)
-	for layer := 0; err == nil && layer < len(u.config.Layers); layer++ {
-		if err = u.disturb(step, members); err == nil {
-			err = u.compute(step, layer, members, growths)
-		}
-		if err == nil {
-			err = u.checkInsight(step, layer, members[0], batch[0])
-		}
-	}
+	growths, err := u.grow(step, batch)
 	if err != nil {
 		return err
 	}
-
-	keep := make([]int, len(batch))
-	for i, input := range batch {
-		if keep[i] = len(input.Tokens); u.chance(6) {
-			if keep[i] = u.rng.IntN(keep[i] + 1); u.hasState() {
-				keep[i] = append(input.Drafts, 0)[0]
+	members, poisoned := membersOf(batch), u.layerToPoison()
+	for layer := range u.config.Layers {
+		if err := u.disturb(step, members); err != nil {
+			return err
+		}
+		if layer == poisoned {
+			if err := u.poison(step, layer, growths); err != nil {
+				return err
 			}
+			if u.chance(2) {
+				continue
+			}
+			poisoned = noLayer // Computing it again mends the step.
+		}
+		if err := u.compute(step, layer, members, growths); err != nil {
+			return err
+		}
+		if err := u.checkScores(step, layer, batch[0]); err != nil {
+			return err
+		}
+	}
+	if poisoned != noLayer {
+		return u.commitPoisoned(step, poisoned)
+	}
+	return u.commit(step, batch, growths)
+}
+
+// commit now and then keeps only some of an input's tokens.
+func (u *user) commit(step stepper, batch []input, growths []naive.Growth) error {
+	keep := make([]int, len(batch))
+	for i, in := range batch {
+		switch {
+		case !u.chance(6):
+			keep[i] = len(in.Tokens)
+		case !u.hasState():
+			keep[i] = u.rng.IntN(len(in.Tokens) + 1)
+		case len(in.Drafts) > 0:
+			keep[i] = in.Drafts[0]
 		}
 	}
 	u.did("commit", keep)
 	if err := step.CommitFirst(keep); err != nil {
 		return err
 	}
-	for i, s := range members {
-		s.model, s.todo, s.awaited = growths[i].First(s.model.Len()+keep[i]), s.todo[min(keep[i], len(s.todo)):], max(s.awaited-keep[i], 0)
+	for i, s := range membersOf(batch) {
+		s.model = growths[i].First(s.model.Len() + keep[i])
+		s.todo = s.todo[min(keep[i], len(s.todo)):]
+		s.awaited = max(s.awaited-keep[i], 0)
 	}
 	return nil
 }
 
 // grow returns the models with the step's tokens, and checks the positions of those.
-func (u *user) grow(step stepper, members []*sequence, batch []actors.Input) (growths []naive.Growth, err error) {
+func (u *user) grow(step stepper, batch []input) (growths []naive.Growth, err error) {
 	var positions []int
-	for i, s := range members {
+	for _, in := range batch {
+		s := in.to
 		if err := u.compareLosses(s); err != nil {
 			return nil, err
 		}
-		g := naive.Growth{Sequence: s.model.With(batch[i].Tokens, batch[i].Positions...), New: len(batch[i].Tokens)}
-		if g.Sparse = u.sparse() && !s.exact && s.awaited > 0; g.Sparse {
+		g := naive.Growth{Sequence: s.model.With(in.Tokens, in.Positions...), New: len(in.Tokens)}
+		g.Sparse = u.sparse() && !s.exact && s.awaited > 0
+		if g.Sparse {
 			u.events["sparse"]++
 		}
 		for _, token := range g.Tokens(messages.All())[s.model.Len():] {

@@ -9,19 +9,20 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// meddle does what reaches into others' sequences without changing their content.
-func (u *user) meddle(s *sequence) (err error) {
-	switch u.rng.IntN(5) {
+// maintain makes a call on the whole runtime that changes no sequence's content.
+func (u *user) maintain(s *sequence) (err error) {
+	switch u.rng.IntN(6) {
 	case 0:
 		u.did("compact all")
 		_, err = u.rt.Compact(u.ctx)
 	case 1:
 		u.did("remove nothing from all")
-		if _, err = u.rt.Remove(u.ctx, 1<<30, messages.End); errors.Is(err, messages.ErrBusy) {
+		_, err = u.removeFromAll(u.ctx, messages.Range{From: 1 << 30, To: messages.End})
+		if errors.Is(err, messages.ErrBusy) {
 			return nil
 		}
 	case 2:
-		if u.chance(1 + len(u.users)/16) { // Its cost grows with them.
+		if u.chance(1 + len(u.users)/16) { // Its cost grows with the users.
 			err = u.dump()
 		}
 	case 3:
@@ -31,13 +32,14 @@ func (u *user) meddle(s *sequence) (err error) {
 		}
 	case 4:
 		u.did("ask by message")
-		e := u.newEnvoy()
-		defer e.leave()
 		err = cmp.Or(
-			second(ask[messages.Stats](e, u.rt.PID(), &messages.GetStats{})),
-			second(ask[messages.Reuse](e, u.rt.PID(), &messages.Explain{Prompt: u.prompt(s)})),
-			second(ask[messages.Done](e, u.rt.PID(), &messages.Compact{})),
+			second(ask[messages.Stats](u.ctx, u.proxy, u.rt.PID(), &messages.GetStats{})),
+			second(ask[messages.Reuse](u.ctx, u.proxy, u.rt.PID(), &messages.Explain{Prompt: u.prompt(s)})),
+			second(u.askRuntime(u.ctx, &messages.GetRoom{})),
+			second(u.askRuntime(u.ctx, &messages.Compact{})),
 		)
+	case 5:
+		_, err = u.setBudget()
 	}
 	return err
 }
@@ -51,20 +53,26 @@ func (u *user) dump() error {
 	return errors.Join(err, second(u.rt.BlockMap(u.ctx, 3)))
 }
 
-// sweep edits everybody's sequences, while they wait.
+// sweep makes the checks and edits for which all other users must wait.
 func (u *user) sweep() error {
-	if u.struck.Load() { // The counts would be of whoever still answers.
+	if u.disasterBegun.Load() { // The counts would be of whoever still answers.
 		return nil
 	}
 	var all []*sequence
 	for _, other := range u.users {
 		all = append(all, other.sequences...)
 	}
-	if err := u.census(all); err != nil || len(u.sequences) == 0 {
+	if err := u.reconcile(all); err != nil || len(u.sequences) == 0 {
 		return err
 	}
-	if err := u.checkExplanation(); err != nil || len(u.users) > 1 && !u.chance(5) { // Sequences need time to grow.
+	if err := u.checkExplanation(); err != nil {
 		return err
+	}
+	if err := u.checkCapacity(u.any()); err != nil {
+		return err
+	}
+	if len(u.users) > 1 && !u.chance(5) { // Sequences need time to grow.
+		return nil
 	}
 	return u.editAll(all)
 }
@@ -74,23 +82,26 @@ func (u *user) editAll(all []*sequence) (err error) {
 	ctx, cancel := context.WithCancel(u.ctx)
 	defer cancel()
 	if u.chance(3) {
-		ctx = newBrittle(ctx, cancel, u.rng.Int32N(3))
+		ctx = newCountdown(ctx, cancel, u.rng.Int32N(3))
 	}
-	r, kept := messages.All(), (*sequence)(nil)
+	r := messages.All()
+	var kept *sequence
 	var got, want int
 	switch u.rng.IntN(4) {
 	case 0:
 		kept = u.any()
 		u.did("keep", kept)
-		got, err = u.rt.Keep(ctx, kept.Sequence)
+		got, err = u.keep(ctx, kept)
 	case 1:
 		u.did("clear")
-		got, err = u.rt.Clear(ctx)
+		got, err = u.clear(ctx)
 	default:
 		r = u.span(u.any())
 		u.did("remove from all", r)
-		got, err = u.rt.Remove(ctx, r.From, r.To)
-		if errors.As(err, new(*messages.PrunedError)) && u.prunes() || errors.As(err, new(*messages.StateError)) && u.hasState() || u.rotationRefuses(err) {
+		got, err = u.removeFromAll(ctx, r)
+		_, pruned := errors.AsType[*messages.PrunedError](err)
+		_, byState := errors.AsType[*messages.StateError](err)
+		if pruned && u.prunes() || byState && u.hasState() || u.rotationRefuses(err) {
 			r, err = messages.Range{}, nil
 		}
 	}
@@ -106,7 +117,8 @@ func (u *user) editAll(all []*sequence) (err error) {
 	for _, s := range all {
 		if s != kept {
 			removed := len(s.model.Tokens(r))
-			want, s.model, s.todo, s.edited = want+removed, s.model.Without(r), nil, s.edited || removed > 0
+			want += removed
+			s.edit(s.model.Without(r), removed)
 		}
 		if err == nil && (kept == nil || s == kept) {
 			err = u.compare(s)
@@ -116,6 +128,27 @@ func (u *user) editAll(all []*sequence) (err error) {
 		err = fmt.Errorf("the edit affected %d tokens, and should have %d", got, want)
 	}
 	return err
+}
+
+func (u *user) keep(ctx context.Context, s *sequence) (int, error) {
+	if u.byMessage(s) {
+		return u.askRuntime(ctx, &messages.Keep{Sequence: s.PID()})
+	}
+	return u.rt.Keep(ctx, s.direct())
+}
+
+func (u *user) clear(ctx context.Context) (int, error) {
+	if u.byMessage() {
+		return u.askRuntime(ctx, &messages.Clear{})
+	}
+	return u.rt.Clear(ctx)
+}
+
+func (u *user) removeFromAll(ctx context.Context, r messages.Range) (int, error) {
+	if u.byMessage() {
+		return u.askRuntime(ctx, &messages.RemoveAll{Range: r})
+	}
+	return u.rt.Remove(ctx, r.From, r.To)
 }
 
 // checkExplanation opens a prompt while nobody works, which must reuse what Explain said.

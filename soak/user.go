@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
@@ -27,20 +26,24 @@ type user struct {
 	ctx       context.Context // of the current operation
 	cancel    func()
 	rng       *rand.Rand
+	proxy     *proxy // owns the sequences and pins that the user asks for by message
 	sequences []*sequence
-	history   []string
-	events    map[string]int
+	saved     []byte // the last sequence that it has saved
+	// retained keeps what the runtime must release by itself from the garbage collector, which would hide a leak.
+	retained []any
+	history  []string
+	events   map[string]int
 }
 
 // sequence is a handle, and what it should hold.
 type sequence struct {
-	*actors.Sequence
-	model   *naive.Sequence
-	todo    []int32 // the rest of its prompt
-	awaited int     // tokens that count as its prompt's, whichever come
-	exact   bool    // exempt from the lossy features
-	placed  bool    // it was given positions
-	edited  bool    // in a way that may change the rounding
+	handle
+	model      *naive.Sequence
+	todo       []int32 // the rest of its prompt
+	awaited    int     // tokens that count as its prompt's, whichever come
+	exact      bool    // exempt from the lossy features
+	positioned bool    // it was given positions
+	edited     bool    // in a way that may change the rounding
 }
 
 func (s *sequence) String() string {
@@ -58,19 +61,23 @@ func (f *userFault) Error() string {
 	return fmt.Sprintf("%v, after:\n%s", f.error, strings.Join(f.history, "\n"))
 }
 
+// operation is something that a user does with one of its sequences.
+type operation = func(*user, *sequence) error
+
 // operations lists each as often as it is to be chosen.
 var operations = slices.Concat(
-	slices.Repeat([]func(*user, *sequence) error{(*user).step}, 22),
-	slices.Repeat([]func(*user, *sequence) error{(*user).open, (*user).fork, (*user).remove, (*user).copy, (*user).truncate}, 2),
-	[]func(*user, *sequence) error{
+	slices.Repeat([]operation{(*user).step}, 24),
+	slices.Repeat([]operation{(*user).open, (*user).fork, (*user).remove, (*user).copy, (*user).truncate}, 2),
+	[]operation{
 		(*user).open, (*user).shift, (*user).divide, (*user).compact, (*user).saveAndRestore, (*user).end,
-		(*user).inspect, (*user).meddle, (*user).pin, (*user).suspend, (*user).checkpoint, (*user).visit,
-		(*user).abandon, (*user).abandonStep, (*user).spoil,
+		(*user).inspect, (*user).maintain, (*user).measure, (*user).pin, (*user).suspend, (*user).checkpoint,
+		(*user).abandon, (*user).abandonStep, (*user).loseOwner, (*user).dropAnswer, (*user).damageFolder,
 	},
 )
 
 func (u *user) run(ctx context.Context) (err error) {
 	u.ctx = ctx
+	u.proxy = u.newProxy()
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
@@ -83,29 +90,35 @@ func (u *user) run(ctx context.Context) (err error) {
 		err = u.operate()
 		u.soak.done.Add(1)
 	}
-	u.turns.RLock()
-	defer u.turns.RUnlock()
-	if err = u.unlessRuined(err); err == nil && u.struck.Load() {
+	u.exclusive.RLock()
+	defer u.exclusive.RUnlock()
+	err = u.unlessDisaster(err)
+	if err == nil && u.disasterBegun.Load() {
 		err = u.callLate()
 	}
 	for _, s := range u.sequences {
-		s.Close()
+		if s.direct() != nil {
+			s.Close()
+		} else { // It ends with the proxy.
+			u.retained = append(u.retained, s)
+		}
 	}
 	u.sequences = nil
+	u.proxy.stop()
 	return err
 }
 
 func (u *user) operate() error {
 	if u.chance(max(60, 10*len(u.users))) {
-		u.turns.Lock()
-		defer u.turns.Unlock()
+		u.exclusive.Lock()
+		defer u.exclusive.Unlock()
 		if err := u.sweep(); err != nil || len(u.users) == 1 && !u.chance(8) {
 			return err
 		}
 		return u.interruptMoves()
 	}
-	u.turns.RLock()
-	defer u.turns.RUnlock()
+	u.exclusive.RLock()
+	defer u.exclusive.RUnlock()
 	return u.cancellably(u.cancelAtRandom, func() error {
 		switch {
 		case len(u.sequences) == 0:
@@ -119,18 +132,15 @@ func (u *user) operate() error {
 
 func (u *user) any() *sequence { return u.sequences[u.rng.IntN(len(u.sequences))] }
 
-// forget takes a sequence off the list, and reports whether it was there.
-func (u *user) forget(s *sequence) bool {
-	at := slices.Index(u.sequences, s)
-	if at >= 0 {
-		u.sequences = slices.Delete(u.sequences, at, at+1)
-	}
-	return at >= 0
+// forget takes a sequence off the user's list.
+func (u *user) forget(s *sequence) {
+	u.sequences = slices.DeleteFunc(u.sequences, func(other *sequence) bool { return other == s })
 }
 
 func (u *user) did(name string, details ...any) {
 	u.events[name]++
-	u.history = append(u.history[max(len(u.history)-historyShown, 0):], fmt.Sprintf("  %s %v", name, details))
+	recent := u.history[max(len(u.history)-historyShown, 0):]
+	u.history = append(recent, fmt.Sprintf("  %s %v", name, details))
 }
 
 func (u *user) chance(oneIn int) bool { return u.rng.IntN(oneIn) == 0 }
@@ -173,37 +183,63 @@ func (u *user) prompt(like *sequence) messages.Prompt {
 
 func (u *user) open(like *sequence) error {
 	prompt := u.prompt(like)
-	handle, err := u.rt.Open(u.ctx, prompt)
+	h, err := u.openPrompt(&messages.Open{Prompt: prompt})
 	if err != nil {
 		return err
 	}
-	u.did("open", u.opened(handle, prompt), prompt)
-	if handle.Reused() > 0 {
-		u.events["reused"]++
-		if u.config.NoPrefixCache {
-			return errors.New("tokens were reused without a prefix cache")
-		}
+	u.did("open", u.opened(h, prompt), prompt)
+	switch {
+	case h.Reused() == 0:
+		return nil
+	case u.config.NoPrefixCache:
+		return errors.New("tokens were reused without a prefix cache")
+	case !u.resumable(h.Reused()):
+		return fmt.Errorf("%d tokens were reused, where a layer's kind cannot resume", h.Reused())
 	}
+	u.events["reused"]++
 	return nil
 }
 
-func (u *user) opened(handle *actors.Sequence, prompt messages.Prompt) *sequence {
-	todo := prompt.Tokens[handle.Reused():]
-	return u.adopt(handle, &sequence{model: naive.Open(prompt, handle.Reused()), exact: prompt.Exact, awaited: len(todo) + prompt.Remaining}, todo...)
+func (u *user) openPrompt(m *messages.Open) (handle, error) {
+	switch {
+	case u.byMessage():
+		return u.openByMessage(u.rt.PID(), m)
+	case m.Resume:
+		return u.rt.Resume(u.ctx, m.Prompt)
+	}
+	return u.rt.Open(u.ctx, m.Prompt)
+}
+
+func (u *user) opened(h handle, prompt messages.Prompt) *sequence {
+	todo := prompt.Tokens[h.Reused():]
+	s := &sequence{model: naive.Open(prompt, h.Reused()), exact: prompt.Exact, awaited: len(todo) + prompt.Remaining}
+	return u.adopt(h, s, todo...)
 }
 
 // adopt adds a sequence that should hold what another does.
-func (u *user) adopt(handle *actors.Sequence, like *sequence, todo ...int32) *sequence {
+func (u *user) adopt(h handle, like *sequence, todo ...int32) *sequence {
 	s := *like
-	s.Sequence, s.todo = handle, todo
+	s.handle = h
+	s.todo = todo
 	u.sequences = append(u.sequences, &s)
 	return &s
 }
 
 func (u *user) fork(s *sequence) error {
-	handle, err := s.Fork(u.ctx)
-	if err == nil {
-		u.did("fork", s, u.adopt(handle, s))
+	h, err := u.forkOf(s)
+	if err != nil {
+		return err
 	}
-	return err
+	u.did("fork", s, u.adopt(h, s))
+	if h.Reused() != s.model.Len() {
+		return fmt.Errorf("a fork of %v has %d tokens", s, h.Reused())
+	}
+	return nil
+}
+
+func (u *user) forkOf(s *sequence) (handle, error) {
+	if u.byMessage(s) {
+		return u.openByMessage(s.PID(), &messages.Fork{})
+	}
+	return s.direct().Fork(u.ctx)
 }

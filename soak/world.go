@@ -29,23 +29,30 @@ type world struct {
 	users  []*user
 	bits   sync.Map // of each output seen in this round
 
-	// turns is read-locked for an operation on a user's own sequences, and locked
+	// exclusive is read-locked for an operation on a user's own sequences, and locked
 	// for one that changes everybody's.
-	turns sync.RWMutex
+	exclusive sync.RWMutex
 
-	doom   int64 // the count of operations from which the disaster is due
-	struck atomic.Bool
-	ruined chan struct{} // closed once the disaster has run its course
+	disasterAt    int64 // the count of operations from which the disaster is due
+	disasterBegun atomic.Bool
+	disasterOver  chan struct{} // closed once the disaster has run its course
 }
 
 func (s *soak) start(settings settings) (w *world, err error) {
-	w = &world{settings: settings, soak: s, ruined: make(chan struct{})}
+	w = &world{settings: settings, soak: s, disasterOver: make(chan struct{})}
 	w.system = actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }),
 		actor.WithDeadLetterThrottleInterval(time.Millisecond),
 	)
-	if w.config.System = w.system; w.folder {
-		w.config.CacheDirSize, w.config.Identity = 1<<20, identity
+	w.system.EventStream.Subscribe(func(event any) {
+		if letter, dead := event.(*actor.DeadLetterEvent); dead {
+			intercept(letter.Message)
+		}
+	})
+	w.config.System = w.system
+	if w.folder {
+		w.config.CacheDirSize = 1 << 20
+		w.config.Identity = identity
 		w.config.CacheDir, err = os.MkdirTemp("", "quire-soak")
 	}
 	if err == nil && w.shares {
@@ -55,15 +62,15 @@ func (s *soak) start(settings settings) (w *world, err error) {
 		w.rt, err = actors.Start(w.config)
 	}
 	if err != nil {
-		return nil, errors.Join(w.blame(err), w.tidy())
+		return nil, errors.Join(w.named(err), w.cleanUp())
 	}
 	stats, err := w.rt.Stats(context.Background())
 	w.groups = stats.Groups
 	return w, err
 }
 
-// blame names the world in an error.
-func (w *world) blame(err error) error {
+// named adds the seed and the settings to an error.
+func (w *world) named(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -72,13 +79,13 @@ func (w *world) blame(err error) error {
 
 // play has the users do their operations, and leave nothing behind.
 func (w *world) play(ctx context.Context, seed uint64) error {
-	w.doom = w.soak.done.Load() + int64(w.soak.users*w.soak.operations/2)
+	w.disasterAt = w.soak.done.Load() + int64(w.soak.users*w.soak.operations/2)
 	w.users = make([]*user, w.soak.users)
 	for i := range w.users {
 		w.users[i] = &user{world: w, rng: rand.New(rand.NewPCG(seed, uint64(i+1))), events: map[string]int{}}
 	}
 	if err := w.soak.watch(func() error { return w.work(ctx) }); err != nil {
-		return w.blame(err)
+		return w.named(err)
 	}
 	for _, u := range w.users {
 		for name, n := range u.events {
@@ -105,21 +112,21 @@ func (w *world) work(ctx context.Context) error {
 		for ; err == nil && working.Load() > 0; time.Sleep(time.Millisecond) {
 			_, err = w.audit(groupCtx)
 		}
-		return w.unlessRuined(err)
+		return w.unlessDisaster(err)
 	})
 	err := group.Wait()
-	if w.struck.Load() {
-		<-w.ruined
+	if w.disasterBegun.Load() {
+		<-w.disasterOver
 	}
 	if err == nil {
-		err = w.withHistories(w.unlessRuined(w.checkEmpty(ctx)))
+		err = w.withHistories(w.unlessDisaster(w.checkEmpty(ctx)))
 	} else if _, ours := errors.AsType[*userFault](err); !ours {
 		err = w.withHistories(err)
 	}
 	return err
 }
 
-// withHistories adds some users' last operations to a fault that none of them has met.
+// withHistories adds some users' last operations to a fault that was found outside all users.
 func (w *world) withHistories(err error) error {
 	for i := 0; err != nil && i < min(len(w.users), 3); i++ {
 		err = &userFault{err, w.users[i].history}
@@ -143,10 +150,10 @@ func (w *world) close() error {
 			return objection, nil
 		})
 	})
-	return errors.Join(w.blame(err), w.tidy())
+	return errors.Join(w.named(err), w.cleanUp())
 }
 
-func (w *world) tidy() error {
+func (w *world) cleanUp() error {
 	w.system.Shutdown()
 	return os.RemoveAll(w.config.CacheDir)
 }

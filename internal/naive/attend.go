@@ -14,8 +14,8 @@ import (
 type Growth struct {
 	*Sequence
 	New int
-	// Sparse says that full layers may hide any keys from them. Their outputs there
-	// need only be a mean of values.
+	// Sparse says that full layers may hide any keys from the new tokens, whose outputs
+	// there need only be in the range of the values.
 	Sparse bool
 }
 
@@ -35,7 +35,8 @@ type Mismatch struct {
 }
 
 func (m *Mismatch) Error() string {
-	return fmt.Sprintf("layer %d, input %d, token %d: the output is %v and should be %v", m.Layer, m.Input, m.Index, m.Got, m.Want)
+	return fmt.Sprintf("layer %d, input %d, token %d: the output is %v and should be %v",
+		m.Layer, m.Input, m.Index, m.Got, m.Want)
 }
 
 // Attend takes a step through one layer and checks its output, which it returns.
@@ -47,22 +48,26 @@ func Attend(step Attender, layers []messages.Layer, typ asm.Type, index int, bat
 	l.KVHeads, l.ValueDim = cmp.Or(l.KVHeads, l.Heads), cmp.Or(l.ValueDim, l.KeyDim)
 	var query, key, value []float32
 	for _, g := range batch {
-		for _, t := range l.standing(g.Sequence)[g.Len()-g.New:] {
-			query, key, value = append(query, l.query(t)...), append(key, l.key(t)...), append(value, l.value(t)...)
+		for _, t := range l.positioned(g.Sequence)[g.Len()-g.New:] {
+			query = append(query, l.query(t)...)
+			key = append(key, l.key(t)...)
+			value = append(value, l.value(t)...)
 		}
 	}
 	output := make([]float32, len(query)/l.KeyDim*l.ValueDim)
-	err := step.Attend(index, messages.Rows{Data: query}, messages.Rows{Data: key}, messages.Rows{Data: value}, messages.Rows{Data: output})
+	err := step.Attend(index,
+		messages.Rows{Data: query}, messages.Rows{Data: key}, messages.Rows{Data: value}, messages.Rows{Data: output})
 	if err != nil {
 		return nil, err
 	}
 
 	rest := output
 	for input, g := range batch {
-		sparse := g.Sparse && l.Window == 0
+		sparse := g.Sparse && !Windowed(l.Layer)
 		for i, row := range l.attend(g) {
 			for _, want := range row {
-				if got := float64(rest[0]); !(math.Abs(got-want) <= 1e-4 || sparse && math.Abs(got) <= largestValue) {
+				got := float64(rest[0])
+				if !(math.Abs(got-want) <= 1e-4 || sparse && math.Abs(got) <= largestValue) {
 					return nil, &Mismatch{Layer: index, Input: input, Index: g.Len() - g.New + i, Want: want, Got: got}
 				}
 				rest = rest[1:]
@@ -102,15 +107,21 @@ func (l layer) key(t token) []float32 {
 			if l.RoPE.Interleaved {
 				x, y = &key[head*l.KeyDim+2*i], &key[head*l.KeyDim+2*i+1]
 			}
-			turned := complex(float64(*x), float64(*y)) * cmplx.Rect(1, frequency*float64(t.Position))
-			*x, *y = float32(real(turned)), float32(imag(turned))
+			rotated := complex(float64(*x), float64(*y)) * cmplx.Rect(1, frequency*float64(t.Position))
+			*x, *y = float32(real(rotated)), float32(imag(rotated))
 		}
 	}
 	return key
 }
 
+// Windowed reports whether a layer's queries may see less than all earlier tokens.
+func Windowed(l messages.Layer) bool { return l.Window > 0 || l.Kind != nil }
+
 func (l layer) sees(query, key int) bool {
-	if l.Chunked {
+	switch {
+	case l.Kind != nil:
+		return key >= l.Kind.FirstVisible(query)
+	case l.Chunked:
 		return key/l.Window == query/l.Window
 	}
 	return l.Window == 0 || query-key < l.Window
@@ -119,27 +130,32 @@ func (l layer) sees(query, key int) bool {
 // attend returns the output of each new token.
 func (l layer) attend(g Growth) (rows [][]float64) {
 	var keys, values [][]float32
-	standing := l.standing(g.Sequence)
-	for _, t := range standing {
+	positioned := l.positioned(g.Sequence)
+	for _, t := range positioned {
 		keys, values = append(keys, l.key(t)), append(values, l.value(t))
 	}
 	scale := cmp.Or(float64(l.Scale), 1/math.Sqrt(float64(l.KeyDim)))
 	for i := g.Len() - g.New; i < g.Len(); i++ {
-		query, row := l.query(g.tokens[i]), make([]float64, l.Heads*l.ValueDim)
+		query := l.query(g.tokens[i])
+		row := make([]float64, l.Heads*l.ValueDim)
 		for head := range l.Heads {
-			kvHead, total, out := head/(l.Heads/l.KVHeads), 0.0, row[head*l.ValueDim:][:l.ValueDim]
+			kvHead := head / (l.Heads / l.KVHeads)
+			out := row[head*l.ValueDim:][:l.ValueDim]
+			var total float64
 			if len(l.Sinks) > 0 {
 				total = math.Exp(float64(l.Sinks[head]))
 			}
 			for j := range i + 1 {
-				distance, score := standing[i].Position-standing[j].Position, 0.0
 				if !l.sees(g.tokens[i].Position, g.tokens[j].Position) || g.tokens[j].lostIn(l.index) {
 					continue
 				}
+				var score float64
 				for d := range l.KeyDim {
 					score += float64(query[head*l.KeyDim+d]) * float64(keys[j][kvHead*l.KeyDim+d])
 				}
-				if score *= scale; len(l.Slopes) > 0 {
+				score *= scale
+				if len(l.Slopes) > 0 {
+					distance := positioned[i].Position - positioned[j].Position
 					score -= float64(l.Slopes[head]) * float64(distance)
 				}
 				weight := math.Exp(score)

@@ -13,7 +13,8 @@ func (s *Sequence) Losing(layers []int, positions []messages.Range, rotate bool)
 	for i := range after.tokens {
 		for _, layer := range layers {
 			if t := &after.tokens[i]; slices.ContainsFunc(positions, t.in) {
-				t.lost, t.closed = t.lost|1<<layer, rotate
+				t.lost |= 1 << layer
+				t.closed = rotate
 			}
 		}
 	}
@@ -32,17 +33,19 @@ func (s *Sequence) Lost(layer int) (positions []int) {
 
 func (t token) lostIn(layer int) bool { return t.lost>>layer&1 != 0 }
 
-// standing returns the tokens at the positions that rotation has left them in a layer.
-// A window loses nothing, and moves as far as the end of the other layers has.
-func (l layer) standing(s *Sequence) []token {
-	tokens, closed := slices.Clone(s.tokens), 0
-	for layer := 0; l.Window > 0 && layer < 64; layer++ {
+// positioned returns the tokens at the positions that rotation has left them in a layer.
+// A window loses nothing, and shifts as far as the last token does in the full layers.
+func (l layer) positioned(s *Sequence) []token {
+	tokens := slices.Clone(s.tokens)
+	closed := 0 // gaps before the token
+	for layer := 0; Windowed(l.Layer) && layer < 64; layer++ {
 		if slices.ContainsFunc(tokens, func(t token) bool { return t.closed && t.lostIn(layer) }) {
 			closed = len(s.Lost(layer))
 		}
 	}
 	for i, t := range tokens {
-		if tokens[i].Position -= closed; t.closed && t.lostIn(l.index) {
+		tokens[i].Position -= closed
+		if t.closed && t.lostIn(l.index) {
 			closed++
 		}
 	}

@@ -68,7 +68,8 @@ func (t token) in(r messages.Range) bool {
 
 // With returns the sequence with more tokens, at the given positions or else the next.
 func (s *Sequence) With(ids []int32, positions ...int) *Sequence {
-	longer, past := s.First(s.Len()), hash(0, s.salt)
+	longer := s.First(s.Len())
+	past := hash(0, s.salt)
 	for _, t := range s.tokens {
 		past = mix(past ^ t.seed + uint64(t.Position) + t.lost<<32)
 	}
@@ -82,7 +83,8 @@ func (s *Sequence) With(ids []int32, positions ...int) *Sequence {
 				t.seed = hash(t.seed, key.Key)
 			}
 		}
-		longer.tokens, past = append(longer.tokens, t), mix(past^t.seed+uint64(t.Position))
+		longer.tokens = append(longer.tokens, t)
+		past = mix(past ^ t.seed + uint64(t.Position))
 	}
 	return longer
 }

@@ -137,5 +137,5 @@ func (u *user) checkFit(batch []input) error {
 		u.did("does not fit")
 		return nil
 	}
-	return fmt.Errorf("the batch's fit was %+v, but the shortage of its step is %#v", fit, shortage)
+	return errors.Join(fmt.Errorf("the step disagrees with the batch's fit, %+v", fit), err)
 }

@@ -65,8 +65,14 @@ func (u *user) callLate() error {
 	<-u.disasterOver
 	var calls []error
 	if !u.disaster.onlySteps {
-		calls = append(calls, second(u.openPrompt(&messages.Open{})), second(u.rt.Stats(u.ctx)), second(u.rt.Dump(u.ctx)),
-			second(u.rt.Clear(u.ctx)), second(u.rt.Compact(u.ctx)), u.rt.Forget(u.ctx))
+		calls = []error{
+			second(u.openPrompt(&messages.Open{})),
+			second(u.rt.Stats(u.ctx)),
+			second(u.rt.Dump(u.ctx)),
+			second(u.rt.Clear(u.ctx)),
+			second(u.rt.Compact(u.ctx)),
+			u.rt.Forget(u.ctx),
+		}
 	}
 	for _, s := range u.sequences {
 		calls = append(calls, second(u.begin([]input{inputOf(s, 1)})))

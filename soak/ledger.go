@@ -81,7 +81,8 @@ func compareHolders(dump *actors.Dump, blockMap *actors.BlockMap) error {
 		if runs := runsIn[block.Number]; block.State == nil && held != (runs > 0) {
 			return fmt.Errorf("block %d has %d holders, and %d runs in it", block.Number, block.Holders, runs)
 		}
-		if mapped := blockMap.Blocks[block.Number]; int(mapped.Holders) != block.Holders || (mapped.Owner >= 0) != held {
+		mapped := blockMap.Blocks[block.Number]
+		if int(mapped.Holders) != block.Holders || (mapped.Owner >= 0) != held {
 			return fmt.Errorf("block %d has %d holders, but the map has %+v", block.Number, block.Holders, mapped)
 		}
 	}

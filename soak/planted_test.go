@@ -39,7 +39,10 @@ var bugs = []struct{ name, file, right, wrong string }{
 		"\ts.step = step\n\tif old := s.Runs; s.needs(step) == nil { s.Runs = step.runs; s.prune(); s.Runs = old }\n",
 	},
 	{"window pruned a token early", "seqactor/window.go", "FirstVisible(next-1))", "FirstVisible(next+1))"},
-	{"stale state after a draft", "seqactor/state.go", "if after == kept {", "if after == kept && i == len(granted)-1 {"},
+	{
+		"stale state after a draft", "seqactor/state.go",
+		"if after == kept {", "if after == kept && i == len(granted)-1 {",
+	},
 	{
 		"checkpoint of the wrong state", "seqactor/state.go",
 		"s.publishState(length, state)", "s.publishState(length, granted[0])",

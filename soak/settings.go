@@ -92,7 +92,10 @@ func layerMixes(typ asm.Type, rng *rand.Rand) [][]messages.Layer {
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(40), Chunked: true, RoPE: &messages.RoPE{Frequencies: frequencies}},
 		{Heads: 1, KeyDim: 4, Kind: randomKind(rng), RoPE: &messages.RoPE{Frequencies: frequencies}},
-		{State: []messages.Tensor{{Name: "a", Shape: []int{3, 7}}, {Name: "b", Shape: []int{5}, Precision: precision()}}},
+		{State: []messages.Tensor{
+			{Name: "a", Shape: []int{3, 7}},
+			{Name: "b", Shape: []int{5}, Precision: precision()},
+		}},
 		{State: []messages.Tensor{{Name: "c", Shape: []int{90}, Precision: precision()}}},
 	}
 	hybrid := []messages.Layer{layers[6], layers[0], layers[7], layers[6]}

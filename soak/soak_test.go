@@ -41,10 +41,11 @@ func TestCrowds(t *testing.T) {
 			require.NoError(t, s.round(t.Context(), seed))
 		}
 	})
-	requireEvents(t, s, "commit", "abort", "cancel", "panic", "stall", "kill", "crash", "abandon", "reused", "same bits",
+	requireEvents(t, s,
+		"commit", "abort", "cancel", "panic", "stall", "kill", "crash", "abandon", "reused", "same bits",
 		"shortage", "evicted", "lost", "runtime closed", "pool crashed", "worker killed", "late calls",
-		"by message", "opened by message", "close by message", "deadline", "owner stops", "owner restarts", "in flight",
-		"sender has gone", "budget raised", "budget lowered", "not finite")
+		"by message", "opened by message", "close by message", "deadline", "owner stops", "owner restarts",
+		"in flight", "sender has gone", "budget raised", "budget lowered", "not finite")
 }
 
 // With one user the seed decides nearly all, so this is the property test of every
@@ -59,11 +60,13 @@ func TestOneUser(t *testing.T) {
 	for seed := range seeds {
 		require.NoError(t, s.round(t.Context(), seed))
 	}
-	requireEvents(t, s, "fork", "truncate", "remove", "copy", "shift", "divide", "compacted", "remove from all", "keep",
-		"clear", "cancel for all", "out of order", "pruned", "state refuses", "rotation refuses", "pin", "nothing to pin",
-		"resume", "checkpoint", "explain", "scores", "diversity", "sparse", "restore", "restore damaged", "read error",
-		"write error", "damage folder", "abandon step", "answer dropped", "await idle", "abort in a phase",
-		"deadline in a phase", "owner lost in a phase", "fits", "does not fit", "budget refused", "commit refused")
+	requireEvents(t, s,
+		"fork", "truncate", "remove", "copy", "shift", "divide", "compacted", "remove from all", "keep", "clear",
+		"cancel for all", "out of order", "pruned", "state refuses", "rotation refuses", "pin", "nothing to pin",
+		"resume", "checkpoint", "explain", "scores", "diversity", "sparse", "restore", "restore damaged",
+		"read error", "write error", "damage folder", "abandon step", "answer dropped", "await idle",
+		"abort in a phase", "deadline in a phase", "owner lost in a phase", "fits", "does not fit",
+		"budget refused", "commit refused")
 	if !race.Enabled {
 		requireEvents(t, s, "future times out")
 	}

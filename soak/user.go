@@ -139,8 +139,8 @@ func (u *user) forget(s *sequence) {
 
 func (u *user) did(name string, details ...any) {
 	u.events[name]++
-	recent := u.history[max(len(u.history)-historyShown, 0):]
-	u.history = append(recent, fmt.Sprintf("  %s %v", name, details))
+	u.history = u.history[max(len(u.history)-historyShown+1, 0):]
+	u.history = append(u.history, fmt.Sprintf("  %s %v", name, details))
 }
 
 func (u *user) chance(oneIn int) bool { return u.rng.IntN(oneIn) == 0 }

@@ -35,6 +35,7 @@ func (s *soak) start(ctx context.Context, flags ...string) (*child, error) {
 	for _, tenant := range tenants {
 		fmt.Fprintln(&keys, tenant, c.keyOf(tenant))
 	}
+	fmt.Fprintln(&keys, adminTenant, c.keyOf(adminTenant), "admin")
 	keysFile := filepath.Join(s.dir, "keys")
 	if err := os.WriteFile(keysFile, []byte(keys.String()), 0o600); err != nil {
 		return nil, err

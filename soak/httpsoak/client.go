@@ -13,11 +13,12 @@ import (
 	"time"
 )
 
-// The floods come from two tenants. The third only probes.
+// The names of the server's keys.
 const (
-	noisyTenant = "noisy"
-	rivalTenant = "rival"
-	quietTenant = "quiet"
+	noisyTenant = "noisy" // floods
+	rivalTenant = "rival" // floods too
+	quietTenant = "quiet" // probes
+	adminTenant = "ops"   // reads /metrics, which shows other keys only their own tokens
 )
 
 var tenants = []string{noisyTenant, rivalTenant, quietTenant}
@@ -115,9 +116,9 @@ func (c *client) dial(ctx context.Context) (net.Conn, error) {
 	return conn, err
 }
 
-// metrics returns the server's, by name with labels.
+// metrics returns the server's metrics, by name with labels.
 func (c *client) metrics(ctx context.Context) (map[string]float64, error) {
-	text, err := c.expect(ctx, get("/metrics"), http.StatusOK)
+	text, err := c.expect(ctx, request{tenant: adminTenant, route: "/metrics"}, http.StatusOK)
 	values := map[string]float64{}
 	for line := range strings.Lines(string(text)) {
 		if space := strings.LastIndexByte(line, ' '); space > 0 && line[0] != '#' {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/quire/quire/actors"
@@ -42,7 +43,8 @@ func (u *user) reconcile(all []*sequence) error {
 	return eventually(func() (objection, failure error) {
 		stats, err := u.audit(u.ctx)
 		if err != nil || stats.Sequences != len(all) {
-			return fmt.Errorf("%d sequences are in use, but the ledger has %d", len(all), stats.Sequences), err
+			return fmt.Errorf("%d sequences are in use, but the ledger has %d; these have no user: %v",
+				len(all), stats.Sequences, u.stranded(all)), err
 		}
 		dump, dumpErr := u.rt.Dump(u.ctx)
 		blockMap, mapErr := u.rt.BlockMap(u.ctx, 1)
@@ -59,6 +61,16 @@ func (u *user) reconcile(all []*sequence) error {
 		}
 		return compareHolders(dump, blockMap), nil
 	})
+}
+
+// stranded returns the names of the sequence actors that are not among those in use.
+func (w *world) stranded(inUse []*sequence) (names []string) {
+	for _, pid := range w.find("/sequence") {
+		if !slices.ContainsFunc(inUse, func(s *sequence) bool { return s.PID().Equal(pid) }) {
+			names = append(names, path.Base(pid.Id))
+		}
+	}
+	return names
 }
 
 // compareHolders checks each block's holders in the ledger against the sequences' tables.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ type sequence struct {
 }
 
 func (s *sequence) String() string {
-	return fmt.Sprintf("%s (%d tokens)", s.PID().Id[strings.LastIndex(s.PID().Id, "/")+1:], s.model.Len())
+	return fmt.Sprintf("%s (%d tokens)", path.Base(s.PID().Id), s.model.Len())
 }
 
 // userFault is a fault and a user's last operations before it.

@@ -3,6 +3,7 @@ package model
 import (
 	"math"
 
+	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/recurrent"
 )
@@ -81,7 +82,7 @@ func (l *loader) deltaNet(at string, hidden int, epsilon float64, input deltaInp
 	d := &deltaNet{DeltaRule: recurrent.DeltaRule{
 		KeyHeads: l.Size("linear_num_key_heads", 0), ValueHeads: l.Size("linear_num_value_heads", 0),
 		KeyDim: l.Size("linear_key_head_dim", 0), ValueDim: l.Size("linear_value_head_dim", 0),
-		Tiled: l.gguf != nil && l.gguf.tiledHeads,
+		Tiled: l.config.TiledValueHeads,
 	}}
 	if err := d.Check(); err != nil {
 		l.Refuse("linear_num_value_heads", "%v", err)
@@ -96,14 +97,11 @@ func (l *loader) deltaNet(at string, hidden int, epsilon float64, input deltaInp
 	return d
 }
 
-// decayRates loads rates that are stored as logarithms, or in GGUF negated.
-func (l *loader) decayRates(name string, heads int) (rates []float64) {
-	for _, stored := range l.vector(name, heads) {
-		if l.gguf != nil {
-			rates = append(rates, -float64(stored))
-		} else {
-			rates = append(rates, math.Exp(float64(stored)))
-		}
+// decayRates loads rates that transformers stores as logarithms.
+func (l *loader) decayRates(name string, heads int) []float64 {
+	rates := l.vectorAs(weights.NegatedExp, name, heads)
+	for i, negated := range rates {
+		rates[i] = -negated
 	}
 	return rates
 }

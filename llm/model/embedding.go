@@ -38,7 +38,7 @@ func (l *loader) embeddings(name string, hidden int, tied bool) (table embedding
 	headName := l.base("lm_head.weight", "", "language_model.") + "lm_head.weight"
 	l.info.Vocabulary = l.Size("vocab_size", 0)
 	table = embedding{tokens: l.matrix(name, l.info.Vocabulary, hidden), scale: 1}
-	if tied && (!l.has(headName) || l.sameMatrix(name, headName, l.info.Vocabulary, hidden)) {
+	if tied && (!l.source.Has(headName) || l.sameMatrix(name, headName, l.info.Vocabulary, hidden)) {
 		return table, project(linear{weights: table.tokens})
 	}
 	return table, project(linear{weights: l.matrix(headName, l.info.Vocabulary, hidden)})

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/internal/weights"
 )
 
 // experts is a mixture of MLPs, a few for each token, and one that all share.
@@ -139,19 +138,14 @@ func (l *loader) experts(at string, hidden int, renormalize bool) *experts {
 	return e
 }
 
-// expert loads one from tensors of its own, or from stacks that hold them all.
+// expert loads expert i from tensors of its own, or from the stacks in which transformers 5 keeps them all.
 func (l *loader) expert(at string, i, count, hidden, inner int) *mlp {
-	var up []weights.Tensor // the gate, and what it gates
-	switch {
-	case l.has(at + "gate_up_proj"):
-		up = l.split(l.stacked(at+"gate_up_proj", i, count, 2*inner, hidden), 1, inner, inner)
-	case l.gguf != nil:
-		up = append(up, l.stacked(at+"gate_proj", i, count, inner, hidden), l.stacked(at+"up_proj", i, count, inner, hidden))
-	default:
+	if !l.source.Has(at + "gate_up_proj") {
 		return l.swiGLU(fmt.Sprintf("%s%d.", at, i), hidden, inner)
 	}
+	gateAndUp := l.split(l.stacked(at+"gate_up_proj", i, count, 2*inner, hidden), 1, inner, inner)
 	return &mlp{
-		up:   projectGated(asm.Kernels.SiLU, l.unbiased(up[0]), l.unbiased(up[1])),
+		up:   projectGated(asm.Kernels.SiLU, l.unbiased(gateAndUp[0]), l.unbiased(gateAndUp[1])),
 		down: project(l.unbiased(l.stacked(at+"down_proj", i, count, hidden, inner))),
 	}
 }

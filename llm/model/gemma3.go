@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/settings"
 )
 
 // gemma3 has Llama's layers with norms on their outputs too. Most see only a
@@ -49,7 +50,7 @@ var gemma3Defaults = map[string]float64{
 
 // loadMultimodalGemma3 loads the text model alone.
 func loadMultimodalGemma3(l *loader) network {
-	l.ignore("vision_tower.", "multi_modal_projector.", "model.vision_tower.", "model.multi_modal_projector.")
+	l.source.Ignore("vision_tower.", "multi_modal_projector.", "model.vision_tower.", "model.multi_modal_projector.")
 	tied := l.flag("tie_word_embeddings", true) // The outer model owns the output layer.
 	l.Object = l.Inner("text_config")
 	l.Only("model_type", "gemma3_text")
@@ -71,7 +72,7 @@ func loadGemma3At(l *loader, base string, tied bool) network {
 	hidden, inner, bias := l.Size("hidden_size", 0), l.Size("intermediate_size", 0), l.flag("attention_bias", false)
 	h := heads{l.Size("num_attention_heads", 0), l.Size("num_key_value_heads", 0), l.Size("head_dim", 0)}
 	epsilon, scale := l.Positive("rms_norm_eps", 0), 1/math.Sqrt(l.Positive("query_pre_attn_scalar", 0))
-	slides := allButEvery(l.Size("sliding_window_pattern", 0))
+	slides := settings.AllButEvery(l.Size("sliding_window_pattern", 0))
 	window := l.windows(l.Size("sliding_window", 0), slides)
 
 	rmsNorm := func(name string, size int) norm { return l.zeroCentredNorm(name, size, epsilon) }

@@ -45,12 +45,9 @@ func loadGPT2(l *loader) network {
 	layerNorm := func(name string) norm {
 		return norm{gain: l.vector(name+".weight", hidden), bias: l.vector(name+".bias", hidden), epsilon: float32(epsilon)}
 	}
-	conv := func(name string, in, out int) projection {
-		if l.gguf != nil {
-			return project(linear{weights: l.matrix(name+".weight", out, in), bias: l.vector(name+".bias", out)})
-		}
-		// GPT-2 itself stores its matrices by input.
-		return project(linear{weights: l.packNamed(l.matrices.ByInput, name+".weight", in, out), bias: l.vector(name+".bias", out)})
+	conv := func(name string, in, out int) projection { // GPT-2 stores its matrices by input.
+		matrix := l.packNamed(l.matrices.ByInput, name+".weight", in, out)
+		return project(linear{weights: matrix, bias: l.vector(name+".bias", out)})
 	}
 
 	m, base := &gpt2{heads: heads{count, count, hidden / count}}, l.base("wte.weight", "transformer.")

@@ -42,7 +42,7 @@ func loadLFM2(l *loader) network {
 	h := heads{query: l.Size("num_attention_heads", 0), kv: l.Size("num_key_value_heads", 0)}
 	h.size = l.Size("head_dim", hidden/h.query)
 	attending := settings.Get[[]int](l.Object, "full_attn_idxs", nil)
-	convolves := l.layersOfType(convolution, func(layer int) bool { return attending != nil && !slices.Contains(attending, layer) })
+	convolves := l.layersOfType(settings.Convolution, func(layer int) bool { return attending != nil && !slices.Contains(attending, layer) })
 	tied := l.flag("tie_embedding", l.flag("tie_word_embeddings", true))
 
 	m, base := &hybrid{rope: l.rope(h.size)}, l.base("embed_tokens.weight", "model.")

@@ -2,58 +2,31 @@ package model
 
 import (
 	"fmt"
-	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/settings"
+	"github.com/quire/quire/llm/internal/source"
 	"github.com/quire/quire/llm/internal/weights"
 )
 
-// loader gives an architecture its settings and weights. It remembers the first
-// fault and loads nothing after it, so architectures need no error handling.
+// loader gives an architecture its settings and weights, by Hugging Face's names. It remembers
+// the first fault and loads nothing after it, so architectures need no error handling.
 type loader struct {
-	*settings.Object // config.json, or a GGUF header in its terms
-	path             string
+	*settings.Object // config.json, or the part of it for the text model
+	source           source.Source
+	config           source.Config
 	kernels          asm.Kernels
-	checkpoint       *weights.Checkpoint
-	gguf             *ggufTensors // nil for a folder
-	ropeGain         float64      // multiplies the gain of every RoPE; only GGUF has a key for it
 	matrices         *weights.Matrices
-	used             map[string]bool // by the names in the file
 	info             Info
 }
 
-// open gives the loader its settings and checkpoint, and returns the architecture.
-func (l *loader) open(path string) (func(*loader) network, error) {
-	path, isGGUF, err := weights.Locate(path)
-	if err != nil {
-		return nil, err
+func newLoader(s source.Source, kernels asm.Kernels) *loader {
+	config := s.Config()
+	return &loader{
+		Object: config.Settings, source: s, config: config, kernels: kernels, matrices: &weights.Matrices{},
+		info: Info{Architecture: config.Architecture, Header: config.Header},
 	}
-	if l.path = path; isGGUF {
-		if l.checkpoint, err = weights.Open(path); err != nil {
-			return nil, err
-		}
-		return l.translateGGUF()
-	}
-
-	if l.Object, err = settings.Read(filepath.Join(path, "config.json")); err != nil {
-		return nil, err
-	}
-	l.info.Architecture = settings.Get(l.Object, "model_type", "")
-	load, known := architectures[l.info.Architecture]
-	if !known {
-		l.Refuse("model_type", "the architectures implemented are %v", slices.Sorted(maps.Keys(architectures)))
-	}
-	l.Only("quantization_config")
-	l.Only("is_causal", true)
-	if l.Err() != nil {
-		return nil, l.Err()
-	}
-	l.checkpoint, err = weights.Open(path)
-	return load, err
 }
 
 func (l *loader) flag(key string, otherwise bool) bool { return settings.Get(l.Object, key, otherwise) }
@@ -73,47 +46,27 @@ func (l *loader) layers(key string) func(yield func(int) bool) {
 // given, the usual one first, or none in a checkpoint of the bare network.
 func (l *loader) base(tensor string, prefixes ...string) string {
 	for _, prefix := range append([]string{""}, prefixes...) {
-		if l.has(prefix + tensor) {
+		if l.source.Has(prefix + tensor) {
 			return prefix
 		}
 	}
 	return prefixes[0]
 }
 
-// ignore lets the tensors with these prefixes stay unloaded.
-func (l *loader) ignore(prefixes ...string) {
-	for _, name := range l.checkpoint.Names() {
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-			l.used[name] = true
-		}
-	}
-}
-
-func (l *loader) has(name string) bool {
-	if l.gguf != nil {
-		return l.gguf.has(l.checkpoint, name)
-	}
-	return l.checkpoint.Has(name)
-}
-
-// hasBias reports whether a layer has one: as config.json declares, or in GGUF if it is there.
-func (l *loader) hasBias(name string, declared bool) bool {
-	if l.gguf != nil {
-		return l.has(name + ".bias")
-	}
-	return declared
-}
-
 func (l *loader) tensor(name string, shape ...int) (t weights.Tensor, ok bool) {
-	var err error
-	if l.gguf != nil {
-		t, err = l.gguf.tensor(l.checkpoint, name, shape...)
-	} else {
-		t, err = l.checkpoint.Tensor(name, shape...)
-	}
+	t, err := l.source.Tensor(name, shape...)
 	l.Fail(err)
-	l.used[t.Name] = true
 	return t, l.Err() == nil
+}
+
+// parts returns the parts of a fused tensor whose rows have the shape rowShape.
+func (l *loader) parts(name string, fusion weights.Fusion, rowShape ...int) []weights.Tensor {
+	parts, err := l.source.Parts(name, fusion, rowShape...)
+	if err != nil {
+		l.Fail(err)
+		return make([]weights.Tensor, len(fusion.Parts))
+	}
+	return parts
 }
 
 func (l *loader) vector(name string, size int) []float32 {
@@ -121,23 +74,34 @@ func (l *loader) vector(name string, size int) []float32 {
 	return l.floats(t)
 }
 
-// maxFloats bounds the tensors that are no matrices, which are read before the weights' size is known.
+// vectorAs loads a function of a vector's values, which the file may hold ready.
+func (l *loader) vectorAs(form weights.Form, name string, size int) []float64 {
+	t, _ := l.tensor(name, size)
+	return readFloats(l, t, func(k asm.Kernels) ([]float64, error) { return t.FloatsAs(k, form) })
+}
+
+// floats loads all of a tensor as float32.
+func (l *loader) floats(t weights.Tensor) []float32 { return readFloats(l, t, t.Floats) }
+
+// maxFloats bounds the values in a tensor that is not a matrix. Such tensors are read before the
+// weights' size is known.
 const maxFloats = 1 << 24
 
-// floats loads all of a tensor as float32. For a stub it gives ones, which pass every check.
-func (l *loader) floats(t weights.Tensor) []float32 {
+// readFloats calls read if the tensor may be read. For a stub it gives ones, which pass every check.
+func readFloats[F float32 | float64](l *loader, t weights.Tensor, read func(asm.Kernels) ([]F, error)) []F {
 	switch {
 	case l.Err() != nil:
 		return nil
 	case t.Len() > maxFloats:
-		l.Fail(fmt.Errorf("%s: tensor %q has %d values, past the limit of %d", l.path, t.Name, t.Len(), maxFloats))
+		l.Fail(fmt.Errorf("%s: tensor %q has %d values, past the limit of %d",
+			l.config.Path, t.Name, t.Len(), maxFloats))
 		return nil
 	case t.IsStub():
-		return slices.Repeat([]float32{1}, t.Len())
+		return slices.Repeat([]F{1}, t.Len())
 	}
-	vector, err := t.Floats(l.kernels)
+	floats, err := read(l.kernels)
 	l.Fail(err)
-	return vector
+	return floats
 }
 
 // matrix loads a tensor of shape [out, in]. Its data arrive once the architecture has returned.
@@ -172,23 +136,9 @@ func (l *loader) stacked(name string, index int, shape ...int) weights.Tensor {
 
 func (l *loader) split(t weights.Tensor, groups int, sizes ...int) []weights.Tensor {
 	pieces, err := t.Split(groups, sizes...)
-	if l.Fail(err); err != nil {
+	if err != nil {
+		l.Fail(err)
 		return make([]weights.Tensor, len(sizes))
 	}
 	return pieces
-}
-
-// checkAllUsed refuses weights that the settings have no place for, such as
-// more layers or a bias: ignoring them would give wrong answers silently.
-func (l *loader) checkAllUsed() {
-	derived := []string{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"} // saved by older versions
-	source := "config.json"
-	if l.gguf != nil {
-		source = "the header of " + l.path
-	}
-	for _, name := range l.checkpoint.Names() {
-		if !l.used[name] && !slices.ContainsFunc(derived, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) {
-			l.Fail(fmt.Errorf("the weights have a tensor %q that %s has no place for", name, source))
-		}
-	}
 }

@@ -9,9 +9,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/source"
 	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/messages"
 )
@@ -75,25 +78,29 @@ func Describe(path string) (Info, error) {
 
 // build runs an architecture, and calls fill only if nothing was refused.
 func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *Model, err error) {
-	l := &loader{matrices: &weights.Matrices{}, used: map[string]bool{}, ropeGain: 1}
-	if l.kernels, err = asm.Select(tier); err != nil {
-		return nil, err
-	}
-	load, err := l.open(path)
-	if l.checkpoint != nil {
-		defer func() { err = errors.Join(err, l.checkpoint.Close()) }()
-	}
+	kernels, err := asm.Select(tier)
 	if err != nil {
 		return nil, err
 	}
+	files, err := source.Open(path, slices.Sorted(maps.Keys(architectures)))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, files.Close()) }()
+
+	l := newLoader(files, kernels)
+	load := architectures[l.config.ModelType]
 	m := &Model{network: load(l), matrices: l.matrices}
-	if l.checkAllUsed(); l.Err() != nil {
+	l.Fail(files.CheckAllUsed())
+	if l.Err() != nil {
 		return nil, l.Err()
 	}
 	if err := fill(m.matrices); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	m.Info, m.WeightBytes, m.digest = l.info, l.matrices.Bytes(), digestOf(l.Source(), l.checkpoint.Digest())
+	m.Info = l.info
+	m.WeightBytes = l.matrices.Bytes()
+	m.digest = digestOf(l.Source(), files.Digest())
 	m.pass.init(l.kernels)
 	return m, nil
 }

@@ -1,6 +1,9 @@
 package model
 
-import "github.com/quire/quire/asm"
+import (
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/weights"
+)
 
 // norm is an RMS norm, or with a bias a layer norm.
 type norm struct {
@@ -45,11 +48,12 @@ func (l *loader) rmsNorm(name string, size int, epsilon float64) norm {
 	return norm{gain: l.vector(name+".weight", size), epsilon: float32(epsilon)}
 }
 
-// zeroCentredNorm loads an RMS norm whose gains are stored less 1, except in GGUF.
+// zeroCentredNorm loads an RMS norm whose gains are its weights plus 1.
 func (l *loader) zeroCentredNorm(name string, size int, epsilon float64) norm {
-	n := l.rmsNorm(name, size, epsilon)
-	if l.gguf == nil {
-		l.kernels.Affine(n.gain, n.gain, 1, 1)
+	gains := l.vectorAs(weights.PlusOne, name+".weight", size)
+	n := norm{gain: make([]float32, len(gains)), epsilon: float32(epsilon)}
+	for i, gain := range gains {
+		n.gain[i] = float32(gain)
 	}
 	return n
 }

@@ -84,27 +84,21 @@ func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buff
 
 func (l *loader) linear(name string, out, in int, biased bool) linear {
 	layer := linear{weights: l.matrix(name+".weight", out, in)}
-	if l.hasBias(name, biased) {
+	if l.source.HasBias(name, biased) {
 		layer.bias = l.vector(name+".bias", out)
 	}
 	return layer
 }
 
-// fusedLinears loads layers that are stored as one, with their outputs in groups:
-// each has sizes[0] outputs of the first layer, then sizes[1] of the second, and so on.
-func (l *loader) fusedLinears(name string, in int, biased bool, groups int, sizes ...int) []linear {
-	layers, out := make([]linear, len(sizes)), 0
-	for _, size := range sizes {
-		out += groups * size
+// fusedLinears loads layers that transformers stores as one, and returns a layer for each part.
+func (l *loader) fusedLinears(name string, in int, biased bool, fusion weights.Fusion) []linear {
+	layers := make([]linear, len(fusion.Parts))
+	for i, part := range l.parts(name+".weight", fusion, in) {
+		layers[i] = l.unbiased(part)
 	}
-	fused, _ := l.tensor(name+".weight", out, in)
-	for i, piece := range l.split(fused, groups, sizes...) {
-		layers[i] = l.unbiased(piece)
-	}
-	if l.hasBias(name, biased) {
-		fused, _ = l.tensor(name+".bias", out)
-		for i, piece := range l.split(fused, groups, sizes...) {
-			layers[i].bias = l.floats(piece)
+	if l.source.HasBias(name, biased) {
+		for i, part := range l.parts(name+".bias", fusion) {
+			layers[i].bias = l.floats(part)
 		}
 	}
 	return layers

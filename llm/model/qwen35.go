@@ -20,10 +20,10 @@ var (
 
 // loadMultimodalQwen35 loads the text model alone.
 func loadMultimodalQwen35(l *loader) network {
-	l.ignore("model.visual.", "visual.")
+	l.source.Ignore("model.visual.", "visual.")
 	tied := l.flag("tie_word_embeddings", false)
 	l.Object = l.Inner("text_config")
-	l.Only("model_type", l.info.Architecture+"_text")
+	l.Only("model_type", l.config.ModelType+"_text")
 	l.Only("quantization_config")
 	l.Only("is_causal", true)
 	return loadQwen35Text(l, tied)
@@ -33,7 +33,7 @@ func loadQwen35(l *loader) network { return loadQwen35Text(l, false) }
 
 // loadQwen35Text loads Qwen3-Next with experts in every layer or in none.
 func loadQwen35Text(l *loader, tiedOutside bool) network {
-	sparse := strings.Contains(l.info.Architecture, "moe")
+	sparse := strings.Contains(l.config.ModelType, "moe")
 	if sparse {
 		l.SetDefaults(qwen35MoEDefaults)
 	} else {
@@ -48,14 +48,11 @@ func loadQwen35Text(l *loader, tiedOutside bool) network {
 }
 
 func qwen35DeltaInput(l *loader, at string, hidden int, rule recurrent.DeltaRule) projection {
-	return project(append(l.separateDeltaInput(at, hidden, rule),
+	keys, values := rule.KeyHeads*rule.KeyDim, rule.ValueHeads*rule.ValueDim
+	return project(
+		l.linear(at+"in_proj_qkv", 2*keys+values, hidden, false),
+		l.linear(at+"in_proj_z", values, hidden, false),
 		l.linear(at+"in_proj_b", rule.ValueHeads, hidden, false),
 		l.linear(at+"in_proj_a", rule.ValueHeads, hidden, false),
-	)...)
-}
-
-// separateDeltaInput loads one matrix for queries, keys and values, and one for the gates.
-func (l *loader) separateDeltaInput(at string, hidden int, rule recurrent.DeltaRule) []linear {
-	keys, values := rule.KeyHeads*rule.KeyDim, rule.ValueHeads*rule.ValueDim
-	return []linear{l.linear(at+"in_proj_qkv", 2*keys+values, hidden, false), l.linear(at+"in_proj_z", values, hidden, false)}
+	)
 }

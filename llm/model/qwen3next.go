@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/llm/internal/settings"
+	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/recurrent"
 )
 
@@ -44,25 +45,23 @@ func loadQwen3Next(l *loader) network {
 func qwen3NextDeltaInput(l *loader, at string, hidden int, rule recurrent.DeltaRule) projection {
 	sharing := rule.ValueHeads / rule.KeyHeads
 	key, values := rule.KeyDim, sharing*rule.ValueDim
-	var parts []linear
-	if l.gguf != nil && !l.has(at+"in_proj_qkvz.weight") { // Newer converters have done so for the first.
-		parts = l.separateDeltaInput(at, hidden, rule)
-	} else {
-		parts = l.fusedLinears(at+"in_proj_qkvz", hidden, false, rule.KeyHeads, key, key, values, values)
-	}
-	return project(append(parts, l.fusedLinears(at+"in_proj_ba", hidden, false, rule.KeyHeads, sharing, sharing)...)...)
+	qkvAndGates := weights.Fusion{Groups: rule.KeyHeads, Parts: [][]int{{key, key, values}, {values}}}
+	return project(slices.Concat(
+		l.fusedLinears(at+"in_proj_qkvz", hidden, false, qkvAndGates),
+		l.fusedLinears(at+"in_proj_ba", hidden, false, weights.Fused(rule.KeyHeads, sharing, sharing)),
+	)...)
 }
 
 func (v qwenHybrid) load(l *loader) network {
 	l.SetDefaults(qwenHybridDefaults)
-	l.ignore("mtp.") // layers that draft further tokens
+	l.source.Ignore("mtp.") // layers that draft further tokens
 	l.Only("hidden_act", "silu", "swish")
 	l.Only("attn_output_gate", true)
 	l.Only("use_sliding_window", false)
 	l.info.Context = l.Size("max_position_embeddings", 0)
 	hidden, epsilon := l.Size("hidden_size", 0), l.Positive("rms_norm_eps", 0)
 	h := heads{l.Size("num_attention_heads", 0), l.Size("num_key_value_heads", 0), l.Size("head_dim", 0)}
-	recurs := l.layersOfType(linearAttention, allButEvery(l.Size("full_attention_interval", 0)))
+	recurs := l.layersOfType(settings.LinearAttention, settings.AllButEvery(l.Size("full_attention_interval", 0)))
 
 	m, base := &hybrid{rope: l.partialRoPE(h.size, 0.25)}, l.base("embed_tokens.weight", "model.", "model.language_model.")
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, v.tied)
@@ -88,7 +87,8 @@ func (v qwenHybrid) load(l *loader) network {
 
 func (l *loader) gatedAttention(at string, hidden int, h heads, r *rope, epsilon float64) *attention {
 	bias := l.flag("attention_bias", false)
-	fused := l.fusedLinears(at+"q_proj", hidden, bias, h.query, h.size, h.size) // each head's query, then its gate
+	queriesAndGates := weights.Fused(h.query, h.size, h.size) // each head's query, then its gate
+	fused := l.fusedLinears(at+"q_proj", hidden, bias, queriesAndGates)
 	keys, values := l.linear(at+"k_proj", h.kv*h.size, hidden, bias), l.linear(at+"v_proj", h.kv*h.size, hidden, bias)
 	return &attention{
 		heads: h, rope: r, gated: true,

@@ -61,7 +61,7 @@ func (l *loader) convolver(name string, channels int, widthKey string, biased bo
 	for i, weight := range byChannel {
 		c.Weights[i%c.Width*channels+i/c.Width] = weight
 	}
-	if l.hasBias(name, biased) {
+	if l.source.HasBias(name, biased) {
 		c.Bias = l.vector(name+".bias", channels)
 	}
 	if err := c.Check(); err != nil {

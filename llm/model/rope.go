@@ -11,9 +11,6 @@ import (
 // maxRoPEWidth bounds the tables, which are built before any tensor has confirmed the size of a head.
 const maxRoPEWidth = 4096
 
-// maxScaledContext is the count of positions that float32 tells apart.
-const maxScaledContext = 1 << 24
-
 // rope is a rotary position embedding on half-split pairs.
 type rope struct {
 	frequencies []float64 // radians per position
@@ -51,31 +48,33 @@ func (l *loader) refuseLostParameters(replaced, scaling *settings.Object) {
 	}
 }
 
-// lengthenContext extends a folder's context to what its RoPE is scaled for, as vLLM does.
-// The translation of a GGUF header has set the context already.
+// lengthenContext extends the context to what its RoPE is scaled for, as vLLM does.
 func (l *loader) lengthenContext(r *rope) {
-	if l.gguf == nil {
+	if !l.config.ContextIsScaled {
 		l.info.Context = max(l.info.Context, r.context)
 	}
 }
 
-func scaledContext(original int, factor float64) int {
-	return int(min(float64(original)*factor, maxScaledContext))
-}
-
-// rope turns the whole of each head.
+// rope loads a RoPE that rotates the whole of each head.
 func (l *loader) rope(headSize int) *rope {
 	parameters, theta, context := l.ropeParameters()
 	r := l.ropeOverHead(parameters, headSize, theta, context)
 	l.lengthenContext(r)
-	if name := "rope_freqs.weight"; l.gguf != nil && l.has(name) { // what Llama 3's scaling comes to
-		for i, factor := range l.vector(name, len(r.frequencies)) {
-			if r.frequencies[i] /= float64(factor); !(factor > 0) {
-				l.Fail(fmt.Errorf("%s: tensor %q has a factor of %g, but each must be above 0", l.path, name, factor))
-			}
-		}
+	if name := l.config.RoPEDivisors; name != "" {
+		l.divideFrequencies(r, name)
 	}
 	return r
+}
+
+// divideFrequencies divides each of a RoPE's frequencies by its factor in a tensor.
+func (l *loader) divideFrequencies(r *rope, name string) {
+	for i, factor := range l.vector(name, len(r.frequencies)) {
+		if !(factor > 0) {
+			l.Fail(fmt.Errorf("%s: tensor %q has a factor of %g, but each must be above 0",
+				l.config.Path, name, factor))
+		}
+		r.frequencies[i] /= float64(factor)
+	}
 }
 
 // partialRoPE turns the front of each head, by default that share of it.
@@ -105,7 +104,7 @@ func (l *loader) partialRoPE(headSize int, share float64) *rope {
 // rope_local_base_freq for windows. Gemma's context allows for its scaling already.
 func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
 	byType := l.Inner("rope_parameters")
-	fullParameters, windowParameters := byType.Inner(fullAttention), byType.Inner(slidingAttention)
+	fullParameters, windowParameters := byType.Inner(settings.FullAttention), byType.Inner(settings.SlidingAttention)
 	byType.RefuseUnread()
 	if l.Has("rope_scaling") {
 		if l.Has("rope_parameters") {
@@ -150,7 +149,7 @@ func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64,
 		scale(r, parameters, theta, context)
 	}
 	parameters.RefuseUnread()
-	r.gain *= l.ropeGain
+	r.gain *= l.config.RoPEGain
 	return r
 }
 
@@ -175,7 +174,7 @@ func (r *rope) slow(factor float64, share func(i int, frequency float64) float64
 func (r *rope) scaleLinear(parameters *settings.Object, _ float64, context int) {
 	factor := parameters.Positive("factor", 0)
 	r.slow(factor, func(int, float64) float64 { return 1 })
-	r.context = scaledContext(context, factor)
+	r.context = settings.ScaledContext(context, factor)
 }
 
 // scaleLlama3 slows the waves that made few turns over the original context.
@@ -195,7 +194,7 @@ func (r *rope) scaleLlama3(parameters *settings.Object, _ float64, context int) 
 func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int) {
 	factor := parameters.Positive("factor", 0)
 	original := float64(parameters.Size("original_max_position_embeddings", context))
-	r.context = scaledContext(int(original), factor)
+	r.context = settings.ScaledContext(int(original), factor)
 	pairs := float64(len(r.frequencies))
 	pairWith := func(turns float64) float64 { return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta) }
 

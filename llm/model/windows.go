@@ -6,15 +6,6 @@ import (
 	"github.com/quire/quire/llm/internal/settings"
 )
 
-// The values of layer_types.
-const (
-	fullAttention    = "full_attention"
-	slidingAttention = "sliding_attention"
-	chunkedAttention = "chunked_attention"
-	linearAttention  = "linear_attention"
-	convolution      = "conv"
-)
-
 // layersOfType tells the layers of one type from those with full attention, by
 // layer_types or, in older configs, by the architecture's own rule.
 func (l *loader) layersOfType(other string, rule func(layer int) bool) func(layer int) bool {
@@ -26,15 +17,11 @@ func (l *loader) layersOfType(other string, rule func(layer int) bool) func(laye
 		l.Refuse("layer_types", "it must have num_hidden_layers entries, which is %d", count)
 	}
 	for _, kind := range kinds {
-		if kind != fullAttention && kind != other {
+		if kind != settings.FullAttention && kind != other {
 			l.Refuse("layer_types", "%s is not implemented", kind)
 		}
 	}
 	return func(layer int) bool { return kinds[layer] == other }
-}
-
-func allButEvery(period int) func(layer int) bool {
-	return func(layer int) bool { return (layer+1)%period != 0 }
 }
 
 // windows returns a layer's window, or 0 if it sees everything.
@@ -43,9 +30,9 @@ type windows func(layer int) int
 // windows gives a window of that size to the layers that layer_types names, or
 // in older configs to those that slide by the architecture's own rule.
 func (l *loader) windows(size int, slides func(layer int) bool) windows {
-	slides = l.layersOfType(slidingAttention, slides)
-	if size == 0 && slices.Contains(settings.Get[[]string](l.Object, "layer_types", nil), slidingAttention) {
-		l.Refuse("layer_types", "%s needs use_sliding_window and a sliding_window", slidingAttention)
+	slides = l.layersOfType(settings.SlidingAttention, slides)
+	if size == 0 && slices.Contains(settings.Get[[]string](l.Object, "layer_types", nil), settings.SlidingAttention) {
+		l.Refuse("layer_types", "%s needs use_sliding_window and a sliding_window", settings.SlidingAttention)
 	}
 	return func(layer int) int {
 		if slides(layer) {
@@ -59,15 +46,15 @@ func (l *loader) windows(size int, slides func(layer int) bool) windows {
 // transformers ignores these settings, but the cache of generate() obeys them,
 // so there is no one right answer unless the window covers the whole context.
 func refuseWindows(l *loader) windows {
-	sizeKeys := map[string]string{slidingAttention: "sliding_window", chunkedAttention: "attention_chunk_size"}
+	sizeKeys := map[string]string{settings.SlidingAttention: "sliding_window", settings.ChunkedAttention: "attention_chunk_size"}
 	coversContext := func(key string) bool { return settings.Get(l.Object, key, 0.0) >= float64(l.info.Context) }
 
 	for _, kind := range settings.Get[[]string](l.Object, "layer_types", nil) {
-		if key, known := sizeKeys[kind]; kind != fullAttention && (!known || !coversContext(key)) {
+		if key, known := sizeKeys[kind]; kind != settings.FullAttention && (!known || !coversContext(key)) {
 			l.Refuse("layer_types", "%s is not implemented for %s", kind, l.info.Architecture)
 		}
 	}
-	for _, key := range []string{sizeKeys[slidingAttention], sizeKeys[chunkedAttention]} {
+	for _, key := range []string{sizeKeys[settings.SlidingAttention], sizeKeys[settings.ChunkedAttention]} {
 		if !l.Has("layer_types") && l.Has(key) && !coversContext(key) {
 			l.Refuse(key, "a window below the context of %d is not implemented for %s", l.info.Context, l.info.Architecture)
 		}

@@ -11,7 +11,7 @@ import (
 func (c *Checkpoint) Digest() uint64 { return c.digest.Load() }
 
 // addToDigest takes whole rows, which begin offset bytes into the tensor. Each
-// is hashed with its place, so that the hashes can be added in any order.
+// is hashed with its offset, so that the hashes can be added in any order.
 func (t Tensor) addToDigest(stored []byte, offset int64) {
 	if len(stored) == 0 {
 		return
@@ -24,7 +24,7 @@ func (t Tensor) addToDigest(stored []byte, offset int64) {
 	binary.LittleEndian.PutUint64(key[:], xxhash.Sum64String(t.stored.dtype+" "+t.Name))
 	sum := uint64(0)
 	for row := int(offset / rowBytes); len(stored) > 0; row, stored = row+1, stored[rowBytes:] {
-		binary.LittleEndian.PutUint64(key[8:], uint64(t.start+int64(t.place(row))*rowBytes))
+		binary.LittleEndian.PutUint64(key[8:], uint64(t.start+int64(t.rowInFile(row))*rowBytes))
 		binary.LittleEndian.PutUint64(key[16:], xxhash.Sum64(stored[:rowBytes]))
 		sum += xxhash.Sum64(key[:])
 	}

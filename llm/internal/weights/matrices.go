@@ -23,7 +23,7 @@ type Matrices struct {
 	region   *vmem.Region
 }
 
-// source fills a matrix in parts, each from the next so many bytes of a tensor.
+// source fills a matrix in parts, each from the next partBytes of a tensor.
 type source struct {
 	matrix           *asm.Matrix
 	tensor           Tensor
@@ -47,7 +47,11 @@ func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
 	if err := t.checkMatrix(); err != nil {
 		return nil, err
 	}
-	m, pack := &asm.Matrix{Type: t.Type, In: t.Shape[1], Out: t.Shape[0]}, (*asm.Matrix).PackPanel
+	if t.transposed {
+		return s.ByInput(t.Transpose())
+	}
+	m := &asm.Matrix{Type: t.Type, In: t.Shape[1], Out: t.Shape[0]}
+	pack := (*asm.Matrix).PackPanel
 	if t.format != nil {
 		m.Coding, pack = t.format.Coding, t.format.PackPanel
 	}
@@ -58,6 +62,9 @@ func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
 func (s *Matrices) ByInput(t Tensor) (*asm.Matrix, error) {
 	if err := t.checkMatrix(); err != nil {
 		return nil, err
+	}
+	if t.transposed {
+		return s.ByOutput(t.Transpose())
 	}
 	if t.format != nil {
 		return nil, fmt.Errorf("tensor %q is quantized, so it cannot be transposed", t.Name)
@@ -74,7 +81,8 @@ func (t Tensor) checkMatrix() error {
 }
 
 func (s *Matrices) declare(from source) *asm.Matrix {
-	s.unfilled, s.bytes = append(s.unfilled, from), s.bytes+from.matrix.Bytes()
+	s.unfilled = append(s.unfilled, from)
+	s.bytes += from.matrix.Bytes()
 	return from.matrix
 }
 
@@ -88,10 +96,12 @@ func (s *Matrices) Fill(ctx context.Context, progress func(done, total int64)) (
 	if err != nil {
 		return err
 	}
-	f, used := filling{progress: progress}, 0
+	f := filling{progress: progress}
+	used := 0
 	for i := range s.unfilled {
 		from := &s.unfilled[i]
-		if from.matrix.Data, err = s.region.Use(used, from.matrix.Bytes()); err != nil {
+		from.matrix.Data, err = s.region.Use(used, from.matrix.Bytes())
+		if err != nil {
 			return err
 		}
 		used += from.matrix.Bytes()
@@ -141,7 +151,8 @@ func (f *filling) work(ctx context.Context) error {
 		if next >= len(f.tasks) {
 			return nil
 		}
-		t, read := f.tasks[next], int64(0)
+		t := f.tasks[next]
+		var read int64
 		buffer = slices.Grow(buffer[:0], t.partBytes)
 		for part := t.first; part < t.end; part++ {
 			offset := int64(part) * int64(t.partBytes)

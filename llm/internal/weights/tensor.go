@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync/atomic"
 
 	"github.com/quire/quire/asm"
@@ -19,13 +18,15 @@ type Tensor struct {
 	Name  string
 	Type  asm.Type // unless it is quantized
 	Shape []int
+	Form  Form // in which its values are stored
 
 	format *quant.Format // nil for floats
 	stored storedTensor
 	start  int64          // in bytes, within the tensor that it was indexed from
 	digest *atomic.Uint64 // the checkpoint's
 	// storedRow says where an element of the first axis lies. With nil they are in order.
-	storedRow func(row int) int
+	storedRow  func(row int) int
+	transposed bool // Shape is the reverse of the stored matrix's
 }
 
 // A storedTensor says where a tensor of any dtype lies, whatever the file's format.
@@ -36,70 +37,6 @@ type storedTensor struct {
 	shape  []int
 	offset int64 // from the start of the file
 	size   int64 // in bytes
-}
-
-// hasRows reports whether the first axis can be taken apart, which a block's values cannot.
-func (t Tensor) hasRows() bool {
-	return t.stored.size > 0 && (len(t.Shape) > 1 || len(t.Shape) == 1 && t.format == nil)
-}
-
-// pick returns a tensor of so many of t's rows, where from gives each one's number in t.
-func (t Tensor) pick(rows int, from func(row int) int) Tensor {
-	picked := t
-	picked.Shape = append([]int{rows}, t.Shape[1:]...)
-	picked.stored.size = t.stored.size / int64(t.Shape[0]) * int64(rows)
-	picked.storedRow = func(row int) int { return t.place(from(row)) }
-	return picked
-}
-
-func (t Tensor) place(row int) int {
-	if t.storedRow == nil {
-		return row
-	}
-	return t.storedRow(row)
-}
-
-// Split takes apart tensors that were fused along the first axis. That axis has
-// a number of groups, each with sizes[0] rows of the first tensor, then sizes[1]
-// of the second, and so on.
-func (t Tensor) Split(groups int, sizes ...int) ([]Tensor, error) {
-	period := 0
-	for _, size := range sizes {
-		period += size
-	}
-	if !t.hasRows() || groups < 1 || period < 1 || slices.Min(sizes) < 1 || t.Shape[0] != groups*period {
-		return nil, fmt.Errorf("tensor %q of shape %v is not %d groups of %v rows", t.Name, t.Shape, groups, sizes)
-	}
-	pieces, next := make([]Tensor, len(sizes)), 0
-	for i, size := range sizes {
-		first := next
-		pieces[i] = t.pick(groups*size, func(row int) int { return row/size*period + first + row%size })
-		next += size
-	}
-	return pieces, nil
-}
-
-// Deinterleave puts the even rows of each group of so many before the odd ones.
-func (t Tensor) Deinterleave(size int) (Tensor, error) {
-	if !t.hasRows() || size < 2 || size%2 != 0 || t.Shape[0]%size != 0 {
-		return Tensor{}, fmt.Errorf("tensor %q of shape %v is not groups of %d rows in pairs", t.Name, t.Shape, size)
-	}
-	return t.pick(t.Shape[0], func(row int) int {
-		within := row % size
-		return row - within + 2*(within%(size/2)) + within/(size/2)
-	}), nil
-}
-
-// Index returns one element of the first axis, such as one matrix of a stack.
-func (t Tensor) Index(i int) (Tensor, error) {
-	if !t.hasRows() || i < 0 || i >= t.Shape[0] {
-		return Tensor{}, fmt.Errorf("tensor %q of shape %v has no element %d", t.Name, t.Shape, i)
-	}
-	t.stored.size /= int64(t.Shape[0])
-	skipped := int64(t.place(i)) * t.stored.size
-	t.stored.offset, t.start = t.stored.offset+skipped, t.start+skipped
-	t.Shape, t.storedRow = t.Shape[1:], nil
-	return t, nil
 }
 
 // Bytes returns the length of what Read reads.
@@ -117,9 +54,30 @@ func (t Tensor) Len() int {
 	return count
 }
 
-// Floats reads the whole tensor as float32.
+// Floats reads the whole tensor as float32, in the plain form.
 func (t Tensor) Floats(k asm.Kernels) ([]float32, error) {
-	floats, stored := make([]float32, t.Len()), make([]byte, t.stored.size)
+	floats, err := t.storedFloats(k)
+	if t.Form != Plain {
+		for i, value := range floats {
+			floats[i] = float32(Plain.from(t.Form, float64(value)))
+		}
+	}
+	return floats, err
+}
+
+// FloatsAs reads the whole tensor in a form. If it is stored in that form, no bit of it changes.
+func (t Tensor) FloatsAs(k asm.Kernels, form Form) ([]float64, error) {
+	stored, err := t.storedFloats(k)
+	floats := make([]float64, len(stored))
+	for i, value := range stored {
+		floats[i] = form.from(t.Form, float64(value))
+	}
+	return floats, err
+}
+
+func (t Tensor) storedFloats(k asm.Kernels) ([]float32, error) {
+	floats := make([]float32, t.Len())
+	stored := make([]byte, t.stored.size)
 	if err := t.Read(stored, 0); err != nil {
 		return nil, err
 	}
@@ -136,7 +94,11 @@ func (t Tensor) Floats(k asm.Kernels) ([]float32, error) {
 // bytes into it. It is safe for concurrent use.
 func (t Tensor) Read(dst []byte, offset int64) error {
 	if offset < 0 || int64(len(dst)) > t.stored.size-offset {
-		return fmt.Errorf("tensor %q: cannot read %d bytes at offset %d of its %d", t.Name, len(dst), offset, t.stored.size)
+		return fmt.Errorf("tensor %q: cannot read %d bytes at offset %d of its %d",
+			t.Name, len(dst), offset, t.stored.size)
+	}
+	if t.transposed {
+		return fmt.Errorf("tensor %q is stored transposed, so it cannot be read by rows", t.Name)
 	}
 	if t.IsStub() {
 		return fmt.Errorf("tensor %q: only the header of %s has been downloaded", t.Name, t.stored.file.Name())
@@ -147,7 +109,8 @@ func (t Tensor) Read(dst []byte, offset int64) error {
 	rowBytes := t.stored.size / int64(t.Shape[0])
 	for len(dst) > 0 {
 		row, within := int(offset/rowBytes), offset%rowBytes
-		first, n := t.storedRow(row), rowBytes-within
+		first := t.storedRow(row)
+		n := rowBytes - within
 		for next := 1; n < int64(len(dst)) && t.storedRow(row+next) == first+next; next++ {
 			n += rowBytes // Neighbours in the file take one read.
 		}

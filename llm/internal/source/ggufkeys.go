@@ -1,4 +1,4 @@
-package model
+package source
 
 import (
 	"fmt"
@@ -9,17 +9,21 @@ import (
 
 const maxDraftingLayers = 64 // Each costs a pass over all tensors' names.
 
-// translation sets the loader's settings from a GGUF header. Where a key is
+// translation sets config.json's keys from a GGUF header. Where a key is
 // absent it means what llama.cpp takes it to, never transformers' default.
 type translation struct {
-	*loader
-	header *settings.Object // the architecture's keys
+	*settings.Object                  // the result
+	header           *settings.Object // the architecture's keys
+	file             *ggufFile
 
 	layerCount, context, hidden int
 	heads                       heads
 }
 
-// size passes on a size. With otherwise 0 it is required.
+// heads is the shape of attention: the numbers of query and KV heads, and their size.
+type heads struct{ query, kv, size int }
+
+// size copies a size from ggufKey to key, and returns it. With otherwise 0 it is required.
 func (t *translation) size(key, ggufKey string, otherwise int) int {
 	size := t.header.Size(ggufKey, otherwise)
 	t.Set(key, size, ggufKey)
@@ -37,20 +41,21 @@ func (t *translation) skip(ggufKeys ...string) {
 	}
 }
 
-// outline reads what all architectures have in common.
-func (t *translation) outline() {
+// common reads what all architectures have in common.
+func (t *translation) common() {
 	t.header.Only("attention.causal", true)
 	t.header.Only("pooling_type", 0.0) // The others make embeddings, not text.
 	t.skip("vocab_size", "tensor_data_layout")
 
-	vocabulary, err := t.checkpoint.Tensor("token_embd.weight") // Its rows count, padding and all.
-	if t.Fail(err); len(vocabulary.Shape) > 0 {
+	vocabulary, err := t.file.checkpoint.Tensor("token_embd.weight") // Its rows count, padding and all.
+	t.Fail(err)
+	if len(vocabulary.Shape) > 0 {
 		t.Set("vocab_size", vocabulary.Shape[0], "vocab_size")
 	}
-	t.Set("tie_word_embeddings", !t.checkpoint.Has("output.weight"), "")
+	t.Set("tie_word_embeddings", !t.file.checkpoint.Has("output.weight"), "")
 
 	blocks, drafting := t.header.Size("block_count", 0), settings.Get(t.header, "nextn_predict_layers", 0)
-	switch tensors := len(t.checkpoint.Names()); {
+	switch tensors := len(t.file.checkpoint.Names()); {
 	case blocks > tensors:
 		t.header.Refuse("block_count", "the file has only %d tensors", tensors)
 	case drafting < 0 || drafting >= blocks:
@@ -60,7 +65,7 @@ func (t *translation) outline() {
 	default:
 		t.layerCount = blocks - drafting
 		for block := t.layerCount; block < blocks; block++ {
-			t.ignore(fmt.Sprintf("blk.%d.", block))
+			t.file.Ignore(fmt.Sprintf("blk.%d.", block))
 		}
 	}
 }
@@ -77,7 +82,8 @@ func (t *translation) gpt2() {
 // decoder reads what is common to Llama's descendants. With kvHeads 0 their number is read too.
 func (t *translation) decoder(kvHeads int) {
 	t.Set("num_hidden_layers", t.layerCount, "block_count")
-	t.context, t.hidden = t.size("max_position_embeddings", "context_length", 0), t.size("hidden_size", "embedding_length", 0)
+	t.context = t.size("max_position_embeddings", "context_length", 0)
+	t.hidden = t.size("hidden_size", "embedding_length", 0)
 	t.positive("rms_norm_eps", "attention.layer_norm_rms_epsilon", 0)
 	t.skip("attention.layer_norm_epsilon")
 
@@ -89,7 +95,8 @@ func (t *translation) decoder(kvHeads int) {
 	h.size = t.size("head_dim", "attention.key_length", t.hidden/h.query)
 	t.header.Only("attention.value_length", float64(h.size))
 	t.heads = h
-	t.gguf.fuse("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, h.query*h.size, h.kv*h.size, h.kv*h.size)
+	t.file.headSize = h.size
+	t.file.mayFuse("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, h.query*h.size, h.kv*h.size, h.kv*h.size)
 	t.rope()
 }
 
@@ -103,10 +110,14 @@ func (t *translation) dense() {
 func (t *translation) rope() {
 	t.positive("rope_theta", "rope.freq_base", 10000)
 	t.header.Only("rope.scaling.type", "none", "linear", "yarn")
-	t.ropeGain = t.header.Positive("rope.scaling.attn_factor", 1)
+	t.file.config.RoPEGain = t.header.Positive("rope.scaling.attn_factor", 1)
+	if name := "rope_freqs.weight"; t.file.Has(name) { // Llama 3's scaling is converted to this.
+		t.file.config.RoPEDivisors = name
+	}
 	t.skip("rope.scaling.finetuned")
 
-	kind, factor := settings.Get(t.header, "rope.scaling.type", "linear"), 1.0
+	kind := settings.Get(t.header, "rope.scaling.type", "linear")
+	factor := 1.0
 	for _, key := range []string{"rope.scale_linear", "rope.scaling.factor"} { // The first is the older.
 		if settings.Get(t.header, key, 0.0) != 0 {
 			factor = t.header.Positive(key, 0)
@@ -123,7 +134,7 @@ func (t *translation) rope() {
 				scaling[key] = t.header.Positive(ggufKey, 0)
 			}
 		}
-		t.context = max(t.context, scaledContext(original, factor))
+		t.context = max(t.context, settings.ScaledContext(original, factor))
 		t.Set("max_position_embeddings", t.context, "context_length")
 		fallthrough
 	case "linear":
@@ -137,7 +148,7 @@ func (t *translation) ropeOverWholeHeads() {
 
 // layerTypes gives one type to the layers that a rule picks, and full attention to the rest.
 func (t *translation) layerTypes(other, ggufKey string, picks func(layer int) bool) {
-	types := slices.Repeat([]string{fullAttention}, t.layerCount)
+	types := slices.Repeat([]string{settings.FullAttention}, t.layerCount)
 	for layer := range types {
 		if picks(layer) {
 			types[layer] = other
@@ -146,7 +157,7 @@ func (t *translation) layerTypes(other, ggufKey string, picks func(layer int) bo
 	t.Set("layer_types", types, ggufKey)
 }
 
-// byLayer reads a list with an item for each layer, those that draft included.
+// byLayer reads a list with an item for each layer, drafting (MTP) layers included.
 func byLayer[T any](t *translation, ggufKey string) []T {
 	items := settings.Get[[]T](t.header, ggufKey, nil)
 	if blocks := t.header.Size("block_count", 0); len(items) != blocks {
@@ -168,16 +179,17 @@ func (t *translation) windows(period int) {
 			list := byLayer[bool](t, windowPatternKey)
 			slides = func(layer int) bool { return list[layer] }
 		} else {
-			slides = allButEvery(t.header.Size(windowPatternKey, period))
+			slides = settings.AllButEvery(t.header.Size(windowPatternKey, period))
 		}
 	}
 	t.skip(windowPatternKey)
-	t.layerTypes(slidingAttention, windowPatternKey, slides)
+	t.layerTypes(settings.SlidingAttention, windowPatternKey, slides)
 }
 
 func (t *translation) noWindows() {
 	if size := settings.Get(t.header, windowKey, 0); size != 0 && size < t.context {
-		t.header.Refuse(windowKey, "a window below the context of %d is not implemented for %s", t.context, t.info.Architecture)
+		t.header.Refuse(windowKey, "a window below the context of %d is not implemented for %s",
+			t.context, t.file.config.Architecture)
 	}
 }
 
@@ -186,7 +198,6 @@ func (t *translation) llama() {
 	t.dense()
 	t.ropeOverWholeHeads()
 	t.noWindows()
-	t.gguf.pairedRows = t.heads.size
 }
 
 func (t *translation) qwen() {
@@ -214,12 +225,12 @@ func (t *translation) gemma3() {
 		scalar = t.hidden / t.heads.query
 	}
 	t.Set("query_pre_attn_scalar", scalar, "embedding_length")
-	t.gguf.stems["post_attention_layernorm"] = "post_attention_norm"
 }
 
 func (t *translation) lfm2() {
 	const key = "attention.head_count_kv"
-	kvHeads, most := byLayer[int](t, key), 1 // A convolution has none.
+	kvHeads := byLayer[int](t, key) // A convolution has none.
+	most := 1
 	for _, count := range kvHeads {
 		most = max(most, count)
 	}
@@ -230,7 +241,7 @@ func (t *translation) lfm2() {
 	t.dense()
 	t.ropeOverWholeHeads()
 	t.noWindows()
-	t.layerTypes(convolution, key, func(layer int) bool { return kvHeads[layer] == 0 })
+	t.layerTypes(settings.Convolution, key, func(layer int) bool { return kvHeads[layer] == 0 })
 	t.positive("norm_eps", "attention.layer_norm_rms_epsilon", 0)
 	t.size("conv_L_cache", "shortconv.l_cache", 0)
 	t.Set("block_auto_adjust_ff_dim", false, "feed_forward_length") // The converter has done so.
@@ -245,52 +256,53 @@ func (t *translation) qwen3Next() {
 func (t *translation) qwen35() {
 	t.qwenHybrid()
 	t.dense()
-	t.gguf.tiledHeads = true
 }
 
 func (t *translation) qwen35MoE() {
 	t.qwenHybrid()
 	t.experts()
 	t.header.Only("expert_weights_norm", true)
-	t.gguf.tiledHeads = true
 }
 
 func (t *translation) qwenHybrid() {
 	t.decoder(0)
 	t.noWindows()
-	h, turned := t.heads, t.header.Size("rope.dimension_count", t.heads.size)
-	if turned > h.size || turned%2 != 0 {
+	h := t.heads
+	rotated := t.header.Size("rope.dimension_count", h.size)
+	if rotated > h.size || rotated%2 != 0 {
 		t.header.Refuse("rope.dimension_count", "RoPE needs an even number of a head's %d dimensions", h.size)
 	}
-	// The half keeps the width from being rounded down.
-	t.Set("partial_rotary_factor", min((float64(turned)+0.5)/float64(h.size), 1), "rope.dimension_count")
-	t.skip("rope.dimension_sections", "rope.section_order") // among an image's positions, which in text are equal
+	// Adding 0.5 keeps the width from being rounded down when the model multiplies the factor back.
+	t.Set("partial_rotary_factor", min((float64(rotated)+0.5)/float64(h.size), 1), "rope.dimension_count")
+	t.skip("rope.dimension_sections", "rope.section_order") // They only matter for images.
 
 	const listKey = "attention.recurrent_layers"
-	recurs := allButEvery(t.header.Size("full_attention_interval", 4))
+	recurs := settings.AllButEvery(t.header.Size("full_attention_interval", 4))
 	if t.header.Has(listKey) {
 		list := byLayer[bool](t, listKey)
 		recurs = func(layer int) bool { return list[layer] }
 	}
-	t.layerTypes(linearAttention, listKey, recurs)
+	t.layerTypes(settings.LinearAttention, listKey, recurs)
 
 	t.size("linear_conv_kernel_dim", "ssm.conv_kernel", 0)
 	keys := t.size("linear_num_key_heads", "ssm.group_count", 0) * t.size("linear_key_head_dim", "ssm.state_size", 0)
-	valueHeads, values := t.size("linear_num_value_heads", "ssm.time_step_rank", 0), t.header.Size("ssm.inner_size", 0)
+	valueHeads := t.size("linear_num_value_heads", "ssm.time_step_rank", 0)
+	values := t.header.Size("ssm.inner_size", 0)
 	if values%valueHeads != 0 {
 		t.header.Refuse("ssm.inner_size", "it must be a multiple of the %d value heads", valueHeads)
 	}
 	t.Set("linear_value_head_dim", values/valueHeads, "ssm.inner_size")
 
-	t.gguf.stems["post_attention_layernorm"] = "post_attention_norm"
-	t.gguf.fuse("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, 2*h.query*h.size, h.kv*h.size, h.kv*h.size) // with gates
-	t.gguf.fuse("attn_qkv_gate", []string{"attn_qkv", "attn_gate"}, 2*keys+values, values)
-	t.gguf.fuse("ssm_beta_alpha", []string{"ssm_beta", "ssm_alpha"}, valueHeads, valueHeads)
+	queries := 2 * h.query * h.size // with their gates
+	t.file.mayFuse("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, queries, h.kv*h.size, h.kv*h.size)
+	t.file.mayFuse("attn_qkv_gate", []string{"attn_qkv", "attn_gate"}, 2*keys+values, values)
+	t.file.mayFuse("ssm_beta_alpha", []string{"ssm_beta", "ssm_alpha"}, valueHeads, valueHeads)
 }
 
 func (t *translation) experts() {
-	t.size("num_experts", "expert_count", 0)
-	perToken, inner := t.size("num_experts_per_tok", "expert_used_count", 0), settings.Get(t.header, "feed_forward_length", 0)
+	t.file.expertCount = t.size("num_experts", "expert_count", 0)
+	perToken := t.size("num_experts_per_tok", "expert_used_count", 0)
+	inner := settings.Get(t.header, "feed_forward_length", 0)
 	t.size("moe_intermediate_size", "expert_feed_forward_length", inner/perToken)
 	t.size("shared_expert_intermediate_size", "expert_shared_feed_forward_length", inner)
 	t.header.Only("expert_shared_count", 1.0)

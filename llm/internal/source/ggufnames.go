@@ -1,0 +1,91 @@
+package source
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+// ggufStems maps what transformers calls a tensor to what GGUF does, without the
+// layer's number before it and ".weight" or ".bias" after it. An expert's number is written as *.
+var ggufStems = map[string]string{
+	"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": "output",
+
+	// Llama and its descendants
+	"input_layernorm": "attn_norm", "post_attention_layernorm": "ffn_norm",
+	"self_attn.q_proj": "attn_q", "self_attn.k_proj": "attn_k", "self_attn.v_proj": "attn_v",
+	"self_attn.o_proj": "attn_output", "self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm",
+	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
+
+	// Gemma 3
+	"pre_feedforward_layernorm": "ffn_norm", "post_feedforward_layernorm": "post_ffw_norm",
+
+	// GPT-2
+	"wte": "token_embd", "wpe": "position_embd", "ln_1": "attn_norm", "ln_2": "ffn_norm", "ln_f": "output_norm",
+	"attn.c_attn": "attn_qkv", "attn.c_proj": "attn_output", "mlp.c_fc": "ffn_up", "mlp.c_proj": "ffn_down",
+
+	// LFM2
+	"embedding_norm": "token_embd_norm", "operator_norm": "attn_norm", "self_attn.out_proj": "attn_output",
+	"self_attn.q_layernorm": "attn_q_norm", "self_attn.k_layernorm": "attn_k_norm",
+	"conv.in_proj": "shortconv.in_proj", "conv.conv": "shortconv.conv", "conv.out_proj": "shortconv.out_proj",
+	"feed_forward.w1": "ffn_gate", "feed_forward.w3": "ffn_up", "feed_forward.w2": "ffn_down",
+
+	// Gated DeltaNet
+	"linear_attn.in_proj_qkvz": "ssm_in", "linear_attn.in_proj_qkv": "attn_qkv", "linear_attn.in_proj_z": "attn_gate",
+	"linear_attn.in_proj_ba": "ssm_ba", "linear_attn.in_proj_b": "ssm_beta", "linear_attn.in_proj_a": "ssm_alpha",
+	"linear_attn.conv1d": "ssm_conv1d", "linear_attn.A_log": "ssm_a", "linear_attn.dt_bias": "ssm_dt.bias",
+	"linear_attn.norm": "ssm_norm", "linear_attn.out_proj": "ssm_out",
+
+	// Experts
+	"mlp.gate": "ffn_gate_inp", "mlp.shared_expert_gate": "ffn_gate_inp_shexp",
+	"mlp.shared_expert.gate_proj": "ffn_gate_shexp", "mlp.shared_expert.up_proj": "ffn_up_shexp",
+	"mlp.shared_expert.down_proj": "ffn_down_shexp",
+
+	// Stacks of experts: by the names of one expert's tensors, then by those of transformers 5's stacks
+	"mlp.experts.*.gate_proj": "ffn_gate_exps", "mlp.experts.*.up_proj": "ffn_up_exps",
+	"mlp.experts.*.down_proj":  "ffn_down_exps",
+	"mlp.experts.gate_up_proj": "ffn_gate_up_exps.weight", "mlp.experts.down_proj": "ffn_down_exps.weight",
+}
+
+// ggufName is a tensor's name in three parts, such as "blk.0.", "attn_q" and ".bias".
+type ggufName struct{ block, stem, suffix string }
+
+func (n ggufName) String() string { return n.block + n.stem + n.suffix }
+
+func (n ggufName) withStem(stem string) ggufName { return ggufName{n.block, stem, n.suffix} }
+
+// noExpert stands for the number of an expert in a name that has none.
+const noExpert = -1
+
+// storedName translates one of transformers' names. For an expert's tensor, such as
+// "layers.0.mlp.experts.7.up_proj.weight", it returns the name of the stack and the expert's number.
+func (a *ggufArchitecture) storedName(name string) (n ggufName, expert int) {
+	if before, layer, after, found := cutNumber(name); found && (before == "layers" || before == "h") {
+		n.block = "blk." + strconv.Itoa(layer) + "."
+		name = after
+	}
+	expert = noExpert
+	if before, number, after, found := cutNumber(name); found && strings.HasSuffix(before, ".experts") {
+		expert = number
+		name = before + ".*." + after
+	}
+	for _, suffix := range []string{".weight", ".bias"} {
+		if stem, ok := strings.CutSuffix(name, suffix); ok {
+			name, n.suffix = stem, suffix
+		}
+	}
+	n.stem = cmp.Or(a.stems[name], ggufStems[name], name)
+	return n, expert
+}
+
+// cutNumber cuts a name around its first component that is a number, and drops the dots beside that.
+func cutNumber(name string) (before string, number int, after string, found bool) {
+	for i := 1; i < len(name); i++ {
+		if name[i-1] == '.' && '0' <= name[i] && name[i] <= '9' {
+			digits, after, _ := strings.Cut(name[i:], ".")
+			number, err := strconv.Atoi(digits)
+			return name[:i-1], number, after, err == nil
+		}
+	}
+	return "", 0, "", false
+}

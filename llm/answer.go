@@ -63,7 +63,8 @@ func (a *answer) write(j *job, token *Token) {
 	}
 	token.Offset, a.decoded = a.decoded, a.decoded+utf8.RuneCountInString(text)
 	var stopped bool
-	if token.Text, stopped = a.stops.pass(text, token.Finish != ""); stopped {
+	token.Text, stopped = a.stops.pass(text, token.Finish != "")
+	if stopped {
 		token.Finish = Stopped
 	}
 }

@@ -54,8 +54,8 @@ func (b *beams) read(s *sampler, j *job, l *lane, logits iter.Seq[[]float32]) (i
 	choice := b.choice
 	choice.seen = &parent.seen
 	for row := range logits {
-		// Enough that count of them go on, however many end.
-		tokens, scores, err := s.likeliest(&choice, row, j.prompt, l.tokens[len(j.prompt):], b.count+len(b.endTokens))
+		candidates := b.count + len(b.endTokens) // enough to fill all beams, even if every end token is among them
+		tokens, scores, err := s.likeliest(&choice, row, j.prompt, l.tokens[len(j.prompt):], candidates)
 		if err != nil {
 			return 0, err
 		}
@@ -102,12 +102,14 @@ func (b *beams) follow(ctx context.Context, j *job, kept []continuation) (err er
 	for i, c := range kept {
 		l, tokens := c.parent.lane, c.parent.tokens
 		if slices.ContainsFunc(kept[:i], func(earlier continuation) bool { return earlier.parent == c.parent }) {
-			if l, err = j.fork(ctx, l); err != nil {
+			l, err = j.fork(ctx, l)
+			if err != nil {
 				return err
 			}
 			tokens = slices.Clone(tokens)
 		}
-		b.live[i] = &beam{hypothesis: hypothesis{append(tokens, c.token), c.score}, lane: l, seen: c.parent.seen.clone()}
+		extended := hypothesis{append(tokens, c.token), c.score}
+		b.live[i] = &beam{hypothesis: extended, lane: l, seen: c.parent.seen.clone()}
 	}
 	for i, c := range kept {
 		l := b.live[i].lane

@@ -15,7 +15,8 @@ func TestBeamsAreTransformers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			want, err := fixture.Read("testdata/" + name + "/expected.json")
 			require.NoError(t, err)
-			config := llm.Config{Model: copyOf(t, name, "generation_config.json", map[string]any{"eos_token_id": want.Beams.EOS}), KVType: asm.F32, BlockSize: 4}
+			dir := copyOf(t, name, "generation_config.json", map[string]any{"eos_token_id": want.Beams.EOS})
+			config := llm.Config{Model: dir, KVType: asm.F32, BlockSize: 4}
 			request := llm.Request{Tokens: want.Prompt, MaxTokens: 12, Beams: 3, Samples: 3}
 			check := func(results []llm.Result) {
 				require.Len(t, results, 3)
@@ -63,7 +64,8 @@ func TestSamplesAndBeamsArePreemptedAndResumedTogether(t *testing.T) {
 		for _, request := range []llm.Request{samples, beams} {
 			for _, noCache := range []bool{false, true} {
 				// There is no room for three copies of the prompt.
-				m := open(t, llm.Config{Model: dir, CacheMemory: bytes(152) + bytes(256) + 2*bytes(40), NoPrefixCache: noCache, BlockSize: 8})
+				budget := bytes(152) + bytes(256) + 2*bytes(40)
+				m := open(t, llm.Config{Model: dir, CacheMemory: budget, NoPrefixCache: noCache, BlockSize: 8})
 				requireCold(t, cold, request, together(t, m, ask(text(3, 150), 90), request)[1]...)
 				require.Positive(t, m.Counters().Preemptions)
 			}

@@ -41,7 +41,9 @@ func BenchmarkReuseFromDisk(b *testing.B) {
 		saving += firstToken(dir, 0)
 		reused += firstToken(dir, 2047)
 	}
-	for unit, total := range map[string]time.Duration{"ms-computed": computed, "ms-while-saving": saving, "ms-from-disk": reused} {
+	for unit, total := range map[string]time.Duration{
+		"ms-computed": computed, "ms-while-saving": saving, "ms-from-disk": reused,
+	} {
 		b.ReportMetric(total.Seconds()*1e3/float64(b.N), unit)
 	}
 	b.ReportMetric(float64(computed)/float64(reused), "times-faster")

@@ -20,7 +20,9 @@ import (
 func TestLaterProcessesReuseTheCacheFolder(t *testing.T) {
 	tinyModels(t, func(t *testing.T, dir string, fixture fixture.Expected) {
 		config := llm.Config{Model: dir, CacheDir: t.TempDir()}
-		request := llm.Request{Tokens: fixture.Tokens[:200], MaxTokens: 30, IgnoreEOS: true, TopLogProbs: 30, Salt: "alice"}
+		request := llm.Request{
+			Tokens: fixture.Tokens[:200], MaxTokens: 30, IgnoreEOS: true, TopLogProbs: 30, Salt: "alice",
+		}
 		first := open(t, config)
 		cold := generate(t, first, request)
 		require.NoError(t, first.Close())
@@ -75,13 +77,21 @@ func TestTheCacheFolderIsTiedToAllThatChangesTheBits(t *testing.T) {
 func TestContextShiftRunsPastTheContext(t *testing.T) {
 	tinyModels(t, func(t *testing.T, dir string, fixture fixture.Expected) {
 		probe := open(t, llm.Config{Model: dir, BlockSize: 8, KeepWindows: true})
-		request := llm.Request{Tokens: fixture.Tokens[:40], MaxTokens: 24, IgnoreEOS: true, Sampling: &llm.Sampling{Temperature: 2}, Seed: new(uint64(1))}
+		request := llm.Request{
+			Tokens:    fixture.Tokens[:40],
+			MaxTokens: 24,
+			IgnoreEOS: true,
+			Sampling:  &llm.Sampling{Temperature: 2},
+			Seed:      new(uint64(1)),
+		}
 		unshifted := generate(t, probe, request)
 		stats, err := probe.Stats(t.Context())
 		require.NoError(t, err)
 
 		// The budget holds the context and no more, so shifting has to work in place.
-		m := open(t, llm.Config{Model: dir, BlockSize: 8, CacheMemory: stats.Evictable, MaxContext: 64, ContextShift: true, KeepTokens: 5})
+		m := open(t, llm.Config{
+			Model: dir, BlockSize: 8, CacheMemory: stats.Evictable, MaxContext: 64, ContextShift: true, KeepTokens: 5,
+		})
 		request.MaxTokens = 600
 		shifted := generate(t, m, request)
 		require.Len(t, shifted.Tokens, 600)
@@ -97,7 +107,9 @@ func TestContextShiftOnAWindowModelAtAnyBudget(t *testing.T) {
 		stride = 49
 	}
 	for kib := int64(30); kib < 110; kib += stride {
-		m := open(t, llm.Config{Model: "testdata/gemma3", BlockSize: 8 << (kib % 2 * 2), CacheMemory: kib << 10, ContextShift: true})
+		m := open(t, llm.Config{
+			Model: "testdata/gemma3", BlockSize: 8 << (kib % 2 * 2), CacheMemory: kib << 10, ContextShift: true,
+		})
 		result := generate(t, m, llm.Request{Tokens: []int32{5, 6}, MaxTokens: 600, IgnoreEOS: true})
 		require.Len(t, result.Tokens, 600, "with %d KiB", kib)
 	}
@@ -110,7 +122,8 @@ func TestContextShiftFallsBackToPrefill(t *testing.T) {
 	result := generate(t, m, llm.Request{Tokens: prompt, MaxTokens: 11, IgnoreEOS: true, TopLogProbs: 20})
 
 	all := slices.Concat(prompt, ids(result)[:10])
-	cold := generate(t, open(t, llm.Config{Model: "testdata/gpt2"}), llm.Request{Tokens: slices.Concat(all[:6], all[23:]), MaxTokens: 1, TopLogProbs: 20})
+	shifted := llm.Request{Tokens: slices.Concat(all[:6], all[23:]), MaxTokens: 1, TopLogProbs: 20}
+	cold := generate(t, open(t, llm.Config{Model: "testdata/gpt2"}), shifted)
 	require.Equal(t, cold.Tokens[0].Top, result.Tokens[10].Top)
 }
 
@@ -120,11 +133,14 @@ func TestContextShiftCutsLongPromptsAlike(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/llama", BlockSize: 4, MaxContext: 100, ContextShift: true, KeepTokens: 20})
 	first := generate(t, m, llm.Request{Tokens: want.Tokens[:230], MaxTokens: 1, TopLogProbs: 20})
 	require.Equal(t, [2]int{70, 160}, [2]int{first.Usage.PromptTokens, first.Usage.DroppedTokens})
-	cold := generate(t, openTiny(t), llm.Request{Tokens: slices.Concat(want.Tokens[:20], want.Tokens[180:230]), MaxTokens: 1, TopLogProbs: 20})
+	kept := slices.Concat(want.Tokens[:20], want.Tokens[180:230])
+	cold := generate(t, openTiny(t), llm.Request{Tokens: kept, MaxTokens: 1, TopLogProbs: 20})
 	require.Equal(t, cold.Tokens[0].Top, first.Tokens[0].Top)
 	require.Equal(t, 70, generate(t, m, llm.Request{Tokens: want.Tokens[:250], MaxTokens: 1}).Usage.CachedTokens)
 
-	_, err = llm.Open(t.Context(), llm.Config{Model: "testdata/llama", MaxContext: 100, ContextShift: true, KeepTokens: 99})
+	_, err = llm.Open(t.Context(), llm.Config{
+		Model: "testdata/llama", MaxContext: 100, ContextShift: true, KeepTokens: 99,
+	})
 	require.EqualError(t, err, "a context of 100 tokens has no room to shift if 99 are kept")
 }
 

@@ -33,7 +33,8 @@ func newScenario(t *testing.T, dir, cacheDir string) *scenario {
 	s := &scenario{T: t, cold: openCold(t, dir)}
 	runtime := s.cold.Runtime()
 	spare := (2*runtime.Bytes(1) - runtime.Bytes(runtime.Config().BlockSize+1)) / 2 // of state
-	s.config = llm.Config{Model: dir, CheckpointInterval: 64, CacheDir: cacheDir, CacheMemory: 2 * chats * (runtime.Bytes(chatTokens) - spare)}
+	budget := 2 * chats * (runtime.Bytes(chatTokens) - spare)
+	s.config = llm.Config{Model: dir, CheckpointInterval: 64, CacheDir: cacheDir, CacheMemory: budget}
 	s.start()
 	return s
 }
@@ -61,7 +62,8 @@ func (s *scenario) send(prompt []int32, tokens int) (answer []int32, reused int)
 	result := generate(s.T, s.model, ask(prompt, tokens))
 	requireCold(s.T, s.cold, ask(prompt, tokens), result)
 	reused = result.Usage.CachedTokens
-	require.EqualValues(s, len(prompt)-reused+tokens-1, s.model.Counters().ComputedTokens-before, "each token is computed once")
+	computed := s.model.Counters().ComputedTokens - before
+	require.EqualValues(s, len(prompt)-reused+tokens-1, computed, "each token is computed once")
 	return ids(result), reused
 }
 

@@ -105,8 +105,8 @@ func (c Config) String() string {
 func (c Config) check() error {
 	for name, value := range map[string]int64{
 		"CacheMemory": c.CacheMemory, "CacheBlocks": int64(c.CacheBlocks), "MaxContext": int64(c.MaxContext),
-		"MaxBatchTokens": int64(c.MaxBatchTokens), "MaxSequences": int64(c.MaxSequences), "MaxQueue": int64(c.MaxQueue),
-		"Speculate": int64(c.Speculate), "KeepTokens": int64(c.KeepTokens),
+		"MaxBatchTokens": int64(c.MaxBatchTokens), "MaxSequences": int64(c.MaxSequences),
+		"MaxQueue": int64(c.MaxQueue), "Speculate": int64(c.Speculate), "KeepTokens": int64(c.KeepTokens),
 	} {
 		if value < 0 {
 			return fmt.Errorf("%s is %d, but cannot be negative", name, value)
@@ -144,9 +144,12 @@ func (m *Model) resolve(c Config) Config {
 	cache := m.runtime.Config()
 	c.Model, c.MaxContext = cmp.Or(c.Model, DefaultModel), m.context.tokens
 	c.CacheMemory, c.CacheBlocks, c.CacheDirSize = cache.Memory, 0, cache.CacheDirSize
-	c.BlockSize, c.CheckpointInterval, c.Workers, c.Kernels = cache.BlockSize, cache.CheckpointInterval, cache.Workers, cache.Kernels
-	c.MaxBatchTokens, c.MaxQueue = cmp.Or(c.MaxBatchTokens, defaultBatchTokens), cmp.Or(c.MaxQueue, defaultQueue)
-	c.MaxSequences, c.Speculate = cmp.Or(c.MaxSequences, defaultSequences), min(c.Speculate, c.MaxBatchTokens-1)
+	c.BlockSize, c.CheckpointInterval = cache.BlockSize, cache.CheckpointInterval
+	c.Workers, c.Kernels = cache.Workers, cache.Kernels
+	c.MaxBatchTokens = cmp.Or(c.MaxBatchTokens, defaultBatchTokens)
+	c.MaxQueue = cmp.Or(c.MaxQueue, defaultQueue)
+	c.MaxSequences = cmp.Or(c.MaxSequences, defaultSequences)
+	c.Speculate = min(c.Speculate, c.MaxBatchTokens-1)
 	if limit := stateLimit(cache); limit > 0 {
 		c.MaxSequences = min(c.MaxSequences, limit)
 	}

@@ -63,7 +63,11 @@ func readFolderGeneration(dir string, vocabulary *tokenizer.Tokenizer) (generati
 
 func readBeamRules(file *settings.Object) beamRules {
 	stopping := string(settings.Get[json.RawMessage](file, "early_stopping", nil))
-	return beamRules{lengthPenalty: settings.Get(file, "length_penalty", 1.0), stopEarly: stopping == "true", stopLate: stopping == `"never"`}
+	return beamRules{
+		lengthPenalty: settings.Get(file, "length_penalty", 1.0),
+		stopEarly:     stopping == "true",
+		stopLate:      stopping == `"never"`,
+	}
 }
 
 // tokenList reads one token id or a list of them.
@@ -85,16 +89,25 @@ func tokenList(o *settings.Object, key string) []int32 {
 }
 
 func refuseOtherStrategies(file *settings.Object) {
-	for _, key := range []string{"num_beams", "num_beam_groups", "typical_p", "guidance_scale", "encoder_repetition_penalty"} {
+	for _, key := range []string{
+		"num_beams", "num_beam_groups", "typical_p", "guidance_scale", "encoder_repetition_penalty",
+	} {
 		file.Only(key, 1.0)
 	}
-	for _, key := range []string{"no_repeat_ngram_size", "min_length", "min_new_tokens", "epsilon_cutoff", "eta_cutoff", "penalty_alpha"} {
+	for _, key := range []string{
+		"no_repeat_ngram_size", "min_length", "min_new_tokens", "epsilon_cutoff", "eta_cutoff", "penalty_alpha",
+	} {
 		file.Only(key, 0.0)
 	}
-	for _, key := range []string{"bad_words_ids", "force_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "stop_strings"} {
+	for _, key := range []string{
+		"bad_words_ids", "force_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "stop_strings",
+	} {
 		file.Only(key, []any{})
 	}
-	for _, key := range []string{"forced_bos_token_id", "forced_eos_token_id", "exponential_decay_length_penalty", "dola_layers", "top_h", "watermarking_config"} {
+	for _, key := range []string{
+		"forced_bos_token_id", "forced_eos_token_id", "exponential_decay_length_penalty", "dola_layers", "top_h",
+		"watermarking_config",
+	} {
 		file.Only(key)
 	}
 }

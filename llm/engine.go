@@ -127,8 +127,8 @@ func (e *engine) step() bool {
 		return true
 	}
 	e.health.note(&e.batch, err)
-	if bad, is := errors.AsType[*messages.NotFiniteError](err); is && !e.batch.read { // The others take the step again.
-		e.end(e.batch.jobOf(bad.Input), err)
+	if bad, is := errors.AsType[*messages.NotFiniteError](err); is && !e.batch.read {
+		e.end(e.batch.jobOf(bad.Input), err) // The others take the step again.
 		return true
 	}
 	for _, j := range slices.Clone(e.batch.jobs) {

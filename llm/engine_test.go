@@ -19,7 +19,9 @@ func TestSameBitsWithEverythingAtOnce(t *testing.T) {
 		// An answer that follows its own prompt once more gives the drafts something to find.
 		echo := slices.Concat(text(1, 30), ids(generate(t, cold, ask(text(1, 30), 40))), text(1, 30))
 		requests := []llm.Request{ask(text(6, 60), 110), ask(text(7, 60), 110)}
-		for i, prompt := range [][]int32{text(2, 5), text(3, 9), echo, echo[:90], text(4, 1), slices.Concat(echo[:50], text(5, 20))} {
+		for i, prompt := range [][]int32{
+			text(2, 5), text(3, 9), echo, echo[:90], text(4, 1), slices.Concat(echo[:50], text(5, 20)),
+		} {
 			requests = append(requests, ask(prompt, 100), seeded(ask(prompt, 60), i))
 		}
 		requests[3].Samples = 2
@@ -86,7 +88,8 @@ func TestACrowdOfWhichEveryThirdLeaves(t *testing.T) {
 		m := open(t, llm.Config{Model: dir, CacheMemory: 8 * cold.Runtime().Bytes(64), MaxBatchTokens: 32})
 		var requests []llm.Request
 		for i := range 120 {
-			requests = append(requests, seeded(ask(text(i, 10+i%40), 14*min(i%3, 1)), i)) // Those that leave have no end.
+			maxTokens := 14 * min(i%3, 1) // Those that leave have no end.
+			requests = append(requests, seeded(ask(text(i, 10+i%40), maxTokens), i))
 		}
 		leavers := make(chan func())
 		m.BeforeStep(func() {
@@ -215,7 +218,9 @@ func TestAFullQueueRefuses(t *testing.T) {
 }
 
 func TestTheConfigurationIsResolved(t *testing.T) {
-	m := open(t, llm.Config{Model: "testdata/lfm2", CacheBlocks: 10, MaxStateBlocks: 7, CheckpointInterval: 64, Workers: 2})
+	m := open(t, llm.Config{
+		Model: "testdata/lfm2", CacheBlocks: 10, MaxStateBlocks: 7, CheckpointInterval: 64, Workers: 2,
+	})
 	require.Regexp(t, `^context \d+, cache \d+ KiB of f16 in blocks of 32, checkpoint interval 64, state blocks 7, `+
 		`batch tokens 512, sequences 3, queue 256, drafts 0, workers 2, kernels \w+$`, m.Config().String())
 	require.GreaterOrEqual(t, m.ContextLength(), 320)

@@ -28,7 +28,8 @@ func openDefault(b *testing.B, config llm.Config) *llm.Model {
 func opticks(b testing.TB, m *llm.Model, n int) []int32 {
 	root, err := exec.CommandContext(b.Context(), "go", "env", "GOROOT").Output()
 	require.NoError(b, err)
-	book, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(root)), "src", "testdata", "Isaac.Newton-Opticks.txt"))
+	testdata := filepath.Join(strings.TrimSpace(string(root)), "src", "testdata")
+	book, err := os.ReadFile(filepath.Join(testdata, "Isaac.Newton-Opticks.txt"))
 	require.NoError(b, err)
 	tokens, err := m.Tokenizer().Encode(string(book[:10*n]))
 	require.NoError(b, err)

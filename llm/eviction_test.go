@@ -56,7 +56,8 @@ func TestRotationUsesTheModelsRoPE(t *testing.T) {
 	eachKind(t, func(t *testing.T, dir string) {
 		config, tokens := evicting(t, dir, "window"), text(2, 300)
 		config.Eviction.Start = 0
-		exact, want := score(t, open(t, llm.Config{Model: dir, KVType: asm.F32}), tokens, 10), score(t, open(t, config), tokens, 10)
+		exact := score(t, open(t, llm.Config{Model: dir, KVType: asm.F32}), tokens, 10)
+		want := score(t, open(t, config), tokens, 10)
 		require.Equal(t, exact[:39], want[:39], "before the first loss")
 		require.NotEqual(t, exact[39], want[39])
 
@@ -70,7 +71,8 @@ func TestEveryPolicyOutlastsItsMemory(t *testing.T) {
 		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
 			config, length := evicting(t, "testdata/llama", policy), 400
-			if config.CacheBlocks = 10; config.Eviction.Budgeted() {
+			config.CacheBlocks = 10
+			if config.Eviction.Budgeted() {
 				config.Eviction.Rotate, length = true, 700 // past the model's 512
 			}
 			m := open(t, config)
@@ -191,12 +193,14 @@ func TestXAttentionTakesAPromptInOneStep(t *testing.T) {
 
 func TestUnsupportedLossySettingsAreRefusedAtStart(t *testing.T) {
 	for message, spoil := range map[string]func(*llm.Config){
-		"the model has learned positions":                          func(c *llm.Config) { c.Model = "testdata/gpt2" },
-		"does not go with speculation":                             func(c *llm.Config) { c.Speculate = 2 },
-		"does not go with context shift":                           func(c *llm.Config) { c.ContextShift = true },
-		"for 48 tokens and any windows and state, which is beyond": func(c *llm.Config) { c.Model, c.CacheBlocks = "testdata/gemma3", 7 },
-		"beyond the cache's budget of":                             func(c *llm.Config) { c.CacheBlocks = 5 },
-		"hold 520 tokens, but the model's context is 512":          func(c *llm.Config) { c.Eviction.Max = 512 },
+		"the model has learned positions": func(c *llm.Config) { c.Model = "testdata/gpt2" },
+		"does not go with speculation":    func(c *llm.Config) { c.Speculate = 2 },
+		"does not go with context shift":  func(c *llm.Config) { c.ContextShift = true },
+		"for 48 tokens and any windows and state, which is beyond": func(c *llm.Config) {
+			c.Model, c.CacheBlocks = "testdata/gemma3", 7
+		},
+		"beyond the cache's budget of":                    func(c *llm.Config) { c.CacheBlocks = 5 },
+		"hold 520 tokens, but the model's context is 512": func(c *llm.Config) { c.Eviction.Max = 512 },
 	} {
 		config := evicting(t, "testdata/llama", "snapkv")
 		config.Eviction.Rotate = true

@@ -12,7 +12,9 @@ func (m *Model) Runtime() *actors.Runtime { return m.runtime }
 
 // Submit has requests arrive before the same step, which makes their schedule
 // repeatable. Each has its own cancel, and a function that waits for its answers.
-func (m *Model) Submit(ctx context.Context, requests []Request) (cancels []func(), waits []func() ([]Result, error), err error) {
+func (m *Model) Submit(
+	ctx context.Context, requests []Request,
+) (cancels []func(), waits []func() ([]Result, error), err error) {
 	var jobs []*job
 	for _, request := range requests {
 		ctx, cancel := context.WithCancel(ctx)

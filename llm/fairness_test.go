@@ -56,13 +56,17 @@ func TestAShortRequestIsAnsweredWithinAFewStepsWhateverElseIsThere(t *testing.T)
 		config llm.Config
 		load   []llm.Request
 	}{
-		"many samples":          {llm.Config{Model: long}, append(many(1, 5, 1), many(3, 6, 64)...)},
-		"all seats taken":       {llm.Config{Model: long, MaxSequences: 1}, many(100, 5, 1)},
-		"endless chats":         {llm.Config{Model: long, MaxSequences: 4, MaxContext: 32, ContextShift: true}, many(8, 5, 1)},
+		"many samples":    {llm.Config{Model: long}, append(many(1, 5, 1), many(3, 6, 64)...)},
+		"all seats taken": {llm.Config{Model: long, MaxSequences: 1}, many(100, 5, 1)},
+		"endless chats": {
+			llm.Config{Model: long, MaxSequences: 4, MaxContext: 32, ContextShift: true}, many(8, 5, 1),
+		},
 		"chats fill the memory": {endless, many(8, 5, 1)},
 		"long prompts":          {llm.Config{Model: long, MaxBatchTokens: 64}, many(50, 4000, 1)},
 		"all memory taken":      {llm.Config{Model: long, CacheBlocks: 40}, many(50, 300, 1)},
-		"all state blocks held": {llm.Config{Model: "testdata/lfm2", MaxStateBlocks: 4, ContextShift: true}, many(9, 70, 1)},
+		"all state blocks held": {
+			llm.Config{Model: "testdata/lfm2", MaxStateBlocks: 4, ContextShift: true}, many(9, 70, 1),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			steps := stepsToAnswer(t, open(t, c.config), c.load, 220, ask(text(500, 12), 1))
@@ -104,7 +108,8 @@ func TestSamplesThatOutgrowTheCacheGoInWavesAndLoseNothing(t *testing.T) {
 func TestAFullQueueStillTakesOtherTenantsAndUsers(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/llama", MaxQueue: 8, MaxSequences: 1, ContextShift: true})
 	submit := func(tenant, user string) error {
-		_, _, err := m.Submit(t.Context(), []llm.Request{{Tokens: text(1, 3), IgnoreEOS: true, Tenant: tenant, User: user}})
+		request := llm.Request{Tokens: text(1, 3), IgnoreEOS: true, Tenant: tenant, User: user}
+		_, _, err := m.Submit(t.Context(), []llm.Request{request})
 		return err
 	}
 	taken := func(tenant string, user func(i int) string) (n int) {

@@ -28,7 +28,11 @@ func TestAGGUFFileAnswersAsItsFolderDoes(t *testing.T) {
 	request := llm.Request{Messages: []llm.Message{{Role: "user", Content: "the page"}}, MaxTokens: 12}
 	want := generateAll(t, open(t, llm.Config{Model: "testdata/llama", KVType: asm.F32}), request)[0]
 	loaded := false
-	config := llm.Config{Model: "testdata/llama/model.gguf", KVType: asm.F32, LoadProgress: func(done, total int64) { loaded = done == total }}
+	config := llm.Config{
+		Model:        "testdata/llama/model.gguf",
+		KVType:       asm.F32,
+		LoadProgress: func(done, total int64) { loaded = done == total },
+	}
 	require.Equal(t, want.Text, generateAll(t, open(t, config), request)[0].Text)
 	require.NotEmpty(t, want.Text)
 	require.True(t, loaded)
@@ -38,7 +42,8 @@ func TestAGGUFFileEndsAtItsEndToken(t *testing.T) {
 	for _, name := range []string{"llama", "qwen3"} { // with a tokenizer, and without
 		want, err := fixture.Read("testdata/" + name + "/expected.json")
 		require.NoError(t, err)
-		m := open(t, llm.Config{Model: ggufWith(t, name, map[string]any{"tokenizer.ggml.eos_token_id": int(want.Greedy[2])})})
+		path := ggufWith(t, name, map[string]any{"tokenizer.ggml.eos_token_id": int(want.Greedy[2])})
+		m := open(t, llm.Config{Model: path})
 		got := generateAll(t, m, llm.Request{Tokens: want.Prompt, MaxTokens: 10})[0]
 		require.Len(t, got.Tokens, slices.Index(want.Greedy, want.Greedy[2])+1, name)
 	}
@@ -48,9 +53,13 @@ func TestFilesAreRefusedBeforeAnyMatrixIsRead(t *testing.T) {
 	for message, path := range map[string]string{
 		`tokenizer.ggml.model "rwkv"`:    ggufWith(t, "llama", map[string]any{"tokenizer.ggml.model": "rwkv"}),
 		`general.sampling.temp is "hot"`: ggufWith(t, "llama", map[string]any{"general.sampling.temp": "hot"}),
-		"Unigram":                        edited(t, "tokenizer.json", map[string]any{"model": map[string]any{"type": "Unigram"}}),
+		"Unigram": edited(t, "tokenizer.json", map[string]any{
+			"model": map[string]any{"type": "Unigram"},
+		}),
 		// The architecture is the better reason.
-		`general.architecture is "rwkv7"`: ggufWith(t, "llama", map[string]any{"tokenizer.ggml.model": "rwkv", "general.architecture": "rwkv7"}),
+		`general.architecture is "rwkv7"`: ggufWith(t, "llama", map[string]any{
+			"tokenizer.ggml.model": "rwkv", "general.architecture": "rwkv7",
+		}),
 	} {
 		var read int64
 		_, err := llm.Open(t.Context(), llm.Config{Model: path, LoadProgress: func(done, _ int64) { read = done }})

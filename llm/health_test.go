@@ -38,7 +38,9 @@ func eachTensorSpoiled(t *testing.T, name string, test func(dir, tensor string))
 }
 
 func TestANaNInTheWeightsIsAnErrorAndFailsHealth(t *testing.T) {
-	for name, cache := range map[string]asm.Type{"llama": asm.Q8, "gemma3": asm.F16, "qwen3-next": asm.BF16, "gpt2": asm.F16} {
+	for name, cache := range map[string]asm.Type{
+		"llama": asm.Q8, "gemma3": asm.F16, "qwen3-next": asm.BF16, "gpt2": asm.F16,
+	} {
 		if leftToPlainRuns(name) {
 			continue
 		}

@@ -126,8 +126,8 @@ func (in *Inspection) readHeaders() error {
 				in.Header[key] = headerText(value)
 			}
 		}
-	} else if config, err := settings.Read(filepath.Join(in.Path, "config.json")); err == nil { // tryOut reports its faults.
-		in.Architecture = settings.Get(config, "model_type", "")
+	} else if config, err := settings.Read(filepath.Join(in.Path, "config.json")); err == nil {
+		in.Architecture = settings.Get(config, "model_type", "") // tryOut reports any fault in the file.
 	}
 	return checkpoint.Close()
 }
@@ -145,7 +145,8 @@ func (in *Inspection) tryOut(config Config) error {
 	if err != nil {
 		return err
 	}
-	in.Layers, in.Vocabulary, in.Context, in.WeightBytes = layerKinds(info.Layers), info.Vocabulary, info.Context, info.WeightBytes
+	in.Layers = layerKinds(info.Layers)
+	in.Vocabulary, in.Context, in.WeightBytes = info.Vocabulary, info.Context, info.WeightBytes
 
 	m, err := rehearse(in.Path, info, config)
 	if err != nil {
@@ -165,7 +166,8 @@ func (m *Model) cacheCost(config Config) *CacheCost {
 		TokenBytes: growth / int64(cache.BlockSize), FixedBytes: far - growth*int64(beyondAnyWindow/cache.BlockSize),
 		SequenceTokens: cmp.Or(config.MaxContext, m.weights.Context), Budget: cache.Memory, Longest: m.context.tokens,
 	}
-	if c.SequenceBytes = m.runtime.Bytes(c.SequenceTokens); config.Eviction.Budgeted() {
+	c.SequenceBytes = m.runtime.Bytes(c.SequenceTokens)
+	if config.Eviction.Budgeted() {
 		c.SequenceBytes = m.runtime.LeastBytes(c.SequenceTokens)
 	}
 	c.Sequences = c.Budget / c.SequenceBytes

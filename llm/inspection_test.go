@@ -54,7 +54,8 @@ func TestAsManySequencesFitAsInspectionSays(t *testing.T) {
 		generateAll(t, m, ask(text(i, 63), 1))
 		stats, err := m.Stats(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, i < int(cache.Sequences), stats.Evictable+stats.Held == int64(i+1)*cache.SequenceBytes, "sequence %d", i)
+		allKept := stats.Evictable+stats.Held == int64(i+1)*cache.SequenceBytes
+		require.Equal(t, i < int(cache.Sequences), allKept, "sequence %d", i)
 	}
 }
 

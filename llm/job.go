@@ -124,7 +124,8 @@ func (j *job) Owed() int64 {
 	bytes, active := j.runtime.Bytes, j.active()
 	owed := int64(j.Width()-len(active)) * forkBytes(j.runtime)
 	for _, l := range active {
-		if owed += bytes(len(l.tokens)) - bytes(l.computed); l.computed > 0 && !l.stepped {
+		owed += bytes(len(l.tokens)) - bytes(l.computed)
+		if l.computed > 0 && !l.stepped {
 			owed += forkBytes(j.runtime) // It shares its last blocks and its state with the cache.
 		}
 	}

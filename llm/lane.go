@@ -39,7 +39,8 @@ func (l *lane) replaying() bool { return len(l.backlog) > 0 }
 
 // hold gives the lane a sequence instead of the one that it has, if any.
 func (l *lane) hold(sequence *actors.Sequence, err error) error {
-	if l.close(); err == nil {
+	l.close()
+	if err == nil {
 		l.sequence, l.computed = sequence, sequence.Reused()
 	}
 	return err
@@ -61,7 +62,9 @@ func (j *job) fork(ctx context.Context, parent *lane) (*lane, error) {
 
 func (j *job) holdFork(ctx context.Context, l, parent *lane) error {
 	err := l.hold(parent.sequence.Fork(ctx))
-	if l.evicted, j.forks = parent.evicted, j.forks+1; err == nil && j.label != "" {
+	l.evicted = parent.evicted
+	j.forks++
+	if err == nil && j.label != "" {
 		err = l.sequence.SetLabel(ctx, fmt.Sprintf("%s/%d", j.label, j.forks+1))
 	}
 	return err

@@ -61,7 +61,8 @@ func (m *Model) setLimits(c Config) error {
 
 	blockSize := m.runtime.Config().BlockSize
 	least := c.Eviction.Room(blockSize)
-	switch m.longest = m.context.within(own).within(memory); {
+	m.longest = m.context.within(own).within(memory)
+	switch {
 	case c.Eviction.Policy == nil:
 		m.context = m.longest
 		return nil
@@ -69,12 +70,14 @@ func (m *Model) setLimits(c Config) error {
 		m.longest = m.context
 	}
 	if c.Eviction.Rotate {
-		if m.chunks.later = own.tokens - least + 1; m.chunks.later < 1 {
+		m.chunks.later = own.tokens - least + 1
+		if m.chunks.later < 1 {
 			return fmt.Errorf("eviction lets a sequence hold %d tokens, but %s is %d", least, own.by, own.tokens)
 		}
 	}
 	if need := m.runtime.LeastBytes(m.context.tokens); need > m.runtime.Config().Memory {
-		return fmt.Errorf("eviction needs %s for %d tokens and any windows and state, which is beyond %s", size(need), min(least, m.context.tokens), memory.by)
+		return fmt.Errorf("eviction needs %s for %d tokens and any windows and state, which is beyond %s",
+			size(need), min(least, m.context.tokens), memory.by)
 	}
 	return nil
 }
@@ -94,7 +97,8 @@ func (c Config) checkLossy() error {
 	case c.Eviction.Policy != nil && c.Speculate > 0:
 		return errors.New("eviction does not go with speculation, whose drafts would change what is evicted")
 	case c.Eviction.Rotate && c.ContextShift:
-		return errors.New("eviction with rotation does not go with context shift: it has no end of the context to shift at")
+		return errors.New("eviction with rotation does not go with context shift: " +
+			"it has no end of the context to shift at")
 	}
 	return nil
 }

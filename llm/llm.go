@@ -57,8 +57,9 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	logger := cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	for _, warning := range m.generation.warnings {
-		cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Warn("the default sampling differs from the file's", "reason", warning)
+		logger.Warn("the default sampling differs from the file's", "reason", warning)
 	}
 	m.weights, err = model.Load(ctx, path, config.Kernels, config.LoadProgress)
 	if err != nil {
@@ -116,13 +117,16 @@ func (m *Model) readCompanions(path string, header map[string]any, chatTemplate 
 	if header != nil {
 		loadTokenizer = tokenizer.LoadGGUF
 	}
-	if m.tokenizer, m.noTokenizer = loadTokenizer(path); m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
+	m.tokenizer, m.noTokenizer = loadTokenizer(path)
+	if m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
 		return m.noTokenizer
 	}
 	if chatTemplate != "" {
 		if m.tokenizer == nil {
 			return fmt.Errorf("a chat template needs a tokenizer: %w", m.noTokenizer)
-		} else if m.tokenizer, err = m.tokenizer.WithTemplate("the configuration", chatTemplate); err != nil {
+		}
+		m.tokenizer, err = m.tokenizer.WithTemplate("the configuration", chatTemplate)
+		if err != nil {
 			return err
 		}
 	}
@@ -136,10 +140,12 @@ func (m *Model) readCompanions(path string, header map[string]any, chatTemplate 
 
 // start starts the runtime for the weights.
 func (m *Model) start(config Config) (err error) {
-	if m.runtime, err = actors.Start(m.cache(config)); err != nil {
+	m.runtime, err = actors.Start(m.cache(config))
+	if err != nil {
 		return err
 	}
-	if err = m.setLimits(config); err == nil && config.ContextShift {
+	err = m.setLimits(config)
+	if err == nil && config.ContextShift {
 		m.shift, err = newShift(m.longest.tokens, config.KeepTokens, m.runtime.Config().BlockSize)
 	}
 	if err != nil {
@@ -154,7 +160,8 @@ const arithmetic = 1
 
 // identity names all that keys and values depend on, beyond what the runtime knows itself.
 func (m *Model) identity() string {
-	return fmt.Sprintf("%s %s, arithmetic %d on %s", m.weights.Architecture, m.weights.Digest(), arithmetic, runtime.GOARCH)
+	return fmt.Sprintf("%s %s, arithmetic %d on %s",
+		m.weights.Architecture, m.weights.Digest(), arithmetic, runtime.GOARCH)
 }
 
 // Close fails the requests that are running, saves what is left for CacheDir, and

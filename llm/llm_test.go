@@ -25,7 +25,9 @@ import (
 
 func TestMain(m *testing.M) {
 	// Downloads leave idle connections for reuse.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("internal/poll.runtime_pollWait"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("internal/poll.runtime_pollWait"),
+		goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
 }
 
 func open(t *testing.T, config llm.Config) *llm.Model {
@@ -108,7 +110,9 @@ func TestTheDefaultModelAnswers(t *testing.T) {
 	}
 	want, err := fixture.Read("testdata/real/smollm2.json")
 	require.NoError(t, err)
-	request := llm.Request{Messages: []llm.Message{{Role: "user", Content: "What is the capital of France?"}}, TopLogProbs: 20}
+	request := llm.Request{
+		Messages: []llm.Message{{Role: "user", Content: "What is the capital of France?"}}, TopLogProbs: 20,
+	}
 	m := open(t, llm.Config{})
 	cold, cached := generate(t, m, request), generate(t, m, request)
 	require.Equal(t, want.Greedy, ids(cold))
@@ -122,13 +126,16 @@ func TestSameBitsHoweverServed(t *testing.T) {
 	tinyModels(t, func(t *testing.T, dir string, fixture fixture.Expected) {
 		var requests []llm.Request
 		for i, length := range []int{1, 250, 40, 41, 250, 7, 130, 90} {
-			r := llm.Request{Tokens: fixture.Tokens[:length], MaxTokens: 25, IgnoreEOS: true, TopLogProbs: 30, Seed: new(uint64(i))}
+			r := llm.Request{
+				Tokens: fixture.Tokens[:length], MaxTokens: 25, IgnoreEOS: true, TopLogProbs: 30, Seed: new(uint64(i)),
+			}
 			if i%2 == 0 {
 				r.Sampling = &llm.Sampling{Temperature: 1.2, TopP: 0.95, RepetitionPenalty: 1.1}
 			}
 			requests = append(requests, r)
 		}
-		cold, want := open(t, llm.Config{Model: dir, Workers: 1, NoPrefixCache: true}), make([][]llm.Token, len(requests))
+		cold := open(t, llm.Config{Model: dir, Workers: 1, NoPrefixCache: true})
+		want := make([][]llm.Token, len(requests))
 		for i, r := range requests {
 			want[i] = answer(generate(t, cold, r))
 		}
@@ -162,11 +169,13 @@ func TestSameBitsHoweverServed(t *testing.T) {
 func TestCacheReuseIsReported(t *testing.T) {
 	m, request := openTiny(t), llm.Request{Tokens: slices.Repeat([]int32{5, 6, 7}, 15), MaxTokens: 10, IgnoreEOS: true}
 	first := generate(t, m, request)
-	require.Equal(t, [3]int{45, 0, 10}, [3]int{first.Usage.PromptTokens, first.Usage.CachedTokens, first.Usage.GeneratedTokens})
+	require.Equal(t, [3]int{45, 0, 10},
+		[3]int{first.Usage.PromptTokens, first.Usage.CachedTokens, first.Usage.GeneratedTokens})
 	require.Equal(t, 44, generate(t, m, request).Usage.CachedTokens)
 
 	request.Tokens = slices.Concat(request.Tokens, ids(first), []int32{9})
-	require.Equal(t, 54, generate(t, m, request).Usage.CachedTokens, "all but the last token of the answer was computed")
+	require.Equal(t, 54, generate(t, m, request).Usage.CachedTokens,
+		"all but the last token of the answer was computed")
 	request.Salt = "another tenant"
 	require.Zero(t, generate(t, m, request).Usage.CachedTokens)
 }
@@ -174,7 +183,9 @@ func TestCacheReuseIsReported(t *testing.T) {
 func TestStreamsJoinToTheDecodedAnswer(t *testing.T) {
 	m := openTiny(t)
 	for seed := range uint64(10) {
-		request := llm.Request{Text: "the", MaxTokens: 60, IgnoreEOS: true, Sampling: &llm.Sampling{Temperature: 3}, Seed: &seed}
+		request := llm.Request{
+			Text: "the", MaxTokens: 60, IgnoreEOS: true, Sampling: &llm.Sampling{Temperature: 3}, Seed: &seed,
+		}
 		whole := generate(t, m, request)
 		require.Equal(t, m.Tokenizer().Decode(ids(whole)), whole.Text)
 		for _, token := range whole.Tokens {
@@ -194,7 +205,9 @@ func TestStreamsJoinToTheDecodedAnswer(t *testing.T) {
 }
 
 func TestGenerationConfig(t *testing.T) {
-	request := llm.Request{Tokens: []int32{5, 6}, MaxTokens: 9, IgnoreEOS: true, Sampling: &llm.Sampling{RepetitionPenalty: 100}}
+	request := llm.Request{
+		Tokens: []int32{5, 6}, MaxTokens: 9, IgnoreEOS: true, Sampling: &llm.Sampling{RepetitionPenalty: 100},
+	}
 	greedy, end := ids(generate(t, openTiny(t), request)), 4
 
 	m := open(t, llm.Config{Model: edited(t, "generation_config.json", map[string]any{
@@ -219,7 +232,8 @@ func TestMessagesGoThroughTheTemplateIfThereIsOne(t *testing.T) {
 		require.NoError(t, err)
 		return len(tokens)
 	}
-	require.Equal(t, length(m.Tokenizer().EncodeChat(tokenizer.Chat{Messages: request.Messages})), generate(t, m, request).Usage.PromptTokens)
+	require.Equal(t, length(m.Tokenizer().EncodeChat(tokenizer.Chat{Messages: request.Messages})),
+		generate(t, m, request).Usage.PromptTokens)
 	require.Equal(t, length(bare.Tokenizer().Encode("the page")), generate(t, bare, request).Usage.PromptTokens)
 	request.Raw = true
 	require.Equal(t, length(m.Tokenizer().Encode("the page")), generate(t, m, request).Usage.PromptTokens)
@@ -235,7 +249,8 @@ func TestASmallBudgetOnlyShortensTheLongestRequest(t *testing.T) {
 		require.Equal(t, llm.Length, result.Finish)
 	}
 	_, err := m.Generate(t.Context(), llm.Request{Tokens: make([]int32, 96)})
-	require.EqualError(t, err, "the prompt has 96 tokens, but the cache's budget of 20 KiB holds 96, the answer included")
+	require.EqualError(t, err,
+		"the prompt has 96 tokens, but the cache's budget of 20 KiB holds 96, the answer included")
 }
 
 func TestCancellingFreesTheRequest(t *testing.T) {
@@ -265,7 +280,8 @@ func TestAStalledReaderHoldsUpNobody(t *testing.T) {
 	var other llm.Result
 	for token, err := range m.Stream(t.Context(), request) {
 		require.NoError(t, err)
-		if slow = append(slow, token.ID); len(slow) == 1 {
+		slow = append(slow, token.ID)
+		if len(slow) == 1 {
 			other = generate(t, m, request)
 		}
 	}
@@ -300,7 +316,10 @@ func TestBadRequests(t *testing.T) {
 		{llm.Request{Text: "a", Tokens: ok}, "prompt", "the request has 2 of those"},
 		{llm.Request{Text: "a\xff"}, "prompt", "UTF-8"},
 		{llm.Request{Tokens: []int32{5, 301}}, "prompt", "token 1 of the prompt is 301, outside the vocabulary of 301"},
-		{llm.Request{Tokens: make([]int32, 60)}, "prompt", "the prompt has 60 tokens, but the configured context holds 50"},
+		{
+			llm.Request{Tokens: make([]int32, 60)}, "prompt",
+			"the prompt has 60 tokens, but the configured context holds 50",
+		},
 		{llm.Request{Tokens: ok, MaxTokens: -1}, "max_tokens", "is -1"},
 		{llm.Request{Tokens: ok, TopLogProbs: 302}, "logprobs", "is 302"},
 		{llm.Request{Tokens: ok, Samples: 65}, "n", "the limit of 64 sequences"},
@@ -310,7 +329,10 @@ func TestBadRequests(t *testing.T) {
 		{llm.Request{Tokens: ok, Beams: 2, Sampling: &llm.Sampling{Temperature: 1}}, "temperature", "does not sample"},
 		{llm.Request{Tokens: ok, Stop: []string{""}}, "stop", "stop string 0"},
 		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{TopP: 1.5}}, "top_p", "top_p is 1.5, but must be from 0 to 1"},
-		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{RepetitionPenalty: 1e-35}}, "repetition_penalty", "from 0.01 to 100"},
+		{
+			llm.Request{Tokens: ok, Sampling: &llm.Sampling{RepetitionPenalty: 1e-35}}, "repetition_penalty",
+			"from 0.01 to 100",
+		},
 		{llm.Request{Tokens: ok, Sampling: &llm.Sampling{Temperature: math.NaN()}}, "temperature", "is NaN"},
 	} {
 		_, err := m.Generate(t.Context(), c.request)
@@ -332,11 +354,15 @@ func TestBadModels(t *testing.T) {
 		"name the model's folder":              {Model: "testdata/llama/model.safetensors"},
 		"config.json":                          {Model: t.TempDir()},
 		"model.safetensors":                    {Model: cut},
-		"num_beams is 4":                       {Model: edited(t, "generation_config.json", map[string]any{"num_beams": 4})},
+		"num_beams is 4": {
+			Model: edited(t, "generation_config.json", map[string]any{"num_beams": 4}),
+		},
 		"a context of 513 tokens was asked for, but the model's is 512": {Model: "testdata/llama", MaxContext: 513},
 		"a budget of 100 bytes is too small":                            {Model: "testdata/llama", CacheMemory: 100},
-		"can be at most 1048576":                                        {Model: "testdata/llama", MaxSequences: 1<<20 + 1},
-		"cannot be negative":                                            {Model: "testdata/llama", MaxBatchTokens: -1},
+		"can be at most 1048576": {
+			Model: "testdata/llama", MaxSequences: 1<<20 + 1,
+		},
+		"cannot be negative": {Model: "testdata/llama", MaxBatchTokens: -1},
 	} {
 		_, err := llm.Open(t.Context(), config)
 		require.ErrorContains(t, err, message)

@@ -36,7 +36,8 @@ func locate(ctx context.Context, config Config, check func(preview string) error
 	case err == nil:
 	case errors.Is(err, fs.ErrNotExist) && isLink(name):
 		return "", fmt.Errorf("%s is a link to something that is missing", name)
-	case isHubName(name) && !errors.Is(err, fs.ErrPermission): // Windows calls a path with a colon invalid, not missing.
+	case isHubName(name) && !errors.Is(err, fs.ErrPermission):
+		// Any other error counts as missing, since Windows calls a path with a colon invalid.
 		path, err = fetch(ctx, name, config, check)
 		if err != nil {
 			return "", err

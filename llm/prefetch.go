@@ -44,7 +44,8 @@ func (e *engine) prefetch(j *job) (ready bool) {
 	}
 
 	ctx, cancel := context.WithCancel(j.ctx)
-	p, prompt := &prefetch{cancel, make(chan struct{})}, j.promptOf(j.lanes[0], slices.Clone(j.lanes[0].tokens))
+	p := &prefetch{cancel, make(chan struct{})}
+	prompt := j.promptOf(j.lanes[0], slices.Clone(j.lanes[0].tokens))
 	j.prefetch, e.prefetches = p, append(e.prefetches, j)
 	go func() {
 		defer signal(e.inbox.ready)

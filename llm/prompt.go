@@ -108,7 +108,8 @@ func (m *Model) tooLong(count string) error {
 func (m *Model) checkTokens(what string, tokens []int32) error {
 	for i, token := range tokens {
 		if token < 0 || int(token) >= m.weights.Vocabulary {
-			return refuse("prompt", "token %d of the %s is %d, outside the vocabulary of %d", i, what, token, m.weights.Vocabulary)
+			return refuse("prompt", "token %d of the %s is %d, outside the vocabulary of %d",
+				i, what, token, m.weights.Vocabulary)
 		}
 	}
 	return nil

@@ -24,10 +24,13 @@ func distance(a, b []float64) (mean float64) {
 func TestQ8GivesTheSameBitsHoweverServed(t *testing.T) {
 	eachKind(t, func(t *testing.T, dir string) {
 		cold := open(t, llm.Config{Model: dir, KVType: asm.Q8, NoPrefixCache: true, Workers: 1})
-		requests := []llm.Request{ask(text(1, 270), 20), ask(text(1, 45), 70), seeded(ask(text(2, 21), 40), 1), ask(text(3, 13), 20)}
+		requests := []llm.Request{
+			ask(text(1, 270), 20), ask(text(1, 45), 70), seeded(ask(text(2, 21), 40), 1), ask(text(3, 13), 20),
+		}
 		requests[2].Samples, requests[3].Beams = 2, 3
 		m := open(t, llm.Config{
-			Model: dir, KVType: asm.Q8, Workers: 3, BlockSize: 8, MaxBatchTokens: 23, Speculate: 3, CheckpointInterval: 16,
+			Model: dir, KVType: asm.Q8, Workers: 3, BlockSize: 8,
+			MaxBatchTokens: 23, Speculate: 3, CheckpointInterval: 16,
 		})
 		for i, results := range together(t, m, requests...) {
 			requireCold(t, cold, requests[i], results...)
@@ -42,7 +45,14 @@ func TestQ8GivesTheSameBitsHoweverServed(t *testing.T) {
 func TestQ8ShiftsAsFloatsDo(t *testing.T) {
 	// The odds of every token, just after the first shift.
 	afterShift := func(kvType asm.Type, context int) []float64 {
-		m := open(t, llm.Config{Model: "testdata/llama", KVType: kvType, BlockSize: 8, MaxContext: context, ContextShift: true, KeepTokens: 5})
+		m := open(t, llm.Config{
+			Model:        "testdata/llama",
+			KVType:       kvType,
+			BlockSize:    8,
+			MaxContext:   context,
+			ContextShift: true,
+			KeepTokens:   5,
+		})
 		request := ask(text(1, 63), 2)
 		request.TopLogProbs = m.Vocabulary()
 		result, odds := generate(t, m, request), make([]float64, m.Vocabulary())
@@ -69,7 +79,8 @@ func TestQ8EvictsAndRotatesAsFloatsDo(t *testing.T) {
 
 func TestQ8IsSparseAsFloatsAre(t *testing.T) {
 	odds := func(kvType asm.Type, prefill eviction.Prefill) []float64 {
-		return score(t, open(t, llm.Config{Model: "testdata/llama", KVType: kvType, SparsePrefill: prefill}), text(9, 220), 200)
+		m := open(t, llm.Config{Model: "testdata/llama", KVType: kvType, SparsePrefill: prefill})
+		return score(t, m, text(9, 220), 200)
 	}
 	sparse := eviction.Prefill{Method: eviction.XAttention, Threshold: 0.3, Block: 8, Stride: 2}
 	want := odds(asm.F32, sparse)

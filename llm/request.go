@@ -138,7 +138,8 @@ func (m *Model) check(r *Request) error {
 
 func (m *Model) checkTop(r *Request) error {
 	if r.TopLogProbs < 0 || r.TopLogProbs > m.weights.Vocabulary {
-		return refuse("logprobs", "logprobs is %d, but must be 0 to the vocabulary's %d", r.TopLogProbs, m.weights.Vocabulary)
+		return refuse("logprobs", "logprobs is %d, but must be 0 to the vocabulary's %d",
+			r.TopLogProbs, m.weights.Vocabulary)
 	}
 	return nil
 }

@@ -55,7 +55,8 @@ func (s *samples) read(sampler *sampler, j *job, l *lane, logits iter.Seq[[]floa
 func (s *samples) advance(ctx context.Context, j *job) (err error) {
 	if len(j.lanes) < len(s.live) && len(s.live[0].fresh) > 0 {
 		for _, sample := range s.live[1:] {
-			if sample.lane, err = j.fork(ctx, sample.lane); err != nil {
+			sample.lane, err = j.fork(ctx, sample.lane)
+			if err != nil {
 				return err
 			}
 		}

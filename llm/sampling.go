@@ -54,7 +54,8 @@ func (s *Sampling) check() error {
 // Below this temperature the distribution is a single token in float32.
 const coldest = 1e-5
 
-var errNotFinite = errors.New("the model's logits are not finite: its weights may be damaged, or it may need a bf16 or f32 cache")
+var errNotFinite = errors.New("the model's logits are not finite: " +
+	"its weights may be damaged, or it may need a bf16 or f32 cache")
 
 // choice is how one request's tokens are chosen and reported.
 type choice struct {
@@ -108,7 +109,9 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 
 // likeliest returns the k best tokens to go on with, and their scores: their
 // log-probabilities, to which a beam search applies the penalties.
-func (s *sampler) likeliest(c *choice, logits []float32, prompt, answer []int32, k int) (tokens []Token, scores []float32, err error) {
+func (s *sampler) likeliest(
+	c *choice, logits []float32, prompt, answer []int32, k int,
+) (tokens []Token, scores []float32, err error) {
 	id, ok := argmax(logits)
 	if !ok {
 		return nil, nil, errNotFinite
@@ -227,7 +230,8 @@ func (s *sampler) best(values []float32, k int) []ranked {
 		if value <= floor {
 			continue
 		}
-		if kept = append(kept, ranked{int32(id), value}); len(kept) == 2*k {
+		kept = append(kept, ranked{int32(id), value})
+		if len(kept) == 2*k {
 			slices.SortFunc(kept, higherFirst)
 			kept, floor = kept[:k], kept[k-1].value
 		}
@@ -251,7 +255,8 @@ func sum(tokens []ranked) (total float64) {
 // reach returns where the running sum first reaches the target.
 func reach(tokens []ranked, target float64) int {
 	for i, r := range tokens {
-		if target -= float64(r.value); target <= 0 {
+		target -= float64(r.value)
+		if target <= 0 {
 			return i
 		}
 	}

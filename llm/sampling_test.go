@@ -35,7 +35,8 @@ func TestSamplingDrawsFromTheFilteredDistribution(t *testing.T) {
 		const draws = 20_000
 		s, seen, total := sampler{kernels: kernels}, make([]float64, len(logits)), 0.0
 		for seed := range uint64(draws) {
-			token, err := s.sample(&choice{Sampling: c.Sampling, seed: seed / 8, logProbs: true}, logits, nil, make([]int32, seed%8))
+			how := &choice{Sampling: c.Sampling, seed: seed / 8, logProbs: true}
+			token, err := s.sample(how, logits, nil, make([]int32, seed%8))
 			require.NoError(t, err)
 			require.InDelta(t, logits[token.ID]-7, token.LogProb, 1e-6, "log-probabilities are the model's own")
 			seen[token.ID]++
@@ -51,13 +52,15 @@ func TestSamplingDrawsFromTheFilteredDistribution(t *testing.T) {
 }
 
 func TestAFlatDistributionSurvivesTheTiniestTopP(t *testing.T) {
-	token, err := new(sampler).sample(&choice{Sampling: Sampling{Temperature: 1, TopP: 1e-300}}, make([]float32, 49), nil, nil)
+	c := &choice{Sampling: Sampling{Temperature: 1, TopP: 1e-300}}
+	token, err := new(sampler).sample(c, make([]float32, 49), nil, nil)
 	require.NoError(t, err)
 	require.Zero(t, token.ID)
 }
 
 func TestHugeLogitsAtTheLowestTemperature(t *testing.T) {
-	token, err := new(sampler).sample(&choice{Sampling: Sampling{Temperature: coldest}}, []float32{-1e37, 1e37, 0}, nil, nil)
+	c := &choice{Sampling: Sampling{Temperature: coldest}}
+	token, err := new(sampler).sample(c, []float32{-1e37, 1e37, 0}, nil, nil)
 	require.NoError(t, err)
 	require.EqualValues(t, 1, token.ID)
 }

@@ -94,7 +94,8 @@ func TestUsersShareTheSystemPromptAndNothingAfterIt(t *testing.T) {
 func TestAShiftDoesNotMoveAUsersTextAmongTheSharedTokens(t *testing.T) {
 	template := "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
 	m := open(t, llm.Config{
-		Model: "testdata/lfm2", ChatTemplate: template, BlockSize: 4, ContextShift: true, MaxContext: 100, KeepTokens: 4,
+		Model: "testdata/lfm2", ChatTemplate: template, BlockSize: 4,
+		ContextShift: true, MaxContext: 100, KeepTokens: 4,
 	})
 	request := chatOf("alice", strings.Repeat("x ", 35), "secret")
 	request.MaxTokens, request.IgnoreEOS = 40, true
@@ -116,7 +117,9 @@ func TestScoringLeavesNoEndAfterItsFirstToken(t *testing.T) {
 
 func TestPurgingATenantTakesItsSaltsAndUsersAndNobodyElses(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/llama", CacheDir: t.TempDir()})
-	requests := []llm.Request{{Tenant: "a"}, {Tenant: "a", Salt: "s"}, {Tenant: "a", User: "u"}, {Tenant: "b"}, {Salt: "a"}}
+	requests := []llm.Request{
+		{Tenant: "a"}, {Tenant: "a", Salt: "s"}, {Tenant: "a", User: "u"}, {Tenant: "b"}, {Salt: "a"},
+	}
 	reuse := func() (counts []int) {
 		for _, request := range requests {
 			request.Tokens = text(1, 40)

@@ -23,11 +23,13 @@ func (m *Model) Score(ctx context.Context, request Request, continuation []int32
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(m.checkTop(&request), m.checkTokens("continuation", continuation)); err != nil || len(continuation) == 0 {
+	err = cmp.Or(m.checkTop(&request), m.checkTokens("continuation", continuation))
+	if err != nil || len(continuation) == 0 {
 		return nil, err
 	}
 	if n := len(j.prompt) + len(continuation); n > m.context.tokens {
-		return nil, refuseLength("the prompt and its continuation have %d tokens, but %s holds %d", n, m.context.by, m.context.tokens)
+		return nil, refuseLength("the prompt and its continuation have %d tokens, but %s holds %d",
+			n, m.context.by, m.context.tokens)
 	}
 	s := &scoring{tokens: slices.Clone(continuation), top: request.TopLogProbs, chunk: scoredChunk}
 	s.scored = make([]Token, 0, len(continuation))
@@ -59,8 +61,10 @@ func (s *scoring) read(sampler *sampler, _ *job, _ *lane, logits iter.Seq[[]floa
 		if !ok {
 			return 0, errNotFinite
 		}
-		id, logTotal := s.tokens[len(s.scored)], sampler.logTotal(row, row[best])
-		s.scored = append(s.scored, Token{ID: id, LogProb: float64(row[id]) - logTotal, Top: sampler.top(row, logTotal, s.top)})
+		id := s.tokens[len(s.scored)]
+		logTotal := sampler.logTotal(row, row[best])
+		token := Token{ID: id, LogProb: float64(row[id]) - logTotal, Top: sampler.top(row, logTotal, s.top)}
+		s.scored = append(s.scored, token)
 	}
 	return len(s.scored) - before - 1, nil
 }

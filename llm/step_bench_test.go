@@ -62,7 +62,8 @@ func benchmarkSteps(b *testing.B, m *Model, sequences int) {
 
 // idleModel has one layer that sees one token, and an engine that the caller steps.
 func idleModel(b *testing.B, sequences int) *Model {
-	runtime, err := actors.Start(actors.Config{Layers: []messages.Layer{{Heads: 1, KeyDim: 1, Window: 1}}, Memory: 64 << 20})
+	layers := []messages.Layer{{Heads: 1, KeyDim: 1, Window: 1}}
+	runtime, err := actors.Start(actors.Config{Layers: layers, Memory: 64 << 20})
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, runtime.Close()) })
 	kernels, err := asm.Select(asm.Auto)
@@ -73,7 +74,12 @@ func idleModel(b *testing.B, sequences int) *Model {
 	forward := func(step *actors.Step, _ []int32, _ []int) ([]float32, error) {
 		return zeros, step.Attend(0, in, in, in, out)
 	}
-	m := &Model{weights: &model.Model{Info: model.Info{Vocabulary: 1}}, runtime: runtime, limits: limits{context: limit{tokens: math.MaxInt32}, longest: limit{tokens: math.MaxInt32}}}
+	endless := limit{tokens: math.MaxInt32}
+	m := &Model{
+		weights: &model.Model{Info: model.Info{Vocabulary: 1}},
+		runtime: runtime,
+		limits:  limits{context: endless, longest: endless},
+	}
 	m.config = m.resolve(Config{MaxBatchTokens: sequences, MaxSequences: sequences, MaxQueue: sequences})
 	m.engine = newEngine(m.weights, runtime, kernels, m.config)
 	m.engine.forward = forward

@@ -20,7 +20,8 @@ func (s *stopper) pass(text string, last bool) (certain string, stopped bool) {
 			start, end = at, at+len(stop)
 		}
 	}
-	if stopped = start < len(text); stopped || last {
+	stopped = start < len(text)
+	if stopped || last {
 		return text[:start], stopped
 	}
 

@@ -38,7 +38,8 @@ func (m *Model) Check(ctx context.Context, request Request) error {
 // answerJob returns a job that answers a request.
 func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 	if r.Sampling == nil {
-		if r.Sampling = new(m.generation.sampling); r.Beams > 1 {
+		r.Sampling = new(m.generation.sampling)
+		if r.Beams > 1 {
 			r.Sampling.Temperature = 0
 		}
 	}
@@ -58,7 +59,13 @@ func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 }
 
 func (m *Model) strategy(j *job, r *Request) strategy {
-	choice := choice{Sampling: *r.Sampling, bias: maps.Clone(r.LogitBias), seed: rand.Uint64(), logProbs: r.LogProbs || r.TopLogProbs > 0, top: r.TopLogProbs}
+	choice := choice{
+		Sampling: *r.Sampling,
+		bias:     maps.Clone(r.LogitBias),
+		seed:     rand.Uint64(),
+		logProbs: r.LogProbs || r.TopLogProbs > 0,
+		top:      r.TopLogProbs,
+	}
 	if r.Seed != nil {
 		choice.seed = *r.Seed
 	}
@@ -69,16 +76,21 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	if !r.IgnoreEOS {
 		end.endTokens = m.generation.endTokens
 	}
-	answers, stops := make([]answer, max(r.Samples, 1)), slices.Clone(r.Stop)
+	answers := make([]answer, max(r.Samples, 1))
+	stops := slices.Clone(r.Stop)
 	for i := range answers {
-		if answers[i] = (answer{index: i, stops: stopper{stops: stops}}); m.tokenizer != nil {
+		answers[i] = answer{index: i, stops: stopper{stops: stops}}
+		if m.tokenizer != nil {
 			answers[i].decoder = m.tokenizer.NewStream(j.prompt)
 			answers[i].decoder.Show(r.ShowSpecial)
 		}
 	}
 
 	if r.Beams > 1 {
-		return &beams{ending: end, beamRules: m.generation.beamRules, choice: choice, count: r.Beams, answers: answers, live: []*beam{{lane: j.lanes[0]}}}
+		return &beams{
+			ending: end, beamRules: m.generation.beamRules, choice: choice,
+			count: r.Beams, answers: answers, live: []*beam{{lane: j.lanes[0]}},
+		}
 	}
 	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context.tokens}}
 	for _, a := range answers {

@@ -79,7 +79,8 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 	require.NoError(t, os.CopyFS(dir, os.DirFS("../testdata/llama")))
 	require.NoError(t, os.Remove(filepath.Join(dir, "model.gguf")))
 	path := filepath.Join(dir, "config.json")
-	require.NoError(t, os.WriteFile(path, append([]byte("\uFEFF"), bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n"))...), 0o600))
+	windowsText := append([]byte("\uFEFF"), bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n"))...)
+	require.NoError(t, os.WriteFile(path, windowsText, 0o600))
 	require.Equal(t, digest(t, "../testdata/llama"), digest(t, dir))
 
 	refused := func(want string) {
@@ -88,8 +89,10 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	for text, want := range map[string]string{
-		"{\n\"a\": 1,\n}":    "config.json is not a JSON object: line 3",
-		"\xFF\xFE{\x00}\x00": "saved as UTF-16", "{\x00}\x00": "saved as UTF-16", "version https://git-lfs": "the file is a Git LFS pointer",
+		"{\n\"a\": 1,\n}":         "config.json is not a JSON object: line 3",
+		"\xFF\xFE{\x00}\x00":      "saved as UTF-16",
+		"{\x00}\x00":              "saved as UTF-16",
+		"version https://git-lfs": "the file is a Git LFS pointer",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		refused(want)

@@ -43,7 +43,9 @@ func (r run) feed(tokens []int32, stepSize int) (logits []float32) {
 func (r run) pruned() bool {
 	description, err := r.Describe(r.t.Context())
 	require.NoError(r.t, err)
-	return slices.ContainsFunc(description.Groups, func(h messages.Holding) bool { return h.Tokens < description.Length })
+	return slices.ContainsFunc(description.Groups, func(h messages.Holding) bool {
+		return h.Tokens < description.Length
+	})
 }
 
 func coldLogits(t *testing.T, name string, tokens []int32) []float32 {
@@ -63,14 +65,17 @@ func TestWindowModelsDoNotDependOnBatching(t *testing.T) {
 	for _, name := range []string{"gemma3", "gemma3-nested", "qwen3-window"} {
 		want := coldLogits(t, name, tokens)
 		for _, stepSize := range []int{1, 7, 65} {
-			require.Equal(t, want, startRun(t, name, actors.Config{}).feed(tokens, stepSize), "%s by %d", name, stepSize)
+			require.Equal(t, want, startRun(t, name, actors.Config{}).feed(tokens, stepSize),
+				"%s by %d", name, stepSize)
 		}
 	}
 }
 
 func TestShiftingEverythingKeepsTheLogits(t *testing.T) {
 	tokens, next := randomTokens(300), randomTokens(1)
-	for name, prunes := range map[string]bool{"gemma3": true, "gemma3-nested": true, "qwen3-window": true, "llama-yarn": false} {
+	for name, prunes := range map[string]bool{
+		"gemma3": true, "gemma3-nested": true, "qwen3-window": true, "llama-yarn": false,
+	} {
 		t.Run(name, func(t *testing.T) {
 			r := startRun(t, name, actors.Config{})
 			r.feed(tokens, 50)

@@ -45,7 +45,8 @@ func (e *experts) feed(p *pass, x *buffer) {
 	r, choices := &p.routing, p.rows*e.perToken
 	r.experts, r.x, r.choices = e, x, slices.Grow(r.choices[:0], choices)[:choices]
 	p.project(&r.scores, &e.router, x)
-	if p.eachRow((*choose)(r)); p.err != nil {
+	p.eachRow((*choose)(r))
+	if p.err != nil {
 		return // There are no choices to group.
 	}
 	r.group()

@@ -40,10 +40,12 @@ func FuzzConfig(f *testing.F) {
 	dirs := make([]string, len(fuzzed))
 	for i, name := range fuzzed {
 		dirs[i] = f.TempDir()
-		require.NoError(f, os.WriteFile(filepath.Join(dirs[i], "model.safetensors"), testFile(f, name, "model.safetensors"), 0o600))
+		weights := testFile(f, name, "model.safetensors")
+		require.NoError(f, os.WriteFile(filepath.Join(dirs[i], "model.safetensors"), weights, 0o600))
 		f.Add(uint8(i), testFile(f, name, "config.json"))
 	}
-	f.Add(uint8(0), []byte(`{"model_type":"llama","hidden_size":8,"intermediate_size":8,"num_attention_heads":1,"head_dim":16777216}`))
+	f.Add(uint8(0), []byte(`{"model_type":"llama","hidden_size":8,"intermediate_size":8,`+
+		`"num_attention_heads":1,"head_dim":16777216}`))
 	f.Fuzz(func(t *testing.T, which uint8, config []byte) {
 		dir := dirs[int(which)%len(dirs)]
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "config.json"), config, 0o600))

@@ -50,7 +50,9 @@ func TestGemma3HasTransformersDefaults(t *testing.T) {
 		"rope_parameters": nil, "query_pre_attn_scalar": nil, "max_position_embeddings": nil,
 	}), actors.Config{})
 	spelled, _ := start(t, edited(t, "gemma3", set{
-		"rope_parameters":       set{"full_attention": set{"rope_theta": 1e6}, "sliding_attention": set{"rope_theta": 1e4}},
+		"rope_parameters": set{
+			"full_attention": set{"rope_theta": 1e6}, "sliding_attention": set{"rope_theta": 1e4},
+		},
 		"query_pre_attn_scalar": 256, "max_position_embeddings": 131072,
 	}), actors.Config{})
 	require.Equal(t, spelled.Info, absent.Info)

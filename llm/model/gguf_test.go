@@ -58,10 +58,13 @@ func TestGGUFKeysAsOlderConvertersWroteThem(t *testing.T) {
 	for name, changes := range map[string]set{
 		"llama-linear": {
 			"llama.rope.scaling.type": nil, "llama.rope.scaling.factor": nil, "llama.rope.scale_linear": 2.5,
-			"llama.attention.head_count_kv": nil, "llama.attention.key_length": nil, "llama.attention.value_length": nil,
+			"llama.attention.head_count_kv": nil,
+			"llama.attention.key_length":    nil, "llama.attention.value_length": nil,
 			"llama.vocab_size": nil, "llama.expert_count": 0, "llama.expert_used_count": 0,
 		},
-		"qwen2":      {"qwen2.rope.scaling.type": "none", "qwen2.rope.scaling.factor": 4.0, "qwen2.attention.sliding_window": 512},
+		"qwen2": {
+			"qwen2.rope.scaling.type": "none", "qwen2.rope.scaling.factor": 4.0, "qwen2.attention.sliding_window": 512,
+		},
 		"qwen3-next": {"qwen3next.attention.recurrent_layers": nil, "qwen3next.full_attention_interval": 3},
 	} {
 		t.Run(name, func(t *testing.T) { requireSameAs(t, name, written(t, converted(t, name, changes))) })
@@ -79,23 +82,32 @@ func TestGGUFWithQwen3NextsInputStillFused(t *testing.T) {
 		}
 		sharedGate := g.Take(at + "ffn_gate_inp_shexp.weight")
 		sharedGate.Shape = sharedGate.Shape[1:] // as llama-quantize leaves it
-		g.Tensors = append(g.Tensors, sharedGate, fixture.GGUFTensor{Name: at + "ssm_in.weight", Shape: []int{len(fused) / rowBytes, 35}, Data: fused})
+		g.Tensors = append(g.Tensors, sharedGate, fixture.GGUFTensor{
+			Name: at + "ssm_in.weight", Shape: []int{len(fused) / rowBytes, 35}, Data: fused,
+		})
 	}
 	requireSameAs(t, "qwen3-next", written(t, g))
 }
 
 func TestGGUFLayersThatDraftAreNotLoaded(t *testing.T) {
 	g := converted(t, "qwen3.5", set{
-		"qwen35.block_count": 4, "qwen35.nextn_predict_layers": 1, "qwen35.attention.recurrent_layers": []bool{true, false, true, false},
+		"qwen35.block_count": 4, "qwen35.nextn_predict_layers": 1,
+		"qwen35.attention.recurrent_layers": []bool{true, false, true, false},
 	})
 	repeatBlock(g, 1, 3, 4)
-	g.Tensors = append(g.Tensors, fixture.GGUFTensor{Name: "blk.3.nextn.eh_proj.weight", Type: 20, Shape: []int{1, 32}, Data: make([]byte, 18)})
+	g.Tensors = append(g.Tensors, fixture.GGUFTensor{
+		Name: "blk.3.nextn.eh_proj.weight", Type: 20, Shape: []int{1, 32}, Data: make([]byte, 18),
+	})
 	requireSameAs(t, "qwen3.5", written(t, g))
 }
 
 func TestGGUFGemmaGetsWhatLlamaCppInfers(t *testing.T) {
 	withLayers := func(count int, changes set) model.Info {
-		g := converted(t, "gemma3", set{"gemma3.block_count": count, "gemma3.attention.sliding_window_pattern": nil, "gemma3.rope.freq_base_swa": nil})
+		g := converted(t, "gemma3", set{
+			"gemma3.block_count":                      count,
+			"gemma3.attention.sliding_window_pattern": nil,
+			"gemma3.rope.freq_base_swa":               nil,
+		})
 		g.Set(changes)
 		repeatBlock(g, 0, 4, count)
 		return describe(t, g)
@@ -152,13 +164,16 @@ func TestGGUFIsFoundHoweverItIsNamed(t *testing.T) {
 		require.Equal(t, want, digest(t, filepath.Join(dir, name)))
 		require.Equal(t, want, digest(t, dir))
 	}
-	require.Equal(t, want, digest(t, folder(map[string][]byte{"a.gguf": file, "config.json": []byte(`{"model_type": "qwen3"}`)})))
+	withConfig := folder(map[string][]byte{"a.gguf": file, "config.json": []byte(`{"model_type": "qwen3"}`)})
+	require.Equal(t, want, digest(t, withConfig))
 	require.NotEqual(t, want, digest(t, "../testdata/qwen3"), "safetensors come first")
 
 	for message, files := range map[string]map[string][]byte{
 		"has several GGUF models, so name one: a.gguf, b.gguf": {"a.gguf": file, "b.gguf": file},
-		"a.gguf: the file is a Git LFS pointer":                {"a.gguf": []byte("version https://git-lfs.github.com/spec/v1")},
-		"mmproj.gguf is not a model, but a projector":          {"mmproj.gguf": projector},
+		"a.gguf: the file is a Git LFS pointer": {
+			"a.gguf": []byte("version https://git-lfs.github.com/spec/v1"),
+		},
+		"mmproj.gguf is not a model, but a projector": {"mmproj.gguf": projector},
 	} {
 		_, err := model.Describe(folder(files))
 		require.ErrorContains(t, err, message)
@@ -183,7 +198,8 @@ func TestGGUFDoesNotHideWeightsInAnotherLetterCase(t *testing.T) {
 	require.NoError(t, os.Rename(filepath.Join(dir, "model.safetensors"), filepath.Join(dir, "Model.SafeTensors")))
 	info, err := model.Describe(dir)
 	require.Nil(t, info.Header, "the GGUF file was taken instead")
-	if _, absent := os.Stat(filepath.Join(dir, "model.safetensors")); absent != nil { // The file system tells the cases apart.
+	_, absent := os.Stat(filepath.Join(dir, "model.safetensors"))
+	if absent != nil { // The file system tells the cases apart.
 		require.ErrorContains(t, err, "Model.SafeTensors")
 	}
 }
@@ -209,42 +225,81 @@ func TestBadGGUFHeadersAreRefusedByTheirOwnNames(t *testing.T) {
 		changes set
 		message string
 	}{
-		{"llama", set{"general.architecture": "mamba"}, `general.architecture is "mamba", but the architectures implemented are [gemma3 gpt2`},
+		{
+			"llama", set{"general.architecture": "mamba"},
+			`general.architecture is "mamba", but the architectures implemented are [gemma3 gpt2`,
+		},
 		{"llama", set{"general.architecture": nil}, `general.architecture is missing`},
 		{"llama", set{"general.type": "mmproj"}, `is not a model, but a projector`},
 		{"llama", set{"general.type": "adapter"}, `is not a model, but a LoRA adapter`},
 		{"llama", set{"prism.hadamard.version": 1}, `prism.hadamard.version is set`},
 		{"llama", set{"llama.context_length": nil}, `llama.context_length is missing`},
-		{"llama", set{"llama.embedding_length": 40}, `tensor "token_embd.weight" has shape [301 42], but the model needs [301 40]`},
+		{
+			"llama", set{"llama.embedding_length": 40},
+			`tensor "token_embd.weight" has shape [301 42], but the model needs [301 40]`,
+		},
 		{"llama", set{"llama.block_count": 1}, `a tensor "blk.1.attn_k.bias" that the header of`},
 		{"llama", set{"llama.block_count": 3}, `tensor "blk.2.attn_norm.weight" is missing`},
 		{"llama", set{"llama.block_count": 10_000_000}, `llama.block_count is 10000000, but the file has only`},
 		{"llama", set{"llama.nextn_predict_layers": 2}, `llama.nextn_predict_layers is 2`},
 		{"llama", set{"llama.attention.head_count": 0}, `llama.attention.head_count is 0`},
-		{"llama", set{"llama.attention.head_count_kv": []int{2, 1}}, `llama.attention.head_count_kv is [2,1], but it must be a number`},
+		{
+			"llama", set{"llama.attention.head_count_kv": []int{2, 1}},
+			`llama.attention.head_count_kv is [2,1], but it must be a number`,
+		},
 		{"llama", set{"llama.attention.value_length": 12}, `llama.attention.value_length is 12`},
-		{"llama", set{"llama.attention.layer_norm_rms_epsilon": math.NaN()}, `llama.attention.layer_norm_rms_epsilon is "NaN"`},
+		{
+			"llama", set{"llama.attention.layer_norm_rms_epsilon": math.NaN()},
+			`llama.attention.layer_norm_rms_epsilon is "NaN"`,
+		},
 		{"llama", set{"llama.attention.causal": false}, `llama.attention.causal is false`},
-		{"llama", set{"llama.attention.sliding_window": 511}, `llama.attention.sliding_window is 511, but a window below the context of 512`},
-		{"llama", set{"llama.attention.clamp_kqv": 8.0}, `llama.attention.clamp_kqv is 8, but that setting is not implemented`},
+		{
+			"llama", set{"llama.attention.sliding_window": 511},
+			`llama.attention.sliding_window is 511, but a window below the context of 512`,
+		},
+		{
+			"llama", set{"llama.attention.clamp_kqv": 8.0},
+			`llama.attention.clamp_kqv is 8, but that setting is not implemented`,
+		},
 		{"llama", set{"llama.expert_count": 8}, `llama.expert_count is 8`},
 		{"llama", set{"llama.rope.dimension_count": 6}, `llama.rope.dimension_count is 6`},
 		{"llama", set{"llama.rope.scaling.type": "longrope"}, `llama.rope.scaling.type is "longrope"`},
 		{"llama-linear", set{"llama.rope.scaling.factor": -1.0}, `llama.rope.scaling.factor is -1`},
-		{"llama-yarn", set{"llama.rope.scaling.yarn_log_multiplier": 0.1}, `llama.rope.scaling.yarn_log_multiplier is 0.1`},
-		{"llama-yarn", set{"llama.attention.head_count_kv": 2}, `tensor "blk.0.attn_qkv.weight" has shape [80 34], but the model needs [120 34]`},
-		{"qwen2", set{"qwen2.attention.key_length": 9}, `qwen2.attention.key_length is 9, but RoPE needs an even head size`},
+		{
+			"llama-yarn", set{"llama.rope.scaling.yarn_log_multiplier": 0.1},
+			`llama.rope.scaling.yarn_log_multiplier is 0.1`,
+		},
+		{
+			"llama-yarn", set{"llama.attention.head_count_kv": 2},
+			`tensor "blk.0.attn_qkv.weight" has shape [80 34], but the model needs [120 34]`,
+		},
+		{
+			"qwen2", set{"qwen2.attention.key_length": 9},
+			`qwen2.attention.key_length is 9, but RoPE needs an even head size`,
+		},
 		{"qwen3", set{"qwen3.pooling_type": 3}, `qwen3.pooling_type is 3`},
 		{"qwen3-window", set{"qwen3.attention.sliding_window_pattern": nil}, `qwen3.attention.sliding_window is 37`},
 		{"gemma3", set{"gemma3.final_logit_softcapping": 30.0}, `gemma3.final_logit_softcapping is 30`},
-		{"gemma3", set{"gemma3.attention.sliding_window_pattern": []bool{true}}, `it must have an item for each of the 4 blocks`},
-		{"gpt2", set{"gpt2.attention.head_count": 11}, `gpt2.attention.head_count is 11, but it must divide gpt2.embedding_length`},
+		{
+			"gemma3", set{"gemma3.attention.sliding_window_pattern": []bool{true}},
+			`it must have an item for each of the 4 blocks`,
+		},
+		{
+			"gpt2", set{"gpt2.attention.head_count": 11},
+			`gpt2.attention.head_count is 11, but it must divide gpt2.embedding_length`,
+		},
 		{"lfm2", set{"lfm2.attention.head_count_kv": []int{0, 1, 0, 3}}, `must all have the same number`},
 		{"lfm2", set{"lfm2.attention.head_count_kv": nil}, `lfm2.attention.head_count_kv is missing`},
 		{"lfm2", set{"lfm2.shortconv.l_cache": 4}, `"blk.0.shortconv.conv.weight" has shape [42 3]`},
-		{"qwen3-next", set{"qwen3next.ssm.group_count": 4}, `qwen3next.ssm.time_step_rank is 6, but 6 value heads cannot share 4 key heads`},
+		{
+			"qwen3-next", set{"qwen3next.ssm.group_count": 4},
+			`qwen3next.ssm.time_step_rank is 6, but 6 value heads cannot share 4 key heads`,
+		},
 		{"qwen3-next", set{"qwen3next.ssm.inner_size": 55}, `qwen3next.ssm.inner_size is 55`},
-		{"qwen3-next", set{"qwen3next.expert_used_count": 6}, `qwen3next.expert_used_count is 6, but there are only 5 experts`},
+		{
+			"qwen3-next", set{"qwen3next.expert_used_count": 6},
+			`qwen3next.expert_used_count is 6, but there are only 5 experts`,
+		},
 		{"qwen3-next", set{"qwen3next.expert_gating_func": 2}, `qwen3next.expert_gating_func is 2`},
 		{"qwen3.5", set{"qwen35.rope.dimension_count": 28}, `qwen35.rope.dimension_count is 28`},
 		{"qwen3.5-moe", set{"qwen35moe.expert_weights_scale": 2.5}, `qwen35moe.expert_weights_scale is 2.5`},
@@ -257,7 +312,9 @@ func TestBadGGUFTensorsAreRefusedByTheirOwnNames(t *testing.T) {
 	g := converted(t, "llama", nil)
 	last := g.Take("blk.1.ffn_down.weight")
 	requireRefused(t, g, `tensor "blk.1.ffn_down.weight" is missing`)
-	g.Tensors = append(g.Tensors, fixture.GGUFTensor{Name: last.Name, Type: 23, Shape: []int{1, 256}, Data: make([]byte, 136)})
+	g.Tensors = append(g.Tensors, fixture.GGUFTensor{
+		Name: last.Name, Type: 23, Shape: []int{1, 256}, Data: make([]byte, 136),
+	})
 	requireRefused(t, g, `tensor "blk.1.ffn_down.weight" has type IQ4_XS, but the types implemented are F32, `)
 	g.Tensors = nil
 	requireRefused(t, g, "is not a model, but only a vocabulary")
@@ -269,7 +326,9 @@ func TestBadGGUFTensorsAreRefusedByTheirOwnNames(t *testing.T) {
 	requireRefused(t, g, `tensor "rope_freqs.weight" has a factor of 0`)
 
 	g = converted(t, "qwen3.5", set{"qwen35.nextn_predict_layers": 1})
-	g.Tensors = slices.DeleteFunc(g.Tensors, func(t fixture.GGUFTensor) bool { return strings.HasPrefix(t.Name, "blk.0.") })
+	g.Tensors = slices.DeleteFunc(g.Tensors, func(t fixture.GGUFTensor) bool {
+		return strings.HasPrefix(t.Name, "blk.0.")
+	})
 	requireRefused(t, g, "only the layers that draft further tokens")
 }
 

@@ -43,7 +43,8 @@ func loadGPT2(l *loader) network {
 	l.info.Context = l.Size("n_positions", 1024)
 
 	layerNorm := func(name string) norm {
-		return norm{gain: l.vector(name+".weight", hidden), bias: l.vector(name+".bias", hidden), epsilon: float32(epsilon)}
+		gain, bias := l.vector(name+".weight", hidden), l.vector(name+".bias", hidden)
+		return norm{gain: gain, bias: bias, epsilon: float32(epsilon)}
 	}
 	conv := func(name string, in, out int) projection { // GPT-2 stores its matrices by input.
 		matrix := l.packNamed(l.matrices.ByInput, name+".weight", in, out)

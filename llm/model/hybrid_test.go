@@ -20,7 +20,8 @@ func TestHybridsDoNotDependOnChunking(t *testing.T) {
 	for _, name := range hybrids {
 		want := coldLogits(t, name, tokens)
 		for _, stepSize := range []int{1, 7, 65} {
-			require.Equal(t, want, startRun(t, name, actors.Config{Workers: 3}).feed(tokens, stepSize), "%s by %d", name, stepSize)
+			require.Equal(t, want, startRun(t, name, actors.Config{Workers: 3}).feed(tokens, stepSize), "%s by %d",
+				name, stepSize)
 		}
 	}
 }
@@ -57,7 +58,9 @@ func TestHybridsDeclareTheirStateAndRoPE(t *testing.T) {
 
 func TestHybridsReadConfigsAsPublished(t *testing.T) {
 	for name, changes := range map[string]set{
-		"lfm2": {"layer_types": nil, "rope_parameters": nil, "rope_theta": 1000, "block_ff_dim": 70, "intermediate_size": 1},
+		"lfm2": {
+			"layer_types": nil, "rope_parameters": nil, "rope_theta": 1000, "block_ff_dim": 70, "intermediate_size": 1,
+		},
 		"qwen3-next": {
 			"layer_types": nil, "full_attention_interval": 3,
 			"rope_parameters": nil, "rope_theta": 1000, "partial_rotary_factor": 0.25,

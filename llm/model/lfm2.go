@@ -42,7 +42,9 @@ func loadLFM2(l *loader) network {
 	h := heads{query: l.Size("num_attention_heads", 0), kv: l.Size("num_key_value_heads", 0)}
 	h.size = l.Size("head_dim", hidden/h.query)
 	attending := settings.Get[[]int](l.Object, "full_attn_idxs", nil)
-	convolves := l.layersOfType(settings.Convolution, func(layer int) bool { return attending != nil && !slices.Contains(attending, layer) })
+	convolves := l.layersOfType(settings.Convolution, func(layer int) bool {
+		return attending != nil && !slices.Contains(attending, layer)
+	})
 	tied := l.flag("tie_embedding", l.flag("tie_word_embeddings", true))
 
 	m, base := &hybrid{rope: l.rope(h.size)}, l.base("embed_tokens.weight", "model.")
@@ -66,7 +68,8 @@ func loadLFM2(l *loader) network {
 			}
 		}
 		layer.feedForwardNorm = l.rmsNorm(at+"ffn_norm", hidden, epsilon)
-		gate, gated := l.linear(at+"feed_forward.w1", inner, hidden, false), l.linear(at+"feed_forward.w3", inner, hidden, false)
+		gate := l.linear(at+"feed_forward.w1", inner, hidden, false)
+		gated := l.linear(at+"feed_forward.w3", inner, hidden, false)
 		layer.feedForward = &mlp{
 			up:   projectGated(asm.Kernels.SiLU, gate, gated),
 			down: project(l.linear(at+"feed_forward.w2", hidden, inner, false)),
@@ -83,7 +86,8 @@ func lfm2InnerSize(l *loader) int {
 	if !l.flag("block_auto_adjust_ff_dim", true) {
 		return inner
 	}
-	if inner = 2 * inner / 3; l.IsNull("block_ffn_dim_multiplier") {
+	inner = 2 * inner / 3
+	if l.IsNull("block_ffn_dim_multiplier") {
 		return inner
 	}
 	multiple := l.Size("block_multiple_of", 0)

@@ -86,7 +86,9 @@ func (v llamaVariant) load(l *loader) network {
 }
 
 // gatedMLP loads an MLP, by Llama's names.
-func (l *loader) gatedMLP(at string, hidden, inner int, biased bool, activation func(asm.Kernels, []float32)) (up, down projection) {
+func (l *loader) gatedMLP(
+	at string, hidden, inner int, biased bool, activation func(asm.Kernels, []float32),
+) (up, down projection) {
 	gated := l.linear(at+"up_proj", inner, hidden, biased)
 	up = projectGated(activation, l.linear(at+"gate_proj", inner, hidden, biased), gated)
 	return up, project(l.linear(at+"down_proj", hidden, inner, biased))

@@ -130,10 +130,14 @@ func TestTinyModelsMatchTransformers(t *testing.T) {
 		require.NoError(t, err)
 		for _, tier := range asm.Available() {
 			dir := filepath.Dir(file)
-			t.Run(filepath.Base(dir)+"/"+tier.String(), func(t *testing.T) { requireTransformersResults(t, dir, tier, want) })
+			t.Run(filepath.Base(dir)+"/"+tier.String(), func(t *testing.T) {
+				requireTransformersResults(t, dir, tier, want)
+			})
 		}
 		converted := filepath.Join(filepath.Dir(file), "model.gguf")
-		t.Run(filepath.Base(filepath.Dir(file))+"/gguf", func(t *testing.T) { requireTransformersResults(t, converted, asm.Auto, want) })
+		t.Run(filepath.Base(filepath.Dir(file))+"/gguf", func(t *testing.T) {
+			requireTransformersResults(t, converted, asm.Auto, want)
+		})
 	}
 }
 
@@ -215,23 +219,35 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 	}{
 		{"llama", set{"model_type": "mamba"}, `model_type is "mamba", but the architectures implemented are [`},
 		{"llama", set{"model_type": nil}, `model_type is missing`},
-		{"llama", set{"quantization_config": set{"bits": 4}}, `quantization_config is {"bits":4}, but that setting is not implemented`},
+		{
+			"llama", set{"quantization_config": set{"bits": 4}},
+			`quantization_config is {"bits":4}, but that setting is not implemented`,
+		},
 		{"llama", set{"hidden_act": "relu"}, `hidden_act is "relu", but only [silu swish] is implemented`},
 		{"llama", set{"hidden_size": "big"}, `hidden_size is "big", but it must be a number`},
 		{"llama", set{"hidden_size": 1e12}, `hidden_size is 1000000000000, but it must be a whole number from 1 to`},
 		{"llama", set{"num_attention_heads": 0}, `num_attention_heads is 0`},
 		{"llama", set{"hidden_size": 40}, `[301 42]`},
 		{"llama", set{"num_hidden_layers": 1e7}, `model.layers.2.`},
-		{"llama", set{"num_hidden_layers": 1}, `a tensor "model.layers.1.input_layernorm.weight" that config.json has no place for`},
+		{
+			"llama", set{"num_hidden_layers": 1},
+			`a tensor "model.layers.1.input_layernorm.weight" that config.json has no place for`,
+		},
 		{"llama", set{"mlp_bias": false}, `a tensor "model.layers.0.mlp.down_proj.bias"`},
 		{"llama", set{"partial_rotary_factor": 0.5}, `partial_rotary_factor is 0.5`},
-		{"llama", set{"rope_parameters": set{"rope_type": "dynamic", "factor": 2}}, `rope_parameters.rope_type is "dynamic"`},
+		{
+			"llama", set{"rope_parameters": set{"rope_type": "dynamic", "factor": 2}},
+			`rope_parameters.rope_type is "dynamic"`,
+		},
 		{"llama", set{"rope_parameters": set{"mrope_section": []int{1}}}, `rope_parameters.mrope_section is [1]`},
 		{"llama-linear", set{"rope_scaling": set{"type": "linear"}}, `rope_scaling.factor is missing`},
 		{"llama-llama3", set{"tie_word_embeddings": false}, `lm_head.weight`},
 		{"llama", set{"sliding_window": 511}, `sliding_window is 511, but a window below the context of 512`},
 		{"llama", set{"attention_chunk_size": 64}, `attention_chunk_size is 64`},
-		{"llama", set{"layer_types": []string{"sliding_attention", "full_attention"}}, `sliding_attention is not implemented for llama`},
+		{
+			"llama", set{"layer_types": []string{"sliding_attention", "full_attention"}},
+			`sliding_attention is not implemented for llama`,
+		},
 		{"qwen2", set{"dual_chunk_attention_config": set{}}, `dual_chunk_attention_config is {}`},
 		{"qwen2", set{"layer_types": []string{"full_attention"}}, `it must have num_hidden_layers entries, which is 2`},
 		{"qwen2", set{"layer_types": []string{"full_attention", "conv"}}, `conv is not implemented`},
@@ -244,23 +260,41 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 		{"gemma3", set{"rope_parameters": set{"rope_theta": 10}}, `rope_parameters.rope_theta is 10`},
 		{"gemma3", set{"rope_scaling": set{"rope_type": "linear"}}, `it cannot stand beside rope_parameters`},
 		{"gemma3", set{"rope_parameters": nil, "rope_scaling": set{"type": "linear"}}, `rope_scaling.type is "linear"`},
-		{"gemma3-nested", set{"text_config": set{"final_logit_softcapping": 30}}, `text_config.final_logit_softcapping is 30`},
+		{
+			"gemma3-nested", set{"text_config": set{"final_logit_softcapping": 30}},
+			`text_config.final_logit_softcapping is 30`,
+		},
 		{"gemma3-nested", set{"text_config": nil}, `the model needs [262208 2304]`},
 		{"gemma3-nested", set{"tie_word_embeddings": false}, `lm_head.weight`},
 		{"lfm2", set{"conv_L_cache": 4}, `has shape [42 1 3], but the model needs [42 1 4]`},
 		{"lfm2", set{"conv_bias": false}, `a tensor "model.layers.0.conv.conv.bias"`},
-		{"lfm2", set{"layer_types": []string{"conv", "sliding_attention", "conv", "conv"}}, `sliding_attention is not implemented`},
+		{
+			"lfm2", set{"layer_types": []string{"conv", "sliding_attention", "conv", "conv"}},
+			`sliding_attention is not implemented`,
+		},
 		{"lfm2", set{"layer_types": []string{"conv"}}, `it must have num_hidden_layers entries, which is 4`},
 		{"qwen3-next", set{"hidden_act": "gelu"}, `hidden_act is "gelu"`},
 		{"qwen3-next", set{"linear_num_key_heads": 4}, `6 value heads cannot share 4 key heads evenly`},
 		{"qwen3-next", set{"linear_num_key_heads": 7}, `6 value heads cannot share 7 key heads evenly`},
-		{"qwen3-next", set{"linear_key_head_dim": 8}, `in_proj_qkvz.weight" has shape [136 35], but the model needs [140 35]`},
+		{
+			"qwen3-next", set{"linear_key_head_dim": 8},
+			`in_proj_qkvz.weight" has shape [136 35], but the model needs [140 35]`,
+		},
 		{"qwen3-next", set{"num_experts_per_tok": 6}, `num_experts_per_tok is 6, but there are only 5 experts`},
 		{"qwen3-next", set{"num_experts": 1e7}, `mlp.gate.weight" has shape [5 35]`},
 		{"qwen3.5", set{"attn_output_gate": false}, `attn_output_gate is false`},
-		{"qwen3.5", set{"rope_parameters": set{"partial_rotary_factor": 0.5}}, `rope_parameters.partial_rotary_factor is 0.5`},
-		{"qwen3.5", set{"rope_parameters": set{"partial_rotary_factor": 2}}, `rope_parameters.partial_rotary_factor is 2`},
-		{"qwen3.5-moe", set{"moe_intermediate_size": 12}, `gate_up_proj" has shape [5 26 27], but the model needs [5 24 27]`},
+		{
+			"qwen3.5", set{"rope_parameters": set{"partial_rotary_factor": 0.5}},
+			`rope_parameters.partial_rotary_factor is 0.5`,
+		},
+		{
+			"qwen3.5", set{"rope_parameters": set{"partial_rotary_factor": 2}},
+			`rope_parameters.partial_rotary_factor is 2`,
+		},
+		{
+			"qwen3.5-moe", set{"moe_intermediate_size": 12},
+			`gate_up_proj" has shape [5 26 27], but the model needs [5 24 27]`,
+		},
 		{"qwen3.5-nested", set{"text_config": set{"model_type": "qwen3"}}, `text_config.model_type is "qwen3"`},
 		{"gpt2", set{"activation_function": "gelu"}, `activation_function is "gelu"`},
 		{"gpt2", set{"n_head": 11}, `n_head is 11, but it must divide n_embd`},

@@ -83,7 +83,9 @@ func (m *product) start(dst, x *buffer, add bool) {
 	}
 	m.panels, _ = m.bands[0].size()
 	weights := m.bands[0].parts[0].weights
-	m.least = ceilDiv(leastTaskCost, max(len(weights.Data)/weights.Panels(), m.bands[0].rows*x.width*asm.TileLanes/multiplyAddsPerByte))
+	panelBytes := len(weights.Data) / weights.Panels()
+	multiplyAdds := m.bands[0].rows * x.width * asm.TileLanes
+	m.least = ceilDiv(leastTaskCost, max(panelBytes, multiplyAdds/multiplyAddsPerByte))
 	tasks := 0
 	for left := len(m.bands) * m.panels; left > 0; left -= m.round(left) {
 		tasks += min(len(m.scratch), m.round(left))

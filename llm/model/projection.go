@@ -50,7 +50,8 @@ func (j *projection) size() (panels, width int) {
 }
 
 func (j *projection) quantized() bool {
-	return j.gated != nil && j.gated.quantized() || slices.ContainsFunc(j.parts, func(l linear) bool { return l.quantized() })
+	return j.gated != nil && j.gated.quantized() ||
+		slices.ContainsFunc(j.parts, func(l linear) bool { return l.quantized() })
 }
 
 // project sets dst to the projection of x.

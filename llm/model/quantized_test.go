@@ -42,7 +42,8 @@ const width = 256
 
 func newTwins(architecture string, keys set) *twins {
 	header := set{"general.architecture": architecture}
-	for _, keys := range []set{keys, {"block_count": 2, "context_length": 128, "embedding_length": width, "attention.head_count": 4}} {
+	common := set{"block_count": 2, "context_length": 128, "embedding_length": width, "attention.head_count": 4}
+	for _, keys := range []set{keys, common} {
 		for key, value := range keys {
 			header[architecture+"."+key] = value
 		}
@@ -96,12 +97,16 @@ func (w *twins) matrix(name string, shape ...int) {
 		asm.Kernels{}.Narrow(block[kind.scaleAt:], scales, asm.F16)
 	}
 	format.Dequantize(values, data)
-	w.quantized.Tensors = append(w.quantized.Tensors, fixture.GGUFTensor{Name: name, Type: kind.number, Shape: shape, Data: data})
+	w.quantized.Tensors = append(w.quantized.Tensors, fixture.GGUFTensor{
+		Name: name, Type: kind.number, Shape: shape, Data: data,
+	})
 	w.floats.Tensors = append(w.floats.Tensors, floatTensor(name, shape, values))
 }
 
 func llamaTwins() *twins {
-	w := newTwins("llama", set{"feed_forward_length": width, "attention.head_count_kv": 2, "attention.layer_norm_rms_epsilon": 1e-5})
+	w := newTwins("llama", set{
+		"feed_forward_length": width, "attention.head_count_kv": 2, "attention.layer_norm_rms_epsilon": 1e-5,
+	})
 	for _, at := range []string{"blk.0.", "blk.1."} {
 		w.vector(at+"attn_norm.weight", 1, width)
 		w.vector(at+"ffn_norm.weight", 1, width)
@@ -117,9 +122,11 @@ func llamaTwins() *twins {
 // hybridTwins has tiled value heads, and every kind of fused tensor.
 func hybridTwins() *twins {
 	w := newTwins("qwen35moe", set{
-		"attention.head_count_kv": 1, "attention.layer_norm_rms_epsilon": 1e-5, "full_attention_interval": 2, "rope.dimension_count": 16,
-		"ssm.conv_kernel": 4, "ssm.group_count": 2, "ssm.state_size": 16, "ssm.time_step_rank": 4, "ssm.inner_size": width,
-		"expert_count": 3, "expert_used_count": 2, "expert_feed_forward_length": width, "expert_shared_feed_forward_length": width,
+		"attention.head_count_kv": 1, "attention.layer_norm_rms_epsilon": 1e-5,
+		"full_attention_interval": 2, "rope.dimension_count": 16,
+		"ssm.conv_kernel": 4, "ssm.group_count": 2, "ssm.state_size": 16, "ssm.time_step_rank": 4,
+		"ssm.inner_size": width, "expert_count": 3, "expert_used_count": 2,
+		"expert_feed_forward_length": width, "expert_shared_feed_forward_length": width,
 	})
 	const channels = 2*2*16 + width
 	w.matrix("output.weight", 301, width)
@@ -206,7 +213,9 @@ func relativeError(want, got []float32) float64 {
 
 func TestQuantizedModels(t *testing.T) {
 	tokens := randomTokens(37)
-	for name, build := range map[string]func() *twins{"llama": llamaTwins, "qwen35moe": hybridTwins, "gpt2": gpt2Twins} {
+	for name, build := range map[string]func() *twins{
+		"llama": llamaTwins, "qwen35moe": hybridTwins, "gpt2": gpt2Twins,
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := build()
 			path := written(t, &w.quantized)
@@ -222,7 +231,8 @@ func TestQuantizedModels(t *testing.T) {
 			require.Less(t, errors[len(errors)*9/10], 0.05)
 
 			require.Equal(t, got, logitsByRow(t, path, 3, 1, tokens), "token by token")
-			require.Equal(t, got, logitsByRow(t, path, 2, 7, tokens, randomTokens(40), randomTokens(50)), "beside others")
+			require.Equal(t, got, logitsByRow(t, path, 2, 7, tokens, randomTokens(40), randomTokens(50)),
+				"beside others")
 		})
 	}
 }

@@ -63,7 +63,8 @@ func (v qwenHybrid) load(l *loader) network {
 	h := heads{l.Size("num_attention_heads", 0), l.Size("num_key_value_heads", 0), l.Size("head_dim", 0)}
 	recurs := l.layersOfType(settings.LinearAttention, settings.AllButEvery(l.Size("full_attention_interval", 0)))
 
-	m, base := &hybrid{rope: l.partialRoPE(h.size, 0.25)}, l.base("embed_tokens.weight", "model.", "model.language_model.")
+	m := &hybrid{rope: l.partialRoPE(h.size, 0.25)}
+	base := l.base("embed_tokens.weight", "model.", "model.language_model.")
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, v.tied)
 	for i := range l.layers("num_hidden_layers") {
 		at := fmt.Sprintf("%slayers.%d.", base, i)

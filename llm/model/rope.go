@@ -110,7 +110,8 @@ func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
 		if l.Has("rope_parameters") {
 			l.Refuse("rope_scaling", "it cannot stand beside rope_parameters")
 		}
-		if fullParameters = l.Inner("rope_scaling"); fullParameters.Has("type") && !fullParameters.Has("rope_type") {
+		fullParameters = l.Inner("rope_scaling")
+		if fullParameters.Has("type") && !fullParameters.Has("rope_type") {
 			fullParameters.Refuse("type", "transformers ignores it here: call it rope_type")
 		}
 	}
@@ -202,14 +203,16 @@ func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int
 	if settings.Get(parameters, "truncate", true) {
 		low, high = math.Floor(low), math.Ceil(high)
 	}
-	if low, high = max(low, 0), min(high, 2*pairs-1); low == high {
+	low, high = max(low, 0), min(high, 2*pairs-1)
+	if low == high {
 		high += 0.001
 	}
 	r.slow(factor, func(i int, _ float64) float64 { return (float64(i) - low) / (high - low) })
 
 	gain := func(strength float64) float64 { return 1 + 0.1*strength*math.Log(max(factor, 1)) }
 	r.gain = gain(1)
-	if over, under := settings.Get(parameters, "mscale", 0.0), settings.Get(parameters, "mscale_all_dim", 0.0); over != 0 && under != 0 {
+	over, under := settings.Get(parameters, "mscale", 0.0), settings.Get(parameters, "mscale_all_dim", 0.0)
+	if over != 0 && under != 0 {
 		r.gain = gain(over) / gain(under)
 	}
 	r.gain = parameters.Positive("attention_factor", r.gain)

@@ -46,7 +46,10 @@ func (l *loader) windows(size int, slides func(layer int) bool) windows {
 // transformers ignores these settings, but the cache of generate() obeys them,
 // so there is no one right answer unless the window covers the whole context.
 func refuseWindows(l *loader) windows {
-	sizeKeys := map[string]string{settings.SlidingAttention: "sliding_window", settings.ChunkedAttention: "attention_chunk_size"}
+	sizeKeys := map[string]string{
+		settings.SlidingAttention: "sliding_window",
+		settings.ChunkedAttention: "attention_chunk_size",
+	}
 	coversContext := func(key string) bool { return settings.Get(l.Object, key, 0.0) >= float64(l.info.Context) }
 
 	for _, kind := range settings.Get[[]string](l.Object, "layer_types", nil) {
@@ -56,7 +59,8 @@ func refuseWindows(l *loader) windows {
 	}
 	for _, key := range []string{sizeKeys[settings.SlidingAttention], sizeKeys[settings.ChunkedAttention]} {
 		if !l.Has("layer_types") && l.Has(key) && !coversContext(key) {
-			l.Refuse(key, "a window below the context of %d is not implemented for %s", l.info.Context, l.info.Architecture)
+			l.Refuse(key, "a window below the context of %d is not implemented for %s",
+				l.info.Context, l.info.Architecture)
 		}
 	}
 	return func(int) int { return 0 }

@@ -23,7 +23,11 @@ func TestWindowsFollowTheConfig(t *testing.T) {
 		{"qwen3-window", set{"layer_types": nil, "max_window_layers": 0}, []int{37, 37, 37}},
 		{"qwen3-window", set{"layer_types": nil, "use_sliding_window": false}, []int{0, 0, 0}},
 		{"qwen3-window", set{"layer_types": nil, "sliding_window": nil}, []int{0, 0, 0}},
-		{"qwen2", set{"layer_types": []string{sliding, full}, "use_sliding_window": true, "sliding_window": 9}, []int{9, 0}},
+		{
+			"qwen2",
+			set{"layer_types": []string{sliding, full}, "use_sliding_window": true, "sliding_window": 9},
+			[]int{9, 0},
+		},
 		{"llama", set{"sliding_window": 512, "attention_chunk_size": 8192}, []int{0, 0}},
 		{"llama", set{"layer_types": []string{sliding, full}, "sliding_window": 512}, []int{0, 0}},
 		{"llama", set{"layer_types": []string{full, full}, "sliding_window": 9}, []int{0, 0}},

@@ -43,7 +43,9 @@ func assertTensors(t *testing.T, want []fixture.GGUFTensor, file *File) {
 		data := make([]byte, tensor.Size)
 		_, err := tensor.File.ReadAt(data, tensor.Offset)
 		require.NoError(t, err)
-		got = append(got, fixture.GGUFTensor{Name: tensor.Name, Type: uint32(tensor.Type), Shape: tensor.Shape, Data: data})
+		got = append(got, fixture.GGUFTensor{
+			Name: tensor.Name, Type: uint32(tensor.Type), Shape: tensor.Shape, Data: data,
+		})
 	}
 	assert.Equal(t, want, got)
 }
@@ -65,14 +67,16 @@ func TestOpenFindsTensorsAtAnyAlignment(t *testing.T) {
 func TestValuesAreWidened(t *testing.T) {
 	long := string(bytes.Repeat([]byte("long "), bufferSize))
 	file, err := openBytes(t, fixture.GGUF{Metadata: map[string]any{
-		"u8": uint8(200), "i8": int8(-2), "u16": uint16(60000), "i16": int16(-3), "u32": uint32(1 << 31), "i32": int32(-4),
+		"u8": uint8(200), "i8": int8(-2), "u16": uint16(60000), "i16": int16(-3),
+		"u32": uint32(1 << 31), "i32": int32(-4),
 		"u64": uint64(1 << 40), "i64": int64(math.MinInt64), "hash": uint64(1 << 63), "f32": float32(0.5), "f64": 0.1,
 		"bool": true, "long": long, "bools": []bool{true, false}, "ints": []int16{-1, 2}, "floats": []float32{1.5},
 		"strings": []string{" a ", "\n"}, "none": []string{}, "nested": [][]uint8{{1}, {2, 3}},
 	}}.Bytes())
 	require.NoError(t, err)
 	assert.Equal(t, Metadata{
-		"u8": int64(200), "i8": int64(-2), "u16": int64(60000), "i16": int64(-3), "u32": int64(1 << 31), "i32": int64(-4),
+		"u8": int64(200), "i8": int64(-2), "u16": int64(60000), "i16": int64(-3),
+		"u32": int64(1 << 31), "i32": int64(-4),
 		"u64": int64(1 << 40), "i64": int64(math.MinInt64), "hash": float64(1 << 63), "f32": 0.5, "f64": 0.1,
 		"bool": true, "long": long, "bools": []bool{true, false}, "ints": []int64{-1, 2}, "floats": []float64{1.5},
 		"strings": []string{" a ", "\n"}, "none": []string{}, "nested": []any{[]int64{1}, []int64{2, 3}},

@@ -18,7 +18,8 @@ import (
 // patched returns the sample with a number written so many bytes after the end of some text.
 func patched(after string, skip int, number any) []byte {
 	content := sample().Bytes()
-	if _, err := binary.Encode(content[bytes.Index(content, []byte(after))+len(after)+skip:], binary.LittleEndian, number); err != nil {
+	offset := bytes.Index(content, []byte(after)) + len(after) + skip
+	if _, err := binary.Encode(content[offset:], binary.LittleEndian, number); err != nil {
 		panic(err)
 	}
 	return content
@@ -51,13 +52,14 @@ func damagedFiles() map[string][]byte {
 		"metadata key 1 of 2: the file is cut short or": patched(magic, 20, uint64(1<<40)),
 		`key "name": unknown value type 13`:             patched("name", 0, uint32(13)),
 		"2305843009213693952 array elements do not fit": patched("tokens", 8, uint64(1<<61)),
-		`key "name" appears twice`:                      bytes.Replace(withKey("nama", 1), []byte("nama"), []byte("name"), 1),
-		"nested more than 4 deep":                       withKey("deep", [][][][][]bool{{{{{true}}}}}),
-		"65537 bytes of text are past the limit":        withKey(strings.Repeat("k", maxNameSize+1), 1),
-		"general.alignment is 0":                        withKey("general.alignment", 0),
-		"general.alignment is 24":                       withKey("general.alignment", 24),
-		"general.alignment is 4611686018427387904":      withKey("general.alignment", uint64(1<<62)),
-		"general.alignment is a string":                 withKey("general.alignment", "32"),
+		`key "name" appears twice`: bytes.Replace(withKey("nama", 1),
+			[]byte("nama"), []byte("name"), 1),
+		"nested more than 4 deep":                  withKey("deep", [][][][][]bool{{{{{true}}}}}),
+		"65537 bytes of text are past the limit":   withKey(strings.Repeat("k", maxNameSize+1), 1),
+		"general.alignment is 0":                   withKey("general.alignment", 0),
+		"general.alignment is 24":                  withKey("general.alignment", 24),
+		"general.alignment is 4611686018427387904": withKey("general.alignment", uint64(1<<62)),
+		"general.alignment is a string":            withKey("general.alignment", "32"),
 
 		`tensor "norm" appears twice`:        twins.Bytes(),
 		`"query": 5 dimensions`:              patched("query", rankAt, uint32(5)),

@@ -44,8 +44,11 @@ func (r *reader) next(n int) (data []byte) {
 	if n > bufferSize {
 		data = make([]byte, n)
 		_, r.err = io.ReadFull(r.source, data)
-	} else if data, r.err = r.source.Peek(n); r.err == nil {
-		_, r.err = r.source.Discard(n)
+	} else {
+		data, r.err = r.source.Peek(n)
+		if r.err == nil {
+			_, r.err = r.source.Discard(n)
+		}
 	}
 	r.offset += int64(n)
 	return data
@@ -64,7 +67,8 @@ func (r *reader) count(things string, minSize, limit int) int {
 	switch {
 	case r.err != nil:
 	case n > uint64(left)/uint64(minSize):
-		r.fail(fmt.Errorf("the file is cut short or damaged: %d %s do not fit in the %d bytes left; download it again", n, things, left))
+		r.fail(fmt.Errorf("the file is cut short or damaged: %d %s do not fit in the %d bytes left; download it again",
+			n, things, left))
 	case n > uint64(limit):
 		r.fail(fmt.Errorf("%d %s are past the limit of %d", n, things, limit))
 	default:

@@ -60,7 +60,8 @@ func openSplit(path string, given place) (*File, error) {
 			}
 			return openSplit(target, given)
 		}
-		return nil, fmt.Errorf("%s is part %d of %d of a model: its name must end in -%05[2]d-of-%05[3]d.gguf, beside the other parts",
+		return nil, fmt.Errorf("%s is part %d of %d of a model: "+
+			"its name must end in -%05[2]d-of-%05[3]d.gguf, beside the other parts",
 			path, given.number, given.count)
 	}
 	extension := path[len(path)-len(".gguf"):]
@@ -95,7 +96,8 @@ func (f *File) addPart(path string, want place) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	if got != want {
-		return fmt.Errorf("%s does not fit the other parts: it is part %d of %d of a model with %d tensors, not part %d of %d with %d",
+		return fmt.Errorf("%s does not fit the other parts: "+
+			"it is part %d of %d of a model with %d tensors, not part %d of %d with %d",
 			path, got.number, got.count, got.tensors, want.number, want.count, want.tensors)
 	}
 	return nil

@@ -22,7 +22,9 @@ func writeParts(t *testing.T, change func(parts []*fixture.GGUF)) (paths []strin
 		{Metadata: map[string]any{}, Tensors: whole.Tensors[1:]},
 	}
 	for i, part := range parts {
-		part.Metadata["split.no"], part.Metadata["split.count"], part.Metadata["split.tensors.count"] = uint16(i), uint16(3), int32(2)
+		part.Metadata["split.no"] = uint16(i)
+		part.Metadata["split.count"] = uint16(3)
+		part.Metadata["split.tensors.count"] = int32(2)
 	}
 	change(parts)
 	for i, part := range parts {
@@ -54,7 +56,9 @@ func TestAnyPartOpensTheWhole(t *testing.T) {
 
 func TestALinkToAPartOpensTheWhole(t *testing.T) {
 	paths := writeParts(t, func([]*fixture.GGUF) {})
-	blob, near, far := filepath.Join(t.TempDir(), "blob"), filepath.Join(filepath.Dir(paths[0]), "near"), filepath.Join(t.TempDir(), "far.gguf")
+	blob := filepath.Join(t.TempDir(), "blob")
+	near := filepath.Join(filepath.Dir(paths[0]), "near")
+	far := filepath.Join(t.TempDir(), "far.gguf")
 	require.NoError(t, os.Rename(paths[1], blob))
 	if err := os.Symlink(blob, paths[1]); err != nil {
 		t.Skip("links cannot be made here:", err)

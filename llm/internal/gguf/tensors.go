@@ -19,7 +19,8 @@ func (r *reader) tensors(count int) ([]Tensor, error) {
 	tensors := make([]Tensor, count)
 	for i := range tensors {
 		t := &tensors[i]
-		if t.Name = r.text(maxNameSize); r.err != nil {
+		t.Name = r.text(maxNameSize)
+		if r.err != nil {
 			return nil, fmt.Errorf("tensor %d of %d: %w", i+1, count, r.err)
 		}
 		if err := r.tensor(t); err != nil {
@@ -75,7 +76,8 @@ func locate(tensors []Tensor, headerSize, alignment, fileSize int64) error {
 	for i := range tensors {
 		t := &tensors[i]
 		if t.Offset%alignment != 0 {
-			return fmt.Errorf("tensor %.100q: its offset of %d is not a multiple of the alignment, %d", t.Name, t.Offset, alignment)
+			return fmt.Errorf("tensor %.100q: its offset of %d is not a multiple of the alignment, %d",
+				t.Name, t.Offset, alignment)
 		}
 		t.Offset += end
 	}
@@ -89,7 +91,8 @@ func locate(tensors []Tensor, headerSize, alignment, fileSize int64) error {
 		end = t.Offset + t.Size
 	}
 	if len(tensors) > 0 && end > fileSize {
-		return fmt.Errorf("the file is cut short: it has %d bytes, and its tensors need %d; download it again", fileSize, end)
+		return fmt.Errorf("the file is cut short: it has %d bytes, and its tensors need %d; download it again",
+			fileSize, end)
 	}
 	return nil
 }

@@ -53,7 +53,8 @@ var layouts = map[Type]layout{
 
 // withdrawn has the types that ggml no longer reads.
 var withdrawn = map[Type]string{
-	4: "Q4_2", 5: "Q4_3", 31: "Q4_0_4_4", 32: "Q4_0_4_8", 33: "Q4_0_8_8", 36: "IQ4_NL_4_4", 37: "IQ4_NL_4_8", 38: "IQ4_NL_8_8",
+	4: "Q4_2", 5: "Q4_3", 31: "Q4_0_4_4", 32: "Q4_0_4_8", 33: "Q4_0_8_8",
+	36: "IQ4_NL_4_4", 37: "IQ4_NL_4_8", 38: "IQ4_NL_8_8",
 }
 
 // String returns ggml's name for the type, such as "Q4_K".
@@ -78,7 +79,8 @@ func (t Type) size(shape []int) (int64, error) {
 	}
 	l, ok := layouts[t]
 	if !ok {
-		return 0, fmt.Errorf("unknown tensor type %d: the file may be for a newer llama.cpp, or for a fork such as ik_llama.cpp", uint32(t))
+		return 0, fmt.Errorf("unknown tensor type %d: "+
+			"the file may be for a newer llama.cpp, or for a fork such as ik_llama.cpp", uint32(t))
 	}
 	values, row := int64(1), 1
 	for _, row = range shape {

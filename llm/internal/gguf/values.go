@@ -28,8 +28,8 @@ const (
 
 // valueSizes are in bytes: for strings and arrays, of empty ones.
 var valueSizes = [...]int{
-	uint8Value: 1, int8Value: 1, uint16Value: 2, int16Value: 2, uint32Value: 4, int32Value: 4, uint64Value: 8, int64Value: 8,
-	float32Value: 4, float64Value: 8, boolValue: 1, stringValue: 8, arrayValue: 12,
+	uint8Value: 1, int8Value: 1, uint16Value: 2, int16Value: 2, uint32Value: 4, int32Value: 4,
+	uint64Value: 8, int64Value: 8, float32Value: 4, float64Value: 8, boolValue: 1, stringValue: 8, arrayValue: 12,
 }
 
 func (r *reader) metadata(count int) (Metadata, error) {
@@ -42,7 +42,8 @@ func (r *reader) metadata(count int) (Metadata, error) {
 		if _, ok := metadata[key]; ok {
 			return nil, fmt.Errorf("metadata key %.100q appears twice", key)
 		}
-		if metadata[key] = r.value(); r.err != nil {
+		metadata[key] = r.value()
+		if r.err != nil {
 			return nil, fmt.Errorf("metadata key %.100q: %w", key, r.err)
 		}
 	}
@@ -102,7 +103,8 @@ func (r *reader) array(depth int) any {
 	}
 	t := r.valueType()
 	n := r.count("array elements", valueSizes[t], maxElements)
-	if r.elements += n; r.elements > maxElements {
+	r.elements += n
+	if r.elements > maxElements {
 		r.fail(fmt.Errorf("the arrays together are past the limit of %d elements", maxElements))
 		return nil
 	}

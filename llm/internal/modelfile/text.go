@@ -46,10 +46,16 @@ func readText(path string, limit int64) ([]byte, error) {
 		return nil, errors.Unwrap(err)
 	case len(text) == 0:
 		return nil, nil
-	case bytes.HasPrefix(text, []byte("\xFF\xFE")), bytes.HasPrefix(text, []byte("\xFE\xFF")), bytes.IndexByte(text[:min(len(text), 2)], 0) >= 0:
+	case isUTF16(text):
 		return nil, errors.New("saved as UTF-16, but must be UTF-8")
 	}
 	return bytes.TrimPrefix(text, []byte("\uFEFF")), CheckNoPlaceholder(text)
+}
+
+// isUTF16 goes by the byte order mark, or by the zero byte in a first character that is ASCII.
+func isUTF16(text []byte) bool {
+	first := string(text[:min(len(text), 2)])
+	return first == "\xFF\xFE" || first == "\xFE\xFF" || strings.Contains(first, "\x00")
 }
 
 // ReadIndex reads a model.safetensors.index.json, and returns the name of each tensor's shard.

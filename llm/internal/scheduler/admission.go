@@ -53,7 +53,11 @@ func (s *Scheduler[J]) order() []*entry[J] {
 	}
 
 	byRank := func(a, b ranked) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.arrival, b.arrival))
+		return cmp.Or(
+			cmp.Compare(a.rank, b.rank),
+			cmp.Compare(a.deadline, b.deadline),
+			cmp.Compare(a.arrival, b.arrival),
+		)
 	}
 	byPriority := func(a, b ranked) int { return cmp.Or(cmp.Compare(a.Priority, b.Priority), byRank(a, b)) }
 	rankWithin := func(key func(group) group, compare func(a, b ranked) int) {

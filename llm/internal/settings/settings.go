@@ -167,7 +167,10 @@ func (o *Object) Only(key string, implemented ...any) {
 // Inner returns the object under a key, empty if it is absent.
 func (o *Object) Inner(key string) *Object {
 	values := Get[map[string]json.RawMessage](o, key, nil)
-	return &Object{file: o.file, source: o.source, prefix: o.prefix + key + ".", values: values, read: map[string]bool{}, err: o.err}
+	return &Object{
+		file: o.file, source: o.source, prefix: o.prefix + key + ".",
+		values: values, read: map[string]bool{}, err: o.err,
+	}
 }
 
 // Unread returns the keys that nobody has asked for, sorted.

@@ -8,7 +8,9 @@ import (
 
 // FromHeader returns the keys of a GGUF header that have a prefix, without it.
 func FromHeader(file, prefix string, header map[string]any) *Object {
-	o := &Object{file: file, prefix: prefix, values: map[string]json.RawMessage{}, read: map[string]bool{}, err: new(error)}
+	o := &Object{
+		file: file, prefix: prefix, values: map[string]json.RawMessage{}, read: map[string]bool{}, err: new(error),
+	}
 	for key, value := range header {
 		if key, ok := strings.CutPrefix(key, prefix); ok {
 			o.values[key] = encode(value)

@@ -53,7 +53,7 @@ func otherWeightsHint(names []string) string {
 		case strings.HasSuffix(strings.ToLower(name), ".safetensors"):
 			return fmt.Sprintf(": %s is there, but needs the first name or, if it is a shard, its index", name)
 		case strings.HasPrefix(name, "pytorch_model"):
-			return fmt.Sprintf(": %s is in PyTorch's pickle format; convert it with transformers' save_pretrained", name)
+			return ": " + name + " is in PyTorch's pickle format; convert it with transformers' save_pretrained"
 		}
 	}
 	return ""

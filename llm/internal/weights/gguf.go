@@ -27,7 +27,9 @@ func (c *Checkpoint) addGGUF() error {
 		}
 	}
 	for _, t := range file.Tensors {
-		c.tensors[t.Name] = storedTensor{file: t.File, name: t.Name, dtype: t.Type.String(), shape: t.Shape, offset: t.Offset, size: t.Size}
+		c.tensors[t.Name] = storedTensor{
+			file: t.File, name: t.Name, dtype: t.Type.String(), shape: t.Shape, offset: t.Offset, size: t.Size,
+		}
 	}
 	file.Metadata = nil // The collector may have the vocabulary while the weights load.
 	return nil
@@ -37,7 +39,8 @@ func (c *Checkpoint) addGGUF() error {
 // in the wanted shape, which llama.cpp's tools drop.
 func (t *Tensor) adaptGGUF(wanted []int) error {
 	if _, ok := floatTypes[t.stored.dtype]; !ok {
-		if t.format, ok = quant.Lookup(t.stored.dtype); !ok {
+		t.format, ok = quant.Lookup(t.stored.dtype)
+		if !ok {
 			return fmt.Errorf("%s: tensor %q has type %s, but the types implemented are %s",
 				t.stored.file.Name(), t.Name, t.stored.dtype, implementedTypes)
 		}

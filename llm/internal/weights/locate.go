@@ -17,7 +17,8 @@ import (
 func Locate(path string) (_ string, isGGUF bool, _ error) {
 	if !isFolder(path) {
 		_, err := os.Stat(path)
-		if ofFolder := filepath.Ext(path) == ".safetensors" || filepath.Ext(path) == ".json"; err == nil && ofFolder && !seemsGGUF(path) {
+		ofFolder := filepath.Ext(path) == ".safetensors" || filepath.Ext(path) == ".json"
+		if err == nil && ofFolder && !seemsGGUF(path) {
 			err = fmt.Errorf("%s is not a GGUF file: name the model's folder instead", path)
 		}
 		return path, true, err

@@ -67,9 +67,10 @@ func badFiles() map[string][]byte {
 		"header is not a JSON object":          withLengthField(`null`),
 		`lists "a" twice`:                      safetensorsFile(16, a, entryJSON("a", "F32", "[2]", 8, 16)),
 
-		`"a": needs a dtype`:            safetensorsFile(0, `"a":null`),
-		`"a": json: cannot unmarshal`:   safetensorsFile(8, entryJSON("a", "F32", "[2.5]", 0, 8)),
-		"has 17 dimensions":             safetensorsFile(4, entryJSON("a", "F32", "["+strings.Repeat("1,", 16)+"1]", 0, 4)),
+		`"a": needs a dtype`:          safetensorsFile(0, `"a":null`),
+		`"a": json: cannot unmarshal`: safetensorsFile(8, entryJSON("a", "F32", "[2.5]", 0, 8)),
+		"has 17 dimensions": safetensorsFile(4,
+			entryJSON("a", "F32", "["+strings.Repeat("1,", 16)+"1]", 0, 4)),
 		"[-1 -2] has a negative":        safetensorsFile(8, entryJSON("a", "F32", "[-1,-2]", 0, 8)),
 		"1073741824 4] overflows":       safetensorsFile(0, entryJSON("a", "F32", "[1073741824,1073741824,4]", 0, 0)),
 		"[3] of F32 takes 12 bytes":     safetensorsFile(8, entryJSON("a", "F32", "[3]", 0, 8)),

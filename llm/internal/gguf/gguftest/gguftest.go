@@ -20,7 +20,8 @@ func Read(path string) (*fixture.GGUF, error) {
 		data := make([]byte, t.Size)
 		_, readErr := t.File.ReadAt(data, t.Offset)
 		err = errors.Join(err, readErr)
-		g.Tensors = append(g.Tensors, fixture.GGUFTensor{Name: t.Name, Type: uint32(t.Type), Shape: t.Shape, Data: data})
+		tensor := fixture.GGUFTensor{Name: t.Name, Type: uint32(t.Type), Shape: t.Shape, Data: data}
+		g.Tensors = append(g.Tensors, tensor)
 	}
 	return g, errors.Join(err, file.Close())
 }

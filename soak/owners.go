@@ -146,7 +146,10 @@ func (u *user) dropAnswer(s *sequence) error {
 func (u *user) askAsGoneSender(s *sequence) error {
 	c := u.sendFrom(u.system.NewLocalPID("gone"), s, u.proxy.pid)
 	answer, err := u.awaitOrphaned(c)
-	u.retained = append(u.retained, answer)
+	// A refusal holds no memory, and its request would keep the sequence's PID from the collector.
+	if _, refused := answer.(*messages.Failed); !refused {
+		u.retained = append(u.retained, answer)
+	}
 	return err
 }
 

@@ -201,7 +201,7 @@ func TestScoresAndDiversityOfAStep(t *testing.T) {
 	ask[messages.Done](c, began.Step, &messages.Commit{})
 }
 
-// watcher is a policy that notes what it is shown of each zone's first slots, and takes the first block.
+// watcher is a policy that notes what it is shown of each sequence's first slots, and takes the first block.
 type watcher struct {
 	scores  []float64
 	queries []int
@@ -209,7 +209,7 @@ type watcher struct {
 
 func (w *watcher) Victims(c eviction.Choice) []eviction.Victim {
 	w.scores, w.queries = nil, nil
-	for _, b := range c.Zones[0].Blocks {
+	for _, b := range c.Sequences[0].Blocks {
 		w.scores = append(w.scores, b.Scores[0])
 		w.queries = append(w.queries, b.Queries[0])
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/quire/quire/attention"
 )
 
-// BenchmarkXAttention takes turns between a dense prefill of 8,192 random tokens and
+// BenchmarkXAttention alternates between a dense prefill of 8,192 random tokens and
 // one whose threshold hides just under 90% of the squares, estimate included.
 func BenchmarkXAttention(b *testing.B) {
 	const tokens = 8192

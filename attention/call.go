@@ -1,10 +1,10 @@
 // Package attention is causal paged attention on plain slices and block tables.
-// It knows no actor: use it directly if you manage blocks yourself.
+// It does not depend on the actors: use it directly if you manage blocks yourself.
 //
 // A call stores each sequence's new keys and values in its blocks, then lets
 // every new token attend to the tokens up to itself, within its window. Operator
 // is the fast path, and Call its arguments in the runtime's layout. Op is
-// OpenVINO's PagedAttention operator, in its layout, and Reference that in float64.
+// OpenVINO's PagedAttention operator, in OpenVINO's layout, and Reference computes an Op in float64.
 package attention
 
 import (
@@ -31,7 +31,7 @@ type Shape struct {
 	asm.Layout
 }
 
-// BlockBytes returns the layer's share of one block: its KV heads, one after another.
+// BlockBytes returns the size of the layer's part of one block: its KV heads, one after another.
 func (s *Shape) BlockBytes() int { return s.KVHeads * s.Bytes() }
 
 // Check reports what makes the shape impossible, if anything.
@@ -54,7 +54,7 @@ func (s *Shape) Check() error {
 // Rows is a matrix with a row for each new token, in the order of the sequences.
 type Rows struct {
 	Data   []float32
-	Stride int // from one row to the next; 0 means that Data is exactly the rows, packed
+	Stride int // floats from one row to the next; 0 means that Data is exactly the rows, packed
 }
 
 func (r Rows) row(i, width int) []float32 { return r.Data[i*max(r.Stride, width):][:width] }
@@ -62,7 +62,7 @@ func (r Rows) row(i, width int) []float32 { return r.Data[i*max(r.Stride, width)
 // Call is one layer's attention for a batch.
 type Call struct {
 	Shape
-	Offset    int     // of the layer's share in each block, in bytes
+	Offset    int     // of the layer's part of each block, in bytes
 	Scale     float32 // of the scores; 0 means 1/√KeyDim
 	Sequences []Sequence
 
@@ -70,8 +70,8 @@ type Call struct {
 	// included; or if Chunked, back to the last multiple of Window.
 	Window  int
 	Chunked bool
-	// FirstVisible, in place of a Window, returns the lowest position that a query sees. That
-	// must not be above the query's own, nor fall as the query's rises.
+	// FirstVisible is an alternative to Window. It returns the lowest position that a query sees.
+	// The result must not exceed the query's position, nor decrease as that position increases.
 	FirstVisible func(position int) int
 	// RoPE says how keys follow a Run's Shift. Without frequencies they do not depend on position.
 	RoPE RoPE
@@ -83,7 +83,7 @@ type Call struct {
 	// Sinks, one for each query head, are scores that take part in the softmax and
 	// have no value. −∞ is none.
 	Sinks []float32
-	// Sparse cuts up the new tokens of the sequences that have a Threshold.
+	// Sparse is XAttention's tiling, for the sequences that have a Threshold.
 	Sparse Tiling
 
 	Query  Rows // [Heads][KeyDim]
@@ -92,8 +92,8 @@ type Call struct {
 	Output Rows // [Heads][ValueDim]
 }
 
-// firstSeen returns the index of the first key that the query at an index sees.
-func (c *Call) firstSeen(s *Sequence, index int) int {
+// firstVisibleIndex returns the index of the first key that the query at an index sees.
+func (c *Call) firstVisibleIndex(s *Sequence, index int) int {
 	first := 0
 	switch {
 	case c.FirstVisible != nil:

@@ -91,10 +91,10 @@ func (c *Call) checkSequence(s *Sequence) error {
 	if err := s.checkRuns(); err != nil {
 		return err
 	}
-	return c.checkBlocks(s, c.firstSeen(s, s.Past), s.Past+s.New)
+	return c.checkBlocks(s, c.firstVisibleIndex(s, s.Past), s.Past+s.New)
 }
 
-// checkBlocks checks those of a range of indices.
+// checkBlocks checks that the blocks of a range of indices are large enough.
 func (c *Call) checkBlocks(s *Sequence, from, to int) error {
 	need := c.BlockBytes()
 	for i := from / c.BlockSize; i < ceilDiv(to, c.BlockSize); i++ {

@@ -8,74 +8,75 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// Zone asks how diverse a stretch of stored keys is, as adaptive R-KV measures it.
-type Zone struct {
-	Sequence    int // in the call
-	Start, Size int // by index; a hole counts as a key of zeros
+// KeyRange is a range of stored keys whose diversity is to be measured, as in adaptive R-KV.
+type KeyRange struct {
+	Sequence    int // index in Call.Sequences
+	Start, Size int // cache indices; a hole counts as a key of zeros
 	Block       int // tokens in a row of Out; it divides Size
-	// Out gets as many of the Size/Block rows as it has room for. Each has, for every
-	// key, minus its cosine similarity to those of one block, averaged over the KV
-	// heads. Similarities below the mean of the block's key count as 0.
+	// Out receives the first rows, as many as fit, of a [Size/Block][Size] matrix. Entry [b][k] is minus
+	// the sum of key k's cosine similarities to the keys of block b, averaged over the KV heads.
+	// A similarity counts as 0 if it is below the mean similarity of that key of block b.
 	Out []float32
 }
 
 // Diversity measures keys that are stored already. Of the call it reads only the
-// shape, the offset, the RoPE and the zone's sequence.
-func (o *Operator) Diversity(c *Call, z Zone, workers Workers) error {
+// shape, the offset, the RoPE and the range's sequence.
+func (o *Operator) Diversity(c *Call, r KeyRange, workers Workers) error {
 	workers, err := orAlone(workers)
 	if err == nil {
-		err = c.checkZone(z)
+		err = c.checkKeyRange(r)
 	}
-	if err != nil || len(z.Out) == 0 {
+	if err != nil || len(r.Out) == 0 {
 		return err
 	}
 	m := &o.similarity
-	m.kernels, m.call, m.Zone = o.kernels, c, z
+	m.kernels, m.call, m.KeyRange = o.kernels, c, r
 	m.units, m.rows = grow(m.units, c.KVHeads), grow(m.rows, workers.Workers())
 	for i := range m.units {
-		shapeMatrix(&m.units[i], asm.F32, c.KeyDim, z.Size)
+		shapeMatrix(&m.units[i], asm.F32, c.KeyDim, r.Size)
 	}
 	if err := workers.Parallel(c.KVHeads*m.units[0].Panels(), m.pack); err != nil {
 		return err
 	}
-	return workers.Parallel(len(z.Out)/z.Size, m.compare)
+	return workers.Parallel(len(r.Out)/r.Size, m.compare)
 }
 
-func (c *Call) checkZone(z Zone) error {
+func (c *Call) checkKeyRange(r KeyRange) error {
 	if err := cmp.Or(c.checkStorage(), c.checkRoPE()); err != nil {
 		return err
 	}
-	if z.Sequence < 0 || z.Sequence >= len(c.Sequences) {
-		return fmt.Errorf("there is no sequence %d among the call's %d", z.Sequence, len(c.Sequences))
+	if r.Sequence < 0 || r.Sequence >= len(c.Sequences) {
+		return fmt.Errorf("there is no sequence %d among the call's %d", r.Sequence, len(c.Sequences))
 	}
-	s := &c.Sequences[z.Sequence]
+	s := &c.Sequences[r.Sequence]
 	if err := c.checkSequence(s); err != nil {
 		return err
 	}
 	switch {
-	case z.Start < 0 || z.Size < 0 || z.Size > s.Past+s.New-z.Start:
-		return fmt.Errorf("a zone of %d keys from %d on does not lie among the sequence's %d",
-			z.Size, z.Start, s.Past+s.New)
-	case z.Block < 1 || z.Size%z.Block != 0:
-		return fmt.Errorf("a zone of %d keys is not whole blocks of %d", z.Size, z.Block)
-	case len(z.Out) > z.Size/z.Block*z.Size || len(z.Out)%max(z.Size, 1) != 0:
-		return fmt.Errorf("%d numbers are not up to %d rows of %d", len(z.Out), z.Size/z.Block, z.Size)
+	case r.Start < 0 || r.Size < 0 || r.Size > s.Past+s.New-r.Start:
+		return fmt.Errorf("a range of %d keys from %d on does not lie among the sequence's %d",
+			r.Size, r.Start, s.Past+s.New)
+	case r.Block < 1 || r.Size%r.Block != 0:
+		return fmt.Errorf("a range of %d keys is not whole blocks of %d", r.Size, r.Block)
+	case len(r.Out) > r.Size/r.Block*r.Size || len(r.Out)%max(r.Size, 1) != 0:
+		return fmt.Errorf("%d numbers are not up to %d rows of %d", len(r.Out), r.Size/r.Block, r.Size)
 	}
 	if err := s.checkRuns(); err != nil {
 		return err
 	}
-	return c.checkBlocks(s, z.Start, z.Start+z.Size)
+	return c.checkBlocks(s, r.Start, r.Start+r.Size)
 }
 
-// similarity is a zone being measured.
+// similarity is the state of one Diversity call.
 type similarity struct {
-	Zone
+	KeyRange
 	kernels asm.Kernels
 	call    *Call
 	units   []asm.Matrix // by KV head: the keys at unit length
 	rows    [][]float32  // by worker
 }
 
+// pack normalizes one panel of one KV head's keys, and packs it for the matrix kernel.
 func (m *similarity) pack(_, task int) {
 	const epsilon = 0x1p-23
 	var stored, value [asm.MaxHeadDim]float32
@@ -100,7 +101,7 @@ func (m *similarity) pack(_, task int) {
 	}
 }
 
-// compare fills in one block's row.
+// compare computes one block's row of Out.
 func (m *similarity) compare(worker, block int) {
 	k, dim, out := m.kernels, m.call.KeyDim, m.Out[block*m.Size:][:m.Size]
 	m.rows[worker] = grow(m.rows[worker], productRows*(dim+m.Size))
@@ -125,7 +126,8 @@ func (m *similarity) compare(worker, block int) {
 	k.Scale(out, out, -1/float32(len(m.units)))
 }
 
-// addUnlessBelow masks by the sign of the difference, as a branch would be a coin toss.
+// addUnlessBelow adds to sums the elements of x that are at least least. It masks by the sign
+// of the difference, because a branch would often be mispredicted.
 func addUnlessBelow(sums, x []float32, least float32) {
 	for i, v := range x[:len(sums)] {
 		below := uint32(int32(math.Float32bits(v-least)) >> 31)

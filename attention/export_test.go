@@ -12,7 +12,7 @@ func (o *Operator) MaskedShare() float64 {
 	return float64(masked) / float64(len(o.masks.kept[0]))
 }
 
-// SharedSegments returns, for each task of the last call that had a cohort, how many segments it shared.
+// SharedSegments returns the length of the prefix, in segments, of each shared-prefix task of the last call.
 func (o *Operator) SharedSegments() (segments []int) {
 	for _, t := range o.plan.tasks {
 		if t.shared > 0 {

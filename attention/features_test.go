@@ -13,7 +13,7 @@ import (
 	"github.com/quire/quire/internal/vmem/guard"
 )
 
-// scoring has a call's last sequence score so many queries.
+// scoring turns on scores for a call's last sequence, from the given number of queries.
 func scoring(c *attention.Call, queries int) *attention.Call {
 	s := &c.Sequences[len(c.Sequences)-1]
 	s.Scores, s.Scored = guard.Make[float32](arena, s.Past+s.New), min(queries, s.New)

@@ -16,7 +16,7 @@ type Op struct {
 	Key   Tensor // [T, G·Dk], with RoPE applied
 	Value Tensor // [T, G·Dv]
 
-	// The caches are updated in place. They share a type, which may be another.
+	// The caches are updated in place. They share a type, which may differ from the query's.
 	KeyCache   Tensor // [N, G, B, Dk]
 	ValueCache Tensor // [N, G, B, Dv]
 
@@ -42,7 +42,7 @@ type Op struct {
 	Diversity  Diversity
 }
 
-// Rotation turns the cached keys of some blocks, to move them to other
+// Rotation rotates the cached keys of some blocks, to move them to other
 // positions. It pairs dimension d with d + Dk/2. With no Blocks it is off.
 type Rotation struct {
 	Blocks []int32   // [R]
@@ -55,13 +55,13 @@ type Rotation struct {
 type XAttention struct {
 	Thresholds []float32 // [S] share of the estimated weight to keep
 	BlockSize  int       // side of a square, a multiple of Stride and of B
-	Stride     int       // the estimate takes one product in so many
+	Stride     int       // the estimate samples one in Stride query-key products
 }
 
-// Diversity asks how unlike each other the keys in a zone of each sequence are,
+// Diversity asks how unlike each other the keys in a range of each sequence are,
 // for R-KV eviction. With no size above 0 it is off.
 type Diversity struct {
-	Start int     // first position of every zone, a multiple of B
+	Start int     // first position of every range, a multiple of B
 	Sizes []int32 // [S] their lengths E, multiples of B
 
 	// OpenVINO wants the block tables again. Here they are optional, and only their
@@ -99,11 +99,11 @@ func (op *Op) Shapes() (Shapes, error) {
 	return shapes, nil
 }
 
-// fresh returns the number of a sequence's new tokens.
-func (op *Op) fresh(s int) int { return int(op.SubsequenceBegins[s+1] - op.SubsequenceBegins[s]) }
+// newTokens returns the number of a sequence's new tokens.
+func (op *Op) newTokens(s int) int { return int(op.SubsequenceBegins[s+1] - op.SubsequenceBegins[s]) }
 
 // length returns the number of a sequence's tokens after the call.
-func (op *Op) length(s int) int { return int(op.PastLens[s]) + op.fresh(s) }
+func (op *Op) length(s int) int { return int(op.PastLens[s]) + op.newTokens(s) }
 
 // scored returns how many of a sequence's last new tokens count in its scores.
 func (op *Op) scored(s int) int {
@@ -112,9 +112,9 @@ func (op *Op) scored(s int) int {
 		window = int(op.ScoreWindows[s%n])
 	}
 	if window < 0 {
-		return op.fresh(s)
+		return op.newTokens(s)
 	}
-	return min(window, op.fresh(s))
+	return min(window, op.newTokens(s))
 }
 
 func (op *Op) table(s int) []int32 {

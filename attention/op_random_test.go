@@ -128,11 +128,12 @@ func (d dice) perSequence(op *attention.Op, blockSize int) {
 			x.Thresholds = append(x.Thresholds, 1.2*d.Float32()-0.1)
 		}
 	}
-	if z := &op.Diversity; d.oneIn(2) {
-		z.Start = blockSize * d.IntN(3)
+	if diversity := &op.Diversity; d.oneIn(2) {
+		diversity.Start = blockSize * d.IntN(3)
 		for s, past := range op.PastLens {
-			room := int(past+op.SubsequenceBegins[s+1]-op.SubsequenceBegins[s]) - z.Start
-			z.Sizes = append(z.Sizes, int32(blockSize*d.IntN(1+min(max(room, 0), max(100, blockSize))/blockSize)))
+			room := int(past+op.SubsequenceBegins[s+1]-op.SubsequenceBegins[s]) - diversity.Start
+			blocks := d.IntN(1 + min(max(room, 0), max(100, blockSize))/blockSize)
+			diversity.Sizes = append(diversity.Sizes, int32(blockSize*blocks))
 		}
 	}
 }

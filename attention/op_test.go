@@ -117,7 +117,7 @@ func TestOpWorkedAttention(t *testing.T) {
 }
 
 func TestOpWorkedRotation(t *testing.T) {
-	turned, table := []float32{2.31175, 2.07959, -2.15774, 3.95920}, []float32{1, 1, 0, 0}
+	rotated, table := []float32{2.31175, 2.07959, -2.15774, 3.95920}, []float32{1, 1, 0, 0}
 	for _, angle := range []float64{math.Cos(2), math.Cos(0.02), -math.Sin(2), -math.Sin(0.02)} {
 		table = append(table, float32(angle))
 	}
@@ -127,8 +127,8 @@ func TestOpWorkedRotation(t *testing.T) {
 			deltas []int32
 			want   []float32
 		}{
-			{[]int32{1}, slices.Concat(key, key, turned, key)}, // The new key is stored afterwards.
-			{[]int32{1, 0}, slices.Concat(key, key, turned, key)},
+			{[]int32{1}, slices.Concat(key, key, rotated, key)}, // The new key is stored afterwards.
+			{[]int32{1, 0}, slices.Concat(key, key, rotated, key)},
 			{[]int32{0, 1}, slices.Concat(key, key, key, key)},
 		} {
 			op := oneHead([][]float32{key}, [][]float32{key, key, key, key}, column(1, 2, 3, 4))

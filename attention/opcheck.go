@@ -19,7 +19,7 @@ type dimensions struct {
 	blocks, blockSize      int
 }
 
-// check is all that the two implementations share. After it neither refuses.
+// check is the only code that the fast path and the reference share. Neither refuses an Op that passes it.
 func (op *Op) check() (dimensions, error) {
 	d, err := op.measure()
 	if err != nil {
@@ -152,7 +152,7 @@ func (op *Op) checkOffsets(name string, offsets []int32, total int, of string) e
 	return nil
 }
 
-// firstOutside returns the place of the first index that is not in [0, n), or -1.
+// firstOutside returns the offset of the first index that is not in [0, n), or -1.
 func firstOutside(indices []int32, n int) int {
 	return slices.IndexFunc(indices, func(index int32) bool { return index < 0 || int(index) >= n })
 }
@@ -166,11 +166,11 @@ func (op *Op) checkMemory(d *dimensions) error {
 			partials += product(ceilDiv(d.heads*op.scored(s), bundleRows), op.length(s))
 		}
 		if x := &op.XAttention; len(x.Thresholds) > 0 && x.Thresholds[s] > 0 {
-			side := ceilDiv(op.fresh(s), x.BlockSize)
+			side := ceilDiv(op.newTokens(s), x.BlockSize)
 			squares += product(d.heads, side, side)
-			if (Tiling{Block: x.BlockSize}).Masks(op.fresh(s)) {
+			if (Tiling{Block: x.BlockSize}).Masks(op.newTokens(s)) {
 				// The packed keys fill whole panels, however few strides there are.
-				panels := ceilDiv(ceilDiv(op.fresh(s), x.Stride), asm.TileLanes)
+				panels := ceilDiv(ceilDiv(op.newTokens(s), x.Stride), asm.TileLanes)
 				strides = max(strides, product(d.kvHeads, panels, asm.TileLanes, x.Stride, d.keyDim))
 			}
 		}

@@ -35,12 +35,12 @@ func (o *Operator) Run(op *Op, workers Workers) (*Outputs, error) {
 	for s := range c.Sequences {
 		out.Scores = append(out.Scores, c.Sequences[s].Scores...)
 		if size := op.Diversity.size(s); size > 0 {
-			zone := Zone{Sequence: s, Start: op.Diversity.Start, Size: size, Block: d.blockSize}
-			zone.Out = make([]float32, size/d.blockSize*size)
-			if err := o.Diversity(c, zone, workers); err != nil {
+			keys := KeyRange{Sequence: s, Start: op.Diversity.Start, Size: size, Block: d.blockSize}
+			keys.Out = make([]float32, size/d.blockSize*size)
+			if err := o.Diversity(c, keys, workers); err != nil {
 				return nil, err
 			}
-			out.Diversity = append(out.Diversity, zone.Out...)
+			out.Diversity = append(out.Diversity, keys.Out...)
 		}
 	}
 	return out, nil
@@ -51,7 +51,7 @@ func (d *dimensions) layout(typ asm.Type) asm.Layout {
 	return asm.Layout{Type: typ, BlockSize: 32, KeyDim: d.keyDim, ValueDim: d.valueDim}
 }
 
-// edge makes a Call of an Op that has been checked.
+// edge converts a checked Op from OpenVINO's layout to a Call in the runtime's.
 type edge struct {
 	*Op
 	dimensions
@@ -117,7 +117,7 @@ func (e *edge) call() *Call {
 func (e *edge) sequence(s int, shape *Shape) Sequence {
 	memory := make([]byte, ceilDiv(e.length(s), shape.BlockSize)*shape.BlockBytes())
 	blocks := slices.Collect(slices.Chunk(memory, shape.BlockBytes()))
-	sequence := Sequence{Blocks: blocks, Past: int(e.PastLens[s]), New: e.fresh(s)}
+	sequence := Sequence{Blocks: blocks, Past: int(e.PastLens[s]), New: e.newTokens(s)}
 	if e.Scores {
 		sequence.Scores, sequence.Scored = make([]float32, e.length(s)), e.scored(s)
 	}
@@ -127,9 +127,8 @@ func (e *edge) sequence(s int, shape *Shape) Sequence {
 	return sequence
 }
 
-// load copies a sequence's past tokens to its blocks, and adds its new ones to
-// the call's rows. Those come from the caches too, where a sequence that shares
-// their slots may have replaced them.
+// load copies a sequence's past tokens to its blocks, and appends its new tokens to the call's rows.
+// The new tokens are read back from the caches, since a sequence that shares their slots may have overwritten them.
 func (e *edge) load(c *Call, sequence *Sequence, s int) {
 	key, value := make([]float32, e.keyDim), make([]float32, e.valueDim)
 	for index := range e.length(s) {

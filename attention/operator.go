@@ -22,11 +22,11 @@ type Workers interface {
 // It keeps scratch memory, so that calls allocate nothing once it has grown. Use
 // one Operator for one call at a time.
 type Operator struct {
-	kernels asm.Kernels
-	call    *Call
-	plan    plan
-	scratch []scratch // by worker
-	parked  results   // of the segments of split bundles
+	kernels      asm.Kernels
+	call         *Call
+	plan         plan
+	scratch      []scratch // by worker
+	splitResults results   // per segment of each split bundle, until they are merged
 
 	unshifters unshifters
 	unshifter  *unshifter // the call's, or nil if it has no shift
@@ -36,22 +36,22 @@ type Operator struct {
 	similarity similarity
 
 	// For scores.
-	totals   []asm.Stat // of each split bundle's rows, from its first parked one on
-	partials []float32  // each scored bundle's share
-	authors  []author   // by task
+	totals       []asm.Stat   // the final stats of split bundles' rows, indexed from bundle.splitRow
+	partials     []float32    // the partial scores of all scored bundles
+	splitWeights []weightsRef // by task
 
 	// The phases, bound once because binding a method allocates.
-	store, attend, merge, score, tally func(worker, task int)
+	store, attend, merge, score, sumScores func(worker, task int)
 }
 
 // NewOperator returns an operator that computes with the given kernels.
 func NewOperator(kernels asm.Kernels) *Operator {
 	o := &Operator{kernels: kernels}
-	o.store = o.storeStretch
+	o.store = o.storeTokens
 	o.attend = o.attendTask
 	o.merge = o.mergeBundle
 	o.score = o.scoreSplit
-	o.tally = o.addPartials
+	o.sumScores = o.addPartials
 	return o
 }
 
@@ -71,7 +71,7 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 	o.notFinite.Store(nil)
 	o.plan.make(c, &o.masks, workers.Workers())
 	o.scratch = grow(o.scratch, workers.Workers())
-	o.parked.grow(o.plan.parkedRows, c.SumWidth())
+	o.splitResults.grow(o.plan.splitRows, c.SumWidth())
 	if o.plan.partials > 0 {
 		o.prepareScores()
 	}
@@ -93,13 +93,13 @@ func (o *Operator) Attend(c *Call, workers Workers) error {
 			return err
 		}
 	}
-	if len(o.plan.tallies) == 0 {
+	if len(o.plan.scoreSums) == 0 {
 		return nil
 	}
-	return workers.Parallel(len(o.plan.tallies), o.tally)
+	return workers.Parallel(len(o.plan.scoreSums), o.sumScores)
 }
 
-// mergeBundle folds a split bundle's segments in the order that attendVisit would have.
+// mergeBundle merges a split bundle's segments, in the order that attendVisit uses for an unsplit one.
 func (o *Operator) mergeBundle(worker, i int) {
 	b := &o.plan.bundles[o.plan.split[i]]
 	total := &o.scratch[worker].total
@@ -107,11 +107,11 @@ func (o *Operator) mergeBundle(worker, i int) {
 	total.start(o.call, b)
 	from, to := b.segments()
 	for segment := range to - from {
-		total.merge(o.kernels, o.parked.slice(b.parked+segment*b.rows(), b.rows()))
+		total.merge(o.kernels, o.splitResults.slice(b.splitRow+segment*b.rows(), b.rows()))
 	}
 	o.finish(b, *total)
 	if b.partial != unscored {
-		copy(o.totals[b.parked:], total.stats)
+		copy(o.totals[b.splitRow:], total.stats)
 	}
 }
 

@@ -86,28 +86,28 @@ func (op *Op) checkXAttention(d *dimensions) error {
 
 func (op *Op) checkDiversity(d *dimensions) error {
 	const sizes, tables = "adaptive_rkv_evictable_sizes", "adaptive_rkv_diversity_block_set_indices"
-	z := &op.Diversity
-	if err := checkOneEach(sizes, len(z.Sizes), len(op.PastLens), "sequences"); err != nil {
+	r := &op.Diversity
+	if err := checkOneEach(sizes, len(r.Sizes), len(op.PastLens), "sequences"); err != nil {
 		return err
 	}
-	for s, size := range z.Sizes {
+	for s, size := range r.Sizes {
 		switch size := int(size); {
 		case size == 0:
-		case z.Start < 0 || z.Start%d.blockSize != 0:
+		case r.Start < 0 || r.Start%d.blockSize != 0:
 			return fmt.Errorf("adaptive_rkv_start_size is %d, but must be a multiple of the block size, %d, from 0 up",
-				z.Start, d.blockSize)
+				r.Start, d.blockSize)
 		case size < 0 || size%d.blockSize != 0:
 			return fmt.Errorf("%s[%d] is %d, but must be a multiple of the block size, %d, from 0 up",
 				sizes, s, size, d.blockSize)
-		case z.Start > op.length(s)-size:
+		case r.Start > op.length(s)-size:
 			return fmt.Errorf("%s[%d] is %d, which from adaptive_rkv_start_size, %d, passes the sequence's %d tokens",
-				sizes, s, size, z.Start, op.length(s))
+				sizes, s, size, r.Start, op.length(s))
 		}
 	}
-	if len(z.BlockIndices) == 0 && len(z.BlockIndicesBegins) == 0 {
+	if len(r.BlockIndices) == 0 && len(r.BlockIndicesBegins) == 0 {
 		return nil
 	}
-	return op.checkOffsets(tables+"_begins", z.BlockIndicesBegins, len(z.BlockIndices), "entries of "+tables)
+	return op.checkOffsets(tables+"_begins", r.BlockIndicesBegins, len(r.BlockIndices), "entries of "+tables)
 }
 
 // checkOneEach checks the length of an input that may be empty.

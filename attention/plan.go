@@ -5,135 +5,145 @@ import "github.com/quire/quire/asm"
 const (
 	// bundleRows is about how many query rows share one pass over the keys.
 	bundleRows = 96
-	// tasksPerWorker is how finely the work that is left is cut.
+	// tasksPerWorker is the number of tasks per worker into which the remaining work is cut.
 	tasksPerWorker = 2
-	// minTaskCost keeps a task long enough for its prefetching to pay.
+	// minTaskCost, in query-key pairs, keeps a task long enough to gain from prefetching.
 	minTaskCost = 2 * asm.Segment
-	// minTaskSegments does so for a split bundle, if there are enough to go round.
+	// minTaskSegments is the fewest segments in a task of split bundles, if there are enough for all workers.
 	minTaskSegments = 4
-	// maxSplitRows bounds the memory for the results of single segments.
+	// maxSplitRows is the most rows in a split bundle. It bounds the memory for per-segment results.
 	maxSplitRows = 32
 )
 
-// stretch is some consecutive new tokens of a sequence.
-type stretch struct {
+// tokenRange is a range of a sequence's new tokens.
+type tokenRange struct {
 	sequence *Sequence
 	row      int // of the first token, in the call
 	index    int // of the first token, in the cache
 	tokens   int
 }
 
-// part returns the nth of its parts of a size.
-func (s stretch) part(n, size int) stretch {
+// part cuts the range into parts of size tokens, and returns the nth.
+func (s tokenRange) part(n, size int) tokenRange {
 	skip := n * size
-	return stretch{sequence: s.sequence, row: s.row + skip, index: s.index + skip, tokens: min(size, s.tokens-skip)}
+	return tokenRange{sequence: s.sequence, row: s.row + skip, index: s.index + skip, tokens: min(size, s.tokens-skip)}
 }
 
-// bundle is a stretch with query heads of one KV head: all, or under XAttention
-// one. Its rows are ordered [token][query head].
+// bundle is the query rows that go over one KV head's keys together: a range of tokens, with all query
+// heads of that KV head, or with just one under XAttention. Its rows are ordered [token][query head].
+//
+// A split bundle has its segments spread over several tasks, whose results are merged afterwards.
 type bundle struct {
-	stretch
+	tokenRange
 	kvHead      int
-	head, heads int
-	seen        int    // index of the first key that any of its tokens sees
+	head, heads int    // the first query head, and how many
+	firstKey    int    // index of the first key that any of its tokens sees
 	mask        []bool // under XAttention, the blocks of new tokens that it sees
-	// partial is where its share of the scores starts, or unscored.
+	// partial is the offset of its partial scores in Operator.partials, or unscored.
 	partial int
-	// direct says that one worker sums all its sequence's shares of a segment, in order,
-	// and so adds them straight to the scores. The one that opens them clears them first.
-	direct, opens bool
-	// parked is the first row that a split bundle's segments leave their results
-	// in, to be merged afterwards, or whole.
-	parked int
+	// direct means that one worker has all the sequence's bundles in a segment, in order, and so adds
+	// their partial scores straight to the sequence's scores. The first has clears set, and zeroes those.
+	direct, clears bool
+	// splitRow is a split bundle's first row in Operator.splitResults, or notSplit.
+	splitRow int
 }
 
-const whole, unscored = -1, -1
+const (
+	notSplit = -1
+	unscored = -1
+)
 
 func (b *bundle) rows() int { return b.tokens * b.heads }
 
 // segments returns the range of segments that it sees.
 func (b *bundle) segments() (from, to int) {
-	return b.seen / asm.Segment, ceilDiv(b.index+b.tokens, asm.Segment)
+	return b.firstKey / asm.Segment, ceilDiv(b.index+b.tokens, asm.Segment)
 }
 
-// keys returns how many it sees, holes included.
-func (b *bundle) keys() int { return b.index + b.tokens - b.seen }
+// keys returns the number of keys that it sees, holes included.
+func (b *bundle) keys() int { return b.index + b.tokens - b.firstKey }
 
 // cost is about the number of pairs of a token and a key.
 func (b *bundle) cost() int { return b.tokens * b.keys() }
 
 // task is a range of bundles, or if they are split a range of their segments.
 type task struct {
-	first, end int
-	from, to   int
-	shared     int // segments that the bundles, a cohort, have in common
+	first, end int // bundles
+	from, to   int // segments, if the bundles are split
+	shared     int // leading segments that the bundles have in common, if they are a shared-prefix group
 }
 
 // plan divides a call among workers. No choice made here changes a result.
 type plan struct {
-	stores     []stretch
-	bundles    []bundle
-	tasks      []task
-	split      []int // bundles whose segments are spread over several tasks
-	parkedRows int
-	tallies    []tally
-	partials   int // floats in the shares of all scored bundles
-	sharers    []sharer
-	taken      []bool // by sequence: it is in a cohort
+	stores    []tokenRange
+	bundles   []bundle
+	tasks     []task
+	split     []int // bundles whose segments are spread over several tasks
+	splitRows int
+	scoreSums []scoreSum
+	partials  int // floats in the partial scores of all scored bundles
+	sharers   []sharer
+	grouped   []bool // by sequence: whether it is in a shared-prefix group
 
 	workers int
-	left    int // cost that no task has yet
+	left    int // cost not yet assigned to a task
 }
 
 func (p *plan) make(c *Call, m *masks, workers int) {
-	p.bundles, p.tasks, p.split, p.tallies = p.bundles[:0], p.tasks[:0], p.split[:0], p.tallies[:0]
-	p.parkedRows, p.partials, p.workers, p.left = 0, 0, workers, 0
+	p.bundles, p.tasks, p.split, p.scoreSums = p.bundles[:0], p.tasks[:0], p.split[:0], p.scoreSums[:0]
+	p.splitRows, p.partials, p.left = 0, 0, 0
+	p.workers = workers
 	p.makeStores(c)
-	p.makeCohorts(c)
-	inCohorts := len(p.bundles)
+	p.makePrefixGroups(c)
+	firstUngrouped := len(p.bundles)
 	p.makeBundles(c, m)
 
-	for i := inCohorts; i < len(p.bundles); i++ {
+	for i := firstUngrouped; i < len(p.bundles); i++ {
 		p.left += p.bundles[i].cost()
 	}
-	room := 0 // in the last task
-	for i := inCohorts; i < len(p.bundles); i++ {
+	room := 0 // cost that still fits in the last task
+	for i := firstUngrouped; i < len(p.bundles); i++ {
 		// A long context is split with all its heads together: they are neighbours
 		// in memory, so what the processor fetches beyond one is not wasted.
-		b, heads := &p.bundles[i], 1
+		b := &p.bundles[i]
+		heads := 1
 		if b.kvHead == 0 && b.tokens == b.sequence.New && b.keys() >= 4*workers*asm.Segment {
 			heads = c.KVHeads
 		}
 		switch rows := b.rows(); {
-		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*p.share():
+		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*p.nextTaskCost():
 			p.splitBundles(i, heads, rows)
 			i, room = i+heads-1, 0
 			continue
 		case b.cost() <= room:
 			p.tasks[len(p.tasks)-1].end++
 		default:
-			p.tasks, room = append(p.tasks, task{first: i, end: i + 1}), p.share()
+			p.tasks = append(p.tasks, task{first: i, end: i + 1})
+			room = p.nextTaskCost()
 		}
 		room, p.left = room-b.cost(), p.left-b.cost()
 	}
-	p.dropTallies()
+	p.dropLocalScoreSums()
 }
 
-// share returns the cost of the next task. Tasks shrink towards the end, so that
+// nextTaskCost returns the cost of the next task. Tasks shrink towards the end, so that
 // workers finish together.
-func (p *plan) share() int { return max(p.left/(p.workers*tasksPerWorker), minTaskCost) }
+func (p *plan) nextTaskCost() int { return max(p.left/(p.workers*tasksPerWorker), minTaskCost) }
 
+// splitBundles spreads the segments of count bundles, which have the same rows, over several tasks.
 func (p *plan) splitBundles(first, count, rows int) {
 	b := &p.bundles[first]
 	from, to := b.segments()
-	segments, cost := to-from, count*b.cost()
+	segments := to - from
+	cost := count * b.cost()
 	for i := first; i < first+count; i++ {
-		p.bundles[i].parked, p.split = p.parkedRows, append(p.split, i)
-		p.parkedRows += segments * rows
+		p.bundles[i].splitRow = p.splitRows
+		p.split = append(p.split, i)
+		p.splitRows += segments * rows
 	}
 	least := min(max(segments/(tasksPerWorker*p.workers), 1), minTaskSegments)
 	for from < to {
-		n := min(max(p.share()*segments/cost, least), to-from)
+		n := min(max(p.nextTaskCost()*segments/cost, least), to-from)
 		p.tasks = append(p.tasks, task{first: first, end: first + count, from: from, to: from + n})
 		from, p.left = from+n, p.left-n*cost/segments
 	}
@@ -149,7 +159,7 @@ func (p *plan) makeStores(c *Call) {
 		s := &c.Sequences[i]
 		for index := s.Past; index < s.Past+s.New; {
 			n := min(lineTokens-index%lineTokens, s.Past+s.New-index)
-			p.stores = append(p.stores, stretch{sequence: s, row: row, index: index, tokens: n})
+			p.stores = append(p.stores, tokenRange{sequence: s, row: row, index: index, tokens: n})
 			index, row = index+n, row+n
 		}
 	}
@@ -160,34 +170,37 @@ func (p *plan) makeStores(c *Call) {
 func (p *plan) makeBundles(c *Call, m *masks) {
 	row := 0
 	for i := range c.Sequences {
-		s, first := &c.Sequences[i], len(p.bundles)
-		all := stretch{sequence: s, row: row, index: s.Past, tokens: s.New}
+		s := &c.Sequences[i]
+		first := len(p.bundles)
+		all := tokenRange{sequence: s, row: row, index: s.Past, tokens: s.New}
 		if c.masked(s) {
 			for head := range c.Heads {
 				for block := c.Sparse.blocks(s) - 1; block >= 0; block-- {
 					queries := all.part(block, c.Sparse.Block)
-					p.addBundles(c, bundle{stretch: queries, head: head, heads: 1, mask: m.row(i, head, block)})
+					p.addBundles(c, bundle{tokenRange: queries, head: head, heads: 1, mask: m.row(i, head, block)})
 				}
 			}
-		} else if !p.taken[i] {
+		} else if !p.grouped[i] {
 			for kvHead := range c.KVHeads {
-				p.addBundles(c, bundle{stretch: all, head: kvHead * c.group(), heads: c.group()})
+				p.addBundles(c, bundle{tokenRange: all, head: kvHead * c.group(), heads: c.group()})
 			}
 		}
 		row += s.New
 		if s.Scores != nil {
-			p.addTallies(s, first)
+			p.planScores(s, first)
 		}
 	}
 }
 
 // addBundles adds a bundle in parts of about bundleRows.
 func (p *plan) addBundles(c *Call, b bundle) {
-	all, tokens := b.stretch, max(bundleRows/b.heads/asm.TileRows, 1)*asm.TileRows
-	b.kvHead, b.parked, b.partial = b.head/c.group(), whole, unscored
+	all := b.tokenRange
+	tokens := max(bundleRows/b.heads/asm.TileRows, 1) * asm.TileRows
+	b.kvHead = b.head / c.group()
+	b.splitRow, b.partial = notSplit, unscored
 	for n := ceilDiv(all.tokens, tokens) - 1; n >= 0; n-- {
-		b.stretch = all.part(n, tokens)
-		b.seen = c.firstSeen(b.sequence, b.index)
+		b.tokenRange = all.part(n, tokens)
+		b.firstKey = c.firstVisibleIndex(b.sequence, b.index)
 		p.bundles = append(p.bundles, b)
 	}
 }

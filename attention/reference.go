@@ -60,7 +60,7 @@ func (r reference) rotate() {
 }
 
 func (r reference) store(s int) {
-	for i := range r.fresh(s) {
+	for i := range r.newTokens(s) {
 		j := int(r.PastLens[s]) + i
 		for g := range r.kvHeads {
 			r.cached(r.KeyCache, s, j, g).set(r.token(r.Key, r.keyDim, s, i, g).get())
@@ -71,7 +71,7 @@ func (r reference) store(s int) {
 
 // attend fills in a sequence's rows of the output, and returns its scores.
 func (r reference) attend(s int, output Tensor) []float64 {
-	past, n := int(r.PastLens[s]), r.fresh(s)
+	past, n := int(r.PastLens[s]), r.newTokens(s)
 	scores := make([]float64, past+n)
 	for h := range r.heads {
 		g := h / (r.heads / r.kvHeads)
@@ -142,7 +142,7 @@ func (r reference) cached(cache Tensor, s, j, g int) storedVector {
 }
 
 func (r reference) queries(s, h int) [][]float64 {
-	all := make([][]float64, r.fresh(s))
+	all := make([][]float64, r.newTokens(s))
 	for i := range all {
 		all[i] = r.token(r.Query, r.keyDim, s, i, h).get()
 	}

@@ -2,8 +2,8 @@ package attention
 
 import "math"
 
-// diversity returns, for each block and each key of a sequence's zone, minus the
-// key's likeness to the block's keys. Only likeness from the mean up counts.
+// diversity returns, for each block and each key of a sequence's range, minus the key's summed
+// cosine similarity to the block's keys. Similarities below the mean count as 0.
 func (r reference) diversity(s int) []float64 {
 	size := r.Diversity.size(s)
 	out := make([]float64, size/r.blockSize*size)
@@ -22,7 +22,7 @@ func (r reference) diversity(s int) []float64 {
 	return out
 }
 
-// unitKeys returns the zone's keys, scaled to length 1.
+// unitKeys returns the range's keys, scaled to length 1.
 func (r reference) unitKeys(s, g int) [][]float64 {
 	units := make([][]float64, r.Diversity.size(s))
 	for a := range units {

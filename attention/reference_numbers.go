@@ -49,7 +49,7 @@ func (v storedVector) set(numbers []float64) {
 	}
 }
 
-// roundToBits keeps some significant bits, none worth less than 2^lowest. A
+// roundToBits rounds to a number of significant bits, and to a multiple of 2^lowest. A
 // conversion by way of float32 would round twice.
 func roundToBits(x float64, bits, lowest int) float32 {
 	_, exponent := math.Frexp(x)

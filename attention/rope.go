@@ -52,10 +52,10 @@ func (u *unshifter) unshift(k asm.Kernels, x []float32, shift int) {
 	u.rope.rotate(k, x, u.byShift[shift])
 }
 
-// unshifters has an unshifter for each RoPE that an operator has met lately.
+// unshifters has an unshifter for each RoPE that an operator has used recently.
 type unshifters []*unshifter
 
-// prepare returns one that knows every shift of a call, or nil if the call needs none.
+// prepare returns an unshifter that has the angles for every shift of a call, or nil if the call needs none.
 func (all *unshifters) prepare(c *Call) *unshifter {
 	var u *unshifter
 	shifted := 0
@@ -149,7 +149,7 @@ func (s *scratch) multiplyShifted(k asm.Kernels, head *asm.Head, scores []float3
 	}
 }
 
-// queriesFor returns a tile's queries as keys with a shift need them.
+// queriesFor returns a tile's queries, rotated back by a shift.
 func (s *scratch) queriesFor(k asm.Kernels, shift, first, rows, keyDim int) []float32 {
 	if shift == 0 {
 		return s.queries[first*keyDim:]

@@ -2,7 +2,7 @@ package attention
 
 import "github.com/quire/quire/asm"
 
-// visit is some rows of a worker's scratch in one segment of a bundle's KV head.
+// visit is one pass over one segment of a bundle's KV head, by a range of rows of a worker's scratch.
 type visit struct {
 	*bundle
 	first, count int // rows
@@ -11,24 +11,24 @@ type visit struct {
 
 // keys returns the indices that the bundle sees in the segment, holes included.
 func (v visit) keys() span {
-	return span{v.seen, v.index + v.tokens}.clamp(span{v.segment * asm.Segment, (v.segment + 1) * asm.Segment})
+	return span{v.firstKey, v.index + v.tokens}.clamp(span{v.segment * asm.Segment, (v.segment + 1) * asm.Segment})
 }
 
-// own returns the segments that a task takes of a bundle, but for those of its cohort.
+// own returns the segments of a bundle that the task computes, leaving out a shared prefix.
 func (t *task) own(b *bundle) span {
-	if b.parked != whole {
+	if b.splitRow != notSplit {
 		return span{t.from, t.to}
 	}
 	from, to := b.segments()
 	return span{max(from, t.shared), to}
 }
 
-// together returns how many of the next bundles share a route: a cohort, or the
-// KV heads of a few tokens.
+// together returns how many of the next bundles are computed together: a whole shared-prefix
+// group, or several KV heads of the same few tokens.
 func (t *task) together(bundles []bundle) int {
 	n := 1
 	for ; n < len(bundles); n++ {
-		sameTokens := bundles[n].stretch == bundles[0].stretch
+		sameTokens := bundles[n].tokenRange == bundles[0].tokenRange
 		if t.shared == 0 && (!sameTokens || (n+1)*bundles[0].rows() > bundleRows) {
 			break
 		}
@@ -36,9 +36,9 @@ func (t *task) together(bundles []bundle) int {
 	return n
 }
 
-// route appends the visits of bundles that go together. The KV heads of a sequence
-// take each segment in turn, as they are neighbours in its blocks: that makes few
-// long streams of memory out of many short ones.
+// route appends the visits of bundles that are computed together, in order: the shared prefix with all rows,
+// then each bundle's own segments. A sequence's KV heads finish one segment before any starts the next.
+// They are neighbours in its blocks, so memory is read in a few long streams instead of many short ones.
 func (t *task) route(visits []visit, bundles []bundle, rows int) []visit {
 	for segment := range t.shared {
 		visits = append(visits, visit{&bundles[0], 0, rows, segment})
@@ -62,11 +62,12 @@ func (t *task) route(visits []visit, bundles []bundle, rows int) []visit {
 func (o *Operator) attendTask(worker, i int) {
 	t, s := &o.plan.tasks[i], &o.scratch[worker]
 	bundles := o.plan.bundles[t.first:t.end]
-	if o.plan.partials > 0 && bundles[0].parked != whole {
-		o.authors[i].worker, o.authors[i].first = worker, len(s.weights.stats)
+	if o.plan.partials > 0 && bundles[0].splitRow != notSplit {
+		o.splitWeights[i].worker, o.splitWeights[i].first = worker, len(s.weights.stats)
 	}
 	for len(bundles) > 0 {
-		n, after := t.together(bundles), visit{}
+		n := t.together(bundles)
+		var after visit
 		if n < len(bundles) {
 			after = visit{bundle: &bundles[n], segment: t.own(&bundles[n]).from}
 		}
@@ -75,11 +76,13 @@ func (o *Operator) attendTask(worker, i int) {
 	}
 }
 
-// attendBundles takes bundles along their route. The visit after that, if any, is prefetched.
+// attendBundles runs the visits of bundles that are computed together. It prefetches after, if that is set.
 func (o *Operator) attendBundles(s *scratch, t *task, bundles []bundle, after visit) {
-	rows, own := s.load(o.kernels, o.call, bundles), t.own(&bundles[0])
+	rows := s.load(o.kernels, o.call, bundles)
+	own := t.own(&bundles[0])
 	s.shifted.reset(o.unshifter, rows, o.call.KeyDim)
-	segments, scored := own.to-own.from, bundles[0].partial != unscored
+	segments := own.to - own.from
+	scored := bundles[0].partial != unscored
 	var kept weights // [bundle][segment][row]
 	if scored {
 		kept = s.weights.push(segments * rows)
@@ -92,24 +95,25 @@ func (o *Operator) attendBundles(s *scratch, t *task, bundles []bundle, after vi
 		}
 		o.attendVisit(s, v, s.visits[i+1], exponentials)
 	}
-	if bundles[0].parked != whole {
+	if bundles[0].splitRow != notSplit {
 		return
 	}
 	for i, row := 0, 0; i < len(bundles); i, row = i+1, row+bundles[i].rows() {
 		total := s.total.slice(row, bundles[i].rows())
 		o.finish(&bundles[i], total)
 		if scored {
-			o.fillShare(s, &bundles[i], total.stats, own, kept.from(row*segments))
+			o.fillPartial(s, &bundles[i], total.stats, own, kept.from(row*segments))
 		}
 	}
 	s.weights.pop(len(kept.stats))
 }
 
-// attendVisit goes a tile at a time, and merges into the totals unless the bundle is split.
+// attendVisit runs a visit tile by tile while it prefetches the next. It merges the results into the
+// rows' totals, or for a split bundle leaves them in splitResults.
 func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 	c, k := o.call, o.kernels
 	s.enter(c, v.bundle, v.segment)
-	if len(s.filled) == 0 && v.parked == whole && v.partial == unscored {
+	if len(s.filled) == 0 && v.splitRow == notSplit && v.partial == unscored {
 		return
 	}
 	head := c.head(v.sequence, v.kvHead)
@@ -122,16 +126,16 @@ func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 	for done := 0; done < v.count; done += asm.TileRows {
 		n := min(asm.TileRows, v.count-done)
 		part, scores := s.part.slice(0, n), s.scores
-		if v.parked != whole {
-			part = o.parked.slice(v.parked+(v.segment-firstSegment)*v.count+done, n)
+		if v.splitRow != notSplit {
+			part = o.splitResults.slice(v.splitRow+(v.segment-firstSegment)*v.count+done, n)
 		}
 		if v.partial != unscored {
 			scores = kept.exponentials[done*asm.ScoreStride:]
 		}
 		seen := s.attend(k, &head, v.first+done, scores, part)
 		if seen.empty() {
-			part.forget()
-		} else if v.parked == whole {
+			part.reset()
+		} else if v.splitRow == notSplit {
 			s.total.slice(v.first+done, n).merge(k, part)
 		}
 		if v.partial != unscored {

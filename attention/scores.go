@@ -8,43 +8,43 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// A key's weight is known only when its row has seen all segments. So a scored
-// bundle keeps its exponentials instead of overwriting them, and then sums its
-// rows into a share of its own. The shares add up in a fixed order, which keeps
-// the scores' bits the same on any number of workers.
+// A key's attention weight is known only once its row has seen all segments. So a scored bundle keeps
+// its exponentials instead of overwriting them, and then sums its rows into partial scores of its own.
+// The partial scores are added in a fixed order, which keeps the bits the same on any number of workers.
 
-// weights is what bundles' rows got in each of their segments.
+// weights is a stack of unnormalized attention weights, for each segment and row of some bundles.
 type weights struct {
 	stats        []asm.Stat // [segment][row]
 	exponentials []float32  // [segment][row][ScoreStride]
 }
 
-// tally is a task that adds up the shares of a sequence's bundles in some segments.
-type tally struct {
+// scoreSum is a task that adds up the partial scores of a sequence's bundles, over a range of segments.
+type scoreSum struct {
 	sequence *Sequence
 	task
 }
 
-const tallySegments = 16
+const scoreSumSegments = 16
 
-// addTallies plans the scores of the sequence whose bundles are those from first on.
-func (p *plan) addTallies(s *Sequence, first int) {
+// planScores reserves the partial scores of a sequence's bundles, which start at first, and plans their sums.
+func (p *plan) planScores(s *Sequence, first int) {
 	for i := first; i < len(p.bundles); i++ {
 		if b := &p.bundles[i]; b.unscoredRows() < b.rows() {
 			from, to := b.segments()
 			b.partial, p.partials = p.partials, p.partials+(to-from)*asm.Segment
 		}
 	}
-	for from := 0; from*asm.Segment < len(s.Scores); from += tallySegments {
-		part := task{first: first, end: len(p.bundles), from: from, to: from + tallySegments}
-		p.tallies = append(p.tallies, tally{s, part})
+	for from := 0; from*asm.Segment < len(s.Scores); from += scoreSumSegments {
+		part := task{first: first, end: len(p.bundles), from: from, to: from + scoreSumSegments}
+		p.scoreSums = append(p.scoreSums, scoreSum{s, part})
 	}
 }
 
-// dropTallies drops those whose bundles are all in the same tasks, which can do without.
-func (p *plan) dropTallies() {
+// dropLocalScoreSums drops the sums of the sequences whose bundles all lie in the same tasks.
+// Those tasks add to the scores directly.
+func (p *plan) dropLocalScoreSums() {
 	tasks := p.tasks
-	p.tallies = slices.DeleteFunc(p.tallies, func(t tally) bool {
+	p.scoreSums = slices.DeleteFunc(p.scoreSums, func(t scoreSum) bool {
 		if t.first == t.end || p.bundles[t.first].partial == unscored {
 			return false
 		}
@@ -52,7 +52,7 @@ func (p *plan) dropTallies() {
 			tasks = tasks[1:]
 		}
 		for i := t.first; i < t.end && t.end <= tasks[0].end; i++ {
-			p.bundles[i].direct, p.bundles[i].opens = true, i == t.first
+			p.bundles[i].direct, p.bundles[i].clears = true, i == t.first
 		}
 		return p.bundles[t.first].direct
 	})
@@ -65,14 +65,14 @@ func (b *bundle) unscoredRows() int {
 }
 
 func (o *Operator) prepareScores() {
-	o.totals = grow(o.totals, o.plan.parkedRows)
+	o.totals = grow(o.totals, o.plan.splitRows)
 	o.partials = grow(o.partials, o.plan.partials)
-	o.authors = grow(o.authors, len(o.plan.tasks))
+	o.splitWeights = grow(o.splitWeights, len(o.plan.tasks))
 	for i := range o.scratch {
 		o.scratch[i].weights.pop(len(o.scratch[i].weights.stats))
 	}
-	for i := range o.authors {
-		o.authors[i].summed.Store(o.plan.bundles[o.plan.tasks[i].first].parked == whole)
+	for i := range o.splitWeights {
+		o.splitWeights[i].summed.Store(o.plan.bundles[o.plan.tasks[i].first].splitRow == notSplit)
 	}
 }
 
@@ -92,7 +92,7 @@ func (w weights) from(row int) weights {
 	return weights{w.stats[row:], w.exponentials[row*asm.ScoreStride:]}
 }
 
-// keep notes the stats of some rows, whose exponentials are garbage outside a span.
+// keep records the stats of some rows, and zeroes their exponentials outside seen, which are garbage.
 func (w weights) keep(first int, stats []asm.Stat, seen span) {
 	copy(w.stats[first:], stats)
 	for r := first; !seen.empty() && seen != (span{0, asm.Segment}) && r < first+len(stats); r++ {
@@ -103,25 +103,25 @@ func (w weights) keep(first int, stats []asm.Stat, seen span) {
 
 func (w weights) row(r int) []float32 { return w.exponentials[r*asm.ScoreStride:][:asm.Segment] }
 
-// author says where a task of split bundles has left their weights.
-type author struct {
-	worker, first int
-	summed        atomic.Bool
+// weightsRef says where a task of split bundles has left their weights.
+type weightsRef struct {
+	worker, first int         // the worker whose scratch has them, and their first row there
+	summed        atomic.Bool // a worker has claimed them
 }
 
-// scoreSplit has a worker sum its own tasks' weights, and only then any that are left:
-// fetching them from another core's cache costs more than the sums.
+// scoreSplit turns the weights of split bundles into partial scores. A worker takes its own tasks first and
+// then any that are left, since fetching weights from another core's cache costs more than summing them.
 func (o *Operator) scoreSplit(worker, _ int) {
 	for _, own := range [...]bool{true, false} {
 		for i, t := range o.plan.tasks {
-			a := &o.authors[i]
+			a := &o.splitWeights[i]
 			if own && a.worker != worker || a.summed.Load() || a.summed.Swap(true) {
 				continue
 			}
 			w := o.scratch[a.worker].weights.from(a.first)
 			for j := t.first; j < t.end; j++ {
 				if b := &o.plan.bundles[j]; b.partial != unscored {
-					o.fillShare(&o.scratch[worker], b, o.totals[b.parked:][:b.rows()], span{t.from, t.to}, w)
+					o.fillPartial(&o.scratch[worker], b, o.totals[b.splitRow:][:b.rows()], span{t.from, t.to}, w)
 					w = w.from((t.to - t.from) * b.rows())
 				}
 			}
@@ -129,22 +129,23 @@ func (o *Operator) scoreSplit(worker, _ int) {
 	}
 }
 
-// fillShare fills in some segments of the share of a bundle whose totals are known.
-func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments span, w weights) {
+// fillPartial computes a bundle's partial scores over some segments, given its rows' final stats.
+func (o *Operator) fillPartial(s *scratch, b *bundle, totals []asm.Stat, segments span, w weights) {
 	skipped := b.unscoredRows()
 	totals = totals[skipped:]
 	s.factors, s.scores = grow(s.factors, len(totals)), grow(s.scores, asm.TileRows*asm.ScoreStride)
 	from, _ := b.segments()
 	scores := b.sequence.Scores
-	if b.opens && segments.from == from { // with all that is behind its window
+	if b.clears && segments.from == from { // Also clear the scores before its window.
 		clear(scores[:min(segments.to*asm.Segment, len(scores))])
-	} else if b.opens {
+	} else if b.clears {
 		clear(scores[segments.from*asm.Segment : min(segments.to*asm.Segment, len(scores))])
 	}
 	for segment := segments.from; segment < segments.to; segment++ {
-		first, share := (segment-segments.from)*b.rows()+skipped, s.scores[:asm.Segment]
+		first := (segment-segments.from)*b.rows() + skipped
+		partial := s.scores[:asm.Segment]
 		if !b.direct {
-			share = o.partials[b.partial+(segment-from)*asm.Segment:][:asm.Segment]
+			partial = o.partials[b.partial+(segment-from)*asm.Segment:][:asm.Segment]
 		}
 		// Rows that saw nothing hold garbage, so they are left out or cleared.
 		seeing := span{len(totals), 0}
@@ -161,19 +162,20 @@ func (o *Operator) fillShare(s *scratch, b *bundle, totals []asm.Stat, segments 
 			}
 		}
 		if seeing.empty() {
-			clear(share)
+			clear(partial)
 		} else {
 			exponentials := w.exponentials[(first+seeing.from)*asm.ScoreStride:]
-			o.kernels.SumRows(share, s.factors[seeing.from:seeing.to], exponentials)
+			o.kernels.SumRows(partial, s.factors[seeing.from:seeing.to], exponentials)
 		}
 		if b.direct {
-			o.kernels.Add(scores[segment*asm.Segment:min((segment+1)*asm.Segment, len(scores))], share)
+			o.kernels.Add(scores[segment*asm.Segment:min((segment+1)*asm.Segment, len(scores))], partial)
 		}
 	}
 }
 
+// addPartials runs one scoreSum.
 func (o *Operator) addPartials(_, i int) {
-	t := o.plan.tallies[i]
+	t := o.plan.scoreSums[i]
 	scores := t.sequence.Scores
 	all := span{t.from * asm.Segment, min(t.to*asm.Segment, len(scores))}
 	clear(scores[all.from:all.to])

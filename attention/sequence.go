@@ -33,8 +33,8 @@ type Sequence struct {
 // sequence positions may repeat, but never fall.
 type Run struct {
 	Index, Position, Count int
-	// Shift is how many positions the tokens lie above those that their stored keys are rotated
-	// for. New keys come rotated for their positions, and are stored like the rest of their run.
+	// Shift is the tokens' position minus the position that their stored keys are rotated for.
+	// A new key arrives rotated for its own position, and is rotated back by Shift before it is stored.
 	Shift int
 }
 

@@ -8,22 +8,22 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// Sequences that begin with the same blocks, such as a system prompt's, go through
-// them together: their few rows each make whole tiles, and the blocks are read
-// once. Each then takes its own segments, going on from the shared ones' totals.
-// The order of the merges stays, and with it every bit.
+// Sequences that begin with the same blocks, such as a system prompt's, form a shared-prefix group. The group
+// attends to the prefix together: the members' few rows fill whole tiles, and the blocks are read once.
+// Each member then attends to its own segments, continuing from its totals over the prefix.
+// Segments are merged in the same order as without a group, so no bit changes.
 
-// maxOverShared is how many times longer than their shared part a cohort's members may be.
+// maxOverShared is the highest ratio of a member's length to the length of its group's shared prefix.
 const maxOverShared = 3
 
-// sharer is a sequence whose rows see all of its first segments, plainly.
+// sharer is a sequence that may join a shared-prefix group.
 type sharer struct {
-	stretch
-	number   int // in the call
-	segments int
+	tokenRange
+	number   int // index in Call.Sequences
+	segments int // leading segments without holes or shifted keys
 }
 
-// common returns how many of their first segments two have in common, and their order.
+// common returns the number of leading segments that two sequences share, and their order by block addresses.
 func (a sharer) common(b sharer, blockSize int) (segments, order int) {
 	segments, perSegment := min(a.segments, b.segments), asm.Segment/blockSize
 	for i, block := range a.sequence.Blocks[:segments*perSegment] {
@@ -46,7 +46,7 @@ func (p *plan) findSharers(c *Call) {
 		s := &c.Sequences[i]
 		segments := s.plainPrefix() / asm.Segment
 		if segments > 0 && s.New > 0 && s.New*c.group() <= maxSplitRows && s.Scores == nil && !c.masked(s) {
-			p.sharers = append(p.sharers, sharer{stretch{s, row, s.Past, s.New}, i, segments})
+			p.sharers = append(p.sharers, sharer{tokenRange{s, row, s.Past, s.New}, i, segments})
 		}
 		row += s.New
 	}
@@ -56,15 +56,14 @@ func (p *plan) findSharers(c *Call) {
 	})
 }
 
-// makeCohorts makes the bundles and tasks of the sequences that share segments,
-// and marks them as taken.
-func (p *plan) makeCohorts(c *Call) {
+// makePrefixGroups makes the bundles and tasks of the sequences that share a prefix, and marks them as grouped.
+func (p *plan) makePrefixGroups(c *Call) {
 	p.findSharers(c)
-	p.taken = grow(p.taken, len(c.Sequences))
-	clear(p.taken)
+	p.grouped = grow(p.grouped, len(c.Sequences))
+	clear(p.grouped)
 	for rest := p.sharers; len(rest) > 0; {
-		// Sorted, relatives are neighbours. One more joins unless less would be saved with
-		// it, or a member would have so much of its own that it is better split.
+		// After sorting, sequences with a common prefix are neighbours. The next one joins unless that would
+		// save fewer segment reads, or leave a member with such a long suffix that it is better split.
 		n, shared, longest := 1, rest[0].segments, rest[0].index
 		for ; n < len(rest); n++ {
 			common, _ := rest[n-1].common(rest[n], c.BlockSize)
@@ -74,29 +73,29 @@ func (p *plan) makeCohorts(c *Call) {
 			}
 			shared = common
 		}
-		p.addFamily(c, rest[:n], shared)
+		p.addPrefixGroups(c, rest[:n], shared)
 		rest = rest[n:]
 	}
 }
 
-// addFamily cuts sequences that share so many segments into cohorts, with a task
-// for each KV head. Too few to occupy the workers are better split by segments.
-func (p *plan) addFamily(c *Call, family []sharer, shared int) {
+// addPrefixGroups divides sequences with a prefix of shared segments into groups, and adds a task for each
+// group and KV head. If those would not occupy every worker it adds none, as splitting by segments is faster.
+func (p *plan) addPrefixGroups(c *Call, members []sharer, shared int) {
 	rows := 0
-	for _, member := range family {
+	for _, member := range members {
 		rows += member.tokens * c.group()
 	}
 	toOccupyWorkers := ceilDiv((p.workers-1)*(tasksPerWorker+1)+1, c.KVHeads)
-	cohorts := min(max(ceilDiv(rows, bundleRows), toOccupyWorkers), len(family)/2)
-	if cohorts*c.KVHeads < p.workers {
+	groups := min(max(ceilDiv(rows, bundleRows), toOccupyWorkers), len(members)/2)
+	if groups*c.KVHeads < p.workers {
 		return
 	}
 	for kvHead := range c.KVHeads {
-		for i := range cohorts {
+		for i := range groups {
 			first := len(p.bundles)
-			for _, member := range family[i*len(family)/cohorts : (i+1)*len(family)/cohorts] {
-				p.addBundles(c, bundle{stretch: member.stretch, head: kvHead * c.group(), heads: c.group()})
-				p.taken[member.number] = true
+			for _, member := range members[i*len(members)/groups : (i+1)*len(members)/groups] {
+				p.addBundles(c, bundle{tokenRange: member.tokenRange, head: kvHead * c.group(), heads: c.group()})
+				p.grouped[member.number] = true
 			}
 			p.tasks = append(p.tasks, task{first: first, end: len(p.bundles), shared: shared})
 		}

@@ -31,7 +31,7 @@ func branch(t *testing.T, op *attention.Operator, parent *stream, blocks, own in
 
 func TestSharingAPrefixChangesNoBit(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
-		cohorts := 0
+		groups := 0
 		for trial := range uint64(12) {
 			shape := randomShape(rng)
 			shape.KeyDim, shape.ValueDim = min(shape.KeyDim, 6), min(shape.ValueDim, 6)
@@ -64,13 +64,13 @@ func TestSharingAPrefixChangesNoBit(t *testing.T) {
 			together := call(0, len(streams))
 			require.NoError(t, op.Attend(together, goroutines(1+trial%2)))
 			require.True(t, slices.Equal(want, together.Output.Data), "trial %d", trial)
-			cohorts += len(op.SharedSegments())
+			groups += len(op.SharedSegments())
 		}
-		require.Greater(t, cohorts, 12)
+		require.Greater(t, groups, 12)
 	})
 }
 
-func TestFamiliesShareAsMuchAsPays(t *testing.T) {
+func TestPrefixGroupsFormOnlyWhereTheySaveWork(t *testing.T) {
 	layout := asm.Layout{Type: asm.Q8, BlockSize: asm.Segment, KeyDim: 1, ValueDim: 1}
 	shape := attention.Shape{Heads: 1, KVHeads: 1, Layout: layout}
 	op := attention.NewOperator(asm.Kernels{})
@@ -92,5 +92,5 @@ func TestFamiliesShareAsMuchAsPays(t *testing.T) {
 	require.Empty(t, op.SharedSegments(), "one segment of eight is too little")
 
 	require.NoError(t, op.Attend(c, goroutines(3)))
-	require.Empty(t, op.SharedSegments(), "two cohorts would leave a worker idle")
+	require.Empty(t, op.SharedSegments(), "two groups would leave a worker idle")
 }

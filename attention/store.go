@@ -7,8 +7,8 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// storeStretch writes the keys and values of some new tokens to their blocks.
-func (o *Operator) storeStretch(worker, task int) {
+// storeTokens writes the keys and values of some new tokens to their blocks.
+func (o *Operator) storeTokens(worker, task int) {
 	c, s := o.call, o.plan.stores[task]
 	for kvHead := range c.KVHeads {
 		for t := range s.tokens {
@@ -44,7 +44,7 @@ func (o *Operator) unshiftKey(worker int, key []float32, shift int) []float32 {
 	return s.key
 }
 
-// NotFiniteError fails a Call with Finite.
+// NotFiniteError is the error of a Call that has Finite set and meets a NaN or an infinity.
 type NotFiniteError struct {
 	Vector string // "query", "key" or "value"
 	Row    int

@@ -54,7 +54,7 @@ func (t Tensor) checkData(name string) error {
 	return nil
 }
 
-// product cannot overflow, and is exact for all that fits in memory.
+// product multiplies sizes in float64, which cannot overflow and is exact for any size that fits in memory.
 func product(sizes ...int) float64 {
 	p := 1.0
 	for _, size := range sizes {

@@ -21,18 +21,19 @@ func (r results) slice(first, rows int) results {
 	return results{r.stats[first:][:rows], r.sums[first*r.width:][:rows*r.width], r.width}
 }
 
-// forget makes them rows that saw nothing, whose sums Merge does not read.
-func (r results) forget() {
+// reset marks the rows as having seen no key. Merge does not read the sums of such rows.
+func (r results) reset() {
 	for i := range r.stats {
 		r.stats[i] = asm.NoScores()
 	}
 }
 
-// start makes them a bundle's rows before the first segment.
+// start initializes a bundle's rows for its first segment.
 func (r results) start(c *Call, b *bundle) {
-	r.forget()
+	r.reset()
 	clear(r.sums)
-	for i := 0; len(c.Sinks) > 0 && i < len(r.stats); i++ { // A sink is a key that came first, with a value of zero.
+	// A sink acts as a first key whose value is zero.
+	for i := 0; len(c.Sinks) > 0 && i < len(r.stats); i++ {
 		if sink := c.Sinks[b.head+i%b.heads]; !infinite(sink) {
 			r.stats[i] = asm.Stat{Max: sink, Sum: 1}
 		}
@@ -43,8 +44,8 @@ func (r results) merge(k asm.Kernels, later results) {
 	k.Merge(r.stats, r.sums, later.stats, later.sums, r.width)
 }
 
-// view is the indices of the keys that a row sees, holes aside, and its ALiBi.
-// Neither end ever falls from row to row.
+// view is the range of key indices that a row sees, holes included, and the row's ALiBi parameters.
+// Neither end of the range decreases from one row to the next.
 type view struct {
 	from, to int
 	slope    float32
@@ -65,8 +66,8 @@ type scratch struct {
 	queries []float32 // [bundle row][KeyDim], scaled
 	views   []view    // [bundle row]
 	scores  []float32 // [tile row][ScoreStride]
-	part    results   // a tile, in one segment
-	total   results   // the bundles, so far
+	part    results   // of one tile in one segment
+	total   results   // of the current bundles, over the segments so far
 	weights weights   // of its scored bundles that are not yet summed
 	factors []float32 // [bundle row]
 	key     []float32 // a new key, rotated to be stored
@@ -77,14 +78,14 @@ type scratch struct {
 
 	// The current segment, with indices counted from its start.
 	start     int
-	filled    []span // between its holes and masked blocks
+	filled    []span // its keys, without holes and masked blocks
 	alibi     bool
-	origin    int // of positions, which keeps them exact as floats
+	origin    int // subtracted from positions, to keep them exact as floats
 	positions [asm.Segment]float32
 	bias      [asm.Segment]float32
 }
 
-// load readies it for some bundles, one's rows after another's, and returns how many those are.
+// load fills the scratch with the rows of some bundles, one bundle after another, and returns the row count.
 func (s *scratch) load(k asm.Kernels, c *Call, bundles []bundle) (rows int) {
 	for i := range bundles {
 		rows += bundles[i].rows()
@@ -95,7 +96,7 @@ func (s *scratch) load(k asm.Kernels, c *Call, bundles []bundle) (rows int) {
 	s.total.grow(rows, c.SumWidth())
 	for i, row := 0, 0; i < len(bundles); i, row = i+1, row+bundles[i].rows() {
 		s.loadQueries(k, c, &bundles[i], row)
-		if bundles[i].parked == whole {
+		if bundles[i].splitRow == notSplit {
 			s.total.slice(row, bundles[i].rows()).start(c, &bundles[i])
 		}
 	}
@@ -111,7 +112,7 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 	}
 	for t := range b.tokens {
 		k.Scale(s.queries[row*c.KeyDim+t*width:][:width], queries(t), c.EffectiveScale())
-		view := view{from: c.firstSeen(b.sequence, b.index+t), to: b.index + t + 1}
+		view := view{from: c.firstVisibleIndex(b.sequence, b.index+t), to: b.index + t + 1}
 		for h := range b.heads {
 			if len(c.Slopes) > 0 {
 				view.slope, view.position = c.Slopes[b.head+h], b.sequence.position(b.index+t)
@@ -123,9 +124,12 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 
 // enter makes a segment the current one.
 func (s *scratch) enter(c *Call, b *bundle, segment int) {
-	s.start, s.filled, s.alibi = segment*asm.Segment, s.filled[:0], len(c.Slopes) > 0
+	s.start = segment * asm.Segment
+	s.filled = s.filled[:0]
+	s.alibi = len(c.Slopes) > 0
 	s.shifted.spans = s.shifted.spans[:0]
-	all, past := span{s.start, s.start + asm.Segment}, b.sequence.Past
+	all := span{s.start, s.start + asm.Segment}
+	past := b.sequence.Past
 	if b.mask == nil {
 		s.fill(b.sequence, all)
 		return
@@ -161,19 +165,21 @@ func (s *scratch) fill(sequence *Sequence, indices span) {
 	}
 }
 
-// attend computes what a tile of rows, from first on, sees of the current
-// segment. It returns a span round that, in which it leaves e^(score − Max) in
-// scores. A row that sees nothing gets a sum of zero, which Merge skips.
+// attend runs a tile of rows, from first on, over the current segment. It returns a span that covers
+// all keys that the rows see, and leaves e^(score − Max) in that span of scores.
+// A row that sees nothing gets a sum of zero, which Merge skips.
 func (s *scratch) attend(k asm.Kernels, head *asm.Head, first int, scores []float32, out results) span {
 	if len(s.filled) == 0 {
 		return span{}
 	}
 	var tile [asm.TileRows]span
-	rows, filled := tile[:len(out.stats)], span{s.filled[0].from, s.filled[len(s.filled)-1].to}
+	rows := tile[:len(out.stats)]
+	filled := span{s.filled[0].from, s.filled[len(s.filled)-1].to}
 	for r, view := range s.views[first:][:len(rows)] {
 		rows[r] = span{view.from - s.start, view.to - s.start}.clamp(filled)
 	}
-	all, dense := span{rows[0].from, rows[len(rows)-1].to}, len(s.filled) == 1
+	all := span{rows[0].from, rows[len(rows)-1].to}
+	dense := len(s.filled) == 1
 	if all.empty() {
 		return all
 	}
@@ -196,8 +202,8 @@ func (s *scratch) attend(k asm.Kernels, head *asm.Head, first int, scores []floa
 	return all
 }
 
-// multiply scores the keys in a span, but for whole tiles of hidden ones. Spans
-// that share a tile must go together, as the kernel writes all its lanes.
+// multiply scores the keys in a span, skipping tiles whose keys are all hidden. Filled spans that
+// share a tile go in one call, because the kernel writes all the tile's lanes.
 func (s *scratch) multiply(k asm.Kernels, head *asm.Head, scores, queries []float32, rows int, all span) {
 	for i := 0; i < len(s.filled); {
 		keys := s.filled[i]
@@ -218,7 +224,7 @@ func (s *scratch) addBias(k asm.Kernels, scores []float32, row span, view view) 
 	k.Add(scores[row.from:row.to], bias)
 }
 
-// hide hides those of all the tile's scores that a row does not see.
+// hide masks the scores in the span all that a row does not see.
 func (s *scratch) hide(scores []float32, row, all span) {
 	at := all.from
 	for _, filled := range s.filled {
@@ -230,15 +236,15 @@ func (s *scratch) hide(scores []float32, row, all span) {
 	asm.Hide(scores[at:all.to])
 }
 
-// weigh sums the values. A weight of zero does not hide one, as 0 × NaN is NaN,
-// so it goes through the keys in order with just the rows that see each stretch.
-// If the rows all start together, the first stretch can start their sums.
+// weigh computes the weighted sums of the values. A weight of zero does not hide a value, as 0 × NaN is NaN.
+// So it goes through the keys in order, and takes each range with only the rows that see it.
+// If together is set all rows see the first range, which then initializes their sums.
 func (s *scratch) weigh(k asm.Kernels, head *asm.Head, weights []float32, rows []span, out results, together bool) {
 	if !together {
 		clear(out.sums)
 	}
 	resume := !together
-	first, end := 0, 0 // the rows that see the key at
+	first, end := 0, 0 // the range of rows that see the current key
 	for _, filled := range s.filled {
 		for at := filled.from; at < filled.to; {
 			for end < len(rows) && rows[end].from <= at {

@@ -13,12 +13,13 @@ import (
 type Tiling struct{ Block, Stride int }
 
 // Masks reports whether it can hide anything among n new tokens. Every query
-// keeps the first block and its own, so that takes more than two.
+// keeps the first block and its own, so hiding takes more than two blocks.
 func (t Tiling) Masks(n int) bool { return t.Block > 0 && (n-1)/t.Block >= 2 }
 
 func (t Tiling) blocks(s *Sequence) int { return ceilDiv(s.New, t.Block) }
 
-// masked takes a threshold of 1 for dense: a sum in floats would lose the lightest blocks.
+// masked reports whether XAttention applies to a sequence. A threshold of 1 counts as dense,
+// since a sum in floats would lose the lightest blocks.
 func (c *Call) masked(s *Sequence) bool {
 	return s.Threshold > 0 && s.Threshold < 1 && c.Sparse.Masks(s.New)
 }
@@ -28,8 +29,8 @@ const productRows = 8 * asm.TileRows
 
 // masks says which blocks of new tokens each block of queries sees.
 //
-// The sum along an anti-diagonal is one dot product: of Stride keys end to end,
-// with as many queries in reverse. So the estimate is a matrix product.
+// The sum along an anti-diagonal is one dot product, of Stride concatenated keys with Stride
+// queries in reverse order. So the estimate is a matrix product.
 type masks struct {
 	kept       [][]bool // by sequence: [head][block of queries][block of keys up to that]
 	heads      int
@@ -53,7 +54,8 @@ func (m *masks) estimate(k asm.Kernels, c *Call, workers Workers) error {
 			m.kept = grow(m.kept, len(c.Sequences))
 			m.estimators = grow(m.estimators, workers.Workers())
 			m.kept[i] = grow(m.kept[i], c.Heads*triangle(c.Sparse.blocks(s)))
-			if err := m.estimateSequence(k, c, i, stretch{sequence: s, row: row, tokens: s.New}, workers); err != nil {
+			tokens := tokenRange{sequence: s, row: row, tokens: s.New}
+			if err := m.estimateSequence(k, c, i, tokens, workers); err != nil {
 				return err
 			}
 		}
@@ -62,9 +64,9 @@ func (m *masks) estimate(k asm.Kernels, c *Call, workers Workers) error {
 	return nil
 }
 
-func (m *masks) estimateSequence(k asm.Kernels, c *Call, sequence int, s stretch, workers Workers) error {
+func (m *masks) estimateSequence(k asm.Kernels, c *Call, sequence int, s tokenRange, workers Workers) error {
 	typ := c.Type
-	if !typ.IsFloat() { // A stride of keys has no one scale.
+	if !typ.IsFloat() { // Q8 has a scale per key, but a stride joins several keys.
 		typ = asm.F16
 	}
 	m.keys = grow(m.keys, c.KVHeads)
@@ -79,10 +81,13 @@ func (m *masks) estimateSequence(k asm.Kernels, c *Call, sequence int, s stretch
 		return err
 	}
 
-	blocks, perTask := c.Sparse.blocks(s.sequence), max(productRows*c.Sparse.Stride/c.Sparse.Block, 1)
+	blocks := c.Sparse.blocks(s.sequence)
+	perTask := max(productRows*c.Sparse.Stride/c.Sparse.Block, 1)
 	tasks := ceilDiv(blocks, perTask)
 	return workers.Parallel(c.Heads*tasks, func(worker, task int) {
-		e, head, first := &m.estimators[worker], task/tasks, (tasks-1-task%tasks)*perTask
+		e := &m.estimators[worker]
+		head := task / tasks
+		first := (tasks - 1 - task%tasks) * perTask
 		queries := span{first, min(first+perTask, blocks)}
 		e.weigh(k, c, s, &m.keys[head/c.group()], head, queries)
 		for block := queries.from; block < queries.to; block++ {
@@ -108,7 +113,7 @@ type estimator struct {
 }
 
 // pack fills one panel of a KV head's matrix, rounding the keys to its type.
-func (e *estimator) pack(k asm.Kernels, c *Call, s stretch, keys *asm.Matrix, kvHead, panel int) {
+func (e *estimator) pack(k asm.Kernels, c *Call, s tokenRange, keys *asm.Matrix, kvHead, panel int) {
 	e.strides = grow(e.strides, keys.In)
 	for b := panel * asm.TileLanes; b < panel*asm.TileLanes+keys.Width(panel); b++ {
 		stride := s.part(b, c.Sparse.Stride)
@@ -121,7 +126,7 @@ func (e *estimator) pack(k asm.Kernels, c *Call, s stretch, keys *asm.Matrix, kv
 }
 
 // weigh estimates the mass that some blocks of queries give to each block of keys.
-func (e *estimator) weigh(k asm.Kernels, c *Call, s stretch, keys *asm.Matrix, head int, blocks span) {
+func (e *estimator) weigh(k asm.Kernels, c *Call, s tokenRange, keys *asm.Matrix, head int, blocks span) {
 	z, perBlock, width := c.Sparse.Stride, c.Sparse.Block/c.Sparse.Stride, keys.Panels()*asm.TileLanes
 	e.strides, e.scores = grow(e.strides, productRows*keys.In), grow(e.scores, productRows*width)
 	e.mass = grow(e.mass, (blocks.to-blocks.from)*blocks.to)

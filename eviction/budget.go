@@ -15,7 +15,7 @@ type Oldest struct{}
 // Victims implements Policy.
 func (Oldest) Victims(c Choice) []Victim { return lowest(c, func(Block) float64 { return 0 }) }
 
-// Check asks for a budget.
+// Check requires a budget.
 func (Oldest) Check(c Config) error { return underBudget(c) }
 
 func (Oldest) String() string { return "window" }
@@ -26,7 +26,7 @@ type Sum struct{}
 // Victims implements Policy.
 func (Sum) Victims(c Choice) []Victim { return lowest(c, Block.sum) }
 
-// Check asks for a budget and scores.
+// Check requires a budget and scores.
 func (Sum) Check(c Config) error { return underScoredBudget(c) }
 
 func (Sum) String() string { return "sum" }
@@ -45,32 +45,32 @@ func (NormSum) Victims(c Choice) []Victim {
 	})
 }
 
-// Check asks for a budget and scores.
+// Check requires a budget and scores.
 func (NormSum) Check(c Config) error { return underScoredBudget(c) }
 
 func (NormSum) String() string { return "norm-sum" }
 
-// RKV is adaptive R-KV. It keeps blocks by falling score until they have Mass of the
-// zone's total, and fills what is left of the budget with the most diverse of the rest.
+// RKV is adaptive R-KV. It keeps blocks by falling score until they have Mass of the candidates'
+// total score, and fills what is left of the budget with the most diverse of the rest.
 type RKV struct{ Mass float64 }
 
 // Victims implements Policy.
 func (p RKV) Victims(c Choice) []Victim {
-	z := c.Zones[0]
-	_, rest := gate(z.Blocks, p.Mass, len(z.Blocks)-c.Count)
+	s := c.Sequences[0]
+	_, rest := gate(s.Blocks, p.Mass, len(s.Blocks)-c.Count)
 	slices.Sort(rest)
 	if len(rest) > c.Count {
-		rows := z.Diversity(slices.Max(rest) + 1)
-		diversity := make([]float64, len(z.Blocks))
+		rows := s.Diversity(slices.Max(rest) + 1)
+		diversity := make([]float64, len(s.Blocks))
 		for _, block := range rest {
-			diversity[block] = z.mean(rows[block], rest)
+			diversity[block] = s.mean(rows[block], rest)
 		}
 		slices.SortStableFunc(rest, func(a, b int) int { return cmp.Compare(diversity[b], diversity[a]) })
 	}
 	return victims(rest[len(rest)-c.Count:])
 }
 
-// Check asks for a budget, scores and a mass in range.
+// Check requires a budget, scores and a mass in range.
 func (p RKV) Check(c Config) error { return errors.Join(underScoredBudget(c), checkMass(p.Mass)) }
 
 func (RKV) String() string { return "rkv" }

@@ -17,7 +17,7 @@ type Config struct {
 	Max int
 	// Spare is how many blocks beyond Max the policy may keep.
 	Spare int
-	// Rotate closes the gaps under a budget: later keys turn by the layer's RoPE, and
+	// Rotate closes the gaps under a budget: later keys are shifted by the layer's RoPE, and
 	// new tokens get positions that count only what is held.
 	Rotate  bool
 	Scoring Scoring
@@ -28,24 +28,27 @@ type Scoring struct {
 	// Queries is how many of a prompt's last tokens are scored, as in SnapKV, and of
 	// each step after it. With 0 nothing is scored. It may be AllQueries.
 	Queries int
-	// Pool gives each token the highest score among so many from itself on; 0 means 1.
+	// Pool is the width of max pooling: a token gets the highest score among the Pool tokens
+	// that start with it. 0 means 1.
 	Pool int
-	// History makes a score the mean of the last so many steps since the sequence last
-	// lost a block. With 0 it is the sum of all.
+	// History makes a score the mean over the last History steps since the sequence last
+	// lost a block. With 0 it is the sum over all steps.
 	History int
 }
 
 // AllQueries scores every token.
 const AllQueries = -1
 
-// These keep sizes far from overflow, and settings from taking all memory.
-const most, mostCounted = 1 << 30, 1 << 16
+const (
+	maxTokens = 1 << 30 // keeps sizes far from overflow
+	maxCount  = 1 << 16 // of Spare and the fields of Scoring, which take memory
+)
 
 // Budgeted reports whether each sequence has a budget.
 func (c Config) Budgeted() bool { return c.Policy != nil && c.Max > 0 }
 
-// Room returns the tokens that a sequence needs room for to go on for ever, one at a
-// time, once its prompt is complete. Under a budget it never holds more.
+// Room returns the capacity, in tokens, with which a sequence can decode indefinitely once its
+// prompt is complete. Under a budget it never holds more.
 func (c Config) Room(blockSize int) int {
 	if c.Budgeted() {
 		return c.Max + (c.Spare+1)*blockSize
@@ -71,9 +74,9 @@ func (c Config) Check(blockSize int) error {
 	case c.Max == 0 && (c.Rotate || c.Spare != 0):
 		return errors.New("eviction: rotation and spare blocks need a budget, and this policy acts under pressure")
 	case min(c.Spare, s.Queries-AllQueries, s.Pool, s.History) < 0,
-		max(c.Spare, s.Queries, s.Pool, s.History) > mostCounted:
+		max(c.Spare, s.Queries, s.Pool, s.History) > maxCount:
 		return fmt.Errorf("eviction: the spare blocks (%d), queries (%d), pool (%d) and history (%d) must be 0 to %d",
-			c.Spare, s.Queries, s.Pool, s.History, mostCounted)
+			c.Spare, s.Queries, s.Pool, s.History, maxCount)
 	}
 	return check(c.Policy, c)
 }
@@ -120,9 +123,9 @@ type size struct {
 
 func checkSizes(blockSize int, sizes ...size) error {
 	for _, s := range sizes {
-		if s.tokens < 0 || s.tokens > most || s.tokens%max(blockSize, 1) != 0 {
+		if s.tokens < 0 || s.tokens > maxTokens || s.tokens%max(blockSize, 1) != 0 {
 			return fmt.Errorf("%s is %d tokens, but must be a multiple of the block size of %d, from 0 to %d",
-				s.name, s.tokens, blockSize, most)
+				s.name, s.tokens, blockSize, maxTokens)
 		}
 	}
 	return nil

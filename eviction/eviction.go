@@ -16,31 +16,30 @@ type Policy interface {
 
 // Choice is what a policy chooses from. It is valid only during the call.
 //
-// Under a budget it has one zone, of one layer, and the policy must name from
-// Count − Spare to Count victims. Under pressure it has a zone for each sequence,
-// the oldest first; the policy names up to Count, and is asked again for the rest.
-// If it names none, the shortage stands.
+// Under a budget it has one entry in Sequences, for one layer, and the policy must name from
+// Count − Spare to Count victims. Under memory pressure it has an entry for each sequence, the
+// oldest first; the policy names up to Count victims, and is asked again for the rest.
+// If it names none, the shortage is reported.
 type Choice struct {
-	Zones        []Zone
+	Sequences    []Candidates
 	Count, Spare int
 }
 
-// Zone is the blocks that a sequence may lose, in order. There is at least one.
-type Zone struct {
+// Candidates are the blocks of one sequence that a policy may evict, in order. There is at least one.
+type Candidates struct {
 	Label  string
 	Layer  int // or AllLayers, whose scores are then summed
-	Held   int // blocks, in the zone or not
+	Held   int // all blocks that the sequence holds, candidates or not
 	Blocks []Block
-	// Diversity measures the keys of the first so many blocks against all in the zone,
-	// as attention.Zone describes. It returns [block][slot in the zone]. Each block costs
-	// about as much as attending its tokens.
-	Diversity func(blocks int) [][]float32
+	// Diversity compares the keys of the first n blocks with those of all Blocks, as attention.KeyRange
+	// describes. It returns [block][token of Blocks]. Each block costs about as much as attending its tokens.
+	Diversity func(n int) [][]float32
 }
 
-// AllLayers is the Layer of a zone under pressure, where all layers lose the same blocks.
+// AllLayers is the Layer of Candidates under memory pressure, where all layers lose the same blocks.
 const AllLayers = -1
 
-// Block is a block that may be lost.
+// Block is a candidate for eviction.
 type Block struct {
 	Position int // of its first token
 	// By slot: the attention that the token has had, and from how many queries.
@@ -48,5 +47,5 @@ type Block struct {
 	Queries []int
 }
 
-// Victim is a block in a Choice.
-type Victim struct{ Zone, Block int }
+// Victim names a block by its indices in Choice.Sequences and in Candidates.Blocks.
+type Victim struct{ Sequence, Block int }

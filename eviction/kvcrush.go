@@ -7,11 +7,11 @@ import (
 	"slices"
 )
 
-// KVCrush spares Config.Spare of another policy's victims, picked to stand for them all.
+// KVCrush spares Config.Spare of another policy's victims, picked as representatives of them all.
 //
-// A block's signature has a bit for each slot, set if the token's score is in the upper
-// half of the zone's. The victims are sorted by their signatures' Hamming distance to
-// an anchor, and spared at even intervals. With fewer victims than that, none is spared.
+// A block's signature has a bit for each slot, set if the token's score is in the upper half among
+// all candidates. The victims are sorted by their signatures' Hamming distance to an anchor, and
+// spared at even intervals. With fewer than Spare victims, none is spared.
 type KVCrush struct {
 	Of     Policy
 	Anchor Anchor
@@ -27,19 +27,19 @@ const (
 	AnchorZeros       Anchor = "zeros"
 	AnchorOnes        Anchor = "ones"
 	AnchorAlternating Anchor = "alternating" // set in odd slots
-	AnchorMean        Anchor = "mean"        // set where most of the zone's blocks are
+	AnchorMean        Anchor = "mean"        // set where most candidates' signatures are
 )
 
 var anchors = []Anchor{AnchorRandom, AnchorZeros, AnchorOnes, AnchorAlternating, AnchorMean}
 
 // Victims implements Policy.
 func (p KVCrush) Victims(c Choice) []Victim {
-	marked := p.Of.Victims(Choice{Zones: c.Zones, Count: c.Count})
+	marked := p.Of.Victims(Choice{Sequences: c.Sequences, Count: c.Count})
 	if c.Spare == 0 || len(marked) < c.Spare {
 		return marked
 	}
 	slices.SortFunc(marked, func(a, b Victim) int { return a.Block - b.Block })
-	signatures := sign(c.Zones[0].Blocks)
+	signatures := sign(c.Sequences[0].Blocks)
 	anchor := p.anchor(signatures)
 	order := rank(marked, func(v Victim) (distance float64) {
 		for slot, bit := range signatures[v.Block] {
@@ -59,6 +59,7 @@ func (p KVCrush) Victims(c Choice) []Victim {
 	return victims(lost)
 }
 
+// sign returns each block's signature.
 func sign(blocks []Block) [][]bool {
 	var scores []float64
 	for _, b := range blocks {
@@ -72,7 +73,8 @@ func sign(blocks []Block) [][]bool {
 }
 
 func (p KVCrush) anchor(signatures [][]bool) []bool {
-	anchor, rng := make([]bool, len(signatures[0])), rand.New(rand.NewPCG(p.Seed, 0))
+	anchor := make([]bool, len(signatures[0]))
+	rng := rand.New(rand.NewPCG(p.Seed, 0))
 	for slot := range anchor {
 		switch p.Anchor {
 		case AnchorRandom:
@@ -94,7 +96,7 @@ func (p KVCrush) anchor(signatures [][]bool) []bool {
 	return anchor
 }
 
-// Check asks for a budget, scores, an anchor, and a policy to spare the victims of.
+// Check requires a budget, scores, an anchor, and a policy to spare the victims of.
 func (p KVCrush) Check(c Config) error {
 	switch p.Of.(type) {
 	case nil:

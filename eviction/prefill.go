@@ -27,8 +27,8 @@ type Prefill struct {
 	// For TriShape: the cached tokens that are seen, in multiples of the block size.
 	Start, Recent int
 
-	// For XAttention: the share of the weight that is kept, the side of the squares
-	// that are kept or hidden, and of those that the estimate samples, which divides it.
+	// For XAttention. Threshold is the share of the estimated weight that is kept. Block is the side, in
+	// tokens, of the squares that are kept or hidden. Stride, which divides it, is that of the sampled squares.
 	Threshold     float32
 	Block, Stride int
 }

@@ -44,7 +44,7 @@ func Preset(name string, blockSize int) (Config, error) {
 	return Config{}, fmt.Errorf("unknown eviction policy %.40q: choose from %s", name, strings.Join(Presets(), ", "))
 }
 
-// PrefillPreset returns tri-shape or xattention likewise.
+// PrefillPreset is Preset for the methods of sparse prefill: tri-shape and xattention.
 func PrefillPreset(name string, blockSize int) (Prefill, error) {
 	const tail = 100
 	switch Method(canonical(name)) {

@@ -23,10 +23,10 @@ func rank[T any](things []T, key func(T) float64) []int {
 }
 
 func lowest(c Choice, score func(Block) float64) []Victim {
-	return victims(rank(c.Zones[0].Blocks, score)[:c.Count])
+	return victims(rank(c.Sequences[0].Blocks, score)[:c.Count])
 }
 
-// victims names blocks of the only zone, in order.
+// victims names blocks of the only sequence, in order.
 func victims(blocks []int) (all []Victim) {
 	for _, block := range slices.Sorted(slices.Values(blocks)) {
 		all = append(all, Victim{Block: block})
@@ -40,7 +40,8 @@ func gate(blocks []Block, share float64, limit int) (gated, rest []int) {
 	for _, b := range blocks {
 		total += b.sum()
 	}
-	order, n := rank(blocks, func(b Block) float64 { return -b.sum() }), 0
+	order := rank(blocks, func(b Block) float64 { return -b.sum() })
+	n := 0
 	for sum := 0.0; n < min(limit, len(order)) && sum < share*total; n++ {
 		sum += blocks[order[n]].sum()
 	}
@@ -48,8 +49,8 @@ func gate(blocks []Block, share float64, limit int) (gated, rest []int) {
 }
 
 // mean averages a row of diversity over the slots of some blocks.
-func (z Zone) mean(row []float32, blocks []int) (sum float64) {
-	slots := len(row) / len(z.Blocks)
+func (s Candidates) mean(row []float32, blocks []int) (sum float64) {
+	slots := len(row) / len(s.Blocks)
 	for _, block := range blocks {
 		for _, x := range row[block*slots:][:slots] {
 			sum += float64(x)

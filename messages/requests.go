@@ -128,11 +128,11 @@ type Scores struct {
 }
 
 // GetDiversity asks a step how diverse an input's keys are in a layer that it has
-// attended. The zone is whole blocks, in slots of those that the layer holds: in a
+// attended. The range is whole blocks, in slots of those that the layer holds: in a
 // sequence that was never edited or evicted from, positions. The answer is Diversity.
 type GetDiversity struct{ Layer, Input, Start, Size int }
 
-// Diversity has a row of Size numbers for each block, as attention.Zone describes.
+// Diversity has a row of Size numbers for each block, as attention.KeyRange describes.
 type Diversity struct {
 	Request any
 	Rows    [][]float32

@@ -17,7 +17,7 @@ type Convolution struct {
 	Weights         []float32 // [Width][Channels], the oldest input's first; PyTorch has the transpose
 	Bias            []float32 // [Channels], or nil
 	SiLU            bool      // of the outputs
-	// Precision is that of the state, and so of every input but the token's own.
+	// Precision is the state's. Earlier inputs come from the state, so all but the token's own are rounded to it.
 	Precision messages.Precision
 }
 
@@ -42,7 +42,7 @@ func (c *Convolution) Tensor() messages.Tensor {
 // Parts returns the number of parts, which are ranges of channels.
 func (c *Convolution) Parts() int { return (c.Channels + channelsPerPart - 1) / channelsPerPart }
 
-// Apply computes one part of the state's rows of out, and of its tensor with that
+// Apply computes one part of the sequence's rows of out, and of its state tensor with the given
 // index. X and out have the whole step's rows of Channels, and must not overlap.
 func (c *Convolution) Apply(k asm.Kernels, state *messages.State, tensor, part int, x, out messages.Rows) error {
 	past := c.Width - 1
@@ -61,7 +61,7 @@ func (c *Convolution) Apply(k asm.Kernels, state *messages.State, tensor, part i
 	count := min(channelsPerPart, c.Channels-first)
 	share := func(matrix []float32, row int) []float32 { return matrix[row*c.Channels+first:][:count] }
 	var rounded [channelsPerPart]float32
-	// earlier returns an input as the state holds it, until the next call.
+	// earlier returns an input rounded to the state's precision. The result is valid until the next call.
 	earlier := func(token int) []float32 {
 		switch {
 		case token < 0:

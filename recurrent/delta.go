@@ -14,14 +14,14 @@ import (
 type DeltaRule struct {
 	KeyHeads, ValueHeads int // neighbouring value heads share a head of queries and keys
 	KeyDim, ValueDim     int
-	// Tiled has value heads take turns instead: head i uses key head i mod KeyHeads.
+	// Tiled interleaves the value heads instead: head i uses key head i mod KeyHeads.
 	Tiled     bool
 	Precision messages.Precision // of the state
 }
 
 // DeltaInputs has the whole step's rows.
 type DeltaInputs struct {
-	Queries, Keys messages.Rows // [KeyHeads][KeyDim], of any length
+	Queries, Keys messages.Rows // [KeyHeads][KeyDim], not necessarily normalized
 	Values        messages.Rows // [ValueHeads][ValueDim]
 	Decay, Beta   messages.Rows // [ValueHeads]; decay is the factor, not its logarithm
 }
@@ -48,7 +48,7 @@ func (d *DeltaRule) Tensor() messages.Tensor {
 // Parts returns the number of parts, which are the value heads.
 func (d *DeltaRule) Parts() int { return d.ValueHeads }
 
-// Apply computes one part of the state's rows of out, and of its tensor with that
+// Apply computes one part of the sequence's rows of out, and of its state tensor with the given
 // index. Out has the shape of the values, and must not overlap an input.
 func (d *DeltaRule) Apply(
 	k asm.Kernels, state *messages.State, tensor, part int, in DeltaInputs, out messages.Rows,
@@ -68,9 +68,10 @@ func (d *DeltaRule) Apply(
 	if d.Tiled {
 		keyAt = part % d.KeyHeads * d.KeyDim
 	}
-	matrix, token := state.Old[tensor][part*size:], 0
+	matrix := state.Old[tensor][part*size:]
+	token := 0
 	for _, kept := range state.Kept {
-		// The first token moves the matrix to where it is kept, and the rest update it there.
+		// The first token writes the updated matrix to the kept tensor. Later tokens update it in place.
 		for next := kept.Tensors[tensor][part*size:]; token < kept.After; token++ {
 			k.DeltaRule(outputs.at(token, valueAt, d.ValueDim), next, matrix,
 				queries.at(token, keyAt, d.KeyDim), keys.at(token, keyAt, d.KeyDim),

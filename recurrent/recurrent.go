@@ -1,9 +1,9 @@
 // Package recurrent has the operators of layers that keep a state of fixed size:
 // a causal convolution and the gated delta rule.
 //
-// Each declares a tensor for [messages.Layer.State], and its Apply computes one
-// part of one input, as Step.Recur of package actors hands them out. Parts touch
-// different memory, so they may run at once. Nothing is allocated.
+// Each operator declares a tensor for [messages.Layer.State]. Its Apply computes one part of one
+// sequence's input, as handed out by Step.Recur in package actors. Parts touch different
+// memory, so they may run at once. Nothing is allocated.
 //
 // Operators go token by token, however many there are. So the bits of outputs
 // and states depend neither on how tokens are cut into steps, nor on the counts
@@ -53,7 +53,7 @@ func (c *checker) length(name string, x []float32, want int) {
 	}
 }
 
-// state checks that a tensor has that size wherever it is read or kept.
+// state checks that a tensor has the given size, in the old state and in every kept one.
 func (c *checker) state(s *messages.State, tensor, size int) {
 	if s == nil || s.Row < 0 || len(s.Kept) == 0 || s.Kept[len(s.Kept)-1].After != s.Tokens {
 		c.failf("a state needs a row, and must be kept after its last token")
@@ -75,7 +75,7 @@ func (c *checker) tensor(tensors [][]float32, index, size int) {
 	}
 }
 
-// rows returns the state's share of a step's rows.
+// rows checks a step's rows, and returns those of the state's sequence.
 func (c *checker) rows(name string, r messages.Rows, width int, s *messages.State) rows {
 	if c.err != nil {
 		return rows{}

@@ -100,21 +100,22 @@ func (s *Step) Diversity(m *messages.GetDiversity) (*messages.Diversity, error) 
 	}
 	blockSize, slots := s.rt.Plan.BlockSize, view.Skipped+view.Past+view.New
 	if m.Start < 0 || m.Size < 1 || m.Size > slots-m.Start || m.Start%blockSize+m.Size%blockSize != 0 {
-		return nil, fmt.Errorf("a zone of %d slots from %d on is not whole blocks of %d among the %d held",
+		return nil, fmt.Errorf("a range of %d slots from %d on is not whole blocks of %d among the %d held",
 			m.Size, m.Start, blockSize, slots)
 	}
 	start, pruned := m.Start-view.Skipped, func(block []byte) bool { return block == nil }
 	if start < 0 || slices.ContainsFunc(view.Blocks[start/blockSize:][:m.Size/blockSize], pruned) {
-		return nil, fmt.Errorf("a zone of %d slots from %d on has keys that the window of layer %d has let go",
+		return nil, fmt.Errorf("a range of %d slots from %d on has keys that the window of layer %d has let go",
 			m.Size, m.Start, m.Layer)
 	}
 
 	call := s.rt.Plan.Layers[m.Layer].Call
 	view.Scores = nil
 	call.Sequences = []attention.Sequence{view.Sequence}
-	zone := attention.Zone{Start: start, Size: m.Size, Block: blockSize, Out: make([]float32, m.Size/blockSize*m.Size)}
-	if err := s.rt.WithMemory(func() error { return s.ownOperator().Diversity(&call, zone, s.executor) }); err != nil {
+	keys := attention.KeyRange{Start: start, Size: m.Size, Block: blockSize}
+	keys.Out = make([]float32, m.Size/blockSize*m.Size)
+	if err := s.rt.WithMemory(func() error { return s.ownOperator().Diversity(&call, keys, s.executor) }); err != nil {
 		return nil, fmt.Errorf("layer %d: %w", m.Layer, err)
 	}
-	return &messages.Diversity{Rows: slices.Collect(slices.Chunk(zone.Out, m.Size))}, nil
+	return &messages.Diversity{Rows: slices.Collect(slices.Chunk(keys.Out, m.Size))}, nil
 }

@@ -22,12 +22,12 @@ type answerFlags struct {
 type samplingFlags struct {
 	Temperature       *float64 `placeholder:"T" help:"0 is greedy (default: the model's own, as for those below)."`
 	TopK              *int     `placeholder:"K" help:"Sample from the K likeliest tokens."`
-	TopP              *float64 `placeholder:"P" help:"Sample from the likeliest that make up P."`
-	MinP              *float64 `placeholder:"P" help:"Sample from those at least P times as likely as the best."`
-	TemperatureLast   *bool    `negatable:"" help:"Apply the temperature after those three filters."`
+	TopP              *float64 `placeholder:"P" help:"Sample from the likeliest tokens whose probabilities sum to P."`
+	MinP              *float64 `placeholder:"P" help:"Sample from the tokens at least P times as likely as the best."`
+	TemperatureLast   *bool    `negatable:"" help:"Apply the temperature after top-k, top-p and min-p."`
 	RepetitionPenalty *float64 `placeholder:"X" help:"Divide the logits of tokens seen before."`
-	PresencePenalty   *float64 `placeholder:"X" help:"Subtract from those of tokens in the answer."`
-	FrequencyPenalty  *float64 `placeholder:"X" help:"Likewise, for each time that they occur."`
+	PresencePenalty   *float64 `placeholder:"X" help:"Subtract from the logits of tokens in the answer."`
+	FrequencyPenalty  *float64 `placeholder:"X" help:"Subtract from the logits of tokens in the answer, once per occurrence."`
 	PenaltyWindow     *int     `placeholder:"N" help:"Penalize the last N tokens, prompt included (0: no window)."`
 }
 
@@ -51,7 +51,7 @@ func (f *samplingFlags) apply(s *llm.Sampling) {
 	override(&s.Temperature, f.Temperature)
 	override(&s.TopK, f.TopK)
 	override(&s.TopP, f.TopP)
-	if f.TopP != nil && s.TopP == 0 { // the likeliest token alone, not off
+	if f.TopP != nil && s.TopP == 0 { // --top-p=0 keeps the likeliest token alone; the library takes 0 for off.
 		s.TopP = math.SmallestNonzeroFloat32
 	}
 	override(&s.MinP, f.MinP)
@@ -61,7 +61,7 @@ func (f *samplingFlags) apply(s *llm.Sampling) {
 	override(&s.FrequencyPenalty, f.FrequencyPenalty)
 	override(&s.PenaltyWindow, f.PenaltyWindow)
 	if f.Temperature == nil && s.Temperature == 0 && (f.TopK != nil || f.TopP != nil || f.MinP != nil) {
-		s.Temperature = 1 // Those filters would mean nothing to a greedy model.
+		s.Temperature = 1 // A greedy model would ignore these filters.
 	}
 }
 

@@ -55,7 +55,7 @@ type benchModelCommand struct {
 	Model          string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name."`
 	Prefill        []int        `short:"p" default:"512" placeholder:"N" help:"Tokens that each sequence prefills; 0 for no such case (default ${default})."`
 	Decode         []int        `short:"n" default:"128" placeholder:"N" help:"Tokens that each sequence decodes; 0 for no such case (default ${default})."`
-	Depth          []int        `short:"d" default:"0" placeholder:"N" help:"Tokens that each has in the cache before (default ${default})."`
+	Depth          []int        `short:"d" default:"0" placeholder:"N" help:"Tokens already cached in each sequence (default ${default})."`
 	Sequences      []int        `short:"s" default:"1" placeholder:"N" help:"Sequences in a step (default ${default})."`
 	Shared         bool         `help:"The sequences share the tokens of their depth."`
 	MaxBatchTokens count        `default:"512" placeholder:"N" help:"Most tokens in a step of prefill (default ${default})."`
@@ -87,7 +87,7 @@ func (b *benchModelCommand) Run(c *console) error {
 
 type benchServeCommand struct {
 	URL          string `arg:"" help:"The server's base URL, with or without /v1."`
-	APIKey       string `name:"api-key" placeholder:"KEY" help:"Its key."`
+	APIKey       string `name:"api-key" placeholder:"KEY" help:"The server's API key."`
 	Name         string `placeholder:"NAME" help:"The model to ask for (default: the first in /v1/models)."`
 	Clients      count  `default:"8" placeholder:"N" help:"Requests at once (default ${default})."`
 	Turns        count  `default:"4" placeholder:"N" help:"Requests of each client, one after another (default ${default})."`

@@ -69,8 +69,8 @@ func (h *chatCommand) converse(c *console, model *llm.Model) error {
 	}
 }
 
-// showCache prints the dump by block: between turns the conversation is in no
-// sequence, only in the prefix cache.
+// showCache prints the cache block by block. Between turns no sequence holds the conversation: it
+// is only in the prefix cache.
 func (c *console) showCache(model *llm.Model, asJSON bool) error {
 	dump, err := model.Dump(c.ctx)
 	if err != nil {

@@ -69,7 +69,7 @@ type modelFlags struct {
 	Model              string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name, such as owner/repo or owner/repo:Q4_K_M."`
 	ChatTemplate       string       `placeholder:"FILE" type:"path" help:"A Jinja chat template to use instead of the model's own."`
 	CacheMemory        byteSize     `placeholder:"SIZE" help:"Budget of the cache, such as 768KiB or 2GB (default: half the memory that the weights leave, up to 4GiB)."`
-	CacheBlocks        count        `placeholder:"N" help:"That budget in KV blocks instead; recurrent state gets room on top."`
+	CacheBlocks        count        `placeholder:"N" help:"Budget of the cache in KV blocks instead; recurrent state gets room on top."`
 	MaxStateBlocks     count        `placeholder:"N" help:"Most blocks of recurrent state, checkpoints included; a running sequence takes 2 (default: no cap)."`
 	CheckpointInterval count        `placeholder:"N" help:"Tokens between checkpoints of state and windows (default: from their size)."`
 	MaxContext         count        `placeholder:"N" help:"Most tokens in a prompt and its answer (default: the model's)."`
@@ -80,14 +80,14 @@ type modelFlags struct {
 	NoPrefixCache      bool         `help:"Reuse no tokens between requests."`
 	KeepWindows        bool         `help:"Keep the blocks behind sliding windows too."`
 	ContextShift       bool         `help:"Run past the context: keep its head, drop half the rest, and shift."`
-	KeepTokens         count        `placeholder:"N" help:"Length of that head (default 64, or a quarter of a shorter context)."`
+	KeepTokens         count        `placeholder:"N" help:"Tokens at the head that --context-shift keeps (default 64, or a quarter of a shorter context)."`
 	CacheDir           string       `placeholder:"DIR" type:"path" help:"Save prefixes in this folder, and reuse them from there."`
-	CacheDirSize       byteSize     `placeholder:"SIZE" help:"Limit of that folder (default 8GiB)."`
+	CacheDirSize       byteSize     `placeholder:"SIZE" help:"Size limit of --cache-dir (default 8GiB)."`
 	Runtime            runtimeFlags `embed:""`
 	Lossy              lossyFlags   `embed:"" group:"Lossy"`
 }
 
-// Validate refuses a flag that would do nothing without another, or with it.
+// Validate refuses a flag that conflicts with another, or has no effect without another.
 func (f *modelFlags) Validate() error {
 	switch {
 	case f.CacheBlocks != 0 && f.CacheMemory != 0:

@@ -46,11 +46,11 @@ func (g *generateCommand) prompt(c *console) (string, error) {
 		c.note("Type the prompt, then Ctrl-D.")
 	}
 	text, err := readText(c.ctx, c.in, standardInput)
-	// The last line's end belongs to the file or to echo, not to the prompt.
+	// A final newline comes from the file or from echo, and is not part of the prompt.
 	return strings.TrimSuffix(text, "\n"), err
 }
 
-// answer streams an answer to standard output, and its figures to standard error.
+// answer streams an answer to standard output, and prints its statistics to standard error.
 func (c *console) answer(model *llm.Model, request llm.Request) (string, error) {
 	var text strings.Builder
 	var last llm.Token
@@ -73,7 +73,7 @@ func (c *console) answer(model *llm.Model, request llm.Request) (string, error) 
 	return text.String(), nil
 }
 
-// answers prints several answers once all have ended, each followed by its figures.
+// answers prints several answers once all have ended, each followed by its statistics.
 func (c *console) answers(model *llm.Model, request llm.Request) error {
 	results, err := model.GenerateAll(c.ctx, request)
 	for _, result := range results {
@@ -89,7 +89,7 @@ func summary(last llm.Token, context int, request llm.Request) string {
 	u := last.Usage
 	prefill := speed(u.PromptTokens-u.CachedTokens, u.FirstToken)
 	decode := speed(u.GeneratedTokens-1, u.Generation)
-	if request.Beams > 1 { // Its tokens all come at the end.
+	if request.Beams > 1 { // Beam search delivers all tokens at the end, so their timing means nothing.
 		prefill = ""
 		decode = fmt.Sprintf(", score %.4f", last.Score)
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/quire/quire/soak/httpsoak"
 )
 
-// httpSoakFlags read no environment variables, since those of the same names are meant for a real server.
+// httpSoakFlags are the flags of the HTTP soak. They ignore the environment, whose variables are
+// meant for a real server.
 type httpSoakFlags struct {
 	Model       string   `env:"-" short:"m" placeholder:"MODEL" help:"The model to serve (default: a tiny random one)."`
 	CacheMemory byteSize `env:"-" placeholder:"SIZE" help:"Budget of its cache (default: two full contexts)."`

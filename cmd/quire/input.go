@@ -19,7 +19,7 @@ import (
 
 const standardInput = "standard input"
 
-// decoded drops a byte order mark, and turns UTF-16 that has one into UTF-8.
+// decoded returns r as UTF-8 without a byte order mark. UTF-16 is converted if it starts with such a mark.
 func decoded(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
@@ -60,7 +60,9 @@ func newScanner(r io.Reader) *bufio.Scanner {
 // scan returns the next piece of text, or io.EOF.
 func scan(ctx context.Context, scanner *bufio.Scanner, source string) (string, error) {
 	return interrupt.Do(ctx, func() (string, error) {
-		switch found, text, err := scanner.Scan(), scanner.Text(), scanner.Err(); {
+		found := scanner.Scan()
+		text := scanner.Text()
+		switch err := scanner.Err(); {
 		case errors.Is(err, bufio.ErrTooLong):
 			return "", fmt.Errorf("%s is longer than %d MiB", source, maxTextBytes>>20)
 		case err != nil || !found:

@@ -23,7 +23,7 @@ type inspectCommand struct {
 	Model modelFlags `embed:"" group:"Model"`
 }
 
-// Validate refuses two models. The argument wins over the variable, as a flag does.
+// Validate refuses a model that is named twice. The argument overrides the environment variable, as a flag does.
 func (i *inspectCommand) Validate(parsed *kong.Context) error {
 	flagged := slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool {
 		return p.Flag != nil && p.Flag.Name == "model" && !p.Resolved

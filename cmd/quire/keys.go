@@ -43,7 +43,8 @@ type keyReloads struct {
 	signals chan os.Signal
 }
 
-// watch catches SIGHUP from now on, if there is a file. One that comes while the model loads is kept for later.
+// watch starts catching SIGHUP, if there is a file of keys. A signal that arrives while the model
+// loads is handled afterwards.
 func (f *keyFlags) watch(logger *slog.Logger) *keyReloads {
 	r := &keyReloads{f, logger, make(chan os.Signal, 1)}
 	if f.APIKeysFile != "" {

@@ -14,25 +14,25 @@ import (
 // keeps its preset's value.
 type lossyFlags struct {
 	Evict        string   `placeholder:"POLICY" help:"Take blocks from running sequences. When the cache is full: fifo, score or adaptive-rkv. Beyond a budget for each: window, sum, norm-sum, snapkv, rkv or kvcrush."`
-	EvictMax     count    `placeholder:"N" help:"That budget in tokens (default 672)."`
+	EvictMax     count    `placeholder:"N" help:"Budget of each sequence in tokens (default 672)."`
 	EvictStart   *int     `placeholder:"N" help:"First tokens that are never evicted (default 32 with a budget, else 0)."`
-	EvictRecent  *int     `placeholder:"N" help:"Last tokens likewise (default 128 with a budget, else 0)."`
+	EvictRecent  *int     `placeholder:"N" help:"Last tokens that are never evicted (default 128 with a budget, else 0)."`
 	EvictRotate  bool     `help:"Close the gaps by rotating keys, so that answers can pass the model's context."`
 	EvictQueries *int     `placeholder:"N" help:"Score only the last N tokens of a prompt; 0 scores all (default 8; 0 for sum and norm-sum)."`
 	EvictPool    count    `placeholder:"N" help:"Width of the max pool over scores (default 7 with a budget, else 1)."`
 	EvictHistory count    `placeholder:"N" help:"Average the scores of the last N steps (default 8 for rkv; the others sum all)."`
 	EvictMass    *float64 `placeholder:"P" help:"Share of attention that rkv and adaptive-rkv keep by score (default 0.9)."`
 	EvictSpare   *int     `placeholder:"N" help:"Blocks beyond the budget that kvcrush spares (default 2)."`
-	EvictAnchor  string   `placeholder:"KIND" help:"Its anchor: random (default), zeros, ones, alternating or mean."`
+	EvictAnchor  string   `placeholder:"KIND" help:"Anchor of kvcrush: random (default), zeros, ones, alternating or mean."`
 	EvictSeed    *uint64  `placeholder:"N" help:"Seed of a random anchor (default 0)."`
 
 	SparsePrefill   string   `placeholder:"METHOD" help:"Skip attention in long prompts: tri-shape or xattention."`
 	SparseTail      *int     `placeholder:"N" help:"Keep a chunk dense if fewer than N tokens of the prompt follow it (default 100)."`
 	SparseStart     *int     `placeholder:"N" help:"First tokens that tri-shape attends (default 128)."`
-	SparseRecent    *int     `placeholder:"N" help:"Last cached tokens likewise (default 1920)."`
+	SparseRecent    *int     `placeholder:"N" help:"Last cached tokens that tri-shape attends (default 1920)."`
 	SparseThreshold *float32 `placeholder:"P" help:"Share of the estimated attention that xattention keeps (default 0.8)."`
-	SparseBlock     *int     `placeholder:"N" help:"Side of the squares that it keeps or hides (default 64)."`
-	SparseStride    *int     `placeholder:"N" help:"Side of those that it samples (default 8)."`
+	SparseBlock     *int     `placeholder:"N" help:"Side of the squares that xattention keeps or hides (default 64)."`
+	SparseStride    *int     `placeholder:"N" help:"Side of the squares that xattention samples (default 8)."`
 }
 
 // configs returns what the flags ask for. It refuses a flag that would do nothing.

@@ -47,7 +47,7 @@ const (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal kills.
+	context.AfterFunc(ctx, stop) // A second signal kills the process.
 	os.Exit(run(os.Args[1:], &console{ctx: ctx, in: os.Stdin, out: os.Stdout, errOut: os.Stderr}))
 }
 
@@ -88,7 +88,7 @@ func run(args []string, c *console) int {
 	return 0
 }
 
-// note writes a line to standard error, whose own failure has nowhere to go.
+// note writes a line to standard error. A failure is ignored, as there is nowhere to report it.
 func (c *console) note(format string, args ...any) {
 	_, _ = fmt.Fprintf(c.errOut, format+"\n", args...)
 }

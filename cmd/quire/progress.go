@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 )
 
-// progress draws a bar on a terminal. Elsewhere a download writes a line now and then.
+// progress draws a bar on a terminal. Without a terminal, a download prints a line at intervals.
 type progress struct {
 	*console
 	terminal     bool
@@ -31,7 +31,7 @@ func (p *progress) download(file string, done, total int64) {
 	}
 }
 
-// load shows nothing for the first second, in which most models are done.
+// load shows the progress of loading a model. It stays silent for the first second, in which most models finish.
 func (p *progress) load(done, total int64) {
 	if p.loadingSince.IsZero() {
 		p.loadingSince = time.Now()

@@ -23,8 +23,8 @@ type serveCommand struct {
 	AllowOrigin  []string      `placeholder:"URL" help:"Admit pages from this origin, with CORS; may be repeated."`
 	ShowTokens   bool          `help:"Show everybody's tokens in dumps and on the page."`
 	Name         string        `placeholder:"NAME" help:"The model's name in /v1/models (default: that of --model)."`
-	Timeout      time.Duration `default:"30s" placeholder:"TIME" help:"For a client's headers, its body, and its reading of each piece (default ${default})."`
-	DrainTimeout time.Duration `default:"30s" placeholder:"TIME" help:"For running requests after SIGTERM or Ctrl-C (default ${default})."`
+	Timeout      time.Duration `default:"30s" placeholder:"TIME" help:"Time allowed for a client's headers, its body, and its reading of each piece (default ${default})."`
+	DrainTimeout time.Duration `default:"30s" placeholder:"TIME" help:"Time allowed for running requests after SIGTERM or Ctrl-C (default ${default})."`
 	LogLevel     slog.Level    `placeholder:"LEVEL" help:"debug, info (default), warn or error."`
 	LogJSON      bool          `name:"log-json" help:"Log in JSON."`
 
@@ -33,7 +33,7 @@ type serveCommand struct {
 	Model     modelFlags    `embed:"" group:"Model"`
 }
 
-// Validate refuses a time of 0, which the library would take for its default.
+// Validate refuses a duration of 0, which the library would replace with its default.
 func (s *serveCommand) Validate() error {
 	if s.Timeout <= 0 || s.DrainTimeout <= 0 {
 		return errors.New("--timeout and --drain-timeout must be above 0")

@@ -16,7 +16,7 @@ import (
 
 type soakCommand struct {
 	Duration time.Duration `default:"1m" help:"How long to go on. At least one round is played."`
-	Seed     *uint64       `placeholder:"N" help:"Of the first round (default: random)."`
+	Seed     *uint64       `placeholder:"N" help:"Seed of the first round (default: random)."`
 	Users    count         `placeholder:"N" help:"Goroutines (default 200)."`
 
 	HTTP   bool          `name:"http" help:"Soak a server instead, through HTTP."`

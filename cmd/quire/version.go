@@ -15,8 +15,8 @@ func version() string {
 	return describeBuild(info, slices.Max(asm.Available()))
 }
 
-// describeBuild goes by the go command's stamp: the module's version after go
-// install, and in a checkout its tag or a pseudo-version.
+// describeBuild takes the version from the build info: the module's version after go install, or a
+// checkout's tag or pseudo-version.
 func describeBuild(info *debug.BuildInfo, tier asm.Tier) string {
 	name := "(devel)"
 	if info != nil && info.Main.Version != "" {

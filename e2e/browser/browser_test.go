@@ -85,8 +85,8 @@ func newSite(t testing.TB, config llm.Config, options server.Options) *site {
 
 func (s *site) replace(route string, handler http.HandlerFunc) { s.replaced.Store(route, handler) }
 
-// tab is the page in a browser. Its test fails if it asks for anything outside
-// the site, or if anything comes to its console.
+// tab is the page in a browser. The test fails if the page requests anything outside the site, or
+// logs anything to the console.
 type tab struct {
 	t   testing.TB
 	ctx context.Context

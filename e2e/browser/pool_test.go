@@ -17,7 +17,7 @@ type pool struct {
 	sequences []sequence
 }
 
-// blockRun is consecutive blocks that are alike. A group or an owner of -1 is none.
+// blockRun is a run of consecutive blocks that are alike. A group or an owner of -1 means none.
 type blockRun struct{ length, group, holders, owner int64 }
 
 type sequence struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/quire/quire/llm/server"
 )
 
-// The tiny model babbles bytes, so its answers are full of characters that span tokens.
+// The tiny model generates arbitrary bytes, so many characters of its answers span tokens.
 func TestStreamedChatJoinsToTheWhole(t *testing.T) {
 	s := launch(t, llm.Config{Model: tiny}, server.Options{})
 	var stopped, split int
@@ -68,7 +68,8 @@ func TestStreamedCompletionsJoinToTheWhole(t *testing.T) {
 	whole, err := s.Completions.New(t.Context(), params)
 	require.NoError(t, err)
 
-	texts, offsets := make([]string, 4), make([][]int64, 4)
+	texts := make([]string, 4)
+	offsets := make([][]int64, 4)
 	stream := s.Completions.NewStreaming(t.Context(), params)
 	for stream.Next() {
 		c := stream.Current().Choices[0]

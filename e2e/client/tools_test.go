@@ -17,8 +17,8 @@ import (
 	"github.com/quire/quire/llm/server"
 )
 
-// scripted returns a server whose model has each text of script as a token, and the options
-// that make it say them in order: biases rank them, and a penalty sinks each once it is said.
+// scripted returns a server whose model has each text of script as a token, and the options that
+// make it generate them in order: logit biases rank them, and a penalty keeps each from repeating.
 func scripted(t *testing.T, script ...string) (*site, []option.RequestOption) {
 	text, err := os.ReadFile(tiny + "/tokenizer.json")
 	require.NoError(t, err)
@@ -26,10 +26,11 @@ func scripted(t *testing.T, script ...string) (*site, []option.RequestOption) {
 		Model struct{ Vocab map[string]int }
 	}
 	require.NoError(t, json.Unmarshal(text, &own))
-	const first = 290 // The merged tokens from here on make room.
+	const first = 290 // The script's tokens replace the merged tokens from this id on.
 	maps.DeleteFunc(own.Model.Vocab, func(_ string, id int) bool { return id >= first })
 
-	added, bias := map[string]any{}, map[string]int{}
+	added := map[string]any{}
+	bias := map[string]int{}
 	for i, text := range script {
 		id := strconv.Itoa(first + i)
 		added[id], bias[id] = map[string]any{"content": text, "special": false}, 100-15*i

@@ -17,12 +17,12 @@ import (
 
 const command = "./cmd/quire"
 
-// manual is the files that go with the program: the docs, and all that they link to.
+// manual lists the files that ship with the program: the docs, and all that they link to.
 var manual = []string{
 	"README.md", "CHANGELOG.md", "LICENSE", "docs/*", "*/*example*_test.go", "llm/server/example_test.go",
 }
 
-// build compiles a target, and gathers what goes with it.
+// build compiles a target, and gathers the files of its archive.
 func build(target, scratch string) (*bundle, error) {
 	if !slices.Contains(allTargets, target) {
 		return nil, fmt.Errorf("choose from %s", strings.Join(allTargets, ", "))

@@ -75,8 +75,8 @@ func (c cache) commitOf(revision string) (string, bool) {
 	return commit, err == nil && commitPattern.MatchString(commit)
 }
 
-// publish points a revision to a commit's snapshot. It writes nothing if that
-// is so already, which lets a read-only cache work.
+// publish points a revision to a commit's snapshot. It writes nothing if the revision already
+// points there, so a read-only cache works.
 func (c cache) publish(revision, commit string) error {
 	// Python rejects a ref without a snapshot, even an empty one.
 	if err := os.MkdirAll(c.snapshot(commit).dir, 0o777); err != nil {
@@ -88,8 +88,8 @@ func (c cache) publish(revision, commit string) error {
 	return c.write(c.ref(revision), strings.NewReader(commit))
 }
 
-// lock waits for the sole right to write a blob, and returns the partial file to gather it in.
-// On a file system without locks that file is the caller's own, and so no later run resumes it.
+// lock waits for an exclusive lock on a blob, and returns the partial file to download it into. On
+// a file system without locks that file is private to the caller, so no later run resumes it.
 func (c cache) lock(ctx context.Context, hash string) (partial string, unlock func(), err error) {
 	if err := os.MkdirAll(c.locks, 0o777); err != nil {
 		return "", nil, err
@@ -109,7 +109,7 @@ func (c cache) lock(ctx context.Context, hash string) (partial string, unlock fu
 	}
 }
 
-// write makes a file appear whole or not at all.
+// write writes a file atomically.
 func (c cache) write(path string, content io.Reader) error {
 	blobs := c.blob("")
 	if err := errors.Join(os.MkdirAll(blobs, 0o777), makeParent(path)); err != nil {
@@ -139,8 +139,8 @@ func (s snapshot) has(file string) bool { return isFile(filepath.Join(s.dir, fil
 
 func (s snapshot) knownAbsent(file string) bool { return isFile(filepath.Join(s.absentDir, file)) }
 
-// mayBeGGUFOnly reports whether the snapshot has a GGUF file and shows no sign that its commit has safetensors
-// weights. Other programs mark nothing as absent; when we mark only one form of such weights, the other exists.
+// mayBeGGUFOnly reports whether the snapshot has a GGUF file and no sign of safetensors weights in its commit. One sign
+// is that only one of the single file and the shard index is marked absent. Other programs mark neither.
 func (s snapshot) mayBeGGUFOnly() bool {
 	if s.has(weightsFile) || s.has(indexFile) || s.knownAbsent(weightsFile) != s.knownAbsent(indexFile) {
 		return false
@@ -148,7 +148,7 @@ func (s snapshot) mayBeGGUFOnly() bool {
 	return slices.ContainsFunc(s.files(), isGGUF)
 }
 
-// files lists what the snapshot has, with slashes, leaving out what cannot be read.
+// files lists the snapshot's files as slash-separated paths, skipping what cannot be read.
 func (s snapshot) files() (files []string) {
 	_ = fs.WalkDir(os.DirFS(s.dir), ".", func(file string, _ fs.DirEntry, _ error) error {
 		if s.has(file) {
@@ -159,8 +159,8 @@ func (s snapshot) files() (files []string) {
 	return files
 }
 
-// recordAbsent spares later calls a request per file. As that is all it does,
-// it ignores failures.
+// recordAbsent marks files as missing from the commit, which saves later calls a request per file.
+// This is only an optimization, so failures are ignored.
 func (s snapshot) recordAbsent(files []string) {
 	for _, file := range files {
 		marker := filepath.Join(s.absentDir, file)
@@ -182,7 +182,7 @@ func (s snapshot) link(file, blob string, shared bool) error {
 		return err
 	}
 	if s.has(file) {
-		return nil // A link that had lost its blob works again.
+		return nil // The link was dangling, and its blob is back.
 	}
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -153,9 +153,8 @@ func redirectedHeader(resp *http.Response, key string) string {
 	return ""
 }
 
-// An authorizer adds the token to each request that goes to the endpoint's own
-// scheme, host and port. Left to http.Client, the token would follow redirects
-// to subdomains and other ports.
+// An authorizer adds the token to each request that goes to the endpoint's own scheme, host and
+// port. http.Client would also send it along redirects to subdomains and other ports.
 type authorizer struct {
 	endpoint *url.URL
 	token    string

@@ -18,7 +18,7 @@ const (
 	hashChunk     = 16 << 20 // bytes hashed between checks of the context
 )
 
-// A download brings one file's content to disk. Nobody else writes its partial file.
+// A download brings one file's content to disk. It is the only writer of its partial file.
 type download struct {
 	client   *client
 	file     fileInfo
@@ -26,7 +26,7 @@ type download struct {
 
 	partial    *os.File
 	done       int64 // bytes in partial
-	furthest   int64 // the most that done has been, which an attempt must pass to count as progress
+	furthest   int64 // the highest value of done; an attempt that passes it has made progress
 	wasCorrupt bool  // An attempt has ended with the wrong hash.
 }
 
@@ -79,7 +79,7 @@ func (d *download) attempt(ctx context.Context) error {
 		return d.partial.Sync()
 	}
 	mismatch := fmt.Errorf("the download is corrupt: its hash is %s, not %s", sum, d.file.hash)
-	if resumed && !d.wasCorrupt { // The earlier part may be to blame, so start afresh once.
+	if resumed && !d.wasCorrupt { // The resumed part may be corrupt, so restart once.
 		mismatch = transient{mismatch}
 		d.wasCorrupt = true
 		d.furthest = 0

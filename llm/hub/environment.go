@@ -18,7 +18,7 @@ import (
 const (
 	defaultEndpoint = "https://huggingface.co"
 	defaultTimeout  = 10 * time.Second
-	// maxTimeout is as good as none, and far from overflowing a Duration.
+	// maxTimeout is effectively unlimited, yet cannot overflow a Duration.
 	maxTimeout = 365 * 24 * time.Hour
 )
 
@@ -92,7 +92,7 @@ func readOffline() string {
 	return name
 }
 
-// readProxy adds ALL_PROXY, which Python obeys, to the variables that Go does.
+// readProxy returns the proxy function. It obeys Go's variables and, as Python does, ALL_PROXY.
 func readProxy() func(*url.URL) (*url.URL, error) {
 	config := httpproxy.FromEnvironment()
 	all := cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))

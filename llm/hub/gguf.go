@@ -10,7 +10,7 @@ import (
 
 var errNoGGUF = errors.New("there is no GGUF model among the files")
 
-// A noFolder error says that a repository is no safetensors model. It may yet be a GGUF one.
+// A noFolder error says that a repository has no safetensors model. It may still have a GGUF model.
 type noFolder struct{ error }
 
 // takesGGUF reports whether the name means a GGUF model, given a commit's files.

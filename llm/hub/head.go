@@ -12,7 +12,8 @@ import (
 	"github.com/quire/quire/llm/internal/gguf"
 )
 
-// firstHeadSize holds most safetensors headers. A GGUF header has the vocabulary too, and takes a few doublings.
+// firstHeadSize is the bytes read first, enough for most safetensors headers. A GGUF header
+// includes the vocabulary, and needs a few doublings.
 const firstHeadSize = 64 << 10
 
 // A head is the start of a file, which grows as far as it is read.

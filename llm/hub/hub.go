@@ -49,9 +49,8 @@ type Options struct {
 // Fetch returns a folder with the selected files of the named model (see
 // IsName), all from one commit, and downloads those that the cache lacks.
 //
-// For a GGUF model it returns the file, or the first of its parts. A name
-// without a tag means one if the repository has no safetensors weights: its
-// only GGUF model, or else Q4_K_M.
+// For a GGUF model it returns the file, or the first of its parts. A name without a tag selects a
+// GGUF model if the repository has no safetensors weights: the only one, or else Q4_K_M.
 //
 // If the hub cannot say which commit is current, Fetch uses the copy fetched
 // last, provided that it has every required file. An interrupted download
@@ -131,10 +130,9 @@ type fetcher struct {
 	client   *client
 }
 
-// cachedCopy returns the revision's snapshot, or the GGUF file in it, if that can stand in for the hub.
-// Python does not always record which files a model lacks, so an optional
-// file of which the cache knows nothing counts as absent. The copy is certain
-// if the hub would choose the same files of that commit.
+// cachedCopy returns the revision's snapshot, or the GGUF file in it, if that can stand in for the
+// hub. Python does not always record which files a model lacks, so an optional file unknown to the
+// cache counts as absent. certain reports that the hub would choose the same files of that commit.
 func (f *fetcher) cachedCopy() (path string, certain bool, err error) {
 	notCached := fmt.Errorf("there is no copy in %s", f.cache.root)
 	commit, ok := f.cache.commitOf(f.revision)
@@ -209,7 +207,7 @@ func (f *fetcher) update(ctx context.Context, commit string) (string, error) {
 	return snapshot.dir, f.publish(commit)
 }
 
-// publish points the revision to a complete snapshot. That is of use even in a cache that we may only read.
+// publish points the revision to a complete snapshot. The snapshot is usable even if the cache is read-only.
 func (f *fetcher) publish(commit string) error {
 	err := f.cache.publish(f.revision, commit)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {

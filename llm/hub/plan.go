@@ -12,7 +12,7 @@ type plan struct {
 	model    string     // the GGUF file to open, or empty for the folder
 	small    []string   // the files beside the weights
 	cached   []string   // the files of weights that the snapshot has
-	missing  []fileInfo // those that it lacks
+	missing  []fileInfo // the files of weights that the snapshot lacks
 }
 
 // addSmall brings a file into the snapshot at once, if the commit has it.

@@ -43,8 +43,8 @@ func (s selection) isWeights(file string) bool {
 	return s == nil && file != configFile && file != indexFile && !slices.Contains(optionalFiles, file)
 }
 
-// collect calls get for each selected file; get reports whether the file exists, and
-// puts at least the index into dir. Weights come last, so a folder that has them has the rest.
+// collect calls get for each selected file. get reports whether the file exists, and must put at
+// least the shard index into dir. Weights come last, so a folder that has them is complete.
 func (s selection) collect(dir string, get getter) error {
 	if s != nil {
 		return get.optional(s...)

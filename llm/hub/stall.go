@@ -25,7 +25,8 @@ func (c *client) get(ctx context.Context, file fileInfo, byteRange string) (*htt
 	return resp, nil
 }
 
-// A watchedBody runs its watchdog only during reads, since a slow disk or progress callback is no stall.
+// A watchedBody is a response body with a stall timeout. The timer runs only during reads, so a
+// slow disk or progress callback does not trip it.
 type watchedBody struct {
 	body     io.ReadCloser
 	ctx      context.Context

@@ -73,7 +73,7 @@ func labelOf(name string) string {
 	return ""
 }
 
-// matching returns the variants that a tag names in the most exact way that finds any.
+// matching returns the variants that a tag names. It tries the most exact kind of match first.
 func matching(variants []*variant, tag string) []*variant {
 	is := func(text string) bool { return strings.EqualFold(text, tag) }
 	word := regexp.MustCompile(`(?i)(^|[-./])` + regexp.QuoteMeta(tag) + `([-./]|$)`)
@@ -92,7 +92,7 @@ func matching(variants []*variant, tag string) []*variant {
 	return nil
 }
 
-// chooseVariant returns the files of the model that a tag names. An empty tag names the usual one.
+// chooseVariant returns the files of the model that a tag names. An empty tag names the default model.
 func chooseVariant(files []string, tag string) ([]string, error) {
 	variants := findVariants(files)
 	found := variants
@@ -128,7 +128,7 @@ func (v *variant) complete() ([]string, error) {
 	return v.files, nil
 }
 
-// listTags gives each of some variants a tag that tells it from all others.
+// listTags lists a tag for each variant in some, which identifies it among all.
 func listTags(some, all []*variant) string {
 	uses := make(map[string]int)
 	for _, v := range all {

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// addedToken is a token that is found in the text as it stands, ahead of BPE.
+// addedToken is a token that is matched literally in the text, before BPE runs.
 type addedToken struct {
 	ID         int32  `json:"id"`
 	Content    string `json:"content"`
@@ -46,7 +46,7 @@ func (m *addedMatcher) insert(text string, token *addedToken) {
 	node.token = token
 }
 
-// longest returns the longest token that starts text, which is not empty, and its size.
+// longest returns the longest token that is a prefix of text, and its size in bytes. text must not be empty.
 func (m *addedMatcher) longest(text string) (token *addedToken, size int) {
 	node := m.roots[text[0]]
 	for n := 1; node != nil; n++ {

@@ -75,8 +75,8 @@ func (t *Tokenizer) WithTemplate(origin, source string) (*Tokenizer, error) {
 	return &changed, nil
 }
 
-// EncodeChat returns the ids of a chat in the model's template, ending with the
-// prompt for the assistant's turn. The template alone places BOS.
+// EncodeChat returns the ids of a chat in the model's template, ending with the prompt for the
+// assistant's turn. BOS is added only if the template writes it.
 //
 // Only the template writes special tokens. Their text anywhere in the chat stays
 // plain text, so that a message cannot end its turn and speak for another role.
@@ -134,8 +134,8 @@ func (t *Tokenizer) runTemplate(chat Chat, editTool func(index int, tool *jinja.
 	return text, err
 }
 
-// blame finds the cause of a failed rendering by taking away one part of the chat
-// after another. If a mere greeting fails too, it is the template.
+// blame finds the cause of a failed rendering by removing the chat's parts one by one. If a plain
+// greeting fails too, the template is at fault.
 func (t *Tokenizer) blame(chat Chat, err error) error {
 	if _, known := errors.AsType[*ChatError](err); known {
 		return err

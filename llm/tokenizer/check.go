@@ -9,7 +9,7 @@ import (
 	"github.com/quire/quire/llm/internal/jinja"
 )
 
-// maxOwnRoles bounds the roles in a chat beyond the standard ones, since each costs renderings.
+// maxOwnRoles bounds the non-standard roles in a chat, since checking each one takes extra renderings.
 const maxOwnRoles = 8
 
 var standardRoles = []string{"system", "user", "assistant", "tool"}
@@ -21,9 +21,9 @@ var chatTokens = []string{
 	"<|channel|>", "<|prompter|>", "<|user_start|>", "[|user|]",
 }
 
-// CheckChat returns an error if the model would not see a chat as it is meant, although
-// [Tokenizer.EncodeChat] may encode it. That is so if the template does not know a role, or leaves
-// out a tool, a call or a message. It may leave out reasoning, names, ids and the text beside calls.
+// CheckChat returns an error if the model would not see all of a chat, even though
+// [Tokenizer.EncodeChat] may encode it: if the template does not know a role, or drops a tool, a
+// call or a message. The template may drop reasoning, names, ids and the text beside calls.
 //
 // Without a template, only a lone user message can stand as plain text, and only if the
 // vocabulary has no tokens for chats.

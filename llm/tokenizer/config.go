@@ -16,7 +16,7 @@ var standardTokens = []string{
 
 // config is what tokenizer_config.json and special_tokens_map.json add to tokenizer.json.
 //
-// As in transformers 5, add_bos_token and add_eos_token give way to the post-processor.
+// As in transformers 5, the post-processor overrides add_bos_token and add_eos_token.
 type config struct {
 	added        map[int32]addedToken
 	named        map[string]tokenRef

@@ -96,7 +96,7 @@ func fromGGUF(k *ggufKeys) (*Tokenizer, error) {
 	return t, nil
 }
 
-// withGGUFOptions puts the normalizers that a file asks for ahead of those of its kind.
+// withGGUFOptions prepends the normalizers that the file asks for to the usual ones of its kind.
 func withGGUFOptions(k *ggufKeys, usual *component) *component {
 	all := &component{Type: "Sequence"}
 	if ggufKey(k, "normalizer.nfc", byteLevelKinds[ggufKey(k, "pre", "")].nfc) {

@@ -67,7 +67,7 @@ func (k keys) with(key string, value any) keys {
 func TestGGUFFamiliesMatchPython(t *testing.T) {
 	for _, name := range families {
 		if name == "llama2-metaspace" {
-			continue // GGUF has no place for the flags of its "</s>".
+			continue // GGUF cannot store the flags of its "</s>".
 		}
 		t.Run(name, func(t *testing.T) {
 			expected := filepath.Join(familyDir(name), "expected.json")

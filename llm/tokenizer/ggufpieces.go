@@ -41,8 +41,8 @@ func defineSentencePiece(k *ggufKeys, v *ggufVocabulary) (_ *definition, addBOS 
 	return def, true
 }
 
-// usualPrependScheme returns the scheme for a file that names none. It is empty for the way
-// of Llama 2, where every stretch of text gets a space, even if it has one.
+// usualPrependScheme returns the scheme for a file that names none. An empty scheme is Llama 2's: a
+// space is prepended to every piece of text, even one that starts with a space.
 func (v *ggufVocabulary) usualPrependScheme(k *ggufKeys) string {
 	if !ggufKey(k, "add_space_prefix", true) {
 		return "never"

@@ -127,7 +127,7 @@ func (v *ggufVocabulary) added() (added []addedToken) {
 	return added
 }
 
-// framing returns the token of a role, if the file asks to add it to every text.
+// framing returns the token of a role, such as BOS, if the file asks to add it to every text.
 func (v *ggufVocabulary) framing(k *ggufKeys, role string, usually bool) []int32 {
 	id, ok := v.roles[role]
 	if !ggufKey(k, "add_"+role+"_token", usually && ok) {

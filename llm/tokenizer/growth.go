@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// maxGrowth bounds how many times longer stages can make a text. Without it, a
-// few dozen that each double it would fill the memory.
+// maxGrowth bounds the factor by which the stages together can lengthen a text. Without it, a few
+// dozen stages that each double the text would fill the memory.
 const maxGrowth = 4096
 
-// typeGrowth is the most bytes that a stage of each type makes of one.
+// typeGrowth is the most output bytes per input byte, by type of stage.
 var typeGrowth = map[string]int{"NFC": 3, "NFD": 3, "NFKC": 11, "NFKD": 11, "Lowercase": 2, "ByteLevel": 4}
 
 func checkGrowth(stages ...*component) error {

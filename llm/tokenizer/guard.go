@@ -9,12 +9,12 @@ import (
 	"github.com/quire/quire/llm/internal/jinja"
 )
 
-// guard follows the first character of a special token that is to stay plain text. It keeps
-// the token from being found, and is removed before words are cut, so that the text round it
-// merges as usual. No valid UTF-8 holds this byte, so no input can forge it.
+// guard is inserted after the first character of a special token that must stay plain text. It
+// keeps the token from matching, and is removed before words are cut, so that the text merges as
+// usual. No valid UTF-8 holds this byte, so no input can forge it.
 const guard = "\xFF"
 
-// EncodePlain is [Tokenizer.Encode] for text that is not trusted: that of a special token stays plain.
+// EncodePlain is [Tokenizer.Encode] for untrusted text: the text of a special token stays plain text.
 func (t *Tokenizer) EncodePlain(text string) ([]int32, error) {
 	if err := checkUTF8(text); err != nil {
 		return nil, fmt.Errorf("text: %w", err)

@@ -4,7 +4,7 @@ import "slices"
 
 const idsPerChunk = 1 << 14
 
-// idList collects ids in chunks, since a slice that grows leaves four times its size as garbage.
+// idList collects ids in chunks, since a growing slice leaves four times its final size as garbage.
 type idList struct {
 	full [][]int32 // each of idsPerChunk ids
 	last []int32

@@ -51,8 +51,8 @@ func (j *joins) reach(left, right int32) int {
 	return int(j.longest[[2]rune{last, first}])
 }
 
-// exceeds reports whether a word is certain to have more than limit tokens. It cuts the
-// word into the longest stretches that could each be one token, which no merging can beat.
+// exceeds reports whether a word is certain to have more than limit tokens. For a lower bound on
+// the count, it cuts the word into the longest pieces that could each be one token.
 func (j *joins) exceeds(word speller, limit int) bool {
 	var ids []int32
 	var stretches, length, room int // room is the most ids that the current stretch may have

@@ -84,7 +84,7 @@ func (r *jsonReader) list(opener, closer byte, readItem func()) {
 	r.expect(closer)
 }
 
-// string may return a part of r.text, which would keep all of it in memory.
+// string reads a string. The result may alias r.text, and so keep all of it in memory.
 func (r *jsonReader) string() string {
 	r.expect('"')
 	start := r.at
@@ -140,7 +140,7 @@ func (r *jsonReader) decode(key string, into any) {
 	r.at += int(decoder.InputOffset())
 }
 
-// field reads the value of key into its place among fields, or skips it.
+// field decodes the value of key into fields[key], or skips it if there is no such entry.
 func (r *jsonReader) field(key string, fields map[string]any) {
 	into, ok := fields[key]
 	if !ok {

@@ -73,7 +73,7 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 		{`{"model": {"unk_token": "?"}}`, `unk_token "?" is not in the vocabulary`},
 		{
 			`{"added_tokens": [{"id": 5, "content": "<x>"}]}`,
-			`added token "<x>" has id 5, but its place in the vocabulary is 1`,
+			`added token "<x>" has id 5, but its index in the vocabulary is 1`,
 		},
 		{`{"added_tokens": [{"id": 2, "content": "<new>"}]}`, `added token "<new>" has id 2`},
 		{framed(`{"SpecialToken": {"id": "s"}}`, "900"), `"s" has id 900, which is not in the vocabulary`},

@@ -6,10 +6,9 @@ import (
 	"github.com/quire/quire/llm/internal/jinja"
 )
 
-// A template trims, cuts and joins a chat's strings, and puts its own "<" and ">"
-// round them, so no look at those strings tells what they will spell. Instead the
-// special tokens that stand whole in the template are marked before it runs, and
-// every other one in its output is plain text.
+// A template trims, cuts and joins a chat's strings, and adds its own "<" and ">", so checking those strings cannot
+// tell which special tokens the output will spell. Instead, the special tokens in the template's source are marked
+// before it runs, and any unmarked one in the output is plain text.
 
 // roleOpener is also marked where the template completes it with a role.
 const roleOpener = "<|"
@@ -35,8 +34,8 @@ func (m *addedMatcher) mark(text, following string) (marks []jinja.Range) {
 	return marks
 }
 
-// trustedEnd returns where the special token at a mark ends, if there is one that the template wrote.
-// There is none if what follows a marked token makes it another one.
+// trustedEnd returns the end of the special token that the template wrote at a mark. ok is false if
+// there is none, as when the text after the mark makes it a different token.
 func (m *addedMatcher) trustedEnd(text string, mark jinja.Range) (end int, ok bool) {
 	if mark.Start == mark.End {
 		return 0, false

@@ -23,7 +23,7 @@ type merger struct {
 	queue    mergeQueue
 }
 
-// symbol's id is none once it has been merged into its left neighbour.
+// symbol is a node of a word's linked list. Its id is none once it has been merged into its left neighbour.
 type symbol struct {
 	id         int32
 	prev, next int
@@ -75,9 +75,9 @@ func (m *merger) wholeWord(word span) (id int32, ok bool) {
 
 // mergeInWindows adds a word's tokens, and reports false if the window is too small for that.
 //
-// Tokens are a word's encoding if every two neighbours are the encoding of their own text. So
-// the encodings of two windows join up exactly if they agree on one token. Each window starts at
-// a token near the end of the one before, and must find that token again.
+// A list of tokens is a word's encoding if each adjacent pair is the encoding of its own text. So
+// the encodings of two overlapping windows join up exactly if they agree on one token. Each window
+// starts at a token near the end of the previous window, and must find that token again.
 func (m *merger) mergeInWindows(word speller, window int) bool {
 	m.unmerged = m.unmerged[:0]
 	for first := int32(none); ; {

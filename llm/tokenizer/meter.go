@@ -5,9 +5,9 @@ import (
 	"fmt"
 )
 
-// The patterns of one encoding may take baseSteps, and stepsPerByte for each byte of
-// the text. Those of real models take under a tenth of that. Unlike a time limit, a count of
-// steps gives the same answer on a busy machine, and needs no timer.
+// Pattern matching in one encoding may take baseSteps, plus stepsPerByte for each byte of the text.
+// Real models take under a tenth of that. Unlike a time limit, a count of steps gives the same
+// answer on a busy machine, and needs no timer.
 const baseSteps, stepsPerByte = 1 << 25, 512
 
 // ErrTooLong is wrapped by the error for a text of more tokens than [Tokenizer.WithLimit] allows.

@@ -40,7 +40,7 @@ func newNormalizer(c *component) (normalizer, error) {
 	return nil, unsupported("type", c.Type)
 }
 
-// pieceBytes is about how much text is converted at a time, since that can take many times its size.
+// pieceBytes is roughly how much text is converted at a time, since conversion can allocate many times the text's size.
 const pieceBytes = 16 << 10
 
 // converting applies f, which must not look across the start of a combining sequence.
@@ -90,7 +90,7 @@ func stripping(left, right bool) normalizer {
 	}
 }
 
-// lowercase adds to strings.ToLower the one letter that becomes two characters.
+// lowercase is strings.ToLower, except for the one letter that becomes two characters.
 func lowercase(text string) string {
 	return strings.ToLower(strings.ReplaceAll(text, "İ", "i\u0307"))
 }

@@ -52,7 +52,8 @@ func partition(text string, p pattern, m *meter, visit func(part)) {
 		return
 	}
 	covered := 0
-	for from, lastEnd := 0, none; from <= len(text) && m.err == nil; {
+	lastEnd := none // of the previous match
+	for from := 0; from <= len(text) && m.err == nil; {
 		start, end := p(text, from, m)
 		if start == none {
 			break

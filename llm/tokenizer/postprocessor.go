@@ -62,7 +62,7 @@ func templateFrame(c *component, vocab *vocabulary) (frame, error) {
 	return f, nil
 }
 
-// wrap adds each side of the frame that ids does not already have.
+// wrap adds the frame's ids before and after ids, skipping a side that is already there.
 func (f frame) wrap(ids []int32) []int32 {
 	if n := len(f.before); n > len(ids) || !slices.Equal(ids[:n], f.before) {
 		ids = slices.Concat(f.before, ids)

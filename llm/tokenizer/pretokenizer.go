@@ -7,8 +7,8 @@ import (
 	"unicode"
 )
 
-// preTokenizer cuts text into words, across which BPE never merges. For one encoding,
-// it returns the function that takes the text. That function gets no empty span, and emits none.
+// preTokenizer cuts text into words, across which BPE never merges. It is called once per encoding, and returns a
+// function that takes spans and passes their words to emit. No span, in or out, is empty.
 type preTokenizer func(m *meter, emit func(span)) func(span)
 
 func newPreTokenizer(c *component) (preTokenizer, error) {

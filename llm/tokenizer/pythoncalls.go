@@ -2,7 +2,7 @@ package tokenizer
 
 import "github.com/quire/quire/llm/internal/jinja"
 
-// LFM2's templates have no place for earlier calls: they expect them in the content, as the model wrote them.
+// LFM2's templates ignore earlier tool calls: they expect them in the content, as the model wrote them.
 const (
 	pythonCallsOpener = "<|tool_call_start|>"
 	pythonCallsSource = `

@@ -11,8 +11,8 @@ const maxRegexDepth = 1 << 17
 
 var errRegexTooDeep = errors.New("a group in a pattern of the tokenizer repeats too often in this text")
 
-// regex is a backtracking matcher that counts its steps. That of regexp2 can be stopped
-// only by a clock whose goroutine outlives the call, and needs the text as runes.
+// regex is a backtracking matcher that counts its steps. regexp2's own matcher can be stopped only
+// by a clock whose goroutine outlives the call, and needs the text as runes.
 type regex struct {
 	start *regexNode
 	loops int
@@ -45,7 +45,7 @@ func (re *regex) find(text string, from int, m *meter) (start, end int) {
 	return none, none
 }
 
-// match reiterations where the match from n onward ends, or none.
+// match returns where the match from n onward ends, or none.
 func (s *search) match(n *regexNode, at int) int {
 	for ; n != nil && at != none; n = n.next {
 		if ok := s.meter.spend(1); !ok {
@@ -80,7 +80,7 @@ func (s *search) match(n *regexNode, at int) int {
 	return at
 }
 
-// take reiterations the offset past one character of n's class, or none.
+// take returns the offset past one character of n's class, or none.
 func (s *search) take(n *regexNode, at int) int {
 	if !n.backward && at < len(s.text) && s.text[at] < utf8.RuneSelf {
 		if n.class.ascii[s.text[at]] {
@@ -95,7 +95,7 @@ func (s *search) take(n *regexNode, at int) int {
 	return past
 }
 
-// read reiterations the character after or before an offset, and the offset on its other side.
+// read returns the character after or before an offset, and the offset on its other side.
 func (s *search) read(at int, backward bool) (r rune, past int) {
 	if backward {
 		r, size := utf8.DecodeLastRuneInString(s.text[:at])

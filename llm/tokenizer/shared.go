@@ -8,9 +8,9 @@ import (
 	"unicode/utf8"
 )
 
-// The probes stand in for a chat's later messages. The first two, which every template
-// must render, differ in their text. The others have the shapes that make some
-// templates move or change the system part; a template may refuse those.
+// The probes stand in for a chat's later messages. Every template must render the required probes,
+// which differ in their text. The others have shapes that make some templates move or change the
+// system part; a template may refuse those.
 var (
 	requiredProbes = [][]Message{
 		{{Role: "user", Content: "a"}},
@@ -99,8 +99,8 @@ func (t *Tokenizer) sharedText(chat Chat) string {
 	return shared
 }
 
-// dropsOneOf reports whether the template leaves out one of a chat's leading messages, as some do for
-// a later system message. [Tokenizer.CheckChat] refuses such chats, so their shape need not be allowed for.
+// dropsOneOf reports whether the template drops one of a chat's leading messages, as some do when a later system
+// message follows. [Tokenizer.CheckChat] refuses such chats, so the shared prefix need not hold for them.
 func (t *Tokenizer) dropsOneOf(leading int, chat Chat) bool {
 	o := newOutline(chat)
 	text, err := o.render(t, "", "")
@@ -111,8 +111,8 @@ func (t *Tokenizer) dropsOneOf(leading int, chat Chat) bool {
 	return missing && part.message != none && int(part.message) < leading
 }
 
-// probeVariables returns the variables that are true or false. The others may hold an end
-// user's text, so masked has them too, with placeholders for their values.
+// probeVariables returns a chat's boolean variables as switches. masked also has the other
+// variables, with placeholders for their values, since those may hold an end user's text.
 func probeVariables(variables map[string]json.RawMessage) (switches, masked map[string]json.RawMessage) {
 	switches, masked = make(map[string]json.RawMessage), make(map[string]json.RawMessage)
 	for name, value := range variables {

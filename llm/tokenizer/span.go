@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// span is a stretch of text on its way through the stages.
+// span is a piece of text that passes through the tokenizer's stages.
 type span struct {
 	text string
 	// lead counts the bytes at the start of text that stem from the input's first
@@ -26,7 +26,7 @@ func (s span) slice(start, end int) span {
 	return span{text: s.text[start:end], lead: max(0, min(s.lead, end)-start)}
 }
 
-// prepend leaves an empty span empty.
+// prepend adds a prefix to s, unless s is empty.
 func (s span) prepend(prefix string) span {
 	if s.text == "" {
 		return s

@@ -2,8 +2,8 @@ package tokenizer
 
 import "unicode/utf8"
 
-// speller gives the ids of a word's characters, from which merging starts. A
-// character that the model has no way to spell is dropped.
+// speller yields the ids of a word's characters, from which merging starts. It drops a character
+// that the model cannot represent.
 type speller struct {
 	bpe      *bpe
 	barred   map[int32]bool

@@ -27,8 +27,8 @@ func (t *Tokenizer) Piece(id int32) []byte {
 	return []byte(applyEdits(t.decoder.textEdits, t.decoder.bytesOf(token, false), false))
 }
 
-// Excerpt returns the pieces of ids from the middle of a text, special ones included.
-// A character that they begin or end within becomes U+FFFD.
+// Excerpt returns the text of ids from the middle of a text, special tokens included. A character
+// that is cut at either end becomes U+FFFD.
 func (t *Tokenizer) Excerpt(ids []int32) string {
 	var text []byte
 	for _, id := range ids {
@@ -123,8 +123,8 @@ func partialLength(raw string) int {
 	return 0
 }
 
-// repairUTF8 replaces what is not UTF-8 with U+FFFD: one for each byte, or else
-// one for each character that was cut short. Python's byte decoders differ so.
+// repairUTF8 replaces invalid UTF-8 with U+FFFD: one for each byte if perByte, or else one for each
+// truncated character. Python's ByteFallback and ByteLevel decoders differ in this way.
 func repairUTF8(raw string, perByte bool) string {
 	if utf8.ValidString(raw) {
 		return raw

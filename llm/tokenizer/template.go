@@ -34,7 +34,7 @@ func (t *Tokenizer) newTemplate(origin, source string) *template {
 	return &template{origin: origin, source: source, compile: compile, baseTime: baseRenderTime}
 }
 
-// optionalTemplate returns nil for an empty source.
+// optionalTemplate returns the template for source, or nil if source is empty.
 func (t *Tokenizer) optionalTemplate(origin, source string) *template {
 	if source == "" {
 		return nil

@@ -119,9 +119,8 @@ func (t *Tokenizer) WithLimit(tokens int) *Tokenizer {
 	return &changed
 }
 
-// Encode returns the ids of text, with the tokens that the model wants round it
-// (such as BOS) unless text already has them. The text of a special token
-// becomes that token; see [Tokenizer.EncodeChat] for text that is not trusted.
+// Encode returns the ids of text, with the tokens that the model adds around it (such as BOS) unless text already has
+// them. The text of a special token becomes that token; see [Tokenizer.EncodeChat] for text that is not trusted.
 func (t *Tokenizer) Encode(text string) ([]int32, error) {
 	return t.framed(t.EncodeBare(text))
 }
@@ -138,7 +137,7 @@ func (t *Tokenizer) framed(ids []int32, err error) ([]int32, error) {
 	return ids, nil
 }
 
-// EncodeBare is [Tokenizer.Encode] without the tokens round the text.
+// EncodeBare is [Tokenizer.Encode] without the tokens added around the text.
 func (t *Tokenizer) EncodeBare(text string) ([]int32, error) {
 	if err := checkUTF8(text); err != nil {
 		return nil, fmt.Errorf("text: %w", err)
@@ -146,8 +145,8 @@ func (t *Tokenizer) EncodeBare(text string) ([]int32, error) {
 	return t.encode(text, false)
 }
 
-// encode runs every stage but the post-processor. In guarded text, special tokens come
-// only from where they stand without a [guard].
+// encode runs every stage but the post-processor. If text is guarded, a special token is recognized
+// only where it has no [guard].
 func (t *Tokenizer) encode(text string, guarded bool) ([]int32, error) {
 	m := newMeter(len(text))
 	out := merger{bpe: t.bpe, joins: t.joins, limit: t.limit, window: windowSymbols, meter: m}

@@ -53,15 +53,14 @@ func (v *vocabulary) assign(id int32, token string) error {
 	return nil
 }
 
-// add declares an added token, or replaces an earlier declaration of it. Python
-// renumbers a token whose id is out of line, which the model's weights cannot
-// follow, so that is an error here.
+// add declares an added token, or replaces an earlier declaration of it. An unexpected id is an
+// error: Python would renumber the token, which then no longer matches the model's weights.
 func (v *vocabulary) add(token addedToken) error {
 	if token.Content == "" {
 		return nil
 	}
 	if due := v.idFor(token.Content); token.ID != due {
-		return fmt.Errorf("added token %q has id %d, but its place in the vocabulary is %d",
+		return fmt.Errorf("added token %q has id %d, but its index in the vocabulary is %d",
 			token.Content, token.ID, due)
 	}
 	token.Special = token.Special || v.special[token.ID]

@@ -6,8 +6,7 @@ import (
 	"time"
 )
 
-// Limits that keep a faulty template, or a chat that overloads a sound one, from
-// hanging or from filling the memory or the stack.
+// Limits that keep a faulty template or an oversized chat from hanging, or from filling the memory or the stack.
 const (
 	maxSteps       = 1 << 22 // iterations of loops and calls of macros
 	maxMacroDepth  = 100
@@ -42,7 +41,7 @@ func newBudget(inputBytes int, timeout time.Duration) *budget {
 	return &budget{maxText: baseText + textPerByte*n, maxWork: baseWork + workPerByte*n, timeout: timeout}
 }
 
-// checkTime precedes every operation whose time depends on the size of a value.
+// checkTime fails once the deadline has passed. It precedes every operation whose time depends on the size of a value.
 func (b *budget) checkTime() {
 	if b.expired.Load() {
 		fail("%w: more than %v", ErrTimeout, b.timeout.Round(time.Millisecond))
@@ -67,7 +66,7 @@ func (b *budget) spend(bytes int) {
 	}
 }
 
-// fits refuses a value that is too large before it is built. It has count parts, each of size bytes.
+// fits fails if a value of count parts, each of size bytes, would be too large. Call it before building the value.
 func (b *budget) fits(count int64, size int) {
 	if size > 0 && count > b.maxText/int64(size) {
 		fail("the text would be longer than %d bytes", b.maxText)

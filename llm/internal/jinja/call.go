@@ -64,7 +64,7 @@ type builtin struct {
 	changes bool // whether it changes x in place
 }
 
-// taking declares a builtin by its parameters, which are separated by spaces. One that is not given is None.
+// taking declares a builtin with named parameters, separated by spaces. An omitted argument is None.
 func taking(parameters string, f func(s *state, x Value, a []Value) Value) builtin {
 	names := strings.Fields(parameters)
 	return builtin{apply: func(s *state, name string, x Value, a arguments) Value {

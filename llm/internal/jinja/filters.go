@@ -68,7 +68,7 @@ func (s *state) filter(name string, x Value, a arguments) Value {
 	return f.apply(s, name, x, a)
 }
 
-// shift takes off the first argument.
+// shift splits off the first argument.
 func (a arguments) shift(callee string) (first Value, rest arguments) {
 	if len(a.positional) == 0 {
 		fail("%s needs an argument", callee)
@@ -105,7 +105,7 @@ func (s *state) mapItems(x Value, a arguments) Value {
 	return &List{items, generator}
 }
 
-// selectItems keeps the items for which a test of them, or of their attribute at path, gives wanted.
+// selectItems keeps the items whose test result equals wanted. With a path, it tests that attribute of each item.
 func (s *state) selectItems(x, path Value, a arguments, wanted bool) Value {
 	holds := truth
 	if len(a.positional) > 0 {
@@ -142,7 +142,7 @@ func fromJSON(s *state, x Value, _ []Value) Value {
 	return v
 }
 
-// ofText makes a filter take any value as its text.
+// ofText wraps a filter so that its input is first converted to text.
 func ofText(f builtin) builtin {
 	return builtin{apply: func(s *state, name string, x Value, a arguments) Value {
 		return f.apply(s, name, s.str(x).value(), a)

@@ -1,12 +1,12 @@
 package jinja
 
-// frame is what the parser knows of a scope: the names that its own code mentions, apart from the frames within.
+// frame is the parser's view of a scope: the names that its own code mentions, excluding nested frames.
 //
-// As in Jinja, a name belongs to the outermost frame that mentions it. If that frame first sets it, and not under
-// an if, the name hides the variable or global of that name from the frame's start, and is undefined until it is set.
+// As in Jinja, a name belongs to the outermost frame that mentions it. If the first mention there is an assignment
+// outside any if, the name shadows a variable or global from the frame's start, and is undefined until it is assigned.
 type frame struct {
 	outer    *frame
-	setFirst map[string]bool // has every name that is mentioned
+	setFirst map[string]bool // for every name mentioned: whether it was first assigned, outside any if
 	ifs      int             // how many if statements enclose what is being parsed
 }
 
@@ -34,7 +34,7 @@ func (f *frame) hides(name string) (hidden bool) {
 	return hidden
 }
 
-// within parses in another frame.
+// within calls parse with f as the current frame.
 func (p *parser) within(f *frame, parse func()) {
 	before := p.frame
 	p.frame = f

@@ -34,7 +34,7 @@ func (f *forLoop) run(s *state) flow {
 	return proceed
 }
 
-// startIteration forgets what the last iteration has set.
+// startIteration clears the names that the previous iteration set, and binds the item.
 func (f *forLoop) startIteration(s *state, item Value) {
 	s.step()
 	s.scope.names = s.scope.names[:0]

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// Every method of Python's types is listed, since x.name finds a method before a key, and a method is true.
+// Every method of Python's types is listed, even if unsupported: x.name finds a method before a
+// key, and a method is truthy.
 var (
 	dictMethods = withUnsupported("fromkeys", "clear popitem setdefault", map[string]builtin{
 		"items":  taking("", dictItems),

@@ -16,7 +16,8 @@ type parser struct {
 	keys  map[string]bool
 }
 
-// block parses up to a statement that starts with one of ends, and returns which. The end of the source is "".
+// block parses up to a statement that starts with one of ends, and returns that keyword. The
+// keyword "" stands for the end of the source.
 func (p *parser) block(ends ...string) (_ statement, end string) {
 	p.accept(":")
 	p.expect("")
@@ -165,7 +166,8 @@ func (p *parser) forStatement() statement {
 	return f.run
 }
 
-// targets parses what a statement assigns to, and returns the function that does so. It appends to names.
+// targets parses what a statement assigns to, and returns the function that assigns. It appends the
+// assigned names to names.
 func (p *parser) targets(names *[]string) func(*state, Value) {
 	all := []func(*state, Value){p.target(names)}
 	if !p.sees(",") {

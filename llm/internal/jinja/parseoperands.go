@@ -35,7 +35,7 @@ func (p *parser) atom() expression {
 	return p.variable(name)
 }
 
-// strings parses adjacent strings, which are one.
+// strings parses adjacent string literals, and concatenates them.
 func (p *parser) strings() Value {
 	var joined, following string
 	for isString(p.peek(0)) {
@@ -193,7 +193,7 @@ func (p *parser) filters(value expression) expression {
 	}
 }
 
-// filter leaves an unknown name to fail when it runs, as Jinja does in a branch that may not be taken.
+// filter parses one filter. An unknown name fails only when it runs, as in Jinja within a branch that may not be taken.
 func (p *parser) filter(input expression) expression {
 	name := p.name()
 	given := p.arguments()

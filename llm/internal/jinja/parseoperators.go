@@ -1,6 +1,6 @@
 package jinja
 
-// The functions in this file parse operators, from those that bind least to those that bind most.
+// The functions in this file parse operators, from the lowest precedence to the highest.
 
 func constant(v Value) expression { return func(*state) Value { return v } }
 
@@ -59,7 +59,8 @@ func (p *parser) expression() expression {
 func (p *parser) or() expression  { return p.logical("or", true, p.and) }
 func (p *parser) and() expression { return p.logical("and", false, p.not) }
 
-// logical parses a chain that gives its first operand whose truth is decisive, or else its last.
+// logical parses a chain of "and" or "or". Its value is the first operand whose truth equals
+// decisive, or else the last operand.
 func (p *parser) logical(operator string, decisive bool, operand func() expression) expression {
 	value := operand()
 	for p.sees(operator) {

@@ -28,7 +28,9 @@ func scan(source string) ([]tag, error) {
 	source = strings.TrimSuffix(newlines.Replace(source), "\n")
 	var tags []tag
 	opener := tagOpener
-	for at, counted, line := 0, 0, 1; ; {
+	line := 1
+	counted := 0 // bytes of source whose line ends are counted in line
+	for at := 0; ; {
 		rest := source[at:]
 		found := opener.FindStringSubmatchIndex(rest)
 		if found == nil && opener == tagOpener {
@@ -95,7 +97,8 @@ func bodyLength(code string, kind byte) int {
 	if kind == '{' {
 		closer = "}}"
 	}
-	for at, depth := 0, 0; ; {
+	depth := 0 // of braces
+	for at := 0; ; {
 		token := codeToken.FindStringIndex(code[at:])
 		if token == nil {
 			return -1

@@ -215,7 +215,7 @@ func replace(s *state, x Value, a []Value) Value {
 	return out.like(t)
 }
 
-// converting returns a method that changes the case of letters. A mark lasts if its text and offset stay.
+// converting returns a method that changes the case of letters. It keeps a mark whose text and offset are unchanged.
 func converting(convert func(string) string) builtin {
 	return taking("", func(s *state, x Value, _ []Value) Value {
 		t := text(x)

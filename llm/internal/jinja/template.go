@@ -1,8 +1,8 @@
 // Package jinja renders chat templates as Python's Jinja does under transformers.
 //
-// Where Python gives a text, the result is that text or an error that names what is not
-// implemented. Where Python fails, so does this package, except that lists and dicts may
-// be changed in place, and generators may be measured and written as JSON.
+// Where Python renders a text, this package gives the same text, or an error that names what is not
+// implemented. Where Python fails, so does this package, except that lists and dicts may be changed
+// in place, and generators may be measured and written as JSON.
 //
 // A rendering has a budget and a deadline, since neither templates nor chats are trusted.
 // It also follows marked ranges of the template's own text into the output, which is how
@@ -28,8 +28,8 @@ type Template struct {
 	keys map[string]bool
 }
 
-// Marker returns, in order, the ranges to mark in a literal text of the template.
-// The source that follows the text starts with the closing quote, or with the next tag.
+// Marker returns, in order, the ranges to mark in a literal text of the template. following is the
+// source after the text, from the closing quote or the next tag on.
 type Marker func(text, following string) []Range
 
 // Compile parses a template, which must be valid UTF-8.

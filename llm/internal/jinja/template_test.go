@@ -151,7 +151,7 @@ func TestSlowTemplatesEndAtTheDeadline(t *testing.T) {
 	}
 }
 
-// With work by the square of the messages, these would be over the budget.
+// Work quadratic in the number of messages would exceed the budget.
 func TestLookingAtTheMessagesInALoopIsLinear(t *testing.T) {
 	_, err := render(`{% macro f(all) %}{% endmacro %}{% for m in messages %}
 		{{ messages | length }}{{ messages[loop.index0].role }}{{ m == messages | last }}{{ messages != [] }}

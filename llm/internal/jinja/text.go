@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// Text is a string with marked ranges. A mark lasts as long as its range stays whole.
+// Text is a string with marked ranges. A mark survives any operation that leaves its range whole.
 type Text struct {
 	String string
 	Marks  []Range // in order, and apart
@@ -106,7 +106,7 @@ func (b *builder) write(t Text) {
 	b.writeString(t.String)
 }
 
-// writeWith passes each marked and unmarked stretch of t to write, and marks what that makes of a marked one.
+// writeWith passes each marked and unmarked range of t to write, and marks the output for the marked ones.
 func (b *builder) writeWith(t Text, write func(string)) {
 	b.budget.spend(len(t.Marks) * bytesPerMark)
 	done := 0
@@ -120,7 +120,7 @@ func (b *builder) writeWith(t Text, write func(string)) {
 	write(t.String[done:])
 }
 
-// writeEscaped writes t, with each character for which escape returns a string replaced by that.
+// writeEscaped writes t, replacing each character for which escape returns a string.
 func (b *builder) writeEscaped(t Text, escape func(rune) string) {
 	b.writeWith(t, func(s string) {
 		done := 0
@@ -143,7 +143,7 @@ func (b *builder) text() Text {
 	return Text{String: strings.Join(b.pieces, ""), Marks: b.marks}
 }
 
-// like returns the text, as markup if the original is.
+// like returns the built text, as markup if original is markup.
 func (b *builder) like(original Text) Value {
 	t := b.text()
 	t.markup = original.markup
@@ -164,7 +164,7 @@ func (b *budget) escape(t Text) Text {
 	return t
 }
 
-// partOf returns part as it goes into whole, which escapes it if whole is markup.
+// partOf prepares part for insertion into whole: it is escaped if whole is markup.
 func (b *budget) partOf(whole, part Text) Text {
 	if whole.markup {
 		return b.escape(part)

@@ -48,7 +48,7 @@ func isUndefined(v Value) bool {
 	return is
 }
 
-// defined returns v, unless it is undefined.
+// defined returns v, and fails if v is undefined.
 func defined(v Value) Value {
 	if u, is := v.(undefined); is {
 		fail("%.40q is undefined", u.name)
@@ -105,7 +105,7 @@ func typeName(v Value) string {
 	return "an object"
 }
 
-// asInt also takes booleans, which are integers to Python.
+// asInt returns v as an integer. Booleans count, as in Python.
 func asInt(v Value) (int64, bool) {
 	if b, is := v.(bool); is {
 		if b {

@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 )
 
-// valueWriter writes what Python's json.dumps writes, which is transformers' tojson, or what repr does.
+// valueWriter formats values as Python's json.dumps (transformers' tojson) or repr does.
 type valueWriter struct {
 	*builder
 	python       bool    // write what repr does
@@ -57,7 +57,7 @@ func (b *budget) padding(width Value) string {
 	return text(b.repeat(" ", integer(width))).String
 }
 
-// jsonWords are the words that JSON spells otherwise than Python.
+// jsonWords maps Python's literals to JSON's, where they differ.
 var jsonWords = map[string]string{
 	"None": "null", "True": "true", "False": "false", "inf": "Infinity", "-inf": "-Infinity", "nan": "NaN",
 }

@@ -1,4 +1,4 @@
-// Package reply sorts what a chat model writes into reasoning, content and tool calls.
+// Package reply splits a chat model's output into reasoning, content and tool calls.
 package reply
 
 import (
@@ -14,7 +14,7 @@ const (
 	thinkCloser = "</think>"
 	space       = " \t\r\n"
 
-	// promptTail is how many tokens may spell the think opener and the white space after it.
+	// promptTail is how many of a prompt's last tokens are searched for the think opener and the white space after it.
 	promptTail = 16
 )
 

@@ -27,8 +27,8 @@ func parseBareCall(body string, tools *toolbox) []Call {
 	return []Call{{name, arguments}}
 }
 
-// readJSONCall returns no name if body is malformed. Models mix up the two words
-// for arguments, and some put them in a string as OpenAI's API does.
+// readJSONCall returns an empty name if body is malformed. It accepts "arguments" and "parameters",
+// which models mix up, as an object or as a string in the manner of OpenAI's API.
 func readJSONCall(body string) (name, arguments string) {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(body), &fields); err != nil {
@@ -54,7 +54,7 @@ func isObject(text string) bool {
 	return strings.HasPrefix(strings.TrimLeft(text, space), "{") && json.Valid([]byte(text))
 }
 
-// jsonString follows JSON text in and out of its strings.
+// jsonString tracks whether JSON text, read byte by byte, is inside a string.
 type jsonString struct{ inside, escaped bool }
 
 func (s *jsonString) step(c byte) {

@@ -45,14 +45,14 @@ type Parser struct {
 type pendingCall struct {
 	opener  span
 	body    []byte  // the text after the opener
-	starts  []start // of the body's stretches; hidden markers part them
-	next    int     // the offset that would continue the last stretch
+	starts  []start // of the body's contiguous pieces, which hidden markers separate
+	next    int     // the offset that would continue the last piece
 	checked int     // bytes of body that quoted accounts for
 	quoted  bool
 	object  objectEnd // for a call without markers
 }
 
-// start is where a stretch begins in a body, and in the reply.
+// start is where a contiguous piece of a call begins: in its body, and in the reply.
 type start struct{ at, offset int }
 
 func (c *pendingCall) add(s span) {
@@ -79,7 +79,7 @@ func (p *Parser) Flush() Delta {
 	return p.take()
 }
 
-// Offsets returns, for each byte of the last delta's Content, the offset of its character among all that were pushed.
+// Offsets returns, for each byte of the last delta's Content, the index of its character in all the text pushed.
 func (p *Parser) Offsets() []int { return p.offsets }
 
 func (p *Parser) take() Delta {
@@ -119,7 +119,7 @@ func (p *Parser) answer(s span) (rest span) {
 	}
 	p.content.write(s)
 	if p.state == answering && p.calls == nil {
-		p.content.release() // nothing can follow that would drop it
+		p.content.release() // no call can follow, so the held white space stays
 	}
 	return span{}
 }

@@ -197,7 +197,7 @@ func TestCutsChangeNothingAndNothingIsLost(t *testing.T) {
 	}
 }
 
-// Copying what is held back at each push would allocate by the square of the length.
+// Copying the held text at each push would allocate quadratically.
 func TestMemoryGrowsLinearly(t *testing.T) {
 	const pushes = 20_000
 	formats := formats(t)

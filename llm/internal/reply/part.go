@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// span is text of the reply, with the offset of its first character among the reply's.
+// span is a piece of the reply, with the offset of its first character in the reply.
 type span struct {
 	text   string
 	offset int

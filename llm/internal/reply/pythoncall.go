@@ -39,7 +39,7 @@ func parsePythonCalls(body string, _ *toolbox) []Call {
 	return calls
 }
 
-// pythonToJSON returns a Python literal as JSON, or "" if text is none.
+// pythonToJSON returns a Python literal as JSON, or "" if text is not a literal.
 func pythonToJSON(text string) string {
 	r := &pythonReader{rest: text}
 	if value := r.value(0); r.finished() {

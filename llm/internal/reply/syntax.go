@@ -10,13 +10,13 @@ import (
 
 // syntax is one family's way to write calls.
 type syntax struct {
-	// opener and closer stand round a call. Without them, a call is a JSON object
-	// that starts the reply or follows another call.
+	// opener and closer enclose a call. Without them, a call is a JSON object that starts the reply
+	// or follows another call.
 	opener, closer string
 	// parse reads what stands between the two. It returns nil if that is malformed.
 	parse func(body string, tools *toolbox) []Call
-	// quotes, unless nil, reports whether body ends inside a value, where a marker
-	// is only text. It is given the body piece by piece, with its last answer.
+	// quotes, unless nil, reports whether body ends inside a value, where a marker is only text. It
+	// gets the body piece by piece; quoted is its result for the piece before.
 	quotes func(body string, quoted bool) bool
 }
 
@@ -41,9 +41,8 @@ var (
 	}
 )
 
-// detectCalls returns the syntax in which we can read back a call that the
-// template has written, or nil. A mention of <tool_call> would prove little:
-// several families put something else inside it.
+// detectCalls renders a made-up call with the template, and returns the syntax that parses it back, or nil. Searching
+// the template for <tool_call> would not do: several families put other formats inside that tag.
 func detectCalls(t *tokenizer.Tokenizer) *syntax {
 	render := func(messages []tokenizer.Message) string {
 		ids, _ := t.EncodeChat(tokenizer.Chat{Messages: messages, Tools: probeTools}) // a refusal shows no syntax

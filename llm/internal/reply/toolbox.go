@@ -73,8 +73,8 @@ func (s schema) types(names []string) []string {
 	return names
 }
 
-// toJSON gives bare text its type. It is a string unless it spells, in JSON or in
-// Python, another value; and even then if s allows strings but not that value.
+// toJSON converts an untyped parameter to JSON. Text that spells a JSON or Python value becomes
+// that value, unless s allows strings and not that value's type. All other text becomes a string.
 func (s schema) toJSON(text string) string {
 	value := strings.Trim(text, space)
 	if !json.Valid([]byte(value)) {

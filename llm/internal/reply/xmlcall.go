@@ -39,8 +39,8 @@ func cutTag(text, opener string) (name, rest string) {
 	return strings.Trim(name, space), rest
 }
 
-// cutValue returns a value without the line break on each side. Nothing in it is
-// escaped, so it ends only at a closer that the next parameter or the end follows.
+// cutValue returns a value without the line break on each side. Values are not escaped, so a closer
+// ends one only if the next parameter or the end of text follows.
 func cutValue(text string) (value, rest string, ok bool) {
 	for at := 0; ; {
 		found := strings.Index(text[at:], parameterCloser)

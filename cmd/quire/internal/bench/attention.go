@@ -14,7 +14,7 @@ import (
 	"github.com/quire/quire/attention"
 )
 
-// Result is the medians of one case's rounds.
+// Result holds the medians over one case's rounds.
 type Result struct {
 	Name         string   `json:"name"`
 	Share        float64  `json:"share"` // of the limit, which is probed in the same round
@@ -28,9 +28,8 @@ type Result struct {
 	Workers      int      `json:"workers"`
 }
 
-// Attention measures decode against streaming bandwidth and prefill and a shared
-// prefix against the FMA peak. It runs the cases whose names start with prefix, and
-// reports each as it ends.
+// Attention measures decode against the memory bandwidth, and measures prefill and shared prefixes against the FMA
+// peak. It runs the cases whose names start with prefix, and reports each as it ends.
 func Attention(ctx context.Context, options Options, prefix string, report func(Result) error) error {
 	unwanted := func(w workload) bool { return !strings.HasPrefix(w.name(), prefix) }
 	cases := slices.DeleteFunc(standardCases(options), unwanted)
@@ -101,8 +100,8 @@ func onRig(ctx context.Context, options Options, cases []workload, run func(*att
 	})
 }
 
-// fill makes every slot of any layout a normal random number. Under q8 any four
-// bytes may be a scale, so it gets floats, which make good codes too.
+// fill writes normally distributed numbers to the whole cache. Under q8 any four bytes may be a
+// scale, so it writes floats, whose bytes are valid codes too.
 func (r *attentionRig) fill(typ asm.Type) {
 	if !typ.IsFloat() {
 		typ = asm.F32

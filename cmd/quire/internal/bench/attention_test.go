@@ -43,7 +43,7 @@ func TestOnlyVisiblePairsCount(t *testing.T) {
 }
 
 func TestSmallCasesRunOnEveryTier(t *testing.T) {
-	for _, tier := range asm.Available()[1:] { // The plain probe of the peak takes too long.
+	for _, tier := range asm.Available()[1:] { // The go tier's probe of the FMA peak takes too long.
 		shape := attention.Shape{Heads: 6, KVHeads: 2, Layout: asm.Layout{BlockSize: 32, KeyDim: 64, ValueDim: 64}}
 		cases := []workload{{shape, 2, 600, 1, 8, false}, {shape, 1, 40, 20, 1, false}, {shape, 3, 64, 1, 2, true}}
 		var results []Result

@@ -13,7 +13,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// Options are the runtime's settings that bear on attention.
+// Options are the runtime's settings that affect attention.
 type Options struct {
 	Type      asm.Type
 	Kernels   asm.Tier
@@ -21,7 +21,7 @@ type Options struct {
 	Workers   int
 }
 
-// withWorkers borrows the attention actors of a runtime that does nothing else.
+// withWorkers calls use with a step of an otherwise idle runtime, through which it can run the workers.
 func withWorkers(ctx context.Context, options Options, use func(*actors.Step) error) (err error) {
 	rt, err := actors.Start(actors.Config{
 		Layers: []messages.Layer{{Heads: 1, KeyDim: 1}}, Memory: 1 << 20,

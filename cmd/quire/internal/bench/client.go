@@ -24,7 +24,7 @@ type message struct {
 	Content string `json:"content"`
 }
 
-// turn is one answer. Times count from its request.
+// turn is one streamed answer. Its times are measured from the start of the request.
 type turn struct {
 	text     string
 	arrivals []time.Duration // of the pieces with text; at least one
@@ -79,7 +79,7 @@ func (c *client) exchange(ctx context.Context, method, path string, body []byte,
 		return errors.Join(read(response.Body), response.Body.Close())
 	}
 	var f failure
-	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&f) // If it fails, the status must do.
+	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&f) // The message is optional.
 	refusal := fmt.Errorf("%s answers %s: %q", request.URL.Redacted(), response.Status, f.Error.Message)
 	return errors.Join(refusal, response.Body.Close())
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// setLimit probes the machine, and sets the rate that it would allow for the work of the case's last run.
+// setLimit probes the machine, and sets the highest rate that it allows for the work of the case's last run.
 func (r *modelRig) setLimit(result *ModelResult) error {
 	var bandwidths, peaks [5]float64
 	err := withWorkers(r.ctx, r.Options, func(step *actors.Step) error {
@@ -40,8 +40,8 @@ func (r *modelRig) setLimit(result *ModelResult) error {
 	return err
 }
 
-// cacheWork returns the least that attention does in a case. Prefill is taken to
-// read nothing, and recurrent layers to cost nothing.
+// cacheWork returns a lower bound on attention's work in a case. It counts no reads for prefill,
+// and nothing for recurrent layers.
 func cacheWork(layers []messages.Layer, typ asm.Type, c ModelCase) (work model.Work) {
 	for _, l := range layers {
 		if len(l.State) > 0 {

@@ -15,8 +15,8 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// ModelOptions describe the cases of Model: at each depth and for each number of
-// sequences, each length of prefill and of decode that is not 0.
+// ModelOptions select the cases of Model: every combination of a depth, a number of sequences, and
+// a nonzero length of prefill or decode.
 type ModelOptions struct {
 	Options
 	Model    string // as in llm.Config
@@ -32,7 +32,7 @@ type ModelOptions struct {
 type ModelCase struct {
 	Phase     string `json:"phase"`  // prefill or decode
 	Tokens    int    `json:"tokens"` // of each sequence
-	Depth     int    `json:"depth"`  // tokens that each has cached before
+	Depth     int    `json:"depth"`  // tokens already cached in each sequence
 	Sequences int    `json:"sequences"`
 	Shared    bool   `json:"shared"`
 }
@@ -42,8 +42,8 @@ type ModelResult struct {
 	ModelCase
 	Rate    float64   `json:"tokens_per_second"` // the median
 	Samples []float64 `json:"samples"`
-	// Limit is the rate at which reading each weight, key and value once a step
-	// would take all the bandwidth, or the multiply-adds the FMA peak of float32.
+	// Limit is the machine's highest possible rate. It is bound by the bandwidth to read each
+	// weight, key and value once a step, or by the float32 FMA peak.
 	Limit     float64 `json:"limit"`
 	Bandwidth float64 `json:"bandwidth_gb_per_second"`
 	Peak      float64 `json:"peak_gflop_per_second"`
@@ -92,7 +92,7 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 	defer func() { err = errors.Join(err, r.model.Close()) }()
 	longest := slices.Max(options.Depths) + slices.Max(slices.Concat(options.Prefill, options.Decode))
 	if slices.ContainsFunc(r.model.Layers, func(l messages.Layer) bool { return l.RoPE != nil }) {
-		r.model.Context = max(r.model.Context, longest) // The answers would suffer, but not the speed.
+		r.model.Context = max(r.model.Context, longest) // Exceeding it harms only the answers, not the speed.
 	}
 	r.rt, err = actors.Start(actors.Config{
 		Layers: r.model.Layers, Memory: max(vmem.Limit()-r.model.WeightBytes, 0) / 2, NoPrefixCache: true,

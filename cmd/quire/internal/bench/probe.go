@@ -8,12 +8,12 @@ import (
 
 // probes measure what the machine can do at best with one tier's instructions.
 type probes struct {
-	stream   func(memory []byte) // a multiple of 256 bytes
+	stream   func(memory []byte) // reads memory, a multiple of 256 bytes long
 	saturate func(operands *[32]float32, rounds int)
 	lanes    int
 }
 
-const chains = 12 // of multiply-adds, in a round of saturate
+const chains = 12 // independent multiply-adds in a round of saturate
 
 var plainProbes = probes{streamGo, saturateGo, 1}
 

@@ -10,8 +10,8 @@ import (
 	"github.com/quire/quire/attention"
 )
 
-// BenchmarkScores takes turns between each standard case with scores and without,
-// and reports the median of the time that they add.
+// BenchmarkScores runs each standard case alternately with and without scores, and reports the
+// median time that scoring adds.
 func BenchmarkScores(b *testing.B) {
 	require.NoError(b, onRig(b.Context(), Options{}, standardCases(Options{}), func(r *attentionRig, w workload) error {
 		counts := []int{8, w.tokens}

@@ -66,9 +66,9 @@ func (l Load) String() string {
 	return text
 }
 
-// Serve drives a chat server with two loads, and reports each as it ends. In the first all
-// requests have one system prompt; in the second each client holds a conversation of its own.
-// The texts are new in every run, so no earlier one has left them in a cache.
+// Serve drives a chat server with two loads, and reports each as it ends. In the first load all
+// requests share a system prompt; in the second each client holds its own conversation. Every run
+// uses new texts, so it cannot hit an earlier run's prefix cache.
 func Serve(ctx context.Context, options ServeOptions, report func(Load) error) error {
 	c, err := connect(ctx, options)
 	if err != nil {

@@ -24,7 +24,7 @@ func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
 	return nil
 }
 
-// decode gives every sequence a token a step, and computes all their logits.
+// decode adds one token to every sequence in each step, and computes all their logits.
 func (r *modelRig) decode(sequences []*actors.Sequence, steps int) error {
 	inputs := make([]actors.Input, len(sequences))
 	want := make([]int, len(sequences))

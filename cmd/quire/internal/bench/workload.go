@@ -80,8 +80,8 @@ func (w workload) blocks() int {
 
 func (w workload) bytes() int { return w.blocks() * w.layers * w.BlockBytes() }
 
-// call lays the sequences out as the pool does, each block holding all layers,
-// and deals the blocks out in random order.
+// call builds the workload's attention call. As in the pool, each block holds all layers. Blocks
+// are assigned in random order.
 func (w workload) call(memory []byte) *attention.Call {
 	rng := rand.New(rand.NewPCG(2, 2))
 	rows := w.sequences * w.tokens

@@ -15,7 +15,7 @@ import (
 // arguments are the values of a command's placeholders.
 type arguments struct {
 	name     string           // NAME, which exists
-	sequence *actors.Sequence // the one of that name
+	sequence *actors.Sequence // the sequence that NAME names
 	target   string           // TARGET, which may exist, or NEW, which does not
 	slot     string           // SLOT
 	from, to int              // P0 and P1

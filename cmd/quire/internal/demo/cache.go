@@ -23,7 +23,7 @@ type cacheOptions struct {
 	rotate             bool
 }
 
-// cache replaces the runtime, once the new one has started.
+// cache replaces the runtime. The old one stays if the new one fails to start.
 func (s *session) cache(a arguments) (any, error) {
 	options := cacheOptions{block: 8, blocks: 4096}
 	for _, word := range a.options {
@@ -141,7 +141,7 @@ func (o *cacheOptions) config() actors.Config {
 		blockBytes *= len(config.Layers)
 	}
 	config.Memory = int64(o.blocks) * int64(blockBytes)
-	if o.state { // Its blocks are as large as the others, so that blocks=N counts both.
+	if o.state { // State blocks get the size of KV blocks, so that blocks=N counts both.
 		state := messages.Tensor{Name: "state", Shape: []int{blockBytes / 4}}
 		config.Layers = append(config.Layers, messages.Layer{State: []messages.Tensor{state}})
 	}

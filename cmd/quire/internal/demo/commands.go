@@ -8,14 +8,14 @@ import (
 	"github.com/quire/quire/actors"
 )
 
-// command is one form of a command. In its usage, words in capitals are
-// placeholders, which session.bind reads; the others stand for themselves.
+// command is one form of a command. In its usage, words in capitals are placeholders, which
+// session.bind reads; the others are literal.
 type command struct {
 	usage string
 	run   func(*session, arguments) (result any, err error)
 }
 
-// A line runs the first command that it fits.
+// commands lists every form. A line runs the first one that it fits.
 var commands = []command{
 	{"cache OPTION...", (*session).cache},
 
@@ -87,7 +87,7 @@ func (s *session) execute(words []string) (any, error) {
 	return nil, fmt.Errorf("unknown command %.40q; there are %s", words[0], strings.Join(slices.Compact(names), ", "))
 }
 
-// fits reports whether words has the length of a form, and its literal words.
+// fits reports whether words matches a form in length and in its literal words.
 func fits(form, words []string) bool {
 	if last := len(form) - 1; strings.HasSuffix(form[last], "...") {
 		form, words = form[:last], words[:min(last, len(words))]

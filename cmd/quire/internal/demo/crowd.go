@@ -11,20 +11,20 @@ import (
 )
 
 const (
-	maxCrowd         = 26 // each has a letter
+	maxCrowd         = 26 // sequences, named A to Z
 	maxCrowdTokens   = 1024
 	preemptionsShown = 4
 )
 
-// member is one sequence of a crowd. Its prompt has all its tokens, of which it computes one a step.
+// member is one sequence of a crowd. Its prompt holds all its tokens, and it computes one in each step.
 type member struct {
 	prompt   messages.Prompt
 	sequence *actors.Sequence // nil while it waits
 	computed int
 }
 
-// crowd is the smallest scheduler: all run until memory is short, and then the
-// newest wait until another has finished.
+// crowd is the crowd command's minimal scheduler. All sequences run until memory is short; then the
+// newest is preempted, and waits until another has finished.
 type crowd struct {
 	*session
 	members []*member // unfinished, the oldest first

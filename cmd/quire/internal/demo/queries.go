@@ -43,7 +43,7 @@ func spellRanges(ranges []messages.Range) string {
 	return cmp.Or(strings.Join(spelled, " "), "none")
 }
 
-// tokens prints position:id, joining neighbours in which both count up.
+// tokens prints a sequence as position:id, with a range where positions and ids are both consecutive.
 func (s *session) tokens(a arguments) (any, error) {
 	tokens, err := a.sequence.Tokens(s.ctx, a.from, a.to)
 	var runs []string
@@ -118,7 +118,7 @@ func (s *session) dumpJSON(arguments) (any, error) {
 	return string(text), err
 }
 
-// spellRun spells n numbers from first on as dumps do, both ends included.
+// spellRun formats n consecutive numbers from first as an inclusive range, as dumps do.
 func spellRun(first, n int) string {
 	if n == 1 {
 		return strconv.Itoa(first)

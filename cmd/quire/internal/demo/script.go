@@ -44,8 +44,8 @@ func Run(ctx context.Context, script io.Reader, out io.Writer) (err error) {
 	}
 }
 
-// readLine reads up to a CR or an LF, so CRLF adds an empty line. Of one that is
-// too long it keeps just enough to tell.
+// readLine reads up to a CR or an LF, so CRLF adds an empty line. It truncates an overlong line,
+// keeping enough for the caller to see that it is too long.
 func readLine(r io.ByteReader) (string, error) {
 	var line []byte
 	for {
@@ -60,7 +60,7 @@ func readLine(r io.ByteReader) (string, error) {
 	}
 }
 
-// answer runs a line and returns what it prints, which without a command is nothing.
+// answer runs a line and returns its output, which is empty if the line has no command.
 func (s *session) answer(line string) string {
 	line, _, _ = strings.Cut(line, "#")
 	if len(line) > maxLineBytes {
@@ -80,7 +80,7 @@ func (s *session) answer(line string) string {
 	return strings.TrimSuffix(fmt.Sprint(result), "\n") + "\n"
 }
 
-// isBlank includes what joining files and pasting from web pages leave behind.
+// isBlank reports whether r is white space, or an invisible character left by joining files or pasting from the web.
 func isBlank(r rune) bool {
 	const byteOrderMark, zeroWidthSpace = '\ufeff', '\u200b'
 	return unicode.IsSpace(r) || r == byteOrderMark || r == zeroWidthSpace

@@ -15,11 +15,11 @@ import (
 // session is what a script has built so far.
 type session struct {
 	ctx context.Context
-	// maxTokens bounds a sequence. The pool does not, since a copy takes no blocks.
+	// maxTokens bounds a sequence's length. The pool's size is no bound, since a copy takes no blocks.
 	maxTokens int
 	slots     map[string][]byte // saved sequences, which outlive a cache
 	suspended map[string]messages.Prompt
-	system    *actor.ActorSystem // its own, so that it can kill an actor
+	system    *actor.ActorSystem // the session's own, so that a script can kill an actor
 
 	runtime   *actors.Runtime
 	layers    []messages.Layer

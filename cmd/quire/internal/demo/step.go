@@ -7,7 +7,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// The stand-in for a model has one head, of the least size that RoPE can rotate.
+// The stand-in for a model has one head, of the smallest size that RoPE can rotate.
 const (
 	headSize  = 2
 	frequency = 0.01 // radians per position

@@ -23,7 +23,7 @@ type Options struct {
 // Result is a text's perplexity.
 type Result struct {
 	Perplexity float64 `json:"perplexity"`
-	// Error is its standard error, if the tokens are taken as independent.
+	// Error is the perplexity's standard error, treating the tokens as independent.
 	Error    float64 `json:"standard_error"`
 	Scored   int     `json:"scored_tokens"`
 	Passages int     `json:"passages"`
@@ -33,8 +33,8 @@ type Result struct {
 	Config   string  `json:"config"`
 }
 
-// Perplexity scores a text in passages as long as the model's context, each read
-// afresh. A last passage that is no longer than the prompt is left out.
+// Perplexity scores a text in independent passages as long as the model's context. It skips a last
+// passage that is no longer than the prompt.
 func Perplexity(ctx context.Context, model *llm.Model, text string, options Options) (Result, error) {
 	head, tokens, err := encode(model, text)
 	if err != nil {

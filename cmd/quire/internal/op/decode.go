@@ -9,7 +9,7 @@ import (
 	"github.com/quire/quire/internal/safetensors"
 )
 
-// file is tensors by name.
+// file holds a safetensors file's tensors by name.
 type file map[string]safetensors.Tensor
 
 func decode(f file) (*attention.Op, error) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// An input is the dtypes and shapes that the tensor of one name may have.
+// An input lists the dtypes and shapes that a named tensor may have.
 type input struct {
 	name   string
 	need   need
@@ -106,7 +106,9 @@ func (f file) checkRotation() error {
 	}
 	blocks := f["rotated_block_indices"].Shape[0]
 	keyDim := f["key_cache"].Shape[3]
-	switch deltas, table := f["rotation_deltas"].Shape, f["rotation_trig_lut"].Shape; {
+	deltas := f["rotation_deltas"].Shape
+	table := f["rotation_trig_lut"].Shape
+	switch {
 	case len(deltas) > 0 && deltas[0] != blocks:
 		return fmt.Errorf("rotation_deltas has shape %v, but rotated_block_indices lists %d blocks", deltas, blocks)
 	case len(table) == 2 && table[1] != keyDim:

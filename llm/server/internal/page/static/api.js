@@ -1,12 +1,12 @@
 // Calls to the server. Paths are relative, as it may be mounted under a prefix.
 
-// The salt keeps this tab's prompts from all others, and lets it see its own tokens.
+// The salt isolates this tab's prompts in the prefix cache, and lets the tab see its own tokens.
 export const salt = crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 const headers = { "X-Cache-Salt": salt };
 
 export function setKey(key) {
-  // As bytes, since fetch throws at a wider character, and a mistyped key would pass for an outage.
+  // The key goes as UTF-8 bytes: fetch throws on a character beyond Latin-1, which would look like an outage.
   headers.Authorization = "Bearer " + String.fromCharCode(...new TextEncoder().encode(key));
 }
 

@@ -7,7 +7,7 @@ const span = 60; // seconds, and the width of a chart's viewBox
 let samples = [];
 let base = null; // the counters where the next sample starts
 
-// restartCharts leaves a gap for a time without snapshots, in which the server's counters may have begun anew.
+// restartCharts leaves a gap for a period without snapshots, during which the server may have restarted.
 export function restartCharts() {
   base = null;
 }
@@ -38,12 +38,12 @@ function roundUp(value) {
   return unit * [1, 2, 5, 10].find((step) => step * unit >= value);
 }
 
-// draw shows the samples' values of a name in the chart of that name.
+// draw plots one named value of the samples in the chart of the same name.
 function draw(name, top, unit, figure, note) {
   const part = (selector) => byId(name).querySelector(selector);
   const known = samples.filter((sample) => sample[name] !== null);
   const x = (time) => (span + time - base.time).toFixed(2);
-  const y = (value) => Math.min(100 - 100 * value / top, 98).toFixed(1); // Even 0 shows, unlike no value.
+  const y = (value) => Math.min(100 - 100 * value / top, 98).toFixed(1); // 0 still shows as a sliver.
   part("path").setAttribute("d", known.map((s) => `M${x(s.from + 0.2)} 100V${y(s[name])}H${x(s.to)}V100z`).join(""));
 
   const values = known.map((sample) => sample[name]);

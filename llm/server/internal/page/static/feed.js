@@ -13,13 +13,13 @@ let polling = false;
 let connected = false;
 let hurryUntil = 0;
 
-// follow calls show with every snapshot, and before that connect with the model, if there was a gap.
+// follow starts polling, and calls show with every snapshot. On each new connection it first calls connect.
 export function follow(connect, show) {
   listener = { connect, show };
   poll();
 }
 
-// hurry polls at once, and briskly for a moment, so that a short request is seen running.
+// hurry polls now, and at the busy rate for a second, so that a short request is seen running.
 export function hurry() {
   hurryUntil = performance.now() + 1000;
   poll();
@@ -35,7 +35,7 @@ async function poll() {
   if (pause !== null) timer = setTimeout(poll, pause);
 }
 
-// refresh returns the pause before the next.
+// refresh shows one snapshot, and returns the milliseconds to wait before the next.
 async function refresh() {
   const model = connected ? null : (await get("v1/models")).data[0];
   const started = performance.now();
@@ -49,7 +49,7 @@ async function refresh() {
   listener.show(snapshot);
 
   const busy = snapshot.sequences.length > 0 || started < hurryUntil;
-  // The dearer a snapshot, the rarer: watching must not slow what is watched.
+  // Slow snapshots are taken less often, so that the page does not slow the server.
   return Math.max(busy ? busyPause : idlePause, Math.min(5 * (performance.now() - started), 2000));
 }
 

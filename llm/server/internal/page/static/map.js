@@ -20,7 +20,7 @@ export function showMap(latest) {
   redraw();
 }
 
-// highlight fades all blocks but one sequence's, or with null none.
+// highlight fades all blocks but one sequence's. null clears the highlight.
 export function highlight(sequence) {
   highlighted = sequence;
   redraw();
@@ -36,7 +36,7 @@ function draw() {
   const width = Math.round(canvas.clientWidth * devicePixelRatio);
   if (width === 0) return;
 
-  // Most pools are mostly free. Showing only their start keeps cells large, and doubling keeps them still.
+  // Most pools are mostly free. Showing only the start keeps cells large, and a power of two keeps the layout stable.
   const start = 2 ** Math.ceil(Math.log2(Math.max(blocks.length, fewestCells)));
   grid = layOut(byId("whole").checked ? blocks.capacity : Math.min(start, blocks.capacity), width);
   grid.cells = Math.min(grid.rows * grid.columns, blocks.capacity);
@@ -75,7 +75,7 @@ function describe(id) {
   return `${block} is shared by ${new Intl.ListFormat("en-GB").format(names)}.`;
 }
 
-// moveTo speaks only now: the readout itself changes too often to be a live region.
+// moveTo moves the cursor and announces its block. The readout changes too often to be a live region itself.
 function moveTo(id) {
   if (!grid) return;
   if (id >= 0 && id < grid.cells) cursor = id;

@@ -2,7 +2,7 @@
 
 import { CACHED, FREE, OWNED, RESERVED, SHARED, ownerColours, uses } from "./snapshot.js";
 
-// In CSS pixels: the map's greatest height, a cell's greatest pitch, and the least for marks and for text.
+// In CSS pixels: the map's greatest height, a cell's greatest pitch, and the least pitches that show marks and text.
 const [mapHeight, widestPitch, markedPitch, labelledPitch] = [300, 52, 10, 34];
 
 // layOut returns the grid of the largest cells that fit.
@@ -28,7 +28,7 @@ function fillOf({ blocks, sequences }, id) {
 
 const corner = ({ columns, pitch }, id) => [(id % columns) * pitch, Math.floor(id / columns) * pitch];
 
-// paint fades the blocks that are not lit, if any are, and rings the cursor's.
+// paint draws the blocks. If some are lit, it fades the others. It outlines the block under the cursor.
 export function paint(canvas, grid, snapshot, lit, cursor) {
   const height = grid.rows * grid.pitch;
   if (canvas.width !== grid.width || canvas.height !== height) Object.assign(canvas, { width: grid.width, height });

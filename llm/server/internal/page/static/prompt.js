@@ -1,5 +1,5 @@
-// The prompt box. An edit is marked at once; a pause in typing draws a few short
-// samples, which fill the cache and share the prompt's blocks; Run draws longer ones.
+// The prompt box. An edit shows at once which tokens are cached. A pause in typing generates a few
+// short samples, which fill the cache and share the prompt's blocks. Run generates longer ones.
 
 import { post, salt, stream } from "./api.js";
 import { byId, element, setText } from "./dom.js";
@@ -15,13 +15,13 @@ let limits = null;
 let current = null; // aborts the work on the last text
 let running = false;
 
-// connectPrompt only asks about the text: opening the page must not change the cache.
+// connectPrompt looks the text up without generating: opening the page must not change the cache.
 export function connectPrompt(model, snapshot) {
   limits = { context: model.max_model_len, blockSize: snapshot.block_size, samples: Math.min(samples, snapshot.max_sequences) };
   if (!current) attempt(mark);
 }
 
-// attempt does some work in place of any that is under way, and shows how it fails.
+// attempt aborts any work under way, runs the new work, and shows its error if it fails.
 async function attempt(work) {
   if (!limits) return;
   current?.abort();

@@ -12,7 +12,7 @@ const rows = new Map(); // by the sequence's number
 
 export function showSequences({ sequences, blocks, running, waiting }) {
   const load = `${counted(running, "request")} running, ${number(waiting)} waiting`;
-  // Most requests are over in a moment, so the last stay until others come.
+  // Most requests end quickly, so the last rows stay until new sequences arrive.
   if (sequences.length === 0) {
     for (const row of rows.values()) row.className = "ended";
     setText(byId("load"), rows.size > 0 ? `${load}; these have ended` : load);
@@ -54,7 +54,7 @@ function fill(row, sequence, blocks) {
   last.classList.toggle("quiet", sequence.last === undefined);
 }
 
-// chips names a sequence's first blocks, in ranges that are shared throughout or not at all.
+// chips lists a sequence's first blocks as ranges, each either all shared or all unshared.
 function chips(sequence, { use }) {
   const made = [];
   let left = sequence.blocks.reduce((sum, { from, to }) => sum + to - from, 0);

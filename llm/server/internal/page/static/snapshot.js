@@ -68,7 +68,7 @@ function unpackRanges(packed) {
 export function unpack(sent) {
   const blocks = unpackBlocks(sent.blocks);
   const inUse = blocks.length - blocks.counts[FREE];
-  // Groups share one budget in bytes, so what is free is reckoned in blocks of the first.
+  // Groups share one budget in bytes, so free memory is counted in blocks of the first group.
   blocks.counts[FREE] = Math.floor(sent.stats.free_bytes / sent.stats.groups[0].block_bytes);
   blocks.capacity = Math.max(inUse + blocks.counts[FREE], blocks.length);
   const sequences = sent.sequences.map((s) => ({ ...s, blocks: unpackRanges(s.blocks), colour: s.number % ownerColours }));

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -15,9 +15,10 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// An engine written as actors, in the caller's own actor system. Clients send prompts to a scheduler,
-// which batches them continuously and speaks to the runtime by messages alone, so that no handler
-// blocks. The pool is too small for all requests at once, and the last prompt could never fit.
+// An engine written as actors, in the caller's own actor system. A scheduler batches requests
+// continuously and speaks to the runtime by messages alone, so that no handler blocks. It crashes
+// once, in the middle of a step, and its supervisor restarts it. The pool is too small for all
+// requests at once, one prompt could never fit, and one request misses its deadline.
 func Example_actors() {
 	silent := func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }
 	system := actor.NewActorSystem(actor.WithLoggerFactory(silent))
@@ -25,32 +26,39 @@ func Example_actors() {
 	rt, err := actors.Start(actors.Config{System: system, Layers: toyLayers, Type: asm.F32, BlockSize: 4, Blocks: 7})
 	check(err)
 	defer func() { check(rt.Close()) }()
-	engine := system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return &scheduler{runtime: rt.PID()} }))
 
-	systemPrompt := []int32{3, 1, 4, 1, 5, 9, 2, 6}
-	questions := [][]int32{{1, 1}, {2, 7}, {8, 0}, make([]int32, 100)}
-	answers := make([]*generated, len(questions))
-	var asked, answered sync.WaitGroup
-	for i, question := range questions {
-		asked.Add(1)
-		answered.Add(1)
-		system.Root.Spawn(actor.PropsFromFunc(func(ctx actor.Context) { // a client
-			switch m := ctx.Message().(type) {
-			case *actor.Started:
-				ctx.Request(engine, &generate{prompt: slices.Concat(systemPrompt, question), count: 14})
-				asked.Done()
-			case *generated:
-				answers[i] = m
-				answered.Done()
-			}
-		}))
+	steps := 0
+	crashOnce := func() {
+		steps++
+		if steps == 3 {
+			panic("a bug in the scheduler")
+		}
 	}
-	asked.Wait()
+	restart := actor.NewOneForOneStrategy(3, time.Minute, func(reason any) actor.Directive {
+		fmt.Println("restarting after", reason)
+		return actor.RestartDirective
+	})
+	newFrontEnd := func() actor.Actor { return &frontEnd{runtime: rt.PID(), onStep: crashOnce} }
+	engine := system.Root.Spawn(actor.PropsFromProducer(newFrontEnd, actor.WithSupervisor(restart)))
+
+	withSystemPrompt := func(question ...int32) []int32 { return append([]int32{3, 1, 4, 1, 5, 9, 2, 6}, question...) }
+	var futures []*actor.Future
+	for _, request := range []*generate{
+		{prompt: withSystemPrompt(1, 1), count: 14},
+		{prompt: withSystemPrompt(2, 7), count: 14},
+		{prompt: withSystemPrompt(8, 0), count: 14},
+		{prompt: make([]int32, 100), count: 14},
+		{prompt: withSystemPrompt(5, 5), count: 14, deadline: time.Now()},
+	} {
+		futures = append(futures, system.Root.RequestFuture(engine, request, time.Minute))
+	}
 	system.Root.Send(engine, &modelLoaded{})
-	answered.Wait()
 
 	reused, preemptions := 0, 0
-	for _, answer := range answers {
+	for _, future := range futures {
+		result, err := future.Result()
+		check(err)
+		answer := result.(*generated)
 		fmt.Println(answer.tokens, answer.err)
 		reused += answer.reused
 		preemptions += answer.preemptions
@@ -58,36 +66,71 @@ func Example_actors() {
 	fmt.Println("prefix reused:", reused > 0)
 	fmt.Println("preempted:", preemptions > 0)
 	// Output:
+	// restarting after a bug in the scheduler
 	// [6 4 5 0 9 3 5 2 2 1 6 5 7 5] <nil>
 	// [4 7 5 1 4 4 3 4 5 7 3 8 6 3] <nil>
 	// [9 6 1 7 1 0 8 7 2 9 7 5 6 4] <nil>
 	// [] the request is too long for the cache
+	// [] context deadline exceeded
 	// prefix reused: true
 	// preempted: true
 }
 
-// The scheduler's own protocol.
+// The engine's own protocol.
 type (
-	modelLoaded struct{} // Requests queue until then.
+	modelLoaded struct{} // Requests queue until it arrives.
 
 	generate struct {
-		prompt []int32
-		count  int // of tokens to generate
+		prompt   []int32
+		count    int        // of tokens to generate
+		deadline time.Time  // for getting into the batch; zero for none
+		client   *actor.PID // set by the front end
 	}
 	generated struct {
+		request             *generate
 		tokens              []int32
 		reused, preemptions int
 		err                 error
 	}
+
+	schedulerReady struct{}                       // after each start and restart
+	backlog        struct{ requests []*generate } // the answer to schedulerReady
 )
 
 var errTooLong = errors.New("the request is too long for the cache")
+
+// frontEnd supervises the scheduler. It keeps the unanswered requests, so that a restart loses none.
+type frontEnd struct {
+	runtime, scheduler *actor.PID
+	onStep             func()
+	unanswered         []*generate
+}
+
+func (f *frontEnd) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *modelLoaded:
+		newScheduler := func() actor.Actor {
+			return &scheduler{runtime: f.runtime, onStep: f.onStep, ending: map[string]bool{}}
+		}
+		f.scheduler = ctx.Spawn(actor.PropsFromProducer(newScheduler))
+	case *schedulerReady:
+		ctx.Send(f.scheduler, &backlog{slices.Clone(f.unanswered)})
+	case *generate:
+		m.client = ctx.Sender()
+		f.unanswered = append(f.unanswered, m)
+		if f.scheduler != nil {
+			ctx.Send(f.scheduler, m)
+		}
+	case *generated:
+		f.unanswered = slices.DeleteFunc(f.unanswered, func(request *generate) bool { return request == m.request })
+		ctx.Send(m.request.client, m)
+	}
+}
 
 // job is a request that the scheduler has not answered yet.
 type job struct {
 	*generate
 	generated
-	client   *actor.PID
 	sequence *actor.PID // nil while it waits
 	computed int        // tokens that the sequence holds
 }
@@ -95,37 +138,53 @@ type job struct {
 func (j *job) allTokens() []int32 { return slices.Concat(j.prompt, j.tokens) }
 
 // scheduler owns the sequences and steps that it asks for: if it stops or is restarted, the runtime
-// ends them. It goes round Open, CheckFit, Begin, the model's phases and Commit.
+// ends them. Each round is Open, CheckFit, Begin, the model's phases and Commit.
 type scheduler struct {
 	runtime          *actor.PID
+	onStep           func() // lets the example inject a crash
 	waiting, running []*job // the oldest first
-	loaded           bool
+	hasBacklog       bool
 	full             bool // memory was short, so admit nothing until a job has ended
-	awaited          int  // answers of the runtime, and ends of steps and sequences
+
+	// The next round waits for these.
+	unanswered int             // requests to the runtime
+	ending     map[string]bool // steps and sequences that have yet to stop, by the id of their PID
+}
+
+// requestID comes back in the reply. An id may be any value.
+type requestID struct {
+	sender  *scheduler // A restart keeps the PID and the mailbox, but makes a new scheduler.
+	subject any        // a *job, a *forwardPass, or nil
 }
 
 func (s *scheduler) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
-		ctx.Watch(s.runtime)
-	case *modelLoaded:
-		s.loaded = true
+		s.ask(ctx, nil, &messages.GetStats{}, noDeadline)
+	case *backlog:
+		s.hasBacklog = true
+		s.enqueue(m.requests...)
 	case *generate:
-		s.waiting = append(s.waiting, &job{generate: m, client: ctx.Sender()})
-	case *messages.Reply:
-		s.onReply(ctx, m)
-	case *actor.Terminated: // It follows all of that actor's answers.
-		if m.Who.Equal(s.runtime) {
-			s.finish(ctx, messages.ErrClosed, slices.Concat(s.running, s.waiting)...)
-			ctx.Stop(ctx.Self())
-			return
+		if s.hasBacklog { // Otherwise the backlog will have it.
+			s.enqueue(m)
 		}
-		s.awaited--
+	case *messages.Reply:
+		if id := m.ID.(requestID); id.sender == s {
+			s.onReply(ctx, id.subject, m.Answer)
+		}
+	case *actor.Terminated: // It follows all of that actor's answers.
+		delete(s.ending, m.Who.Id)
 	default:
 		return
 	}
-	if s.loaded && s.awaited == 0 {
+	if s.unanswered == 0 && len(s.ending) == 0 {
 		s.schedule(ctx)
+	}
+}
+
+func (s *scheduler) enqueue(requests ...*generate) {
+	for _, request := range requests {
+		s.waiting = append(s.waiting, &job{generate: request, generated: generated{request: request}})
 	}
 }
 
@@ -134,16 +193,18 @@ func (s *scheduler) schedule(ctx actor.Context) {
 	switch {
 	case len(s.waiting) > 0 && !s.full:
 		j := s.waiting[0]
-		s.ask(ctx, j, &messages.Open{Prompt: messages.Prompt{Tokens: j.allTokens()}})
+		s.ask(ctx, j, &messages.Open{Prompt: messages.Prompt{Tokens: j.allTokens()}}, j.deadline)
 	case len(s.running) > 0:
-		s.ask(ctx, nil, &messages.CheckFit{Batch: s.batch()})
+		s.ask(ctx, nil, &messages.CheckFit{Batch: s.batch()}, noDeadline)
 	}
 }
 
-// ask sends the runtime a request. The id comes back in the reply, and may be any value.
-func (s *scheduler) ask(ctx actor.Context, id, request any) {
-	s.awaited++
-	ctx.Request(s.runtime, &messages.Call{ID: id, Request: request})
+var noDeadline time.Time
+
+// ask sends the runtime a request. Past its deadline the request fails, and holds no memory.
+func (s *scheduler) ask(ctx actor.Context, subject, request any, deadline time.Time) {
+	s.unanswered++
+	ctx.Request(s.runtime, &messages.Call{ID: requestID{s, subject}, Deadline: deadline, Request: request})
 }
 
 // batch has what each running job has not computed: the rest of its prompt, or its last token.
@@ -154,16 +215,28 @@ func (s *scheduler) batch() (batch []messages.Input) {
 	return batch
 }
 
-func (s *scheduler) onReply(ctx actor.Context, reply *messages.Reply) {
-	switch id := reply.ID.(type) {
-	case *job:
-		s.awaited--
-		s.onOpened(ctx, id, reply.Answer)
-	case *forwardPass:
-		s.onPhase(ctx, id, reply.Answer)
-	default:
-		s.awaited--
-		s.onBatch(ctx, reply.Answer)
+func (s *scheduler) onReply(ctx actor.Context, subject, answer any) {
+	if pass, fromStep := subject.(*forwardPass); fromStep {
+		s.onPhase(ctx, pass, answer)
+		return
+	}
+	s.unanswered--
+	if j, opens := subject.(*job); opens {
+		s.onOpened(ctx, j, answer)
+	} else if stats, starts := answer.(*messages.Stats); starts {
+		s.onStats(ctx, stats)
+	} else {
+		s.onBatch(ctx, answer)
+	}
+}
+
+// onStats holds the start back until the runtime has freed what a crashed scheduler owned. Until
+// then a request that fits could seem too long.
+func (s *scheduler) onStats(ctx actor.Context, stats *messages.Stats) {
+	if stats.Held > 0 {
+		s.ask(ctx, nil, &messages.GetStats{}, noDeadline)
+	} else {
+		ctx.Send(ctx.Parent(), &schedulerReady{})
 	}
 }
 
@@ -175,7 +248,7 @@ func (s *scheduler) onOpened(ctx actor.Context, j *job, answer any) {
 		j.reused += m.Reused
 		s.waiting = s.waiting[1:]
 		s.running = append(s.running, j)
-		s.ask(ctx, nil, &messages.CheckFit{Batch: s.batch()})
+		s.ask(ctx, nil, &messages.CheckFit{Batch: s.batch()}, noDeadline)
 	case *messages.Failed:
 		s.finish(ctx, m.Err, j)
 	}
@@ -186,19 +259,20 @@ func (s *scheduler) onBatch(ctx actor.Context, answer any) {
 	switch m := answer.(type) {
 	case *messages.Fit:
 		if m.Fits {
-			s.ask(ctx, nil, &messages.Begin{Batch: s.batch()})
+			s.ask(ctx, nil, &messages.Begin{Batch: s.batch()}, noDeadline)
 		} else {
 			s.preempt(ctx)
 		}
 	case *messages.Began:
 		s.awaitEnd(ctx, m.Step)
+		s.onStep()
 		// A step runs its requests in order, so the whole pass can be sent at once.
 		pass := newForwardPass(m, s.batch())
 		for _, phase := range append(pass.phases(), &messages.Commit{}) {
-			ctx.Request(m.Step, &messages.Call{ID: pass, Request: phase})
+			ctx.Request(m.Step, &messages.Call{ID: requestID{s, pass}, Request: phase})
 		}
 	case *messages.Failed:
-		if errors.As(m.Err, new(*messages.ShortageError)) { // CheckFit takes nothing, so others may have since.
+		if errors.As(m.Err, new(*messages.ShortageError)) { // CheckFit reserves nothing.
 			s.preempt(ctx)
 		} else {
 			s.finish(ctx, m.Err, slices.Clone(s.running)...)
@@ -239,12 +313,12 @@ func (s *scheduler) preempt(ctx actor.Context) {
 	s.full = true
 }
 
-// finish answers the clients of some jobs.
+// finish ends some jobs, and sends their answers to the front end.
 func (s *scheduler) finish(ctx actor.Context, err error, jobs ...*job) {
 	for _, j := range jobs {
 		s.closeSequence(ctx, j)
 		j.err = err
-		ctx.Send(j.client, &j.generated)
+		ctx.Send(ctx.Parent(), &j.generated)
 	}
 	finished := func(j *job) bool { return slices.Contains(jobs, j) }
 	s.running = slices.DeleteFunc(s.running, finished)
@@ -263,7 +337,7 @@ func (s *scheduler) closeSequence(ctx actor.Context, j *job) {
 // awaitEnd holds the next round back until an actor has stopped. An answer would not come from one
 // that has crashed, but Terminated does.
 func (s *scheduler) awaitEnd(ctx actor.Context, pid *actor.PID) {
-	s.awaited++
+	s.ending[pid.Id] = true
 	ctx.Watch(pid)
 }
 

@@ -53,15 +53,21 @@ func (p *Pool) unqueue(b *block) {
 // available returns the bytes that are free or can be freed at once.
 func (p *Pool) available() int64 {
 	bytes := p.memory.free()
-	for _, group := range p.groups {
-		bytes += int64(group.Evictable) * int64(group.BlockBytes)
-	}
-	for _, b := range p.writeBack.blocks {
-		if b.evictable() {
-			bytes -= b.bytes()
-		}
+	for g, group := range p.groups {
+		bytes += int64(p.freeable(g)) * int64(group.BlockBytes)
 	}
 	return bytes
+}
+
+// freeable returns how many of a group's blocks eviction could free now. Those in write-back keep their memory.
+func (p *Pool) freeable(group int) int {
+	blocks := p.groups[group].Evictable
+	for _, b := range p.writeBack.blocks {
+		if b.group == group && b.evictable() {
+			blocks--
+		}
+	}
+	return blocks
 }
 
 // evict frees blocks until some bytes are free, or none is left.

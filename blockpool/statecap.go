@@ -72,7 +72,7 @@ func (p *Pool) addCheckpoints(asked [][]private.Need, spare int64) (needs [][]pr
 		needs = append(needs, own)
 	}
 	for g := firstGroup; g < len(p.groups); g++ {
-		for p.groups[g].Evictable > max(p.stateRoom(g)-states, 0) {
+		for p.freeable(g) > max(p.stateRoom(g)-states, 0) {
 			p.evictBlock(p.nextVictim(p.queues[g : g+1]))
 		}
 	}

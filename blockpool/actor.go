@@ -72,6 +72,7 @@ func (p *Pool) apply(request any) error {
 		p.takeBack(m)
 	case *private.Release:
 		p.release(m.Holder)
+		p.assertIntegrity()
 	case *private.SetHoles:
 		p.setHoles(m.Holder, m.Holes)
 	case *private.Publish:

@@ -197,6 +197,7 @@ func (a *sequenceActor) flush(ctx actor.Context) {
 }
 
 func (a *sequenceActor) close(ctx actor.Context, closer private.Caller, answer any) {
+	a.assertIntegrity()
 	a.publishAtClose()
 	a.flush(ctx)
 	a.end(ctx, closer, answer)

@@ -23,7 +23,7 @@ func (u *user) end(s *sequence) (err error) {
 		u.system.Root.Stop(s.PID())
 	case 1:
 		u.did("crash", s)
-		// If the request is put off, the panic is reported to whoever was served before.
+		// An empty Paste panics. If it has to wait for a lock, the panic goes to the caller that unlocks.
 		_, refusal := askTokens(context.Background(), u.proxy, s.PID(), &private.Paste{})
 		if !errors.Is(refusal, messages.ErrClosed) {
 			err = expectPanic(refusal)
@@ -53,7 +53,7 @@ func (u *user) abandon(s *sequence) error {
 
 // abandonStep drops a step's handle, or ends the life of the actor that owns the step.
 func (u *user) abandonStep(s *sequence) error {
-	if !u.chance(2 + len(u.users)/8) { // It takes a collection.
+	if !u.chance(2 + len(u.users)/8) { // Rarely, as it costs a garbage collection.
 		return nil
 	}
 	step, err := u.begin([]input{inputOf(s, 9)})
@@ -72,11 +72,11 @@ func (u *user) abandonStep(s *sequence) error {
 
 // awaitCollected waits until a sequence is in no step, and collects garbage meanwhile.
 func (u *user) awaitCollected(s *sequence) error {
-	return eventually(func() (objection, failure error) {
+	return eventually(func() (unmet, fatal error) {
 		description, err := s.Describe(context.Background())
 		if description.Busy {
-			objection = fmt.Errorf("%v stays busy with a step that was abandoned", s)
+			unmet = fmt.Errorf("%v stays busy with a step that was abandoned", s)
 		}
-		return objection, err
+		return unmet, err
 	})
 }

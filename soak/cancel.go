@@ -9,17 +9,17 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// countdown is a context that ends after a number of calls to Err. Over many operations that is at every
-// point where the runtime looks at it.
+// countdown is a context that ends after a number of calls to Err. Over many operations it thus ends at
+// every point where the runtime checks for cancellation.
 type countdown struct {
 	context.Context
 	cancel func()
 	left   atomic.Int32
 }
 
-func newCountdown(ctx context.Context, cancel func(), looks int32) *countdown {
+func newCountdown(ctx context.Context, cancel func(), checks int32) *countdown {
 	c := &countdown{Context: ctx, cancel: cancel}
-	c.left.Store(looks)
+	c.left.Store(checks)
 	return c
 }
 
@@ -59,7 +59,7 @@ func (u *user) cancelAtRandom() {
 	case 0:
 		go u.cancel()
 	case 1:
-		u.cancelAtSomeLook()
+		u.cancelAtRandomCheck()
 	case 2:
 		cancelParent := u.cancel
 		ctx, cancel := context.WithTimeout(u.ctx, u.shortTime())
@@ -71,7 +71,7 @@ func (u *user) cancelAtRandom() {
 	}
 }
 
-func (u *user) cancelAtSomeLook() {
+func (u *user) cancelAtRandomCheck() {
 	u.ctx = newCountdown(u.ctx, u.cancel, u.rng.Int32N(1<<u.rng.IntN(5)))
 }
 
@@ -92,16 +92,16 @@ func (u *user) cancelSoon() {
 	<-running
 }
 
-// interruptMoves makes holes, and cancels the compactions and steps that follow. The other users must
-// wait, as among their work these are too short to hit.
-func (u *user) interruptMoves() error {
+// interruptCompaction makes holes, and cancels the compactions and steps that follow. The other users must
+// be paused: on a busy runtime a cancellation would hardly ever arrive while blocks are being moved.
+func (u *user) interruptCompaction() error {
 	for i := 0; i < 16 && len(u.sequences) > 0; i++ {
 		s := u.any()
 		from := u.rng.IntN(s.model.Next()/2 + 1)
 		if err := u.removeRange(s, messages.Range{From: from, To: from + u.config.BlockSize - 1}); err != nil {
 			return err
 		}
-		arrange := []func(){u.cancelSoon, u.cancelAtSomeLook}[u.rng.IntN(2)]
+		arrange := []func(){u.cancelSoon, u.cancelAtRandomCheck}[u.rng.IntN(2)]
 		if err := u.cancellably(arrange, func() error { return u.compact(s) }); err != nil {
 			return err
 		}

@@ -8,14 +8,15 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// maxTried is the most tokens in an input that only tests for room. With state alone there is room for any number.
+// maxTried caps the tokens of an input that only tests for room. A model of recurrent layers alone has room
+// for any number.
 const maxTried = 1 << 14
 
-// maxBudget is the highest that setBudget chooses, in bytes.
+// maxBudget returns the highest budget that setBudget chooses, in bytes.
 func (w *world) maxBudget() int64 { return w.config.Memory * 3 / 2 }
 
-// setBudget moves the budget to between a half and one and a half times the first. It returns the bytes that it
-// has set, or 0 if sequences and pins hold more.
+// setBudget moves the budget to between 50% and 150% of the initial one. It returns the new budget,
+// or 0 if that was refused because sequences and pins hold more.
 func (u *user) setBudget() (bytes int64, err error) {
 	before := u.rt.Config().Memory
 	bytes = max(u.maxBudget()-u.rng.Int64N(u.config.Memory), u.rt.Bytes(1))
@@ -47,7 +48,7 @@ func inputOf(s *sequence, tokens int) input {
 	return input{to: s, Input: messages.Input{Tokens: make([]int32, tokens)}}
 }
 
-// measure asks whether a token fits. While others work, the answer need only agree with itself.
+// measure asks whether one more token fits. While other users work, only the answer's own fields can be compared.
 func (u *user) measure(s *sequence) error {
 	if len(u.users) == 1 {
 		return cmp.Or(u.reconcile(u.sequences), u.checkCapacity(s))
@@ -59,7 +60,7 @@ func (u *user) measure(s *sequence) error {
 	return err
 }
 
-// checkCapacity holds SetBudget, Room, Fit and Begin against each other, while nobody else works.
+// checkCapacity checks that SetBudget, Room, Fit and Begin agree. The other users must be paused.
 func (u *user) checkCapacity(s *sequence) error {
 	if err := u.checkBudget(); err != nil {
 		return err

@@ -9,12 +9,12 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// disaster ends a runtime's working life while its users are in mid-step. Each
+// disaster breaks a runtime for good while its users are in mid-step. Every user
 // must then get an error, and none a wrong result.
 type disaster struct {
 	name      string
 	strike    func(w *world)
-	onlySteps bool // fail after it; other calls still work
+	onlySteps bool // only steps fail afterwards; other calls still work
 }
 
 // disasters is indexed by the seed, modulo its length. Most rounds have none.
@@ -28,11 +28,11 @@ var disasters = [7]*disaster{
 	}},
 	6: {name: "worker killed", onlySteps: true, strike: func(w *world) {
 		w.system.Root.Stop(w.find("/attention")[0])
-		_ = eventually(func() (objection, failure error) { // If they live on, the late step shows it.
+		_ = eventually(func() (unmet, fatal error) { // If they live on, callLate finds a step that works.
 			if len(w.find("quire-workers")) > 0 {
-				objection = errors.New("the workers live")
+				unmet = errors.New("the workers live")
 			}
-			return objection, nil
+			return unmet, nil
 		})
 	}},
 }
@@ -52,7 +52,7 @@ func (u *user) strikeIfDue() {
 	}()
 }
 
-// unlessDisaster forgives the error that a disaster must cause.
+// unlessDisaster returns err, unless it is the ErrClosed that a disaster causes.
 func (w *world) unlessDisaster(err error) error {
 	if w.disasterBegun.Load() && errors.Is(err, messages.ErrClosed) {
 		return nil
@@ -66,18 +66,18 @@ func (u *user) callLate() error {
 	var calls []error
 	if !u.disaster.onlySteps {
 		calls = []error{
-			second(u.openPrompt(&messages.Open{})),
-			second(u.rt.Stats(u.ctx)),
-			second(u.rt.Dump(u.ctx)),
-			second(u.rt.Clear(u.ctx)),
-			second(u.rt.Compact(u.ctx)),
+			errorOf(u.openPrompt(&messages.Open{})),
+			errorOf(u.rt.Stats(u.ctx)),
+			errorOf(u.rt.Dump(u.ctx)),
+			errorOf(u.rt.Clear(u.ctx)),
+			errorOf(u.rt.Compact(u.ctx)),
 			u.rt.Forget(u.ctx),
 		}
 	}
 	for _, s := range u.sequences {
-		calls = append(calls, second(u.begin([]input{inputOf(s, 1)})))
+		calls = append(calls, errorOf(u.begin([]input{inputOf(s, 1)})))
 		if !u.disaster.onlySteps {
-			calls = append(calls, second(u.forkOf(s)), second(s.Room(u.ctx)))
+			calls = append(calls, errorOf(u.forkOf(s)), errorOf(s.Room(u.ctx)))
 		}
 	}
 	for i, err := range calls {
@@ -91,4 +91,5 @@ func (u *user) callLate() error {
 
 var errNotClosed = errors.New("no ErrClosed")
 
-func second[T any](_ T, err error) error { return err }
+// errorOf drops the value of a call that returns a value and an error.
+func errorOf[T any](_ T, err error) error { return err }

@@ -15,7 +15,7 @@ const identity = "soak"
 
 var errDisk = errors.New("the disk has failed")
 
-// fullDisk is the bytes that a writer still takes. It is negative once a write has failed.
+// fullDisk is a writer with room for this many more bytes. It is negative once a write has failed.
 type fullDisk int
 
 func (room *fullDisk) Write(p []byte) (int, error) {
@@ -42,10 +42,10 @@ func (u *user) saveAndRestore(s *sequence) error {
 	case 0:
 		u.did("restore damaged", s)
 		file.Bytes()[at] ^= 1 << u.rng.IntN(8)
-		return expectFailure(second(u.restore(&file)))
+		return expectFailure(errorOf(u.restore(&file)))
 	case 1:
 		u.did("read error", s)
-		return expectFailure(second(u.restore(io.MultiReader(io.LimitReader(&file, int64(at)), failingDisk{}))))
+		return expectFailure(errorOf(u.restore(io.MultiReader(io.LimitReader(&file, int64(at)), failingDisk{}))))
 	case 2:
 		u.did("write error", s)
 		disk := fullDisk(at)

@@ -9,7 +9,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// span returns a range within or about a sequence's positions.
+// span returns a random range of positions, which may reach past a sequence's end.
 func (u *user) span(s *sequence) messages.Range {
 	r := messages.Range{From: u.rng.IntN(s.model.Next() + 2), To: messages.End}
 	if u.chance(4) {
@@ -21,8 +21,8 @@ func (u *user) span(s *sequence) messages.Range {
 	return r
 }
 
-// expect checks the outcome of an edit that should affect want tokens and leave the model after.
-// If after is nil, the edit should be refused because positions would fall.
+// expect returns a check for the result of an edit, which should affect want tokens and leave the sequence as
+// after. If after is nil, the edit should be refused because positions would be out of order.
 func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int, err error) error {
 	cutsState := u.hasState() && after != nil && after.Len() != s.model.Len() && after.Len() > 0 && s.model.Len() > 0
 	return func(got int, err error) error {
@@ -38,7 +38,7 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 		case after == nil && errors.Is(err, messages.ErrOrder):
 			u.did("out of order")
 		case after == nil:
-			return errors.Join(errors.New("the edit lets positions fall, and was not refused for that"), err)
+			return errors.Join(errors.New("the edit puts positions out of order, and was not refused for that"), err)
 		case pruned && u.prunes():
 			u.did("pruned")
 		case err != nil:
@@ -52,7 +52,7 @@ func (u *user) expect(s *sequence, after *naive.Sequence, want int) func(got int
 	}
 }
 
-// edit has the model follow an edit that has affected some tokens. The rest of the prompt no longer applies.
+// edit updates the model after an edit, and drops the rest of the prompt.
 func (s *sequence) edit(after *naive.Sequence, affected int) {
 	s.model = after
 	s.todo = nil

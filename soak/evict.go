@@ -18,7 +18,8 @@ func (w *world) rotationRefuses(err error) bool {
 	return w.config.Eviction.Rotate && errors.Is(err, messages.ErrRotated)
 }
 
-// ambiguous reports whether tokens share a position while eviction is on, which reports its losses by position.
+// ambiguous reports whether tokens share a position while eviction is on. Losses are reported by position, so
+// the model could not tell which token went.
 func (w *world) ambiguous(s *naive.Sequence) bool {
 	if !w.evicts() || s == nil {
 		return false
@@ -31,7 +32,7 @@ func (w *world) lose(s *sequence, group int, positions []messages.Range) {
 	s.model = s.model.Losing(w.groups[group].Layers, positions, w.config.Eviction.Rotate)
 }
 
-// takeLosses has the models follow what a step reports.
+// takeLosses applies the evictions that a step reports to the models.
 func (u *user) takeLosses(step stepper) {
 	for _, loss := range step.Losses() {
 		u.did("lost", loss)
@@ -42,8 +43,8 @@ func (u *user) takeLosses(step stepper) {
 	}
 }
 
-// compareLosses checks what a sequence in a step has lost. Under a budget its own
-// steps have reported all of it; under pressure those of others may have taken more.
+// compareLosses checks which tokens a sequence in a step has lost to eviction. With an eviction budget its own
+// steps have reported them all. Without one, other users' steps may have evicted more, which the model takes over.
 func (u *user) compareLosses(s *sequence) error {
 	description, err := s.Describe(u.ctx)
 	for group, holding := range description.Groups {

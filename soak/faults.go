@@ -28,7 +28,7 @@ func (u *user) disturb(step stepper, members []*sequence) error {
 			return err
 		}
 		return errAborted
-	case 2, 3: // Its blocks are leased, so the rest must still be right.
+	case 2, 3: // The step has a lease on its blocks, so the remaining layers must still be right.
 		return u.end(members[0])
 	case 4:
 		cancel := u.cancel
@@ -47,10 +47,12 @@ func (u *user) disturb(step stepper, members []*sequence) error {
 	return nil
 }
 
-// stall holds a worker up, and meanwhile tries the sequence, or ends it.
+// stall blocks a worker in mid-phase. Meanwhile it ends the sequence, or checks that the sequence answers
+// queries and refuses edits.
 func (u *user) stall(step stepper, s *sequence) (err error) {
 	u.did("stall", s)
-	held, release := make(chan struct{}), make(chan struct{})
+	held := make(chan struct{})
+	release := make(chan struct{})
 	stalled := make(chan error, 1)
 	go func() {
 		stalled <- step.Parallel(4, func(_, task int) {
@@ -69,7 +71,7 @@ func (u *user) stall(step stepper, s *sequence) (err error) {
 	if u.chance(2) {
 		err = u.end(s)
 	} else if slices.Contains(u.sequences, s) {
-		err = cmp.Or(u.compare(s), expectBusy(second(u.forkOf(s))), expectBusy(second(s.Truncate(u.ctx, 0))),
+		err = cmp.Or(u.compare(s), expectBusy(errorOf(u.forkOf(s))), expectBusy(errorOf(s.Truncate(u.ctx, 0))),
 			u.expectNotIdle(s))
 	}
 	time.Sleep(2 * time.Millisecond)
@@ -77,7 +79,7 @@ func (u *user) stall(step stepper, s *sequence) (err error) {
 	return cmp.Or(err, <-stalled)
 }
 
-// expectNotIdle waits a moment for the end of a step that goes on.
+// expectNotIdle checks that AwaitIdle times out on a sequence that is in a step.
 func (u *user) expectNotIdle(s *sequence) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)
 	defer cancel()
@@ -103,7 +105,7 @@ func (u *user) interrupt(step *messageStep, members []*sequence) error {
 		u.did("deadline in a phase")
 		ctx, cancel := context.WithTimeout(context.Background(), u.shortTime())
 		defer cancel()
-		return expectAborted(second(askTokens(ctx, step.owner, step.began.Step, endless)), context.DeadlineExceeded)
+		return expectAborted(errorOf(askTokens(ctx, step.owner, step.began.Step, endless)), context.DeadlineExceeded)
 	}
 
 	phase := step.owner.sendOrphaned(step.began.Step, endless)
@@ -111,7 +113,7 @@ func (u *user) interrupt(step *messageStep, members []*sequence) error {
 	case <-started:
 	case answer := <-phase.answer: // The step has failed before its first task.
 		phase.deliver(answer)
-		return second(await[messages.Done](phase))
+		return errorOf(await[messages.Done](phase))
 	}
 	var err error
 	if u.chance(2) {
@@ -121,7 +123,7 @@ func (u *user) interrupt(step *messageStep, members []*sequence) error {
 		u.did("owner lost in a phase")
 		err = u.orphan(step, members)
 	}
-	return cmp.Or(err, expectAborted(second(await[messages.Done](phase)), messages.ErrClosed))
+	return cmp.Or(err, expectAborted(errorOf(await[messages.Done](phase)), messages.ErrClosed))
 }
 
 // expectAborted turns the error that an interrupted phase should have into errAborted.

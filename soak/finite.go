@@ -19,7 +19,7 @@ const beyondFloat16 = 1e6
 type poisoner struct {
 	stepper
 	number    float32
-	row, rows int // the row that gets it, and all in the step
+	row, rows int // the row that gets the number, and the step's count of rows
 	matrix    int // 0, 1 or 2 for the key, value or query
 }
 
@@ -47,8 +47,8 @@ func (u *user) layerToPoison() int {
 	return noLayer
 }
 
-// poison computes a layer with a number that is not finite. Attention must refuse it at once; state is judged
-// at the commit.
+// poison computes a layer with a number that is not finite. Attention must refuse it at once; state is
+// checked only at the commit.
 func (u *user) poison(step stepper, layer int, growths []naive.Growth) error {
 	input := u.rng.IntN(len(growths))
 	p := &poisoner{stepper: step, matrix: u.rng.IntN(3)}

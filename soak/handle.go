@@ -47,7 +47,7 @@ func (s *sequence) direct() *actors.Sequence {
 	return direct
 }
 
-// byMessage decides how to make a call on some sequences. It has to be by message if one of them has no handle.
+// byMessage reports whether to make a call by message: one time in six, or if a sequence has no handle.
 func (u *user) byMessage(sequences ...*sequence) bool {
 	return slices.ContainsFunc(sequences, func(s *sequence) bool { return s.direct() == nil }) || u.chance(6)
 }
@@ -96,11 +96,11 @@ func (s *messageSequence) Room(ctx context.Context) (int, error) {
 }
 
 func (s *messageSequence) AwaitIdle(ctx context.Context) error {
-	return second(askTokens(ctx, s.proxy, s.pid, &messages.AwaitIdle{}))
+	return errorOf(askTokens(ctx, s.proxy, s.pid, &messages.AwaitIdle{}))
 }
 
 func (s *messageSequence) SetLabel(ctx context.Context, label string) error {
-	return second(askTokens(ctx, s.proxy, s.pid, &messages.Relabel{Label: label}))
+	return errorOf(askTokens(ctx, s.proxy, s.pid, &messages.Relabel{Label: label}))
 }
 
 func (s *messageSequence) Truncate(ctx context.Context, length int) (int, error) {
@@ -125,11 +125,11 @@ func (s *messageSequence) Compact(ctx context.Context) (int, error) {
 }
 
 func (s *messageSequence) Checkpoint(ctx context.Context) error {
-	return second(askTokens(ctx, s.proxy, s.pid, &messages.Checkpoint{}))
+	return errorOf(askTokens(ctx, s.proxy, s.pid, &messages.Checkpoint{}))
 }
 
 func (s *messageSequence) Save(ctx context.Context, w io.Writer, identity string) error {
-	return second(askTokens(ctx, s.proxy, s.runtime, &messages.Save{Sequence: s.pid, Writer: w, Identity: identity}))
+	return errorOf(askTokens(ctx, s.proxy, s.runtime, &messages.Save{Sequence: s.pid, Writer: w, Identity: identity}))
 }
 
 func (s *messageSequence) Suspend(ctx context.Context) (messages.Prompt, error) {

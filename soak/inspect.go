@@ -30,7 +30,7 @@ func (u *user) inspect(s *sequence) error {
 	count, countErr := s.Count(u.ctx, r.From, r.To)
 	got, describeErr := s.Describe(u.ctx)
 	room, roomErr := u.rt.Room(u.ctx)
-	if err := errors.Join(labelErr, lengthErr, countErr, describeErr, roomErr, second(s.Room(u.ctx))); err != nil {
+	if err := errors.Join(labelErr, lengthErr, countErr, describeErr, roomErr, errorOf(s.Room(u.ctx))); err != nil {
 		return err
 	}
 	// Bytes counts two states, and a sequence's first step takes only one.

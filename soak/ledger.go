@@ -25,7 +25,7 @@ func (w *world) audit(ctx context.Context) (messages.Stats, error) {
 
 // checkEmpty checks that nothing is held once the users have gone.
 func (w *world) checkEmpty(ctx context.Context) error {
-	return eventually(func() (objection, failure error) {
+	return eventually(func() (unmet, fatal error) {
 		stats, err := w.audit(ctx)
 		if stats.Sequences != 0 || stats.Held != 0 {
 			return fmt.Errorf("every user has gone, but the ledger reads %+v", stats), err
@@ -37,10 +37,10 @@ func (w *world) checkEmpty(ctx context.Context) error {
 	})
 }
 
-// reconcile checks, while nobody works, that the ledger has just what the sequences' tables do. It waits for
-// the end of what was abandoned.
+// reconcile checks that the ledger holds exactly the blocks in the sequences' block tables. The other users
+// must be paused. It waits for abandoned sequences and steps to be collected.
 func (u *user) reconcile(all []*sequence) error {
-	return eventually(func() (objection, failure error) {
+	return eventually(func() (unmet, fatal error) {
 		stats, err := u.audit(u.ctx)
 		if err != nil || stats.Sequences != len(all) {
 			return fmt.Errorf("%d sequences are in use, but the ledger has %d; these have no user: %v",

@@ -19,7 +19,7 @@ import (
 )
 
 // Each client has a family of prompts, a chain of blocks that only it extends and
-// that all may reuse. So a few counts say all that the pool knows.
+// that all may reuse. So a few counts describe the pool's whole state.
 const (
 	clients     = 5
 	poolBlocks  = 14
@@ -52,7 +52,7 @@ func (p *pool) totals() (held, least, most int) {
 	return held, least, most
 }
 
-// A poolCall takes the model a step on, and reports whether it could have had its result.
+// A poolCall is a call with its result. apply advances the model, and reports whether the result was possible.
 type poolCall interface{ apply(p *pool) bool }
 
 type (

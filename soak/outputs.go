@@ -11,8 +11,8 @@ import (
 
 var bitsSeed = maphash.MakeSeed()
 
-// compareBits checks that a token with the same past has always had the same
-// output, whoever computed it and however its past was batched or cached.
+// compareBits checks that a token with the same prefix always gets the same output
+// bits, whoever computed it and however the prefix was batched or cached.
 func (u *user) compareBits(layer int, members []*sequence, growths []naive.Growth, output []float32) error {
 	type key struct {
 		layer int

@@ -15,7 +15,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// noTimeout has a future wait for ever.
+// noTimeout has a future wait forever.
 const noTimeout = -1
 
 // endLife stops a proxy or has it restarted, and reports whether it lives on.
@@ -30,8 +30,8 @@ func (u *user) endLife(p *proxy) (restarted bool) {
 	return false
 }
 
-// loseOwner ends the life of the user's proxy, while that has sequences, a pin, and requests in flight. The
-// runtime must release all of it. A pin that stays shows in the ledger.
+// loseOwner stops or restarts the user's proxy while it owns sequences and a pin, and has requests in flight.
+// The runtime must release all of them. A leaked pin shows later, when the ledger is reconciled.
 func (u *user) loseOwner(like *sequence) error {
 	target, err := u.openByMessage(u.rt.PID(), &messages.Open{Prompt: u.prompt(like)})
 	if err != nil {
@@ -73,7 +73,8 @@ func (u *user) loseOwner(like *sequence) error {
 	return u.awaitClosed(owned)
 }
 
-// release ends a fork or a pin. One that a sequence makes after its asker's restart belongs to the new life.
+// release closes a fork or unpins a pin. If a sequence made it after its owner's restart, it belongs to the
+// restarted owner, so the runtime does not release it.
 func (u *user) release(answer any) {
 	switch m := answer.(type) {
 	case *messages.Opened:
@@ -84,7 +85,7 @@ func (u *user) release(answer any) {
 }
 
 func (u *user) awaitClosed(sequences []handle) error {
-	return eventually(func() (objection, failure error) {
+	return eventually(func() (unmet, fatal error) {
 		for _, s := range sequences {
 			_, err := askTokens(context.Background(), u.proxy, s.PID(), &messages.Count{})
 			if !errors.Is(err, messages.ErrClosed) {
@@ -95,7 +96,7 @@ func (u *user) awaitClosed(sequences []handle) error {
 	})
 }
 
-// claimRequest returns a request that takes memory for an owner, and where to send it. Nil stands for the sender.
+// claimRequest returns a random request that takes memory, and where to send it. A nil owner means the sender.
 func (u *user) claimRequest(s handle, owner *actor.PID) (to *actor.PID, request any) {
 	switch u.rng.IntN(5) {
 	case 0:
@@ -111,7 +112,7 @@ func (u *user) claimRequest(s handle, owner *actor.PID) (to *actor.PID, request 
 	return u.rt.PID(), &messages.Open{Prompt: u.prompt(nil), Owner: owner}
 }
 
-// awaitOrphaned waits until the runtime has answered a call, whoever is left to hear it.
+// awaitOrphaned waits for the answer to a call whose sender may be gone.
 func (u *user) awaitOrphaned(c *call) (answer any, err error) {
 	select {
 	case answer := <-c.answer:
@@ -125,7 +126,7 @@ func (u *user) awaitOrphaned(c *call) (answer any, err error) {
 func (u *user) dropAnswer(s *sequence) error {
 	var err error
 	switch {
-	case !u.chance(2 + len(u.users)/16): // What does reach a future takes a garbage collection to end.
+	case !u.chance(2 + len(u.users)/16): // The other cases are rare, as each costs a garbage collection.
 		u.did("sender has gone", s)
 		err = u.askAsGoneSender(s)
 	case race.Enabled || u.chance(2): // In Proto.Actor a future's timeout races with its answer.
@@ -141,8 +142,8 @@ func (u *user) dropAnswer(s *sequence) error {
 	return cmp.Or(u.awaitCollected(s), u.compare(s))
 }
 
-// askAsGoneSender names an owner that lives on. The runtime can tell that nobody listens, so it must not wait
-// for that owner's end or for the collector.
+// askAsGoneSender sends a request from a PID that does not exist, for an owner that lives on. Nobody gets the
+// answer, so the runtime must release the memory at once.
 func (u *user) askAsGoneSender(s *sequence) error {
 	c := u.sendFrom(u.system.NewLocalPID("gone"), s, u.proxy.pid)
 	answer, err := u.awaitOrphaned(c)

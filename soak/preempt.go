@@ -8,7 +8,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// unfindable reports whether a sequence was refused with ErrUnfindable, and has given cause for that.
+// unfindable reports whether a sequence was rightly refused with ErrUnfindable.
 func (u *user) unfindable(s *sequence, err error) bool {
 	return errors.Is(err, messages.ErrUnfindable) && (s.edited || s.positioned || u.lossy())
 }
@@ -18,7 +18,7 @@ func (u *user) checkpoint(s *sequence) error {
 	return s.Checkpoint(u.ctx)
 }
 
-// pin suspends a pinned sequence, which must then lose nothing whatever is evicted.
+// pin pins a sequence, suspends it and resumes it. Every pinned token must be reused, whatever was evicted.
 func (u *user) pin(s *sequence) error {
 	pinned, unpin, err := u.pinOf(s)
 	switch {
@@ -43,7 +43,7 @@ func (u *user) pin(s *sequence) error {
 func (u *user) pinOf(s *sequence) (tokens int, unpin func(), err error) {
 	if u.byMessage(s) {
 		pinned, err := ask[messages.Pinned](u.ctx, u.proxy, s.PID(), &messages.Pin{})
-		unpin = func() { // A pin that stays shows in the ledger.
+		unpin = func() { // If this fails, the leaked pin shows when the ledger is reconciled.
 			_, _ = u.askRuntime(context.Background(), &messages.Unpin{Pinned: &pinned})
 		}
 		return pinned.Tokens, unpin, err

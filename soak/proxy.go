@@ -27,7 +27,7 @@ type call struct {
 	to       *actor.PID
 	request  any
 	deadline time.Time
-	// orphaned says that the sender may be gone when the answer comes, so that it is taken in transit.
+	// orphaned is set if the sender may be gone when the answer comes. Then intercept delivers the answer.
 	orphaned bool
 	answer   chan any // with room for one
 }
@@ -64,7 +64,7 @@ func (w *world) newProxy() *proxy {
 	return &proxy{root: w.system.Root, pid: w.system.Root.Spawn(props)}
 }
 
-// These follow the calls that were sent before them.
+// These end a proxy's life. They are ordinary messages, so it sends all earlier calls first.
 type (
 	stopNow  struct{}
 	panicNow struct{}
@@ -94,7 +94,8 @@ func (p *proxy) sendOrphaned(to *actor.PID, request any) *call {
 	return c
 }
 
-// ask sends a request and waits for its answer. A deadline is for the runtime to keep, even one that has passed.
+// ask sends a request and waits for its answer. It leaves the context's deadline to the runtime, even if
+// that has already passed.
 func ask[Answer any](ctx context.Context, p *proxy, to *actor.PID, request any) (answer Answer, err error) {
 	if err := ctx.Err(); err != nil && !isLate(err) {
 		return answer, err
@@ -113,12 +114,13 @@ func await[Answer any](c *call) (answer Answer, err error) {
 	}
 }
 
-// proxyActor is one life of a proxy. It watches whom it asks, and takes a Terminated to mean that no answer will come.
+// proxyActor is a proxy's state between restarts. It watches the actors that it asks, and takes a Terminated
+// to mean that no answer will come.
 type proxyActor struct {
 	pending map[*call]bool
-	bare    *call // the one that was sent without a messages.Call, if any
-	sent    int
-	gaveUp  bool // on a call, whose answer could now be taken for that of a bare one
+	bare    *call // the pending call that was sent without a messages.Call, if any
+	sent    int   // calls
+	gaveUp  bool  // on a call, whose late answer could be mistaken for a bare call's
 }
 
 // Receive implements actor.Actor.
@@ -145,7 +147,7 @@ func (a *proxyActor) Receive(ctx actor.Context) {
 	}
 }
 
-// request sends every other request bare, if nothing calls for an ID or a deadline.
+// request sends a call. Every second one goes without a messages.Call, unless it needs an ID or a deadline.
 func (a *proxyActor) request(ctx actor.Context, c *call) {
 	a.sent++
 	a.pending[c] = true

@@ -13,20 +13,22 @@ import (
 
 // settings describe a world.
 type settings struct {
-	name     string
-	config   actors.Config
-	folder   bool      // it has a cache folder
-	shares   bool      // its workers are started and closed apart from it
-	disaster *disaster // that ends its round, if any
+	name          string
+	config        actors.Config
+	folder        bool      // it has a cache folder
+	sharedWorkers bool      // its workers are started and closed apart from it
+	disaster      *disaster // ends its round early; nil for none
 }
 
-// settingsFor goes through the layers, lossy features and disasters in cycles of
-// different lengths, so that a few seeds have each and 210 have all combinations.
+// settingsFor returns a seed's settings. Layer mixes, lossy features and disasters cycle with periods
+// of 6, 5 and 7 seeds, so that a few seeds cover each of them and 210 cover their combinations.
 func settingsFor(seed uint64, users int) (_ settings, err error) {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	s := settings{
-		name: fmt.Sprintf("seed %d", seed), config: randomConfig(rng, users),
-		folder: rng.IntN(3) == 0, disaster: disasters[seed%7],
+		name:     fmt.Sprintf("seed %d", seed),
+		config:   randomConfig(rng, users),
+		folder:   rng.IntN(3) == 0,
+		disaster: disasters[seed%7],
 	}
 	c := &s.config
 	mix := seed % 6
@@ -45,7 +47,7 @@ func settingsFor(seed uint64, users int) (_ settings, err error) {
 		}
 	}
 	s.declare(layerMixes(c.Type, rng)[mix], users, rng)
-	s.shares = rng.IntN(4) == 0
+	s.sharedWorkers = rng.IntN(4) == 0
 	c.NoPrefixCache = !s.folder && rng.IntN(8) == 0
 	return s, err
 }
@@ -53,7 +55,7 @@ func settingsFor(seed uint64, users int) (_ settings, err error) {
 // longLivedSettings have every kind of layer, and nothing that is lossy.
 func longLivedSettings(seed uint64, users int) settings {
 	rng := rand.New(rand.NewPCG(seed, math.MaxUint64))
-	name := fmt.Sprintf("seed %d, on the runtime that lives throughout", seed)
+	name := fmt.Sprintf("seed %d, on the long-lived runtime", seed)
 	s := settings{name: name, config: randomConfig(rng, users), folder: true}
 	s.declare(layerMixes(s.config.Type, rng)[everyKind], users, rng)
 	return s
@@ -62,9 +64,13 @@ func longLivedSettings(seed uint64, users int) settings {
 func randomConfig(rng *rand.Rand, users int) actors.Config {
 	tiers := asm.Available()
 	return actors.Config{
-		BlockSize: 4 << rng.IntN(3), Workers: 1 + rng.IntN(4), KeepWindows: rng.IntN(5) == 0,
-		Type: asm.Type(rng.IntN(4)), Kernels: tiers[rng.IntN(len(tiers))],
-		CheckpointInterval: 1 + rng.IntN(24), MaxStateBlocks: rng.IntN(2) * (4 + 5*users),
+		BlockSize:          4 << rng.IntN(3),
+		Workers:            1 + rng.IntN(4),
+		KeepWindows:        rng.IntN(5) == 0,
+		Type:               asm.Type(rng.IntN(4)),
+		Kernels:            tiers[rng.IntN(len(tiers))],
+		CheckpointInterval: 1 + rng.IntN(24),
+		MaxStateBlocks:     rng.IntN(2) * (4 + 5*users),
 	}
 }
 
@@ -75,7 +81,7 @@ func (s *settings) declare(layers []messages.Layer, users int, rng *rand.Rand) {
 	s.config.Memory = int64((2200 + users*(300+rng.IntN(800))) * len(layers) * size)
 }
 
-// everyKind is the mix with all the layers. Those up to it have a full one.
+// everyKind is the index of the layer mix that has all kinds. The mixes up to it have a full-attention layer.
 const everyKind = 3
 
 func layerMixes(typ asm.Type, rng *rand.Rand) [][]messages.Layer {

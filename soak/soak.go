@@ -15,11 +15,11 @@ import (
 	"time"
 )
 
-// Options describe a soak. It goes in rounds, each on a new runtime whose settings
-// and ending follow from its seed; how users interleave is up to the scheduler.
+// Options describe a soak. It runs in rounds, each on a new runtime. A round's seed picks
+// its settings and faults; how users interleave is up to Go's scheduler.
 type Options struct {
-	Seed     uint64         // of the first round; the others count on from it
-	Duration time.Duration  // after which no round begins but the first
+	Seed     uint64         // of the first round; each later round adds 1
+	Duration time.Duration  // no round starts after it, but at least one is played
 	Users    int            // goroutines, up to 10,000; 0 means 200
 	Progress func(r Report) // optional, called after each round
 }
@@ -35,13 +35,16 @@ type Report struct {
 }
 
 const (
-	defaultUsers, maxUsers = 200, 10_000
-	// roundOperations are shared among the users, who do at least leastOperations each.
-	roundOperations, leastOperations = 8000, 40
-	// longLivedEvery is the rounds from one on the runtime that lives throughout to the next.
+	defaultUsers = 200
+	maxUsers     = 10_000
+
+	roundOperations   = 8000 // divided among the users
+	minUserOperations = 40   // in a round, however many users there are
+
+	// longLivedEvery is the interval, in seeds, at which the long-lived runtime plays a round too.
 	longLivedEvery = 3
-	// patience is how long all users may stand still.
-	patience = time.Minute
+	// hangTimeout is how long a round may go without any operation ending.
+	hangTimeout = time.Minute
 )
 
 // Run soaks the runtime. An error names the seed and the operations that led to it.
@@ -57,22 +60,22 @@ func Run(ctx context.Context, options Options) (Report, error) {
 
 // soak is what all rounds share.
 type soak struct {
-	users      int
-	operations int // of each user in a round
-	patience   time.Duration
+	users       int
+	operations  int // of each user in a round
+	hangTimeout time.Duration
 
 	rounds int
-	done   atomic.Int64 // operations
+	done   atomic.Int64 // operations that have ended
 	events map[string]int
 }
 
 func newSoak(users int) *soak {
-	operations := max(roundOperations/users, leastOperations)
-	return &soak{users: users, operations: operations, patience: patience, events: map[string]int{}}
+	operations := max(roundOperations/users, minUserOperations)
+	return &soak{users: users, operations: operations, hangTimeout: hangTimeout, events: map[string]int{}}
 }
 
 func (s *soak) run(ctx context.Context, options Options) error {
-	// A leak within one runtime would end with its round, so one stays.
+	// A slow leak would vanish with each round's runtime, so one runtime is kept for the whole soak.
 	longLived, err := s.start(longLivedSettings(options.Seed, s.users))
 	if err != nil {
 		return err
@@ -126,7 +129,7 @@ func (s *soak) report() Report {
 // watch runs work, and gives up on it once no operation has ended for too long.
 func (s *soak) watch(work func() error) error {
 	result := make(chan error, 1)
-	ticker := time.NewTicker(s.patience)
+	ticker := time.NewTicker(s.hangTimeout)
 	defer ticker.Stop()
 	go func() { result <- work() }()
 	for before := s.done.Load(); ; before = s.done.Load() {
@@ -138,19 +141,20 @@ func (s *soak) watch(work func() error) error {
 		if s.done.Load() == before {
 			var stacks bytes.Buffer
 			_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
-			return fmt.Errorf("nothing has moved for %v:\n%s", s.patience, &stacks)
+			return fmt.Errorf("nothing has moved for %v:\n%s", s.hangTimeout, &stacks)
 		}
 	}
 }
 
-// eventually repeats a check until it has no objection, with garbage collections between. A failure ends it at
-// once. It counts tries and not time, as machines can be busy.
-func eventually(check func() (objection, failure error)) error {
+// eventually repeats a check until it passes, and collects garbage between tries. The check returns unmet for a
+// condition that may yet come true, and fatal for an error that ends the wait. The limit is on tries and not on
+// time, as the machine may be busy.
+func eventually(check func() (unmet, fatal error)) error {
 	const tries = 100
 	for try := 0; ; try++ {
-		objection, failure := check()
-		if failure != nil || objection == nil || try == tries {
-			return cmp.Or(failure, objection)
+		unmet, fatal := check()
+		if fatal != nil || unmet == nil || try == tries {
+			return cmp.Or(fatal, unmet)
 		}
 		if try > 0 {
 			runtime.GC()

@@ -15,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// onProcessors runs a test with too few processors, with two, and with more than there may be.
+// onProcessors runs a test at GOMAXPROCS 1, 2 and 16.
 func onProcessors(t *testing.T, test func(t *testing.T, run uint64)) {
 	for run, processors := range []int{1, 2, 16} {
 		t.Run(fmt.Sprintf("%d processors", processors), func(t *testing.T) {
@@ -31,7 +31,7 @@ func requireEvents(t *testing.T, s *soak, events ...string) {
 	}
 }
 
-func TestCrowds(t *testing.T) {
+func TestManyUsers(t *testing.T) {
 	s := newSoak(defaultUsers)
 	if race.Enabled {
 		s.operations /= 3
@@ -48,8 +48,8 @@ func TestCrowds(t *testing.T) {
 		"in flight", "sender has gone", "budget raised", "budget lowered", "not finite")
 }
 
-// With one user the seed decides nearly all, so this is the property test of every
-// edit against the naive list.
+// With one user the seed decides nearly everything, so this is the property test of
+// every edit against the naive model.
 func TestOneUser(t *testing.T) {
 	s := newSoak(1)
 	s.operations = 400
@@ -77,7 +77,7 @@ func TestRunReportsEachRound(t *testing.T) {
 	report, err := Run(t.Context(), Options{Seed: 5, Users: 20, Progress: func(r Report) { heard = append(heard, r) }})
 	require.NoError(t, err)
 	require.Len(t, heard, 1)
-	require.Equal(t, 2, report.Rounds, "one on a new runtime, and one on that which stays")
+	require.Equal(t, 2, report.Rounds, "one on a new runtime, and one on the long-lived runtime")
 	require.EqualValues(t, 2*roundOperations, report.Operations)
 }
 
@@ -103,6 +103,6 @@ func TestAHangIsAFault(t *testing.T) {
 	s := newSoak(1)
 	release := make(chan error)
 	defer close(release)
-	s.patience = time.Millisecond
+	s.hangTimeout = time.Millisecond
 	require.ErrorContains(t, s.watch(func() error { return <-release }), "nothing has moved")
 }

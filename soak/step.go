@@ -67,7 +67,7 @@ func (u *user) positions(s *sequence, n int) (positions []int) {
 	return positions
 }
 
-// counts now and then returns some counts from 1 to most.
+// counts returns random token counts from 1 to most, for drafts or checkpoints. Usually there are none.
 func (u *user) counts(most int) (counts []int) {
 	for u.chance(3) {
 		counts = append(counts, 1+u.rng.IntN(most))
@@ -75,7 +75,7 @@ func (u *user) counts(most int) (counts []int) {
 	return counts
 }
 
-// drive takes a step to its end, and has the models follow what it commits.
+// drive runs a step from Begin to Commit, and updates the models with what it commits.
 func (u *user) drive(batch []input) error {
 	step, err := u.begin(batch)
 	if err != nil {
@@ -87,7 +87,8 @@ func (u *user) drive(batch []input) error {
 	if err != nil {
 		return err
 	}
-	members, poisoned := membersOf(batch), u.layerToPoison()
+	members := membersOf(batch)
+	poisoned := u.layerToPoison()
 	for layer := range u.config.Layers {
 		if err := u.disturb(step, members); err != nil {
 			return err
@@ -114,7 +115,7 @@ func (u *user) drive(batch []input) error {
 	return u.commit(step, batch, growths)
 }
 
-// commit now and then keeps only some of an input's tokens.
+// commit commits a step. Now and then it keeps only some of an input's tokens.
 func (u *user) commit(step stepper, batch []input, growths []naive.Growth) error {
 	keep := make([]int, len(batch))
 	for i, in := range batch {
@@ -134,12 +135,12 @@ func (u *user) commit(step stepper, batch []input, growths []naive.Growth) error
 	for i, s := range membersOf(batch) {
 		s.model = growths[i].First(s.model.Len() + keep[i])
 		s.todo = s.todo[min(keep[i], len(s.todo)):]
-		s.awaited = max(s.awaited-keep[i], 0)
+		s.promptLeft = max(s.promptLeft-keep[i], 0)
 	}
 	return nil
 }
 
-// grow returns the models with the step's tokens, and checks the positions of those.
+// grow returns the models with the step's tokens appended, and checks the step's positions against them.
 func (u *user) grow(step stepper, batch []input) (growths []naive.Growth, err error) {
 	var positions []int
 	for _, in := range batch {
@@ -148,7 +149,7 @@ func (u *user) grow(step stepper, batch []input) (growths []naive.Growth, err er
 			return nil, err
 		}
 		g := naive.Growth{Sequence: s.model.With(in.Tokens, in.Positions...), New: len(in.Tokens)}
-		g.Sparse = u.sparse() && !s.exact && s.awaited > 0
+		g.Sparse = u.sparse() && !s.exact && s.promptLeft > 0
 		if g.Sparse {
 			u.events["sparse"]++
 		}

@@ -33,10 +33,10 @@ func (u *user) maintain(s *sequence) (err error) {
 	case 4:
 		u.did("ask by message")
 		err = cmp.Or(
-			second(ask[messages.Stats](u.ctx, u.proxy, u.rt.PID(), &messages.GetStats{})),
-			second(ask[messages.Reuse](u.ctx, u.proxy, u.rt.PID(), &messages.Explain{Prompt: u.prompt(s)})),
-			second(u.askRuntime(u.ctx, &messages.GetRoom{})),
-			second(u.askRuntime(u.ctx, &messages.Compact{})),
+			errorOf(ask[messages.Stats](u.ctx, u.proxy, u.rt.PID(), &messages.GetStats{})),
+			errorOf(ask[messages.Reuse](u.ctx, u.proxy, u.rt.PID(), &messages.Explain{Prompt: u.prompt(s)})),
+			errorOf(u.askRuntime(u.ctx, &messages.GetRoom{})),
+			errorOf(u.askRuntime(u.ctx, &messages.Compact{})),
 		)
 	case 5:
 		_, err = u.setBudget()
@@ -50,12 +50,12 @@ func (u *user) dump() error {
 	if err == nil && (dump.String() == "" || len(dump.Blocks) > 0 && dump.ByBlock() == "") {
 		return errors.New("a dump has no text")
 	}
-	return errors.Join(err, second(u.rt.BlockMap(u.ctx, 3)))
+	return errors.Join(err, errorOf(u.rt.BlockMap(u.ctx, 3)))
 }
 
 // sweep makes the checks and edits for which all other users must wait.
 func (u *user) sweep() error {
-	if u.disasterBegun.Load() { // The counts would be of whoever still answers.
+	if u.disasterBegun.Load() { // The counts would leave out the actors that have stopped.
 		return nil
 	}
 	var all []*sequence
@@ -151,7 +151,7 @@ func (u *user) removeFromAll(ctx context.Context, r messages.Range) (int, error)
 	return u.rt.Remove(ctx, r.From, r.To)
 }
 
-// checkExplanation opens a prompt while nobody works, which must reuse what Explain said.
+// checkExplanation checks that Open reuses the tokens that Explain has promised. The other users must be paused.
 func (u *user) checkExplanation() error {
 	prompt := u.prompt(u.any())
 	u.did("explain", prompt)

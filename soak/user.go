@@ -29,22 +29,23 @@ type user struct {
 	rng       *rand.Rand
 	proxy     *proxy // owns the sequences and pins that the user asks for by message
 	sequences []*sequence
-	saved     []byte // the last sequence that it has saved
-	// retained keeps what the runtime must release by itself from the garbage collector, which would hide a leak.
+	saved     []byte // the file of its last Save
+	// retained holds references to what the runtime must release by itself. Otherwise the garbage collector
+	// would release it, and hide a leak.
 	retained []any
 	history  []string
 	events   map[string]int
 }
 
-// sequence is a handle, and what it should hold.
+// sequence is a handle, with the naive model of what it should hold.
 type sequence struct {
 	handle
 	model      *naive.Sequence
-	todo       []int32 // the rest of its prompt
-	awaited    int     // tokens that count as its prompt's, whichever come
+	todo       []int32 // the prompt's tokens that are not yet computed
+	promptLeft int     // how many more tokens the runtime counts as prefill, even after an edit has cleared todo
 	exact      bool    // exempt from the lossy features
-	positioned bool    // it was given positions
-	edited     bool    // in a way that may change the rounding
+	positioned bool    // a step has given it explicit positions
+	edited     bool    // an edit may have changed its outputs' rounding
 }
 
 func (s *sequence) String() string {
@@ -65,7 +66,7 @@ func (f *userFault) Error() string {
 // operation is something that a user does with one of its sequences.
 type operation = func(*user, *sequence) error
 
-// operations lists each as often as it is to be chosen.
+// operations is the list to draw from. An operation is repeated by its weight.
 var operations = slices.Concat(
 	slices.Repeat([]operation{(*user).step}, 24),
 	slices.Repeat([]operation{(*user).open, (*user).fork, (*user).remove, (*user).copy, (*user).truncate}, 2),
@@ -109,6 +110,7 @@ func (u *user) run(ctx context.Context) (err error) {
 	return err
 }
 
+// operate does one random operation. Now and then that is a sweep, for which all other users pause.
 func (u *user) operate() error {
 	if u.chance(max(60, 10*len(u.users))) {
 		u.exclusive.Lock()
@@ -116,7 +118,7 @@ func (u *user) operate() error {
 		if err := u.sweep(); err != nil || len(u.users) == 1 && !u.chance(8) {
 			return err
 		}
-		return u.interruptMoves()
+		return u.interruptCompaction()
 	}
 	u.exclusive.RLock()
 	defer u.exclusive.RUnlock()
@@ -138,6 +140,7 @@ func (u *user) forget(s *sequence) {
 	u.sequences = slices.DeleteFunc(u.sequences, func(other *sequence) bool { return other == s })
 }
 
+// did counts an event, and adds it to the user's history.
 func (u *user) did(name string, details ...any) {
 	u.events[name]++
 	u.history = u.history[max(len(u.history)-historyShown+1, 0):]
@@ -146,7 +149,7 @@ func (u *user) did(name string, details ...any) {
 
 func (u *user) chance(oneIn int) bool { return u.rng.IntN(oneIn) == 0 }
 
-// tokens are mostly 0, so that sequences often agree and diverge anywhere.
+// tokens returns n token ids. Most are 0, so that sequences often agree and diverge anywhere.
 func (u *user) tokens(n int) []int32 {
 	tokens := make([]int32, n)
 	for i := range tokens {
@@ -157,7 +160,7 @@ func (u *user) tokens(n int) []int32 {
 	return tokens
 }
 
-// prompt returns a new one, or one that goes on from a sequence.
+// prompt returns a random prompt. Half the time it starts with the tokens of like, if that is not nil.
 func (u *user) prompt(like *sequence) messages.Prompt {
 	prompt := messages.Prompt{Tokens: u.tokens(u.rng.IntN(40))}
 	if like != nil && u.chance(2) {
@@ -211,13 +214,18 @@ func (u *user) openPrompt(m *messages.Open) (handle, error) {
 	return u.rt.Open(u.ctx, m.Prompt)
 }
 
+// opened gives the user a sequence that was just opened on a prompt.
 func (u *user) opened(h handle, prompt messages.Prompt) *sequence {
 	todo := prompt.Tokens[h.Reused():]
-	s := &sequence{model: naive.Open(prompt, h.Reused()), exact: prompt.Exact, awaited: len(todo) + prompt.Remaining}
+	s := &sequence{
+		model:      naive.Open(prompt, h.Reused()),
+		exact:      prompt.Exact,
+		promptLeft: len(todo) + prompt.Remaining,
+	}
 	return u.adopt(h, s, todo...)
 }
 
-// adopt adds a sequence that should hold what another does.
+// adopt gives the user a new sequence, which should hold the same tokens as like.
 func (u *user) adopt(h handle, like *sequence, todo ...int32) *sequence {
 	s := *like
 	s.handle = h

@@ -27,7 +27,7 @@ type world struct {
 	rt     *actors.Runtime
 	groups []messages.GroupStats
 	users  []*user
-	bits   sync.Map // of each output seen in this round
+	bits   sync.Map // a hash of each output in this round, by layer and token
 
 	// exclusive is read-locked for an operation on a user's own sequences, and locked
 	// for one that changes everybody's.
@@ -55,7 +55,7 @@ func (s *soak) start(settings settings) (w *world, err error) {
 		w.config.Identity = identity
 		w.config.CacheDir, err = os.MkdirTemp("", "quire-soak")
 	}
-	if err == nil && w.shares {
+	if err == nil && w.sharedWorkers {
 		w.config.SharedWorkers, err = actors.StartWorkers(w.config.Workers, w.system)
 	}
 	if err == nil {
@@ -77,7 +77,7 @@ func (w *world) named(err error) error {
 	return fmt.Errorf("%s (%v): %w", w.name, w.config, err)
 }
 
-// play has the users do their operations, and leave nothing behind.
+// play runs one round: every user does its operations, and then the pool must be empty.
 func (w *world) play(ctx context.Context, seed uint64) error {
 	w.disasterAt = w.soak.done.Load() + int64(w.soak.users*w.soak.operations/2)
 	w.users = make([]*user, w.soak.users)
@@ -98,6 +98,7 @@ func (w *world) play(ctx context.Context, seed uint64) error {
 	return nil
 }
 
+// work runs the users, and audits the ledger every millisecond until they have finished.
 func (w *world) work(ctx context.Context) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	var working atomic.Int64
@@ -126,7 +127,7 @@ func (w *world) work(ctx context.Context) error {
 	return err
 }
 
-// withHistories adds some users' last operations to a fault that was found outside all users.
+// withHistories adds three users' last operations to a fault that no user has found.
 func (w *world) withHistories(err error) error {
 	for i := 0; err != nil && i < min(len(w.users), 3); i++ {
 		err = &userFault{err, w.users[i].history}
@@ -134,20 +135,20 @@ func (w *world) withHistories(err error) error {
 	return err
 }
 
-// close checks that the runtime leaves no actor behind.
+// close closes the runtime, which must leave no actor behind.
 func (w *world) close() error {
 	err := w.soak.watch(func() error {
 		if err := w.rt.Close(); err != nil {
 			return err
 		}
-		if w.shares {
+		if w.sharedWorkers {
 			w.config.SharedWorkers.Close()
 		}
-		return eventually(func() (objection, failure error) {
+		return eventually(func() (unmet, fatal error) {
 			if left := w.find("$"); len(left) > 0 {
-				objection = fmt.Errorf("the runtime is closed, but these actors live: %v", left)
+				unmet = fmt.Errorf("the runtime is closed, but these actors live: %v", left)
 			}
-			return objection, nil
+			return unmet, nil
 		})
 	})
 	return errors.Join(w.named(err), w.cleanUp())
@@ -158,7 +159,7 @@ func (w *world) cleanUp() error {
 	return os.RemoveAll(w.config.CacheDir)
 }
 
-// find returns the living actors with something in their name. A "$" is in every spawned one's.
+// find returns the living actors whose names contain part. Every spawned actor's name contains a "$".
 func (w *world) find(part string) (pids []*actor.PID) {
 	for _, bucket := range w.system.ProcessRegistry.LocalPIDs.LocalPIDs {
 		bucket.IterCb(func(id string, _ any) {

@@ -19,10 +19,10 @@ type Growth struct {
 	Sparse bool
 }
 
-// largestValue is beyond every number in a value.
+// largestValue bounds the magnitude of every number in a value vector.
 const largestValue = 2
 
-// Attender is a step.
+// Attender is the part of a step that Attend uses.
 type Attender interface {
 	Attend(layer int, query, key, value, output messages.Rows) error
 	Recur(layer, parts int, do func(worker, part int, state *messages.State)) error
@@ -98,7 +98,7 @@ func (l layer) cached(t token, stream, dim int) []float32 {
 	return x
 }
 
-// key is rotated to wherever the token stands now.
+// key returns a token's keys, rotated to its current position.
 func (l layer) key(t token) []float32 {
 	key := l.cached(t, 1, l.KeyDim)
 	for head := 0; l.RoPE != nil && head < l.KVHeads; head++ {
@@ -117,6 +117,7 @@ func (l layer) key(t token) []float32 {
 // Windowed reports whether a layer's queries may see less than all earlier tokens.
 func Windowed(l messages.Layer) bool { return l.Window > 0 || l.Kind != nil }
 
+// sees reports whether a query at one position attends to a key at another.
 func (l layer) sees(query, key int) bool {
 	switch {
 	case l.Kind != nil:

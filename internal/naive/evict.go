@@ -33,8 +33,8 @@ func (s *Sequence) Lost(layer int) (positions []int) {
 
 func (t token) lostIn(layer int) bool { return t.lost>>layer&1 != 0 }
 
-// positioned returns the tokens at the positions that rotation has left them in a layer.
-// A window loses nothing, and shifts as far as the last token does in the full layers.
+// positioned returns the tokens with their positions in this layer, once eviction has closed its gaps.
+// A windowed layer evicts nothing, and all its tokens shift as far as the last one does in the full layers.
 func (l layer) positioned(s *Sequence) []token {
 	tokens := slices.Clone(s.tokens)
 	closed := 0 // gaps before the token

@@ -1,9 +1,9 @@
 // Package naive is the simplest model of a cached sequence: a list of tokens with
 // their positions. Tests and the soak judge the runtime by it.
 //
-// A token's query, key and value are made up from all that stood before it, its
-// salt, extra keys and evictions included, so any wrong reuse changes the output.
-// Saved files in testdata hold those numbers, so the way of making them must stay.
+// A token's query, key and value are derived from a hash of its prefix, including the
+// salt, extra keys and evictions, so any wrong reuse changes the output. Saved files
+// in testdata hold those numbers, so the derivation must not change.
 package naive
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// Sequence is what a sequence should hold. Its methods leave it as it is.
+// Sequence is what a sequence should hold. It is immutable: edits return a new one.
 type Sequence struct {
 	salt   string
 	keys   []messages.Key
@@ -22,9 +22,9 @@ type Sequence struct {
 
 type token struct {
 	messages.Token
-	seed   uint64
+	seed   uint64 // of its query, key and value
 	lost   uint64 // a bit for each layer that has evicted it
-	closed bool   // and rotated later keys over the gap
+	closed bool   // eviction has shifted later keys to close its gap
 }
 
 // Open returns a sequence that holds the first tokens of a prompt.
@@ -39,7 +39,7 @@ func (s *Sequence) holding(tokens []token) *Sequence {
 // Len returns the number of tokens.
 func (s *Sequence) Len() int { return len(s.tokens) }
 
-// Fingerprint is equal for tokens that agree in all that their output depends on, if nothing was edited.
+// Fingerprint returns a hash of all that a token's output depends on, in a sequence that was not edited.
 func (s *Sequence) Fingerprint(index int) uint64 {
 	return mix(s.tokens[index].seed) + uint64(s.tokens[index].Position)
 }
@@ -93,7 +93,7 @@ func (s *Sequence) With(ids []int32, positions ...int) *Sequence {
 func (s *Sequence) First(n int) *Sequence { return s.holding(slices.Clone(s.tokens[:n])) }
 
 // Moved returns the sequence with the positions in a range changed, and without
-// the tokens that fall below 0. It returns nil if positions would fall.
+// the tokens that fall below 0. It returns nil if positions would be out of order.
 func (s *Sequence) Moved(r messages.Range, to func(position int) int) *Sequence {
 	var tokens []token
 	for _, t := range s.tokens {
@@ -112,8 +112,8 @@ func (s *Sequence) Without(r messages.Range) *Sequence {
 	return s.Moved(r, func(int) int { return -1 })
 }
 
-// WithCopy returns the sequence with another's tokens in a range, or nil if it has
-// any of its own from their first position to their last.
+// WithCopy returns the sequence with another's tokens in a range, or nil if their
+// span of positions overlaps its own tokens.
 func (s *Sequence) WithCopy(other *Sequence, r messages.Range) *Sequence {
 	copied := slices.DeleteFunc(slices.Clone(other.tokens), func(t token) bool { return !t.in(r) })
 	at := 0

@@ -55,7 +55,7 @@ func TestAProbeFailsOnARefusalOrAStall(t *testing.T) {
 		_, _ = io.Copy(io.Discard, request.Body)
 		<-request.Context().Done()
 	})
-	r.server.patience = time.Millisecond
+	r.server.timeout = time.Millisecond
 	require.ErrorContains(t, r.underProbes(t.Context(), noWork), "no reply within")
 }
 
@@ -124,6 +124,6 @@ func TestWhatStaysAfterTheClientsIsALeak(t *testing.T) {
 
 func TestAMetricThatDoesNotRiseFails(t *testing.T) {
 	r := roundOn(t, always(http.StatusOK, savedBytes+" 5\n"))
-	r.server.patience = 500 * time.Millisecond
+	r.server.timeout = 500 * time.Millisecond
 	require.Error(t, r.server.raise(t.Context(), savedBytes, func() error { return nil }))
 }

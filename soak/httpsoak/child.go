@@ -30,7 +30,7 @@ type child struct {
 
 // start starts a server with some more flags, and waits until it serves. Close it when done.
 func (s *soak) start(ctx context.Context, flags ...string) (*child, error) {
-	c := &child{client: newClient(rand.Text(), s.patience), exited: make(chan struct{})}
+	c := &child{client: newClient(rand.Text(), s.timeout), exited: make(chan struct{})}
 	var keys strings.Builder
 	for _, tenant := range tenants {
 		fmt.Fprintln(&keys, tenant, c.keyOf(tenant))
@@ -46,7 +46,7 @@ func (s *soak) start(ctx context.Context, flags ...string) (*child, error) {
 		fmt.Sprint("--cache-memory=", s.CacheMemory), fmt.Sprint("--max-context=", s.context),
 		fmt.Sprint("--drain-timeout=", drainTimeout),
 	}, flags...)...)
-	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { // The defaults are on trial.
+	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { // Test the defaults.
 		return strings.HasPrefix(variable, "QUIRE_") || strings.HasPrefix(variable, "GOMEMLIMIT=")
 	})
 	reader, writer, err := os.Pipe()

@@ -38,7 +38,7 @@ type request struct {
 }
 
 func post(tenant, route string, body object) request {
-	text, _ := json.Marshal(body) // The soak's values all can be.
+	text, _ := json.Marshal(body) // The soak's values always marshal.
 	return request{tenant, route, text}
 }
 
@@ -48,16 +48,16 @@ func userSays(text string) []object { return []object{{"role": "user", "content"
 
 // client calls one server.
 type client struct {
-	address  string
-	secret   string // that all keys end in
-	patience time.Duration
-	http     *http.Client
+	address string
+	secret  string // the suffix of every API key
+	timeout time.Duration
+	http    *http.Client
 }
 
-func newClient(secret string, patience time.Duration) client {
+func newClient(secret string, timeout time.Duration) client {
 	// The server may close an idle connection at any time, which would fail the request that reuses it.
 	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true}
-	return client{secret: secret, patience: patience, http: &http.Client{Transport: transport}}
+	return client{secret: secret, timeout: timeout, http: &http.Client{Transport: transport}}
 }
 
 func (c *client) keyOf(tenant string) string { return tenant + "-" + c.secret }
@@ -85,7 +85,7 @@ func (c *client) send(ctx context.Context, r request, reply io.Writer) (status i
 
 // call returns the reply to a request, which must come in time.
 func (c *client) call(ctx context.Context, r request) (status int, reply []byte, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.patience, fmt.Errorf("no reply within %v", c.patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("no reply within %v", c.timeout))
 	defer cancel()
 	var text bytes.Buffer
 	status, err = c.send(ctx, r, &text)
@@ -135,7 +135,7 @@ func (c *client) raise(ctx context.Context, metric string, action func() error) 
 		return err
 	}
 	const leastTries = 10 // Under floods each takes long.
-	deadline := time.Now().Add(c.patience)
+	deadline := time.Now().Add(c.timeout)
 	for tries := 0; tries < leastTries || time.Now().Before(deadline); tries++ {
 		if err := action(); err != nil {
 			return err
@@ -145,7 +145,7 @@ func (c *client) raise(ctx context.Context, metric string, action func() error) 
 			return err
 		}
 	}
-	return fmt.Errorf("%s stayed at %v for %v", metric, before[metric], c.patience)
+	return fmt.Errorf("%s stayed at %v for %v", metric, before[metric], c.timeout)
 }
 
 // pause sleeps, unless the context ends first.

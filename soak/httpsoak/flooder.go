@@ -12,17 +12,17 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// flood is many clients that each take turn after turn.
+// flood is many clients that each repeat an action.
 type flood struct {
 	name    string
 	clients int
 	shifts  bool // it needs --context-shift
-	// prepare makes what the clients share, and returns their turn.
-	prepare func(f *flooder) turn
+	// prepare makes what the clients share, and returns their action.
+	prepare func(f *flooder) action
 }
 
-// turn is what a client does once. An error is a fault of the server's.
-type turn func(ctx context.Context, client int, random *rand.Rand) error
+// action is what a client does once. An error is a fault of the server's.
+type action func(ctx context.Context, client int, random *rand.Rand) error
 
 // flooder is a flood in a round.
 type flooder struct {
@@ -31,10 +31,11 @@ type flooder struct {
 	draining     bool // the server may answer 503
 }
 
-// floodUser is who every flood says it is.
+// floodUser is the user field of every flood's requests.
 const floodUser = "flooder"
 
-// underFloods does some work while the round's floods run. The first is the noisy tenant's, and others may be.
+// underFloods does some work while the round's floods run. The first flood comes from the noisy tenant, and
+// each other one from the noisy or the rival tenant.
 func (r *round) underFloods(ctx context.Context, draining bool, work func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	flooding, finish := context.WithCancel(ctx)
@@ -43,10 +44,10 @@ func (r *round) underFloods(ctx context.Context, draining bool, work func(contex
 		if i > 0 && r.random.IntN(2) == 0 {
 			f.tenant = rivalTenant
 		}
-		turn := each.prepare(f)
+		act := each.prepare(f)
 		for client := range each.clients {
 			random := rand.New(rand.NewPCG(r.random.Uint64(), 0))
-			group.Go(func() error { return f.repeat(flooding, turn, client, random) })
+			group.Go(func() error { return f.repeat(flooding, act, client, random) })
 		}
 	}
 	group.Go(func() error {
@@ -56,15 +57,15 @@ func (r *round) underFloods(ctx context.Context, draining bool, work func(contex
 	return group.Wait()
 }
 
-func (f *flooder) repeat(ctx context.Context, turn turn, client int, random *rand.Rand) error {
+func (f *flooder) repeat(ctx context.Context, act action, client int, random *rand.Rand) error {
 	for ctx.Err() == nil {
-		turnCtx, cancel := context.WithCancel(ctx)
-		err := turn(turnCtx, client, random)
+		actionCtx, cancel := context.WithCancel(ctx)
+		err := act(actionCtx, client, random)
 		cancel()
 		if err != nil {
 			return fmt.Errorf("the flood %s: %w", f.name, err)
 		}
-		// Clients that were refused would else spin, and take the processors from the server.
+		// Clients that were refused would otherwise spin, and take the processors from the server.
 		pause(ctx, time.Duration(random.Int64N(int64(time.Second))))
 	}
 	return nil

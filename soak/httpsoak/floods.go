@@ -44,15 +44,15 @@ func words(random *rand.Rand, bytes int) string {
 	return text.String()
 }
 
-// sendAny returns the turn that sends one of some requests.
-func (f *flooder) sendAny(requests ...request) turn {
+// sendAny returns the action that sends one of some requests.
+func (f *flooder) sendAny(requests ...request) action {
 	return func(ctx context.Context, _ int, random *rand.Rand) error {
 		return f.send(ctx, requests[random.IntN(len(requests))])
 	}
 }
 
 // logProbs sends tiny requests with replies of up to hundreds of megabytes.
-func logProbs(f *flooder) turn {
+func logProbs(f *flooder) action {
 	return func(ctx context.Context, client int, random *rand.Rand) error {
 		body := object{"echo": true, "n": 64, "ignore_eos": true, "stream": random.IntN(4) == 0}
 		if client%2 == 0 {
@@ -64,8 +64,8 @@ func logProbs(f *flooder) turn {
 	}
 }
 
-func bodiesOf(bytes int) func(*flooder) turn {
-	return func(f *flooder) turn {
+func bodiesOf(bytes int) func(*flooder) action {
+	return func(f *flooder) action {
 		text := words(f.random, bytes)
 		return f.sendAny(
 			f.post(completionRoute, object{"prompt": text, "max_tokens": 1}),
@@ -75,7 +75,7 @@ func bodiesOf(bytes int) func(*flooder) turn {
 }
 
 // hugeChat sends 8 MB as one message, or as many.
-func hugeChat(f *flooder) turn {
+func hugeChat(f *flooder) action {
 	var many []object
 	for i := range 20_000 {
 		many = append(many, object{"role": []string{"user", "assistant"}[i%2], "content": words(f.random, 365)})
@@ -87,7 +87,7 @@ func hugeChat(f *flooder) turn {
 }
 
 // hugeTokenize sends 8 MB of words, of one letter, or of digits, which are a token each.
-func hugeTokenize(f *flooder) turn {
+func hugeTokenize(f *flooder) action {
 	const bytes = 8_000_000
 	return f.sendAny(
 		f.post("/tokenize", object{"prompt": words(f.random, bytes)}),
@@ -96,7 +96,7 @@ func hugeTokenize(f *flooder) turn {
 	)
 }
 
-func samplesBehindLongAnswer(f *flooder) turn {
+func samplesBehindLongAnswer(f *flooder) action {
 	return func(ctx context.Context, client int, random *rand.Rand) error {
 		body := object{"prompt": f.tokens(random, 8), "max_tokens": f.context - 8, "ignore_eos": true}
 		if client > 0 {
@@ -106,8 +106,9 @@ func samplesBehindLongAnswer(f *flooder) turn {
 	}
 }
 
-// endlessChats takes more than all seats. Some chats start beyond the context, so that they are cut at once.
-func endlessChats(f *flooder) turn {
+// endlessChats sends more chats than the server can run at once. Some start beyond the context, so that
+// they are cut right away.
+func endlessChats(f *flooder) action {
 	return func(ctx context.Context, client int, random *rand.Rand) error {
 		bytes := 20
 		if client%40 == 0 {
@@ -118,7 +119,7 @@ func endlessChats(f *flooder) turn {
 	}
 }
 
-func pins(f *flooder) turn {
+func pins(f *flooder) action {
 	return func(ctx context.Context, _ int, random *rand.Rand) error {
 		if random.IntN(20) == 0 {
 			return f.send(ctx, f.post("/cache/unpin", object{"all": true}))
@@ -127,8 +128,8 @@ func pins(f *flooder) turn {
 	}
 }
 
-// dumps looks at the cache in every way, while a few clients fill it.
-func dumps(f *flooder) turn {
+// dumps requests every kind of cache dump, while a few clients fill it.
+func dumps(f *flooder) action {
 	look := f.sendAny(
 		request{tenant: f.tenant, route: "/cache"}, request{tenant: f.tenant, route: "/cache?format=text"},
 		request{tenant: f.tenant, route: "/cache/live"},

@@ -85,7 +85,7 @@ func (r *round) askHung(ctx context.Context, saved *savedPrompt) error {
 	return err
 }
 
-// loseFolder puts a file in the cache folder's place, so that not even root can write there. The server
+// loseFolder replaces the cache folder with a file, so that not even root can write there. The server
 // must count failures, and save again once the file has gone.
 func (r *round) loseFolder(ctx context.Context) error {
 	ask := func() error {

@@ -12,18 +12,20 @@ import (
 
 const (
 	secretTokens = 48
-	// sharedMultiple is where a hit may end among requests that name nobody.
+	// Among requests without a user or salt, a cache hit ends at a multiple of sharedMultiple tokens.
 	sharedMultiple = 32
 )
 
 // guesses has a victim send a secret prompt. A client that knows its start then guesses the next token
 // rightly, which the cached tokens must not confirm.
-func guesses(f *flooder) turn {
+func guesses(f *flooder) action {
 	return func(ctx context.Context, client int, random *rand.Rand) error {
-		secret, tenant := f.tokens(random, secretTokens), f.tenant
-		victim, known := object{"prompt": secret, "max_tokens": 1}, 8+random.IntN(secretTokens-10)
+		secret := f.tokens(random, secretTokens)
+		tenant := f.tenant
+		victim := object{"prompt": secret, "max_tokens": 1}
+		known := 8 + random.IntN(secretTokens-10) // tokens of the secret
 		switch client % 4 {
-		case 0: // Both name nobody, and so share whole multiples by design.
+		case 0: // Neither has a user or salt, so they share whole multiples by design.
 			if (known+1)%sharedMultiple == 0 {
 				known++
 			}
@@ -66,7 +68,7 @@ func (f *flooder) cachedTokens(ctx context.Context, r request) (cached int, answ
 		return 0, false, err
 	}
 	var reply struct {
-		Tokens  int // This and the next are of an explanation.
+		Tokens  int // Tokens and Matched come from /cache/explain.
 		Matched *int
 		Usage   struct {
 			Details struct {

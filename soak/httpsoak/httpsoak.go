@@ -17,13 +17,13 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// Options describe a soak. It goes in rounds, each on a new server.
+// Options describe a soak. It runs in rounds, each on a new server.
 type Options struct {
 	Executable  string        // quire, which is run with the argument serve
 	Model       string        // the default is a tiny one with random weights
 	CacheMemory int64         // the default is room for two full contexts
 	Seed        uint64        // picks the rounds and their prompts, but not how requests interleave
-	Duration    time.Duration // after which no pass over the floods begins but the first
+	Duration    time.Duration // roughly; at least one pass over the floods is played
 	// Only names floods and faults for a single round, which lasts for Duration.
 	Only     []string
 	Progress func(Round) // optional, called after each round
@@ -49,10 +49,10 @@ const (
 	overheadBytes = 256 << 20
 	maxContext    = 8192
 
-	// A server gets leastPatience for whatever it must do, and a second more for every
-	// patienceBytes of weights, as steps take longer.
-	leastPatience = 15 * time.Second
-	patienceBytes = 2 << 20
+	// A server's timeout for any reply or exit is minTimeout, plus a second for every
+	// bytesPerSecond of weights, as a larger model's steps take longer.
+	minTimeout     = 15 * time.Second
+	bytesPerSecond = 2 << 20
 
 	longestRound = 20 * time.Second
 )
@@ -64,7 +64,7 @@ type soak struct {
 
 	vocabulary, context int
 	boundBytes          int64
-	patience            time.Duration
+	timeout             time.Duration
 
 	events events
 }
@@ -89,7 +89,8 @@ func Run(ctx context.Context, options Options) (report Report, err error) {
 	}
 
 	report.Events = s.events.counts
-	random, start := rand.New(rand.NewPCG(s.Seed, 0)), time.Now()
+	random := rand.New(rand.NewPCG(s.Seed, 0))
+	start := time.Now()
 	if len(s.Only) > 0 {
 		err = s.playAll(ctx, []plan{chosen}, s.Duration, &report)
 		return report, err
@@ -121,11 +122,11 @@ func (s *soak) prepareModel(ctx context.Context) error {
 	s.vocabulary, s.context = in.Vocabulary, min(in.Context, maxContext)
 	s.CacheMemory = cmp.Or(s.CacheMemory, 2*(in.Cache.TokenBytes*int64(s.context)+in.Cache.FixedBytes))
 	s.boundBytes = in.WeightBytes + s.CacheMemory + overheadBytes
-	s.patience = leastPatience + time.Duration(in.WeightBytes/patienceBytes)*time.Second
+	s.timeout = minTimeout + time.Duration(in.WeightBytes/bytesPerSecond)*time.Second
 	return nil
 }
 
-// playAll plays rounds whose floods last for a time each, and adds them to a report.
+// playAll plays a round for each plan, with floods that last for length, and adds the rounds to a report.
 func (s *soak) playAll(ctx context.Context, plans []plan, length time.Duration, report *Report) error {
 	for _, p := range plans {
 		round, err := s.play(ctx, p, uint64(len(report.Rounds)), length)

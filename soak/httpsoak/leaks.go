@@ -20,7 +20,7 @@ const spareGoroutines = 8
 
 // awaitIdle waits until a server whose clients have all left holds no more than it did before they came.
 func (c *client) awaitIdle(ctx context.Context, before map[string]float64) error {
-	deadline := time.Now().Add(c.patience)
+	deadline := time.Now().Add(c.timeout)
 	for {
 		now, err := c.metrics(ctx)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // log reads a server's standard error.
 type log struct {
-	address chan string // that the server says it listens on
+	address chan string // gets the address once the server logs it
 	stalled atomic.Bool // nothing more is read until resume
 	resume  func()
 	ended   chan struct{}

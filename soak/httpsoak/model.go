@@ -53,7 +53,7 @@ func writeModel(dir string, weights map[string]safetensors.Tensor) error {
 }
 
 // tinyTokenizer returns a BPE tokenizer with byte fallback. Like Llama 2's it has no pre-tokenizer, so a
-// whole message is one word, which is the dearest kind to encode.
+// whole message is one word, which is the slowest kind to encode.
 func tinyTokenizer() object {
 	ids := map[string]int{}
 	add := func(piece string) { ids[piece] = len(ids) }
@@ -91,7 +91,8 @@ func tinyTokenizer() object {
 
 // tinyWeights returns the same random weights at every call.
 func tinyWeights() map[string]safetensors.Tensor {
-	random, weights := rand.New(rand.NewPCG(0, 0)), map[string]safetensors.Tensor{}
+	random := rand.New(rand.NewPCG(0, 0))
+	weights := map[string]safetensors.Tensor{}
 	add := func(name string, shape ...int) {
 		count := 1
 		for _, n := range shape {

@@ -10,7 +10,8 @@ import (
 
 // serveNaN checks a server of its own, on the tiny model with a NaN in its weights.
 func (s *soak) serveNaN(ctx context.Context) error {
-	dir, weights := filepath.Join(s.dir, "nan"), tinyWeights()
+	dir := filepath.Join(s.dir, "nan")
+	weights := tinyWeights()
 	copy(weights["model.layers.0.mlp.up_proj.weight"].Data, "\xff\xff\xff\xff")
 	if err := writeModel(dir, weights); err != nil {
 		return err

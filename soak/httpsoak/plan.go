@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// fault names something that goes wrong round the server.
+// fault names something that goes wrong in the server's environment.
 type fault string
 
 const (

@@ -114,7 +114,7 @@ func (r *round) run(ctx context.Context, saved *savedPrompt, length time.Duratio
 	})
 }
 
-// inject brings on the faults of the cache folder one after another, and lasts for at least a time.
+// inject causes the cache folder's faults one after another, and returns no sooner than after length.
 func (r *round) inject(ctx context.Context, saved *savedPrompt, length time.Duration) (err error) {
 	end := time.Now().Add(length)
 	pause(ctx, length/4)
@@ -140,8 +140,8 @@ func (r *round) underProbes(ctx context.Context, work func(context.Context) erro
 	})
 	for _, p := range r.probes {
 		group.Go(func() error {
-			for turn := 0; working.Err() == nil; turn++ {
-				if err := r.check(ctx, p, turn%2 == 0); err != nil {
+			for i := 0; working.Err() == nil; i++ {
+				if err := r.check(ctx, p, i%2 == 0); err != nil {
 					return err
 				}
 				pause(working, 50*time.Millisecond)

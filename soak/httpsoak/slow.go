@@ -10,7 +10,7 @@ import (
 )
 
 // unreadStreams asks for long streams, and reads none.
-func unreadStreams(f *flooder) turn {
+func unreadStreams(f *flooder) action {
 	return func(ctx context.Context, _ int, random *rand.Rand) error {
 		r := f.post(completionRoute, object{
 			"prompt": f.tokens(random, 8), "max_tokens": f.context - 8, "ignore_eos": true, "stream": true,
@@ -24,7 +24,7 @@ func unreadStreams(f *flooder) turn {
 }
 
 // slowBodies announces bodies of all sizes, and sends them a byte at a time.
-func slowBodies(f *flooder) turn {
+func slowBodies(f *flooder) action {
 	sizes := []int{1000, 16_000, 250_000, 8_000_000}
 	return func(ctx context.Context, client int, _ *rand.Rand) error {
 		trickle(ctx, f.open(ctx, f.server.head(f.tenant, chatRoute, sizes[client%len(sizes)])+"\r\n"))
@@ -32,10 +32,11 @@ func slowBodies(f *flooder) turn {
 	}
 }
 
-// slowHeaders never ends its headers, of which some are very many.
-func slowHeaders(f *flooder) turn {
+// slowHeaders never ends its headers. One client in 100 sends 4,000 of them first.
+func slowHeaders(f *flooder) action {
 	head := f.server.head(f.tenant, chatRoute, 0)
-	few, many := head+"X-Slow: a", head+strings.Repeat("X-Padding: a\r\n", 4000)+"X-Slow: a"
+	few := head + "X-Slow: a"
+	many := head + strings.Repeat("X-Padding: a\r\n", 4000) + "X-Slow: a"
 	return func(ctx context.Context, client int, _ *rand.Rand) error {
 		start := few
 		if client%100 == 0 {

@@ -36,7 +36,7 @@ func (c *child) drain(ctx context.Context) error {
 	if err := c.terminate(); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(c.patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(c.timeout); time.Now().Before(deadline); {
 		status, _, err := c.call(ctx, get("/ready"))
 		if err != nil {
 			return fmt.Errorf("after SIGTERM /ready never answered 503: %w", err)
@@ -44,7 +44,7 @@ func (c *child) drain(ctx context.Context) error {
 			return c.awaitExit(ctx)
 		}
 	}
-	return fmt.Errorf("%v after SIGTERM /ready has not answered 503", c.patience)
+	return fmt.Errorf("%v after SIGTERM /ready has not answered 503", c.timeout)
 }
 
 // beginRequest leaves the server waiting for a body until the context ends.
@@ -54,7 +54,7 @@ func (c *client) beginRequest(ctx context.Context) error {
 		return err
 	}
 	_, err = io.WriteString(conn, c.head(quietTenant, completionRoute, 100)+"Expect: 100-continue\r\n\r\n")
-	if err := errors.Join(err, conn.SetReadDeadline(time.Now().Add(c.patience))); err != nil {
+	if err := errors.Join(err, conn.SetReadDeadline(time.Now().Add(c.timeout))); err != nil {
 		return err
 	}
 	line, err := bufio.NewReader(conn).ReadString('\n')
@@ -74,8 +74,8 @@ func (c *child) awaitExit(ctx context.Context) error {
 	case <-c.exited:
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(drainTimeout + c.patience):
-		return fmt.Errorf("the server still runs %v after SIGTERM", drainTimeout+c.patience)
+	case <-time.After(drainTimeout + c.timeout):
+		return fmt.Errorf("the server still runs %v after SIGTERM", drainTimeout+c.timeout)
 	}
 	if c.exitErr != nil {
 		return fmt.Errorf("after SIGTERM the server ended with %w", c.exitErr)

@@ -31,8 +31,8 @@ func (e *engine) admit() {
 	}
 }
 
-// tryToStart opens a job first, since only then is it known how much of it is cached, and
-// how much of that was counted as available.
+// tryToStart admits a job or leaves it waiting. It opens the job before it asks the scheduler, since a cache
+// hit lowers both the bytes that the job needs and the evictable bytes.
 func (e *engine) tryToStart(j *job) error {
 	if j.waves.remain() {
 		stats, err := e.runtime.Stats(e.ctx)
@@ -63,13 +63,12 @@ func (e *engine) tryToStart(j *job) error {
 }
 
 // available returns the bytes that a job could have, once the running sequences have blocks for their
-// next states. Pins count against the cap on state blocks too, and if that leaves none for the job, bytes
-// are of no use.
+// next states. It returns -1 if the cap on state blocks, which pins count against too, leaves too few for the job.
 func (e *engine) available(stats messages.Stats, j *job) int64 {
 	running := 0
 	for _, admitted := range e.scheduler.Admitted() {
-		for _, l := range admitted.active() {
-			if l.stepped {
+		for _, br := range admitted.active() {
+			if br.stepped {
 				running++
 			}
 		}
@@ -105,7 +104,8 @@ func (e *engine) relieve(shortage error) {
 	}
 }
 
-// rescue tries what is left for a job that is alone and has no room for one more token, and else ends it.
+// rescue handles a job that runs alone and has no room for one more token. It tries a smaller wave, then
+// releases a pin, and as a last resort ends the job.
 func (e *engine) rescue(j *job, shortage error) {
 	if j.waves.wide() {
 		j.waves.halve()

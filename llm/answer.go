@@ -10,11 +10,11 @@ import (
 
 // ending says when an answer ends, stop strings apart.
 type ending struct {
-	limit     int // of its tokens
+	limit     int // the most tokens in the answer
 	endTokens []int32
 }
 
-// after returns why an answer ends with a token that gives it that length, if it does.
+// after returns why the answer ends at token id, which brings it to length tokens, or "" if it goes on.
 func (e *ending) after(id int32, length int) Finish {
 	switch {
 	case slices.Contains(e.endTokens, id):
@@ -33,23 +33,26 @@ type answer struct {
 	decoded int               // characters
 	stops   stopper
 
-	dropped       int // by context shifts
-	evicted       int
-	first, latest time.Duration // from the request to those tokens
+	dropped       int           // tokens, by context shifts
+	evicted       int           // tokens, by an eviction policy
+	first, latest time.Duration // from the request to the first and the latest token
 }
 
 // write appends a token, which a stop string may make the last, and fills in all
 // that does not come from the logits.
 func (a *answer) write(j *job, token *Token) {
 	if token.ID != NoToken {
-		a.ids, a.latest = append(a.ids, token.ID), time.Since(j.started)
+		a.ids = append(a.ids, token.ID)
+		a.latest = time.Since(j.started)
 	}
 	if len(a.ids) == 1 {
 		a.first = a.latest
 	}
 	token.Sample, token.Usage = a.index, j.usage
-	token.Usage.GeneratedTokens, token.Usage.DroppedTokens = len(a.ids), j.usage.DroppedTokens+a.dropped
-	token.Usage.EvictedTokens, token.Usage.FirstToken, token.Usage.Generation = a.evicted, a.first, a.latest-a.first
+	token.Usage.GeneratedTokens = len(a.ids)
+	token.Usage.DroppedTokens += a.dropped
+	token.Usage.EvictedTokens = a.evicted
+	token.Usage.FirstToken, token.Usage.Generation = a.first, a.latest-a.first
 	if a.decoder == nil {
 		return
 	}
@@ -61,7 +64,8 @@ func (a *answer) write(j *job, token *Token) {
 	if token.Finish != "" {
 		text += a.decoder.Flush()
 	}
-	token.Offset, a.decoded = a.decoded, a.decoded+utf8.RuneCountInString(text)
+	token.Offset = a.decoded
+	a.decoded += utf8.RuneCountInString(text)
 	var stopped bool
 	token.Text, stopped = a.stops.pass(text, token.Finish != "")
 	if stopped {

@@ -7,58 +7,65 @@ import (
 	"github.com/quire/quire/llm/internal/scheduler"
 )
 
-// batch is one step's work. Its memory serves step after step.
+// batch is one step's work. Its slices are reused from step to step.
 type batch struct {
 	jobs []*job
 
 	// By input.
-	lanes  []*lane
-	inputs []actors.Input
-	keep   []int // tokens to commit
+	branches []*branch
+	inputs   []actors.Input
+	keep     []int // tokens to commit
 
 	tokens   []int32 // by row
-	rows     []int   // those whose logits are wanted
+	rows     []int   // the rows whose logits are wanted
 	readings []reading
-	read     bool // the logits have been, so the step cannot be taken again
+	read     bool // the strategies have read the logits, which must happen only once
 }
 
-// reading is the logits of a lane that reaches its last known token: a row for
+// reading is the logits of a branch that reaches its last known token: a row for
 // that token, and one for each draft.
 type reading struct {
 	job         *job
 	input       int
-	first, rows int // among the wanted
-	accepted    int // drafts
+	first, rows int // its range in batch.rows
+	accepted    int // drafts that were right
 }
 
 func (b *batch) reset() {
 	clear(b.jobs)
-	clear(b.lanes)
+	clear(b.branches)
 	clear(b.inputs)
 	clear(b.readings)
-	*b = batch{b.jobs[:0], b.lanes[:0], b.inputs[:0], b.keep[:0], b.tokens[:0], b.rows[:0], b.readings[:0], false}
+	*b = batch{
+		jobs: b.jobs[:0], branches: b.branches[:0], inputs: b.inputs[:0], keep: b.keep[:0],
+		tokens: b.tokens[:0], rows: b.rows[:0], readings: b.readings[:0],
+	}
 }
 
+// fill turns the scheduler's plan into inputs. The waiting jobs decide where checkpoints go.
 func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 	for i, share := range plan {
-		j, l := share.Job, share.Job.active()[share.Sequence]
+		j := share.Job
+		br := j.active()[share.Sequence]
 		if i == 0 || plan[i-1].Job != j {
 			b.jobs = append(b.jobs, j)
 		}
-		input := actors.Input{Sequence: l.sequence, Tokens: l.tokens[l.computed:][:share.Tokens]}
+		input := actors.Input{Sequence: br.sequence, Tokens: br.tokens[br.computed:][:share.Tokens]}
 		if share.Sequence == 0 {
-			input.Checkpoints = j.branches(share.Tokens, waiting)
+			input.Checkpoints = j.branchPoints(share.Tokens, waiting)
 		}
 		if share.Drafts > 0 {
-			input.Tokens = slices.Concat(input.Tokens, l.drafts[:share.Drafts])
+			input.Tokens = slices.Concat(input.Tokens, br.drafts[:share.Drafts])
 			for accepted := 0; accepted < share.Drafts && !j.certain; accepted++ {
 				input.Drafts = append(input.Drafts, share.Tokens+accepted)
 			}
 		}
-		b.lanes, b.inputs, b.keep = append(b.lanes, l), append(b.inputs, input), append(b.keep, share.Tokens)
+		b.branches = append(b.branches, br)
+		b.inputs = append(b.inputs, input)
+		b.keep = append(b.keep, share.Tokens)
 		b.tokens = append(b.tokens, input.Tokens...)
 
-		if share.Tokens == l.pending() && l != j.trunk && !l.replaying() {
+		if share.Tokens == br.pending() && br != j.trunk && !br.replaying() {
 			r := reading{job: j, input: i, first: len(b.rows), rows: 1 + share.Drafts}
 			for row := len(b.tokens) - r.rows; row < len(b.tokens); row++ {
 				b.rows = append(b.rows, row)
@@ -70,7 +77,8 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 
 // jobOf returns the job that an input belongs to.
 func (b *batch) jobOf(input int) *job {
-	return b.jobs[slices.IndexFunc(b.jobs, func(j *job) bool { return slices.Contains(j.active(), b.lanes[input]) })]
+	owns := func(j *job) bool { return slices.Contains(j.active(), b.branches[input]) }
+	return b.jobs[slices.IndexFunc(b.jobs, owns)]
 }
 
 // compute takes a batch through the model, has the logits read, and commits all
@@ -93,9 +101,11 @@ func (e *engine) compute(b *batch) error {
 	}
 	b.read = true
 	err = step.Parallel(len(b.readings), func(worker, i int) {
-		r, vocabulary := &b.readings[i], len(logits)/len(b.rows)
-		l, own := b.lanes[r.input], logits[r.first*vocabulary:][:r.rows*vocabulary]
-		r.accepted, l.err = r.job.strategy.read(&e.samplers[worker], r.job, l, slices.Chunk(own, vocabulary))
+		r := &b.readings[i]
+		br := b.branches[r.input]
+		vocabulary := len(logits) / len(b.rows)
+		own := logits[r.first*vocabulary:][:r.rows*vocabulary]
+		r.accepted, br.err = r.job.strategy.read(&e.samplers[worker], r.job, br, slices.Chunk(own, vocabulary))
 	})
 	if err != nil {
 		return err
@@ -106,21 +116,22 @@ func (e *engine) compute(b *batch) error {
 	if err := step.CommitFirst(b.keep); err != nil {
 		return err
 	}
-	for i, l := range b.lanes {
-		l.computed, l.stepped = l.computed+b.keep[i], true
+	for i, br := range b.branches {
+		br.computed += b.keep[i]
+		br.stepped = true
 	}
 	e.counters.count(b)
 	return nil
 }
 
-// noteLosses tells the lanes what eviction has taken from them.
+// noteLosses tells the branches what eviction has taken from them.
 func (e *engine) noteLosses(step *actors.Step) {
 	for _, loss := range step.Losses() {
 		e.counters.evicted.Add(int64(loss.Tokens))
 		for _, j := range e.scheduler.Admitted() {
-			for _, l := range j.active() {
-				if l.sequence.PID().Equal(loss.Sequence) {
-					l.evicted += loss.Tokens
+			for _, br := range j.active() {
+				if br.sequence.PID().Equal(loss.Sequence) {
+					br.evicted += loss.Tokens
 				}
 			}
 		}

@@ -14,11 +14,11 @@ type beams struct {
 	ending
 	beamRules
 	choice  choice
-	count   int
-	answers []answer // as many as are returned
+	count   int      // of beams
+	answers []answer // one for each beam that is returned
 
 	live     []*beam      // the best first
-	finished []hypothesis // likewise
+	finished []hypothesis // the best first
 }
 
 // beamRules are settings of generation_config.json.
@@ -30,14 +30,14 @@ type beamRules struct {
 
 type hypothesis struct {
 	tokens []Token
-	score  float32 // the sum of log-probabilities; once finished, over the penalized length
+	score  float32 // the sum of log-probabilities; once finished, divided by the length penalty
 }
 
 type beam struct {
 	hypothesis
-	lane *lane
-	seen seen
-	next []continuation // once its logits are read
+	branch *branch
+	seen   seen
+	next   []continuation // once its logits are read
 }
 
 type continuation struct {
@@ -48,14 +48,14 @@ type continuation struct {
 
 func (b *beams) width() int { return b.count }
 
-func (b *beams) read(s *sampler, j *job, l *lane, logits iter.Seq[[]float32]) (int, error) {
-	parent := b.live[slices.IndexFunc(b.live, func(other *beam) bool { return other.lane == l })]
+func (b *beams) read(s *sampler, j *job, br *branch, logits iter.Seq[[]float32]) (int, error) {
+	parent := b.live[slices.IndexFunc(b.live, func(other *beam) bool { return other.branch == br })]
 	parent.next = nil
 	choice := b.choice
 	choice.seen = &parent.seen
 	for row := range logits {
 		candidates := b.count + len(b.endTokens) // enough to fill all beams, even if every end token is among them
-		tokens, scores, err := s.likeliest(&choice, row, j.prompt, l.tokens[len(j.prompt):], candidates)
+		tokens, scores, err := s.likeliest(&choice, row, j.prompt, br.tokens[len(j.prompt):], candidates)
 		if err != nil {
 			return 0, err
 		}
@@ -70,7 +70,7 @@ func (b *beams) read(s *sampler, j *job, l *lane, logits iter.Seq[[]float32]) (i
 func (b *beams) advance(ctx context.Context, j *job) error {
 	var all, kept []continuation
 	for _, parent := range b.live {
-		if parent.lane.pending() > 0 {
+		if parent.branch.pending() > 0 {
 			return nil // The step had no room for all beams.
 		}
 		all = append(all, parent.next...)
@@ -90,30 +90,30 @@ func (b *beams) advance(ctx context.Context, j *job) error {
 	return b.follow(ctx, j, kept)
 }
 
-// follow replaces the beams with continuations. A beam's first takes over its
-// lane, and the others fork it.
+// follow replaces the beams with the kept continuations. A beam's first continuation takes over its
+// branch, and the others fork it.
 func (b *beams) follow(ctx context.Context, j *job, kept []continuation) (err error) {
 	for _, parent := range b.live {
 		if !slices.ContainsFunc(kept, func(c continuation) bool { return c.parent == parent }) {
-			j.drop(parent.lane)
+			j.drop(parent.branch)
 		}
 	}
 	b.live = make([]*beam, len(kept))
 	for i, c := range kept {
-		l, tokens := c.parent.lane, c.parent.tokens
+		br, tokens := c.parent.branch, c.parent.tokens
 		if slices.ContainsFunc(kept[:i], func(earlier continuation) bool { return earlier.parent == c.parent }) {
-			l, err = j.fork(ctx, l)
+			br, err = j.fork(ctx, br)
 			if err != nil {
 				return err
 			}
 			tokens = slices.Clone(tokens)
 		}
 		extended := hypothesis{append(tokens, c.token), c.score}
-		b.live[i] = &beam{hypothesis: extended, lane: l, seen: c.parent.seen.clone()}
+		b.live[i] = &beam{hypothesis: extended, branch: br, seen: c.parent.seen.clone()}
 	}
 	for i, c := range kept {
-		l := b.live[i].lane
-		l.tokens = append(l.tokens, c.token.ID)
+		br := b.live[i].branch
+		br.tokens = append(br.tokens, c.token.ID)
 	}
 	return nil
 }
@@ -142,7 +142,8 @@ func (b *beams) settled(best continuation) bool {
 
 func (b *beams) report(j *job) {
 	for i, h := range b.finished[:min(len(b.finished), len(b.answers))] {
-		h.tokens[len(h.tokens)-1].Score, b.answers[i].evicted = float64(h.score), b.live[0].lane.evicted
+		h.tokens[len(h.tokens)-1].Score = float64(h.score)
+		b.answers[i].evicted = b.live[0].branch.evicted
 		for _, token := range h.tokens {
 			b.answers[i].write(j, &token)
 			j.out = append(j.out, token)

@@ -50,11 +50,11 @@ func (m *Model) Purge(ctx context.Context, tenant string) error {
 // PurgeAll is Purge for all prompts, with a tenant or without.
 func (m *Model) PurgeAll(ctx context.Context) error { return m.runtime.PurgeAll(ctx) }
 
-// CacheBytes returns the most of the cache's budget that so many tokens take.
+// CacheBytes returns the most bytes of the cache's budget that a sequence of that length takes.
 func (m *Model) CacheBytes(tokens int) int64 { return m.runtime.Bytes(tokens) }
 
-// BlockMap returns who holds which block of the cache, and up to so many of the
-// last tokens of every request's sequences. Unlike Dump it is light enough to poll.
+// BlockMap returns who holds which block of the cache, and up to lastTokens tokens from the
+// end of each request's sequences. Unlike Dump it is light enough to poll.
 func (m *Model) BlockMap(ctx context.Context, lastTokens int) (*actors.BlockMap, error) {
 	return m.runtime.BlockMap(ctx, lastTokens)
 }

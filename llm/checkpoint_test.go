@@ -47,7 +47,7 @@ func (s *scenario) start() {
 	require.Less(s, stats.Free, stats.Budget/20, "the pool is full")
 }
 
-// pass sends so many pools' worth of other prompts.
+// pass sends other prompts, enough to fill the pool the given number of times.
 func (s *scenario) pass(pools int64) {
 	const length = 700
 	for bytes := int64(0); bytes <= pools*s.config.CacheMemory; bytes += s.model.Runtime().Bytes(length) {

@@ -18,7 +18,7 @@ const (
 	defaultBatchTokens = 512
 	defaultSequences   = 64
 	defaultQueue       = 256
-	maxCount           = 1 << 20 // for each of those: requests size their memory by them
+	maxCount           = 1 << 20 // bounds each of the three, since memory is sized by them
 )
 
 // Config describes a model and its engine. Every field is optional.
@@ -29,7 +29,7 @@ type Config struct {
 	Progress func(file string, done, total int64)
 	// LoadProgress hears how many bytes of weights have been read, one call at a time.
 	LoadProgress func(done, total int64)
-	// ChatTemplate is the Jinja source of one to use instead of the model's own.
+	// ChatTemplate is the Jinja source of a template to use instead of the model's own.
 	ChatTemplate string
 
 	// CacheMemory is the cache's budget in bytes. The default is half of what
@@ -49,7 +49,7 @@ type Config struct {
 	// MaxQueue limits the requests that wait, to start or for their turn; the default is 256. A full
 	// queue still takes those of a tenant or user that has less than an equal share of it.
 	MaxQueue int
-	// Speculate drafts up to so many tokens a step from n-grams of the context.
+	// Speculate is the most tokens that a sequence drafts in a step, from n-grams of the context.
 	// It changes no answer.
 	Speculate int
 

@@ -8,10 +8,10 @@ type Counters struct {
 	ComputedTokens  int64 // taken through the model, drafts included
 	GeneratedTokens int64
 	DraftedTokens   int64
-	AcceptedTokens  int64 // of the drafted
+	AcceptedTokens  int64 // drafts that were right
 	Preemptions     int64
 	EvictedTokens   int64 // taken from running sequences by an eviction policy
-	ReleasedPins    int64 // that gave way to a request
+	ReleasedPins    int64 // pins that gave way to a request
 
 	// Requests now: those in the current step, and all others.
 	Running, Waiting int64

@@ -35,9 +35,9 @@ type engine struct {
 	health    health
 
 	layers      []messages.Layer
-	checkpoints bool // prompts are reused, but only from checkpoints of windows or state
+	checkpoints bool // the model has windows or state, so a prefix is reused only up to a checkpoint
 
-	prefetches []*job // whose reads of the cache folder are under way
+	prefetches []*job // jobs whose reads of the cache folder are under way
 	batch      batch
 	samplers   []sampler // by worker
 
@@ -93,7 +93,7 @@ func (e *engine) stop() {
 
 func (e *engine) jobs() []*job { return slices.Concat(e.scheduler.Admitted(), e.scheduler.Waiting()) }
 
-// await runs a job that answers no tokens, from the caller's goroutine, and waits for its end.
+// await submits a job that streams no tokens, and waits for its end. It runs on the caller's goroutine.
 func (e *engine) await(j *job) error {
 	if err := e.inbox.put(j); err != nil {
 		return err
@@ -117,7 +117,9 @@ func (e *engine) step() bool {
 	}
 	for _, j := range e.batch.jobs {
 		if !j.begun {
-			j.begun, j.usage.CachedTokens, j.usage.Queued = true, j.lanes[0].computed, time.Since(j.started)
+			j.begun = true
+			j.usage.CachedTokens = j.branches[0].computed
+			j.usage.Queued = time.Since(j.started)
 		}
 	}
 
@@ -157,7 +159,7 @@ func (e *engine) advance(j *job) {
 	case err != nil:
 		e.end(j, err)
 		return
-	case len(j.lanes) > 0:
+	case len(j.branches) > 0:
 	case j.waves.remain():
 		j.waves.next(j)
 		e.scheduler.Requeue(j)

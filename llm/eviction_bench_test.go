@@ -59,7 +59,7 @@ func BenchmarkSparsePrefill(b *testing.B) {
 }
 
 // pacedAnswer starts an endless answer under a budget of 512, and returns a function that
-// lets it take so many steps and times them.
+// lets it take a number of steps and times them.
 func pacedAnswer(b *testing.B) (_ *llm.Model, advance func(steps int) time.Duration) {
 	policy, err := eviction.Preset("snapkv", 32)
 	require.NoError(b, err)

@@ -56,8 +56,8 @@ func TestAShortRequestIsAnsweredWithinAFewStepsWhateverElseIsThere(t *testing.T)
 		config llm.Config
 		load   []llm.Request
 	}{
-		"many samples":    {llm.Config{Model: long}, append(many(1, 5, 1), many(3, 6, 64)...)},
-		"all seats taken": {llm.Config{Model: long, MaxSequences: 1}, many(100, 5, 1)},
+		"many samples":       {llm.Config{Model: long}, append(many(1, 5, 1), many(3, 6, 64)...)},
+		"every step is full": {llm.Config{Model: long, MaxSequences: 1}, many(100, 5, 1)},
 		"endless chats": {
 			llm.Config{Model: long, MaxSequences: 4, MaxContext: 32, ContextShift: true}, many(8, 5, 1),
 		},

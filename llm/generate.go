@@ -53,7 +53,7 @@ type Usage struct {
 	EvictedTokens   int           // of the prompt and the answer, whose keys an eviction policy took
 	Queued          time.Duration // from the request until it started
 	FirstToken      time.Duration // from the request to its first token
-	Generation      time.Duration // from then on
+	Generation      time.Duration // from the first token to the latest
 }
 
 // Result is a whole answer.

@@ -72,7 +72,7 @@ func (h *health) asked() bool {
 	return h.verdict != nil && !h.verdict.done
 }
 
-// decide gives the verdict, to whoever waits for it and from now on.
+// decide sets the verdict, and wakes whoever waits for it.
 func (h *health) decide(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -86,7 +86,8 @@ func (h *health) decide(err error) {
 	close(h.verdict.known)
 }
 
-// doubt drops a good verdict. One request's failure may be its own, so it proves nothing.
+// doubt drops a good verdict, so that the next call of Health probes again. It sets no bad one, since a request
+// may fail by its own input.
 func (h *health) doubt() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -95,10 +96,10 @@ func (h *health) doubt() {
 	}
 }
 
-// note learns from a step's outcome.
+// note updates the verdict from a step's outcome. Any finite logits prove that the model works.
 func (h *health) note(b *batch, err error) {
 	for _, r := range b.readings {
-		if err == nil && b.lanes[r.input].err == nil {
+		if err == nil && b.branches[r.input].err == nil {
 			h.decide(nil)
 			return
 		}
@@ -108,7 +109,7 @@ func (h *health) note(b *batch, err error) {
 	}
 }
 
-// watch starts the clock for a step of some tokens, and returns what stops it.
+// watch starts the clock for a step of some tokens, and returns the function that stops it.
 func (h *health) watch(tokens int) (stop func()) {
 	seconds := int64(tokens) * h.weightBytes / slowestBytesPerSecond
 	h.deadline.Store(new(time.Now().Add(stuckAfter + time.Duration(seconds)*time.Second)))

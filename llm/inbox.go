@@ -16,7 +16,7 @@ func (e *QueueFullError) Error() string {
 	return fmt.Sprintf("the queue is full: %d requests are waiting", e.Limit)
 }
 
-// inbox carries jobs to the engine, and bounds those that wait: all in the engine but the current step's.
+// inbox carries jobs to the engine, and bounds the queue: every job that is not in the current step.
 type inbox struct {
 	limit int
 	ready chan struct{} // wakes the engine
@@ -35,7 +35,7 @@ type tenantJobs struct {
 	users map[string]int
 }
 
-// put takes all of the jobs, which have one owner, or none.
+// put takes all of the jobs or none. They must have one owner.
 func (in *inbox) put(jobs ...*job) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()

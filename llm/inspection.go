@@ -42,7 +42,7 @@ type TensorType struct {
 	Bytes   int64  `json:"bytes"`
 }
 
-// LayerKind is the layers that keep the same.
+// LayerKind is a group of layers whose caches have the same kind and shape.
 type LayerKind struct {
 	Kind   string `json:"kind"`  // "full", "window" or "state"
 	Shape  string `json:"shape"` // in words
@@ -57,14 +57,14 @@ type CacheCost struct {
 	// FixedBytes for its windows and recurrent state.
 	TokenBytes int64 `json:"token_bytes"`
 	FixedBytes int64 `json:"fixed_bytes"`
-	// SequenceBytes is for one of SequenceTokens, which is MaxContext or the model's
-	// context, once an eviction budget has had its way.
+	// SequenceBytes is what a sequence of SequenceTokens takes, within any eviction budget.
+	// SequenceTokens is MaxContext or the model's context.
 	SequenceTokens int   `json:"sequence_tokens"`
 	SequenceBytes  int64 `json:"sequence_bytes"`
 
 	Budget    int64 `json:"budget_bytes"`
 	Sequences int64 `json:"sequences"` // of that length that fit in the budget, sharing nothing
-	Longest   int   `json:"longest"`   // what Model.Context would return
+	Longest   int   `json:"longest"`   // what Model.ContextLength would return
 }
 
 // errInspected ends a download once the headers have been read.
@@ -114,8 +114,8 @@ func (in *Inspection) readHeaders() error {
 	if err != nil {
 		return err
 	}
-	for _, tally := range checkpoint.Types() {
-		in.Types = append(in.Types, TensorType(tally))
+	for _, count := range checkpoint.Types() {
+		in.Types = append(in.Types, TensorType(count))
 	}
 	in.Format = "safetensors"
 	if metadata := checkpoint.Metadata(); metadata != nil {
@@ -139,7 +139,7 @@ func headerText(value any) string {
 	return fmt.Sprint(value)
 }
 
-// tryOut goes the way of Open, so that the two cannot disagree.
+// tryOut makes the checks that Open makes, with the same code, so that the two cannot disagree.
 func (in *Inspection) tryOut(config Config) error {
 	info, err := model.Describe(in.Path)
 	if err != nil {
@@ -159,7 +159,8 @@ func (in *Inspection) tryOut(config Config) error {
 
 func (m *Model) cacheCost(config Config) *CacheCost {
 	const beyondAnyWindow = 1 << 28 // and whole blocks of any size
-	cache, far := m.runtime.Config(), m.runtime.Bytes(beyondAnyWindow)
+	cache := m.runtime.Config()
+	far := m.runtime.Bytes(beyondAnyWindow)
 	growth := m.runtime.Bytes(beyondAnyWindow+cache.BlockSize) - far
 	c := &CacheCost{
 		KVType: cache.Type.String(), BlockSize: cache.BlockSize,

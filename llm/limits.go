@@ -28,20 +28,20 @@ func (l limit) within(other limit) limit {
 // limits bound a request.
 type limits struct {
 	context limit // a prompt and its answer
-	longest limit // a prompt and one token more; eviction can leave this the lower
+	longest limit // a prompt and one token more; with eviction it can be less than context
 	chunks  chunking
 }
 
-// chunking is how the lossy features need a lane's tokens cut into steps.
+// chunking is how the lossy features need a branch's tokens cut into steps.
 type chunking struct {
-	// apart keeps the tokens after a prompt out of its steps, and out of what the
-	// runtime is told is the prompt: a budget starts there, and sparse prefill ends.
+	// apart keeps an answer's tokens out of the prompt's steps, and out of the prompt that the runtime is given.
+	// The eviction budget starts at the prompt's end, and sparse prefill stops there.
 	apart bool
-	whole int // if not 0, a prompt goes in steps of so many tokens
+	whole int // if not 0, the tokens in each step of a prompt
 	later int // if not 0, the most tokens in a step after the prompt
 }
 
-// setLimits works them out from the model's context and the runtime's budget.
+// setLimits derives the limits from the model's context and the runtime's budget.
 func (m *Model) setLimits(c Config) error {
 	own := limit{m.weights.Context, "the model's context"}
 	memory := limit{m.runtime.Capacity(), "the cache's budget of " + size(m.runtime.Config().Memory)}
@@ -82,7 +82,7 @@ func (m *Model) setLimits(c Config) error {
 	return nil
 }
 
-// promptBytes returns the least that a job takes to get past its prompt. Under pressure
+// promptBytes returns the fewest bytes that a job takes to get past its prompt. Under pressure
 // a lone sequence can lose blocks on the way, but not those that it goes on to share.
 func (m *Model) promptBytes(j *job) int64 {
 	if j.Width() == 1 && !m.config.Eviction.Budgeted() {
@@ -103,10 +103,11 @@ func (c Config) checkLossy() error {
 	return nil
 }
 
-// next returns how many of a lane's tokens may go into a step, and whether all of
+// next returns how many of a branch's tokens may go into a step, and whether all of
 // those should, even beyond the step's limit.
-func (c chunking) next(l *lane, prompt int) (tokens int, whole bool) {
-	tokens, left := l.pending(), prompt-l.computed
+func (c chunking) next(br *branch, prompt int) (tokens int, whole bool) {
+	tokens = br.pending()
+	left := prompt - br.computed
 	switch {
 	case left > 0 && c.whole > 0:
 		return min(tokens, left, c.whole), true

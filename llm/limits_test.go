@@ -8,7 +8,7 @@ import (
 
 func TestChunksStopWhereThePromptEnds(t *testing.T) {
 	next := func(c chunking, computed int) int {
-		tokens, _ := c.next(&lane{tokens: make([]int32, 900), computed: computed}, 100)
+		tokens, _ := c.next(&branch{tokens: make([]int32, 900), computed: computed}, 100)
 		return tokens
 	}
 	require.Equal(t, 870, next(chunking{}, 30))

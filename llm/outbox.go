@@ -11,7 +11,7 @@ import (
 type outbox struct {
 	limit  int // Request.MaxUnread
 	ready  chan struct{}
-	engine chan<- struct{} // hears when it is no longer full
+	engine chan<- struct{} // wakes the engine when the outbox is no longer full
 	full   atomic.Bool
 
 	mu     sync.Mutex

@@ -50,7 +50,7 @@ func (ps *pins) add(p *Pin) {
 	ps.held = append(ps.held, p)
 }
 
-// release needs the lock.
+// release ends a pin. The caller holds the lock.
 func (ps *pins) release(p *Pin) {
 	ps.held = slices.DeleteFunc(ps.held, func(other *Pin) bool { return other == p })
 	p.held.Unpin()
@@ -77,7 +77,7 @@ func (ps *pins) releaseOne() bool {
 	return true
 }
 
-// Pin computes a request's prompt, and keeps it and all that resumes it in the cache until Unpin.
+// Pin computes a request's prompt, and keeps its blocks and state in the cache until Unpin.
 // Prompts that may share it and start with it reuse all of it. No lossy feature acts on it.
 //
 // A pin is a preference: it ends if a request would otherwise be cut or refused.
@@ -92,7 +92,8 @@ func (m *Model) Pin(ctx context.Context, request Request) (*Pin, error) {
 		return nil, err
 	}
 	p := &pinning{pin: &Pin{pins: &m.engine.pins, tenant: request.Tenant, bytes: m.runtime.Bytes(len(j.prompt))}}
-	j.strategy, j.exact, j.chunks = p, true, chunking{}
+	j.strategy = p
+	j.exact, j.chunks = true, chunking{}
 	if err := m.engine.await(j); err != nil {
 		return nil, err
 	}
@@ -105,14 +106,14 @@ func (m *Model) Pin(ctx context.Context, request Request) (*Pin, error) {
 // pinning is the strategy that pins the prompt and answers nothing.
 type pinning struct {
 	pin   *Pin
-	claim func() bool // keeps the pin from ending with the call, if it is not too late
+	claim func() bool // detaches the pin from the call's context; false if that has ended the pin already
 }
 
 func (*pinning) width() int    { return 1 }
 func (*pinning) cut(*job) bool { return false }
 
 // read keeps a prefix that is not finite from being pinned.
-func (*pinning) read(_ *sampler, _ *job, _ *lane, logits iter.Seq[[]float32]) (int, error) {
+func (*pinning) read(_ *sampler, _ *job, _ *branch, logits iter.Seq[[]float32]) (int, error) {
 	for row := range logits {
 		if _, finite := argmax(row); !finite {
 			return 0, errNotFinite
@@ -122,16 +123,16 @@ func (*pinning) read(_ *sampler, _ *job, _ *lane, logits iter.Seq[[]float32]) (i
 }
 
 func (p *pinning) advance(ctx context.Context, j *job) (err error) {
-	l := j.lanes[0]
-	if l.pending() > 0 {
+	br := j.branches[0]
+	if br.pending() > 0 {
 		return nil
 	}
-	p.pin.held, err = l.sequence.Pin(ctx)
+	p.pin.held, err = br.sequence.Pin(ctx)
 	if err != nil {
 		return err
 	}
 	p.pin.pins.add(p.pin)
 	p.claim = context.AfterFunc(j.ctx, p.pin.Unpin)
-	j.drop(l)
+	j.drop(br)
 	return nil
 }

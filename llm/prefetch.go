@@ -29,7 +29,7 @@ func (p *prefetch) finished() bool {
 	}
 }
 
-// prefetch reports whether the cache folder has been read for a job, and if not sees to that.
+// prefetch reports whether the cache folder has been read for a job, and starts the read if need be.
 func (e *engine) prefetch(j *job) (ready bool) {
 	if !j.hasFolder {
 		return true
@@ -45,7 +45,7 @@ func (e *engine) prefetch(j *job) (ready bool) {
 
 	ctx, cancel := context.WithCancel(j.ctx)
 	p := &prefetch{cancel, make(chan struct{})}
-	prompt := j.promptOf(j.lanes[0], slices.Clone(j.lanes[0].tokens))
+	prompt := j.promptOf(j.branches[0], slices.Clone(j.branches[0].tokens))
 	j.prefetch, e.prefetches = p, append(e.prefetches, j)
 	go func() {
 		defer signal(e.inbox.ready)
@@ -62,13 +62,14 @@ func (e *engine) prefetch(j *job) (ready bool) {
 	return p.finished()
 }
 
-// mayPrefetch reports whether a job's read is of use beside those under way: it is not the same,
-// and memory has room for all of them, or it is the shortest.
+// mayPrefetch reports whether a job's read may start beside those under way. It must not share a long prefix
+// with any of them. It must also be the shortest, unless memory has room for all.
 func (e *engine) mayPrefetch(j *job) bool {
 	if len(e.prefetches) == 0 {
 		return true
 	}
-	bytes, shortest := e.runtime.Bytes(j.Length()), true
+	bytes := e.runtime.Bytes(j.Length())
+	shortest := true
 	for _, other := range e.prefetches {
 		if j.scope.reusable(j.prompt, &other.scope, other.prompt) >= sharedRead {
 			return false

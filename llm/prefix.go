@@ -5,7 +5,7 @@ import "slices"
 // Requests that arrive together compute their common prefix once: the later ones
 // wait until the first has passed it, and the first leaves a checkpoint there.
 
-// leastShared is the shortest prefix that is worth a step's wait and a checkpoint.
+// leastShared is the shortest prefix, in tokens, that pays for a step's wait and a checkpoint.
 const leastShared = 16
 
 // Awaits implements scheduler.Job.
@@ -13,19 +13,20 @@ func (j *job) Awaits(admitted *job) bool { return admitted.ahead(j) > 0 }
 
 // ahead returns how many more tokens a running job will prefill that a waiting one can reuse.
 func (j *job) ahead(waiting *job) int {
-	l := j.active()[0]
-	if l.pending() <= 1 || !j.shares || l.shifted() {
+	br := j.active()[0]
+	if br.pending() <= 1 || !j.shares || br.shifted() {
 		return 0
 	}
-	shared := waiting.scope.reusable(waiting.prompt[:len(waiting.prompt)-1], j.scopeOf(l), l.tokens)
+	shared := waiting.scope.reusable(waiting.prompt[:len(waiting.prompt)-1], j.scopeOf(br), br.tokens)
 	if shared >= leastShared {
-		return max(shared-l.computed, 0)
+		return max(shared-br.computed, 0)
 	}
 	return 0
 }
 
-// branches returns the counts of a job's next tokens after which waiting jobs part from it.
-func (j *job) branches(tokens int, waiting []*job) (counts []int) {
+// branchPoints returns where a job's next chunk of tokens needs checkpoints, as counts from the chunk's start:
+// at the end of the system prompt, and wherever a waiting job's prompt diverges.
+func (j *job) branchPoints(tokens int, waiting []*job) (counts []int) {
 	if j.active()[0].pending() <= 1 {
 		return nil // Spares every decode a pass over the queue.
 	}

@@ -47,15 +47,15 @@ type Request struct {
 
 	// Samples is the number of answers; 0 means 1. They share the prompt's blocks.
 	Samples int
-	// Beams, from 2 up, searches with so many beams instead of sampling, and answers
-	// with the best Samples of them. It takes no temperature and no stop strings,
+	// Beams, from 2 up, is the width of a beam search that replaces sampling. It answers
+	// with the best Samples beams. It takes no temperature and no stop strings,
 	// and ends with the context even under ContextShift.
 	Beams int
 
 	// LogProbs asks for each token's log-probability, in the model's own
 	// distribution before any sampling setting.
 	LogProbs bool
-	// TopLogProbs asks for that and for so many of the likeliest tokens.
+	// TopLogProbs is how many of the likeliest tokens to report beside each token. It implies LogProbs.
 	TopLogProbs int
 
 	// Tenant names a customer of a shared model. Tenants share no cached tokens, and get equal
@@ -64,7 +64,7 @@ type Request struct {
 	// User names one of the tenant's end users. Of a chat, only the leading system messages and the
 	// tools are shared with others; of any other prompt, nothing. Users get equal shares of their tenant's.
 	User string
-	// CacheKey, in a request without a User, keeps the same tokens apart as that would. Unlike a User it
+	// CacheKey, in a request without a User, keeps the same tokens apart as a User would. Unlike a User it
 	// may stand for many people, so CoarseReuse holds within it.
 	CacheKey string
 	// Salt keeps requests apart: only those with equal salts share cached tokens.

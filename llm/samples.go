@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// samples is the strategy that draws independent answers. All of a wave draw
-// their first token from the prompt's lane, and go on in forks of it.
+// samples is the strategy that draws independent answers. The samples of a wave draw
+// their first token from the prompt's branch, and go on in forks of it.
 type samples struct {
 	ending
 	choice  choice
@@ -17,22 +17,23 @@ type samples struct {
 
 type sample struct {
 	answer
-	lane  *lane
-	seen  seen
-	fresh []Token // drawn in this step
+	branch *branch
+	seen   seen
+	fresh  []Token // drawn in this step
 }
 
 func (s *sample) begun() bool { return len(s.ids) > 0 }
 
 func (s *samples) width() int { return len(s.live) }
 
-func (s *samples) read(sampler *sampler, j *job, l *lane, logits iter.Seq[[]float32]) (accepted int, err error) {
+func (s *samples) read(sampler *sampler, j *job, br *branch, logits iter.Seq[[]float32]) (accepted int, err error) {
 	for _, sample := range s.live {
-		if sample.lane != l {
+		if sample.branch != br {
 			continue
 		}
 		choice := s.choice
-		choice.sample, choice.seen, sample.evicted = sample.index, &sample.seen, l.evicted
+		choice.sample, choice.seen = sample.index, &sample.seen
+		sample.evicted = br.evicted
 		// Each token is drawn as it would be without drafts, which only decide
 		// whether the next row of logits is of any use.
 		for row := range logits {
@@ -44,7 +45,7 @@ func (s *samples) read(sampler *sampler, j *job, l *lane, logits iter.Seq[[]floa
 			token.Finish = s.after(token.ID, len(sample.ids)+1)
 			sample.write(j, &token)
 			sample.fresh = append(sample.fresh, token)
-			if token.Finish != "" || accepted == len(l.drafts) || token.ID != l.drafts[accepted] {
+			if token.Finish != "" || accepted == len(br.drafts) || token.ID != br.drafts[accepted] {
 				break
 			}
 		}
@@ -53,9 +54,9 @@ func (s *samples) read(sampler *sampler, j *job, l *lane, logits iter.Seq[[]floa
 }
 
 func (s *samples) advance(ctx context.Context, j *job) (err error) {
-	if len(j.lanes) < len(s.live) && len(s.live[0].fresh) > 0 {
+	if len(j.branches) < len(s.live) && len(s.live[0].fresh) > 0 {
 		for _, sample := range s.live[1:] {
-			sample.lane, err = j.fork(ctx, sample.lane)
+			sample.branch, err = j.fork(ctx, sample.branch)
 			if err != nil {
 				return err
 			}
@@ -69,25 +70,25 @@ func (s *samples) advance(ctx context.Context, j *job) (err error) {
 			return err
 		}
 	}
-	s.live = slices.DeleteFunc(s.live, func(sample *sample) bool { return sample.lane == nil })
+	s.live = slices.DeleteFunc(s.live, func(sample *sample) bool { return sample.branch == nil })
 	return nil
 }
 
-// extend passes on a sample's fresh tokens, and readies its lane for the next step or ends it.
+// extend passes on a sample's fresh tokens, and readies its branch for the next step or ends it.
 func (s *samples) extend(ctx context.Context, j *job, sample *sample) error {
-	l, fresh := sample.lane, sample.fresh
+	br, fresh := sample.branch, sample.fresh
 	j.out, sample.fresh = append(j.out, fresh...), fresh[:0]
 	if fresh[len(fresh)-1].Finish != "" {
-		j.drop(l)
-		sample.lane = nil
+		j.drop(br)
+		sample.branch = nil
 		return nil
 	}
 	for _, token := range fresh {
-		l.tokens = append(l.tokens, token.ID)
+		br.tokens = append(br.tokens, token.ID)
 	}
-	dropped, err := j.shift.makeRoom(ctx, j, l)
+	dropped, err := j.shift.makeRoom(ctx, j, br)
 	sample.dropped += dropped
-	l.drafts = s.drafter.draft(l.drafts[:0], l.tokens, s.limit-len(sample.ids))
+	br.drafts = s.drafter.draft(br.drafts[:0], br.tokens, s.limit-len(sample.ids))
 	return err
 }
 

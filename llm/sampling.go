@@ -21,8 +21,8 @@ type Sampling struct {
 	// all three then treat the prompt's tokens in the window like the answer's.
 	PenaltyWindow int
 
-	Temperature float64 // 0 takes the likeliest token, whatever follows
-	TopK        int     // keeps so many of the likeliest tokens
+	Temperature float64 // 0 takes the likeliest token, and ignores the settings below
+	TopK        int     // keeps the TopK likeliest tokens
 	TopP        float64 // keeps the likeliest until they have this share of the probability
 	MinP        float64 // keeps those with this share of the likeliest's probability
 	// TemperatureLast applies the temperature after the three filters, as llama.cpp does.
@@ -192,7 +192,8 @@ func (s *sampler) draw(c *choice, logits []float32, highest float32, number floa
 
 // filter returns the tokens that top-k, top-p and min-p keep at a temperature, with their weights.
 func (s *sampler) filter(c *choice, logits []float32, highest float32, temperature float64) []ranked {
-	total, topP := s.exponentiate(logits, highest, temperature), cmp.Or(c.TopP, 1)
+	total := s.exponentiate(logits, highest, temperature)
+	topP := cmp.Or(c.TopP, 1)
 	var kept []ranked
 	if c.TopK > 0 && c.TopK < len(logits) {
 		kept = s.best(s.weights, c.TopK)
@@ -252,7 +253,7 @@ func sum(tokens []ranked) (total float64) {
 	return total
 }
 
-// reach returns where the running sum first reaches the target.
+// reach returns the index at which the running sum first reaches the target.
 func reach(tokens []ranked, target float64) int {
 	for i, r := range tokens {
 		target -= float64(r.value)

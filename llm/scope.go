@@ -13,12 +13,12 @@ const coarseTokens = 32
 // scope says with whom a request shares cached tokens.
 //
 // A tenant is a salt of the runtime, so that all of its cache can be listed and purged. A request's
-// own salt and its user are extra keys, each on one token: all after that token hangs below it in the index.
+// own salt and its user are extra keys, each on one token: every later block descends from it in the prefix index.
 type scope struct {
 	salt    string
 	saltKey string // on the first token
 	userKey string // on the first token after the shared ones
-	shared  int    // tokens that do not depend on the user
+	shared  int    // leading tokens that do not depend on the user
 	private bool   // userKey is one person's
 
 	coarse     bool
@@ -75,7 +75,7 @@ func (s *scope) granularity() (g messages.Granularity) {
 	return g
 }
 
-// prompt returns what the runtime opens tokens by.
+// prompt returns the runtime's prompt for tokens, with the scope's salt and extra keys.
 func (s *scope) prompt(tokens []int32) messages.Prompt {
 	prompt := messages.Prompt{Tokens: tokens, Salt: s.salt, Granularity: s.granularity()}
 	if s.saltKey != "" {

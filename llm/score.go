@@ -10,7 +10,7 @@ import (
 // scoredChunk is how many tokens of a continuation go into a step. Each takes a row of logits.
 const scoredChunk = 64
 
-// Score returns the tokens of a continuation, each with only its ID and its odds after
+// Score returns the tokens of a continuation, each with only its ID and log-probabilities after
 // a request's prompt and the tokens before it. Of the request only the prompt, TopLogProbs,
 // Label, and the fields that say whose it is count.
 //
@@ -54,7 +54,7 @@ type scoring struct {
 func (*scoring) width() int    { return 1 }
 func (*scoring) cut(*job) bool { return false }
 
-func (s *scoring) read(sampler *sampler, _ *job, _ *lane, logits iter.Seq[[]float32]) (accepted int, err error) {
+func (s *scoring) read(sampler *sampler, _ *job, _ *branch, logits iter.Seq[[]float32]) (accepted int, err error) {
 	before := len(s.scored)
 	for row := range logits {
 		best, ok := argmax(row)
@@ -70,12 +70,13 @@ func (s *scoring) read(sampler *sampler, _ *job, _ *lane, logits iter.Seq[[]floa
 }
 
 func (s *scoring) advance(_ context.Context, j *job) error {
-	l, done := j.lanes[0], len(s.scored)
+	br := j.branches[0]
+	done := len(s.scored)
 	if done == len(s.tokens) {
-		j.drop(l)
+		j.drop(br)
 		return nil
 	}
-	l.tokens = append(l.tokens, s.tokens[len(l.tokens)-len(j.prompt):done]...)
-	l.drafts = s.tokens[done:min(done+s.chunk-1, len(s.tokens)-1)]
+	br.tokens = append(br.tokens, s.tokens[len(br.tokens)-len(j.prompt):done]...)
+	br.drafts = s.tokens[done:min(done+s.chunk-1, len(s.tokens)-1)]
 	return nil
 }

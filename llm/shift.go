@@ -10,14 +10,14 @@ import (
 )
 
 // Shifted keys and values have seen tokens that are gone, so a prefill of the context does not restore them.
-// A preempted lane replays instead: it goes back to its last prefill, and makes the same shifts again.
+// A preempted branch replays instead: it goes back to its last prefill, and makes the same shifts again.
 
-// prefillPeriod bounds a replay to about two and a half contexts: of so many shifts in a row, the last is a prefill.
+// Every prefillPeriod-th shift is a prefill, which bounds a replay to about two and a half contexts.
 const prefillPeriod = 4
 
 // shift makes room in a full context by dropping tokens after its head.
 type shift struct {
-	context, keep, drop int
+	context, keep, drop int // in tokens: the context's length, the head that stays, and what one shift removes
 	// aligned says that keep and drop are whole blocks. Only such a shift is made in place. Any other would
 	// leave holes, which the runtime compacts under pressure, and that changes bits.
 	aligned bool
@@ -35,7 +35,7 @@ func newShift(context, keep, blockSize int) (*shift, error) {
 	return &shift{context: context, keep: keep, drop: (context - keep) / 2}, nil
 }
 
-// fit drops as many tokens as leave room for one more. It drops whole halves, so
+// fit drops as many tokens as leave room for one more. It drops a multiple of s.drop, so
 // that the turns of a long chat are cut alike and find each other in the cache.
 func (s *shift) fit(tokens []int32) (kept []int32, dropped int) {
 	if len(tokens) < s.context {
@@ -45,58 +45,58 @@ func (s *shift) fit(tokens []int32) (kept []int32, dropped int) {
 	return slices.Concat(tokens[:s.keep], tokens[s.keep+dropped:]), dropped
 }
 
-// makeRoom shifts a lane whose new token has filled its context.
-func (s *shift) makeRoom(ctx context.Context, j *job, l *lane) (dropped int, err error) {
-	if s == nil || len(l.tokens) < s.context {
+// makeRoom shifts a branch whose new token has filled its context.
+func (s *shift) makeRoom(ctx context.Context, j *job, br *branch) (dropped int, err error) {
+	if s == nil || len(br.tokens) < s.context {
 		return 0, nil
 	}
-	return s.drop, s.apply(ctx, j, l)
+	return s.drop, s.apply(ctx, j, br)
 }
 
-// replay makes a replaying lane's next shift, once the lane has computed all tokens before it.
-func (s *shift) replay(ctx context.Context, j *job, l *lane) error {
-	if !l.replaying() || l.pending() > 0 {
+// replay makes a replaying branch's next shift, once the branch has computed all tokens before it.
+func (s *shift) replay(ctx context.Context, j *job, br *branch) error {
+	if !br.replaying() || br.pending() > 0 {
 		return nil
 	}
-	return s.apply(ctx, j, l)
+	return s.apply(ctx, j, br)
 }
 
 // apply makes one shift. Unless that is done in place, the tokens after the head are
 // computed again; windows and state may need all of them.
-func (s *shift) apply(ctx context.Context, j *job, l *lane) error {
-	l.shiftedOut = append(l.shiftedOut, l.tokens[s.keep:s.keep+s.drop]...)
-	s.setTokens(l, slices.Concat(l.tokens[:s.keep], l.tokens[s.keep+s.drop:], l.backlog))
-	if s.aligned && len(l.shiftedOut) < prefillPeriod*s.drop {
-		if err := s.edit(ctx, l); err == nil {
+func (s *shift) apply(ctx context.Context, j *job, br *branch) error {
+	br.shiftedOut = append(br.shiftedOut, br.tokens[s.keep:s.keep+s.drop]...)
+	s.setTokens(br, slices.Concat(br.tokens[:s.keep], br.tokens[s.keep+s.drop:], br.backlog))
+	if s.aligned && len(br.shiftedOut) < prefillPeriod*s.drop {
+		if err := s.edit(ctx, br); err == nil {
 			return nil
 		}
 	}
-	l.shiftedOut, l.keptAtShift = nil, s.keep
-	return j.resume(ctx, l)
+	br.shiftedOut, br.keptAtShift = nil, s.keep
+	return j.resume(ctx, br)
 }
 
-// edit shifts a lane's sequence in place. It fails where the model cannot make that edit.
-func (s *shift) edit(ctx context.Context, l *lane) error {
-	if _, err := l.sequence.Remove(ctx, s.keep, s.keep+s.drop); err != nil {
+// edit shifts a branch's sequence in place. It fails where the model cannot make that edit.
+func (s *shift) edit(ctx context.Context, br *branch) error {
+	if _, err := br.sequence.Remove(ctx, s.keep, s.keep+s.drop); err != nil {
 		return err
 	}
-	if _, err := l.sequence.Shift(ctx, s.keep+s.drop, messages.End, -s.drop); err != nil {
+	if _, err := br.sequence.Shift(ctx, s.keep+s.drop, messages.End, -s.drop); err != nil {
 		return err
 	}
-	l.computed -= s.drop
+	br.computed -= s.drop
 	return nil
 }
 
-// rewind takes a lane that has lost its sequence back to before its shifts in place, if it has made any.
-func (s *shift) rewind(l *lane) {
-	if l.shifted() {
-		s.setTokens(l, slices.Concat(l.tokens[:s.keep], l.shiftedOut, l.tokens[s.keep:], l.backlog))
-		l.shiftedOut = nil
+// rewind takes a branch that has lost its sequence back to before its shifts in place, if it has made any.
+func (s *shift) rewind(br *branch) {
+	if br.shifted() {
+		s.setTokens(br, slices.Concat(br.tokens[:s.keep], br.shiftedOut, br.tokens[s.keep:], br.backlog))
+		br.shiftedOut = nil
 	}
 }
 
-// setTokens gives a lane the tokens that come before its next shift, and leaves the rest in its backlog.
-func (s *shift) setTokens(l *lane, tokens []int32) {
+// setTokens gives a branch the tokens that come before its next shift, and leaves the rest in its backlog.
+func (s *shift) setTokens(br *branch, tokens []int32) {
 	n := min(len(tokens), s.context-1)
-	l.tokens, l.backlog = tokens[:n:n], tokens[n:]
+	br.tokens, br.backlog = tokens[:n:n], tokens[n:]
 }

@@ -25,7 +25,7 @@ func (m *Model) newJob(ctx context.Context, r *Request) (*job, error) {
 		started: time.Now(), usage: Usage{PromptTokens: len(p.tokens), DroppedTokens: p.dropped},
 		outbox: outbox{limit: r.MaxUnread, ready: make(chan struct{}, 1)},
 	}
-	j.lanes = []*lane{j.newLane()}
+	j.branches = []*branch{j.newBranch()}
 	return j, nil
 }
 
@@ -89,14 +89,15 @@ func (m *Model) strategy(j *job, r *Request) strategy {
 	if r.Beams > 1 {
 		return &beams{
 			ending: end, beamRules: m.generation.beamRules, choice: choice,
-			count: r.Beams, answers: answers, live: []*beam{{lane: j.lanes[0]}},
+			count: r.Beams, answers: answers, live: []*beam{{branch: j.branches[0]}},
 		}
 	}
 	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context.tokens}}
 	for _, a := range answers {
 		s.later = append(s.later, &sample{answer: a})
 	}
-	s.most, j.waves = max(waveTokens/len(j.prompt), 1), &s.waves
+	s.most = max(waveTokens/len(j.prompt), 1)
+	j.waves = &s.waves
 	s.next(j)
 	return s
 }

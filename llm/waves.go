@@ -9,11 +9,11 @@ const waveTokens = 1 << 20
 
 // waves starts a request's samples in groups, each as large as there is room for, so that many samples
 // neither wait for all of the engine nor take it. A sample's tokens do not depend on its wave.
-// The methods take a nil for a job without samples.
+// A job without samples has a nil *waves, on which remain, wide and narrow may be called.
 type waves struct {
 	live  []*sample // the present wave; it has at least one while the job lasts
-	later []*sample // those that have begun come first
-	most  int       // in a wave
+	later []*sample // samples for later waves; those that have begun come first
+	most  int       // samples in a wave
 }
 
 func (w *waves) remain() bool { return w != nil && len(w.later) > 0 }
@@ -25,31 +25,32 @@ func (w *waves) halve() { w.most = len(w.live) / 2 }
 // next starts a wave of one sample, after the last has ended.
 func (w *waves) next(j *job) {
 	first := w.later[0]
-	if first.lane == nil {
-		first.lane = j.newLane()
+	if first.branch == nil {
+		first.branch = j.newBranch()
 	}
-	w.live, w.later, j.lanes = []*sample{first}, w.later[1:], []*lane{first.lane}
+	w.live, w.later, j.branches = []*sample{first}, w.later[1:], []*branch{first.branch}
 	j.prefetch = nil
 }
 
 // widen adds samples to a wave of one that is about to be opened, up to a number of sequences and bytes.
-// Those that have not begun share the lane of the prompt, and those that have bring their own.
+// Those that have not begun share the branch of the prompt, and those that have bring their own.
 func (w *waves) widen(j *job, sequences int, bytes int64) {
-	first, promptBytes := w.live[0], j.runtime.Bytes(len(j.prompt))
-	bytes -= j.runtime.Bytes(len(first.lane.tokens))
+	first := w.live[0]
+	promptBytes := j.runtime.Bytes(len(j.prompt))
+	bytes -= j.runtime.Bytes(len(first.branch.tokens))
 	for len(w.live) < min(sequences, w.most) && w.remain() && w.later[0].begun() == first.begun() {
 		s := w.later[0]
 		bytes -= forkBytes(j.runtime)
 		if s.begun() {
-			bytes -= j.runtime.Bytes(len(s.lane.tokens)) - promptBytes
+			bytes -= j.runtime.Bytes(len(s.branch.tokens)) - promptBytes
 		}
 		if bytes < 0 {
 			return
 		}
 		if s.begun() {
-			j.lanes = append(j.lanes, s.lane)
+			j.branches = append(j.branches, s.branch)
 		} else {
-			s.lane = first.lane
+			s.branch = first.branch
 		}
 		w.live, w.later = append(w.live, s), w.later[1:]
 	}
@@ -62,9 +63,9 @@ func (w *waves) narrow(j *job) {
 	}
 	for _, s := range w.live[1:] {
 		if !s.begun() {
-			s.lane = nil
+			s.branch = nil
 		}
 	}
 	w.later = slices.Concat(w.live[1:], w.later)
-	w.live, j.lanes = w.live[:1], []*lane{w.live[0].lane}
+	w.live, j.branches = w.live[:1], []*branch{w.live[0].branch}
 }

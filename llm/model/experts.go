@@ -42,7 +42,8 @@ type (
 )
 
 func (e *experts) feed(p *pass, x *buffer) {
-	r, choices := &p.routing, p.rows*e.perToken
+	r := &p.routing
+	choices := p.rows * e.perToken
 	r.experts, r.x, r.choices = e, x, slices.Grow(r.choices[:0], choices)[:choices]
 	p.project(&r.scores, &e.router, x)
 	p.eachRow((*choose)(r))
@@ -60,7 +61,8 @@ func (r *routing) of(row int) []choice { return r.choices[row*r.perToken:][:r.pe
 
 // apply picks the experts with the highest scores, and weighs them by a softmax.
 func (c *choose) apply(_ *pass, row int) {
-	scores, chosen := c.scores.row(row)[:len(c.up)], (*routing)(c).of(row)[:0]
+	scores := c.scores.row(row)[:len(c.up)]
+	chosen := (*routing)(c).of(row)[:0]
 	for expert, score := range scores {
 		rank := len(chosen)
 		for rank > 0 && score > scores[chosen[rank-1].expert] {
@@ -111,7 +113,7 @@ func (s *scatter) apply(_ *pass, row int) {
 	}
 }
 
-// apply adds up their outputs, in an order that no other token has a say in.
+// apply adds up their outputs, in an order that does not depend on other tokens.
 func (g *gather) apply(p *pass, row int) {
 	sum := g.x.row(row) // the shared expert's
 	p.kernels.Scale(sum, sum, sigmoid(g.scores.row(row)[len(g.up)]))

@@ -69,9 +69,11 @@ func loadGemma3At(l *loader, base string, tied bool) network {
 	l.Only("final_logit_softcapping")
 	l.Only("use_bidirectional_attention", false)
 	l.info.Context = l.Size("max_position_embeddings", 0)
-	hidden, inner, bias := l.Size("hidden_size", 0), l.Size("intermediate_size", 0), l.flag("attention_bias", false)
+	hidden, inner := l.Size("hidden_size", 0), l.Size("intermediate_size", 0)
+	bias := l.flag("attention_bias", false)
 	h := heads{l.Size("num_attention_heads", 0), l.Size("num_key_value_heads", 0), l.Size("head_dim", 0)}
-	epsilon, scale := l.Positive("rms_norm_eps", 0), 1/math.Sqrt(l.Positive("query_pre_attn_scalar", 0))
+	epsilon := l.Positive("rms_norm_eps", 0)
+	scale := 1 / math.Sqrt(l.Positive("query_pre_attn_scalar", 0))
 	slides := settings.AllButEvery(l.Size("sliding_window_pattern", 0))
 	window := l.windows(l.Size("sliding_window", 0), slides)
 
@@ -82,7 +84,8 @@ func loadGemma3At(l *loader, base string, tied bool) network {
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, tied)
 	m.embedding.scale = float32(math.Sqrt(float64(hidden)))
 	for i := range l.layers("num_hidden_layers") {
-		at, layer := fmt.Sprintf("%slayers.%d.", base, i), gemma3Layer{rope: m.fullRoPE}
+		at := fmt.Sprintf("%slayers.%d.", base, i)
+		layer := gemma3Layer{rope: m.fullRoPE}
 		if window(i) > 0 {
 			layer.rope = m.windowRoPE
 		}

@@ -33,11 +33,13 @@ func (m *gpt2) forward(p *pass) {
 }
 
 func loadGPT2(l *loader) network {
-	hidden, count := l.Size("n_embd", 0), l.Size("n_head", 0)
+	hidden := l.Size("n_embd", 0)
+	count := l.Size("n_head", 0)
 	if hidden%count != 0 {
 		l.Refuse("n_head", "it must divide %s, which is %d", l.Name("n_embd"), hidden)
 	}
-	inner, epsilon := l.Size("n_inner", 4*hidden), l.Positive("layer_norm_epsilon", 1e-5)
+	inner := l.Size("n_inner", 4*hidden)
+	epsilon := l.Positive("layer_norm_epsilon", 1e-5)
 	l.Only("activation_function", "gelu_new", "gelu_pytorch_tanh")
 	l.Only("add_cross_attention", false)
 	l.info.Context = l.Size("n_positions", 1024)
@@ -51,7 +53,8 @@ func loadGPT2(l *loader) network {
 		return project(linear{weights: matrix, bias: l.vector(name+".bias", out)})
 	}
 
-	m, base := &gpt2{heads: heads{count, count, hidden / count}}, l.base("wte.weight", "transformer.")
+	m := &gpt2{heads: heads{count, count, hidden / count}}
+	base := l.base("wte.weight", "transformer.")
 	m.embedding, m.head = l.embeddings(base+"wte.weight", hidden, l.flag("tie_word_embeddings", true))
 	m.embedding.positions = l.matrix(base+"wpe.weight", l.info.Context, hidden)
 	for i := range l.layers("n_layer") {

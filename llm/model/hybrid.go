@@ -22,7 +22,7 @@ type hybridLayer struct {
 
 // mixer is the block that looks back at earlier tokens.
 type mixer interface {
-	// keeps declares what it needs of them.
+	// keeps declares the layer's cache: keys and values, or state.
 	keeps() messages.Layer
 	// mix adds its output to the residual stream.
 	mix(p *pass, layer int, x *buffer)

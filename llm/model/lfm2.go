@@ -20,7 +20,8 @@ func (s *shortConvolution) keeps() messages.Layer {
 }
 
 func (s *shortConvolution) mix(p *pass, layer int, x *buffer) {
-	bcx, width := p.project(&p.qkv, &s.input, x), x.width
+	bcx := p.project(&p.qkv, &s.input, x)
+	width := x.width
 	p.combine(asm.Kernels.Mul, bcx.from(0), bcx.from(2*width), width)
 	convolved := p.convolve(layer, &s.convolver)
 	p.combine(asm.Kernels.Mul, convolved.from(0), bcx.from(width), width)
@@ -38,7 +39,8 @@ func loadLFM2(l *loader) network {
 	l.SetDefaults(lfm2Defaults)
 	l.info.Context = l.Size("max_position_embeddings", 0)
 	hidden, inner := l.Size("hidden_size", 0), lfm2InnerSize(l)
-	epsilon, bias := l.Positive("norm_eps", 0), l.flag("conv_bias", false)
+	epsilon := l.Positive("norm_eps", 0)
+	bias := l.flag("conv_bias", false)
 	h := heads{query: l.Size("num_attention_heads", 0), kv: l.Size("num_key_value_heads", 0)}
 	h.size = l.Size("head_dim", hidden/h.query)
 	attending := settings.Get[[]int](l.Object, "full_attn_idxs", nil)
@@ -47,7 +49,8 @@ func loadLFM2(l *loader) network {
 	})
 	tied := l.flag("tie_embedding", l.flag("tie_word_embeddings", true))
 
-	m, base := &hybrid{rope: l.rope(h.size)}, l.base("embed_tokens.weight", "model.")
+	m := &hybrid{rope: l.rope(h.size)}
+	base := l.base("embed_tokens.weight", "model.")
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, tied)
 	for i := range l.layers("num_hidden_layers") {
 		at := fmt.Sprintf("%slayers.%d.", base, i)

@@ -63,11 +63,13 @@ func (v llamaVariant) load(l *loader) network {
 	}
 	h.kv, h.size = l.Size("num_key_value_heads", h.query), l.Size("head_dim", v.headSize)
 
-	m, base := &llama{heads: h, rope: l.rope(h.size)}, l.base("embed_tokens.weight", "model.")
+	m := &llama{heads: h, rope: l.rope(h.size)}
+	base := l.base("embed_tokens.weight", "model.")
 	window := v.windows(l) // after RoPE, which may lengthen the context
 	m.embedding, m.head = l.embeddings(base+"embed_tokens.weight", hidden, l.flag("tie_word_embeddings", false))
 	for i := range l.layers("num_hidden_layers") {
-		at, layer := fmt.Sprintf("%slayers.%d.", base, i), llamaLayer{}
+		at := fmt.Sprintf("%slayers.%d.", base, i)
+		layer := llamaLayer{}
 		layer.attentionNorm = l.rmsNorm(at+"input_layernorm", hidden, epsilon)
 		layer.qkv, layer.output = l.selfAttention(at, hidden, h, v.qkvBias, v.outputBias)
 		if v.headNorms {

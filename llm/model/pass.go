@@ -50,7 +50,7 @@ type pass struct {
 	normalize   normalize
 	addNormed   addNormed
 	combination combination
-	turn        turn
+	rotation    rotation
 	recurring   recurring
 	product     product
 }
@@ -71,7 +71,7 @@ func (p *pass) parallel(tasks int, do func(worker, task int)) {
 // rowOperation is work on one row at a time.
 type rowOperation interface{ apply(p *pass, row int) }
 
-// rowsPerTask is too little work to be worth another worker's while.
+// rowsPerTask is the rows in one task. Fewer would not pay for handing them to another worker.
 const rowsPerTask = 8
 
 type rowwise struct {
@@ -89,13 +89,13 @@ func (w *rowwise) run(_, task int) {
 
 func (p *pass) eachRow(operation rowOperation) { p.eachOf(p.rows, operation) }
 
-// eachOf is eachRow for a buffer with so many rows, where they are not the tokens.
+// eachOf is eachRow for a buffer whose rows are not the step's tokens.
 func (p *pass) eachOf(rows int, operation rowOperation) {
 	p.rowwise.operation, p.rowwise.rows = operation, rows
 	p.parallel(ceilDiv(rows, rowsPerTask), p.rowwise.task)
 }
 
-// combine applies a kernel, such as Mul, to the first so many columns of dst and x.
+// combine applies a kernel, such as Mul, to the first width columns of dst and x.
 func (p *pass) combine(kernel func(k asm.Kernels, dst, x []float32), dst, x messages.Rows, width int) {
 	p.combination = combination{kernel, dst, x, width}
 	p.eachRow(&p.combination)
@@ -111,8 +111,8 @@ func (c *combination) apply(p *pass, row int) {
 	c.kernel(p.kernels, c.dst.Data[row*c.dst.Stride:][:c.width], c.x.Data[row*c.x.Stride:])
 }
 
-// narrowAfter leaves only the wanted rows in the residual stream, if this was the
-// last layer to look back. No token needs anything more of the others.
+// narrowAfter leaves only the wanted rows in the residual stream after the last layer's attention or
+// recurrence. From there on no row depends on another.
 func (p *pass) narrowAfter(layer, layers int) {
 	if layer < layers-1 {
 		return

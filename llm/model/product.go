@@ -9,10 +9,10 @@ import (
 const (
 	// maxBandRows keeps a band of inputs in the second-level cache while the weights stream by.
 	maxBandRows = 16 * asm.TileRows
-	// leastTaskCost is some ten microseconds, in bytes of weights or multiply-adds that
-	// take as long. A new task costs about one, as its streams of memory start cold.
+	// leastTaskCost is the least work in a task, in bytes of weights: about 10 µs. Starting a task costs
+	// about 1 µs, as its streams of memory start cold.
 	leastTaskCost       = 256 << 10
-	multiplyAddsPerByte = 2
+	multiplyAddsPerByte = 2 // take as long as reading one byte of weights
 )
 
 // product is a projection being computed. Its pieces are a band of rows by a panel,
@@ -39,7 +39,7 @@ type inputs struct {
 
 func (x *inputs) apply(p *pass, row int) { p.kernels.Quantize(&x.quantized, row, x.row(row)) }
 
-// band is rows that meet the same weights.
+// band is a range of rows that are multiplied by the same weights.
 type band struct {
 	*projection
 	first, rows int
@@ -110,7 +110,7 @@ func (m *product) run(worker, task int) {
 	}
 	pieces := m.round(all - first)
 	tasks := min(len(m.scratch), pieces)
-	// The caller has task 0 and starts first, so any odd piece is its.
+	// The caller has task 0 and starts first, so it takes any extra piece.
 	for piece := first + ceilDiv(task*pieces, tasks); piece < first+ceilDiv((task+1)*pieces, tasks); piece++ {
 		m.compute(worker, m.bands[piece/m.panels], piece%m.panels)
 	}
@@ -122,7 +122,8 @@ func (m *product) compute(worker int, b band, panel int) {
 	for ; panel >= parts[0].weights.Panels(); parts = parts[1:] {
 		panel, column = panel-parts[0].weights.Panels(), column+parts[0].weights.Out
 	}
-	k, width := m.pass.kernels, parts[0].weights.Width(panel)
+	k := m.pass.kernels
+	width := parts[0].weights.Width(panel)
 	outputs, gates := m.scratch[worker][0][:], m.scratch[worker][1][:]
 
 	parts[0].apply(k, outputs, &m.x, first, rows, panel)

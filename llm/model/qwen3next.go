@@ -31,7 +31,8 @@ type qwenHybrid struct {
 
 func loadQwen3Next(l *loader) network {
 	l.SetDefaults(qwen3NextDefaults)
-	dense, period := settings.Get[[]int](l.Object, "mlp_only_layers", nil), l.Size("decoder_sparse_step", 0)
+	dense := settings.Get[[]int](l.Object, "mlp_only_layers", nil)
+	period := l.Size("decoder_sparse_step", 0)
 	sparse := settings.Get(l.Object, "num_experts", 0) > 0
 	return qwenHybrid{
 		deltaInput:  qwen3NextDeltaInput,
@@ -59,7 +60,8 @@ func (v qwenHybrid) load(l *loader) network {
 	l.Only("attn_output_gate", true)
 	l.Only("use_sliding_window", false)
 	l.info.Context = l.Size("max_position_embeddings", 0)
-	hidden, epsilon := l.Size("hidden_size", 0), l.Positive("rms_norm_eps", 0)
+	hidden := l.Size("hidden_size", 0)
+	epsilon := l.Positive("rms_norm_eps", 0)
 	h := heads{l.Size("num_attention_heads", 0), l.Size("num_key_value_heads", 0), l.Size("head_dim", 0)}
 	recurs := l.layersOfType(settings.LinearAttention, settings.AllButEvery(l.Size("full_attention_interval", 0)))
 

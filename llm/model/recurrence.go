@@ -19,7 +19,8 @@ func (p *pass) recur(layer int, operation recurrence) {
 	if p.err != nil {
 		return
 	}
-	r, workers := &p.recurring, p.step.Workers()
+	r := &p.recurring
+	workers := p.step.Workers()
 	r.operation, r.faults = operation, slices.Grow(r.faults[:0], workers)[:workers]
 	clear(r.faults)
 	err := p.step.Recur(layer, operation.Parts(), r.task)

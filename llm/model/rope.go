@@ -77,7 +77,7 @@ func (l *loader) divideFrequencies(r *rope, name string) {
 	}
 }
 
-// partialRoPE turns the front of each head, by default that share of it.
+// partialRoPE rotates the front of each head. The share is the default for partial_rotary_factor.
 func (l *loader) partialRoPE(headSize int, share float64) *rope {
 	const key = "partial_rotary_factor"
 	parameters, theta, context := l.ropeParameters()
@@ -134,7 +134,7 @@ func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64,
 	theta = parameters.Positive("rope_theta", theta)
 	l.Only("rope_interleaved", false)
 	if width > maxRoPEWidth {
-		l.Refuse("head_dim", "RoPE turns at most %d dimensions, not %d", maxRoPEWidth, width)
+		l.Refuse("head_dim", "RoPE rotates at most %d dimensions, not %d", maxRoPEWidth, width)
 		width = 0
 	}
 
@@ -155,7 +155,7 @@ func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64,
 }
 
 // declared returns the frequencies as apply rounds them, so that a shifted key
-// turns as a new one would. The gain is in the stored keys already.
+// rotates as a new one would. The gain is in the stored keys already.
 func (r *rope) declared() *messages.RoPE {
 	frequencies := make([]float64, len(r.frequencies))
 	for i, frequency := range r.frequencies {
@@ -178,7 +178,7 @@ func (r *rope) scaleLinear(parameters *settings.Object, _ float64, context int) 
 	r.context = settings.ScaledContext(context, factor)
 }
 
-// scaleLlama3 slows the waves that made few turns over the original context.
+// scaleLlama3 slows the waves that made few rotations over the original context.
 func (r *rope) scaleLlama3(parameters *settings.Object, _ float64, context int) {
 	low, high := parameters.Positive("low_freq_factor", 0), parameters.Positive("high_freq_factor", 0)
 	if high < low {
@@ -186,18 +186,20 @@ func (r *rope) scaleLlama3(parameters *settings.Object, _ float64, context int) 
 	}
 	original := float64(parameters.Size("original_max_position_embeddings", context))
 	r.slow(parameters.Positive("factor", 0), func(_ int, frequency float64) float64 {
-		turns := original * frequency / (2 * math.Pi)
-		return (high - turns) / (high - low)
+		rotations := original * frequency / (2 * math.Pi)
+		return (high - rotations) / (high - low)
 	})
 }
 
-// scaleYaRN does likewise on a ramp over the pairs, and sharpens attention to make up for it.
+// scaleYaRN slows the low frequencies, on a ramp over the pairs, and sharpens attention to make up for it.
 func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int) {
 	factor := parameters.Positive("factor", 0)
 	original := float64(parameters.Size("original_max_position_embeddings", context))
 	r.context = settings.ScaledContext(int(original), factor)
 	pairs := float64(len(r.frequencies))
-	pairWith := func(turns float64) float64 { return pairs * math.Log(original/(2*math.Pi*turns)) / math.Log(theta) }
+	pairWith := func(rotations float64) float64 {
+		return pairs * math.Log(original/(2*math.Pi*rotations)) / math.Log(theta)
+	}
 
 	low, high := pairWith(parameters.Positive("beta_fast", 32)), pairWith(parameters.Positive("beta_slow", 1))
 	if settings.Get(parameters, "truncate", true) {
@@ -230,7 +232,8 @@ func (p *pass) computeAngles(r *rope) {
 }
 
 func (r *rope) apply(p *pass, row int) {
-	angles, position := r.angles.row(row), float32(p.step.Positions()[row])
+	angles := r.angles.row(row)
+	position := float32(p.step.Positions()[row])
 	for i, frequency := range r.frequencies {
 		// The angle is rounded to float32 as it was in training.
 		sin, cos := math.Sincos(float64(position * float32(frequency)))
@@ -240,22 +243,22 @@ func (r *rope) apply(p *pass, row int) {
 
 // rotate applies RoPE to the queries and keys in p.qkv, after their norms if they have any.
 func (p *pass) rotate(r *rope, h heads, queryNorm, keyNorm *norm) {
-	p.turn = turn{r, h, queryNorm, keyNorm}
-	p.eachRow(&p.turn)
+	p.rotation = rotation{r, h, queryNorm, keyNorm}
+	p.eachRow(&p.rotation)
 }
 
-type turn struct {
+type rotation struct {
 	rope *rope
 	heads
 	queryNorm, keyNorm *norm
 }
 
-func (t *turn) apply(p *pass, row int) {
-	qkv, angles := p.qkv.row(row), t.rope.angles.row(row)
-	for head := range t.query + t.kv {
-		x, n := qkv[head*t.size:][:t.size], t.queryNorm
-		if head >= t.query {
-			n = t.keyNorm
+func (r *rotation) apply(p *pass, row int) {
+	qkv, angles := p.qkv.row(row), r.rope.angles.row(row)
+	for head := range r.query + r.kv {
+		x, n := qkv[head*r.size:][:r.size], r.queryNorm
+		if head >= r.query {
+			n = r.keyNorm
 		}
 		if n.gain != nil {
 			n.normalize(p.kernels, x, x)

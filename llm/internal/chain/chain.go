@@ -51,7 +51,7 @@ func Named(name string) Chain {
 // Has reports whether the chain lists a sampler.
 func (c Chain) Has(sampler Chain) bool { return strings.Contains(string(c), string(sampler)) }
 
-// Apply turns off the samplers that the chain leaves out, and places the temperature. It reports
+// Apply turns off the samplers that the chain leaves out, and sets TemperatureLast. It reports
 // whether the result gives the chain's probabilities. Samplers without settings are passed over.
 func (c Chain) Apply(s Settings) (_ Settings, exact bool) {
 	if !c.Has(Penalties) {
@@ -70,7 +70,8 @@ func (c Chain) Apply(s Settings) (_ Settings, exact bool) {
 		s.MinP = 0
 	}
 
-	// Idle samplers place the temperature if no others do, since a flag or a request may turn them on later.
+	// Samplers that are off decide the temperature's position unless active ones do, since a flag or a request
+	// may turn them on later.
 	active := c.active(s)
 	s.TemperatureLast = c.filtersBeforeTemperature()
 	if active.Has(Temperature) && (active.Has(TopP) || active.Has(MinP)) {

@@ -36,14 +36,14 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	place, err := readPlace(given.Metadata)
-	if err == nil && place.count == 1 {
+	split, err := readSplitInfo(given.Metadata)
+	if err == nil && split.count == 1 {
 		return given, nil
 	}
 	if err := errors.Join(err, given.Close()); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return openSplit(path, place)
+	return openSplit(path, split)
 }
 
 // Close closes the files that the tensors lie in.

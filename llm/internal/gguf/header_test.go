@@ -15,7 +15,7 @@ import (
 	"github.com/quire/quire/llm/internal/fixture"
 )
 
-// patched returns the sample with a number written so many bytes after the end of some text.
+// patched returns the sample with a number written skip bytes after the end of some text.
 func patched(after string, skip int, number any) []byte {
 	content := sample().Bytes()
 	offset := bytes.Index(content, []byte(after)) + len(after) + skip

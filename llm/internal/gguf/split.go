@@ -26,30 +26,30 @@ func SplitName(name string) (stem string, number, count int, ok bool) {
 	return match[1], number, count, true
 }
 
-// place is what a part's header says about the whole.
-type place struct {
+// splitInfo is what a part's header says about the whole.
+type splitInfo struct {
 	number, count int // of parts, from 1
 	tensors       int // in all parts
 }
 
-func readPlace(m Metadata) (place, error) {
+func readSplitInfo(m Metadata) (splitInfo, error) {
 	count, err := GetOr(m, "split.count", 1)
 	if err != nil || count == 0 || count == 1 { // Merging the parts leaves a count of 0.
-		return place{number: 1, count: 1}, err
+		return splitInfo{number: 1, count: 1}, err
 	}
 	index, indexErr := Get[int](m, "split.no")
 	tensors, tensorsErr := Get[int](m, "split.tensors.count")
 	if err := errors.Join(indexErr, tensorsErr); err != nil {
-		return place{}, err
+		return splitInfo{}, err
 	}
 	if index < 0 || index >= count || count > maxParts {
-		return place{}, fmt.Errorf("split.no is %d and split.count is %d, which cannot be", index, count)
+		return splitInfo{}, fmt.Errorf("split.no is %d and split.count is %d, which cannot be", index, count)
 	}
-	return place{number: index + 1, count: count, tensors: tensors}, nil
+	return splitInfo{number: index + 1, count: count, tensors: tensors}, nil
 }
 
-// openSplit opens all parts of the model that has the file at path in the given place.
-func openSplit(path string, given place) (*File, error) {
+// openSplit opens all parts of the model that has the file at path as the given part.
+func openSplit(path string, given splitInfo) (*File, error) {
 	stem, number, count, ok := SplitName(path)
 	if !ok || number != given.number || count != given.count {
 		// One link at a time, since in the hub's cache the last leads to a file that is named by its hash.
@@ -68,7 +68,7 @@ func openSplit(path string, given place) (*File, error) {
 	whole := &File{}
 	for number := 1; number <= count; number++ {
 		partPath := fmt.Sprintf("%s-%05d-of-%05d%s", stem, number, count, extension)
-		if err := whole.addPart(partPath, place{number, count, given.tensors}); err != nil {
+		if err := whole.addPart(partPath, splitInfo{number, count, given.tensors}); err != nil {
 			return nil, errors.Join(err, whole.Close())
 		}
 	}
@@ -78,7 +78,7 @@ func openSplit(path string, given place) (*File, error) {
 	return whole, nil
 }
 
-func (f *File) addPart(path string, want place) error {
+func (f *File) addPart(path string, want splitInfo) error {
 	part, err := openPart(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("part %d of %d of the model is missing: %s", want.number, want.count, path)
@@ -91,7 +91,7 @@ func (f *File) addPart(path string, want place) error {
 	f.Bytes += part.Bytes
 	f.Tensors = append(f.Tensors, part.Tensors...)
 	f.parts = append(f.parts, part.parts...)
-	got, err := readPlace(part.Metadata)
+	got, err := readSplitInfo(part.Metadata)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

@@ -5,7 +5,7 @@ import "fmt"
 // Type is how a tensor's values are stored, by ggml's number.
 type Type uint32
 
-// layout says that a block of so many values takes so many bytes.
+// layout is a type's name, and the size of its block in values and in bytes.
 type layout struct {
 	name          string
 	values, bytes int

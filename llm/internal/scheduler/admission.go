@@ -8,12 +8,12 @@ import (
 )
 
 // Memory goes to jobs in one fair order. A job may preempt those after it, and the first is never
-// preempted, so somebody always advances. Among their like, jobs stand in the order of their
+// preempted, so somebody always advances. Jobs of equal rank stand in the order of their
 // deadlines: the step of their arrival plus their length.
 
-// shortestTurn is the fewest decodes after which a job's deadline moves on, which lets those that wait
-// have its memory. A longer job has as many as its length when the turn began, to pay for being computed again.
-const shortestTurn = 256
+// minTimeSlice is the fewest decodes after which a job's deadline moves on, which lets waiting jobs take its
+// memory. A longer job gets one decode for each token that it had when the slice began, to pay for its recompute.
+const minTimeSlice = 256
 
 // countDecode counts a step with a decode of a job.
 func (s *Scheduler[J]) countDecode(e *entry[J]) {
@@ -26,7 +26,8 @@ func (s *Scheduler[J]) countDecode(e *entry[J]) {
 
 func (s *Scheduler[J]) setDeadline(e *entry[J]) {
 	length := e.job.Length()
-	e.deadline, e.decodesLeft = s.steps+int64(length), max(shortestTurn, length)
+	e.deadline = s.steps + int64(length)
+	e.decodesLeft = max(minTimeSlice, length)
 }
 
 // order returns all jobs in their order for memory. It ranks each among its user's, then among its
@@ -97,8 +98,8 @@ func (s *Scheduler[J]) anyActive() bool {
 	return slices.ContainsFunc(s.admitted, func(e *entry[J]) bool { return !e.paused })
 }
 
-// Candidates yields the waiting jobs that are worth a call of Admit, in order. A job passes one
-// for which memory is short only if it is shorter. Call it before every step.
+// Candidates yields the waiting jobs to call Admit with, in order. A job overtakes one
+// that is blocked on memory only if it has fewer tokens. Call it before every step.
 func (s *Scheduler[J]) Candidates() iter.Seq[J] {
 	return func(yield func(J) bool) {
 		s.notePauses()
@@ -125,7 +126,7 @@ func (s *Scheduler[J]) Candidates() iter.Seq[J] {
 }
 
 // awaits reports whether a job should wait for a prefix that another is computing. It does not wait
-// for one that is itself held up, unless it would be held up alike.
+// for a job that sat out the last step, unless its own size class and priority would fare no better.
 func (s *Scheduler[J]) awaits(e *entry[J]) bool {
 	class := sizeClass(e.job.Length())
 	return slices.ContainsFunc(s.admitted, func(other *entry[J]) bool {
@@ -134,7 +135,7 @@ func (s *Scheduler[J]) awaits(e *entry[J]) bool {
 	})
 }
 
-// Spare returns how many more sequences are worth admitting, and what the admitted jobs leave of
+// Spare returns how many more sequences should be admitted, and what the admitted jobs leave of
 // the available bytes. Beyond twice what a step takes, sequences would mostly wait for their turns.
 func (s *Scheduler[J]) Spare(available int64) (sequences int, bytes int64) {
 	sequences = min(2*s.limits.Sequences, cmp.Or(s.limits.Admitted, math.MaxInt))

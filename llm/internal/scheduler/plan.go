@@ -15,7 +15,7 @@ const (
 // Demand is what a sequence could put into a step.
 type Demand struct {
 	Pending int // tokens that are known and not computed: 1 for a decode
-	Drafts  int // guesses at those that follow
+	Drafts  int // speculative tokens that may follow them
 	// Prompt says that the tokens are a prompt's, so that even one of them need not queue among the decodes.
 	Prompt bool
 	// Whole keeps the pending tokens together, even beyond the step's limit, unless
@@ -31,8 +31,8 @@ type Share[J any] struct {
 
 	demand Demand
 	entry  *entry[J]
-	class  int // of its pending tokens; 0 for a decode
-	place  int // in the rotation of its job's sequences
+	class  int // the size class of its pending tokens; 0 for a decode
+	rank   int // in the round-robin order of its job's sequences
 }
 
 // Plan divides a step. If not all fits, sequences take turns. Tokens are set aside for decodes, so a
@@ -70,7 +70,7 @@ func (s *Scheduler[J]) listDemands() {
 		n := len(s.demands)
 		for i, demand := range s.demands {
 			share := Share[J]{Job: e.job, Sequence: i, demand: demand, entry: e, class: sizeClass(demand.Pending)}
-			share.place = (i + n - e.turns%n) % n
+			share.rank = (i + n - e.turns%n) % n
 			if demand.Prompt {
 				share.class = max(share.class, 1)
 			}
@@ -84,7 +84,7 @@ func (s *Scheduler[J]) listDemands() {
 // room is what is left of a step.
 type room struct {
 	sequences, tokens int
-	reserved          int  // of the tokens, for decodes
+	reserved          int  // tokens set aside for decodes
 	prompted          bool // a prompt has tokens in it
 }
 
@@ -123,18 +123,19 @@ func (s *Scheduler[J]) divide(tokens int) int {
 
 // need is what a share still wants of a step.
 type need struct {
-	tokens         int
-	decode, seated bool
+	tokens int
+	decode bool
+	inStep bool // it has tokens in the step already, so it counts against the limit on sequences
 }
 
 func (share *Share[J]) need() need {
-	return need{tokens: share.demand.Pending - share.Tokens, decode: share.class == 0, seated: share.Tokens > 0}
+	return need{tokens: share.demand.Pending - share.Tokens, decode: share.class == 0, inStep: share.Tokens > 0}
 }
 
 // couldTake reports whether there is room for a share's next turn.
 func (r *room) couldTake(n need) bool {
 	switch {
-	case n.tokens == 0, !n.seated && r.sequences == 0:
+	case n.tokens == 0, !n.inStep && r.sequences == 0:
 		return false
 	case n.decode:
 		return r.tokens > 0
@@ -182,7 +183,7 @@ func compareTurns[J any](a, b *Share[J]) int {
 	case x.user != y.user:
 		return cmp.Compare(x.user.turn, y.user.turn)
 	case x == y:
-		return cmp.Compare(a.place, b.place)
+		return cmp.Compare(a.rank, b.rank)
 	case a.class == 0:
 		return cmp.Compare(x.turn, y.turn)
 	}
@@ -190,7 +191,8 @@ func compareTurns[J any](a, b *Share[J]) int {
 }
 
 func (s *Scheduler[J]) countTurn(share *Share[J]) {
-	e, now := share.entry, s.tick()
+	e := share.entry
+	now := s.tick()
 	class := &e.tenant.classes[share.class]
 	e.tenant.turn, class.turn, e.user.turn = now, now, now
 	class.turns++

@@ -22,13 +22,13 @@ type Job[J any] interface {
 	comparable
 	// Owner never changes.
 	Owner() Owner
-	// Length returns the tokens that it knows of its first sequence.
+	// Length returns the tokens in its first sequence, computed or not.
 	Length() int
 	// Width returns the most sequences that it will have at once.
 	Width() int
 	// Paused reports whether it wants no steps for now.
 	Paused() bool
-	// Demands appends one for each sequence that it has now.
+	// Demands appends a Demand for each sequence that it has now.
 	Demands([]Demand) []Demand
 	// Held returns about the bytes that preempting it would free.
 	Held() int64
@@ -75,14 +75,14 @@ type entry[J any] struct {
 	turn    int64 // on the clock, of its last decode
 	turns   int   // decodes so far, of any of its sequences
 
-	deadline    int64 // the step that orders it for memory among its like
-	decodesLeft int   // steps with a decode until the deadline moves on
+	deadline    int64 // a step number; of two jobs of equal rank, the earlier gets memory first
+	decodesLeft int   // steps with a decode that are left in its time slice
 	idle        bool  // the last plan had none of its tokens
 	paused      bool  // when last asked
 	blocked     bool  // memory was too short for it, and none has come free since
 }
 
-// tenant and user last while they have jobs. A turn is when they were last served, on the clock.
+// A tenant or user exists while it has jobs. Its turn is the clock's value when it was last served.
 type tenant struct {
 	turn    int64
 	classes [classes]struct{ turn, turns int64 }
@@ -105,10 +105,10 @@ func sizeClass(tokens int) int {
 	return min(1+(bits.Len(uint(tokens/64))+1)/2, classes-1)
 }
 
-// pressure is what shortages have taught. It lasts until the admitted jobs change.
+// pressure is the limits that shortages have imposed. They last until the admitted jobs change.
 type pressure struct {
 	noDrafts bool
-	tokens   int // a step's limit, if not 0
+	tokens   int // the most tokens in a step, if not 0
 }
 
 // New returns a scheduler without jobs.
@@ -119,7 +119,7 @@ func New[J Job[J]](limits Limits) *Scheduler[J] {
 // Admitted returns the jobs that hold memory, in order of admission.
 func (s *Scheduler[J]) Admitted() []J { return jobsOf(s.admitted) }
 
-// Waiting returns the others.
+// Waiting returns the jobs that wait for memory.
 func (s *Scheduler[J]) Waiting() []J { return jobsOf(s.waiting) }
 
 func jobsOf[J any](entries []*entry[J]) []J {
@@ -135,7 +135,7 @@ func (s *Scheduler[J]) tick() int64 {
 	return s.clock
 }
 
-// Add has jobs wait. A tenant or user that is new takes its turn after those that are there.
+// Add queues jobs. A tenant or user that is new takes its turn after those that are there.
 func (s *Scheduler[J]) Add(jobs ...J) {
 	for _, job := range jobs {
 		owner := job.Owner()
@@ -180,7 +180,7 @@ func (s *Scheduler[J]) Requeue(job J) {
 	s.Reconsider()
 }
 
-// Reconsider forgets all shortages, as memory has come free or changed its rank.
+// Reconsider forgets all shortages, since memory has come free or the jobs' order has changed.
 func (s *Scheduler[J]) Reconsider() {
 	s.pressure = pressure{}
 	for _, e := range s.waiting {

@@ -80,7 +80,7 @@ func admitted(tokens, sequences int, jobs ...*job) *Scheduler[*job] {
 	return s
 }
 
-// planned returns each admitted job's tokens in so many plans, none of which is carried out.
+// planned returns each admitted job's tokens over a number of plans, none of which is carried out.
 func planned(s *Scheduler[*job], steps int) []int {
 	tokens := make([]int, len(s.Admitted()))
 	for range steps {
@@ -189,7 +189,7 @@ func TestLongRunnersGiveUpTheirMemoryInTurn(t *testing.T) {
 	jobs := []*job{newJob(1, 1), newJob(1, 1), newJob(1, 1)}
 	s.Add(jobs...)
 	var holders []int
-	for range 4 * shortestTurn {
+	for range 4 * minTimeSlice {
 		admit(s, 99)
 		holders = append(holders, slices.Index(jobs, s.Plan()[0].Job))
 	}
@@ -200,7 +200,7 @@ func TestATurnEndsThoughItsAnswerGrows(t *testing.T) {
 	s := New[*job](Limits{Tokens: 64, Sequences: 4, Admitted: 1})
 	jobs := []*job{newJob(10, 1), newJob(10, 1)}
 	s.Add(jobs...)
-	const turn = 1 + shortestTurn // a prefill, and the decodes
+	const turn = 1 + minTimeSlice // a prefill, and the decodes
 	for range 2 * turn {
 		admit(s, 9999)
 		j := s.Plan()[0].Job

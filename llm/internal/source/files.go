@@ -11,7 +11,7 @@ import (
 // derivedSuffixes end the names of tensors that older versions of transformers saved, and that no model needs.
 var derivedSuffixes = []string{".rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"}
 
-// files is the part of a Source that is the same in every format. It takes tensors' names as they are stored.
+// files is the part of a Source that is the same in every format. Its methods take tensors' stored names.
 type files struct {
 	config     Config
 	configName string // where the settings come from, for errors

@@ -86,21 +86,21 @@ func (c *Checkpoint) Tensor(name string, shape ...int) (Tensor, error) {
 	return t, nil
 }
 
-// A Tally counts the tensors of one type.
-type Tally struct {
+// A TypeCount is the number of tensors of one type, and their total size.
+type TypeCount struct {
 	Type    string
 	Tensors int
 	Bytes   int64
 }
 
-// Types tallies the tensors of every type, implemented or not, the most bytes first.
-func (c *Checkpoint) Types() []Tally {
-	byType := map[string]Tally{}
+// Types counts the tensors of every type, implemented or not, the most bytes first.
+func (c *Checkpoint) Types() []TypeCount {
+	byType := map[string]TypeCount{}
 	for _, t := range c.tensors {
 		sum := byType[t.dtype]
-		byType[t.dtype] = Tally{t.dtype, sum.Tensors + 1, sum.Bytes + t.size}
+		byType[t.dtype] = TypeCount{t.dtype, sum.Tensors + 1, sum.Bytes + t.size}
 	}
-	return slices.SortedFunc(maps.Values(byType), func(a, b Tally) int {
+	return slices.SortedFunc(maps.Values(byType), func(a, b TypeCount) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Type, b.Type))
 	})
 }

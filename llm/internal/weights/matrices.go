@@ -14,8 +14,8 @@ import (
 	"github.com/quire/quire/internal/vmem"
 )
 
-// Matrices holds packed matrices outside the Go heap, where they would double
-// the garbage that the collector puts up with. All are declared first, and have
+// Matrices holds packed matrices outside the Go heap. On it they would double
+// the heap size at which the collector runs. All are declared first, and have
 // no data until Fill reads them together. The zero value is ready to use.
 type Matrices struct {
 	unfilled []source

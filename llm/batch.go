@@ -1,10 +1,12 @@
 package llm
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm/internal/scheduler"
+	"github.com/quire/quire/messages"
 )
 
 // batch is one step's work. Its slices are reused from step to step.
@@ -81,9 +83,36 @@ func (b *batch) jobOf(input int) *job {
 	return b.jobs[slices.IndexFunc(b.jobs, owns)]
 }
 
-// compute takes a batch through the model, has the logits read, and commits all
-// but the drafts that were wrong.
+// compute takes a batch through the model, has the logits read, and commits all but the drafts that were wrong.
+//
+// State that is not finite shows only at the commit, which aborts the whole step. The strategies have drawn their
+// tokens by then. So the step is computed again, to the same bits, and committed without the input at fault.
 func (e *engine) compute(b *batch) error {
+	err := e.runStep(b)
+	for b.read && len(b.jobs) > 1 {
+		bad, is := errors.AsType[*messages.NotFiniteError](err)
+		if !is || b.keep[bad.Input] == 0 {
+			break
+		}
+		b.keep[bad.Input] = 0
+		b.branches[bad.Input].err = err
+		e.health.doubt()
+		e.cancelPrefetches() // They could take the blocks that the step has just returned.
+		err = e.runStep(b)
+	}
+	if err != nil {
+		return err
+	}
+	for i, br := range b.branches {
+		br.computed += b.keep[i]
+		br.stepped = true
+	}
+	e.counters.count(b)
+	return nil
+}
+
+// runStep takes a batch from Begin to Commit. It has the logits read, unless an earlier run has.
+func (e *engine) runStep(b *batch) error {
 	defer e.health.watch(len(b.tokens))()
 	step, err := e.runtime.Begin(e.ctx, b.inputs)
 	if err != nil {
@@ -95,33 +124,28 @@ func (e *engine) compute(b *batch) error {
 	if err != nil {
 		return err
 	}
+	if !b.read {
+		if err := e.readLogits(step, b, logits); err != nil {
+			return err
+		}
+	}
+	return step.CommitFirst(b.keep)
+}
 
+// readLogits hands each reading's logits to its job's strategy, and adds the accepted drafts to b.keep.
+func (e *engine) readLogits(step *actors.Step, b *batch, logits []float32) error {
 	for len(e.samplers) < step.Workers() {
 		e.samplers = append(e.samplers, sampler{kernels: e.kernels})
 	}
 	b.read = true
-	err = step.Parallel(len(b.readings), func(worker, i int) {
+	return step.Parallel(len(b.readings), func(worker, i int) {
 		r := &b.readings[i]
 		br := b.branches[r.input]
 		vocabulary := len(logits) / len(b.rows)
 		own := logits[r.first*vocabulary:][:r.rows*vocabulary]
 		r.accepted, br.err = r.job.strategy.read(&e.samplers[worker], r.job, br, slices.Chunk(own, vocabulary))
-	})
-	if err != nil {
-		return err
-	}
-	for _, r := range b.readings {
 		b.keep[r.input] += r.accepted
-	}
-	if err := step.CommitFirst(b.keep); err != nil {
-		return err
-	}
-	for i, br := range b.branches {
-		br.computed += b.keep[i]
-		br.stepped = true
-	}
-	e.counters.count(b)
-	return nil
+	})
 }
 
 // noteLosses tells the branches what eviction has taken from them.

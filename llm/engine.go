@@ -124,7 +124,7 @@ func (e *engine) step() bool {
 	}
 
 	err := e.compute(&e.batch)
-	if _, short := errors.AsType[*messages.ShortageError](err); short {
+	if _, short := errors.AsType[*messages.ShortageError](err); short && !e.batch.read {
 		e.relieve(err)
 		return true
 	}

@@ -39,6 +39,20 @@ func (m *Model) BeforeStep(do func()) {
 	}
 }
 
+// AfterForward has the engine call a function in each step, once the logits are computed and before they are read.
+// Call it before the first request.
+func (m *Model) AfterForward(do func(step *actors.Step, tokens []int32) error) {
+	m.engine.inbox.mu.Lock()
+	defer m.engine.inbox.mu.Unlock()
+	m.engine.forward = func(step *actors.Step, tokens []int32, want []int) ([]float32, error) {
+		logits, err := m.weights.Forward(step, tokens, want)
+		if err != nil {
+			return nil, err
+		}
+		return logits, do(step, tokens)
+	}
+}
+
 // SubmitOne submits a request, and also returns a function that reports whether it has ended.
 func (m *Model) SubmitOne(ctx context.Context, request Request) (wait func() ([]Result, error), done func() bool) {
 	j, err := m.answerJob(ctx, request)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/messages"
 )
 
 // eachTensorSpoiled calls a test for each tensor of a model, with that tensor's first bytes set to NaN.
@@ -66,7 +67,7 @@ func TestOneRequestsNaNSparesItsBatch(t *testing.T) {
 		require.NoError(t, err)
 		for i, wait := range waits {
 			if results, err := wait(); i == 1 {
-				require.ErrorContains(t, err, "not finite")
+				require.ErrorAs(t, err, new(*messages.NotFiniteError))
 			} else {
 				require.NoError(t, err)
 				requireCold(t, openCold(t, "testdata/qwen3-next"), sound, results...)

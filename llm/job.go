@@ -65,13 +65,15 @@ func (j *job) active() []*branch {
 
 // advance readies the job for its next step, after one has been committed.
 func (j *job) advance(ctx context.Context) error {
+	for _, br := range j.active() {
+		if br.err != nil {
+			return br.err
+		}
+	}
 	if j.trunk != nil {
 		return j.branchOut(ctx)
 	}
 	for _, br := range j.branches {
-		if br.err != nil {
-			return br.err
-		}
 		if err := j.shift.replay(ctx, j, br); err != nil {
 			return err
 		}

@@ -20,8 +20,8 @@ func TestHybridsDoNotDependOnChunking(t *testing.T) {
 	for _, name := range hybrids {
 		want := coldLogits(t, name, tokens)
 		for _, stepSize := range []int{1, 7, 65} {
-			require.Equal(t, want, startRun(t, name, actors.Config{Workers: 3}).feed(tokens, stepSize), "%s by %d",
-				name, stepSize)
+			got := startRun(t, name, actors.Config{Workers: 3}).feed(tokens, stepSize)
+			require.Equal(t, want, got, "%s by %d", name, stepSize)
 		}
 	}
 }

@@ -7,16 +7,16 @@ import (
 )
 
 const (
-	// Segment is the number of tokens in one softmax. Segments are cut by cache
-	// index alone, so every way of dividing the work adds up alike.
+	// Segment is the number of tokens in one partial softmax. Segments are cut by cache
+	// index alone, so the sums have the same order however the work is divided.
 	Segment = 256
 	// ScoreStride is the length of a row of scores: a segment, and room for the
 	// surplus lanes of a block narrower than a vector.
 	ScoreStride = Segment + stripLanes
 )
 
-// Scores multiplies rows of queries, KeyDim apart, by the keys from index from
-// up to index to, which lie in one segment. The product with token i goes to
+// Scores multiplies rows of queries, KeyDim apart, by the keys with indices in
+// [from, to), which lie in one segment. The product with token i goes to
 // scores[row·ScoreStride + i%Segment]; the rest of the row becomes garbage.
 func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to int) {
 	checkSegment(from, to)
@@ -32,7 +32,7 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		h.prefetchScales(from, to)
 	}
 	strip := func(index int) unsafe.Pointer {
-		index = min(max(index, from), to-1) &^ (lanes - 1) // One outside the range repeats one whose block exists.
+		index = min(max(index, from), to-1) &^ (lanes - 1) // Clamped, as only blocks in the range must exist.
 		return unsafe.Add(h.memory(index, headBytes), index&(h.BlockSize-1)*size)
 	}
 	runs, tokens := [1]run{{depth: h.KeyDim}}, tileStrips*lanes
@@ -41,7 +41,7 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 			runs[0].strips[s] = strip(first + s*lanes)
 		}
 		next, skip := first+tokens, 0
-		if next >= to { // The first values follow the last keys.
+		if next >= to { // After the last keys, prefetch the first values.
 			next, skip = from, h.keyBytes()
 		}
 		runs[0].precede(unsafe.Add(strip(next), skip), unsafe.Add(strip(next+2*lanes), skip))
@@ -57,10 +57,9 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 	}
 }
 
-// Values sums the values from index from up to index to, which lie in one
-// segment, under weights laid out like scores. Rows of sums are SumWidth long.
-// With resume it goes on from the sums that are there, giving the bits of one
-// call over both ranges.
+// Values sums the values with indices in [from, to), which lie in one segment, under
+// weights laid out like scores. Rows of sums are SumWidth long. With resume it adds to
+// the existing sums, which gives the same bits as one call over both ranges.
 func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
 	checkSegment(from, to)
 	if h.Type == Q8 {
@@ -78,7 +77,7 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 		cStride: 4 * width, cStrip: 4 * stripLanes,
 		rows: rows, resume: resume,
 	}
-	// A call of the kernel takes a run for each of the lookahead's streams, which then turn over.
+	// A kernel call takes as many runs as the lookahead has streams, which are replaced between calls.
 	var runs [streamCount]run
 	var values [len(runs)]unsafe.Pointer
 	for at, longest := from, min(h.BlockSize, streamTokens); at < to; t.resume = true {
@@ -111,7 +110,7 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 	}
 }
 
-// SumRows sets a segment of sums to the rows of scores, each times its factor.
+// SumRows sets Segment sums to the sum of the rows of scores, each times its factor.
 func (k Kernels) SumRows(sums, factors, scores []float32) {
 	rows := len(factors)
 	sums, scores = written(read(sums, Segment)), read(scores, (rows-1)*ScoreStride+Segment)

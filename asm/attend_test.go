@@ -38,7 +38,8 @@ func cacheable(rng *rand.Rand, n int, typ asm.Type) []float32 {
 	return x
 }
 
-// randomHead ends the buffers of the last trial. Trials go through every type at every block size.
+// randomHead frees the previous trial's buffers and returns a new head.
+// Trials go through every type at every block size.
 func randomHead(k asm.Kernels, rng *rand.Rand, trial int) *cached {
 	arena.Free()
 	dims := []int{1, 3, 16, 24, 64, 80, 129, 512}
@@ -182,7 +183,7 @@ func TestQ8RoundsEachKeyAndValueByItsOwnScale(t *testing.T) {
 		toEightBits(want[64:])
 		require.Equal(t, want, got)
 
-		// An eighth of a turn takes the first pair out of the old scale's range.
+		// A rotation by 45° takes the first pair out of the old scale's range.
 		want[0], want[1] = 2000, 2000
 		toEightBits(want[:64])
 		k.Store(&h, 3, want, want[64:])

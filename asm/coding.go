@@ -46,12 +46,12 @@ const (
 	halved
 )
 
-// format is how a coding lies in a panel. Each strip has, for every group, a plane
-// [16 lanes][4]byte for each bit of a code. With 8 bits, plane q is quad q as signed
-// bytes. Otherwise plane q < 4 has the low nibbles of quads q and q+4, and the rest
-// the higher bits, lowest quad first.
+// format is the memory layout of a coding within a panel. A quad is 4 consecutive codes of one output.
+// Each strip has, for every group, as many planes of [16 lanes][4]byte as a code has bits. With 8 bits,
+// plane q is quad q as signed bytes. Otherwise plane q < 4 has the low nibbles of quads q and q+4,
+// and the other planes have the higher bits, lowest quad first.
 //
-// The panel's scales come in nests, each a header and then up to nestGroups groups:
+// The panel's scales come in nests (GGUF's super-blocks), each a header and then up to nestGroups groups:
 //
 //	header   Scale and Base as [TileLanes]f16, where the nest shares them
 //	group    Scale and Base likewise, or else Factors as [2][TileLanes]byte
@@ -81,13 +81,13 @@ var formats = [...]format{
 	Halved6:    {6, halved, halvesBytes, 2 * TileLanes},
 }
 
-// scaleBytes returns the size of the scales of a panel's first so many groups.
+// scaleBytes returns the size of the scales of a panel's first groups.
 func (f *format) scaleBytes(groups int) int {
 	return (groups+nestGroups-1)/nestGroups*f.headerBytes + groups*f.groupBytes
 }
 
-// locate returns a lane's place in a group's planes, the group's scales, and the
-// memory of its Scale and Base.
+// locate returns the memory of one lane's group: its planes, its scales, and the part of the
+// scales or of the header that has its Scale and Base.
 func (f *format) locate(strip, all []byte, lane, group int) (planes, scales, floats []byte) {
 	planes, scales = strip[group*f.bits*planeBytes+4*(lane%stripLanes):], all[f.scaleBytes(group+1)-f.groupBytes:]
 	if f.headerBytes == 0 {
@@ -149,7 +149,7 @@ func (f *format) read(strip, all []byte, lane, group int) (g Group) {
 	return g
 }
 
-// terms returns what makes a weight in one half of a group: scale · (code − zero) + base.
+// terms returns the constants for one half of a group, in which a weight is scale · (code − zero) + base.
 func (f *format) terms(g *Group, half int) (scale, base float32, zero int32) {
 	scale = fromF16(g.Scale)
 	switch f.scaling {

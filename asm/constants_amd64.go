@@ -13,7 +13,7 @@ type constantTable struct {
 	nibbles, signs, fifthBit, topBits, wordOnes [16]uint32
 	largestCode, leastMagnitude                 float32
 	ceiling, lowest                             float32
-	halfUnit                                    uint32 // just under half the last place of a bf16
+	halfUnit                                    uint32 // just under half a bf16's ulp
 }
 
 var _ = &constants // Linters do not read assembly.

@@ -53,7 +53,7 @@ func floatSize(typ Type) int {
 	return typ.Size()
 }
 
-// paddedTail makes a whole strip of the last few numbers: AVX2 cannot mask 16-bit lanes.
+// paddedTail pads the last few numbers to a whole strip, because AVX2 cannot mask 16-bit lanes.
 type paddedTail struct {
 	floats [stripLanes]float32
 	stored [2 * stripLanes]byte

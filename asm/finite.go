@@ -20,7 +20,7 @@ func (t Type) overflow() float64 {
 // in a type. It returns -1 if there is none.
 func (k Kernels) FirstNotFinite(x []float32, typ Type) int {
 	limit := typ.overflow()
-	// No number is larger than the vector is long. Half the limit leaves room for rounding in the sum.
+	// No element exceeds the vector's L2 norm. Half the limit leaves room for rounding in the sum.
 	if float64(k.Dot(x, x)) < limit*limit/4 {
 		return -1
 	}

@@ -20,7 +20,7 @@ type Layout struct {
 	ValueDim  int
 }
 
-// Bytes returns a head's share of a block, in whole cache lines.
+// Bytes returns the size of one head in a block, rounded up to whole cache lines.
 func (l *Layout) Bytes() int { return roundUp(l.numberBytes()+l.scaleBytes(), 64) }
 
 // SumWidth returns the length of a row of weighted sums: ValueDim in whole tiles.
@@ -80,7 +80,7 @@ func (h *Head) locate(index int) (memory []byte, slot int) {
 	return h.Blocks[index>>bits.TrailingZeros(uint(h.BlockSize))][h.Offset:], index & (h.BlockSize - 1)
 }
 
-// memory returns the head's address in a token's block, having checked that so many bytes follow.
+// memory returns the head's address in a token's block, having checked that the given bytes follow.
 func (h *Head) memory(index, bytes int) unsafe.Pointer {
 	return span(h.Blocks[index>>(bits.TrailingZeros(uint(h.BlockSize))&63)], h.Offset, bytes)
 }

@@ -46,7 +46,7 @@ func (t *Tier) UnmarshalText(text []byte) error { return parseName(t, "kernel ti
 // Kernels is a tier that this processor is known to run. The zero value is plain Go.
 type Kernels struct {
 	tier Tier
-	// dotProducts is VNNI or its like. It changes the speed, and no bit.
+	// dotProducts enables 8-bit dot-product instructions (VNNI or SDOT). They change the speed, but no bit.
 	dotProducts bool
 }
 

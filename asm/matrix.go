@@ -6,9 +6,9 @@ import (
 	"github.com/quire/quire/internal/race"
 )
 
-// Matrix holds weights from In inputs to Out outputs, packed for the tile kernel
-// with output channels along the lanes, as [4 strips][Panels()][In][16]. Going
-// through the panels thus reads four streams, which memory delivers faster than one.
+// Matrix holds weights from In inputs to Out outputs, packed for the tile kernel. A panel is
+// TileLanes consecutive outputs, in 4 strips of 16. The layout is [4 strips][Panels()][In][16],
+// so going through the panels reads four streams, which memory delivers faster than one.
 // The codes of a quantized matrix lie in such strips too.
 type Matrix struct {
 	Type    Type // of floats
@@ -38,13 +38,13 @@ func (m *Matrix) stripBytes() int {
 	return m.In * m.stride()
 }
 
-// strip returns that of an output.
+// strip returns the strip that holds an output's weights.
 func (m *Matrix) strip(out int) []byte {
 	size := m.stripBytes()
 	return m.Data[(out/stripLanes%tileStrips*m.Panels()+out/TileLanes)*size:][:size]
 }
 
-// scales returns those of a panel of a quantized matrix. They follow all the strips.
+// scales returns the scales of one panel of a quantized matrix. They follow all the strips.
 func (m *Matrix) scales(panel int) []byte {
 	size := formats[m.Coding].scaleBytes(m.In / GroupSize)
 	return m.Data[tileStrips*m.Panels()*m.stripBytes()+panel*size:][:size]
@@ -52,8 +52,8 @@ func (m *Matrix) scales(panel int) []byte {
 
 func (m *Matrix) column(out int) []byte { return m.strip(out)[out%stripLanes*m.Type.Size():] }
 
-// ClearPanel readies a panel of floats in memory that was used before. Garbage in
-// its padding could be subnormal, and slow.
+// ClearPanel zeroes a panel of floats in reused memory. Garbage in its padding
+// could be subnormal, which is slow to multiply.
 func (m *Matrix) ClearPanel(panel int) {
 	for s := range tileStrips {
 		clear(m.strip(panel*TileLanes + s*stripLanes))
@@ -143,8 +143,8 @@ func copyRows(dst []float32, stride int, padded []float32, rows, width int) {
 // chunkDepth is how many inputs of a panel are taken at a time.
 const chunkDepth = 128
 
-// multiply takes the panel in chunks that stay in the first-level cache while
-// every row meets them, and the next is prefetched.
+// multiply takes the panel in chunks that stay in the L1 cache while every row
+// is multiplied by them. Meanwhile it prefetches the next chunk.
 func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel int) {
 	t := tile{aStride: 4 * m.In, bStride: m.stride(), cStride: 4 * stride, cStrip: 4 * stripLanes}
 	var strips [tileStrips]unsafe.Pointer

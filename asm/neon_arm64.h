@@ -1,5 +1,5 @@
 // The NEON instructions that the kernels use. Go's assembler lacks most of them,
-// and cannot count on from a register to its neighbours, so they are encoded
+// and has no arithmetic on register numbers, so they are encoded
 // here. They have Arm's names and Go's direction: OP(a, b, d) sets d to a op b.
 // Without a suffix they work on four lanes of 32 bits.
 

@@ -1,6 +1,6 @@
-// What every variant of product_amd64.h does with planes of codes.
+// Macros for planes of codes, shared by all variants of product_amd64.h.
 
-// Scales are prefetched so many bytes ahead.
+// SCALES_AHEAD is the prefetch distance for scales, in bytes.
 #define SCALES_AHEAD 2048
 
 #define PLANE(p)         (p*const_planeBytes)(SI)
@@ -11,7 +11,7 @@
 #define MASK_NIBBLES             VMOVUPS ·constants+constantTable_nibbles(SB), T3
 #define SPLIT_NIBBLES(low, high) VPSRLW $4, low, high; AND T3, low, low; AND T3, high, high
 
-// LOAD_UNSIGNED adds 128 to a plane of signed codes. The inputs' offset makes up for it.
+// LOAD_UNSIGNED adds 128 to a plane of signed codes. inputGroup.offset corrects for that.
 #define LOAD_UNSIGNED(p, w) LOAD_PLANE(p, w); VPADDB ·constants+constantTable_signs(SB), w, w
 
 // INPUTS puts quad q of the row's codes in every lane.

@@ -5,15 +5,15 @@ import "unsafe"
 // Prefetch asks the processor to start loading x. It changes nothing.
 func Prefetch(x []float32) { prefetch(x) }
 
-// streams is what the tile kernel prefetches while it computes: several stretches
-// of memory, a line of each in turn. A core fetches one stretch at little more than
-// half the speed of eight, as its own prefetcher runs only so far ahead in each.
+// streams is what the tile kernel prefetches while it computes: several ranges of memory,
+// round-robin, one cache line at a time. A core fetches a single range at little more than
+// half the speed of eight, as the hardware prefetcher runs a limited distance ahead in each.
 type streams struct {
 	starts [streamCount]uintptr // They need not be mapped.
-	// cursor is how far all have come, in bytes. Its eighths of a line say whose turn
-	// it is, so that a line is fetched from starts[cursor/8%8] + cursor.
+	// cursor is the offset into all streams, in bytes. Its bits 3 to 5 select the stream,
+	// so the next line is fetched from starts[cursor/8%8] + cursor.
 	cursor int
-	pace   int // of the cursor, for each strip of b[k] that is read
+	pace   int // bytes that the cursor advances for each strip of b[k] that is read
 }
 
 const (
@@ -21,17 +21,17 @@ const (
 	streamTokens = Segment / streamCount // at most
 )
 
-// prefetchingTiles is the most tiles of rows that share the prefetching. The others
-// have no pace, for which AVX2 has a loop with fewer instructions.
+// prefetchingTiles is the most tiles of rows that share the prefetching. Later tiles
+// run with a pace of 0, for which AVX2 has a loop with fewer instructions.
 const prefetchingTiles = 2
 
-// paceFor returns the pace at which so many streams advance by what each of so many
-// tiles reads. Fewer streams than there are turns must each take neighbouring ones.
+// paceFor returns the pace at which the streams together advance by as many bytes as one tile reads,
+// while the prefetching tiles run. With fewer than streamCount streams, each must fill adjacent starts.
 func paceFor(typ Type, streams, tiles int) int {
 	return stripLanes * typ.Size() / streams / min(max(tiles, 1), prefetchingTiles)
 }
 
-// idle returns streams that stay on memory which is in use anyway.
+// idle returns streams that prefetch nothing new: they stay at an address that is in use.
 func idle(at unsafe.Pointer) (s streams) {
 	for i := range s.starts {
 		s.starts[i] = uintptr(at)
@@ -39,9 +39,9 @@ func idle(at unsafe.Pointer) (s streams) {
 	return s
 }
 
-// Lookahead has Scores and Values prefetch the tokens that are read after theirs.
-// The processor cannot foresee those, as blocks lie anywhere. Each block, or each
-// part of a large one, is a piece that makes one stream or several.
+// Lookahead makes Scores and Values prefetch the tokens that will be read next. The hardware
+// prefetcher cannot predict those, as blocks lie anywhere. A piece is a block, or streamTokens
+// of a larger one; each piece becomes one stream or several.
 type Lookahead struct {
 	streams
 	head     Head
@@ -49,8 +49,8 @@ type Lookahead struct {
 	bytes    int // in a stream
 }
 
-// Aim sets it on a range of tokens in one segment, to be fetched while the first
-// one or two of so many tiles of rows go through as many tokens.
+// Aim sets the tokens to prefetch, which lie in one segment. Tiles is the number of row tiles in the
+// current work. The first prefetchingTiles of them fetch the range while they go through as many tokens.
 func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	checkSegment(from, to)
 	// Whole blocks, as a token's key is spread all over the first half of one.
@@ -59,8 +59,8 @@ func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
 	l.nextStreams()
 }
 
-// next returns the streams for the next call of the kernel. They change only between
-// calls, so the end of a range that is short of a segment can be left to the processor.
+// next returns the streams for the next call of the kernel. They change only between calls,
+// so the end of a range that is shorter than a segment may not be prefetched.
 func (l *Lookahead) next() *streams {
 	if l.cursor >= l.bytes {
 		l.nextStreams()
@@ -74,10 +74,11 @@ func (l *Lookahead) nextStreams() {
 		l.pace = 0
 		return
 	}
-	h, halvings := &l.head, 0
+	h := &l.head
+	halvings := 0
 	tokens, bytes := min(h.BlockSize, streamTokens), h.Bytes()/max(h.BlockSize/streamTokens, 1) // of a piece
 	for (streamCount>>halvings)*tokens > l.to-l.from {
-		halvings++ // Too few pieces are cut up, so that no turn is wasted.
+		halvings++ // With fewer pieces than streams, split them so that every stream is used.
 	}
 	l.bytes = bytes >> halvings
 	for i := range l.starts {

@@ -23,7 +23,7 @@ type inputGroup struct {
 	halfSums [2]float32
 	// NEON does without these.
 	total  float32 // scale · sum
-	offset int32   // −128 · sum, which makes up for taking 8-bit weights as unsigned
+	offset int32   // −128 · sum, which corrects for reading 8-bit weights as unsigned
 }
 
 // Resize makes room for rows of a width that GroupSize divides, reusing memory.
@@ -31,7 +31,7 @@ func (q *Quantized) Resize(rows, width int) {
 	if width%GroupSize != 0 || width <= 0 {
 		panic("asm: quantized inputs come in whole groups")
 	}
-	const aligned = 8 // so many groups fill whole cache lines
+	const aligned = 8 // the fewest groups that fill whole cache lines
 	q.rows, q.stride, q.width = rows, rows, width
 	if rows > aligned {
 		q.stride = roundUp(rows, aligned) | aligned // An odd multiple spreads a row over the cache's sets.
@@ -52,7 +52,7 @@ func (k Kernels) Quantize(q *Quantized, row int, x []float32) {
 // productRows is the most rows whose sums stay in the first-level cache.
 const productRows = 48
 
-// MultiplyQuantized is Multiply for a quantized matrix, and so many rows of x from first on.
+// MultiplyQuantized is Multiply for a quantized matrix. Its inputs are the rows [first, first+rows) of x.
 func (k Kernels) MultiplyQuantized(dst []float32, stride int, x *Quantized, first, rows int, m *Matrix, panel int) {
 	if m.Coding == Floats || m.In != x.width || first < 0 || rows > x.rows-first || stride < 0 {
 		panic("asm: the matrix and the quantized inputs do not fit")
@@ -94,12 +94,12 @@ func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, firs
 	}
 }
 
-// product is the arguments of productGo. Strides are in bytes.
+// product holds the arguments of productGo. Strides are in bytes.
 type product struct {
 	format
 	planes      unsafe.Pointer // of the first group in the first strip; the kernel may move it
 	stripStride int
-	nest        unsafe.Pointer // of scales
+	nest        unsafe.Pointer // the nest's scales
 	groups      int            // in the nest, at least 1
 	x           *inputGroup    // of the first group and row; the other rows' follow
 	xStride     int            // from group to group

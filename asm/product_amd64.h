@@ -1,6 +1,6 @@
 // The product with a nest of quantized weights, written once for all of x86. Its
 // twin is productGo, and the layout is described at format. A vector of outputs
-// has one group's codes unpacked into registers, and every row then meets them.
+// has one group's codes unpacked into registers, which are then multiplied by every row.
 //
 //	DI   the product           AX   the first lane       R13  bits
 //	R11  the nest's header     R8   the group's inputs   R14  scaling
@@ -18,7 +18,7 @@
 //	SUM4, SUM5     into T0              UNPACK8  readies 8-bit codes for SUM8
 //	SUM6           by half, into T0 and T1       SUM8     into T0, less the zero
 
-// HIGH_BITS moves the bits of a quad from T0 to their place above its nibbles.
+// HIGH_BITS moves the bits of a quad from T0 into the bits above its nibbles.
 #define HIGH_BITS(SHIFT, by, mask, w) \
 	SHIFT $by, T0, T1;                 \
 	AND   ·constants+mask(SB), T1, T1; \
@@ -47,7 +47,7 @@
 #define ADD_TIMES(field, v, sum) VBROADCASTSS (field)(DX), T2; VFMADD231PS T2, v, sum
 
 // These leave in T0 the row's lanes of c plus its products. Whatever does not
-// depend on the sums is done beside them, as long chains clog the scheduler.
+// depend on the sums is done beside them, as long dependency chains stall the core.
 #define TIMES_INPUTS(v) VBROADCASTSS inputGroup_scale(DX), T2; VMULPS v, T2, T2
 
 #define WITH_BASE(SUM) \

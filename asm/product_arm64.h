@@ -1,7 +1,7 @@
 // The product with a nest of quantized weights, included once with SDOT and once
 // without. Its twin is productGo, and the layout is described at format. Eight
-// outputs, a pair of vectors, have one group's codes unpacked into registers, and
-// every row then meets them.
+// outputs, a pair of vectors, have one group's codes unpacked into registers,
+// which are then multiplied by every row.
 //
 //	R0  the product           R5  the first lane         R10  the lanes in the row of c
 //	R1  the lanes in plane 0  R6  the group's inputs     R11  row 0 of c

@@ -17,10 +17,10 @@
 #define HIGH    v26     // of its second half
 #define WIDE    v28     // a strip of 16-bit sums
 
-// AHEAD is how far before their use the weights are prefetched.
+// AHEAD is the prefetch distance for weights, in bytes.
 #define AHEAD 2048
 
-// LOAD_PLANE loads the pth plane from a base, which it needs by name and by number.
+// LOAD_PLANE loads the pth plane from a base register, given by name (R) and by number (x).
 #define LOAD_PLANE(R, x, p, v) \
 	LOAD_PAIR(x, p*const_planeBytes, v); \
 	PRFM (AHEAD+p*const_planeBytes)(R), PLDL1KEEP
@@ -35,7 +35,7 @@
 
 #define LOW_NIBBLES FOUR_PLANES(R1, x1, 0); MOVI_16B(0x0f, T); SPLIT_NIBBLES(0); SPLIT_NIBBLES(2)
 
-// HIGH_BITS moves the bits of a quad from LOW to their place above its nibbles, which T marks.
+// HIGH_BITS moves the bits of a quad from LOW into the bits above its nibbles, which T masks.
 #define HIGH_BITS(SHIFT, by, q) PAIR_BY(SHIFT, LOW, by, HIGH); PAIR_BY(BIT_16B, HIGH, T, QUAD(q))
 
 #define TOP_TWO_BITS(half) \
@@ -116,7 +116,7 @@ TEXT ·productNEONDot(SB), NOSPLIT, $0-8
 #undef SUM6
 #undef SUM8
 
-// Without it the products add up in WIDE, a lane for each place in a quad. Sixteen
+// Without SDOT the products add up in WIDE, a lane for each code of a quad. Sixteen
 // bits hold those of eight quads of 5-bit codes, four of 6-bit, or two of 8-bit.
 #define TIMES(LOWER, UPPER, q) \
 	DUP(INPUTS+(q)/4, (q)%4, T);                            \

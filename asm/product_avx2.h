@@ -4,7 +4,7 @@
 #define AND VPAND
 #define OR  VPOR
 
-// Zen 3 follows the four strips faster undisturbed, and Zen 4 gains nothing here.
+// No software prefetch: Zen 3's hardware prefetcher is faster without it, and Zen 4 gains nothing.
 #define PREFETCH_CODES
 
 #define W0 Y0

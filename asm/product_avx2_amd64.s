@@ -7,7 +7,7 @@
 #include "sums_pairs_amd64.h"
 
 // A pair of unsigned 8-bit products would overflow. So the registers hold the
-// codes' magnitudes, and their signs go over to the inputs.
+// codes' magnitudes, and their signs are applied to the inputs.
 #define LOAD_MAGNITUDES(p, w) VPABSB PLANE(p), w
 #define UNPACK8               EACH_PLANE(LOAD_MAGNITUDES)
 

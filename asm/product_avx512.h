@@ -4,7 +4,7 @@
 #define AND VPANDD
 #define OR  VPORD
 
-// How many bytes ahead codes are brought to the second-level cache, and to the first.
+// The prefetch distances for codes, in bytes: FAR into the L2 cache, and NEAR into L1.
 #define FAR  3072
 #define NEAR 512
 

@@ -5,11 +5,11 @@ import (
 	"unsafe"
 )
 
-// A Q8 head has its keys' scales and then its values' after the values, each as
-// [BlockSize]float32. The tile kernel multiplies by the bare integers: a key's
-// scale goes onto its scores afterwards, and a value's onto its weights before.
+// A Q8 head ends with its key scales and then its value scales, each [BlockSize]float32.
+// The tile kernel multiplies by the bare integers. A key's scale is applied to its scores
+// afterwards, and a value's scale to its weights beforehand.
 
-// scales returns those of a head's keys and values.
+// scales returns the scales of a head's keys and values.
 func (l *Layout) scales(memory []byte) (keys, values []float32) {
 	both := as[float32](memory[l.numberBytes():][:l.scaleBytes()])
 	return both[:l.BlockSize], both[l.BlockSize:]
@@ -72,7 +72,7 @@ func (k Kernels) scaledValues(sums, weights []float32, rows int, h *Head, from, 
 	for _, values := range h.eachScales(from, to) {
 		scales = append(scales, values...)
 	}
-	for r := rows - 1; r >= 0; r-- { // The first row holds the scales until it is its turn.
+	for r := rows - 1; r >= 0; r-- { // Row 0 holds the scales, so it is written last.
 		row := scaled[r*ScoreStride+from%Segment:][:len(scales)]
 		copy(row, scales)
 		k.Mul(row, weights[r*ScoreStride+from%Segment:])

@@ -5,7 +5,7 @@ import "math"
 // lengthEpsilon keeps a vector of zeros from being divided by zero.
 const lengthEpsilon = 1e-6
 
-// DeltaRule takes one head of the gated delta rule one token further. Its state
+// DeltaRule advances one head of the gated delta rule by one token. Its state
 // is a matrix [len(query)][len(out)]. With q and k scaled to unit length:
 //
 //	S    = decay · old
@@ -30,14 +30,14 @@ func (k Kernels) DeltaRule(out, next, old, query, key, value []float32, decay, b
 	})
 }
 
-// deltaStep is the arguments of deltaGo.
+// deltaStep holds the arguments of deltaGo.
 type deltaStep struct {
 	out, next, old, query, key, value []float32
 	decay, recall, rate, gain         float32
 }
 
-// deltaGo goes down each column of the state twice: to recall what it holds for
-// the key, then to correct that towards the value while answering the query.
+// deltaGo makes two passes over each column of the state. The first computes Sᵀk, and
+// the second updates the column and multiplies it by the query.
 func deltaGo(d *deltaStep) {
 	columns := len(d.out)
 	for c := range columns {

@@ -2,14 +2,14 @@ package asm
 
 import "math"
 
-// Stat sums up the scores that a row has seen: their maximum, and the sum of
+// Stat summarizes the scores that a row has seen: their maximum, and the sum of
 // e^(score − Max).
 type Stat struct{ Max, Sum float32 }
 
 // NoScores returns the Stat of a row that has seen nothing.
 func NoScores() Stat { return Stat{Max: -math.MaxFloat32} }
 
-// Softmax replaces the scores from index from up to index to, in each of
+// Softmax replaces the scores with indices in [from, to), in each of
 // len(stats) rows, by e^(score − Max). A score of −∞ is hidden: it changes no
 // bit of the Stat. Rows are stride apart, and must have room to round the range
 // outwards to multiples of 16, since a score's lane follows from its index.

@@ -1,5 +1,5 @@
 // The sums of product_amd64.h with VNNI, whose one instruction adds a quad's
-// products to 32 bits. The including file spells it as ADD_QUAD_TO_T0 and _T1.
+// products to 32 bits. The including file defines it as ADD_QUAD_TO_T0 and _T1.
 
 #define ADD_QUADS \
 	VXORPS T1, T1, T1;                            \

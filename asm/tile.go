@@ -15,6 +15,7 @@ const (
 	// TileLanes is the width of a tile, and of a Matrix's panels.
 	TileLanes = tileStrips * stripLanes
 
+	// A strip is 16 adjacent lanes: one AVX-512 vector, two of AVX2 or four of NEON.
 	tileStrips = 4
 	stripLanes = 16
 )
@@ -26,26 +27,26 @@ type tile struct {
 	bStride int
 	c       unsafe.Pointer // float32
 	cStride int
-	// cStrip is the distance between strips in c. Below a strip's width they
-	// overlap, and each overwrites the surplus lanes of the one before.
+	// cStrip is the distance between strips in c. If it is less than a strip's width
+	// they overlap, and each overwrites the surplus lanes of the one before.
 	cStrip int
 	rows   int
-	resume bool // add to c, where otherwise the sums start at zero
+	resume bool // add to c instead of starting at zero
 }
 
-// run is a stretch of k over which b lies at a constant stride: one block of
+// run is a range of k over which b lies at a constant stride: one block of
 // the cache, or part of a panel of weights.
 type run struct {
 	strips [tileStrips]unsafe.Pointer
 	first  int // k of the run's first row of b
 	depth  int // at least 1
-	// following leads from strips 0 and 2 to those of the run that attention reads next.
-	// AVX-512 has the registers to bring them to the first-level cache meanwhile. In 16-bit
-	// types and blocks of 32 tokens or more, the other two strips share their lines.
+	// following has the byte offsets from strips 0 and 2 to those of the run that attention reads next,
+	// which AVX-512 prefetches to the L1 cache. With 16-bit types and blocks of 32 tokens or more,
+	// strips 1 and 3 lie in the same cache lines.
 	following [2]int
 }
 
-// precede says where strips 0 and 2 of the following run are.
+// precede records where strips 0 and 2 of the following run are.
 func (r *run) precede(first, third unsafe.Pointer) {
 	r.following[0], r.following[1] = int(uintptr(first)-uintptr(r.strips[0])), int(uintptr(third)-uintptr(r.strips[2]))
 }

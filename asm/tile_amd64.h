@@ -11,13 +11,13 @@
 	MOVQ tile_aStride(DI), R12; \
 	LEAQ (R12)(R12*2), R13
 
-// The frame has a copy of the streams' starts, for want of a register to point at
-// them. R14 is their cursor, and STEP what a prefetch adds to it.
+// The stack frame has a copy of the streams' starts, as no register is free to point
+// at them. R14 is their cursor, and STEP is what each prefetch adds to it.
 #define STARTS    starts-64(SP)
 #define STEP      step-72(SP)
 #define RUNS_LEFT runsLeft-80(SP)
 
-// LOAD_STREAMS leaves their pace in AX.
+// LOAD_STREAMS copies the starts and the cursor, and leaves the pace in AX.
 #define LOAD_STREAMS \
 	MOVQ    ahead+32(FP), AX;            \
 	VMOVUPS streams_starts(AX), Y0;      \
@@ -29,7 +29,7 @@
 
 #define SAVE_CURSOR MOVQ ahead+32(FP), AX; MOVQ R14, streams_cursor(AX)
 
-// PREFETCH_LINE takes a line from the stream whose turn it is. It needs a register.
+// PREFETCH_LINE prefetches a line of the stream that the cursor selects. It clobbers r.
 #define PREFETCH_LINE(r) \
 	MOVL       R14, r;         \
 	ANDL       $56, r;         \
@@ -45,7 +45,7 @@
 #define A4 (DX)(R12*4)
 #define A5 (DX)(DI*1)
 
-// JUMP_BY_ROWS goes to the loop for n rows; that for one row must follow it.
+// JUMP_BY_ROWS goes to the loop for n rows. For one row it falls through.
 #define JUMP_BY_ROWS(n) \
 	CMPQ n, $5; JGT rows6; JEQ rows5; \
 	CMPQ n, $3; JGT rows4; JEQ rows3; \
@@ -55,7 +55,7 @@
 #define NEXT_ROW_OF_C(exit) \
 	DECQ CX; JZ exit; ADDQ tile_cStride(DI), DX
 
-// Eight or sixteen stored numbers become float32.
+// These convert one vector of stored numbers to float32.
 #define WIDEN_F16(src, dst)  VCVTPH2PS src, dst
 #define WIDEN_BF16(src, dst) VPMOVZXWD src, dst; VPSLLD $16, dst, dst
 #define WIDEN_F32(src, dst)  VMOVUPS src, dst

@@ -9,7 +9,7 @@
 //	R2  runs left          R7  stride of b                      R14  the streams' cursor
 //	R3  rows               R8-R11   &b[k] in its strips         R15  the streams
 //	R4  strips in a pass   R19-R24  the rows of a               R16  their pace
-//	R25, R26  the steps through c from one strip of sums to the next, in turn
+//	R25, R26  the steps through c from one strip of sums to the next, alternating
 //
 //	V0-V23  sums, row by row    V24-V27  a strip of b[k]    V28-V30  a[row][k]    V31  zero
 
@@ -20,7 +20,7 @@
 	MOVD ZR, R6
 	CLEAR(v31)
 
-	MOVD ahead+32(FP), R15 // Their starts come first.
+	MOVD ahead+32(FP), R15 // streams.starts is at offset 0.
 	MOVD streams_cursor(R15), R14
 	MOVD streams_pace(R15), R16
 
@@ -62,7 +62,7 @@ next:
 	LSL  $2, R12
 	ADD  R8<<2, R12, R13
 
-	// Only a pass of four strips uses R10 and R11, and only one of two or four R9.
+	// Only a pass of four strips uses R10 and R11, and only a pass of two or four uses R9.
 	ADD R6<<3, R1, R8
 	LDP (run_strips+16)(R1), (R10, R11)
 	LDP run_strips(R8), (R8, R9)

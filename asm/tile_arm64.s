@@ -23,7 +23,7 @@
 	OP(v16); NEXT_OF_C(R25, exit); \
 	OP(v20); B exit
 
-// PREFETCH_LINE takes a line from the stream whose turn it is.
+// PREFETCH_LINE prefetches a line of the stream that the cursor selects.
 #define PREFETCH_LINE \
 	AND  $56, R14, R17;    \
 	MOVD (R15)(R17), R17;  \
@@ -69,7 +69,7 @@
 #define ROWS5 FOUR_ROWS(A(R23, F29), NOTHING); ROW(v29, v16)
 #define ROWS6 FOUR_ROWS(A(R23, F29), A(R24, F30)); ROW(v29, v16); ROW(v30, v20)
 
-// DEPTH_LOOP takes k through one run.
+// DEPTH_LOOP is the loop over k for one run.
 #define DEPTH_LOOP(loop, ROWS) \
 	PCALIGN $16;                \
 loop:                           \

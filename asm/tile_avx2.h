@@ -1,6 +1,6 @@
 // The body of the tile kernel for AVX2, included once per stored type with
 // WIDEN, PREFETCH and SIZE defined. Sixteen registers hold the sums of one strip,
-// or of two for up to 3 rows, so the strips take turns. Its twin is tileGo.
+// or of two for up to 3 rows, so it takes several passes. Its twin is tileGo.
 //
 //	SI   the current run            R9   the current strip, 0 to 3
 //	R8   &b[k] in the strip         R10  runs left

@@ -34,8 +34,8 @@ wide:                                                                \
 	VFMADD231PS  Y12, Y14, s0; \
 	VFMADD231PS  Y13, Y14, s1
 
-// Each of the ROWS macros takes one k. It gets the offset of that in a, and its
-// addresses in two strips of b.
+// Each ROWS macro handles one k. Its arguments are the offset of k in a, and the
+// addresses of b[k] in two strips.
 #define ROWS4(at, b, unused) \
 	WIDEN(b, Y12); WIDEN((8*SIZE) b, Y13); \
 	ROW(at A0, Y0, Y1); ROW(at A1, Y2, Y3); ROW(at A2, Y4, Y5); ROW(at A3, Y6, Y7)
@@ -66,8 +66,8 @@ wide:                                                                \
 #define NARROW
 #define WIDE PREFETCH; LEAQ (R15)(BX*2), R15
 
-// DEPTH_LOOP takes k through one run, two at a time: a core that shares its decoder
-// has no room for more instructions. An odd run enters half way.
+// DEPTH_LOOP is the loop over k for one run. It is unrolled twice to save instructions, which limit
+// a core whose two threads share a decoder. A run of odd depth enters half way.
 #define DEPTH_LOOP(entry, loop, half, ROWS, AHEAD, NEXT_STRIP) \
 entry:                                \
 	TESTB   $1, run_depth(SI);        \
@@ -85,7 +85,7 @@ half:                                 \
 	JNE     loop;                     \
 	JMP     summed
 
-// For two strips of b[k] it prefetches this often, and for so many each time.
+// PREFETCH runs once for every two strips of b[k]. Each of its lines covers PREFETCH_STRIPS strips.
 #define PREFETCH PREFETCH_LINE(AX)
 #define PREFETCH_STRIPS 2
 

@@ -45,7 +45,7 @@
 #define END_OF_A    endOfA-88(SP)
 #define STRIDE_OF_B strideOfB-96(SP)
 
-// DEPTH_LOOP takes k through one run.
+// DEPTH_LOOP is the loop over k for one run.
 #define DEPTH_LOOP(entry, loop, ROWS) \
 entry:                          \
 	XORQ AX, AX;                \
@@ -65,7 +65,7 @@ loop:                           \
 	JNE        loop;            \
 	JMP        summed
 
-// A turn of the loop prefetches this often, and for so many strips each time.
+// PREFETCH runs once in each iteration. Each of its lines covers PREFETCH_STRIPS strips.
 #define PREFETCH PREFETCH_LINE(R15); PREFETCH_LINE(R15)
 #define PREFETCH_STRIPS 2
 #define WIDEN WIDEN_F16

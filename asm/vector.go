@@ -47,7 +47,7 @@ func (k Kernels) LayerNorm(dst, x, gain, bias []float32, epsilon float32) {
 	k.Add(dst, bias)
 }
 
-// RoPE turns each pair (x[i], x[i+len(cos)]) by the angle with that cosine and sine.
+// RoPE rotates each pair (x[i], x[i+len(cos)]) by the angle with that cosine and sine.
 func (k Kernels) RoPE(x, cos, sin []float32) {
 	n := len(cos)
 	x = written(read(x, 2*n))
@@ -60,21 +60,21 @@ func (k Kernels) SiLU(x []float32) { k.Gate(x, x) }
 // Gate multiplies dst by sigmoid(x).
 func (k Kernels) Gate(dst, x []float32) { k.swish(written(dst), read(x, len(dst)), 1, 0) }
 
-// GELU applies the tanh form of GELU, which is a sigmoid in disguise:
+// GELU applies the tanh form of GELU, computed as a sigmoid:
 // (1 + tanh u) / 2 = sigmoid(2u).
 func (k Kernels) GELU(x []float32) {
 	const linear = 2 * math.Sqrt2 / math.SqrtPi
 	k.swish(written(x), x, linear, linear*0.044715)
 }
 
-// read returns the first n of x, which the assembly is about to read.
+// read returns x[:n], bounds-checked, and tells the race detector that the assembly reads it.
 func read[T any](x []T, n int) []T {
 	x = x[:len(x):len(x)][:n]
 	race.Read(x)
 	return x
 }
 
-// written returns x, which the assembly is about to write.
+// written returns x, and tells the race detector that the assembly writes it.
 func written[T any](x []T) []T {
 	race.Write(x)
 	return x

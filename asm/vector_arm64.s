@@ -206,7 +206,7 @@ TEXT ·swishNEON(SB), NOSPLIT, $64-56
 	EACH(SWISH_LANES, ADVANCE2)
 	RET
 
-// NEXT_STRIP goes on with a loop along a row that ends at R4.
+// NEXT_STRIP continues a loop along a row that ends at R4.
 #define NEXT_STRIP(loop) ADD $64, R0; CMP R4, R0; BLO loop
 
 // func softmaxNEON(stats []Stat, scores []float32, stride, width int)

@@ -1,4 +1,4 @@
-// The kernels of vector_amd64.h and recurrence_amd64.h, spelled for AVX2.
+// The kernels of vector_amd64.h and recurrence_amd64.h, instantiated for AVX2.
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -32,7 +32,7 @@
 	VMOVHLPS     X0, X0, X7; OP X7, X0, X0; \
 	VMOVSHDUP    X0, X7;     OP X7, X0, X0
 
-// Registers are short, so the constants of EXP stay in memory.
+// Registers are scarce, so the constants of EXP stay in memory.
 #define FLOOR   ·constants+constantTable_floor(SB)
 #define ROUNDER ·constants+constantTable_rounder(SB)
 #define LOG2E   ·constants+constantTable_log2e(SB)

@@ -1,4 +1,4 @@
-// The kernels of vector_amd64.h and recurrence_amd64.h, spelled for AVX-512.
+// The kernels of vector_amd64.h and recurrence_amd64.h, instantiated for AVX-512.
 
 #include "textflag.h"
 #include "go_asm.h"

@@ -7,8 +7,8 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// nameOf returns the name by which a request gives a field that has several, or else the first name.
-// Names with different values are a fault.
+// nameOf returns the alias under which a request gives a field, or the first alias if the field is absent.
+// Two aliases with different values are an error.
 func (b *body) nameOf(names ...string) string {
 	first := slices.IndexFunc(names, b.has)
 	if first < 0 {
@@ -23,7 +23,7 @@ func (b *body) nameOf(names ...string) string {
 	return name
 }
 
-// readProbs reads llama-server's n_probs. Above 0 it is another name for the field that counts alternatives.
+// readProbs reads llama-server's n_probs. Above 0 it is an alias of field, the number of top logprobs.
 func readProbs(b *body, r *llm.Request, field string, most int) {
 	var alternatives int
 	b.count("n_probs", &alternatives, 0, most)
@@ -52,7 +52,7 @@ func contentAsPrompt(b *body) {
 	}
 }
 
-// readEffort reads reasoning_effort as another name for a variable of the chat template.
+// readEffort reads reasoning_effort as an alias of a variable of the chat template.
 func (s *Server) readEffort(b *body, r *llm.Request) {
 	const field = "reasoning_effort"
 	if !b.has(field) {

@@ -18,7 +18,7 @@ const (
 // biasEntry is an entry of logit_bias as JSON decodes it: a token id or a text, and a number or false.
 type biasEntry struct{ target, amount any }
 
-// readBias reads logit_bias. The entries for one token add up, to at most maxBias either way, or to a ban.
+// readBias reads logit_bias. A token's entries add up. The sum is clamped to ±maxBias, unless it is a ban.
 func (s *Server) readBias(b *body) map[int32]float64 {
 	bias := map[int32]float64{}
 	textBytes := 0
@@ -47,20 +47,20 @@ func (s *Server) readBias(b *body) map[int32]float64 {
 
 // readBiasEntries reads OpenAI's object, or llama-server's list of pairs.
 func readBiasEntries(b *body) (entries []biasEntry) {
-	var spelled any
-	b.read("logit_bias", &spelled, "an object or a list of pairs")
-	switch spelled := spelled.(type) {
+	var decoded any
+	b.read("logit_bias", &decoded, "an object or a list of pairs")
+	switch decoded := decoded.(type) {
 	case nil:
 	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(spelled)) {
-			entry := biasEntry{key, spelled[key]}
+		for _, key := range slices.Sorted(maps.Keys(decoded)) {
+			entry := biasEntry{key, decoded[key]}
 			if id, err := strconv.ParseInt(key, 10, 64); !errors.Is(err, strconv.ErrSyntax) {
 				entry.target = float64(id)
 			}
 			entries = append(entries, entry)
 		}
 	case []any:
-		for i, element := range spelled {
+		for i, element := range decoded {
 			pair, _ := element.([]any)
 			if len(pair) != 2 {
 				b.fail("logit_bias", "must have a token and its bias at index %d", i)
@@ -74,14 +74,14 @@ func readBiasEntries(b *body) (entries []biasEntry) {
 	return entries
 }
 
-func biasAmount(b *body, spelled any) float64 {
-	amount, isNumber := spelled.(float64)
+func biasAmount(b *body, decoded any) float64 {
+	amount, isNumber := decoded.(float64)
 	switch {
-	case spelled == false: // No other entry can outweigh a ban.
+	case decoded == false: // No other entry can outweigh a ban.
 		return math.Inf(-1)
-	case spelled != nil && !isNumber, math.Abs(amount) > maxBias:
+	case decoded != nil && !isNumber, math.Abs(amount) > maxBias:
 		b.fail("logit_bias", "has the bias %s, but each must be %d to %d, or false",
-			excerpt(spelled), -maxBias, maxBias)
+			excerpt(decoded), -maxBias, maxBias)
 	}
 	return amount
 }

@@ -21,7 +21,7 @@ type body struct {
 
 func (b *body) err() error { return *b.first }
 
-// fail notes a fault, in a sentence that the field's name begins.
+// fail records an error. Its message is the field's name followed by the formatted text.
 func (b *body) fail(field, format string, args ...any) {
 	b.failWith(invalidValue, field, format, args...)
 }
@@ -42,7 +42,7 @@ func (b *body) object(field string) *body {
 	return inner
 }
 
-// objects yields the elements of a field that is a list of objects, until there is a fault.
+// objects yields the elements of a field that is a list of objects, until the first error.
 func (b *body) objects(field string) iter.Seq[*body] {
 	return func(yield func(*body) bool) {
 		var list []json.RawMessage
@@ -91,7 +91,7 @@ func (b *body) has(field string) bool {
 	return b.fields[field] != nil && string(b.fields[field]) != "null"
 }
 
-// is reports whether a field is present and fits into a value, which it sets.
+// is decodes a field into a value, and reports whether it was present and of that type.
 func (b *body) is(field string, into any) bool {
 	text := b.fields[field]
 	if _, whole := into.(*int); whole { // Some languages write every number with a point.
@@ -100,7 +100,7 @@ func (b *body) is(field string, into any) bool {
 	return b.has(field) && json.Unmarshal(text, into) == nil
 }
 
-// read sets a value from a field, if that is present.
+// read decodes a field if it is present. For the wrong type it records that the field must be what.
 func (b *body) read(field string, into any, what string) (present bool) {
 	if b.has(field) && !b.is(field, into) {
 		b.failWith(invalidType, field, "must be %s", what)
@@ -108,8 +108,7 @@ func (b *body) read(field string, into any, what string) (present bool) {
 	return b.has(field)
 }
 
-// only refuses a field that would change the answer in a way that is not
-// implemented: one that is set to anything but a value that does nothing.
+// only refuses an unimplemented field, unless it has one of the neutral values, which change nothing.
 func (b *body) only(field string, neutral ...any) {
 	var value any
 	b.is(field, &value)

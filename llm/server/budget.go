@@ -10,19 +10,19 @@ import (
 	"time"
 )
 
-// budget bounds the memory of all requests in flight. A request passes its stages in order and
-// waits only for a later one than it holds, so none waits for ever.
+// budget bounds the memory of all requests in flight. A request passes the stages in order and
+// waits only for a later stage than the one it holds, so there is no deadlock.
 type budget struct {
-	bodies  *stage // as they arrive
-	parsing *stage // decoding, rendering and tokenizing, which no client can drag out
+	bodies  *stage // request bodies, as they arrive
+	parsing *stage // decoding, rendering and tokenizing, whose duration no client controls
 	replies *stage // prompts in the engine, and replies until they are written
 }
 
-func newBudget(patience time.Duration) budget {
+func newBudget(maxWait time.Duration) budget {
 	return budget{
-		newStage("bodies", 24<<20, patience),
-		newStage("parsing", 80<<20, patience),
-		newStage("replies", 64<<20, patience),
+		newStage("bodies", 24<<20, maxWait),
+		newStage("parsing", 80<<20, maxWait),
+		newStage("replies", 64<<20, maxWait),
 	}
 }
 
@@ -33,34 +33,34 @@ var errBusy = &statusError{
 	http.StatusTooManyRequests, rateLimited, "the server's memory for requests is taken: try again later",
 }
 
-// owner is whose memory it is. Until a body is parsed, only the tenant is known.
+// owner is who is charged for memory. Until a body is parsed, only the tenant is known.
 type owner struct{ tenant, user string }
 
-// stage is one part of the budget. Nobody can take all of it: a tenant may have 7/8 of what the others
-// leave, and a user 7/8 of what the tenant's others leave of that. A request must also leave room for
-// smaller ones, which then pass it.
+// stage is one part of the budget. Nobody can take all of it: a tenant may have 7/8 of what other tenants
+// leave, and a user 7/8 of what the tenant's other users leave of that share. A request must also leave
+// room for smaller ones, which can then overtake it.
 type stage struct {
-	name     string
-	size     int64
-	patience time.Duration // how long a request waits
+	name    string
+	size    int64
+	maxWait time.Duration // how long a request waits
 
-	mu       sync.Mutex
-	used     int64
-	byTenant map[string]int64
-	byOwner  map[owner]int64
-	waiters  []*lease
-	turns    map[string]int64 // when each tenant last got memory, on the clock
-	clock    int64
+	mu        sync.Mutex
+	used      int64
+	byTenant  map[string]int64
+	byOwner   map[owner]int64
+	waiters   []*lease
+	lastGrant map[string]int64 // by tenant: the clock at its last large grant
+	clock     int64
 }
 
-func newStage(name string, size int64, patience time.Duration) *stage {
+func newStage(name string, size int64, maxWait time.Duration) *stage {
 	return &stage{
-		name: name, size: size, patience: patience,
-		byTenant: map[string]int64{}, byOwner: map[owner]int64{}, turns: map[string]int64{},
+		name: name, size: size, maxWait: maxWait,
+		byTenant: map[string]int64{}, byOwner: map[owner]int64{}, lastGrant: map[string]int64{},
 	}
 }
 
-// lease is memory of a stage.
+// lease is memory taken from a stage.
 type lease struct {
 	stage   *stage
 	owner   owner
@@ -68,20 +68,21 @@ type lease struct {
 	granted chan struct{}
 }
 
-func most(free int64) int64 { return free - free/8 }
+// shareOf returns how much of some free bytes one tenant or user may take.
+func shareOf(free int64) int64 { return free - free/8 }
 
 // largest returns the most that one request can get.
-func (s *stage) largest() int64 { return most(most(s.size)) - s.size/16 }
+func (s *stage) largest() int64 { return shareOf(shareOf(s.size)) - s.size/16 }
 
-// little returns the size up to which a request passes those that wait, and costs its tenant no turn.
-func (s *stage) little() int64 { return s.size / 64 }
+// smallBytes returns the size up to which a request overtakes waiters, and does not count as its tenant's turn.
+func (s *stage) smallBytes() int64 { return s.size / 64 }
 
-// room returns how much more an owner may take. A tenant's share shrinks as others come, even below what it
-// holds. So that its other users are still served then, each may have a little while a little stays free.
+// room returns how many more bytes an owner may take. A tenant's share shrinks as other tenants arrive, even below
+// what it holds. So that its other users are still served then, each may have smallBytes while as much stays free.
 func (s *stage) room(o owner) int64 {
 	tenant, own, free := s.byTenant[o.tenant], s.byOwner[o], s.size-s.used
-	share := most(most(free+tenant)-tenant+own) - own
-	return max(share, min(s.little()-own, free-s.little(), most(s.size)-tenant))
+	share := shareOf(shareOf(free+tenant)-tenant+own) - own
+	return max(share, min(s.smallBytes()-own, free-s.smallBytes(), shareOf(s.size)-tenant))
 }
 
 func (s *stage) fits(l *lease) bool { return l.bytes+min(l.bytes, s.size/16) <= s.room(l.owner) }
@@ -95,7 +96,7 @@ func (s *stage) charge(o owner, bytes int64) {
 	}
 }
 
-// acquire returns a lease, for which it waits if it may.
+// acquire returns a lease. If there is no room it waits up to maxWait, provided that mayWait is set.
 func (s *stage) acquire(ctx context.Context, o owner, bytes int64, mayWait bool) (*lease, error) {
 	if bytes > s.largest() {
 		return nil, &statusError{http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf(
@@ -103,11 +104,11 @@ func (s *stage) acquire(ctx context.Context, o owner, bytes int64, mayWait bool)
 	}
 	l := &lease{stage: s, owner: o, bytes: bytes, granted: make(chan struct{})}
 	if waiting := s.enqueue(l); waiting > 0 && waiting <= maxWaiters && mayWait {
-		patience := time.NewTimer(s.patience)
-		defer patience.Stop()
+		timer := time.NewTimer(s.maxWait)
+		defer timer.Stop()
 		select {
 		case <-l.granted:
-		case <-patience.C:
+		case <-timer.C:
 		case <-ctx.Done():
 		}
 	}
@@ -117,7 +118,7 @@ func (s *stage) acquire(ctx context.Context, o owner, bytes int64, mayWait bool)
 	return l, nil
 }
 
-// enqueue adds a waiter. Unless that is granted at once, it returns how many its tenant has.
+// enqueue adds a waiter. It returns the number of its tenant's waiters, or 0 if it was granted at once.
 func (s *stage) enqueue(l *lease) (waiting int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -152,28 +153,28 @@ func (s *stage) grant() {
 		l := s.waiters[i]
 		s.waiters = slices.Delete(s.waiters, i, i+1)
 		s.charge(l.owner, l.bytes)
-		if l.bytes > s.little() {
+		if l.bytes > s.smallBytes() {
 			s.clock++
-			s.turns[l.owner.tenant] = s.clock
+			s.lastGrant[l.owner.tenant] = s.clock
 		}
 		close(l.granted)
 	}
 }
 
-// next returns the index of the waiter whose turn it is, or -1. Tenants take turns. While one waits for
-// room, those after it that hold more than it does get only small amounts, so that the room comes.
+// next returns the index of the next waiter to grant, or -1. Tenants are served round-robin. While the first
+// waits for room, tenants that hold more than it get only small amounts, so that it does not starve.
 func (s *stage) next() int {
 	slices.SortStableFunc(s.waiters, func(a, b *lease) int {
-		return cmp.Compare(s.turns[a.owner.tenant], s.turns[b.owner.tenant])
+		return cmp.Compare(s.lastGrant[a.owner.tenant], s.lastGrant[b.owner.tenant])
 	})
 	return slices.IndexFunc(s.waiters, func(l *lease) bool {
 		first := s.waiters[0].owner.tenant
-		yields := l.bytes > s.little() && s.byTenant[l.owner.tenant] > s.byTenant[first]
+		yields := l.bytes > s.smallBytes() && s.byTenant[l.owner.tenant] > s.byTenant[first]
 		return !yields && s.fits(l)
 	})
 }
 
-// cover grows a lease to at least some bytes. It waits for them if it must, as long as one request may have them.
+// cover grows a lease to at least bytes. It waits for room, unless the total exceeds what one request may have.
 func (l *lease) cover(ctx context.Context, bytes int64) error {
 	const step = 32 << 10
 	if bytes <= l.bytes {
@@ -200,9 +201,8 @@ func (s *stage) takeNow(o owner, bytes int64) bool {
 	return true
 }
 
-// holdsOthersUp reports whether a request waits that has as good a right to the lease's memory: one of the
-// same tenant, or of a tenant that holds less.
-func (l *lease) holdsOthersUp() bool {
+// blocksOthers reports whether a request is waiting whose tenant is the lease's own, or holds no more than it.
+func (l *lease) blocksOthers() bool {
 	s := l.stage
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -211,7 +211,7 @@ func (l *lease) holdsOthersUp() bool {
 	})
 }
 
-// release gives the memory back. Releasing again, or a nil, does nothing.
+// release gives the memory back. Releasing twice, or a nil lease, does nothing.
 func (l *lease) release() {
 	if l == nil {
 		return

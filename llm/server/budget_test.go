@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// fill takes leases of a size until an owner gets no more.
+// fill takes leases of one size until an owner gets no more.
 func fill(t *testing.T, s *stage, o owner, bytes int64) (leases []*lease) {
 	for {
 		l, err := s.acquire(t.Context(), o, bytes, false)
@@ -72,7 +72,7 @@ func TestWaitingEndsWithThePatienceOrTheClient(t *testing.T) {
 	_, err := s.acquire(t.Context(), owner{}, 1000, true)
 	require.ErrorIs(t, err, errBusy)
 
-	s.patience = time.Hour
+	s.maxWait = time.Hour
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = s.acquire(ctx, owner{}, 1000, true)
@@ -122,7 +122,7 @@ func TestAGrowingReplyWaitsForRoom(t *testing.T) {
 	require.NoError(t, err)
 	covered := make(chan error)
 	go func() { covered <- growing.cover(t.Context(), 20<<20) }()
-	require.Eventually(t, other.holdsOthersUp, time.Minute, time.Millisecond)
+	require.Eventually(t, other.blocksOthers, time.Minute, time.Millisecond)
 	other.release()
 	require.NoError(t, <-covered)
 	growing.release()

@@ -14,8 +14,8 @@ import (
 // saltOf is the salt of a running request, within its tenant.
 type saltOf struct{ tenant, salt string }
 
-// visibleTo returns whether a viewer may see a sequence's tokens: if it is of the same tenant and
-// knows the salt of the request, or if all are shown.
+// visibleTo returns a test of whether the caller may see a sequence's tokens. It may if it is of the
+// same tenant and knows the request's salt, or if ShowTokens is set.
 func (s *Server) visibleTo(x *exchange) func(label string) bool {
 	viewer := []byte(x.request.Header.Get(saltHeader))
 	return func(label string) bool {
@@ -27,7 +27,7 @@ func (s *Server) visibleTo(x *exchange) func(label string) bool {
 	}
 }
 
-// viewBytes estimates a view of the cache, at some bytes for each block in use and each sequence.
+// viewBytes estimates the memory of a view of the cache, from its cost per used block and per sequence.
 func viewBytes(stats messages.Stats, blockBytes, sequenceBytes int) int64 {
 	bytes := requestBytes + int64(stats.Sequences*sequenceBytes)
 	for _, group := range stats.Groups {
@@ -45,7 +45,7 @@ func (s *Server) holdBlockMap(x *exchange) error {
 	return s.hold(x, "", min(viewBytes(stats, 32, 4<<10), s.budget.replies.largest()))
 }
 
-// holdDump takes the memory for a dump of what the caller may see, which a block map counts.
+// holdDump takes the memory for a dump of what the caller may see. It sizes that from a block map.
 func (s *Server) holdDump(x *exchange) error {
 	if err := s.holdBlockMap(x); err != nil {
 		return err
@@ -87,9 +87,12 @@ func (s *Server) dump(x *exchange) (err error) {
 	return err
 }
 
-// conceal blanks the ids too, as they are the text in other letters.
+// conceal blanks the text that the viewer may not see, and its token ids, which would reveal it.
 func conceal(dump *actors.Dump, visible func(label string) bool) {
-	blank := func(run *actors.DumpedRun) { run.Tokens, run.Text = slices.Repeat([]int32{-1}, len(run.Tokens)), "" }
+	blank := func(run *actors.DumpedRun) {
+		run.Tokens = slices.Repeat([]int32{-1}, len(run.Tokens))
+		run.Text = ""
+	}
 	for _, sequence := range dump.Sequences {
 		for i, hidden := 0, !visible(sequence.Label); hidden && i < len(sequence.Runs); i++ {
 			blank(&sequence.Runs[i])

@@ -20,7 +20,8 @@ type chatCall struct {
 
 func (s *Server) chat(x *exchange, b *body) error {
 	g := s.readOptions(x, b, 0, 1)
-	g.options.LogProbs, g.options.ShowSpecial = b.flag("logprobs"), s.format.Markers()
+	g.options.LogProbs = b.flag("logprobs")
+	g.options.ShowSpecial = s.format.Markers()
 	b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs)
 	readProbs(b, &g.options, "top_logprobs", maxTopLogProbs)
 	if g.options.TopLogProbs > 0 && !g.options.LogProbs {
@@ -47,18 +48,18 @@ func (s *Server) chat(x *exchange, b *body) error {
 		if g.options.LogProbs {
 			logProbs = s.chatLogProbs(p.scored)
 		}
-		return append(g.head(p), member{messageField, spellMessage(p, first, g.streams)}, member{"logprobs", logProbs})
+		return append(g.head(p), member{messageField, chatMessage(p, first, g.streams)}, member{"logprobs", logProbs})
 	}
 	err = s.respond(x, g, form{"chatcmpl-", "chat.completion", "chat.completion.chunk", choice})
 	return renamed(err, "messages")
 }
 
-func spellMessage(p piece, first, streams bool) (m object) {
+func chatMessage(p piece, first, streams bool) (m object) {
 	if first {
 		m = append(m, member{"role", "assistant"})
 	}
 	if p.Content == "" && len(p.Calls) > 0 && !streams {
-		m = append(m, member{"content", nil}) // as OpenAI has it beside calls
+		m = append(m, member{"content", nil}) // OpenAI sends null beside tool calls.
 	} else if p.Content != "" || first {
 		m = append(m, member{"content", textOf(p.Content)})
 	}

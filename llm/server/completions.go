@@ -14,12 +14,14 @@ const (
 )
 
 func (s *Server) complete(x *exchange, b *body) (err error) {
-	echo, least := b.flag("echo"), 1
+	echo := b.flag("echo")
+	least := 1
 	if echo {
 		least = 0
 	}
 	g := s.readOptions(x, b, 16, least)
-	g.echo, g.options.LogProbs = echo, b.count("logprobs", &g.options.TopLogProbs, 0, maxLogProbs)
+	g.echo = echo
+	g.options.LogProbs = b.count("logprobs", &g.options.TopLogProbs, 0, maxLogProbs)
 	readProbs(b, &g.options, "logprobs", maxLogProbs)
 	encode := s.model.Prepare
 	if echo && s.model.Config().ContextShift { // An echo is of the whole prompt.
@@ -38,8 +40,7 @@ func (s *Server) complete(x *exchange, b *body) (err error) {
 	}})
 }
 
-// readRequests reads a prompt that is text, token ids, or a list of either, and returns a request like
-// another for each.
+// readRequests reads a prompt that is text, token ids, or a list of either. It returns a copy of like for each.
 func readRequests(b *body, like llm.Request) (requests []llm.Request) {
 	b.refuse(unsupportedInPrompt, unsupportedInText)
 	framed := true
@@ -85,14 +86,14 @@ func readPrompts(b *body, like llm.Request, encode encoder) (prompts []prompt, e
 	return prompts, nil
 }
 
-// echo is a prompt as the start of its choices, which share it. Its methods take a nil.
+// echo is a prompt that is repeated at the start of each of its choices. Its methods accept a nil receiver.
 type echo struct {
 	text   text
 	runes  int
 	tokens []scoredToken // with logprobs
 }
 
-// textWith returns the prompt's text and more.
+// textWith returns the prompt's text followed by more.
 func (e *echo) textWith(more string) text {
 	return func(yield func(string) bool) {
 		if e != nil {
@@ -114,7 +115,8 @@ func (e *echo) scored() []scoredToken {
 }
 
 func (r *run) echoOf(ctx context.Context, p prompt) (*echo, error) {
-	e, tokens := &echo{text: textOf(p.text), runes: utf8.RuneCountInString(p.text)}, p.request.Tokens
+	e := &echo{text: textOf(p.text), runes: utf8.RuneCountInString(p.text)}
+	tokens := p.request.Tokens
 	if r.options.LogProbs {
 		request := p.request
 		request.Tokens = tokens[:1]
@@ -137,7 +139,8 @@ func (r *run) echoOf(ctx context.Context, p prompt) (*echo, error) {
 	if p.text != "" && !strings.HasPrefix(p.text, string(vocabulary.Piece(tokens[0]))) {
 		shown = shown[1:]
 	}
-	decoded, i, offset := spell(vocabulary, tokens, shown), 0, 0
+	decoded := decodeTokens(vocabulary, tokens, shown)
+	i, offset := 0, 0
 	for part := range decoded {
 		if i < len(e.tokens) {
 			e.tokens[i].offset = offset

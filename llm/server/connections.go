@@ -24,13 +24,13 @@ const (
 	headerLineBytes = 128
 )
 
-// connections closes those that keep the server waiting, when they take too much memory: the oldest of the
-// group that takes most. Refusing new ones instead would let idle clients lock out all others.
-// In a burst, new ones wait to be accepted, or they would push out those that have not been read yet.
+// connections bounds the memory of connections that wait for their client. Over the limit it closes the oldest
+// in the group that takes most. Refusing new connections instead would let idle clients lock out all others.
+// In a burst, new connections wait to be accepted, so that they do not push out those not yet read.
 type connections struct {
 	mu       sync.Mutex
-	unknown  *group            // whose headers have yet to name a tenant
-	byTenant map[string]*group // that wait for a body
+	unknown  *group            // connections whose headers have not yet named a tenant
+	byTenant map[string]*group // connections that wait for a body
 	bytes    int
 }
 
@@ -38,7 +38,7 @@ func newConnections() *connections {
 	return &connections{unknown: &group{}, byTenant: map[string]*group{}}
 }
 
-// group is connections that wait.
+// group is the waiting connections of one tenant, or of none.
 type group struct {
 	waiting linked.List // of *connection, the oldest first
 	bytes   int
@@ -49,7 +49,7 @@ type connection struct {
 	all       *connections
 	inHeaders atomic.Bool
 
-	// These are under the lock of all.
+	// These are guarded by all.mu.
 	group   *group // nil unless it is waiting
 	element *linked.Element
 	since   time.Time // when it began to wait
@@ -99,7 +99,7 @@ func (*connections) withConnection(ctx context.Context, conn net.Conn) context.C
 func (cs *connections) noteState(conn net.Conn, state http.ConnState) {
 	c := conn.(*connection)
 	c.inHeaders.Store(state == http.StateNew || state == http.StateIdle)
-	if state == http.StateActive { // It waits on until its body has arrived.
+	if state == http.StateActive { // It counts as waiting until its body has arrived.
 		return
 	}
 	cs.mu.Lock()
@@ -111,7 +111,7 @@ func (cs *connections) noteState(conn net.Conn, state http.ConnState) {
 	cs.charge(c, connectionBytes)
 }
 
-// markTenant notes whose body a request's connection waits for.
+// markTenant moves a request's connection to its tenant's group, to wait for the body.
 func markTenant(ctx context.Context, tenant string) {
 	c, ok := ctx.Value(connectionKey{}).(*connection)
 	if !ok {

@@ -6,7 +6,7 @@ import (
 )
 
 // contentTokens picks the tokens that make up a chat's content, for its logprobs. That leaves out
-// the end token, a stop string, thinking and calls. A token that the content has in part is cut to that.
+// the end token, a stop string, thinking and calls. A token that is partly content is cut to that part.
 type contentTokens struct {
 	pending []pendingToken // not yet known to be in the content or not
 	partial bool           // the last token that was kept ended within a character
@@ -22,8 +22,8 @@ func (c *contentTokens) add(token scoredToken, piece []byte) {
 	c.pending = append(c.pending, pendingToken{scoredToken: token, piece: string(piece)})
 }
 
-// match takes more content, with the offset of each of its bytes' characters in the generated
-// text, and returns the tokens that are now known to belong to it. After the last, all are known.
+// match takes more content, and for each of its bytes the offset of that character in the generated
+// text. It returns the tokens that are now known to be content. With last set, it decides on all.
 func (c *contentTokens) match(content string, offsets []int, last bool) (tokens []scoredToken) {
 	for i, r := range content {
 		// A character belongs to the token that completes it.
@@ -42,7 +42,8 @@ func (c *contentTokens) match(content string, offsets []int, last bool) (tokens 
 
 func (p *pendingToken) whole() bool { return p.piece != "" && strings.HasSuffix(p.content, p.piece) }
 
-// settle decides on the oldest token. leadsOn says that the character after its own is content.
+// settle appends the oldest pending token to tokens if it is content. With leadsOn, it holds the first bytes
+// of a character that is content.
 func (c *contentTokens) settle(tokens []scoredToken, leadsOn bool) []scoredToken {
 	p := c.pending[0]
 	c.pending = c.pending[1:]
@@ -55,7 +56,7 @@ func (c *contentTokens) settle(tokens []scoredToken, leadsOn bool) []scoredToken
 	}
 	if !p.whole() {
 		p.part = p.content
-		if c.partial { // These stand for the bytes before it.
+		if c.partial { // Replacement characters stand for the previous token's bytes.
 			p.part = strings.TrimLeft(p.part, string(utf8.RuneError))
 		}
 		if p.part == "" {

@@ -50,7 +50,7 @@ func readMessage(b *body) llm.Message {
 	return m
 }
 
-// readContent reads a string, or text parts, which it puts on lines of their own.
+// readContent reads a string, or text parts, which it joins with newlines.
 func readContent(b *body) (text string) {
 	if !b.has("content") || b.is("content", &text) {
 		return text

@@ -30,11 +30,11 @@ const (
 	maxReplyTokens = 1 << 20
 	// A reply starts with room for reservedTokens of each choice, and takes more as it grows.
 	reservedTokens = 512
-	// unreadBytes is how far the engine may run ahead of a slow client, before it pauses the request.
+	// unreadBytes is the output that a slow client may leave unread before the engine pauses its request.
 	unreadBytes = 32 << 10
-	// A list of prompts has as many in the engine at once as take listBytes there.
+	// listBytes bounds the engine's memory for the prompts of one request that run at once.
 	listBytes = 8 << 20
-	// maxForkTokens is what the engine lets the samples of one prompt have together.
+	// maxForkTokens is the engine's limit on the prompt tokens of all samples of one prompt.
 	maxForkTokens = 1 << 20
 )
 
@@ -46,7 +46,7 @@ func (g *generation) tokenBytes() int {
 	return answerTokenBytes
 }
 
-// check finds the faults of every prompt before any is answered, and lowers MaxTokens to
+// check validates every prompt before any is answered, and lowers MaxTokens to
 // what a reply can hold.
 func (s *Server) check(ctx context.Context, g *generation) error {
 	room := 4 * maxReplyTokens / (4 + g.options.TopLogProbs)
@@ -81,14 +81,17 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 	return nil
 }
 
-// plan sets how many of a generation's prompts run at once and how far ahead of the client. It returns the
-// memory that it takes whatever its answers, and that for their first tokens.
+// plan sets how many of a generation's prompts run at once, and how far ahead of the client. It returns the bytes
+// needed regardless of the answers' lengths, and the bytes for the first reservedTokens of each answer.
 func (s *Server) plan(g *generation) (fixed, answers int64) {
-	config, samples := s.model.Config(), g.options.Samples
-	unreadToken, stepTokens := engineTokenBytes+alternativeBytes*g.options.TopLogProbs, samples*(1+config.Speculate)
+	config := s.model.Config()
+	samples := g.options.Samples
+	unreadToken := engineTokenBytes + alternativeBytes*g.options.TopLogProbs
+	stepTokens := samples * (1 + config.Speculate)
 	g.options.MaxUnread = max(unreadBytes/unreadToken, 2*stepTokens+2)
 
-	longest, kept := 0, requestBytes+4*g.toolBytes+biasBytes*len(g.options.LogitBias)
+	longest := 0
+	kept := requestBytes + 4*g.toolBytes + biasBytes*len(g.options.LogitBias)
 	for _, stop := range g.options.Stop {
 		kept += len(stop)
 	}

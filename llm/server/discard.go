@@ -40,7 +40,7 @@ func (d *discards) discard(ctx context.Context, body io.Reader) {
 	}
 }
 
-// reserve takes the next turn, and returns the time until then.
+// reserve books the next time slot for reading a piece, and returns the wait until then.
 func (d *discards) reserve() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()

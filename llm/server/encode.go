@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// A reply can be a hundred times larger as JSON than as it is kept. These values are spelled piece
-// by piece as they are written, so the JSON is never whole in memory. They may hold any other value.
+// A reply can be a hundred times larger as JSON than in memory. These values are encoded piece by
+// piece as they are written, so the whole JSON is never in memory. They may hold any other value.
 type (
 	object []member
 	member struct {
@@ -32,7 +32,7 @@ func listOf(n int, element func(i int) any) list {
 	}
 }
 
-// textOf returns the string that some parts make up.
+// textOf returns the concatenation of parts.
 func textOf(parts ...string) text {
 	const partBytes = 4 << 10
 	return func(yield func(string) bool) {
@@ -73,16 +73,16 @@ func encode(w *bufio.Writer, value any) (err error) {
 	case int32:
 		_, err = w.Write(strconv.AppendInt(w.AvailableBuffer(), int64(v), 10))
 	default:
-		var spelled []byte
-		spelled, err = json.Marshal(v)
+		var encoded []byte
+		encoded, err = json.Marshal(v)
 		if err == nil {
-			_, err = w.Write(spelled)
+			_, err = w.Write(encoded)
 		}
 	}
 	return err
 }
 
-// Below, an error of the writer is left for the next write to return.
+// The functions below ignore some write errors, since bufio.Writer returns them again from the next write.
 
 func encodeObject(w *bufio.Writer, o object) error {
 	_ = w.WriteByte('{')
@@ -114,7 +114,7 @@ func encodeList(w *bufio.Writer, l list) error {
 func encodeText(w *bufio.Writer, t text) error {
 	_ = w.WriteByte('"')
 	for part := range t {
-		quoted, _ := json.Marshal(part) // Every string can be.
+		quoted, _ := json.Marshal(part) // Encoding a string cannot fail.
 		if _, err := w.Write(quoted[1 : len(quoted)-1]); err != nil {
 			return err
 		}

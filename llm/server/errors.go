@@ -10,7 +10,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// Codes of errors that several places give. They are OpenAI's, where it has one.
+// Error codes that several handlers share. They are OpenAI's, where it has one.
 const (
 	invalidBody      = "invalid_json"
 	invalidType      = "invalid_type"
@@ -70,7 +70,7 @@ func describe(err error) (status int, f failure) {
 	return status, f
 }
 
-// renamed gives the prompt in an error the field that it has in this request.
+// renamed changes an error about "prompt" to name the field that holds the prompt in this request.
 func renamed(err error, name string) error {
 	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == "prompt" {
 		return &llm.RequestError{Field: name, Reason: bad.Reason, Code: bad.Code}
@@ -78,7 +78,7 @@ func renamed(err error, name string) error {
 	return err
 }
 
-// inList says which of several prompts an error is about.
+// inList adds the prompt's index to an error about one of several prompts.
 func inList(err error, index, prompts int) error {
 	if bad, ok := errors.AsType[*llm.RequestError](err); ok && bad.Field == "prompt" && prompts > 1 {
 		reason := fmt.Sprintf("prompt[%d]: %s", index, bad.Reason)

@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// exchange is one request and its reply. It gives a client only so long for each read
-// and write, so that one which stalls costs a goroutine for a while and nothing else.
+// exchange is one request and its reply. It sets a deadline on each read and write,
+// so that a stalled client costs only a goroutine, and only until the timeout.
 type exchange struct {
 	http.ResponseWriter
 	request *http.Request
@@ -27,11 +27,11 @@ type exchange struct {
 	bodyBytes      int
 	parsing, reply *lease
 
-	json      *bufio.Writer // into the exchange, once it has written any
-	status    int           // once the headers are out
+	json      *bufio.Writer // writes to the exchange; nil until the first JSON
+	status    int           // 0 until the headers are sent
 	streaming bool
 	broken    bool        // a write has failed
-	facts     []slog.Attr // for its line in the log
+	logAttrs  []slog.Attr // for its line in the log
 }
 
 const (
@@ -39,7 +39,7 @@ const (
 	maxRequestIDBytes = 512
 )
 
-// requestID returns the caller's, if it can stand in a header and a log, and else a new one.
+// requestID returns the caller's id if it is safe in a header and a log, and otherwise a new one.
 func requestID(r *http.Request) string {
 	id := r.Header.Get(requestIDHeader)
 	unprintable := func(r rune) bool { return r < ' ' || r > '~' }
@@ -68,7 +68,8 @@ func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 // serve wraps a handler in the guards, the reply to an error, the log and the metrics.
 func (s *Server) serve(route string, access access, handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		started, x := time.Now(), newExchange(w, r, s.options.Timeout)
+		started := time.Now()
+		x := newExchange(w, r, s.options.Timeout)
 		err := s.handle(x, access, handle)
 		status := x.conclude(err)
 		_ = x.control.SetWriteDeadline(time.Now().Add(x.timeout)) // for what is still buffered
@@ -80,16 +81,16 @@ func (s *Server) serve(route string, access access, handle handler) http.Handler
 			level = slog.LevelDebug
 		}
 		s.metrics.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
-		facts := []slog.Attr{
+		logAttrs := []slog.Attr{
 			slog.String("route", route),
 			slog.Int("status", status),
 			slog.Duration("took", rounded(time.Since(started))),
 			slog.String("request_id", w.Header().Get(requestIDHeader)),
 		}
 		if x.caller.tenant != "" {
-			facts = append(facts, slog.String("tenant", x.caller.tenant))
+			logAttrs = append(logAttrs, slog.String("tenant", x.caller.tenant))
 		}
-		s.options.Logger.LogAttrs(x.ctx, level, "request", append(facts, x.facts...)...)
+		s.options.Logger.LogAttrs(x.ctx, level, "request", append(logAttrs, x.logAttrs...)...)
 	}
 }
 
@@ -102,7 +103,7 @@ func (s *Server) handle(x *exchange, access access, handle handler) error {
 	if answered || err != nil {
 		return err
 	}
-	if access == keyed { // What polls goes on while the server drains.
+	if access == keyed { // Polled and public routes keep answering while the server drains.
 		if entered := s.inFlight.enter(); !entered {
 			return errShutdown
 		}
@@ -124,11 +125,11 @@ func (x *exchange) conclude(err error) int {
 		err = errClientLeft
 	}
 	status, failure := describe(err)
-	if status >= http.StatusInternalServerError { // A client's mistake may quote its text.
-		x.facts = append(x.facts, slog.String("error", err.Error()))
+	if status >= http.StatusInternalServerError { // Other errors may quote the client's text.
+		x.logAttrs = append(x.logAttrs, slog.String("error", err.Error()))
 	}
 	if x.streaming {
-		_ = x.send(failure) // Here and below: only a client that has left makes it fail.
+		_ = x.send(failure) // This and the write below fail only if the client has left.
 		return status
 	}
 	if status == http.StatusTooManyRequests {
@@ -146,7 +147,7 @@ func (x *exchange) WriteHeader(status int) {
 	x.ResponseWriter.WriteHeader(status)
 }
 
-// Write implements http.ResponseWriter. Each piece has its own time, so a slow reader of a long reply gets it all.
+// Write implements http.ResponseWriter. Each piece has its own deadline, so a slow reader of a long reply gets it all.
 func (x *exchange) Write(data []byte) (written int, err error) {
 	for piece := range slices.Chunk(data, 64<<10) {
 		_ = x.control.SetWriteDeadline(time.Now().Add(x.timeout))
@@ -167,13 +168,13 @@ func (x *exchange) Write(data []byte) (written int, err error) {
 func (x *exchange) answer(value any) error { return x.writeJSON(http.StatusOK, value) }
 
 func (x *exchange) writeJSON(status int, value any) error {
-	x.parsing.release() // A slow reader must not keep that.
+	x.parsing.release() // A slow reader must not hold the memory for parsing.
 	x.Header().Set("Content-Type", "application/json")
 	x.WriteHeader(status)
 	return x.writeFramed("", value, "\n")
 }
 
-// send sends a value as a server-sent event. Until the first, an error can still have its own status.
+// send sends a value as a server-sent event. Until the first event, an error can still have its own status.
 func (x *exchange) send(value any) error {
 	if !x.streaming {
 		x.streaming = true

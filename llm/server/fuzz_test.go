@@ -105,8 +105,8 @@ func FuzzBody(f *testing.F) {
 	})
 }
 
-// Mutating bytes seldom keeps JSON valid, so this puts odd values in every place of the same bodies.
-func TestAnyValueInAnyPlace(t *testing.T) {
+// Mutating bytes seldom keeps JSON valid, so this puts odd values at every position in the same bodies.
+func TestAnyValueInAnyField(t *testing.T) {
 	if race.Enabled {
 		t.Skip("it sends one request at a time")
 	}

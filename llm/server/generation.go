@@ -14,34 +14,34 @@ import (
 	"github.com/quire/quire/llm/internal/reply"
 )
 
-// generation is a request for completions of either kind, as it was read.
+// generation is a parsed request for text or chat completions.
 type generation struct {
 	name     string
 	options  llm.Request // all but the prompt
 	prompts  []prompt
-	parallel int // of the prompts, in the engine at once
+	parallel int // how many prompts are in the engine at once
 
 	withIDs, streams  bool
-	usageAt           usagePlace
+	usageAt           usagePosition
 	usageInEveryChunk bool
 	echo, echoOnly    bool
 	// parser, if set, splits an answer into reasoning, content and calls.
 	parser    func() *reply.Parser
 	toolBytes int  // that the parser keeps
-	oneCall   bool // keep only the first
+	oneCall   bool // keep only the first tool call
 }
 
 type prompt struct {
 	request llm.Request // with Tokens
-	text    string      // if it was given as that
+	text    string      // if the prompt was given as text
 }
 
-// piece is more of one choice. A reply that is not streamed is the same pieces, joined.
+// piece is an increment of one choice. A reply that is not streamed is the same pieces, joined.
 type piece struct {
 	choice int
-	echo   *echo // in the first
+	echo   *echo // set only in a choice's first piece
 	reply.Delta
-	firstCall int           // the number of those before it
+	firstCall int           // the number of tool calls in earlier pieces
 	scored    []scoredToken // if logprobs are wanted
 	ids       []int32       // if they are wanted
 	finish    string
@@ -63,12 +63,12 @@ type run struct {
 	metrics *metrics
 	counts  *tokenCounts
 
-	mu     sync.Mutex // for emit and all below
+	mu     sync.Mutex // guards emit and the fields below
 	emit   func(piece, usage) error
 	usage  usage
-	timing llm.Usage // the longest of each time
+	timing llm.Usage // the maximum of each duration over all choices
 	memory *lease
-	bytes  int64 // that it needs of that now
+	bytes  int64 // how much of the lease is needed so far
 }
 
 // generate emits the pieces of all choices, one at a time, each with the usage so far.
@@ -96,11 +96,11 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 		group.Go(func() error { return r.answer(ctx, i) })
 	}
 	err := group.Wait()
-	x.facts = r.facts()
+	x.logAttrs = r.logAttrs()
 	return r.usage, err
 }
 
-// choice is what is known of one so far.
+// choice is the state of one choice while it is generated.
 type choice struct {
 	parser  *reply.Parser
 	content contentTokens
@@ -110,7 +110,8 @@ type choice struct {
 
 // answer emits the choices of one prompt.
 func (r *run) answer(ctx context.Context, index int) (err error) {
-	p, first := r.prompts[index], index*r.options.Samples
+	p := r.prompts[index]
+	first := index * r.options.Samples
 	p.request.MaxTokens = r.options.MaxTokens
 	p.request.MaxUnread = r.options.MaxUnread
 	p.request.Label = r.options.Label
@@ -146,7 +147,7 @@ func (r *run) answer(ctx context.Context, index int) (err error) {
 
 // open counts a prompt, and emits its echo, if it has one, for each of its choices.
 func (r *run) open(first int, echo *echo, u llm.Usage) error {
-	if r.echo && r.options.LogProbs { // Scoring has computed it all.
+	if r.echo && r.options.LogProbs { // Scoring has computed the whole prompt.
 		u.CachedTokens = 0
 	}
 	r.counts.prompt.Add(int64(u.PromptTokens))
@@ -175,7 +176,8 @@ func (r *run) open(first int, echo *echo, u llm.Usage) error {
 // pass emits a token.
 func (r *run) pass(ctx context.Context, index int, c *choice, token llm.Token) error {
 	p := piece{choice: index, Delta: reply.Delta{Content: token.Text}, finish: string(token.Finish), firstCall: c.calls}
-	generated, pending := 0, len(c.content.pending)
+	generated := 0
+	pending := len(c.content.pending)
 	if token.ID != llm.NoToken {
 		generated = 1
 		r.describe(&p, token)
@@ -207,7 +209,7 @@ func (r *run) pass(ctx context.Context, index int, c *choice, token llm.Token) e
 	return r.emit(p, r.usage)
 }
 
-// describe adds to a piece what is wanted of its token beyond the text.
+// describe adds a token's id and logprobs to a piece, if they are wanted.
 func (r *run) describe(p *piece, token llm.Token) {
 	if r.withIDs {
 		p.ids = []int32{token.ID}
@@ -217,7 +219,7 @@ func (r *run) describe(p *piece, token llm.Token) {
 	}
 }
 
-// parse splits a piece of a chat's answer, and leaves it the logprobs of its content.
+// parse splits a piece of a chat into reasoning, content and tool calls, and keeps only the content's logprobs.
 func (r *run) parse(c *choice, p *piece) {
 	if c.parser == nil {
 		c.parser = r.parser()
@@ -246,7 +248,7 @@ func (r *run) parse(c *choice, p *piece) {
 	}
 }
 
-func (r *run) facts() []slog.Attr {
+func (r *run) logAttrs() []slog.Attr {
 	speed := 0.0
 	decoded := r.usage.Completion - len(r.prompts)*r.options.Samples // Each choice's first token comes from prefill.
 	if decoded > 0 && r.timing.Generation > time.Microsecond {

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 )
 
-// guard decides who gets in. Any page that a user visits can make their browser call
-// a server on loopback, under the page's Origin or a Host that resolves there.
+// guard checks API keys, and on loopback the Host and Origin headers. Any page that a user visits can make
+// their browser call a server on loopback, under the page's Origin or a Host that resolves there.
 type guard struct {
 	keys           atomic.Pointer[keyring]
 	hosts, origins []string
@@ -49,10 +49,11 @@ func newGuard(options *Options) (*guard, error) {
 	return g, nil
 }
 
-// admit finds the caller. It returns why a request is refused, or whether it has answered it, as a preflight.
+// admit identifies the caller, or returns why the request is refused. It answers a CORS preflight itself.
 func (g *guard) admit(x *exchange, needsKey bool) (answered bool, err error) {
 	r, header := x.request, x.Header()
-	origin, local := r.Header.Get("Origin"), onLoopback(r)
+	origin := r.Header.Get("Origin")
+	local := onLoopback(r)
 	shared := origin != "" && allowed(g.origins, strings.ToLower(origin))
 	header.Add("Vary", "Origin")
 	switch {
@@ -66,7 +67,7 @@ func (g *guard) admit(x *exchange, needsKey bool) (answered bool, err error) {
 		header.Set("Access-Control-Allow-Origin", origin)
 		header.Set("Access-Control-Expose-Headers", "Retry-After, "+requestIDHeader)
 	}
-	if shared && r.Method == http.MethodOptions { // It never has the key.
+	if shared && r.Method == http.MethodOptions { // A preflight never carries the key.
 		header.Set("Access-Control-Allow-Methods", "GET, POST")
 		header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 		header.Set("Access-Control-Max-Age", "600")
@@ -93,7 +94,8 @@ func allowed(list []string, name string) bool {
 	return slices.Contains(list, name) || slices.Contains(list, "*")
 }
 
-// onLoopback goes by what Serve listens on, or in another's server by where the request arrived.
+// onLoopback reports whether Serve listens on loopback. If the handler is mounted in another
+// server, it goes by the address at which the request arrived.
 func onLoopback(r *http.Request) bool {
 	address, ok := r.Context().Value(listenerKey{}).(*net.TCPAddr)
 	if !ok {

@@ -36,7 +36,7 @@ func (k *Key) check() error {
 	return nil
 }
 
-// ReadKeys reads a file of keys. Each line has a name, a secret and optionally the word admin, apart by
+// ReadKeys reads a file of keys. Each line has a name, a secret and optionally the word admin, separated by
 // white space. A word that begins with # begins a comment. Errors name the line and never quote it.
 func ReadKeys(r io.Reader) (keys []Key, err error) {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
@@ -69,7 +69,7 @@ func wordsBeforeComment(line string) []string {
 
 func parseKey(words []string) (Key, error) {
 	key := Key{Name: words[0], Admin: strings.EqualFold(words[len(words)-1], "admin")}
-	if key.Admin { // Also after one word alone, which would else make "admin" the secret.
+	if key.Admin { // Also in a line of two words, or "admin" would become the secret.
 		words = words[:len(words)-1]
 	}
 	if len(words) != 2 {
@@ -98,8 +98,8 @@ type keyring struct {
 	lone    string // on a server without tenants, the name of its key
 }
 
-// newKeyring makes the holder of a lone key the admin of a server without tenants. After other keys, old, that
-// is so only if the server had no tenants, and the key has the same name: else it is somebody else's.
+// newKeyring makes the holder of a lone key the admin of a server without tenants. When it replaces an old keyring,
+// that holds only if the old one had no tenants, and no key or one of the same name. Otherwise the key is a tenant's.
 func newKeyring(keys []Key, old *keyring) (*keyring, error) {
 	k := &keyring{holders: map[[sha256.Size]byte]caller{}, tenants: map[string]bool{}}
 	for _, key := range keys {
@@ -140,9 +140,9 @@ func (k *keyring) find(authorization string) (_ caller, known bool) {
 	return holder, true
 }
 
-// SetKeys replaces all keys, APIKey included. Running requests go on. A tenant that has no key any more loses
-// its pins. A server that has had keys of several names stays one of tenants, so that nobody becomes admin by
-// another's leaving. After an error the old keys stay.
+// SetKeys replaces all keys, APIKey included. Running requests go on. A tenant that no longer has a key loses
+// its pins. A server that has had several tenants keeps them apart even with one key left, so that removing
+// a key makes nobody admin. After an error the old keys stay.
 func (s *Server) SetKeys(keys []Key) error {
 	if len(keys) == 0 {
 		return errors.New("a server cannot give up its last key")

@@ -20,7 +20,7 @@ func scoredOf(token llm.Token) scoredToken {
 	return scoredToken{id: token.ID, offset: token.Offset, logProb: token.LogProb, top: token.Top}
 }
 
-// listLogProbs returns the form of /v1/completions.
+// listLogProbs returns logprobs in the format of /v1/completions.
 func (s *Server) listLogProbs(p piece) object {
 	echoed := p.echo.scored()
 	column := func(cell func(token *scoredToken, first bool) any) list {
@@ -31,8 +31,8 @@ func (s *Server) listLogProbs(p piece) object {
 			return cell(&p.scored[i-len(echoed)], false)
 		})
 	}
-	// Nothing comes before a prompt's first token, so it has no odds.
-	odds := func(cell func(*scoredToken) any) list {
+	// Nothing comes before a prompt's first token, so it has no logprob.
+	ifScored := func(cell func(*scoredToken) any) list {
 		return column(func(token *scoredToken, first bool) any {
 			if first {
 				return nil
@@ -42,8 +42,8 @@ func (s *Server) listLogProbs(p piece) object {
 	}
 	return object{
 		{"tokens", column(func(token *scoredToken, _ bool) any { return s.tokenName(token.id) })},
-		{"token_logprobs", odds(func(token *scoredToken) any { return token.logProb })},
-		{"top_logprobs", odds(s.alternatives)},
+		{"token_logprobs", ifScored(func(token *scoredToken) any { return token.logProb })},
+		{"top_logprobs", ifScored(s.alternatives)},
 		{"text_offset", column(func(token *scoredToken, _ bool) any { return token.offset })},
 	}
 }
@@ -67,7 +67,7 @@ type chatLogProb struct {
 	Top     []chatLogProb `json:"top_logprobs,omitzero"`
 }
 
-// chatLogProbs returns the form of /v1/chat/completions.
+// chatLogProbs returns logprobs in the format of /v1/chat/completions.
 func (s *Server) chatLogProbs(tokens []scoredToken) object {
 	entry := func(name string, bytes []byte, logProb float64) chatLogProb {
 		e := chatLogProb{Token: name, LogProb: logProb}
@@ -97,8 +97,8 @@ func (s *Server) piece(id int32) []byte {
 	return nil
 }
 
-// tokenName returns a token's text, its bytes as OpenAI spells part of a
-// character, or failing both its id as vLLM does.
+// tokenName returns a token's text. For part of a character it returns the bytes in OpenAI's
+// notation, and for a token without text its id in vLLM's.
 func (s *Server) tokenName(id int32) string {
 	piece := s.piece(id)
 	if len(piece) == 0 {

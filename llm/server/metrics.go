@@ -15,7 +15,7 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// maxScrapes bounds the memory of those that run at once, each of which may compress its reply.
+// maxScrapes bounds the memory of concurrent scrapes, each of which may compress its reply.
 const maxScrapes = 8
 
 // metrics have a registry of their own, so that a program can mount several servers.
@@ -65,7 +65,7 @@ func newMetrics(s *Server) *metrics {
 	}
 }
 
-// serve gives an admin all metrics. A tenant gets only its own tokens, as the rest would tell of the others.
+// serve gives an admin all metrics. A tenant gets only its own tokens, as the rest would reveal others' activity.
 func (m *metrics) serve(x *exchange) error {
 	if x.caller.admin {
 		m.handler.ServeHTTP(x, x.request)
@@ -89,7 +89,7 @@ func (m *metrics) serve(x *exchange) error {
 // modelCollector reads the cache's, the engine's and the server's own figures at each scrape.
 type modelCollector struct{ *Server }
 
-// Describe implements prometheus.Collector. Saying nothing leaves the metrics unchecked.
+// Describe implements prometheus.Collector. Sending nothing makes it an unchecked collector.
 func (modelCollector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.

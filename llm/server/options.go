@@ -13,8 +13,8 @@ const (
 
 const maxNameBytes = 4096 // Every chunk of a stream repeats the name.
 
-// readOptions reads what both kinds of completion say alike. Their MaxTokens differ
-// in its default, and in the least that it may be.
+// readOptions reads the fields that text and chat completions share. They differ in the
+// default of max_tokens and in its minimum, which are maxTokens and least.
 func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *generation {
 	g := &generation{name: s.name, usageAt: withLastChoice}
 	g.withIDs = b.flag("return_token_ids")
@@ -33,7 +33,9 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 
 	g.options = readScope(x, b)
 	r := &g.options
-	r.MaxTokens, r.Samples, r.Sampling = maxTokens, 1, s.readSampling(b)
+	r.MaxTokens = maxTokens
+	r.Samples = 1
+	r.Sampling = s.readSampling(b)
 	readLength(b, g, least)
 	if ceiling := s.options.MaxTokens; ceiling > 0 {
 		r.MaxTokens = min(cmp.Or(r.MaxTokens, ceiling), ceiling)
@@ -46,7 +48,8 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 		b.read("stop", &r.Stop, "a string or a list of strings")
 	}
 	r.Stop = slices.DeleteFunc(r.Stop, func(stop string) bool { return stop == "" })
-	r.IgnoreEOS, r.LogitBias = b.flag("ignore_eos"), s.readBias(b)
+	r.IgnoreEOS = b.flag("ignore_eos")
+	r.LogitBias = s.readBias(b)
 	b.refuse(unsupportedInAnswer)
 	if s.model.Config().ContextShift {
 		b.refuse(unsupportedWithShift)

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// Limits of a body. Decoding takes memory by the value, not by the byte.
+// Limits of a body. The memory for decoding depends on the number of values more than on the bytes.
 const (
 	maxBodyBytes  = 8 << 20
 	maxValues     = 1 << 20 // for lists of token ids

@@ -12,7 +12,8 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// maxEndedPins is how many of a tenant's pins that have given way can still be unpinned without an error.
+// maxEndedPins is how many of a tenant's pins the server remembers after the engine released them,
+// so that unpinning them is no error.
 const maxEndedPins = 1024
 
 // pins are the prefixes that clients keep in the cache. Together they may take half of
@@ -30,7 +31,7 @@ type pin struct {
 
 func (p *pin) gaveWay() bool { return p.held != nil && !p.held.Held() }
 
-// reserve adds a pin that is yet to be computed, unless the tenant's would pass a limit.
+// reserve adds a pin that is yet to be computed, unless the tenant's pins would exceed limit bytes.
 func (ps *pins) reserve(tenant string, p *pin, limit int64) error {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -55,7 +56,7 @@ func (ps *pins) reserve(tenant string, p *pin, limit int64) error {
 	return nil
 }
 
-// fill gives a reserved pin its prefix, or ends that if the pin was removed meanwhile.
+// fill gives a reserved pin its prefix, or unpins the prefix if the pin was removed meanwhile.
 func (ps *pins) fill(tenant string, p *pin, held *llm.Pin) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -116,7 +117,8 @@ func (s *Server) pin(x *exchange, b *body) error {
 }
 
 func (s *Server) unpin(x *exchange, b *body) error {
-	all, id := b.flag("all"), "" // All is for ids that were lost.
+	all := b.flag("all") // for a client that has lost its ids
+	var id string
 	if !all {
 		id = b.text("id")
 	}

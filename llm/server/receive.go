@@ -11,8 +11,8 @@ import (
 const (
 	// A body of up to smallBody bytes counts as part of its connection, and never waits for memory.
 	smallBody = 16 << 10
-	// Beside a tenant's first, bodies from largeBody up are parsed one at a time, and others above smallBody
-	// a few at a time, which leaves the processors to the model.
+	// Apart from a tenant's first, bodies of largeBody bytes or more are parsed one at a time, and
+	// smaller ones above smallBody a few at a time. That leaves the processors to the model.
 	largeBody = 256 << 10
 
 	// A body is overdue once it has taken uploadGrace longer than it would at uploadBytesPerSecond.
@@ -31,7 +31,7 @@ func (s *Server) withBody(handle func(*exchange, *body) error) handler {
 	}
 }
 
-// readBody leaves the exchange with the memory for parsing.
+// readBody receives and parses a body. On return the exchange holds a lease for parsing.
 func (s *Server) readBody(x *exchange) (*body, error) {
 	text, held, err := s.receive(x)
 	defer held.release()
@@ -60,8 +60,8 @@ func parsingOwner(tenant string, length int) owner {
 	return owner{tenant: tenant}
 }
 
-// parsingBytes estimates the peak of memory from a body to its tokens. An owner's further bodies count
-// for more, so that few are parsed at once. Its first does not, and so can pass those of others.
+// parsingBytes estimates the peak memory of turning a body into tokens. An owner's further bodies are charged
+// more, so that few are parsed at once. Its first is not, and so can overtake the further bodies of others.
 func (b budget) parsingBytes(whose owner, length int, whole shape) int64 {
 	bytes, size := int64(128<<10+12*length+256*whole.structures+16*whole.commas), b.parsing.size
 	switch {
@@ -116,8 +116,8 @@ var errSlowUpload = &statusError{
 	http.StatusTooManyRequests, rateLimited, "the body arrives too slowly while others wait for its memory: try again",
 }
 
-// watchUpload cuts a body off that is overdue while others wait for its lease. It returns a function that
-// ends the watch, and reports whether that has happened.
+// watchUpload cuts off a body that is overdue while others wait for its lease. It returns a function that
+// ends the watch, and reports whether the body was cut off.
 func (x *exchange) watchUpload(held *lease, size int) (stop func() bool) {
 	if held == nil {
 		return func() bool { return false }
@@ -131,7 +131,7 @@ func (x *exchange) watchUpload(held *lease, size int) (stop func() bool) {
 				return
 			case <-time.After(wait):
 			}
-			if held.holdsOthersUp() {
+			if held.blocksOthers() {
 				err := x.control.SetReadDeadline(time.Now())
 				cutOff <- err == nil
 				return
@@ -144,7 +144,7 @@ func (x *exchange) watchUpload(held *lease, size int) (stop func() bool) {
 	}
 }
 
-// readUpTo extends a text to a length, or returns io.EOF at the reader's end.
+// readUpTo appends to text until it has length bytes, or returns io.EOF at the reader's end.
 func readUpTo(r io.Reader, text []byte, length int) ([]byte, error) {
 	text = append(make([]byte, 0, length), text...)
 	for len(text) < length {
@@ -164,9 +164,9 @@ func describeReadError(err error) error {
 	return &statusError{http.StatusBadRequest, invalidBody, "the body is cut short or badly framed"}
 }
 
-// awaitBody gives the client its time to send the body.
+// awaitBody sets the deadline for the client to send the body.
 func (x *exchange) awaitBody() {
-	_ = x.control.SetReadDeadline(time.Now().Add(x.timeout)) // Here and elsewhere: not every writer has deadlines.
+	_ = x.control.SetReadDeadline(time.Now().Add(x.timeout)) // Not every ResponseWriter supports deadlines.
 }
 
 func (x *exchange) bodyArrived() {
@@ -174,8 +174,8 @@ func (x *exchange) bodyArrived() {
 	markBusy(x.ctx)
 }
 
-// hold exchanges the memory for parsing for that of a reply, or of a prompt in the engine. A request
-// with a large body does not wait for it, as it would hold its tokens meanwhile.
+// hold swaps the lease for parsing for one of the replies stage, for a reply or a prompt in the engine.
+// A request with a large body does not wait for it, as its tokens would take memory meanwhile.
 func (s *Server) hold(x *exchange, user string, bytes int64) (err error) {
 	mayWait := x.bodyBytes <= smallBody
 	if mayWait {

@@ -6,23 +6,23 @@ import (
 	"time"
 )
 
-// usagePlace is where a stream has its usage.
-type usagePlace int
+// usagePosition is where a stream has its usage.
+type usagePosition int
 
 const (
-	withLastChoice usagePlace = iota // as clients that did not ask may expect a choice in every chunk
+	withLastChoice usagePosition = iota // the default, as clients may expect a choice in every chunk
 	inOwnChunk
 	nowhere
 )
 
-// form is how one endpoint spells its replies.
+// form is the format of one endpoint's replies.
 type form struct {
 	idPrefix, object, chunkObject string
-	// choice spells a whole choice, or a piece of one in a stream.
+	// choice formats a whole choice, or a piece of one in a stream.
 	choice func(p piece, first bool) object
 }
 
-// envelope is what a reply, and every chunk of one, says of itself.
+// envelope is the fields that surround the choices in a reply, and in every chunk of a stream.
 type envelope struct {
 	id, object, model string
 	created           int64
@@ -36,7 +36,7 @@ func (e *envelope) around(choices list, u *usage) object {
 	return o
 }
 
-// head returns what the choices of both endpoints have.
+// head returns the fields of a choice that both endpoints share.
 func (g *generation) head(p piece) object {
 	head := object{{"index", p.choice}, {"finish_reason", nil}}
 	if p.finish != "" {
@@ -90,7 +90,7 @@ func (j *joined) whole() piece {
 func (s *Server) stream(x *exchange, g *generation, f form, e *envelope) error {
 	begun := make([]bool, len(g.prompts)*g.options.Samples)
 	unfinished := len(begun)
-	total, err := s.generate(x, g, func(p piece, sofar usage) error {
+	total, err := s.generate(x, g, func(p piece, soFar usage) error {
 		silent := p.Reasoning == "" && p.Content == "" && len(p.Calls)+len(p.scored)+len(p.ids) == 0 && p.finish == ""
 		if silent && begun[p.choice] {
 			return nil
@@ -102,7 +102,7 @@ func (s *Server) stream(x *exchange, g *generation, f form, e *envelope) error {
 		}
 		var u *usage
 		if g.usageInEveryChunk || unfinished == 0 && g.usageAt == withLastChoice {
-			u = &sofar
+			u = &soFar
 		}
 		return x.send(e.around(listOf(1, func(int) any { return choice }), u))
 	})

@@ -8,13 +8,13 @@ import (
 	"github.com/quire/quire/llm/server/internal/page"
 )
 
-// access says who may use a route, and how loudly that is logged.
+// access says who may use a route, and at which level it is logged.
 type access int
 
 const (
-	keyed  access = iota
-	polled        // likewise, but logged only for debugging unless it fails
-	public        // and without the key
+	keyed  access = iota // needs the API key
+	polled               // needs the key, and is logged at debug level unless it fails
+	public               // like polled, but needs no key
 )
 
 // handler answers a request, or returns why not.
@@ -116,7 +116,7 @@ func servePage(x *exchange) error {
 	if err != nil {
 		return errNoRoute
 	}
-	// Not by the system's table of types, which on Windows may have anything for scripts.
+	// Package mime would use the system's table, which on Windows may be wrong for scripts.
 	types := map[string]string{"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 	x.Header().Set("Content-Type", types[file[strings.LastIndexByte(file, '.')+1:]]+"; charset=utf-8")
 	x.Header().Set("Content-Security-Policy",

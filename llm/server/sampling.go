@@ -66,7 +66,7 @@ func readSamplers(b *body, sampling *llm.Sampling) {
 // readChain reads a string of letters, or a list of names. Like llama-server, it skips unknown names.
 func readChain(b *body) chain.Chain {
 	var letters chain.Chain
-	if spelled := b.is("samplers", &letters); spelled {
+	if isString := b.is("samplers", &letters); isString {
 		return letters
 	}
 	var names []string

@@ -32,7 +32,7 @@ func readScope(x *exchange, b *body) llm.Request {
 	return r
 }
 
-// readNames returns one short name for the strings in some fields, or nothing if all are empty.
+// readNames returns a hash of the distinct strings in some fields, or "" if all are empty.
 func readNames(b *body, fields ...string) string {
 	var names []string
 	for _, field := range fields {

@@ -60,9 +60,9 @@ func ServeLoading(ctx context.Context, listener net.Listener, options Options, l
 	case <-time.After(s.options.DrainTimeout):
 	}
 	cancel(errShutdown)
-	patience, stop := context.WithTimeout(context.WithoutCancel(ctx), time.Second) // to send their errors
+	grace, stop := context.WithTimeout(context.WithoutCancel(ctx), time.Second) // to send their errors
 	defer stop()
-	if err := server.Shutdown(patience); err != nil {
+	if err := server.Shutdown(grace); err != nil {
 		return server.Close()
 	}
 	return nil

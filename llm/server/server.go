@@ -20,7 +20,7 @@ import (
 
 // Options are a server's settings. Every field is optional.
 type Options struct {
-	// Name is the model's in /v1/models; the default is the one that it was opened by.
+	// Name is the model's name in /v1/models. The default is the name that it was opened by.
 	Name string
 	// Sampling is what requests start from. The default is the model's own
 	// recommendation, or else a temperature of 1.
@@ -30,7 +30,7 @@ type Options struct {
 
 	// APIKey guards everything but /health, /ready and the page's files.
 	APIKey string
-	// Keys are further keys. If there are several in all, each is a tenant's. The holder of a lone one is admin.
+	// Keys are further keys. With several keys in all, each belongs to a tenant. A lone key's holder is admin.
 	Keys []Key
 	// AllowHosts are names that the Host header may have on loopback, besides its own.
 	// AllowOrigins are sites whose pages may call the server, by CORS. "*" admits all.
@@ -44,7 +44,7 @@ type Options struct {
 	// DrainTimeout is how long Serve lets running requests go on at its end. The default is 30 seconds.
 	DrainTimeout time.Duration
 	// Logger gets a line for each request, never with its text. With nil nothing is logged. No request
-	// waits for it: lines queue, and are dropped if 1,024 do.
+	// waits for it: lines are queued, and dropped while 1,024 are waiting.
 	Logger *slog.Logger
 }
 

@@ -10,8 +10,8 @@ import (
 // encoder turns a request's prompt into Tokens. It is Model.Prepare, or encodeWhole.
 type encoder func(context.Context, llm.Request) (llm.Request, error)
 
-// run does not heed a client that leaves: the work would go on all the same, and
-// must count against the budget for as long.
+// run ignores cancellation: the work would go on after the client has left, and must
+// count against the budget until it ends.
 func (e encoder) run(request llm.Request) (llm.Request, error) {
 	return e(context.Background(), request)
 }
@@ -31,7 +31,7 @@ func promptField(b *body) string {
 	return "prompt"
 }
 
-// readPrompt reads a conversation or one prompt, and whose it is.
+// readPrompt reads a conversation or one prompt, with its tenant, user and salt.
 func (s *Server) readPrompt(x *exchange, b *body, encode encoder) (llm.Request, error) {
 	scope := readScope(x, b)
 	if b.has("messages") {
@@ -92,11 +92,12 @@ func (s *Server) detokenize(x *exchange, b *body) error {
 	if err := s.hold(x, "", requestBytes+4*int64(cap(ids))); err != nil {
 		return err
 	}
-	return x.answer(object{{"prompt", spell(s.model.Tokenizer(), ids, ids)}})
+	return x.answer(object{{"prompt", decodeTokens(s.model.Tokenizer(), ids, ids)}})
 }
 
-// spell returns the text of tokens, in a part for each and one at the end. It shows the special tokens among some ids.
-func spell(vocabulary *tokenizer.Tokenizer, tokens, shown []int32) text {
+// decodeTokens returns the text of tokens: one part for each token, and a last part for pending bytes.
+// Special tokens appear only if they are in shown.
+func decodeTokens(vocabulary *tokenizer.Tokenizer, tokens, shown []int32) text {
 	return func(yield func(string) bool) {
 		stream := vocabulary.NewStream(nil)
 		for _, id := range shown {

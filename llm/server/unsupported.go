@@ -142,7 +142,7 @@ var unsupportedInTokenize = unsupported{
 	{"with_pieces", oneOf(`false`)},
 }
 
-// refuse notes the first field of the tables that is present and not neutral.
+// refuse records an error for the first field of the tables that is present and not neutral.
 func (b *body) refuse(tables ...unsupported) {
 	for _, table := range tables {
 		for _, row := range table {

@@ -41,7 +41,7 @@ var unusedAdapters = satisfying("a list whose every scale is 0", func(adapters [
 	return !slices.ContainsFunc(adapters, func(a adapter) bool { return a.Scale != 0 })
 })
 
-// oneOf returns the values that some JSON texts spell.
+// oneOf returns the values of some JSON texts.
 func oneOf(texts ...string) values {
 	return values{strings.Join(texts, " or "), func(b *body, field string) bool {
 		return slices.ContainsFunc(texts, func(text string) bool { return sameJSON([]byte(text), b.fields[field]) })
@@ -53,7 +53,7 @@ func (v values) orWhen(other string, off values) values {
 	return values{v.words, func(b *body, field string) bool { return v.contain(b, field) || off.contain(b, other) }}
 }
 
-// sameJSON reports whether two texts spell one value, as 1 and 1.0 do.
+// sameJSON reports whether two texts encode the same value, as 1 and 1.0 do.
 func sameJSON(a, b []byte) bool {
 	var x, y any
 	errX := json.Unmarshal(a, &x)

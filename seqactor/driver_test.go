@@ -84,8 +84,7 @@ func (d *driver) operate() {
 	case n < 48:
 		d.step(s)
 	case n < 55:
-		length := max(len(s.model)-d.random.IntN(7), 0)
-		d.edit(s, &messages.Truncate{Length: length}, s.model[:length], len(s.model)-length)
+		d.dropLast(s, d.random.IntN(7))
 	case n < 62:
 		d.edit(s, &messages.Remove{Range: r}, s.model.without(r), len(s.model.within(r)))
 	case n < 67:
@@ -107,6 +106,7 @@ func (d *driver) operate() {
 		child, err := s.fork()
 		require.NoError(d.t, err)
 		d.sequences = append(d.sequences, &tracked{child, s.model})
+		d.dropLast(s, d.random.IntN(3)) // The parent's next token may then fall on a slot that the child reads.
 	default:
 		s.publishAtClose()
 		d.flush(s)
@@ -251,6 +251,11 @@ func (d *driver) edit(s *tracked, request any, want model, affected int) {
 		require.Equal(d.t, affected, s.apply(e))
 		s.model = want
 	}
+}
+
+func (d *driver) dropLast(s *tracked, tokens int) {
+	length := max(len(s.model)-tokens, 0)
+	d.edit(s, &messages.Truncate{Length: length}, s.model[:length], len(s.model)-length)
 }
 
 func (d *driver) copyRange(from, to *tracked, r messages.Range) {

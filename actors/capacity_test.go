@@ -22,7 +22,7 @@ var mixtures = map[string]func(*actors.Config){
 	},
 }
 
-// begins reports whether a batch finds room, and leaves it at that.
+// begins reports whether Begin finds room for a batch. It commits nothing.
 func (r *rig) begins(inputs ...input) bool {
 	step, err := r.tryBegin(inputs...)
 	if _, short := errors.AsType[*messages.ShortageError](err); short {

@@ -28,7 +28,7 @@ func logTo(log *bytes.Buffer) func(*actors.Config) {
 	}
 }
 
-// leave has a process compute a prompt and end.
+// leave computes a prompt in a runtime of its own and closes that, which leaves the prompt in the folder.
 func leave(t *testing.T, prompt messages.Prompt, options ...func(*actors.Config)) {
 	r := start(t, 64, options...)
 	r.run(prompt)

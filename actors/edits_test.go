@@ -18,12 +18,12 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// quarterTurns is a RoPE under which the naive model's keys stay exact in f16.
-var quarterTurns = &messages.RoPE{Frequencies: []float64{math.Pi / 2, math.Pi, 3 * math.Pi / 2}}
+// rightAngles is a RoPE under which the naive model's keys stay exact in f16.
+var rightAngles = &messages.RoPE{Frequencies: []float64{math.Pi / 2, math.Pi, 3 * math.Pi / 2}}
 
 func withRoPE(c *actors.Config) {
 	c.Layers = slices.Clone(twoLayers)
-	c.Layers[0].RoPE, c.Layers[1].RoPE = quarterTurns, quarterTurns
+	c.Layers[0].RoPE, c.Layers[1].RoPE = rightAngles, rightAngles
 }
 
 func (s *tracked) edited(after *naive.Sequence, r messages.Range) func(int, error) {
@@ -69,7 +69,7 @@ func TestRemovingLeavesHolesAndFreesEmptyBlocks(t *testing.T) {
 	require.Equal(t, []int{0}, r.begin(s.with(1)).Positions())
 }
 
-func TestShiftsTurnKeysWithEachLayersOwnRoPE(t *testing.T) {
+func TestShiftsRotateKeysWithEachLayersOwnRoPE(t *testing.T) {
 	r := start(t, 64, func(c *actors.Config) {
 		c.Type = asm.F32
 		c.Layers = []messages.Layer{
@@ -251,7 +251,7 @@ func TestOneCompactionServesEveryoneWhoWasShort(t *testing.T) {
 	}
 }
 
-func TestABlockInSeveralPlacesOfOneSequenceIsCompacted(t *testing.T) {
+func TestABlockAtSeveralIndicesOfOneSequenceIsCompacted(t *testing.T) {
 	r := start(t, 4, withoutPrefixCache)
 	source := r.fill(0, 1, 2, 3)
 	s := r.openPrompt(messages.Prompt{})

@@ -47,7 +47,7 @@ func budget(policy eviction.Policy, rotate bool) func(*actors.Config) {
 	}
 }
 
-// follow has the model lose what the sequence has.
+// follow makes the naive model lose the tokens that the sequence has lost.
 func (s *tracked) follow() {
 	description, err := s.Describe(s.r.t.Context())
 	require.NoError(s.r.t, err)
@@ -173,7 +173,7 @@ func TestPressurePassesOverWhatOthersNeed(t *testing.T) {
 	step := r.begin(busy.with(1))
 	r.requireBlocks(16, 0)
 
-	// Only idle's first block and the requester's first two are to be had.
+	// Only idle's first block and the requester's first two can be evicted.
 	require.ErrorAs(t, errorOf(r.tryBegin(requester.with(count(0, 13)...))), new(*messages.ShortageError))
 	require.Zero(t, r.stats().Groups[0].Lost, "nobody loses in vain")
 	requester.grow(1)
@@ -338,7 +338,7 @@ func TestABudgetHoldsAfterEveryEdit(t *testing.T) {
 	} {
 		r := start(t, 400, func(c *actors.Config) {
 			fifoBudget(c)
-			c.Layers = []messages.Layer{{Heads: 1, KeyDim: 8, RoPE: quarterTurns}}
+			c.Layers = []messages.Layer{{Heads: 1, KeyDim: 8, RoPE: rightAngles}}
 		})
 		s := r.openPrompt(messages.Prompt{Tokens: count(0, 1000)})
 		other := r.run(messages.Prompt{Tokens: count(7, 90), Exact: true})

@@ -28,7 +28,7 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// fuzzedRuntimes have between them every kind of layer, and of loss.
+// fuzzedRuntimes together cover every kind of layer and every lossy feature.
 var fuzzedRuntimes = []func(*actors.Config){
 	windowed(6, false), hybrid, windowed(8, true), withRoPE,
 	budget(byLayer, false), budget(byLayer, true), budget(eviction.Oldest{}, true),

@@ -15,7 +15,7 @@ func byTens(tokens []int32, boundaries ...int) messages.Prompt {
 	return messages.Prompt{Tokens: tokens, Granularity: messages.Granularity{Multiple: 10, Boundaries: boundaries}}
 }
 
-// hit returns what a prompt reuses, having checked that content and that Explain foretold it.
+// hit returns what a prompt reuses, after checking that content and that Explain gave the same count.
 func (r *rig) hit(prompt messages.Prompt) int {
 	r.t.Helper()
 	reuse, err := r.Explain(r.t.Context(), prompt)

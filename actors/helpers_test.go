@@ -25,7 +25,7 @@ const (
 
 var twoLayers = []messages.Layer{{Heads: 4, KVHeads: 2, KeyDim: 8}, {Heads: 2, KeyDim: 8, Scale: 0.7}}
 
-// rig is a runtime that must be back in balance when its test ends.
+// rig is a runtime that is closed when its test ends.
 type rig struct {
 	*actors.Runtime
 	t      *testing.T

@@ -14,7 +14,7 @@ import (
 	operators "github.com/quire/quire/recurrent"
 )
 
-// faultyKind is a window of 8, but for the methods that are set.
+// faultyKind is a window of 8, except for the methods that are overridden.
 type faultyKind struct {
 	first, most, resumable func(int) int
 }
@@ -64,7 +64,7 @@ func TestAKindThatBreaksTheRulesIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "both a Kind and a window")
 }
 
-// The naive model knows windows, so a kind of the caller's that is one can be judged by it.
+// The naive model knows windows, so it can judge a custom kind that behaves like a window.
 func TestAnOwnKindWorksLikeABuiltInOne(t *testing.T) {
 	for _, keepWindows := range []bool{false, true} {
 		dir := t.TempDir()

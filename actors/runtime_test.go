@@ -25,7 +25,7 @@ func TestBadConfigs(t *testing.T) {
 		{"block size 48 is not a power of two from 4 to 256", func(c *actors.Config) { c.BlockSize = 48 }},
 		{"a cache folder needs an Identity", func(c *actors.Config) { c.CacheDir = t.TempDir() }},
 		{"layer 1: window 0 must be", layer(messages.Layer{Heads: 1, KeyDim: 8, Chunked: true})},
-		{"layer 1: RoPE has 3 frequencies", layer(messages.Layer{Heads: 1, KeyDim: 5, RoPE: quarterTurns})},
+		{"layer 1: RoPE has 3 frequencies", layer(messages.Layer{Heads: 1, KeyDim: 5, RoPE: rightAngles})},
 		{"given both as 1048576 bytes and as 9 blocks", func(c *actors.Config) { c.Blocks = 9 }},
 		{"a step needs 2 state blocks", func(c *actors.Config) { c.MaxStateBlocks = 1 }},
 		{"layer 1: it declares both state and attention", layer(messages.Layer{Heads: 1, State: recurrent.State})},

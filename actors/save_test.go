@@ -62,7 +62,8 @@ func TestARestoredSequenceGoesOnWithTheSameBits(t *testing.T) {
 
 func TestARestoredPrefixIsCachedUnderItsSalt(t *testing.T) {
 	prompt := messages.Prompt{Tokens: count(0, 11), Salt: "alice"}
-	s, r := start(t, 16).run(prompt), start(t, 16)
+	s := start(t, 16).run(prompt)
+	r := start(t, 16)
 	r.restore(bytes.NewReader(s.save()), s.model).Close()
 	require.Equal(t, 10, r.run(prompt).Reused())
 	require.Zero(t, r.reuse(prompt.Tokens...))

@@ -18,7 +18,7 @@ type scaleRig struct {
 	rt *actors.Runtime
 }
 
-// must costs next to nothing, unlike require.
+// must fails on an error. Unlike require, it adds next to nothing to the timings.
 func (r scaleRig) must(err error) {
 	if err != nil {
 		r.Fatal(err)
@@ -39,7 +39,7 @@ func (r scaleRig) step(batch ...actors.Input) {
 	r.must(step.Commit())
 }
 
-// crowd takes so many sequences through one step together, and is dumped.
+// crowd takes n sequences through one step together, dumps the runtime and closes them.
 func (r scaleRig) crowd(n int, prompt func(i int) []int32) {
 	var batch []actors.Input
 	for i := range n {

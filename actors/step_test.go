@@ -166,7 +166,7 @@ func TestAShortageReservesAndEvictsNothing(t *testing.T) {
 	r.requireBlocks(6, 0)
 }
 
-func TestParallelRunsEachTaskOnceInItsOwnSeat(t *testing.T) {
+func TestParallelRunsEachTaskOnceWithItsOwnWorkerIndex(t *testing.T) {
 	r := start(t, 16, func(c *actors.Config) { c.Workers = 5 })
 	step := r.begin(r.fill(0).with(1))
 	running := make([]atomic.Int32, step.Workers())

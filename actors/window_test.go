@@ -14,8 +14,8 @@ import (
 func windowed(size int, chunked bool) func(*actors.Config) {
 	return func(c *actors.Config) {
 		c.Layers = []messages.Layer{
-			{Heads: 2, KeyDim: 8, RoPE: quarterTurns},
-			{Heads: 2, KeyDim: 8, RoPE: quarterTurns, Window: size, Chunked: chunked},
+			{Heads: 2, KeyDim: 8, RoPE: rightAngles},
+			{Heads: 2, KeyDim: 8, RoPE: rightAngles, Window: size, Chunked: chunked},
 		}
 	}
 }

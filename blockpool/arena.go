@@ -10,7 +10,7 @@ import (
 	"github.com/quire/quire/internal/vmem"
 )
 
-// poison is NaN in every stored type.
+// poison is the byte that fills free blocks in race builds. It reads as NaN in every stored type.
 const poison = 0xff
 
 // page is the memory of one block.
@@ -27,7 +27,7 @@ type arena struct {
 	regions   []region
 	capacity  int // pages in all regions
 
-	inUse     []bool // by page number, as far as any was ever taken
+	inUse     []bool // by page number, up to the highest ever taken
 	resident  []int  // free pages that are still in memory, the longest idle first
 	discarded []int  // free pages that were given back to the system
 }
@@ -95,14 +95,15 @@ func (a *arena) put(p page) {
 	a.inUse[p.number] = false
 }
 
-// discardOne gives the longest idle page back to the system. It takes in free
-// neighbours, because the system's pages straddle ours.
+// discardOne gives the longest idle page back to the system. The range extends into free
+// neighbours, because the system's pages straddle the arena's.
 func (a *arena) discardOne() error {
 	number := a.resident[0]
 	a.resident = a.resident[1:]
 	a.discarded = append(a.discarded, number)
 
-	r, neighbours := a.regionOf(number), os.Getpagesize()/a.pageBytes+1
+	r := a.regionOf(number)
+	neighbours := os.Getpagesize()/a.pageBytes + 1
 	first, end := number, number+1
 	for first > max(number-neighbours, r.first) && !a.inUse[first-1] {
 		first--

@@ -21,8 +21,8 @@ type block struct {
 	// These are set while it is evictable.
 	older, newer *block
 	priority     private.Priority
-	queuedAt     int64 // the pool's clock then
-	endedBefore  int64 // the pool's count of ended sequences then
+	queuedAt     int64 // Pool.clock when it was queued
+	endedBefore  int64 // Pool.ended when it was queued
 }
 
 func (b *block) bytes() int64 { return int64(len(b.page.memory)) }
@@ -32,7 +32,7 @@ func (b *block) inUse() bool { return b != nil && (b.refs > 0 || b.node != nil) 
 
 func (b *block) evictable() bool { return b.refs == 0 && b.node != nil }
 
-// allSlots is the slots of a holder that sees a whole block.
+// allSlots is the slot count that stands for a whole block.
 const allSlots = 0
 
 // setVisible records how many leading slots an account sees.
@@ -47,7 +47,8 @@ func (b *block) setVisible(a *account, slots int) {
 	b.readers[a] = slots
 }
 
-// exclusive reports whether an account alone sees the slots from one on, through one entry of its table.
+// exclusive reports whether an account may overwrite the block from a slot on: it holds the block once,
+// and no other holder sees those slots.
 func (b *block) exclusive(a *account, slot int) bool {
 	others := len(b.readers)
 	if _, reads := b.readers[a]; reads {
@@ -81,7 +82,8 @@ func (p *Pool) allocate(group int, salt string) (*block, error) {
 	return b, nil
 }
 
-// free frees a block that is neither held nor queued. One that is being saved follows at the write-back's end.
+// free frees a block that is neither held nor queued. One that is being saved only leaves the index;
+// endWriteBack frees its memory.
 func (p *Pool) free(b *block) {
 	p.index.detach(b)
 	if b.saving {

@@ -6,17 +6,18 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// A sequence gives up its window blocks and states as it goes on, long before its blocks of full
-// attention. Those that it takes to resume at a branch point, such as the end of a system prompt, would
-// thus be evicted first. So whenever an account makes blocks evictable, it renews those of the branch
-// points on its path.
+// A branch point is a length at which prompts diverge, such as the end of a system prompt. A sequence
+// returns its window and state blocks long before its blocks of full attention, so LRU order would evict
+// those of a branch point first. To prevent that, whenever an account makes blocks evictable, it renews
+// the blocks of the branch points on its path: they become the most recently used.
 
 // maxBranches is how many branch points an account renews. The first ones serve the most prompts.
 const maxBranches = 3
 
 // markBranch notes a branch point at the last full block before it.
 func (p *Pool) markBranch(m *private.MarkBranch) {
-	a, logical := p.accounts[m.Holder], m.Length/p.plan.BlockSize-1
+	a := p.accounts[m.Holder]
+	logical := m.Length/p.plan.BlockSize - 1
 	if logical < 0 || logical >= len(a.path) {
 		return
 	}

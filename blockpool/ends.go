@@ -18,7 +18,7 @@ func (n *node) hasEnd(slots int) bool {
 	return slices.ContainsFunc(n.ends, func(e end) bool { return e.slots == slots })
 }
 
-// markEnd marks an end after a node's first slots, and has the node saved with it.
+// markEnd marks an end after a node's first slots, and queues the node for write-back.
 func (p *Pool) markEnd(n *node, slots int) {
 	if !n.hasEnd(slots) {
 		p.index.addEnd(n, slots)
@@ -32,7 +32,7 @@ func (x *index) addEnd(n *node, slots int) {
 	x.ends[digest]++
 }
 
-// inheritEnds keeps the ends within a block that moves to a longer or shorter node.
+// inheritEnds copies the ends that two nodes' common tokens cover, when a block moves between the nodes.
 func (x *index) inheritEnds(from, to *node) {
 	for _, e := range from.ends {
 		if e.slots <= private.Common(from.tokens, to.tokens) && !to.hasEnd(e.slots) {
@@ -70,7 +70,8 @@ func (p *Pool) coarsen(prompt *messages.Prompt, exact hit) hit {
 		shorter.diverged = h.diverged
 		h = shorter
 	}
-	// Whoever has left an end as a guess must not learn that another prompt has gone on from it.
+	// A caller can create an end by sending a guess as a prompt. The reason must not tell it that
+	// another prompt continues from there.
 	if prompt.Granularity.Floor(h.Matched) < h.Matched {
 		h.diverged = false
 		if h.Reason == messages.Diverged {

@@ -15,7 +15,7 @@ type queue struct {
 type queues [private.Unneeded + 1]queue
 
 // resumePointGrace is how many sequences may end before a resume point ages like a periodic
-// checkpoint. Until then those go first, however new.
+// checkpoint. Until then periodic checkpoints are evicted before it, even newer ones.
 const resumePointGrace = 2
 
 func (p *Pool) queue(b *block, priority private.Priority) {
@@ -70,7 +70,7 @@ func (p *Pool) freeable(group int) int {
 	return blocks
 }
 
-// evict frees blocks until some bytes are free, or none is left.
+// evict frees blocks until the given bytes are free, or nothing is evictable.
 func (p *Pool) evict(bytes int64) {
 	for p.memory.free() < bytes {
 		victim := p.nextVictim(p.queues)
@@ -81,9 +81,9 @@ func (p *Pool) evict(bytes int64) {
 	}
 }
 
-// nextVictim returns the block that is least worth keeping among some groups, or nil. After the
-// unneeded ones that is the oldest. But one long prompt can leave more checkpoints than all else
-// together, so they are thinned first while they are over a third.
+// nextVictim returns the block to evict next among some groups, or nil. Unneeded blocks go first, and then
+// the least recently used. But one long prompt can fill the cache with checkpoints, so checkpoints go
+// first while they take over a third of the evictable bytes.
 func (p *Pool) nextVictim(groups []queues) *block {
 	var all queues
 	for g := range groups {
@@ -102,7 +102,8 @@ func (p *Pool) nextVictim(groups []queues) *block {
 	if isOlder(resumePoint, checkpoint) && (checkpoint == nil || p.ended-resumePoint.endedBefore > resumePointGrace) {
 		checkpoint = resumePoint
 	}
-	normal, checkpointBytes := all[private.Normal], all[private.Periodic].bytes+all[private.ResumePoint].bytes
+	normal := all[private.Normal]
+	checkpointBytes := all[private.Periodic].bytes + all[private.ResumePoint].bytes
 	if isOlder(checkpoint, normal.oldest) || 2*checkpointBytes > normal.bytes {
 		return checkpoint
 	}

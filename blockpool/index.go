@@ -37,7 +37,7 @@ func (x *index) under(parent *node, tokens []private.KeyedToken, kind nodeKind) 
 	return (*siblings)[at]
 }
 
-// setPath gives an account another path.
+// setPath replaces an account's path, and prunes the nodes that only the old path kept.
 func (x *index) setPath(a *account, path []*node) {
 	oldEnd := a.pathEnd
 	a.path, a.pathEnd = path, nil
@@ -70,7 +70,7 @@ func (x *index) detach(b *block) {
 	}
 }
 
-// prune removes a node that leads to no block, and the ancestors that it leaves so.
+// prune removes a node that leads to no block, and then each ancestor that is left empty.
 func (x *index) prune(n *node) {
 	for ; len(n.children)+len(n.checkpoints) == 0 && n.pathEnds == 0 && !n.hasBlocks(); n = n.parent {
 		if n.parent == nil {

@@ -10,14 +10,14 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// account is what one holder holds.
+// account is the ledger's entry for one holder: a sequence, a pin, a snapshot or a load.
 type account struct {
-	holds      map[*block]int // with the number of table entries
+	holds      map[*block]int // how many entries of its tables refer to each block
 	isSequence bool
 	salt       string
 	keys       []messages.Key
 	path       []*node // the index node of each published block
-	pathEnd    *node   // the last of those, which it keeps in the index
+	pathEnd    *node   // the path's last node, which the account keeps from being pruned
 	branches   []*node // the first branch points on the path
 }
 
@@ -80,7 +80,8 @@ func (p *Pool) limitSlots(m *private.LimitSlots) {
 }
 
 func (p *Pool) takeBack(m *private.Return) {
-	a, blocks := p.accounts[m.Holder], make([]*block, len(m.Blocks))
+	a := p.accounts[m.Holder]
+	blocks := make([]*block, len(m.Blocks))
 	for i, id := range m.Blocks {
 		blocks[i] = p.blocks[id]
 		if m.Lost {
@@ -89,7 +90,7 @@ func (p *Pool) takeBack(m *private.Return) {
 	}
 	before := p.clock
 	p.drop(a, blocks, m.Priority)
-	if p.clock != before { // Some have become evictable, and must go before the branch points.
+	if p.clock != before { // Some have become evictable, and must be evicted before the branch points' blocks.
 		p.drop(a, p.holdBranches(a), private.Normal)
 	}
 }
@@ -125,7 +126,7 @@ func (p *Pool) drop(a *account, blocks []*block, priority private.Priority) {
 		return cmp.Or(
 			cmp.Compare(y.node.logical(), x.node.logical()), cmp.Compare(x.group, y.group), cmp.Compare(y.id, x.id))
 	})
-	if priority != private.Normal { // Of checkpoints on the way, the later ones save more.
+	if priority != private.Normal { // A later checkpoint saves more work, so it is evicted last.
 		slices.Reverse(blocks)
 	}
 	for _, b := range blocks {
@@ -157,7 +158,8 @@ func (p *Pool) dropOne(a *account, b *block, priority private.Priority) {
 }
 
 func (p *Pool) findShared(m *private.FindShared) *private.FoundShared {
-	a, shared := p.accounts[m.Holder], make([]bool, m.Blocks)
+	a := p.accounts[m.Holder]
+	shared := make([]bool, m.Blocks)
 	for _, table := range m.Tables {
 		for logical, id := range table {
 			if id != private.NoBlock && p.blocks[id].refs > a.holds[p.blocks[id]] {

@@ -11,9 +11,9 @@ import (
 // hit is where a prompt can be resumed.
 type hit struct {
 	messages.Reuse
-	diverged   bool // the index goes on otherwise than the prompt after Matched
+	diverged   bool // after Matched, the index continues with other tokens than the prompt
 	path       []*node
-	siblings   []*node // by group, of the last node if that has no block of the group
+	siblings   []*node // by group: a sibling that supplies the last block, if the last node has none
 	checkpoint *node
 }
 
@@ -31,7 +31,8 @@ func (p *Pool) lookUp(prompt *messages.Prompt) hit {
 
 // find returns the longest prefix, of at most limit tokens, from which every group can resume.
 func (p *Pool) find(prompt *messages.Prompt, limit int) hit {
-	h, blockSize := p.walk(prompt, limit), p.plan.BlockSize
+	h := p.walk(prompt, limit)
+	blockSize := p.plan.BlockSize
 	longest := h.Matched
 	if len(p.plan.Groups) == 0 { // A checkpoint then needs no node for its last tokens.
 		h.path = h.path[:longest/blockSize]
@@ -45,7 +46,7 @@ func (p *Pool) find(prompt *messages.Prompt, limit int) hit {
 			if len(h.path[logical].copies[group]) > 0 {
 				return blockSize
 			}
-			// A sibling that begins alike may still have its blocks.
+			// A sibling with the same first tokens may still have its blocks.
 			start := logical * blockSize
 			tokens := private.WithKeys(prompt.Tokens[start:min(start+blockSize, limit)], start, prompt.Keys)
 			h.siblings[group], slots = h.path[logical].parent.closest(tokens, group)
@@ -102,7 +103,8 @@ func (p *Pool) walk(prompt *messages.Prompt, limit int) (h hit) {
 // whose full blocks are on the path, and its length.
 func (p *Pool) lastCheckpoint(prompt *messages.Prompt, path []*node, length int) (*node, int) {
 	for logical := p.plan.Blocks(length) - 1; logical >= 0; logical-- {
-		parent, start := p.index.roots[prompt.Salt], logical*p.plan.BlockSize
+		parent := p.index.roots[prompt.Salt]
+		start := logical * p.plan.BlockSize
 		if logical > 0 {
 			parent = path[logical-1]
 		}

@@ -33,7 +33,7 @@ func (p *Pool) match(m *private.Match) *private.Matched {
 	return matched
 }
 
-// peek says what match would reuse, and what room that would leave for more.
+// peek returns what match would reuse, and the bytes that would still be available. It holds nothing.
 func (p *Pool) peek(prompt *messages.Prompt) *private.Peeked {
 	h := p.lookUp(prompt)
 	peeked := &private.Peeked{Reuse: h.Reuse, Available: p.available(), StateFits: p.leastStateRoom() > 0}

@@ -53,7 +53,7 @@ func (m *memory) free() int64 {
 // take returns a page for a group. The budget must have room for it.
 func (m *memory) take(group int) (page, error) {
 	a := m.byGroup[group]
-	if len(a.resident) == 0 { // A page is about to be touched, so the idle pages of other sizes make way.
+	if len(a.resident) == 0 { // A page is about to be touched, so idle pages of other sizes are discarded.
 		if err := m.discardIdle(m.free() - int64(a.pageBytes)); err != nil {
 			return page{}, err
 		}

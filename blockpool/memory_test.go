@@ -34,7 +34,7 @@ func fill(t *testing.T, m *memory, group, pageBytes int) (pages []page) {
 	return pages
 }
 
-func TestPageSizesTakeTurnsWithinOneBudget(t *testing.T) {
+func TestPageSizesShareOneBudget(t *testing.T) {
 	const budget = 64 << 20
 	groups := []layout.Group{{BlockBytes: 1 << 20}, {BlockBytes: 23_040}, {BlockBytes: 300_032}}
 	before := residentBytes(t)
@@ -42,8 +42,8 @@ func TestPageSizesTakeTurnsWithinOneBudget(t *testing.T) {
 	require.NoError(t, err)
 	require.Less(t, residentBytes(t)-before, int64(1<<20), "memory is touched on demand")
 
-	for turn := range 2 * len(groups) {
-		g := turn % len(groups)
+	for round := range 2 * len(groups) {
+		g := round % len(groups)
 		pages := fill(t, m, g, groups[g].BlockBytes)
 		require.InDelta(t, budget, residentBytes(t)-before, 0.05*budget)
 		for _, p := range pages {

@@ -29,12 +29,12 @@ type node struct {
 	// by side each hold their own; once nobody holds any, one at most is left.
 	copies [][]*block
 	ends   []end
-	branch []*block // what it takes to resume at a branch point within a block after the node
+	branch []*block // the window and state blocks of a branch point at the end of this block, or in the next
 
-	pathEnds    int       // accounts that will publish below it, which a window may have left without blocks
+	pathEnds    int       // accounts whose path ends here; they keep the node even if it has no blocks
 	queued      int       // entries in the queue of write-back
-	sentParent  bool      // write-back has gone back for its parent already
-	knownDigest *[32]byte // once it has been asked for
+	sentParent  bool      // write-back has already queued its parent again for it
+	knownDigest *[32]byte // cached by digest
 }
 
 // logical returns the node's logical block, or -1 without a node.
@@ -88,8 +88,9 @@ func search(nodes []*node, tokens []private.KeyedToken) (at int, found bool) {
 
 const anyGroup = -1
 
-// closest returns the child that shares the most leading tokens, and how many, among those with a
-// block of a group, or of any. Children share ever fewer with their distance from where the tokens would go.
+// closest returns the child that shares the most leading tokens with tokens, and that count. Unless group
+// is anyGroup, the child must have a block of that group. The search goes outwards from where tokens would
+// be inserted, since the count only falls with the distance.
 func (n *node) closest(tokens []private.KeyedToken, group int) (best *node, most int) {
 	at, _ := search(n.children, tokens)
 	for _, side := range [...]struct{ from, step int }{{at, 1}, {at - 1, -1}} {

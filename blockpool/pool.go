@@ -8,8 +8,8 @@ import (
 
 // Pool is the pool actor's state. It is single-threaded.
 //
-// A block is free, held by accounts, or evictable: held by nobody, but in the
-// prefix index and so worth keeping until its memory is needed.
+// A block is free, held by accounts, or evictable: held by nobody, but kept in the
+// prefix index until its memory is needed.
 type Pool struct {
 	plan      *layout.Plan
 	memory    *memory

@@ -7,7 +7,8 @@ import (
 )
 
 func (p *Pool) publish(m *private.Publish) {
-	a, logical := p.accounts[m.Holder], m.First
+	a := p.accounts[m.Holder]
+	logical := m.First
 	for tokens := range slices.Chunk(m.Tokens, p.plan.BlockSize) {
 		start := logical * p.plan.BlockSize
 		n := p.index.child(a, logical, private.WithKeys(tokens, start, a.keys), kvNode)
@@ -39,7 +40,7 @@ func (p *Pool) publishState(m *private.PublishState) {
 	p.index.prune(n)
 }
 
-// enter files a held block under a node, in place of a copy that nobody holds.
+// enter adds a held block to a node, and frees the node's cached copy if nobody holds that.
 func (p *Pool) enter(b *block, n *node) {
 	p.index.attach(b, n)
 	if cached := n.copies[b.group][0]; cached.refs == 0 {

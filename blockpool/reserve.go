@@ -17,7 +17,7 @@ func (r *rewrite) published() bool { return r.node != nil && len(r.node.tokens) 
 
 // reserve grants a whole step's needs, or none of them.
 func (p *Pool) reserve(m *private.Reserve) (*private.Reserved, error) {
-	if shortage := p.checkStateCap(m.Needs); shortage != nil { // First, as no bytes would make up for it.
+	if shortage := p.checkStateCap(m.Needs); shortage != nil { // First: freeing bytes would not help.
 		return nil, shortage
 	}
 	need, rewrites := p.addUp(m)
@@ -41,7 +41,7 @@ func (p *Pool) reserve(m *private.Reserve) (*private.Reserved, error) {
 	return &private.Reserved{Grants: grants}, nil
 }
 
-// checkFit says what reserve would, with the least that the needs could come to.
+// checkFit reports whether reserve would succeed. Its Need counts no copy that could be avoided.
 func (p *Pool) checkFit(m *private.Reserve) *messages.Fit {
 	if shortage := p.checkStateCap(m.Needs); shortage != nil {
 		return &messages.Fit{Need: shortage.Need, Available: shortage.Available, Group: shortage.Group}
@@ -58,7 +58,7 @@ func (p *Pool) addUp(m *private.Reserve) (bytes int64, rewrites []rewrite) {
 		for g, need := range needs {
 			bytes += int64(need.Blocks+len(need.Rewrites)) * int64(p.groups[g].BlockBytes)
 			for _, r := range need.Rewrites {
-				// A sequence that is only measured may have let the block go since.
+				// CheckFit does not lock the sequence, which may have returned the block since.
 				if b := p.blocks[r.Block]; a != nil && a.holds[b] > 0 {
 					rewrites = append(rewrites, rewrite{block: b, account: a, slot: r.Slot})
 				}
@@ -93,8 +93,8 @@ func chooseInPlace(rewrites []rewrite, need, available int64) int64 {
 	return need
 }
 
-// allowOverwrite makes a block's slots from the rewrite's on the account's own. Published slots before
-// them stay in the index, as a pin may stand for them.
+// allowOverwrite lets the account write a block from the rewrite's slot on. Published slots before
+// that stay in the index, as a pin may depend on them.
 func (p *Pool) allowOverwrite(r rewrite) {
 	r.setVisible(r.account, allSlots)
 	if !r.published() {
@@ -128,7 +128,8 @@ func (p *Pool) grant(
 	for i, holder := range holders {
 		grants[i] = make([]private.Grant, len(needs[i]))
 		for g, need := range needs[i] {
-			grant, a := &grants[i][g], p.accounts[holder]
+			grant := &grants[i][g]
+			a := p.accounts[holder]
 			for range need.Rewrites {
 				if rewrites[0].inPlace {
 					grant.Copies.Append(private.NoBlock, nil)

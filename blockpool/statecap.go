@@ -18,7 +18,7 @@ func (p *Pool) stateRoom(group int) int {
 	return room
 }
 
-// leastStateRoom returns the room that all state groups have.
+// leastStateRoom returns the smallest stateRoom of any state group.
 func (p *Pool) leastStateRoom() int {
 	room := p.plan.MaxStateBlocks
 	for g := len(p.plan.Groups); g < len(p.groups); g++ {
@@ -27,7 +27,7 @@ func (p *Pool) leastStateRoom() int {
 	return room
 }
 
-// statesNeeded returns how many states a reservation requires. All state groups need alike.
+// statesNeeded returns how many states a reservation requires. It is the same in every state group.
 func (p *Pool) statesNeeded(needs [][]private.Need) (states int) {
 	for i := 0; len(p.plan.States) > 0 && i < len(needs); i++ {
 		states += needs[i][len(p.plan.Groups)].Blocks
@@ -56,8 +56,10 @@ func (p *Pool) addCheckpoints(asked [][]private.Need, spare int64) (needs [][]pr
 	if len(p.plan.States) == 0 {
 		return asked, 0
 	}
-	firstGroup, each := len(p.plan.Groups), p.plan.StateBytes()
-	states, room := p.statesNeeded(asked), p.leastStateRoom()
+	firstGroup := len(p.plan.Groups)
+	each := p.plan.StateBytes()
+	states := p.statesNeeded(asked)
+	room := p.leastStateRoom()
 	// Beyond each sequence's first two, checkpoints displace a third of the cache at most.
 	fits := func(nth int) bool { return states < room && (bytes+each <= spare/3 || nth < 2 && bytes+each <= spare) }
 	for _, own := range asked {

@@ -7,12 +7,12 @@ import (
 )
 
 // writeBack hands published blocks to whoever saves them, one node at a time. The pool never waits
-// for that: what is evicted before its turn is not saved.
+// for that: a block that is evicted while it is queued is not saved.
 type writeBack struct {
-	wake   chan<- struct{} // hears when there is something new; nil if nobody saves
+	wake   chan<- struct{} // signalled when a node is queued; nil if nobody saves
 	queue  []*node
 	pruned int      // the queue's length when repeats and evicted nodes were last taken out
-	last   *node    // that was handed out
+	last   *node    // the node that was handed out last
 	blocks []*block // of that node, while they are being copied
 }
 

@@ -40,15 +40,15 @@ func spawn(s *sequence, pool private.Peer) *private.Spawn {
 	}
 }
 
-// sequenceActor makes an actor of a sequence.
+// sequenceActor is the actor round a sequence. It answers requests, and sends the outbox to the pool.
 type sequenceActor struct {
 	*sequence
 	pool   private.Peer
 	gone   chan<- struct{}
 	closed bool
 
-	lock    *lock            // while the runtime works on the sequence for someone else
-	waiting []private.Caller // for the lock's end, or in AwaitIdle for the step's
+	lock    *lock            // set during compaction, eviction or a removal from all sequences
+	waiting []private.Caller // requests that wait for the lock, and AwaitIdle requests that wait for the step
 }
 
 // Receive implements actor.Actor.
@@ -114,7 +114,7 @@ func (a *sequenceActor) query(request any) any {
 	return nil
 }
 
-// change handles the requests that need the sequence to themselves.
+// change handles the requests that must wait while the sequence is locked.
 func (a *sequenceActor) change(ctx actor.Context, caller private.Caller) {
 	switch m := caller.Request.(type) {
 	case *private.Prepare:
@@ -173,7 +173,8 @@ func (a *sequenceActor) pinFor(ctx actor.Context, caller private.Caller, m *mess
 	a.handOver(ctx, &private.HandOver{Caller: caller, Owner: m.Owner, Made: pinned})
 }
 
-// handOver gives what holds blocks to a handle at once, and to an actor through the runtime, which knows the owners.
+// handOver delivers a new fork or pin. A handle gets it directly. An actor gets it through the runtime,
+// which records the owner.
 func (a *sequenceActor) handOver(ctx actor.Context, m *private.HandOver) {
 	a.flush(ctx)
 	if m.Caller.IsGoroutine() {
@@ -183,7 +184,7 @@ func (a *sequenceActor) handOver(ctx actor.Context, m *private.HandOver) {
 	}
 }
 
-// respond tells the pool first, so that it knows by the time the caller can ask it anything.
+// respond flushes the outbox before it answers, so that the pool is up to date for the caller's next request.
 func (a *sequenceActor) respond(ctx actor.Context, caller private.Caller, answer any, err error) {
 	a.flush(ctx)
 	caller.Respond(ctx, answer, err)
@@ -204,7 +205,8 @@ func (a *sequenceActor) close(ctx actor.Context, closer private.Caller, answer a
 	ctx.Poison(ctx.Self()) // What is queued already gets an error.
 }
 
-// end has the pool told before the closer, and the closer before anyone gives up waiting.
+// end ends the actor's lease, answers the closer and fails the waiting requests. The order matters: the
+// closer must find the blocks released, and must have its answer before it sees gone closed.
 func (a *sequenceActor) end(ctx actor.Context, closer private.Caller, answer any) {
 	a.closed = true
 	a.holder.EndLease(a.pool)

@@ -10,11 +10,11 @@ import (
 // compaction is a plan to move tokens into the holes before them.
 type compaction struct {
 	moves    []private.Move
-	rewrites []private.Rewrite // without their blocks
-	runs     []run             // as the moves leave them
+	rewrites []private.Rewrite // Block is unset: compactionNeeds fills it in for each group
+	runs     []run             // the sequence's runs after the moves
 }
 
-// planCompaction packs each stretch of logical blocks that is the sequence's alone.
+// planCompaction packs each stretch of logical blocks that no other sequence shares.
 func (s *sequence) planCompaction(shared []bool) *compaction {
 	c := &compaction{}
 	for first, end := 0, 0; first < len(shared); first = end {
@@ -26,7 +26,7 @@ func (s *sequence) planCompaction(shared []bool) *compaction {
 		moves, packed := pack(pieces, first*s.plan.BlockSize, s.plan.BlockSize)
 		packedEnd, _ := runs.End(packed)
 
-		// Packing pays if it frees a block, or slots at the end to append to.
+		// Packing pays off if it frees a block, or frees slots in the last block for new tokens.
 		pays := s.plan.Blocks(packedEnd) < end || end == len(shared) && packedEnd < len(s.Tokens)
 		if pays && !shared[first] {
 			c.add(moves, packedEnd, s.plan.BlockSize)
@@ -37,8 +37,8 @@ func (s *sequence) planCompaction(shared []bool) *compaction {
 	return c
 }
 
-// add adds the moves of a stretch that ends at an index, from the first block that changes on. Tokens
-// that stay in that block are moved too, in case it is copied.
+// add adds the moves of a stretch whose packed tokens end at index end. It skips the blocks before the
+// first that changes. Tokens that stay in that block get moves too, since the block may be copied on write.
 func (c *compaction) add(moves []private.Move, end, blockSize int) {
 	start := moves[slices.IndexFunc(moves, func(m private.Move) bool { return m.From != m.To })].To
 	for logical := start / blockSize; logical*blockSize < end; logical++ {
@@ -51,7 +51,8 @@ func (c *compaction) add(moves []private.Move, end, blockSize int) {
 	}
 }
 
-// presentAlike reports whether the same groups have two logical blocks, so that tokens can move between them.
+// presentAlike reports whether every group has both logical blocks or neither. Only then can tokens move
+// between them.
 func (s *sequence) presentAlike(a, b int) bool {
 	differs := func(t private.Table) bool { return isNoBlock(t.IDs[a]) != isNoBlock(t.IDs[b]) }
 	return !slices.ContainsFunc(s.Tables, differs)
@@ -71,7 +72,7 @@ func pack(pieces []run, index, blockSize int) (moves []private.Move, packed []ru
 	return moves, packed
 }
 
-// describeCompaction returns a copy of what it takes to carry a compaction out.
+// describeCompaction returns the moves, tables and needs of a compaction, as copies for another goroutine.
 func (s *sequence) describeCompaction(c *compaction) *private.CompactionPlan {
 	if len(c.moves) == 0 {
 		return &private.CompactionPlan{}
@@ -100,7 +101,9 @@ func (s *sequence) endCompaction(c *compaction, m *private.EndCompaction) {
 	needs := s.compactionNeeds(c)
 	for g, grant := range m.Grants {
 		for i, id := range grant.Copies.IDs {
-			if table, logical := &s.Tables[g], needs[g].Rewrites[i].Logical; m.Moved && !isNoBlock(id) {
+			if m.Moved && !isNoBlock(id) {
+				table := &s.Tables[g]
+				logical := needs[g].Rewrites[i].Logical
 				id, table.IDs[logical] = table.IDs[logical], id
 				table.Memory[logical] = grant.Copies.Memory[i]
 			}

@@ -21,7 +21,7 @@ func blockIDs(tables []private.Table, first, end int) [][]private.BlockID {
 	return ids
 }
 
-// allBlockIDs copies every table, and then the state.
+// allBlockIDs returns the block ids of each table, followed by the state's.
 func allBlockIDs(c *private.Content) (ids [][]private.BlockID) {
 	for _, table := range c.Tables {
 		ids = append(ids, slices.Clone(table.IDs))
@@ -29,7 +29,7 @@ func allBlockIDs(c *private.Content) (ids [][]private.BlockID) {
 	return append(ids, c.State.IDs)
 }
 
-// takeOut leaves a placeholder for a logical block, and returns the block that it had.
+// takeOut replaces a logical block by a placeholder, and returns its physical block.
 func takeOut(table *private.Table, logical int) private.BlockID {
 	id := table.IDs[logical]
 	table.IDs[logical], table.Memory[logical] = private.NoBlock, nil
@@ -39,7 +39,7 @@ func takeOut(table *private.Table, logical int) private.BlockID {
 // dropEmptyBlocks takes out the logical blocks that have no token, renumbers those after them, and
 // returns the physical ones. So tables stay as short as their content, however it is edited.
 func dropEmptyBlocks(c *private.Content, blockSize int) (dropped []private.BlockID) {
-	kept, seen := 0, 0 // logical blocks
+	kept, seen := 0, 0 // counts of logical blocks
 	dropUpTo := func(logical int) {
 		for _, table := range c.Tables {
 			dropped = append(dropped, table.IDs[seen:max(logical, seen)]...)
@@ -49,7 +49,8 @@ func dropEmptyBlocks(c *private.Content, blockSize int) (dropped []private.Block
 	for i := range c.Runs {
 		r := &c.Runs[i]
 		dropUpTo(r.Index / blockSize)
-		end, gap := (r.Index+r.Count-1)/blockSize+1, seen-kept
+		end := (r.Index+r.Count-1)/blockSize + 1
+		gap := seen - kept
 		if gap > 0 {
 			for _, table := range c.Tables {
 				copy(table.IDs[kept:], table.IDs[seen:end])

@@ -20,9 +20,9 @@ var (
 // edit is a change that has been checked, and not yet made. No edit touches block memory.
 type edit struct {
 	content     private.Content  // may share memory with the sequence's
-	shares      []*private.Share // the blocks that it adds
+	shares      []*private.Share // for the pool to credit the blocks that the edit adds
 	from        int              // the first index that changes
-	affected    int              // tokens
+	affected    int              // the count of tokens that it removes, moves or inserts
 	bringsState bool             // it has the state that goes with its tokens
 }
 
@@ -73,7 +73,7 @@ func (s *sequence) apply(e *edit) int {
 	return e.affected
 }
 
-// withRuns returns the edit that leaves other runs, which first differ at an index.
+// withRuns returns an edit that replaces the runs by parts. index is the first that changes.
 func (s *sequence) withRuns(index, affected int, parts ...[]run) *edit {
 	e := &edit{content: s.Content, from: index, affected: affected}
 	e.content.Runs = runs.Join(parts...)
@@ -157,8 +157,8 @@ func (s *sequence) move(positions messages.Range, moved func(run) []run) (*edit,
 	return s.check(s.withRuns(from, runs.Count(inside), before, elsewhere, after))
 }
 
-// paste inserts other content where its positions belong. The block in which that falls takes
-// two entries in the table, one on each side, so nothing is copied.
+// paste inserts other content where its positions belong. If that is inside a block, the block gets two
+// entries in the table, one on each side of the insertion, so that nothing is copied.
 func (s *sequence) paste(other *private.Content) (*edit, error) {
 	if len(other.Runs) == 0 {
 		return s.check(&edit{content: s.Content})
@@ -170,8 +170,10 @@ func (s *sequence) paste(other *private.Content) (*edit, error) {
 			own, span.From, span.To-1, messages.ErrOrder)
 	}
 
-	blockSize, at := s.plan.BlockSize, runs.IndexFrom(s.Runs, span.From)
-	// These are logical blocks: the end of what comes before, and the start of what comes after, now and then.
+	blockSize := s.plan.BlockSize
+	at := runs.IndexFrom(s.Runs, span.From)
+	// In logical blocks: the tokens before the insertion end at headEnd, and those after it move from
+	// tailStart to newTailStart.
 	headEnd, tailStart := s.plan.Blocks(at), at/blockSize
 	newTailStart := headEnd + s.plan.Blocks(len(other.Tokens))
 	before, _, after := runs.Split(s.Runs, at, at)

@@ -13,15 +13,16 @@ import (
 
 // evictingGroup is what a sequence knows of a group that may lose blocks.
 type evictingGroup struct {
-	held    []int // the logical blocks that it has, among those scanned
-	scanned int
+	held    []int // the logical blocks below scanned that it still has
+	scanned int   // the count of logical blocks that held covers
 	scores  scores.Accumulator
 }
 
 // held returns the logical blocks that a lossy group still has. It scans only new ones, so that a
 // step costs no more as the sequence grows.
 func (s *sequence) held(group int) []int {
-	e, ids := &s.evicting[group], s.Tables[group].IDs
+	e := &s.evicting[group]
+	ids := s.Tables[group].IDs
 	for ; e.scanned < len(ids); e.scanned++ {
 		if !isNoBlock(ids[e.scanned]) {
 			e.held = append(e.held, e.scanned)
@@ -45,7 +46,8 @@ func (s *sequence) evictedBefore(group, logical int) int {
 	return min(logical, len(s.Tables[group].IDs)) - held
 }
 
-// closedPositions returns by how much rotation lowers the positions of new tokens. All groups lose alike many.
+// closedPositions returns by how much rotation lowers the positions of new tokens. Under rotation all
+// groups lose the same number of blocks.
 func (s *sequence) closedPositions() int {
 	if s.plan.Eviction.Rotate {
 		for g := range s.plan.Evicting() {
@@ -63,7 +65,7 @@ func (s *sequence) addScores(byGroup [][]float32, queries int) {
 	}
 }
 
-// forgetScores forgets those from an index on, where tokens are about to change.
+// forgetScores forgets the scores from an index on, where tokens are about to change.
 func (s *sequence) forgetScores(index int) {
 	for g := range s.plan.Evicting() {
 		s.evicting[g].scores.Cut(s.slotsBefore(g, index))
@@ -71,7 +73,7 @@ func (s *sequence) forgetScores(index int) {
 }
 
 // exceedsBudget reports whether the policy must be asked to keep the sequence to its budget. The budget
-// starts at the prompt's end. What the policy has spared stays until another block is full.
+// starts at the prompt's end. Once asked, the policy is not asked again until another block is full.
 func (s *sequence) exceedsBudget() bool {
 	if !s.plan.Eviction.Budgeted() || s.prompt.Exact || s.prompt.Remaining > 0 {
 		return false
@@ -105,7 +107,7 @@ func (s *sequence) candidates(shared []bool) *private.Candidates {
 	return c
 }
 
-// evict gives up each group's victims. With nil the policy has not decided, and is to be asked again.
+// evict gives up each group's victims. With nil victims the policy has not decided, and is asked again.
 func (s *sequence) evict(victims [][]int) {
 	if victims == nil {
 		return
@@ -129,7 +131,8 @@ func (s *sequence) evict(victims [][]int) {
 }
 
 func (s *sequence) evictFrom(group int, victims []int) (lost []private.BlockID) {
-	table, e := &s.Tables[group], &s.evicting[group]
+	table := &s.Tables[group]
+	e := &s.evicting[group]
 	ranks := make([]int, len(victims))
 	for i, logical := range victims {
 		ranks[i], _ = slices.BinarySearch(e.held, logical)

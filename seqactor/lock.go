@@ -10,8 +10,8 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// lock is the runtime's hold on a sequence between two messages: of compaction, of eviction, or of a
-// removal from all sequences. Other changes wait for its end.
+// lock reserves a sequence between the two messages of a compaction, an eviction or a removal from all
+// sequences. Other changes wait until it is released.
 type lock struct {
 	locker     private.Caller
 	compaction *compaction
@@ -31,7 +31,7 @@ func (a *sequenceActor) lockFor(ctx actor.Context, caller private.Caller) {
 		caller.Finish(ctx, err)
 	case evicts && a.prompt.Exact:
 		caller.Finish(ctx, errExact)
-	case evicts && a.plan.Eviction.Budgeted(): // It may give up its hold on any block.
+	case evicts && a.plan.Eviction.Budgeted(): // A budget evicts shared blocks too, so the pool is not asked.
 		a.lock = &lock{locker: caller}
 		a.answerLocker(ctx, nil)
 	default:
@@ -74,17 +74,18 @@ func (a *sequenceActor) mustWait(caller private.Caller) bool {
 	return a.lock != nil || awaitsIdle && a.step != nil
 }
 
-// deadlinePassed has a sequence look at the deadlines of those that wait.
+// deadlinePassed tells a sequence to fail the waiting requests whose deadlines have passed.
 type deadlinePassed struct{}
 
 func (a *sequenceActor) wait(caller private.Caller) {
 	a.waiting = append(a.waiting, caller)
-	if deadline, self := caller.Deadline(), a.holder.Actor; !deadline.IsZero() {
+	if deadline := caller.Deadline(); !deadline.IsZero() {
+		self := a.holder.Actor
 		time.AfterFunc(time.Until(deadline), func() { self.Send(&deadlinePassed{}) })
 	}
 }
 
-// serveWaiting handles, in order, the requests that need wait no longer.
+// serveWaiting handles, in order, the requests that no longer have to wait.
 func (a *sequenceActor) serveWaiting(ctx actor.Context) {
 	for i := 0; i < len(a.waiting); {
 		caller := a.waiting[i]

@@ -7,8 +7,8 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// findableLength returns how many tokens a commit publishes: the full blocks, and a partial one as far
-// as anyone may resume within it.
+// findableLength returns how many tokens a commit publishes: the full blocks, and a partial block up
+// to its last resume point or the prompt's end.
 func (s *sequence) findableLength() int {
 	length := len(s.Tokens)
 	findable := length / s.plan.BlockSize * s.plan.BlockSize
@@ -75,8 +75,8 @@ func (s *sequence) checkpointAsBranch() {
 	s.markPassedBranches()
 }
 
-// publishAtClose makes findable what a sequence holds at its close. Within its prompt that is only as much
-// as its granularity lets anyone reuse.
+// publishAtClose publishes what a closing sequence holds. If it closes in mid-prompt, it publishes only
+// up to the last length at which its granularity allows a hit.
 func (s *sequence) publishAtClose() {
 	length := len(s.Tokens)
 	if floor := s.prompt.Granularity.Floor(length); length < s.promptLength && floor < length {
@@ -98,8 +98,8 @@ func (s *sequence) planResumePoints(m *private.Matched) {
 	case m.Diverged:
 		s.addBranch(m.Known)
 	case m.Known == 0 && len(s.plan.States) == 0:
-		// A conversation's first prompt is mostly its system prompt. Nobody has said where that ends,
-		// so the last checkpoint within it stands in.
+		// A conversation's first prompt is mostly its system prompt. Where that ends is unknown,
+		// so the prompt's last checkpoint serves as the branch point.
 		if last := s.promptLength / s.plan.Interval * s.plan.Interval; last > 0 {
 			s.addBranch(last)
 		} else {
@@ -110,7 +110,7 @@ func (s *sequence) planResumePoints(m *private.Matched) {
 
 // addResumePoint notes a length from which others are likely to resume.
 func (s *sequence) addResumePoint(length int) {
-	const remembered = 16 // of those that it has passed, which only its windows still need
+	const remembered = 16 // Beyond this count the oldest passed point goes. Only windows still need those.
 	if len(s.resumePoints) > remembered {
 		passed := func(point int) bool { return point < len(s.Tokens) }
 		if i := slices.IndexFunc(s.resumePoints, passed); i >= 0 {
@@ -122,7 +122,8 @@ func (s *sequence) addResumePoint(length int) {
 	}
 }
 
-// addBranch notes a resume point where prompts branch. Only windows and state need to know of that.
+// addBranch notes a resume point where prompts branch. The branch is recorded only for a model with
+// windows or state: full attention keeps its blocks anyway.
 func (s *sequence) addBranch(length int) {
 	s.addResumePoint(length)
 	prunes := func(g layout.Group) bool { return g.Drops() }
@@ -144,7 +145,8 @@ func (s *sequence) markPassedBranches() {
 	s.branches = slices.DeleteFunc(s.branches, passed)
 }
 
-// markBranch names the blocks that it takes to resume at a length, before the windows let them go.
+// markBranch tells the pool which window and state blocks are needed to resume at a length. It must
+// run before the windows prune them.
 func (s *sequence) markBranch(length int, state private.Table) {
 	if length > s.published {
 		return

@@ -32,7 +32,8 @@ func (s *sequence) remove(positions messages.Range) (*edit, error) {
 	return s.removeIndices(from, to, positions.From)
 }
 
-// removeIndices removes a range of indices that was asked for from a position on.
+// removeIndices plans the removal of the indices [from, to). position is where the caller asked it to
+// start; a refusal names the nearest position that works.
 func (s *sequence) removeIndices(from, to, position int) (*edit, error) {
 	before, inside, after := runs.Split(s.Runs, from, to)
 	e, err := s.check(s.withRuns(from, runs.Count(inside), before, after))
@@ -50,8 +51,8 @@ func (s *sequence) removeIndices(from, to, position int) (*edit, error) {
 	return nil, err
 }
 
-// checkCut refuses to end a sequence without holes within a pruned block, since removing a tail
-// must keep every bit. Blocks that eviction took are exempt from that.
+// checkCut refuses to cut a sequence that has no holes inside a pruned block. The next token would skip
+// to a new block and round differently, but removing a tail must change no bit. Evicted blocks are exempt.
 func (s *sequence) checkCut(kept *private.Content) error {
 	end, next := runs.End(kept.Runs)
 	if g := runs.LastBlockMissing(s.plan, kept); g >= 0 && runs.Count(kept.Runs) == end && !s.plan.Evicts(g) {

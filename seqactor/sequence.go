@@ -30,11 +30,11 @@ type sequence struct {
 	// ownFrom is the index from which nobody else sees the slots of the last block. Writing
 	// below it may need a copy, so the pool must be asked.
 	ownFrom     int
-	prunedBelow []int // by group, the logical block below which it is known to hold nothing
-	holes       bool  // as the pool has last been told
+	prunedBelow []int // by group: all logical blocks below this one are pruned
+	holes       bool  // whether it has holes, as last reported to the pool
 
 	resumePoints []int // lengths to keep checkpoints at, besides the interval's multiples
-	branches     []int // those among them, still ahead, where prompts branch
+	branches     []int // the resume points not yet reached at which prompts branch
 
 	evicting   []evictingGroup // by KV group
 	overBudget bool            // the policy must choose blocks before the next step
@@ -72,7 +72,7 @@ func opened(plan *layout.Plan, holder *private.Holder, prompt messages.Prompt, m
 	return s
 }
 
-// resetBookkeeping forgets what is known of the blocks, after the tables have changed.
+// resetBookkeeping resets all that is derived from the tables, after they have changed.
 func (s *sequence) resetBookkeeping() {
 	s.ownFrom = s.plan.Blocks(len(s.Tokens)) * s.plan.BlockSize
 	s.prunedBelow = make([]int, len(s.Tables))

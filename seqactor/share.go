@@ -28,7 +28,8 @@ func (s *sequence) fork() (*sequence, error) {
 	return child, nil
 }
 
-// snapshot returns the tokens in a range, held for whoever asked.
+// snapshot returns the content in a range of positions. A new holder keeps its blocks until the caller
+// ends that lease.
 func (s *sequence) snapshot(positions messages.Range) (*private.Snapshot, error) {
 	if s.step != nil {
 		return nil, errInStep
@@ -50,14 +51,14 @@ func (s *sequence) snapshot(positions messages.Range) (*private.Snapshot, error)
 	return snapshot, nil
 }
 
-// suspend returns what it takes to resume the sequence.
+// suspend returns the prompt that resumes the sequence.
 func (s *sequence) suspend() (messages.Prompt, error) {
 	prompt := s.prompt
 	prompt.Tokens = s.Tokens
 	return private.ClonePrompt(prompt), s.checkFindable("suspended")
 }
 
-// pin checkpoints the sequence and has a holder keep that.
+// pin checkpoints the sequence and shares its blocks with a new holder, which keeps them from eviction.
 func (s *sequence) pin() (*messages.Pinned, error) {
 	if !s.plan.PrefixCache {
 		return nil, fmt.Errorf("a sequence cannot be pinned while the prefix cache is off: %w", messages.ErrUnfindable)

@@ -8,16 +8,17 @@ import (
 	"github.com/quire/quire/messages/private"
 )
 
-// Recurrent state is never written where it stands. A step writes the next state into new blocks,
+// Recurrent state is never updated in place. A step writes the next state into new blocks,
 // and its commit gives the old ones back.
 
-// planCheckpoints adds the lengths within a step that are worth resuming from to those after which state
-// is kept. The best come first: the resume points, then the interval's multiples from the end.
+// planCheckpoints adds a step's optional checkpoints to step.stateAfter. The pool may grant only the
+// first, so the most useful lead: the resume points, then the interval's multiples from the last down.
 func (s *sequence) planCheckpoints(step *pendingStep) {
 	if len(s.plan.States) == 0 || !s.plan.PrefixCache || step.sparse || !s.staysUnedited(step) {
 		return
 	}
-	lengths, unedited := slices.Clone(s.resumePoints), step.runs[0].Count
+	lengths := slices.Clone(s.resumePoints)
+	unedited := step.runs[0].Count
 	for length := unedited / s.plan.Interval * s.plan.Interval; length > step.start; length -= s.plan.Interval {
 		lengths = append(lengths, length)
 	}
@@ -66,7 +67,8 @@ func (s *sequence) checkState(e *edit) error {
 	return s.stateError(0)
 }
 
-// stateError refuses an edit from a position on.
+// stateError returns the error for an edit at a position. State can be cut only at 0 or at the end, and
+// Nearest is the closer of the two.
 func (s *sequence) stateError(position int) error {
 	err := &messages.StateError{Layer: s.plan.States[0].Layers[0]}
 	if _, end := runs.End(s.Runs); position > end-position {

@@ -17,7 +17,7 @@ type pendingStep struct {
 	scored        int   // how many of the last new tokens the eviction policy scores
 	sparse        bool  // the prefill is sparse, and so not exact
 	stateAfter    []int // as in private.Prepared
-	checkpoints   int   // how many of those are optional
+	checkpoints   int   // how many of stateAfter's last entries are optional
 }
 
 // prepare begins a step. Nothing changes until endStep.
@@ -85,7 +85,8 @@ func (s *sequence) nextIndex() int {
 	return len(s.Tokens)
 }
 
-// maxInheritedShift bounds the shifts of a sequence that slides for ever.
+// maxInheritedShift is the largest shift, in positions, that new tokens inherit. It keeps the shift of a
+// sequence that slides for ever from growing without bound.
 const maxInheritedShift = 1 << 20
 
 // newRuns returns the runs of the tokens to be appended. They are stored with the last token's shift,
@@ -131,7 +132,7 @@ func (s *sequence) checkPositions(tokens int, positions []int) error {
 		}
 		least = position
 	}
-	if first := positions[0]; first < next { // Edits see to it that the next position works.
+	if first := positions[0]; first < next { // For next itself, every edit has checked this.
 		if g := runs.KeysMissing(s.plan, &s.Content, first); g >= 0 {
 			return &messages.PrunedError{Layer: s.plan.Groups[g].Layers[0], Position: first, Nearest: next}
 		}
@@ -226,7 +227,7 @@ func (s *sequence) appendTokens(step *pendingStep, tokens []int32) {
 	s.publish(s.findableLength())
 }
 
-// staysUnedited reports whether a step's first run goes on as a cold prefill would.
+// staysUnedited reports whether a step continues an unedited sequence that starts at position 0.
 func (s *sequence) staysUnedited(step *pendingStep) bool {
 	return s.Unedited == step.start && step.runs[0].Index == 0 && step.runs[0].Position == 0
 }

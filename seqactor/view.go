@@ -19,7 +19,7 @@ func (s *sequence) planViews(step *pendingStep) []private.View {
 	step.scored = s.scoredTokens(step.tokens)
 	views := make([]private.View, len(s.Tables))
 	for g, group := range s.plan.Groups {
-		var visible []int // of the committed logical blocks, if not all from the window on
+		var visible []int // the committed logical blocks to attend; nil for all from the window on
 		if s.plan.Evicts(g) && len(s.held(g)) < len(s.Tables[g].IDs) {
 			visible = append([]int{}, s.held(g)...)
 		}
@@ -43,9 +43,11 @@ func (s *sequence) planViews(step *pendingStep) []private.View {
 	return views
 }
 
-// sparseMethod returns the method of sparse prefill for a step, if any. Only a prompt is sparse, but for its tail.
+// sparseMethod returns the method of sparse prefill for a step, if any. Only a prompt is sparse, and
+// its last Prefill.Tail tokens have rules of their own.
 func (s *sequence) sparseMethod(tokens int) eviction.Method {
-	prefill, after := s.plan.Prefill, max(s.prompt.Remaining-tokens, 0)
+	prefill := s.plan.Prefill
+	after := max(s.prompt.Remaining-tokens, 0)
 	switch {
 	case s.prompt.Exact || s.prompt.Remaining == 0:
 	case prefill.Method == eviction.TriShape && after >= prefill.Tail:
@@ -82,15 +84,16 @@ func (s *sequence) startAndRecent(group, length int) []int {
 	return append(append([]int{}, held[:from]...), held[to:]...)
 }
 
-// contiguousView has a group's blocks from its window's first segment on.
+// contiguousView returns a view of a group's blocks from its window's first segment on.
 func (s *sequence) contiguousView(group int, step *pendingStep) private.View {
-	blockSize, end := s.plan.BlockSize, step.start+step.tokens
+	blockSize := s.plan.BlockSize
+	end := step.start + step.tokens
 	skipped := s.prunedBelow[group] * blockSize / asm.Segment * asm.Segment
 	view := private.View{Skipped: skipped}
 	view.Past, view.New = step.start-skipped, step.tokens
 	view.Blocks = make([][]byte, 0, s.plan.Blocks(end-skipped))
 	view.Blocks = append(view.Blocks, s.Tables[group].Memory[skipped/blockSize:]...)
-	closed := s.closedPositions() // A window has lost nothing, and moves whole to stay in step with new tokens.
+	closed := s.closedPositions() // Under rotation a whole window shifts down, as the new tokens' positions do.
 	for r := range runs.Within(step.runs, skipped, end) {
 		r.Index -= skipped
 		r.Shift -= closed
@@ -99,7 +102,7 @@ func (s *sequence) contiguousView(group int, step *pendingStep) private.View {
 	return view
 }
 
-// gatheredView has only some of a group's committed blocks, and then the new ones.
+// gatheredView returns a view of only some of a group's committed blocks, and then the new ones.
 func (s *sequence) gatheredView(group int, step *pendingStep, visible []int) private.View {
 	table := &s.Tables[group]
 	view := private.View{Logical: slices.Clone(visible)}
@@ -122,7 +125,8 @@ func (s *sequence) gatheredView(group int, step *pendingStep, visible []int) pri
 
 // newPositions returns the positions for which the caller is to rotate a step's queries and keys.
 func (s *sequence) newPositions(step *pendingStep) []int {
-	positions, closed := make([]int, 0, step.tokens), s.closedPositions()
+	positions := make([]int, 0, step.tokens)
+	closed := s.closedPositions()
 	for r := range runs.Within(step.runs, step.start, step.start+step.tokens) {
 		for i := range r.Count {
 			positions = append(positions, r.Position+i-closed)

@@ -34,7 +34,8 @@ func (s *sequence) fragmented(group, first int) bool {
 	return s.plan.Blocks(runs.Count(window)) < held
 }
 
-// priorityOf says what a window's block is needed for, once the window has passed it.
+// priorityOf returns the eviction priority of a block that a window has passed. It depends on whether
+// a resume point or a periodic checkpoint needs the block.
 func (s *sequence) priorityOf(group, logical int) private.Priority {
 	start := logical * s.plan.BlockSize
 	needsIt := func(length int) bool {

@@ -22,7 +22,7 @@ func (f policyFunc) Victims(c eviction.Choice) []eviction.Victim { return f(c) }
 // byLayer has layer 0 lose its oldest blocks, and the others their newest.
 var byLayer = policyFunc(func(c eviction.Choice) (victims []eviction.Victim) {
 	for i := range c.Count {
-		if z := c.Sequences[0]; z.Layer > 0 {
+		if z := c.Zones[0]; z.Layer > 0 {
 			i = len(z.Blocks) - 1 - i
 		}
 		victims = append(victims, eviction.Victim{Block: i})
@@ -221,13 +221,13 @@ func TestAFaultyPolicyLosesNothing(t *testing.T) {
 		}
 	}
 	for message, fault := range map[string]policyFunc{
-		"panic: planted":                          func(eviction.Choice) []eviction.Victim { panic("planted") },
-		"named 0 blocks of layer 0, but 2":        naming(),
-		"named block 4 of sequence 0, which does": naming(4),
-		"or was named already":                    naming(0, 0),
-		"but only 2 were asked for":               naming(0, 1, 2),
+		"panic: planted":                      func(eviction.Choice) []eviction.Victim { panic("planted") },
+		"named 0 blocks of layer 0, but 2":    naming(),
+		"named block 4 of zone 0, which does": naming(4),
+		"or was named already":                naming(0, 0),
+		"but only 2 were asked for":           naming(0, 1, 2),
 		"rotation cannot follow": func(c eviction.Choice) []eviction.Victim {
-			return []eviction.Victim{{}, {Block: 1}}[c.Sequences[0].Layer:]
+			return []eviction.Victim{{}, {Block: 1}}[c.Zones[0].Layer:]
 		},
 	} {
 		var mended atomic.Bool

@@ -209,7 +209,7 @@ type watcher struct {
 
 func (w *watcher) Victims(c eviction.Choice) []eviction.Victim {
 	w.scores, w.queries = nil, nil
-	for _, b := range c.Sequences[0].Blocks {
+	for _, b := range c.Zones[0].Blocks {
 		w.scores = append(w.scores, b.Scores[0])
 		w.queries = append(w.queries, b.Queries[0])
 	}

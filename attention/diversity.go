@@ -8,8 +8,8 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// KeyRange is a range of stored keys whose diversity is to be measured, as in adaptive R-KV.
-type KeyRange struct {
+// Zone is a range of stored keys whose diversity is to be measured, as in adaptive R-KV.
+type Zone struct {
 	Sequence    int // index in Call.Sequences
 	Start, Size int // cache indices; a hole counts as a key of zeros
 	Block       int // tokens in a row of Out; it divides Size
@@ -21,16 +21,16 @@ type KeyRange struct {
 
 // Diversity measures keys that are stored already. Of the call it reads only the
 // shape, the offset, the RoPE and the range's sequence.
-func (o *Operator) Diversity(c *Call, r KeyRange, workers Workers) error {
+func (o *Operator) Diversity(c *Call, r Zone, workers Workers) error {
 	workers, err := orAlone(workers)
 	if err == nil {
-		err = c.checkKeyRange(r)
+		err = c.checkZone(r)
 	}
 	if err != nil || len(r.Out) == 0 {
 		return err
 	}
 	m := &o.similarity
-	m.kernels, m.call, m.KeyRange = o.kernels, c, r
+	m.kernels, m.call, m.Zone = o.kernels, c, r
 	m.units, m.rows = grow(m.units, c.KVHeads), grow(m.rows, workers.Workers())
 	for i := range m.units {
 		shapeMatrix(&m.units[i], asm.F32, c.KeyDim, r.Size)
@@ -41,7 +41,7 @@ func (o *Operator) Diversity(c *Call, r KeyRange, workers Workers) error {
 	return workers.Parallel(len(r.Out)/r.Size, m.compare)
 }
 
-func (c *Call) checkKeyRange(r KeyRange) error {
+func (c *Call) checkZone(r Zone) error {
 	if err := cmp.Or(c.checkStorage(), c.checkRoPE()); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (c *Call) checkKeyRange(r KeyRange) error {
 
 // similarity is the state of one Diversity call.
 type similarity struct {
-	KeyRange
+	Zone
 	kernels asm.Kernels
 	call    *Call
 	units   []asm.Matrix // by KV head: the keys at unit length

@@ -35,7 +35,7 @@ func (o *Operator) Run(op *Op, workers Workers) (*Outputs, error) {
 	for s := range c.Sequences {
 		out.Scores = append(out.Scores, c.Sequences[s].Scores...)
 		if size := op.Diversity.size(s); size > 0 {
-			keys := KeyRange{Sequence: s, Start: op.Diversity.Start, Size: size, Block: d.blockSize}
+			keys := Zone{Sequence: s, Start: op.Diversity.Start, Size: size, Block: d.blockSize}
 			keys.Out = make([]float32, size/d.blockSize*size)
 			if err := o.Diversity(c, keys, workers); err != nil {
 				return nil, err

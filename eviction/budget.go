@@ -56,14 +56,14 @@ type RKV struct{ Mass float64 }
 
 // Victims implements Policy.
 func (p RKV) Victims(c Choice) []Victim {
-	s := c.Sequences[0]
-	_, rest := gate(s.Blocks, p.Mass, len(s.Blocks)-c.Count)
+	z := c.Zones[0]
+	_, rest := gate(z.Blocks, p.Mass, len(z.Blocks)-c.Count)
 	slices.Sort(rest)
 	if len(rest) > c.Count {
-		rows := s.Diversity(slices.Max(rest) + 1)
-		diversity := make([]float64, len(s.Blocks))
+		rows := z.Diversity(slices.Max(rest) + 1)
+		diversity := make([]float64, len(z.Blocks))
 		for _, block := range rest {
-			diversity[block] = s.mean(rows[block], rest)
+			diversity[block] = z.mean(rows[block], rest)
 		}
 		slices.SortStableFunc(rest, func(a, b int) int { return cmp.Compare(diversity[b], diversity[a]) })
 	}

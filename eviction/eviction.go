@@ -16,27 +16,27 @@ type Policy interface {
 
 // Choice is what a policy chooses from. It is valid only during the call.
 //
-// Under a budget it has one entry in Sequences, for one layer, and the policy must name from
+// Under a budget it has one entry in Zones, for one layer, and the policy must name from
 // Count − Spare to Count victims. Under memory pressure it has an entry for each sequence, the
 // oldest first; the policy names up to Count victims, and is asked again for the rest.
 // If it names none, the shortage is reported.
 type Choice struct {
-	Sequences    []Candidates
+	Zones        []Zone
 	Count, Spare int
 }
 
-// Candidates are the blocks of one sequence that a policy may evict, in order. There is at least one.
-type Candidates struct {
+// Zone is the candidates of one sequence: the blocks that a policy may evict, in order. There is at least one.
+type Zone struct {
 	Label  string
 	Layer  int // or AllLayers, whose scores are then summed
 	Held   int // all blocks that the sequence holds, candidates or not
 	Blocks []Block
-	// Diversity compares the keys of the first n blocks with those of all Blocks, as attention.KeyRange
+	// Diversity compares the keys of the first n blocks with those of all Blocks, as attention.Zone
 	// describes. It returns [block][token of Blocks]. Each block costs about as much as attending its tokens.
 	Diversity func(n int) [][]float32
 }
 
-// AllLayers is the Layer of Candidates under memory pressure, where all layers lose the same blocks.
+// AllLayers is the Layer of a Zone under memory pressure, where all layers lose the same blocks.
 const AllLayers = -1
 
 // Block is a candidate for eviction.
@@ -47,5 +47,5 @@ type Block struct {
 	Queries []int
 }
 
-// Victim names a block by its indices in Choice.Sequences and in Candidates.Blocks.
-type Victim struct{ Sequence, Block int }
+// Victim names a block by its indices in Choice.Zones and in Zone.Blocks.
+type Victim struct{ Zone, Block int }

@@ -13,28 +13,28 @@ import (
 )
 
 // candidates returns blocks of the given size, whose tokens were each scored by one query.
-func candidates(size int, scores ...float64) eviction.Candidates {
-	s := eviction.Candidates{Held: len(scores) / size}
+func candidates(size int, scores ...float64) eviction.Zone {
+	z := eviction.Zone{Held: len(scores) / size}
 	for block := range slices.Chunk(scores, size) {
-		s.Blocks = append(s.Blocks, eviction.Block{Scores: block, Queries: slices.Repeat([]int{1}, size)})
+		z.Blocks = append(z.Blocks, eviction.Block{Scores: block, Queries: slices.Repeat([]int{1}, size)})
 	}
-	return s
+	return z
 }
 
-func diverse(s eviction.Candidates, rows ...[]float32) eviction.Candidates {
-	s.Diversity = func(n int) [][]float32 { return rows[:n] }
-	return s
+func diverse(z eviction.Zone, rows ...[]float32) eviction.Zone {
+	z.Diversity = func(n int) [][]float32 { return rows[:n] }
+	return z
 }
 
-func blocks(policy eviction.Policy, s eviction.Candidates, count, spare int) (lost []int) {
-	for _, v := range policy.Victims(eviction.Choice{Sequences: []eviction.Candidates{s}, Count: count, Spare: spare}) {
+func blocks(policy eviction.Policy, z eviction.Zone, count, spare int) (lost []int) {
+	for _, v := range policy.Victims(eviction.Choice{Zones: []eviction.Zone{z}, Count: count, Spare: spare}) {
 		lost = append(lost, v.Block)
 	}
 	return lost
 }
 
-func loser(policy eviction.Policy, sequences ...eviction.Candidates) int {
-	return policy.Victims(eviction.Choice{Sequences: sequences, Count: 1})[0].Sequence
+func loser(policy eviction.Policy, sequences ...eviction.Zone) int {
+	return policy.Victims(eviction.Choice{Zones: sequences, Count: 1})[0].Zone
 }
 
 // Blocks of 2, with a start and a recent block, a pool of 2 and every query scored.
@@ -46,44 +46,44 @@ func TestWorkedExample(t *testing.T) {
 	require.Equal(t, []float64{2, 3, 3, 2, 2, 2, 1, 1}, sums[2:])
 	require.Equal(t, []int{8, 7, 6, 5, 4, 3, 2, 1}, queries[2:])
 
-	s := candidates(2, sums[2:8]...)
-	for i := range s.Blocks {
-		s.Blocks[i].Queries = queries[2+2*i:][:2]
+	z := candidates(2, sums[2:8]...)
+	for i := range z.Blocks {
+		z.Blocks[i].Queries = queries[2+2*i:][:2]
 	}
-	require.Equal(t, []int{2}, blocks(eviction.Sum{}, s, 1, 0), "of 5, 5 and 4")
-	require.Equal(t, []int{0, 2}, blocks(eviction.Sum{}, s, 2, 0), "the earlier on a tie")
-	require.Equal(t, []int{0}, blocks(eviction.NormSum{}, s, 1, 0), "of 0.68, 0.9 and 1.17")
+	require.Equal(t, []int{2}, blocks(eviction.Sum{}, z, 1, 0), "of 5, 5 and 4")
+	require.Equal(t, []int{0, 2}, blocks(eviction.Sum{}, z, 2, 0), "the earlier on a tie")
+	require.Equal(t, []int{0}, blocks(eviction.NormSum{}, z, 1, 0), "of 0.68, 0.9 and 1.17")
 }
 
 func TestRKVFillsTheBudgetWithWhatIsDiverse(t *testing.T) {
 	// Against the rest alone, block 3 is the most diverse. Against all, it would be block 2.
-	s := diverse(candidates(1, 1, 10, 2, 3),
+	z := diverse(candidates(1, 1, 10, 2, 3),
 		[]float32{0, 0, -0.5, -0.1},
 		[]float32{0, 0, 0, -0.9},
 		[]float32{-0.5, 0, 0, 0},
 		[]float32{-0.1, -0.9, 0, 0},
 	)
-	require.Equal(t, []int{0, 2}, blocks(eviction.RKV{Mass: 0.6}, s, 2, 0))
-	require.Equal(t, []int{0}, blocks(eviction.RKV{Mass: 0.6}, s, 1, 0))
-	s.Diversity = nil // The gate fills the budget, so nothing is measured.
-	require.Equal(t, []int{0, 2, 3}, blocks(eviction.RKV{Mass: 1}, s, 3, 0))
+	require.Equal(t, []int{0, 2}, blocks(eviction.RKV{Mass: 0.6}, z, 2, 0))
+	require.Equal(t, []int{0}, blocks(eviction.RKV{Mass: 0.6}, z, 1, 0))
+	z.Diversity = nil // The gate fills the budget, so nothing is measured.
+	require.Equal(t, []int{0, 2, 3}, blocks(eviction.RKV{Mass: 1}, z, 3, 0))
 }
 
 func TestKVCrushSparesByDistance(t *testing.T) {
 	// The upper half is the 5s and 9s, so the marked blocks 0 to 3 spell 00, 01, 10 and 00, and the others 11 and 11.
-	s := candidates(2, 1, 1, 1, 5, 5, 1, 2, 2, 9, 9, 9, 9)
+	z := candidates(2, 1, 1, 1, 5, 5, 1, 2, 2, 9, 9, 9, 9)
 	for anchor, want := range map[eviction.Anchor][]int{
 		eviction.AnchorZeros:       {2, 3}, // sorted 0 3 1 2, of which ranks 0 and 2 are spared
 		eviction.AnchorOnes:        {2, 3}, // 1 2 0 3
 		eviction.AnchorAlternating: {0, 2}, // 1 0 3 2
 		eviction.AnchorMean:        {2, 3}, // 3 of 6 is no majority, so as for zeros
 	} {
-		require.Equal(t, want, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: anchor}, s, 4, 2), anchor)
+		require.Equal(t, want, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: anchor}, z, 4, 2), anchor)
 	}
-	one := func(p eviction.KVCrush) []int { p.Of = eviction.Sum{}; return blocks(p, s, 4, 1) }
+	one := func(p eviction.KVCrush) []int { p.Of = eviction.Sum{}; return blocks(p, z, 4, 1) }
 	require.Equal(t, []int{0, 2, 3}, one(eviction.KVCrush{Anchor: eviction.AnchorOnes}))
 	require.Equal(t, []int{1, 2, 3}, one(eviction.KVCrush{Anchor: eviction.AnchorMean}))
-	require.Equal(t, []int{0}, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: eviction.AnchorOnes}, s, 1, 2),
+	require.Equal(t, []int{0}, blocks(eviction.KVCrush{Of: eviction.Sum{}, Anchor: eviction.AnchorOnes}, z, 1, 2),
 		"too few are marked")
 
 	outcomes := map[string]bool{}
@@ -96,8 +96,8 @@ func TestKVCrushSparesByDistance(t *testing.T) {
 }
 
 func TestPressurePoliciesFallBack(t *testing.T) {
-	unscored := func(blocks int) eviction.Candidates {
-		return eviction.Candidates{Held: blocks, Blocks: []eviction.Block{{Scores: []float64{0}, Queries: []int{0}}}}
+	unscored := func(blocks int) eviction.Zone {
+		return eviction.Zone{Held: blocks, Blocks: []eviction.Block{{Scores: []float64{0}, Queries: []int{0}}}}
 	}
 	rkv := eviction.AdaptiveRKV{Mass: 0.5}
 	require.Equal(t, 1, loser(eviction.FIFO{}, unscored(2), unscored(3), unscored(3)), "the older on a tie")

@@ -15,7 +15,7 @@ type everyOther struct{}
 
 func (everyOther) Victims(c eviction.Choice) (victims []eviction.Victim) {
 	for i := range c.Count {
-		victims = append(victims, eviction.Victim{Block: min(2*i, len(c.Sequences[0].Blocks)-c.Count+i)})
+		victims = append(victims, eviction.Victim{Block: min(2*i, len(c.Zones[0].Blocks)-c.Count+i)})
 	}
 	return victims
 }

@@ -34,12 +34,12 @@ var anchors = []Anchor{AnchorRandom, AnchorZeros, AnchorOnes, AnchorAlternating,
 
 // Victims implements Policy.
 func (p KVCrush) Victims(c Choice) []Victim {
-	marked := p.Of.Victims(Choice{Sequences: c.Sequences, Count: c.Count})
+	marked := p.Of.Victims(Choice{Zones: c.Zones, Count: c.Count})
 	if c.Spare == 0 || len(marked) < c.Spare {
 		return marked
 	}
 	slices.SortFunc(marked, func(a, b Victim) int { return a.Block - b.Block })
-	signatures := sign(c.Sequences[0].Blocks)
+	signatures := sign(c.Zones[0].Blocks)
 	anchor := p.anchor(signatures)
 	order := rank(marked, func(v Victim) (distance float64) {
 		for slot, bit := range signatures[v.Block] {

@@ -14,7 +14,7 @@ type FIFO struct{}
 
 // Victims implements Policy.
 func (FIFO) Victims(c Choice) []Victim {
-	return cheapest(c, func(s Candidates) (float64, bool) { return -float64(s.Held), true })
+	return cheapest(c, func(z Zone) (float64, bool) { return -float64(z.Held), true })
 }
 
 // Check refuses a budget.
@@ -28,8 +28,8 @@ type Score struct{}
 
 // Victims implements Policy.
 func (Score) Victims(c Choice) []Victim {
-	victims := cheapest(c, func(s Candidates) (float64, bool) {
-		return s.Blocks[0].sum(), slices.Max(s.Blocks[0].Queries) > 0
+	victims := cheapest(c, func(z Zone) (float64, bool) {
+		return z.Blocks[0].sum(), slices.Max(z.Blocks[0].Queries) > 0
 	})
 	if victims == nil {
 		return FIFO{}.Victims(c)
@@ -54,15 +54,15 @@ type AdaptiveRKV struct {
 
 // Victims implements Policy.
 func (p AdaptiveRKV) Victims(c Choice) []Victim {
-	victims := cheapest(c, func(s Candidates) (float64, bool) {
-		gated, _ := gate(s.Blocks[min(p.Skip, len(s.Blocks)):], p.Mass, len(s.Blocks))
+	victims := cheapest(c, func(z Zone) (float64, bool) {
+		gated, _ := gate(z.Blocks[min(p.Skip, len(z.Blocks)):], p.Mass, len(z.Blocks))
 		switch {
 		case len(gated) == 0 || p.Skip == 0 && slices.Contains(gated, 0):
 			return 0, false
 		case p.Skip > 0:
 			return 0, true
 		}
-		return s.mean(s.Diversity(1)[0], gated), true
+		return z.mean(z.Diversity(1)[0], gated), true
 	})
 	if victims == nil {
 		return Score{}.Victims(c)
@@ -81,11 +81,11 @@ func (p AdaptiveRKV) Check(c Config) error {
 func (AdaptiveRKV) String() string { return "adaptive-rkv" }
 
 // cheapest returns the first candidate of the sequence that costs least, among those that have a cost.
-func cheapest(c Choice, cost func(Candidates) (float64, bool)) (victims []Victim) {
+func cheapest(c Choice, cost func(Zone) (float64, bool)) (victims []Victim) {
 	var lowest float64
-	for i, s := range c.Sequences {
-		if x, ok := cost(s); ok && (victims == nil || x < lowest) {
-			victims, lowest = []Victim{{Sequence: i}}, x
+	for i, z := range c.Zones {
+		if x, ok := cost(z); ok && (victims == nil || x < lowest) {
+			victims, lowest = []Victim{{Zone: i}}, x
 		}
 	}
 	return victims

@@ -23,7 +23,7 @@ func rank[T any](things []T, key func(T) float64) []int {
 }
 
 func lowest(c Choice, score func(Block) float64) []Victim {
-	return victims(rank(c.Sequences[0].Blocks, score)[:c.Count])
+	return victims(rank(c.Zones[0].Blocks, score)[:c.Count])
 }
 
 // victims names blocks of the only sequence, in order.
@@ -49,8 +49,8 @@ func gate(blocks []Block, share float64, limit int) (gated, rest []int) {
 }
 
 // mean averages a row of diversity over the slots of some blocks.
-func (s Candidates) mean(row []float32, blocks []int) (sum float64) {
-	slots := len(row) / len(s.Blocks)
+func (z Zone) mean(row []float32, blocks []int) (sum float64) {
+	slots := len(row) / len(z.Blocks)
 	for _, block := range blocks {
 		for _, x := range row[block*slots:][:slots] {
 			sum += float64(x)

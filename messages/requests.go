@@ -132,7 +132,7 @@ type Scores struct {
 // sequence that was never edited or evicted from, positions. The answer is Diversity.
 type GetDiversity struct{ Layer, Input, Start, Size int }
 
-// Diversity has a row of Size numbers for each block, as attention.KeyRange describes.
+// Diversity has a row of Size numbers for each block, as attention.Zone describes.
 type Diversity struct {
 	Request any
 	Rows    [][]float32

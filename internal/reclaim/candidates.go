@@ -30,7 +30,7 @@ func (s *lockedSequence) loss(blockSize int) messages.Loss {
 // candidates are the blocks of one sequence that an eviction policy may choose from, in some groups
 // that hold the same logical blocks.
 type candidates struct {
-	eviction.Candidates
+	eviction.Zone
 	sequence   *lockedSequence
 	groups     []int
 	ranks      []int // of each of Blocks, among those that the groups hold
@@ -49,7 +49,7 @@ func (r *round) candidatesOf(s *lockedSequence, groups []int) *candidates {
 		}
 	}
 	c := &candidates{sequence: s, groups: groups}
-	c.Candidates = eviction.Candidates{Label: s.Label, Layer: eviction.AllLayers, Held: len(held.Logical)}
+	c.Zone = eviction.Zone{Label: s.Label, Layer: eviction.AllLayers, Held: len(held.Logical)}
 	c.fullBlocks, _ = slices.BinarySearch(held.Logical, s.Length/blockSize)
 	for rank := config.Start / blockSize; rank < min(c.fullBlocks-config.Recent/blockSize, c.Held-1); rank++ {
 		if s.Shared != nil && s.Shared[held.Logical[rank]] {
@@ -103,7 +103,7 @@ func (r *round) keys(c *candidates, group int) attention.Sequence {
 // diversity measures the first blocks of the candidates, averaged over their layers. An error fails the round.
 func (r *round) diversity(c *candidates, blocks int) [][]float32 {
 	rt, size, layers := r.rt, len(c.ranks)*r.rt.Plan.BlockSize, 0
-	measured := attention.KeyRange{Size: size, Block: rt.Plan.BlockSize, Out: make([]float32, blocks*size)}
+	measured := attention.Zone{Size: size, Block: rt.Plan.BlockSize, Out: make([]float32, blocks*size)}
 	mean, operator := make([]float32, blocks*size), rt.GetOperator()
 	defer rt.PutOperator(operator)
 	for _, g := range c.groups {

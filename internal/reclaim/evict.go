@@ -183,7 +183,7 @@ func (r *round) takeFrom(all []*candidates, count int) (taken int, err error) {
 			return taken, err
 		}
 		for i, c := range all {
-			c.lose(slices.DeleteFunc(slices.Clone(victims), func(v eviction.Victim) bool { return v.Sequence != i }))
+			c.lose(slices.DeleteFunc(slices.Clone(victims), func(v eviction.Victim) bool { return v.Zone != i }))
 		}
 		taken += len(victims)
 	}
@@ -197,15 +197,15 @@ func (r *round) ask(all []*candidates, count, spare int) ([]eviction.Victim, err
 	}
 	choice := eviction.Choice{Count: count, Spare: spare}
 	for _, c := range all {
-		choice.Sequences = append(choice.Sequences, c.Candidates)
+		choice.Zones = append(choice.Zones, c.Zone)
 	}
 	victims, named := r.rt.Plan.Eviction.Policy.Victims(choice), map[eviction.Victim]bool{}
 	for _, v := range victims {
-		if v.Sequence < 0 || v.Sequence >= len(all) ||
-			v.Block < 0 || v.Block >= len(all[v.Sequence].Blocks) || named[v] {
-			return nil, fmt.Errorf("the policy named block %d of sequence %d, which does not exist "+
+		if v.Zone < 0 || v.Zone >= len(all) ||
+			v.Block < 0 || v.Block >= len(all[v.Zone].Blocks) || named[v] {
+			return nil, fmt.Errorf("the policy named block %d of zone %d, which does not exist "+
 				"or was named already",
-				v.Block, v.Sequence)
+				v.Block, v.Zone)
 		}
 		named[v] = true
 	}

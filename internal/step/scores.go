@@ -112,7 +112,7 @@ func (s *Step) Diversity(m *messages.GetDiversity) (*messages.Diversity, error) 
 	call := s.rt.Plan.Layers[m.Layer].Call
 	view.Scores = nil
 	call.Sequences = []attention.Sequence{view.Sequence}
-	keys := attention.KeyRange{Start: start, Size: m.Size, Block: blockSize}
+	keys := attention.Zone{Start: start, Size: m.Size, Block: blockSize}
 	keys.Out = make([]float32, m.Size/blockSize*m.Size)
 	if err := s.rt.WithMemory(func() error { return s.ownOperator().Diversity(&call, keys, s.executor) }); err != nil {
 		return nil, fmt.Errorf("layer %d: %w", m.Layer, err)

@@ -14,6 +14,7 @@ type branch struct {
 	tokens []int32 // the context: prompt and answer, less what was shifted out
 	drafts []int32 // speculative tokens that may follow
 	err    error   // from its last step; it fails the job
+	number int     // among the job's branches, from 2 in order of forking; 0 for the first
 
 	// keptAtShift is the number of leading tokens that context shifts keep. It is 0 until a shifted context
 	// has been prefilled.
@@ -57,7 +58,8 @@ func (br *branch) close() {
 
 // fork adds a branch that shares another's tokens and blocks.
 func (j *job) fork(ctx context.Context, parent *branch) (*branch, error) {
-	br := &branch{tokens: slices.Clone(parent.tokens), keptAtShift: parent.keptAtShift}
+	j.forks++
+	br := &branch{tokens: slices.Clone(parent.tokens), keptAtShift: parent.keptAtShift, number: j.forks + 1}
 	j.branches = append(j.branches, br)
 	return br, j.holdFork(ctx, br, parent)
 }
@@ -65,11 +67,18 @@ func (j *job) fork(ctx context.Context, parent *branch) (*branch, error) {
 func (j *job) holdFork(ctx context.Context, br, parent *branch) error {
 	err := br.hold(parent.sequence.Fork(ctx))
 	br.evicted = parent.evicted
-	j.forks++
 	if err == nil && j.label != "" {
-		err = br.sequence.SetLabel(ctx, fmt.Sprintf("%s/%d", j.label, j.forks+1))
+		err = br.sequence.SetLabel(ctx, j.labelOf(br))
 	}
 	return err
+}
+
+// labelOf returns the label of a branch's sequence, which stays the same when the branch is preempted.
+func (j *job) labelOf(br *branch) string {
+	if j.label == "" || br.number == 0 {
+		return j.label
+	}
+	return fmt.Sprintf("%s/%d", j.label, br.number)
 }
 
 // drop ends a branch.
@@ -164,7 +173,7 @@ func (j *job) promptOf(br *branch, tokens []int32) messages.Prompt {
 		tokens = nil // The end of this prompt would confirm a guess at the first token that is scored.
 	}
 	prompt := scope.prompt(tokens)
-	prompt.Label, prompt.Exact, prompt.MemoryOnly = j.label, j.exact, true
+	prompt.Label, prompt.Exact, prompt.MemoryOnly = j.labelOf(br), j.exact, true
 	return prompt
 }
 

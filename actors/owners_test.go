@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -59,6 +60,22 @@ func TestTerminatedFollowsTheLastAnswer(t *testing.T) {
 		}
 		endWhileBusy(step, "step", &messages.Commit{})
 		endWhileBusy(sequence, "sequence", &messages.Close{})
+	}
+}
+
+func TestTerminatedFollowsAForkOrPinThatPrecedesTheClose(t *testing.T) {
+	r, system := startInSystem(t)
+	c := newClient(t, system)
+	for _, request := range slices.Repeat([]any{&messages.Fork{}, &messages.Pin{}}, 20) {
+		sequence := ask[messages.Opened](c, r.PID(), &messages.Open{}).Sequence
+		c.do(func(ctx actor.Context) {
+			ctx.Watch(sequence)
+			ctx.Request(sequence, &messages.Call{Request: request})
+			ctx.Request(sequence, &messages.Call{Request: &messages.Close{}})
+		})
+		hear[messages.Reply](c)
+		hear[messages.Reply](c)
+		hear[actor.Terminated](c)
 	}
 }
 

@@ -67,6 +67,8 @@ func (s *supervisor) handle(ctx actor.Context, caller private.Caller) {
 		s.cleanUp()
 	case *private.HandOver:
 		s.handOver(ctx, m.Caller, s.owners.claim(ctx, m.Caller, m.Owner), m.Made)
+	case *private.StopSequence:
+		ctx.Poison(m.PID)
 	case *matched:
 		s.handOver(ctx, m.caller, m.claim, m.spawn)
 	default:

@@ -47,6 +47,8 @@ type sequenceActor struct {
 	gone   chan<- struct{}
 	closed bool
 
+	handedOver bool // it has left an answer to the runtime
+
 	lock    *lock            // set during compaction, eviction or a removal from all sequences
 	waiting []private.Caller // requests that wait for the lock, and AwaitIdle requests that wait for the step
 }
@@ -180,6 +182,7 @@ func (a *sequenceActor) handOver(ctx actor.Context, m *private.HandOver) {
 	if m.Caller.IsGoroutine() {
 		m.Caller.Answer(ctx, m.Made)
 	} else {
+		a.handedOver = true
 		ctx.Send(ctx.Parent(), m)
 	}
 }
@@ -202,7 +205,11 @@ func (a *sequenceActor) close(ctx actor.Context, closer private.Caller, answer a
 	a.publishAtClose()
 	a.flush(ctx)
 	a.end(ctx, closer, answer)
-	ctx.Poison(ctx.Self()) // What is queued already gets an error.
+	if a.handedOver {
+		ctx.Send(ctx.Parent(), &private.StopSequence{PID: ctx.Self()})
+	} else {
+		ctx.Poison(ctx.Self()) // What is queued already gets an error.
+	}
 }
 
 // end ends the actor's lease, answers the closer and fails the waiting requests. The order matters: the

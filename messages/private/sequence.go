@@ -23,6 +23,10 @@ type (
 		Owner  *actor.PID // as the request names it
 		Made   any
 	}
+
+	// StopSequence has the runtime stop a closed sequence. It follows the sequence's HandOvers, so their
+	// answers reach a watcher before Terminated does.
+	StopSequence struct{ PID *actor.PID }
 )
 
 // To a sequence, for work that involves more than one.

@@ -79,6 +79,27 @@ func TestTerminatedFollowsAForkOrPinThatPrecedesTheClose(t *testing.T) {
 	}
 }
 
+func TestTerminatedFollowsThePhaseThatAClosingRuntimeInterrupts(t *testing.T) {
+	r, system := startInSystem(t)
+	c := newClient(t, system)
+	sequence := r.fill(0)
+	step := ask[messages.Began](c, r.PID(), beginOne(sequence.PID())).Step
+	running := make(chan struct{})
+	c.do(func(ctx actor.Context) {
+		ctx.Watch(step)
+		ctx.Request(step, &messages.Parallel{Tasks: 1, Do: func(int, int) {
+			close(running)
+			time.Sleep(50 * time.Millisecond)
+		}})
+	})
+	<-running
+	require.NoError(t, r.Close())
+	_, overtook := (<-c.heard).(*actor.Terminated)
+	require.False(t, overtook)
+	hear[actor.Terminated](c)
+	runtime.KeepAlive([]any{sequence, step})
+}
+
 func TestAnAbortOrADeadlineInterruptsAPhase(t *testing.T) {
 	r, system := startInSystem(t)
 	c := newClient(t, system)

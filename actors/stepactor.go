@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -24,6 +25,7 @@ type stepActor struct {
 	executor *executor.Executor
 	self     private.Peer
 	stopped  chan struct{}
+	running  sync.WaitGroup // the goroutine of a request
 
 	begin *messages.Begin  // keeps the sequences' PIDs from being collected
 	step  *Step            // once it has begun; it is the running request's
@@ -50,7 +52,7 @@ func (a *stepActor) handle(ctx actor.Context, caller private.Caller) {
 	switch caller.Request.(type) {
 	case *actor.Started:
 		a.self = private.Peer{Root: a.rt.core.Supervisor.Root, PID: ctx.Self(), Gone: a.stopped, Name: "step"}
-		go a.run(a.queue[0])
+		a.runFirst()
 	case *requestDone:
 		a.queue = slices.Delete(a.queue, 0, 1) // This clears it: a future would keep the step's PID alive.
 		a.runNext(ctx)
@@ -62,6 +64,7 @@ func (a *stepActor) handle(ctx actor.Context, caller private.Caller) {
 	case *actor.Stopping:
 		close(a.stopped)
 		a.claim.end()
+		a.running.Wait() // The claim's end interrupts it. Until it has answered, it may use the caller's slices.
 		for _, waiting := range a.queue[min(len(a.queue), 1):] {
 			waiting.Finish(ctx, step.ErrEnded)
 		}
@@ -82,7 +85,7 @@ func (a *stepActor) enqueue(ctx actor.Context, caller private.Caller) {
 	case a.ended:
 		a.answerLate(ctx)
 	case len(a.queue) == 1:
-		go a.run(caller)
+		a.runFirst()
 	}
 }
 
@@ -95,7 +98,7 @@ func (a *stepActor) runNext(ctx actor.Context) {
 		a.answerLate(ctx)
 		ctx.Poison(ctx.Self())
 	case len(a.queue) > 0:
-		go a.run(a.queue[0])
+		a.runFirst()
 	}
 }
 
@@ -109,6 +112,11 @@ func (a *stepActor) answerLate(ctx actor.Context) {
 		}
 	}
 	a.queue = nil
+}
+
+func (a *stepActor) runFirst() {
+	caller := a.queue[0]
+	a.running.Go(func() { a.run(caller) })
 }
 
 // run carries out a request and answers it. It is for a goroutine.

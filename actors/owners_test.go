@@ -129,6 +129,24 @@ func TestAnAbortOrADeadlineInterruptsAPhase(t *testing.T) {
 	require.Less(t, done.Load(), int64(tasks))
 }
 
+func TestACommitPastItsDeadlineDoesNotHoldUpAnAbort(t *testing.T) {
+	r, system := startInSystem(t)
+	c := newClient(t, system)
+	sequence := r.fill(0)
+	step := ask[messages.Began](c, r.PID(), beginOne(sequence.PID())).Step
+	c.send(step, &messages.Parallel{Tasks: 10_000, Do: func(int, int) { time.Sleep(time.Millisecond) }})
+	deadline := time.Now().Add(50 * time.Millisecond)
+	c.send(step, &messages.Call{Deadline: deadline, Request: &messages.Commit{}})
+	time.Sleep(time.Until(deadline))
+	c.send(step, &messages.Abort{})
+	for range 3 {
+		if done, is := (<-c.heard).(*messages.Done); is {
+			require.IsType(t, &messages.Abort{}, done.Request)
+		}
+	}
+	sequence.check()
+}
+
 func TestEveryAnswerReturnsItsCallsID(t *testing.T) {
 	r, system := startInSystem(t)
 	c := newClient(t, system)

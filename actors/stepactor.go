@@ -57,7 +57,7 @@ func (a *stepActor) handle(ctx actor.Context, caller private.Caller) {
 		a.queue = slices.Delete(a.queue, 0, 1) // This clears it: a future would keep the step's PID alive.
 		a.runNext(ctx)
 	case *messages.Abort, *abandoned:
-		if !slices.ContainsFunc(a.queue, isCommit) {
+		if !slices.ContainsFunc(a.queue, mayCommit) {
 			a.executor.Fail(step.ErrEnded)
 		}
 		a.enqueue(ctx, caller)
@@ -74,9 +74,10 @@ func (a *stepActor) handle(ctx actor.Context, caller private.Caller) {
 	}
 }
 
-func isCommit(caller private.Caller) bool {
-	_, is := caller.Request.(*messages.Commit)
-	return is
+// mayCommit reports whether a request is a Commit whose deadline has not passed.
+func mayCommit(caller private.Caller) bool {
+	_, commits := caller.Request.(*messages.Commit)
+	return commits && caller.Expired() == nil
 }
 
 func (a *stepActor) enqueue(ctx actor.Context, caller private.Caller) {

@@ -158,7 +158,8 @@ type Commit struct {
 }
 
 // Abort ends a step as if it had never begun. It interrupts a phase that is running
-// and fails those that are queued, unless a Commit was sent before it. The answer is Done.
+// and fails those that are queued, unless a Commit was sent before it and is still within its deadline.
+// The answer is Done.
 type Abort struct{}
 
 // Done says that a request was carried out.

@@ -33,7 +33,7 @@ type owner struct {
 type claim struct {
 	ctx   context.Context
 	end   context.CancelFunc
-	owned bool
+	named bool // its request names an owner
 }
 
 // To the supervisor.
@@ -44,7 +44,7 @@ type (
 
 // claim returns a claim for a request that may name an owner.
 func (all *owners) claim(ctx actor.Context, caller private.Caller, named *actor.PID) *claim {
-	c, pid := &claim{}, caller.Owner(ctx.ActorSystem(), named)
+	c, pid := &claim{named: named != nil}, caller.Owner(ctx.ActorSystem(), named)
 	if pid == nil {
 		c.ctx, c.end = context.WithCancel(all.ctx)
 		return c
@@ -58,7 +58,6 @@ func (all *owners) claim(ctx actor.Context, caller private.Caller, named *actor.
 	}
 	o.claims++
 	c.ctx, c.end = context.WithCancel(o.ctx)
-	c.owned = true
 	context.AfterFunc(c.ctx, func() { all.supervisor.Send(&claimEnded{o}) })
 	return c
 }

@@ -255,6 +255,21 @@ func TestWhatAFutureOpensEndsWithItsLastReference(t *testing.T) {
 	})
 }
 
+// An actor loses a Pinned if it restarts before the answer arrives, or along with a sibling.
+func TestAPinEndsWithItsAnswerUnlessItNamesAnOwner(t *testing.T) {
+	r, system := startInSystem(t)
+	c := newClient(t, system)
+	short, long := r.fill(0), r.fill(count(100, 2*blockSize)...)
+	ask[messages.Pinned](c, short.PID(), &messages.Pin{Owner: c.pid})
+	ask[messages.Pinned](c, long.PID(), &messages.Pin{})
+	short.Close()
+	long.Close()
+	eventually(t, "only the pin with a named owner is left", func() bool {
+		runtime.GC()
+		return r.stats().Held == blockBytes
+	})
+}
+
 func TestAnAnswerToAFutureThatHasTimedOutHoldsNothing(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	r, system := startInSystem(t)

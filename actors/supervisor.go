@@ -210,7 +210,7 @@ type claimedPin struct {
 func (s *supervisor) claimPin(c *claim, m *messages.Pinned) (answer *messages.Pinned, release func()) {
 	pin := s.rt.pinOf(m)
 	held := &claimedPin{pin, c}
-	if !c.owned {
+	if !c.named { // A named owner may never see the answer, so only its end counts.
 		runtime.AddCleanup(held, func(c *claim) { c.end() }, c)
 	}
 	m.Hold = held

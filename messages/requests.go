@@ -57,7 +57,7 @@ type Checkpoint struct{}
 
 // Pin is Checkpoint, and keeps that from eviction. The answer is Pinned.
 type Pin struct {
-	Owner *actor.PID // as in Open; without one the pin ends when its Pinned is garbage collected
+	Owner *actor.PID // as in Open; if it is nil, the pin also ends when its Pinned is garbage collected
 }
 
 // Pinned stands for a pin, until it is sent to the runtime in Unpin.

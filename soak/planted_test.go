@@ -72,7 +72,7 @@ var bugs = []struct{ name, file, right, wrong string }{
 	{"claims of a restarted owner kept", "actors/supervisor.go", "s.owners.end(ctx, m.pid)", "_ = m.pid"},
 	{
 		"pin that outlives its owner", "actors/supervisor.go",
-		"return m, pin.Unpin", "return m, func() { if !c.owned { pin.Unpin() } }",
+		"return m, pin.Unpin", "return m, func() {}",
 	},
 	{
 		"Terminated as a system message", "actors/system.go", "b.root.Send(watcher, &actor.Terminated{Who: self})",

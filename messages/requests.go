@@ -5,7 +5,7 @@
 // Request. Each gets one answer: the one named, or Failed. Wrap one in a Call to
 // give it an id or a deadline. The runtime reads a message's slices until it has
 // answered. An actor that stops drops its queue, so watch those that you wait
-// for: their Terminated comes after all their answers.
+// for: while the runtime is open, their Terminated comes after all their answers.
 //
 // The handles of package actors speak the same protocol. What the runtime's
 // actors say among themselves is in package private.

@@ -61,7 +61,10 @@ var bugs = []struct{ name, file, right, wrong string }{
 	{"cancelled move left half done", "internal/reclaim/compact.go", "if !begun[layer] {", "if false {"},
 	{"budget overrun", "blockpool/reserve.go", "p.evict(need + optional)", "p.evict(need + optional - 1000)"},
 	{"lowered budget evicts nothing", "blockpool/evict.go", "p.evict(0)", ""},
-	{"fit ignores cached blocks", "blockpool/reserve.go", "Fits: need <= p.available()", "Fits: need <= p.memory.free()"},
+	{
+		"fit ignores cached blocks", "blockpool/reserve.go",
+		"Fits: need <= p.available()", "Fits: need <= p.memory.free()",
+	},
 	{"abandoned handle never closed", "actors/sequence.go", "{ p.Send(&messages.Close{}) }", "{}"},
 	{"abandoned step never aborted", "actors/step.go", "{ go s.Abort() }", "{}"},
 	{

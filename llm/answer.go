@@ -1,10 +1,13 @@
 package llm
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
 
+	"github.com/quire/quire/llm/internal/reply"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
@@ -32,6 +35,7 @@ type answer struct {
 	decoder *tokenizer.Stream // nil without a tokenizer
 	decoded int               // characters
 	stops   stopper
+	parts   *parts // nil unless it answers a chat
 
 	dropped       int           // tokens, by context shifts
 	evicted       int           // tokens, by an eviction policy
@@ -57,18 +61,69 @@ func (a *answer) write(j *job, token *Token) {
 		return
 	}
 
-	var text string
-	if token.ID != NoToken && token.Finish != Stopped {
-		text = a.decoder.Push(token.ID)
-	}
-	if token.Finish != "" {
-		text += a.decoder.Flush()
-	}
+	text := decode(a.decoder, token)
 	token.Offset = a.decoded
 	a.decoded += utf8.RuneCountInString(text)
-	var stopped bool
-	token.Text, stopped = a.stops.pass(text, token.Finish != "")
-	if stopped {
+	if a.parts != nil {
+		a.parts.split(token, text, &a.stops)
+	} else {
+		token.Text, token.Stop = a.stops.pass(text, token.Finish != "")
+		token.Content = token.Text
+	}
+	if token.Stop != "" {
 		token.Finish = Stopped
 	}
+}
+
+// decode returns the text that a token adds to an answer.
+func decode(decoder *tokenizer.Stream, token *Token) (text string) {
+	if token.ID != NoToken && token.Finish != Stopped {
+		text = decoder.Push(token.ID)
+	}
+	if token.Finish != "" {
+		text += decoder.Flush()
+	}
+	return text
+}
+
+// newAnswer returns the answer with an index to a prepared request.
+func (m *Model) newAnswer(r *Request, index int, rules *reply.Rules, ids *callIDs) answer {
+	a := answer{index: index, stops: stopper{stops: r.Stop}}
+	if m.tokenizer == nil {
+		return a
+	}
+	a.decoder = m.tokenizer.NewStream(r.Tokens)
+	a.decoder.Show(r.ShowSpecial)
+	if !r.templated {
+		return a
+	}
+	a.parts = &parts{parser: m.format().NewParser(rules), ids: ids}
+	if markers := m.format().Markers(); len(markers) > 0 {
+		a.parts.marked = m.tokenizer.NewStream(r.Tokens)
+		a.parts.marked.Show(append(markers, r.ShowSpecial...))
+	}
+	if r.LogProbs || r.TopLogProbs > 0 {
+		a.parts.scored = &contentTokens{tokenizer: m.tokenizer}
+	}
+	return a
+}
+
+// newEnding returns when the answers to a prepared request end. One that follows a grammar always ends with it.
+func (m *Model) newEnding(r *Request, constrained bool) ending {
+	e := ending{limit: cmp.Or(r.MaxTokens, math.MaxInt), endTokens: slices.Clone(r.StopTokens)}
+	if m.shift == nil || r.Beams > 1 {
+		e.limit = min(e.limit, m.context.tokens-len(r.Tokens))
+	}
+	if constrained || !r.IgnoreEOS {
+		e.endTokens = append(e.endTokens, m.generation.endTokens...)
+	}
+	for _, stop := range r.Stop { // The text of a special token never reaches the stopper.
+		ids, _ := m.tokenizer.EncodeBare(stop) // It fails only for invalid UTF-8.
+		for _, id := range ids {
+			if m.tokenizer.IsSpecial(id) && string(m.tokenizer.Piece(id)) == stop {
+				e.endTokens = append(e.endTokens, id)
+			}
+		}
+	}
+	return e
 }

@@ -3,18 +3,22 @@ package llm
 // The lengths of the n-grams that are looked up, in tokens. A single token guesses wrong too often.
 const shortestGram, longestGram = 2, 4
 
-// drafter is n-gram speculation (prompt lookup): it finds the context's last tokens earlier in the context,
+// drafter guesses the tokens after a context. Its first guess is the text that the answer is forced to go on
+// with. Its second is n-gram speculation (prompt lookup): it finds the context's last tokens earlier in the context,
 // and proposes the tokens that followed them there.
 type drafter struct {
-	most    int // tokens in a draft
+	forced  int // most tokens in a draft of forced text
+	most    int // most tokens in a draft from n-grams
 	context int // the context's length in tokens
 }
 
 // draft appends guesses at what follows the tokens. The answer may have at most wanted more tokens.
-func (d drafter) draft(drafts, tokens []int32, wanted int) []int32 {
+func (d drafter) draft(drafts, tokens []int32, g *guide, wanted int) []int32 {
 	// A step yields one token more than it accepts.
-	count := min(d.most, wanted-1, d.context-len(tokens)-1)
-	if count <= 0 {
+	room := min(wanted-1, d.context-len(tokens)-1)
+	drafts = g.draft(drafts, min(d.forced, room))
+	count := min(d.most, room)
+	if len(drafts) > 0 || count <= 0 {
 		return drafts
 	}
 	sequel := tokens[ngramMatchEnd(tokens):]

@@ -1,7 +1,6 @@
 package llm
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,23 +8,36 @@ import (
 	"github.com/quire/quire/llm/tokenizer"
 )
 
-// encode returns the tokens of a request's messages, text or tokens. It stops at a text of more than limit.
-func (m *Model) encode(r *Request, limit int) ([]int32, error) {
+// encode returns the tokens of a request's messages, text or tokens, and the chat if they come from its
+// template. It stops at a text of more than limit.
+func (m *Model) encode(r *Request, limit int) ([]int32, *tokenizer.Chat, error) {
 	switch forms := min(len(r.Messages), 1) + min(len(r.Text), 1) + min(len(r.Tokens), 1); {
 	case forms > 1:
-		return nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
+		return nil, nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
 	case len(r.Tools) > 0 && forms > 0 && (len(r.Messages) == 0 || r.Raw):
-		err := errors.New("tools need messages that go through a chat template")
-		return nil, &tokenizer.ChatError{Field: "tools", Err: err}
+		return nil, nil, refuse("tools", "tools need messages that go through a chat template")
 	case forms == 0 || len(r.Tokens) > 0:
-		return r.Tokens, nil
+		return r.Tokens, nil, nil
 	case m.tokenizer == nil:
-		return nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
+		return nil, nil, fmt.Errorf("the model takes only token ids: %w", m.noTokenizer)
 	}
-	return encodeText(m.tokenizer.WithLimit(limit), r)
+	t := m.tokenizer.WithLimit(limit)
+	if len(r.Messages) == 0 || r.Raw || !t.HasTemplate() {
+		tokens, err := encodeText(t, r)
+		return tokens, nil, err
+	}
+	chat := &tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
+	if err := applyThinking(t, r, chat); err != nil {
+		return nil, nil, err
+	}
+	tokens, err := t.EncodeChat(*chat)
+	if err != nil {
+		return nil, nil, err
+	}
+	return tokens, chat, t.CheckChat(*chat)
 }
 
-// encodeText returns the tokens of a request's messages or text.
+// encodeText returns the tokens of a request's text, or of messages that go through no template.
 func encodeText(t *tokenizer.Tokenizer, r *Request) ([]int32, error) {
 	switch {
 	case r.Text != "" && r.NoBOS:
@@ -35,21 +47,10 @@ func encodeText(t *tokenizer.Tokenizer, r *Request) ([]int32, error) {
 	case r.Raw:
 		return encodeRaw(t, r.Messages)
 	}
-	chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
-	if !t.HasTemplate() {
-		if err := t.CheckChat(chat); err != nil {
-			return nil, fmt.Errorf("%w: give a template with --chat-template, or send the prompt as raw text", err)
-		}
-		return t.EncodePlain(r.Messages[0].Content)
+	if err := t.CheckChat(tokenizer.Chat{Messages: r.Messages, Tools: r.Tools}); err != nil {
+		return nil, fmt.Errorf("%w: give a template with --chat-template, or send the prompt as raw text", err)
 	}
-	tokens, err := t.EncodeChat(chat)
-	if err != nil {
-		return nil, err
-	}
-	if err := t.CheckChat(chat); err != nil {
-		return nil, err
-	}
-	return tokens, nil
+	return t.EncodePlain(r.Messages[0].Content)
 }
 
 // encodeRaw returns the tokens of the messages' contents, a line apart.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 )
@@ -28,14 +29,29 @@ type Token struct {
 	Sample int // which of the request's answers it belongs to
 	// Text is what became certain with this token, always valid UTF-8. It is
 	// empty within a character, or within what may become a stop string.
-	Text    string
+	Text string
+	// Content, Reasoning and Calls are what became certain of a chat's answer with this token, without the
+	// markup that Text has. For any other prompt, Content is Text.
+	Content, Reasoning string
+	Calls              []CallDelta
+
 	Offset  int         // characters decoded before this token, held back or not
 	LogProb float64     // if asked for
 	Top     []Candidate // if asked for, the likeliest first
+	// ContentTokens, in a chat with LogProbs, are the tokens that are now known to make up the content.
+	ContentTokens []ContentToken
 
 	Finish Finish  // set on the last token
+	Stop   string  // the stop string that ended the answer, if one did
 	Score  float64 // on a beam's last token, as in Result
 	Usage  Usage   // so far
+}
+
+// CallDelta is a piece of a tool call. A call's first piece has its ID and Name, and the Arguments of its
+// pieces join to a JSON object, unless the answer is cut off or the model writes them wrong.
+type CallDelta struct {
+	Index               int // among the answer's calls
+	ID, Name, Arguments string
 }
 
 // Candidate is a token that the model considered.
@@ -58,11 +74,20 @@ type Usage struct {
 
 // Result is a whole answer.
 type Result struct {
-	Text   string
+	Text string
+	// Content, Reasoning and Calls are the parts of Text, as in Token.
+	Content, Reasoning string
+	Calls              []ToolCall
+
 	Tokens []Token // with the end-of-sequence token, if there was one
 	Finish Finish
 	Score  float64 // of a beam: its log-probability over its length
 	Usage  Usage
+}
+
+// Message returns the answer as a message, for the next turn of its chat.
+func (r Result) Message() Message {
+	return Message{Role: "assistant", Content: r.Content, Reasoning: r.Reasoning, ToolCalls: r.Calls}
 }
 
 // Generate returns a whole answer: of several the first, or the best beam.
@@ -98,17 +123,44 @@ func collect(stream iter.Seq2[Token, error]) ([]Result, error) {
 }
 
 func join(tokens []Token) Result {
-	var text strings.Builder
-	for _, token := range tokens {
-		text.WriteString(token.Text)
-	}
 	last := tokens[len(tokens)-1]
 	if last.ID == NoToken {
 		tokens = tokens[:len(tokens)-1]
 		end := &tokens[len(tokens)-1]
-		end.Text, end.Finish = end.Text+last.Text, last.Finish
+		end.Text += last.Text
+		end.Content += last.Content
+		end.Reasoning += last.Reasoning
+		end.Calls = slices.Concat(end.Calls, last.Calls)
+		end.ContentTokens = slices.Concat(end.ContentTokens, last.ContentTokens)
+		end.Finish, end.Stop = last.Finish, last.Stop
 	}
-	return Result{Text: text.String(), Tokens: tokens, Finish: last.Finish, Score: last.Score, Usage: last.Usage}
+	var text, content, reasoning strings.Builder
+	for _, token := range tokens {
+		text.WriteString(token.Text)
+		content.WriteString(token.Content)
+		reasoning.WriteString(token.Reasoning)
+	}
+	return Result{
+		Text: text.String(), Content: content.String(), Reasoning: reasoning.String(), Calls: joinCalls(tokens),
+		Tokens: tokens, Finish: last.Finish, Score: last.Score, Usage: last.Usage,
+	}
+}
+
+func joinCalls(tokens []Token) (calls []ToolCall) {
+	var arguments [][]byte
+	for _, token := range tokens {
+		for _, delta := range token.Calls {
+			if delta.Index == len(calls) {
+				calls = append(calls, ToolCall{ID: delta.ID, Name: delta.Name})
+				arguments = append(arguments, nil)
+			}
+			arguments[delta.Index] = append(arguments[delta.Index], delta.Arguments...)
+		}
+	}
+	for i := range calls {
+		calls[i].Arguments = string(arguments[i])
+	}
+	return calls
 }
 
 // Stream yields tokens as they come, until each answer has had one whose Finish

@@ -15,6 +15,8 @@ import (
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/grammar"
+	"github.com/quire/quire/llm/internal/reply"
 	"github.com/quire/quire/llm/internal/weights"
 	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/llm/tokenizer"
@@ -32,8 +34,14 @@ type Model struct {
 	tokenizer   *tokenizer.Tokenizer
 	noTokenizer error // why there is none; token ids work without
 
+	// What only chats or constraints need is made on first use.
+	format     func() *reply.Format
+	vocabulary func() *grammar.Vocabulary
+	grammars   *grammarCache
+
 	limits
-	shift *shift // nil without ContextShift
+	shift   *shift // nil without ContextShift
+	drafter drafter
 }
 
 // Open loads a model, downloading it if need be. The context covers only that.
@@ -69,6 +77,13 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 		return nil, errors.Join(err, m.weights.Close())
 	}
 	m.config = m.resolve(config)
+	m.format = sync.OnceValue(func() *reply.Format { return reply.Detect(m.tokenizer) })
+	m.vocabulary = sync.OnceValue(m.newVocabulary)
+	m.grammars = &grammarCache{}
+	m.drafter = drafter{most: m.config.Speculate, context: m.context.tokens}
+	if m.config.Eviction.Policy == nil { // Drafts would change what is evicted.
+		m.drafter.forced = min(maxForcedDrafts, m.config.MaxBatchTokens-1)
+	}
 	m.engine = newEngine(m.weights, m.runtime, kernels, m.config)
 	go m.engine.run()
 	m.close = sync.OnceValue(func() error {

@@ -39,9 +39,12 @@ func (m *Model) prepare(ctx context.Context, r Request, limit int) (Request, err
 	prepared, err := interrupt.Do(ctx, func() (Request, error) { return m.tokenize(r, limit) })
 
 	bad, inChat := errors.AsType[*tokenizer.ChatError](err)
+	_, refused := errors.AsType[*RequestError](err)
 	switch {
 	case ctx.Err() != nil:
 		return Request{}, ctx.Err()
+	case refused:
+		return Request{}, err
 	case errors.Is(err, tokenizer.ErrTooLong):
 		return Request{}, m.tooLong(fmt.Sprint("more than ", limit))
 	case inChat && bad.Field != "messages":
@@ -54,17 +57,19 @@ func (m *Model) prepare(ctx context.Context, r Request, limit int) (Request, err
 
 // tokenize replaces a request's prompt with at most limit tokens.
 func (m *Model) tokenize(r Request, limit int) (Request, error) {
-	tokens, err := m.encode(&r, limit)
+	if err := checkThinking(&r); err != nil {
+		return Request{}, err
+	}
+	tokens, chat, err := m.encode(&r, limit)
 	if err != nil {
 		return Request{}, err
 	}
 	if len(r.Tokens) == 0 {
-		r.templated, r.sharedTokens = len(r.Messages) > 0 && m.tokenizer.HasTemplate() && !r.Raw, 0
-		r.dropped = 0
+		r.templated, r.promptTools = chat != nil, r.Tools
+		r.sharedTokens, r.dropped = 0, 0
 	}
-	if len(r.Tokens) == 0 && r.templated && (r.User+r.CacheKey != "" || m.engine.checkpoints) {
-		chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
-		r.sharedTokens = m.tokenizer.SharedPrefix(chat, tokens)
+	if chat != nil && (r.User+r.CacheKey != "" || m.engine.checkpoints) {
+		r.sharedTokens = m.tokenizer.SharedPrefix(*chat, tokens)
 	}
 	r.Tokens, r.Text, r.Messages, r.Tools, r.TemplateVariables = tokens, "", nil, nil, nil
 	return r, nil
@@ -77,6 +82,7 @@ type prompt struct {
 	scope   scope
 }
 
+// prompt prepares a request, and returns its prompt.
 func (m *Model) prompt(ctx context.Context, request *Request) (prompt, error) {
 	if err := checkScope(request); err != nil {
 		return prompt{}, err
@@ -91,6 +97,7 @@ func (m *Model) prompt(ctx context.Context, request *Request) (prompt, error) {
 	case len(r.Tokens) >= m.longest.tokens:
 		return prompt{}, m.tooLong(fmt.Sprint(len(r.Tokens)))
 	}
+	*request = r
 	return prompt{r.Tokens, r.dropped, m.scopeOf(&r, r.Tokens)}, nil
 }
 

@@ -33,22 +33,52 @@ type Request struct {
 	Tools             []json.RawMessage
 	TemplateVariables map[string]json.RawMessage
 
+	// ToolChoice says whether the answer may or must call tools. AllowedTools, unless empty, names the only
+	// ones that it may call, and OneCall allows at most one call. None of them changes the prompt.
+	ToolChoice   ToolChoice
+	AllowedTools []string
+	OneCall      bool
+
+	// At most one of these four constrains the content. A chat's thinking stays free, and
+	// its answer may call tools instead. The model does not see them, so say in the prompt what you want.
+	Schema  json.RawMessage // a JSON Schema
+	Regex   string          // must match the whole content
+	Choices []string        // the content is one of these
+	Grammar string          // in llama.cpp's GBNF
+
+	// Think turns a chat's thinking on or off. With nil the chat template decides.
+	Think *bool
+	// ReasoningEffort is "none", "minimal", "low", "medium", "high", "xhigh" or "max". It goes to a
+	// template that takes it, and otherwise sets a default for ThinkingBudget.
+	ReasoningEffort string
+	// ThinkingBudget is the number of tokens after which thinking is made to end; 0 means no limit.
+	ThinkingBudget int
+	// Verbosity is "low", "medium" or "high". It goes to a template that takes it, and otherwise
+	// all but "medium" add a sentence to the system message.
+	Verbosity string
+
 	Raw       bool
 	NoBOS     bool      // before Text
 	MaxTokens int       // 0 means as many as the context has room for, or no end with ContextShift
 	Sampling  *Sampling // nil means Model.Sampling
 	Seed      *uint64   // nil means a random one
-	Stop      []string  // end the answer, and are left out of it
-	IgnoreEOS bool
+	Stop      []string  // end the answer where its content has one, and are left out of it
+	// StopTokens end the answer as the end-of-sequence token does.
+	StopTokens []int32
+	IgnoreEOS  bool // has no effect on an answer that follows a grammar
 	// LogitBias is added to the logits of some tokens, before all else. Each is −100 to 100, or −∞ for a ban.
 	LogitBias map[int32]float64
+	// AdjustLogits may change the logits for the token after the answer so far; −∞ bans a token. It is called
+	// once for each token, after the bias and the penalties and before a constraint. It holds up the whole
+	// batch, may run for several samples at once, and must not keep its arguments or change the answer.
+	AdjustLogits func(sample int, answer []int32, logits []float32)
 	// ShowSpecial lists special tokens whose text is part of the answer. That of others is left out.
 	ShowSpecial []int32
 
 	// Samples is the number of answers; 0 means 1. They share the prompt's blocks.
 	Samples int
 	// Beams, from 2 up, is the width of a beam search that replaces sampling. It answers
-	// with the best Samples beams. It takes no temperature and no stop strings,
+	// with the best Samples beams. It takes no temperature, stop strings, constraint or AdjustLogits,
 	// and ends with the context even under ContextShift.
 	Beams int
 
@@ -82,9 +112,10 @@ type Request struct {
 	Label string
 
 	// What Prepare has found out about Tokens.
-	templated    bool // they are a chat's
-	sharedTokens int  // leading ones that are not the user's own
-	dropped      int  // by a context shift
+	templated    bool              // they are a chat's
+	promptTools  []json.RawMessage // of that chat
+	sharedTokens int               // leading ones that are not the user's own
+	dropped      int               // by a context shift
 }
 
 // RequestError reports a fault in a request.
@@ -125,12 +156,20 @@ func (m *Model) check(r *Request) error {
 		return refuse("max_tokens", "max_tokens is %d, but cannot be negative", r.MaxTokens)
 	case len(r.Stop) > maxStops:
 		return refuse("stop", "there are %d stop strings, but at most %d are allowed", len(r.Stop), maxStops)
+	case len(r.StopTokens) > maxStops:
+		return refuse("stop_token_ids", "there are %d stop tokens, but at most %d are allowed",
+			len(r.StopTokens), maxStops)
 	case len(r.Stop) > 0 && m.tokenizer == nil:
 		return refuse("stop", "stop strings need a tokenizer: %v", m.noTokenizer)
 	}
 	for i, stop := range r.Stop {
 		if stop == "" || len(stop) > maxStopBytes || !utf8.ValidString(stop) {
 			return refuse("stop", "stop string %d must be 1 to %d bytes of valid UTF-8", i, maxStopBytes)
+		}
+	}
+	for _, id := range r.StopTokens {
+		if id < 0 || int(id) >= m.weights.Vocabulary {
+			return refuse("stop_token_ids", "stop token %d is outside the vocabulary of %d", id, m.weights.Vocabulary)
 		}
 	}
 	return cmp.Or(m.checkBias(r), r.Sampling.check(), m.checkTop(r), m.checkWidth(r))
@@ -158,6 +197,8 @@ func (m *Model) checkWidth(r *Request) error {
 		return refuse("temperature", "temperature is %v, but beam search does not sample", r.Sampling.Temperature)
 	case len(r.Stop) > 0:
 		return refuse("stop", "beam search takes no stop strings")
+	case r.AdjustLogits != nil || r.ThinkingBudget > 0:
+		return refuse("beams", "beam search takes no AdjustLogits and no budget for thinking")
 	}
 	return nil
 }

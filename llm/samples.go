@@ -19,6 +19,7 @@ type sample struct {
 	answer
 	branch *branch
 	seen   seen
+	guide  guide
 	fresh  []Token // drawn in this step
 }
 
@@ -31,19 +32,15 @@ func (s *samples) read(sampler *sampler, j *job, br *branch, logits iter.Seq[[]f
 		if sample.branch != br {
 			continue
 		}
-		choice := s.choice
-		choice.sample, choice.seen = sample.index, &sample.seen
 		sample.evicted = br.evicted
 		// Each token is drawn as it would be without drafts, which only decide
 		// whether the next row of logits is of any use.
 		for row := range logits {
 			accepted = len(sample.fresh)
-			token, err := sampler.sample(&choice, row, j.prompt, sample.ids)
+			token, err := s.draw(sampler, j, sample, row)
 			if err != nil {
 				return 0, err
 			}
-			token.Finish = s.after(token.ID, len(sample.ids)+1)
-			sample.write(j, &token)
 			sample.fresh = append(sample.fresh, token)
 			if token.Finish != "" || accepted == len(br.drafts) || token.ID != br.drafts[accepted] {
 				break
@@ -51,6 +48,23 @@ func (s *samples) read(sampler *sampler, j *job, br *branch, logits iter.Seq[[]f
 		}
 	}
 	return accepted, nil
+}
+
+// draw chooses a sample's next token from a row of logits, and writes it to the answer.
+func (s *samples) draw(sampler *sampler, j *job, sample *sample, logits []float32) (Token, error) {
+	choice := s.choice
+	choice.sample, choice.seen, choice.guide = sample.index, &sample.seen, &sample.guide
+	sample.guide.watchThinking(&sample.answer)
+	token, err := sampler.sample(&choice, logits, j.prompt, sample.ids)
+	if err != nil {
+		return Token{}, err
+	}
+	if err := sample.guide.accept(token.ID); err != nil {
+		return Token{}, err
+	}
+	token.Finish = s.after(token.ID, len(sample.ids)+1)
+	sample.write(j, &token)
+	return token, nil
 }
 
 func (s *samples) advance(ctx context.Context, j *job) (err error) {
@@ -88,7 +102,7 @@ func (s *samples) extend(ctx context.Context, j *job, sample *sample) error {
 	}
 	dropped, err := j.shift.makeRoom(ctx, j, br)
 	sample.dropped += dropped
-	br.drafts = s.drafter.draft(br.drafts[:0], br.tokens, s.limit-len(sample.ids))
+	br.drafts = s.drafter.draft(br.drafts[:0], br.tokens, &sample.guide, s.limit-len(sample.ids))
 	return err
 }
 

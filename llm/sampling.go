@@ -65,7 +65,8 @@ type choice struct {
 	sample   int // its index in the request
 	logProbs bool
 	top      int
-	seen     *seen // if set, kept from token to token
+	seen     *seen  // if set, kept from token to token
+	guide    *guide // or nil
 }
 
 // sampler is one worker's scratch memory for choosing tokens.
@@ -87,10 +88,18 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 		return Token{}, errNotFinite
 	}
 	highest, adjusted := logits[id], logits
-	if c.penalizes() || len(c.bias) > 0 {
+	if c.penalizes() || len(c.bias) > 0 || c.guide.adjusts() {
 		adjusted = s.penalize(c, logits, prompt, answer)
+		if c.guide.adjusts() {
+			if err := c.guide.adjust(c.sample, answer, adjusted); err != nil {
+				return Token{}, err
+			}
+		}
 		id, _ = argmax(adjusted) // Banned tokens are at −∞.
-		if math.IsInf(float64(adjusted[id]), 0) {
+		switch best := float64(adjusted[id]); {
+		case math.IsInf(best, -1) && c.guide.adjusts():
+			return Token{}, refuse("logit_bias", "every token that may come next is banned")
+		case math.IsInf(best, 0):
 			return Token{}, errNotFinite
 		}
 	}

@@ -8,9 +8,9 @@ type stopper struct {
 	held  string
 }
 
-// pass returns the text that is certain to be part of the answer, and whether a
-// stop string has ended it. With last it holds nothing back.
-func (s *stopper) pass(text string, last bool) (certain string, stopped bool) {
+// pass returns the text that is certain to be part of the answer, and the
+// stop string that has ended it, if any. With last it holds nothing back.
+func (s *stopper) pass(text string, last bool) (certain, stop string) {
 	text, s.held = s.held+text, ""
 
 	// The stop string that is complete first wins, however tokens divide the text.
@@ -20,18 +20,20 @@ func (s *stopper) pass(text string, last bool) (certain string, stopped bool) {
 			start, end = at, at+len(stop)
 		}
 	}
-	stopped = start < len(text)
-	if stopped || last {
-		return text[:start], stopped
+	if start < len(text) {
+		return text[:start], text[start:end]
+	}
+	if last {
+		return text, ""
 	}
 
 	for at := range text {
 		for _, stop := range s.stops {
 			if strings.HasPrefix(stop, text[at:]) {
 				s.held = text[at:]
-				return text[:at], false
+				return text[:at], ""
 			}
 		}
 	}
-	return text, false
+	return text, ""
 }

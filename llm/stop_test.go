@@ -23,8 +23,8 @@ func requireStops(t require.TestingT, stops, pieces []string) {
 
 	s, got, stopped := stopper{stops: stops}, "", false
 	for i := 0; i < len(pieces) && !stopped; i++ {
-		var certain string
-		certain, stopped = s.pass(pieces[i], i == len(pieces)-1)
+		certain, stop := s.pass(pieces[i], i == len(pieces)-1)
+		stopped = stop != ""
 		require.True(t, utf8.ValidString(certain))
 		got += certain
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -12,7 +11,7 @@ import (
 	"github.com/quire/quire/llm/internal/scheduler"
 )
 
-// newJob returns a job for a request's prompt, as yet without a strategy.
+// newJob returns a job for a request's prompt, as yet without a strategy. It leaves the request prepared.
 func (m *Model) newJob(ctx context.Context, r *Request) (*job, error) {
 	p, err := m.prompt(ctx, r)
 	if err != nil {
@@ -50,7 +49,11 @@ func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.strategy = m.strategy(j, &r)
+	r.Stop = slices.Clone(r.Stop)
+	j.strategy, err = m.strategy(j, &r)
+	if err != nil {
+		return nil, err
+	}
 	if need := m.promptBytes(j); need > m.config.CacheMemory {
 		return nil, refuseLength("%d sequences on a prompt of %d tokens need %s, but the cache's budget is %s",
 			j.Width(), len(j.prompt), size(need), size(m.config.CacheMemory))
@@ -58,46 +61,46 @@ func (m *Model) answerJob(ctx context.Context, r Request) (*job, error) {
 	return j, nil
 }
 
-func (m *Model) strategy(j *job, r *Request) strategy {
+// strategy returns the strategy that answers a prepared request.
+func (m *Model) strategy(j *job, r *Request) (strategy, error) {
+	rules, err := m.rulesOf(r)
+	if err != nil {
+		return nil, err
+	}
+	g, err := m.grammarOf(j.ctx, r, rules)
+	if err != nil {
+		return nil, err
+	}
 	choice := choice{
 		Sampling: *r.Sampling,
 		bias:     maps.Clone(r.LogitBias),
-		seed:     rand.Uint64(),
+		seed:     *cmp.Or(r.Seed, new(rand.Uint64())),
 		logProbs: r.LogProbs || r.TopLogProbs > 0,
 		top:      r.TopLogProbs,
 	}
-	if r.Seed != nil {
-		choice.seed = *r.Seed
-	}
-	end := ending{limit: cmp.Or(r.MaxTokens, math.MaxInt)}
-	if m.shift == nil || r.Beams > 1 {
-		end.limit = min(end.limit, m.context.tokens-len(j.prompt))
-	}
-	if !r.IgnoreEOS {
-		end.endTokens = m.generation.endTokens
+	var ids *callIDs
+	if len(rules.Callable) > 0 {
+		ids = newCallIDs(j.prompt, choice.seed)
 	}
 	answers := make([]answer, max(r.Samples, 1))
-	stops := slices.Clone(r.Stop)
 	for i := range answers {
-		answers[i] = answer{index: i, stops: stopper{stops: stops}}
-		if m.tokenizer != nil {
-			answers[i].decoder = m.tokenizer.NewStream(j.prompt)
-			answers[i].decoder.Show(r.ShowSpecial)
-		}
+		answers[i] = m.newAnswer(r, i, rules, ids)
 	}
+	end := m.newEnding(r, g != nil)
 
 	if r.Beams > 1 {
 		return &beams{
 			ending: end, beamRules: m.generation.beamRules, choice: choice,
 			count: r.Beams, answers: answers, live: []*beam{{branch: j.branches[0]}},
-		}
+		}, nil
 	}
-	s := &samples{ending: end, choice: choice, drafter: drafter{most: m.config.Speculate, context: m.context.tokens}}
+	s := &samples{ending: end, choice: choice, drafter: m.drafter}
+	guide := m.newGuide(r, g)
 	for _, a := range answers {
-		s.later = append(s.later, &sample{answer: a})
+		s.later = append(s.later, &sample{answer: a, guide: guide.clone()})
 	}
 	s.most = max(waveTokens/len(j.prompt), 1)
 	j.waves = &s.waves
 	s.next(j)
-	return s
+	return s, nil
 }

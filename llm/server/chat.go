@@ -1,19 +1,13 @@
 package server
 
-import (
-	"crypto/rand"
-
-	"github.com/quire/quire/llm/internal/reply"
-)
-
 const maxTopLogProbs = 20
 
 type chatCall struct {
 	Index    *int   `json:"index,omitempty"` // in a stream
-	ID       string `json:"id"`
-	Type     string `json:"type"`
+	ID       string `json:"id,omitempty"`
+	Type     string `json:"type,omitempty"`
 	Function struct {
-		Name      string `json:"name"`
+		Name      string `json:"name,omitempty"`
 		Arguments string `json:"arguments"`
 	} `json:"function"`
 }
@@ -21,13 +15,13 @@ type chatCall struct {
 func (s *Server) chat(x *exchange, b *body) error {
 	g := s.readOptions(x, b, 0, 1)
 	g.options.LogProbs = b.flag("logprobs")
-	g.options.ShowSpecial = s.format.Markers()
+	g.chat = true
 	b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs)
 	readProbs(b, &g.options, "top_logprobs", maxTopLogProbs)
 	if g.options.TopLogProbs > 0 && !g.options.LogProbs {
 		b.fail("top_logprobs", "needs logprobs to be true")
 	}
-	g.oneCall = b.has("parallel_tool_calls") && !b.flag("parallel_tool_calls")
+	g.options.OneCall = b.has("parallel_tool_calls") && !b.flag("parallel_tool_calls")
 	b.refuse(unsupportedInChatAnswer)
 
 	request, tools, err := s.readChat(b, g.options, s.model.Prepare)
@@ -35,7 +29,6 @@ func (s *Server) chat(x *exchange, b *body) error {
 		return err
 	}
 	g.prompts = []prompt{{request: request}}
-	g.parser = func() *reply.Parser { return s.format.NewParser(request.Tokens, tools) }
 	for _, tool := range tools {
 		g.toolBytes += len(tool)
 	}
@@ -70,10 +63,13 @@ func chatMessage(p piece, first, streams bool) (m object) {
 		return m
 	}
 	return append(m, member{"tool_calls", listOf(len(p.Calls), func(i int) any {
-		c := chatCall{ID: "call_" + rand.Text(), Type: "function"}
+		c := chatCall{ID: p.Calls[i].ID}
+		if c.ID != "" {
+			c.Type = "function"
+		}
 		c.Function.Name, c.Function.Arguments = p.Calls[i].Name, p.Calls[i].Arguments
 		if streams {
-			c.Index = new(p.firstCall + i)
+			c.Index = new(p.Calls[i].Index)
 		}
 		return c
 	})})

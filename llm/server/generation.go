@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quire/quire/llm"
-	"github.com/quire/quire/llm/internal/reply"
 )
 
 // generation is a parsed request for text or chat completions.
@@ -25,10 +24,8 @@ type generation struct {
 	usageAt           usagePosition
 	usageInEveryChunk bool
 	echo, echoOnly    bool
-	// parser, if set, splits an answer into reasoning, content and calls.
-	parser    func() *reply.Parser
-	toolBytes int  // that the parser keeps
-	oneCall   bool // keep only the first tool call
+	chat              bool
+	toolBytes         int // that the engine keeps
 }
 
 type prompt struct {
@@ -38,13 +35,13 @@ type prompt struct {
 
 // piece is an increment of one choice. A reply that is not streamed is the same pieces, joined.
 type piece struct {
-	choice int
-	echo   *echo // set only in a choice's first piece
-	reply.Delta
-	firstCall int           // the number of tool calls in earlier pieces
-	scored    []scoredToken // if logprobs are wanted
-	ids       []int32       // if they are wanted
-	finish    string
+	choice             int
+	echo               *echo // set only in a choice's first piece
+	Content, Reasoning string
+	Calls              []llm.CallDelta
+	scored             []scoredToken // if logprobs are wanted
+	ids                []int32       // if they are wanted
+	finish             string
 }
 
 type usage struct {
@@ -102,10 +99,9 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 
 // choice is the state of one choice while it is generated.
 type choice struct {
-	parser  *reply.Parser
-	content contentTokens
-	calls   int
-	usage   llm.Usage
+	called    bool
+	undecided int // tokens since the last output, which the engine may still hold
+	usage     llm.Usage
 }
 
 // answer emits the choices of one prompt.
@@ -175,9 +171,14 @@ func (r *run) open(first int, echo *echo, u llm.Usage) error {
 
 // pass emits a token.
 func (r *run) pass(ctx context.Context, index int, c *choice, token llm.Token) error {
-	p := piece{choice: index, Delta: reply.Delta{Content: token.Text}, finish: string(token.Finish), firstCall: c.calls}
+	p := piece{choice: index, finish: string(token.Finish)}
+	p.Content, p.Reasoning, p.Calls = token.Content, token.Reasoning, token.Calls
 	generated := 0
-	pending := len(c.content.pending)
+	undecided := c.undecided
+	c.undecided++
+	if token.Content != "" || token.Reasoning != "" || len(token.Calls) > 0 {
+		c.undecided = 0
+	}
 	if token.ID != llm.NoToken {
 		generated = 1
 		r.describe(&p, token)
@@ -185,15 +186,22 @@ func (r *run) pass(ctx context.Context, index int, c *choice, token llm.Token) e
 			r.metrics.betweenTokens.Observe((token.Usage.Generation - c.usage.Generation).Seconds())
 		}
 	}
-	if r.parser != nil {
-		r.parse(c, &p)
+	if r.chat {
+		p.scored = nil
+		for _, t := range token.ContentTokens {
+			p.scored = append(p.scored, scoredToken{id: t.ID, logProb: t.LogProb, top: t.Top, part: t.Part})
+		}
+	}
+	c.called = c.called || len(token.Calls) > 0
+	if c.called && token.Finish == llm.Stopped {
+		p.finish = "tool_calls"
 	}
 	c.usage = token.Usage
 	r.counts.generated.Add(int64(generated))
 
 	bytes := r.tokenBytes() + 2*max(len(token.Text)-8, 0)
 	if r.streams { // It keeps only the tokens that may yet become content.
-		bytes = answerTokenBytes + (len(c.content.pending)-pending)*r.tokenBytes()
+		bytes = answerTokenBytes + (c.undecided-undecided)*r.tokenBytes()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -216,35 +224,6 @@ func (r *run) describe(p *piece, token llm.Token) {
 	}
 	if r.options.LogProbs {
 		p.scored = []scoredToken{scoredOf(token)}
-	}
-}
-
-// parse splits a piece of a chat into reasoning, content and tool calls, and keeps only the content's logprobs.
-func (r *run) parse(c *choice, p *piece) {
-	if c.parser == nil {
-		c.parser = r.parser()
-	}
-	p.Delta = c.parser.Push(p.Content)
-	offsets := c.parser.Offsets()
-	if p.finish != "" {
-		rest := c.parser.Flush()
-		p.Reasoning += rest.Reasoning
-		p.Content += rest.Content
-		p.Calls = append(p.Calls, rest.Calls...)
-		offsets = append(offsets, c.parser.Offsets()...)
-	}
-	if r.options.LogProbs {
-		for _, token := range p.scored {
-			c.content.add(token, r.model.Tokenizer().Piece(token.id))
-		}
-		p.scored = c.content.match(p.Content, offsets, p.finish != "")
-	}
-	if r.oneCall {
-		p.Calls = p.Calls[:min(len(p.Calls), 1-c.calls)]
-	}
-	c.calls += len(p.Calls)
-	if c.calls > 0 && p.finish == string(llm.Stopped) {
-		p.finish = "tool_calls"
 	}
 }
 

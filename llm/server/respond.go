@@ -70,12 +70,20 @@ func (s *Server) respond(x *exchange, g *generation, f form) error {
 type joined struct {
 	piece
 	reasoning, content strings.Builder
+	arguments          [][]byte // by call
 }
 
 func (j *joined) add(p piece) {
 	j.reasoning.WriteString(p.Reasoning)
 	j.content.WriteString(p.Content)
-	j.Calls, j.scored, j.ids = append(j.Calls, p.Calls...), append(j.scored, p.scored...), append(j.ids, p.ids...)
+	for _, call := range p.Calls {
+		if call.Index == len(j.Calls) {
+			j.Calls = append(j.Calls, call)
+			j.arguments = append(j.arguments, nil)
+		}
+		j.arguments[call.Index] = append(j.arguments[call.Index], call.Arguments...)
+	}
+	j.scored, j.ids = append(j.scored, p.scored...), append(j.ids, p.ids...)
 	j.choice, j.finish = p.choice, p.finish
 	if p.echo != nil {
 		j.echo = p.echo
@@ -84,6 +92,9 @@ func (j *joined) add(p piece) {
 
 func (j *joined) whole() piece {
 	j.Reasoning, j.Content = j.reasoning.String(), j.content.String()
+	for i := range j.Calls {
+		j.Calls[i].Arguments = string(j.arguments[i])
+	}
 	return j.piece
 }
 

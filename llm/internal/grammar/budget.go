@@ -9,12 +9,21 @@ import (
 // ErrTooComplex is wrapped by the error for a grammar that passes a limit.
 var ErrTooComplex = errors.New("the grammar is too complex")
 
-// The limits hold for building a grammar, and again for each token of a match. They count work and
-// not time, so that a grammar is accepted or refused alike on every machine.
+// limits hold for building a grammar, and again for a match. They count work and not time, so
+// that a grammar is accepted or refused alike on every machine.
+type limits struct{ maxSteps, maxBytes int }
+
+var (
+	fullLimits  = limits{maxSteps: 8 << 20, maxBytes: 32 << 20}
+	smallLimits = limits{maxSteps: 256 << 10, maxBytes: 4 << 20}
+)
+
 const (
-	maxSteps = 8 << 20
-	maxBytes = 32 << 20
 	maxDepth = 4096 // of expressions within each other
+
+	// stepsPerToken is what a match gets back for each token. A grammar can therefore make one token
+	// slow, but not all of them.
+	stepsPerToken = 32 << 10
 )
 
 // Estimates of memory, each with its entry in a map.
@@ -28,6 +37,7 @@ const (
 // budget counts a builder's work. Past a limit it panics with an abort, which unwinds the recursion
 // at once; the package's entry points turn that into their error.
 type budget struct {
+	limits
 	ctx          context.Context
 	steps, bytes int
 }
@@ -45,15 +55,15 @@ func (b *budget) Spend(steps int) {
 	if err := b.ctx.Err(); err != nil {
 		panic(abort{err})
 	}
-	if b.steps >= maxSteps {
-		panic(abort{fmt.Errorf("%w: it takes more than %d steps", ErrTooComplex, maxSteps)})
+	if b.steps >= b.maxSteps {
+		panic(abort{fmt.Errorf("%w: it takes more than %d steps", ErrTooComplex, b.maxSteps)})
 	}
 }
 
 func (b *budget) allocate(bytes int) {
 	b.bytes += bytes
-	if b.bytes > maxBytes {
-		panic(abort{fmt.Errorf("%w: it takes more than %d MiB", ErrTooComplex, maxBytes>>20)})
+	if b.bytes > b.maxBytes {
+		panic(abort{fmt.Errorf("%w: it takes more than %d MiB", ErrTooComplex, b.maxBytes>>20)})
 	}
 }
 

@@ -32,7 +32,7 @@ type binaryKey struct {
 
 func newBuilder(ctx context.Context, firstID int64) *Builder {
 	return &Builder{
-		budget:      budget{ctx: ctx},
+		budget:      budget{limits: fullLimits, ctx: ctx},
 		nextID:      firstID,
 		binary:      map[binaryKey]*Expr{},
 		nary:        map[string]*Expr{},

@@ -110,7 +110,8 @@ func (b *Builder) appendUTF8(parts []*Expr, low, high rune) []*Expr {
 // complement returns the characters that are in none of the ranges.
 func complement(ranges []Range) (others []Range) {
 	next := rune(0)
-	for _, r := range slices.SortedFunc(slices.Values(ranges), func(x, y Range) int { return cmp.Compare(x.Low, y.Low) }) {
+	byLow := func(x, y Range) int { return cmp.Compare(x.Low, y.Low) }
+	for _, r := range slices.SortedFunc(slices.Values(ranges), byLow) {
 		if r.Low > next {
 			others = append(others, Range{next, r.Low - 1})
 		}

@@ -6,11 +6,16 @@ import "strings"
 // white space is open to choice, as between the parts of JSON, it guesses that the model spaces as
 // it has before. A marker comes as its text.
 func (m *Matcher) Forced(limit int) (forced []byte) {
-	defer m.finishCall()
-	defer catchAbort(new(error)) // Mask will report it, if the answer gets there.
-	left, spacing := m.left, m.spacing
+	_ = m.use(func(a *automaton) error { // Mask will report an error, if the answer gets there.
+		forced = a.forced(m.left, m.spacing, limit)
+		return nil
+	})
+	return forced
+}
+
+func (a *automaton) forced(left *Expr, spacing spacing, limit int) (forced []byte) {
 	for len(forced) < limit && !left.nullable() {
-		next, spaced, ok := onlyVisibleByte(m.automaton.edgesOf(left))
+		next, spaced, ok := onlyVisibleByte(a.edgesOf(left))
 		if !ok {
 			break
 		}
@@ -18,10 +23,10 @@ func (m *Matcher) Forced(limit int) (forced []byte) {
 		if spaced {
 			text = spacing.guess(next) + next
 		}
-		after := m.automaton.after(left, text)
+		after := a.after(left, text)
 		if after == Nothing {
 			text = next
-			after = m.automaton.after(left, text)
+			after = a.after(left, text)
 		}
 		forced = append(forced, text...)
 		spacing.read(text)

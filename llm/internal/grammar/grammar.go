@@ -17,10 +17,34 @@ type Grammar struct {
 	bytes  int
 }
 
-// Build compiles the expression that build returns.
-func Build(ctx context.Context, build func(*Builder) (*Expr, error)) (_ *Grammar, err error) {
+// Few grammars are built at once in a process, which bounds the memory for that. A grammar is first tried
+// within a share of the limits, so that the common small ones do not queue behind large ones.
+var (
+	smallBuilds = make(chan struct{}, 4)
+	largeBuilds = make(chan struct{}, 1)
+)
+
+// Build compiles the expression that build returns. It may call build twice.
+func Build(ctx context.Context, build func(*Builder) (*Expr, error)) (*Grammar, error) {
+	g, err := buildWithin(ctx, smallBuilds, smallLimits, build)
+	if errors.Is(err, ErrTooComplex) {
+		return buildWithin(ctx, largeBuilds, fullLimits, build)
+	}
+	return g, err
+}
+
+func buildWithin(
+	ctx context.Context, semaphore chan struct{}, limits limits, build func(*Builder) (*Expr, error),
+) (_ *Grammar, err error) {
+	select {
+	case semaphore <- struct{}{}:
+		defer func() { <-semaphore }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	defer catchAbort(&err)
 	b := newBuilder(ctx, firstFreeID)
+	b.limits = limits
 	b.made = []*Expr{}
 	b.classes = map[classKey]*Expr{}
 	root, err := build(b)
@@ -34,11 +58,26 @@ func Build(ctx context.Context, build func(*Builder) (*Expr, error)) (_ *Grammar
 	if !root.viable() {
 		return nil, ErrUnsatisfiable
 	}
-	return &Grammar{root: root, nextID: b.nextID, bytes: b.bytes}, nil
+	return &Grammar{root: root, nextID: b.nextID, bytes: reachableBytes(root, b.nextID)}, nil
 }
 
 // Bytes estimates the memory that the grammar holds.
 func (g *Grammar) Bytes() int { return g.bytes }
+
+// reachableBytes estimates the memory of an expression and all within it, whose ids are below a limit.
+func reachableBytes(root *Expr, limit int64) (bytes int) {
+	seen := make([]bool, limit)
+	for pending := []*Expr{root}; len(pending) > 0; {
+		e := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		if e != nil && !seen[e.id] {
+			seen[e.id] = true
+			bytes += exprBytes/2 + pointerBytes*len(e.parts) // It is in no map any more.
+			pending = append(append(pending, e.left, e.right), e.parts...)
+		}
+	}
+	return bytes
+}
 
 // measureRecursion corrects the lengths that were measured while a rule was still undefined.
 func (b *Builder) measureRecursion() {

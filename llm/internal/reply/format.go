@@ -2,7 +2,6 @@
 package reply
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -58,19 +57,16 @@ func (f *Format) Tools() bool { return f.calls != nil }
 // Markers returns the special tokens that a parser must be given as text.
 func (f *Format) Markers() []int32 { return slices.Clone(f.specialIDs) }
 
-// NewParser returns a parser for one reply to prompt. Without tools, it looks for no calls.
-func (f *Format) NewParser(prompt []int32, tools []json.RawMessage) *Parser {
-	p := &Parser{scanner: scanner{markers: f.markers}, special: f.special, tools: &toolbox{definitions: tools}}
+// Thinks reports whether the model can think before it answers.
+func (f *Format) Thinks() bool { return f.thinks }
+
+// NewParser returns a parser for one reply. Without callable tools, it looks for no calls.
+func (f *Format) NewParser(r *Rules) *Parser {
+	p := &Parser{scanner: scanner{markers: f.markers}, special: f.special, tools: &toolbox{definitions: r.Callable}}
 	p.reasoning.trimsStart = true
-	if len(tools) > 0 {
+	p.state, p.oneCall = r.Start.state, r.OneCall
+	if len(r.Callable) > 0 {
 		p.calls = f.calls
-	}
-	if f.thinks {
-		p.state = starting
-		tail := spell(f.tokenizer, prompt[max(0, len(prompt)-promptTail):])
-		if strings.HasSuffix(strings.TrimRight(tail, space), thinkOpener) {
-			p.state = thinking
-		}
 	}
 	return p
 }

@@ -37,7 +37,7 @@ func TestCallsAreReadBackFromPythonsRenderings(t *testing.T) {
 		}
 		_, turn, _ := strings.Cut(r.Text, "<|im_start|>assistant\n")
 		turn, _, _ = strings.Cut(turn, "<|im_end|>")
-		got := parse(t, formats[r.Template].NewParser(nil, tools), turn).Calls
+		got := parse(t, newParser(formats[r.Template], nil, tools), turn).Calls
 		require.Len(t, got, len(want), turn)
 		for i, call := range want {
 			if call.Arguments == "" {
@@ -85,7 +85,7 @@ func TestThinkingNeedsTheTemplateOrTheVocabulary(t *testing.T) {
 		model(t, template(t, "thinking")):   {Reasoning: "a", Content: "b"},
 		model(t, "", "<think>", "</think>"): {Reasoning: "a", Content: "b"},
 	} {
-		assert.Equal(t, want, parse(t, Detect(tok).NewParser([]int32{5}, tools), text))
+		assert.Equal(t, want, parse(t, newParser(Detect(tok), []int32{5}, tools), text))
 	}
 }
 
@@ -101,7 +101,7 @@ func TestThePromptMayOpenTheThinking(t *testing.T) {
 			Variables: map[string]json.RawMessage{"enable_thinking": json.RawMessage(enabled)},
 		})
 		require.NoError(t, err)
-		assert.Equal(t, want, parse(t, Detect(tok).NewParser(prompt, nil), "a</think>b"), enabled)
+		assert.Equal(t, want, parse(t, newParser(Detect(tok), prompt, nil), "a</think>b"), enabled)
 	}
 }
 
@@ -117,7 +117,7 @@ func TestSpecialMarkersReachTheParserButNotTheContent(t *testing.T) {
 	for _, id := range ids {
 		pieces = append(pieces, stream.Push(id))
 	}
-	assert.Equal(t, Delta{"a", "b[g(", []Call{{"g", "{}"}}}, parse(t, f.NewParser(nil, tools), pieces...))
-	assert.Equal(t, Delta{"a", "b[g()][g(", nil}, parse(t, f.NewParser(nil, nil), pieces...))
+	assert.Equal(t, Delta{"a", "b[g(", []Call{{0, "g", "{}"}}}, parse(t, newParser(f, nil, tools), pieces...))
+	assert.Equal(t, Delta{"a", "b[g()][g(", nil}, parse(t, newParser(f, nil, nil), pieces...))
 	assert.Empty(t, formats(t)["tools"].Markers())
 }

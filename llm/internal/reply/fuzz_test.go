@@ -33,8 +33,8 @@ func FuzzReply(f *testing.F) {
 			rest = rest[n:]
 		}
 		for _, format := range all {
-			whole := parse(t, format.NewParser(nil, tools), text)
-			require.Equal(t, whole, parse(t, format.NewParser(nil, tools), append(pieces, rest)...))
+			whole := parse(t, newParser(format, nil, tools), text)
+			require.Equal(t, whole, parse(t, newParser(format, nil, tools), append(pieces, rest)...))
 			for _, call := range whole.Calls {
 				require.NotEmpty(t, call.Name)
 				require.True(t, utf8.ValidString(call.Name+call.Arguments), "%q", call)

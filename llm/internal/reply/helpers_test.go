@@ -81,3 +81,7 @@ func parse(t require.TestingT, p *Parser, pieces ...string) Delta {
 	add(p.Flush())
 	return all
 }
+
+func newParser(f *Format, prompt []int32, tools []json.RawMessage) *Parser {
+	return f.NewParser(&Rules{Start: f.Start(prompt), Tools: tools, Callable: tools})
+}

@@ -14,7 +14,7 @@ func parseJSONCall(body string, _ *toolbox) []Call {
 	if name == "" || !isObject(arguments) {
 		return nil
 	}
-	return []Call{{name, arguments}}
+	return []Call{{Name: name, Arguments: arguments}}
 }
 
 // parseBareCall reads {"name": "f", "parameters": {…}}, after a semicolon if it
@@ -24,7 +24,7 @@ func parseBareCall(body string, tools *toolbox) []Call {
 	if !tools.has(name) || !isObject(arguments) {
 		return nil
 	}
-	return []Call{{name, arguments}}
+	return []Call{{Name: name, Arguments: arguments}}
 }
 
 // readJSONCall returns an empty name if body is malformed. It accepts "arguments" and "parameters",

@@ -12,8 +12,11 @@ type Delta struct {
 	Calls              []Call
 }
 
-// Call is a whole tool call. Its Arguments are a JSON object.
-type Call struct{ Name, Arguments string }
+// Call is a piece of a tool call. The first piece has the Name, and the Arguments of all join to a JSON object.
+type Call struct {
+	Index           int // among the reply's calls
+	Name, Arguments string
+}
 
 type state int
 
@@ -33,11 +36,13 @@ type Parser struct {
 	special []string // markers that are never given out as text
 	calls   *syntax  // nil if calls are not looked for
 	tools   *toolbox
+	oneCall bool // calls after the first are dropped
 
 	state              state
 	reasoning, content part
 	call               pendingCall
 	found              []Call
+	called             int   // calls so far
 	offsets            []int // of the last delta's content
 }
 
@@ -82,8 +87,32 @@ func (p *Parser) Flush() Delta {
 // Offsets returns, for each byte of the last delta's Content, the index of its character in all the text pushed.
 func (p *Parser) Offsets() []int { return p.offsets }
 
+// Thinking reports whether the text so far ends within the reply's thinking.
+func (p *Parser) Thinking() bool { return p.state == thinking }
+
+// Settled returns a count of leading characters, of all the text pushed, none of which can come out as
+// content in a later delta.
+func (p *Parser) Settled() int {
+	switch {
+	case len(p.content.blank.offsets) > 0:
+		return p.content.blank.offsets[0]
+	case p.state == calling && p.call.opener.text != "":
+		return p.call.opener.offset
+	case p.state == calling && len(p.call.starts) > 0:
+		return p.call.starts[0].offset
+	}
+	return p.scanner.held.offset
+}
+
 func (p *Parser) take() Delta {
-	d := Delta{Calls: p.found}
+	var d Delta
+	for _, call := range p.found {
+		if p.called == 0 || !p.oneCall {
+			call.Index = p.called
+			d.Calls = append(d.Calls, call)
+			p.called++
+		}
+	}
 	d.Reasoning, _ = p.reasoning.take()
 	d.Content, p.offsets = p.content.take()
 	p.found = nil

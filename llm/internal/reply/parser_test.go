@@ -17,7 +17,10 @@ const (
 	bareCallG = `{"name": "g", "parameters": {}}`
 )
 
-var onlyG = []Call{{"g", "{}"}}
+var (
+	onlyG = []Call{{0, "g", "{}"}}
+	twoG  = []Call{{0, "g", "{}"}, {1, "g", "{}"}}
+)
 
 func xml(parameters string) string {
 	return "<tool_call>\n<function=f>\n" + parameters + "</function>\n</tool_call>"
@@ -42,23 +45,23 @@ func TestReplies(t *testing.T) {
 		{"tools", "<think><think>a</thi", Delta{Reasoning: "a</thi"}},
 		{"tools", "a <think>b</think>", Delta{Content: "a <think>b</think>"}},
 		{"tools", "<think>" + callG + "</think>\n" + callG + "\n", Delta{Reasoning: callG, Calls: onlyG}},
-		{"tools", "a\n\n" + callG + "\n" + callG + "\nb", Delta{Content: "a\nb", Calls: append(onlyG, onlyG...)}},
+		{"tools", "a\n\n" + callG + "\n" + callG + "\nb", Delta{Content: "a\nb", Calls: twoG}},
 		{"tools", callG + "\nb", Delta{Content: "b", Calls: onlyG}},
 		{
 			"tools", "<tool_call>{\"name\n</tool_call>" + callG,
 			Delta{Content: "<tool_call>{\"name\n</tool_call>", Calls: onlyG},
 		},
 		{"tools", "<tool_call>{" + callG, Delta{Content: "<tool_call>{", Calls: onlyG}},
-		{"tools-xml", "a\n\n" + xml(""), Delta{Content: "a", Calls: []Call{{"f", "{}"}}}},
+		{"tools-xml", "a\n\n" + xml(""), Delta{Content: "a", Calls: []Call{{0, "f", "{}"}}}},
 		{
 			"tools-python", python("[g(), a.b-c(),]") + "Wait.",
-			Delta{Content: "Wait.", Calls: []Call{{"g", "{}"}, {"a.b-c", "{}"}}},
+			Delta{Content: "Wait.", Calls: []Call{{0, "g", "{}"}, {1, "a.b-c", "{}"}}},
 		},
 		{"tools-python", python("[g(), f(1)]"), Delta{Content: "[g(), f(1)]"}},
-		{"tools-bare", "\n" + bareCallG + "; " + bareCallG + "\n", Delta{Calls: append(onlyG, onlyG...)}},
+		{"tools-bare", "\n" + bareCallG + "; " + bareCallG + "\n", Delta{Calls: twoG}},
 		{"tools-bare", bareCallG + "; so", Delta{Content: "; so", Calls: onlyG}},
 	} {
-		assert.Equal(t, c.want, parse(t, formats[c.format].NewParser(nil, tools), c.text), c.text)
+		assert.Equal(t, c.want, parse(t, newParser(formats[c.format], nil, tools), c.text), c.text)
 	}
 }
 
@@ -107,8 +110,8 @@ func TestArguments(t *testing.T) {
 		},
 		{"tools-python", python(`[f(a=false, b="\ud83d\ude00")]`), `{"a": false, "b": "😀"}`},
 	} {
-		assert.Equal(t, Delta{Calls: []Call{{"f", c.want}}},
-			parse(t, formats[c.format].NewParser(nil, tools), c.text), c.text)
+		assert.Equal(t, Delta{Calls: []Call{{0, "f", c.want}}},
+			parse(t, newParser(formats[c.format], nil, tools), c.text), c.text)
 	}
 }
 
@@ -130,7 +133,7 @@ func TestWhatIsNoCallIsContent(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			assert.Equal(t, Delta{Content: text}, parse(t, formats[format].NewParser(nil, tools), text))
+			assert.Equal(t, Delta{Content: text}, parse(t, newParser(formats[format], nil, tools), text))
 		}
 	}
 	for _, text := range []string{
@@ -138,13 +141,13 @@ func TestWhatIsNoCallIsContent(t *testing.T) {
 		"[f(a='b)]", `[f(a='\x4')]`, "[f(a={[]: 1})]",
 		"[f(a=" + strings.Repeat("[", 100) + strings.Repeat("]", 100) + ")]",
 	} {
-		assert.Equal(t, Delta{Content: text}, parse(t, formats["tools-python"].NewParser(nil, tools), python(text)))
+		assert.Equal(t, Delta{Content: text}, parse(t, newParser(formats["tools-python"], nil, tools), python(text)))
 	}
-	assert.Equal(t, Delta{Content: callG}, parse(t, formats["tools"].NewParser(nil, nil), callG))
+	assert.Equal(t, Delta{Content: callG}, parse(t, newParser(formats["tools"], nil, nil), callG))
 }
 
 func TestTextComesOutAsSoonAsItIsDecided(t *testing.T) {
-	p := formats(t)["tools"].NewParser(nil, tools)
+	p := newParser(formats(t)["tools"], nil, tools)
 	for _, step := range []struct {
 		text string
 		want Delta
@@ -182,8 +185,8 @@ func TestCutsChangeNothingAndNothingIsLost(t *testing.T) {
 				pieces = append(pieces, rest[:n])
 				rest = rest[n:]
 			}
-			whole := parse(t, f.NewParser(nil, tools), text)
-			require.Equal(t, whole, parse(t, f.NewParser(nil, tools), pieces...), name)
+			whole := parse(t, newParser(f, nil, tools), text)
+			require.Equal(t, whole, parse(t, newParser(f, nil, tools), pieces...), name)
 
 			kept := whole.Reasoning + whole.Content
 			for _, call := range whole.Calls {
@@ -210,7 +213,7 @@ func TestMemoryGrowsLinearly(t *testing.T) {
 		{"tools-bare", "{", "{}"},
 	} {
 		allocated := allocs.Bytes(func() {
-			p := formats[c.format].NewParser(nil, tools)
+			p := newParser(formats[c.format], nil, tools)
 			p.Push(c.start)
 			for range pushes {
 				p.Push(c.piece)

@@ -31,7 +31,7 @@ func parsePythonCalls(body string, _ *toolbox) []Call {
 			r.expect("=")
 			members = append(members, member(key, r.value(0)))
 		})
-		calls = append(calls, Call{name, object(members)})
+		calls = append(calls, Call{Name: name, Arguments: object(members)})
 	})
 	if !r.finished() {
 		return nil

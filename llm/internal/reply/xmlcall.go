@@ -26,7 +26,7 @@ func parseXMLCall(body string, tools *toolbox) []Call {
 		members = append(members, member(key, tools.parameter(name, key).toJSON(value)))
 		rest = afterValue
 	}
-	return []Call{{name, object(members)}}
+	return []Call{{Name: name, Arguments: object(members)}}
 }
 
 // cutTag returns the name in the tag that starts text, or "" if there is no such tag.

@@ -73,8 +73,8 @@ func TestMaskBench(t *testing.T) {
 func (r *benchResult) timeMasks(m *grammar.Matcher, tokens []int32) (accepted bool, err error) {
 	for _, token := range tokens {
 		start := time.Now()
-		mask, err := m.Mask()
-		allowed := mask.Allows(token)
+		allowed := false
+		err := m.Mask(func(mask grammar.Mask) { allowed = mask.Allows(token) })
 		if allowed {
 			err = m.Accept(token)
 		}

@@ -58,7 +58,7 @@ func newSyntax(b *grammar.Builder, n *Notation) syntax {
 	s.comma = b.Sequence(b.Literal(","), s.space)
 	if n.Quote != "" {
 		s.stringCharacters = alphabet{b.AnyCharacter(nil), b.TextWithout(n.Quote)}
-		s.nameCharacters = alphabet{b.AnyCharacter(nil), mustRegex(b, `[\w$.-]+`, nil)}
+		s.nameCharacters = alphabet{b.AnyCharacter(nil), mustRegex(b, `[\w$.-]+`)}
 		return s
 	}
 	s.escapes = jsonEscapes
@@ -70,12 +70,12 @@ func newSyntax(b *grammar.Builder, n *Notation) syntax {
 // unicodeEscape matches \uXXXX for a whole character, which takes two of them beyond U+FFFF.
 func unicodeEscape(b *grammar.Builder) *grammar.Expr {
 	return mustRegex(b, `\\u(?i:[0-9a-cef][0-9a-f]{3}|d[0-7][0-9a-f]{2})`+
-		`|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})`, nil)
+		`|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})`)
 }
 
 // mustRegex compiles one of this package's own patterns.
-func mustRegex(b *grammar.Builder, pattern string, escapes *grammar.Escapes) *grammar.Expr {
-	e, err := b.Regex(pattern, escapes)
+func mustRegex(b *grammar.Builder, pattern string) *grammar.Expr {
+	e, err := b.Regex(pattern, nil)
 	if err != nil {
 		panic(err)
 	}

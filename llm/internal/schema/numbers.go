@@ -25,14 +25,14 @@ func (c *compiler) number(leaves all, kinds types) *grammar.Expr {
 			wholeDigits, fractionDigits = max(wholeDigits, len(whole)+1), max(fractionDigits, len(part)+1)
 		}
 	}
-	whole := c.Choice(c.Literal("0"), c.Sequence(c.digit('1', '9'), c.digits(0, wholeDigits-1)))
+	whole := c.Choice(c.Literal("0"), c.Sequence(c.digitFrom('1'), c.digits(0, wholeDigits-1)))
 	size := whole
 	switch kinds {
 	case number:
 		size = c.Sequence(whole, c.Optional(c.Sequence(c.Literal("."), c.digits(1, fractionDigits))))
 	case fraction:
 		// Few enough digits that a float64 does not round the number to an integer.
-		size = mustRegex(c.Builder, `(?:0|[1-9]\d{0,7})\.\d{0,6}[1-9]`, nil)
+		size = mustRegex(c.Builder, `(?:0|[1-9]\d{0,7})\.\d{0,6}[1-9]`)
 	}
 	plain := c.Sequence(c.Optional(c.Literal("-")), size)
 
@@ -48,7 +48,7 @@ func (c *compiler) number(leaves all, kinds types) *grammar.Expr {
 	case e == plain && leaves.haveList():
 		e = nil // Every number passes.
 	case e == plain && kinds == number && !hasExclusions:
-		return c.Sequence(plain, mustRegex(c.Builder, `(?:[eE][+-]?1?\d\d?)?`, nil))
+		return c.Sequence(plain, mustRegex(c.Builder, `(?:[eE][+-]?1?\d\d?)?`))
 	}
 	if leaves.haveList() {
 		return c.listed(e, leaves, kinds, c.Literal)
@@ -56,14 +56,15 @@ func (c *compiler) number(leaves all, kinds types) *grammar.Expr {
 	return c.listed(e, leaves, kinds, c.equalTo)
 }
 
-func (c *compiler) digit(low, high byte) *grammar.Expr {
-	if low > high {
+// digitFrom matches a digit from low up.
+func (c *compiler) digitFrom(low byte) *grammar.Expr {
+	if low > '9' {
 		return grammar.Nothing
 	}
-	return c.Class([]grammar.Range{{Low: rune(low), High: rune(high)}}, nil)
+	return c.Class([]grammar.Range{{Low: rune(low), High: '9'}}, nil)
 }
 
-func (c *compiler) digits(low, high int) *grammar.Expr { return c.Repeat(c.digit('0', '9'), low, high) }
+func (c *compiler) digits(low, high int) *grammar.Expr { return c.Repeat(c.digitFrom('0'), low, high) }
 
 // inRange narrows e to the numbers between two bounds, either of which may be nil.
 func (c *compiler) inRange(e *grammar.Expr, minimum, maximum *bound, kinds types) *grammar.Expr {
@@ -132,14 +133,14 @@ func (c *compiler) equalTo(decimal string) *grammar.Expr {
 func (c *compiler) greater(size string) *grammar.Expr {
 	whole, part, _ := strings.Cut(size, ".")
 	anyDigits := c.digits(0, grammar.Unbounded)
-	e := c.Sequence(anyDigits, c.digit('1', '9'), anyDigits)
+	e := c.Sequence(anyDigits, c.digitFrom('1'), anyDigits)
 	for i := len(part) - 1; i >= 0; i-- {
-		e = c.Choice(c.Sequence(c.Literal(part[i:i+1]), e), c.Sequence(c.digit(part[i]+1, '9'), anyDigits))
+		e = c.Choice(c.Sequence(c.Literal(part[i:i+1]), e), c.Sequence(c.digitFrom(part[i]+1), anyDigits))
 	}
 	e = c.Sequence(c.Literal("."), e)
 	for i := len(whole) - 1; i >= 0; i-- {
 		later := len(whole) - 1 - i
-		higher := c.Sequence(c.digit(whole[i]+1, '9'), c.digits(later, later), c.anyFraction())
+		higher := c.Sequence(c.digitFrom(whole[i]+1), c.digits(later, later), c.anyFraction())
 		e = c.Choice(c.Sequence(c.Literal(whole[i:i+1]), e), higher)
 	}
 	return c.Choice(e, c.Sequence(c.digits(len(whole)+1, grammar.Unbounded), c.anyFraction()))
@@ -152,7 +153,7 @@ func (c *compiler) multiples(e *grammar.Expr, n *node) *grammar.Expr {
 	modulus, _ := new(big.Int).SetString(whole+part, 10)
 	if modulus.Cmp(big.NewInt(maxModulus)) > 0 || len(part) > maxScale {
 		c.fail(errorAt(n.source.members["multipleOf"],
-			"cannot be enforced if its digits make more than %d, or it has more than %d decimals", maxModulus, maxScale))
+			"cannot be enforced if its digits make more than %d, or it has over %d decimals", maxModulus, maxScale))
 		return grammar.Nothing
 	}
 	return c.Accepted(e, remainders{modulus: int32(modulus.Int64()), scale: int32(len(part))})

@@ -49,8 +49,9 @@ func (c *compiler) parse(v *value) *node {
 
 // parseAll fills in the nodes that parse has returned. It is a loop, as references can chain deeply.
 func (c *compiler) parseAll() {
-	for i := 0; i < len(c.unparsed); i++ {
-		n := c.unparsed[i]
+	for done := 0; done < len(c.unparsed); { // The list grows meanwhile.
+		n := c.unparsed[done]
+		done++
 		members := n.source.items
 		if ref := n.source.members["$ref"]; ref != nil && c.document.refHidesSiblings {
 			members = []*value{ref}

@@ -102,5 +102,6 @@ func (c *compiler) listedScalars(leaves all) (listed []scalar, ok bool) {
 
 // allow reports whether the leaves' lists allow a scalar.
 func (leaves all) allow(s scalar) bool {
-	return !slices.ContainsFunc(leaves, func(n *node) bool { return n.allowed != nil && !n.allowed[s] || n.excluded[s] })
+	forbids := func(n *node) bool { return n.allowed != nil && !n.allowed[s] || n.excluded[s] }
+	return !slices.ContainsFunc(leaves, forbids)
 }

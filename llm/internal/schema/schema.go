@@ -48,6 +48,7 @@ func Compile(b *grammar.Builder, schema []byte, notation *Notation) (*grammar.Ex
 }
 
 func newCompiler(b *grammar.Builder, schema []byte, notation *Notation) (*compiler, *node, error) {
+	b.Spend(2 * min(len(schema), MaxBytes))
 	source, err := decode(schema)
 	if err != nil {
 		return nil, nil, err
@@ -143,7 +144,8 @@ func (c *compiler) enforceableTypes(leaves all, wanted types) types {
 	return types
 }
 
-// listed narrows e to the scalars of some types that the leaves' lists allow.
+// listed narrows e to the scalars of some types that the leaves' lists allow. If they have a list of
+// allowed scalars, e may be nil, for no further condition.
 func (c *compiler) listed(e *grammar.Expr, leaves all, types types, spell func(string) *grammar.Expr) *grammar.Expr {
 	choice := func(scalars []scalar) *grammar.Expr {
 		slices.SortFunc(scalars, func(x, y scalar) int { return cmp.Compare(x.text, y.text) })

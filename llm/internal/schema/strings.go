@@ -2,6 +2,7 @@ package schema
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/quire/quire/llm/internal/grammar"
 )
@@ -39,13 +40,9 @@ func (c *compiler) characters(leaves all, a alphabet) *grammar.Expr {
 	return c.listed(e, leaves, text, c.spelled)
 }
 
+// haveList reports whether a leaf lists the scalars that it allows, as enum and const do.
 func (leaves all) haveList() bool {
-	for _, n := range leaves {
-		if n.allowed != nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(leaves, func(n *node) bool { return n.allowed != nil })
 }
 
 // spelled matches one string, without its quotes.

@@ -32,6 +32,9 @@ type Request struct {
 	// Tools and TemplateVariables go to the chat template with Messages. Each is JSON.
 	Tools             []json.RawMessage
 	TemplateVariables map[string]json.RawMessage
+	// Continue goes on from the text of the last message, which must be the assistant's, and starts no new turn.
+	// The answer holds only the new text.
+	Continue bool
 
 	// ToolChoice says whether the answer may or must call tools. AllowedTools, unless empty, names the only
 	// ones that it may call, and OneCall allows at most one call. None of them changes the prompt.

@@ -12,9 +12,9 @@ import (
 // plantedVariable names a bug for the servers that a soak starts.
 const plantedVariable = "PLANTED_BUG"
 
-// TestMain lets this binary be the server that the soak starts.
+// TestMain lets this binary be the server that the soak starts, and a chat on a terminal.
 func TestMain(m *testing.M) {
-	if len(os.Args) < 2 || os.Args[1] != "serve" {
+	if len(os.Args) < 2 || os.Args[1] != "serve" && os.Args[1] != "chat" {
 		os.Exit(m.Run())
 	}
 	switch os.Getenv(plantedVariable) {

@@ -64,13 +64,25 @@ func scan(ctx context.Context, scanner *bufio.Scanner, source string) (string, e
 		text := scanner.Text()
 		switch err := scanner.Err(); {
 		case errors.Is(err, bufio.ErrTooLong):
-			return "", fmt.Errorf("%s is longer than %d MiB", source, maxTextBytes>>20)
+			return "", tooLong(source)
 		case err != nil || !found:
 			return "", cmp.Or(err, io.EOF)
-		case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
-			return "", fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark", source)
 		default:
-			return text, nil
+			return text, checkText(text, source)
 		}
 	})
+}
+
+// checkText refuses what is too long, or is not text.
+func checkText(text, source string) error {
+	if len(text) > maxTextBytes {
+		return tooLong(source)
+	} else if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return fmt.Errorf("%s is not text in UTF-8, or in UTF-16 with a byte order mark", source)
+	}
+	return nil
+}
+
+func tooLong(source string) error {
+	return fmt.Errorf("%s is longer than %d MiB", source, maxTextBytes>>20)
 }

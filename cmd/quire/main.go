@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
@@ -37,6 +36,7 @@ type console struct {
 	ctx         context.Context
 	in          io.Reader
 	out, errOut io.Writer
+	onInterrupt atomic.Pointer[context.CancelFunc] // if set, Ctrl-C calls it and does not end ctx
 }
 
 const (
@@ -46,9 +46,9 @@ const (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal kills the process.
-	os.Exit(run(os.Args[1:], &console{ctx: ctx, in: os.Stdin, out: os.Stdout, errOut: os.Stderr}))
+	c := &console{in: os.Stdin, out: os.Stdout, errOut: os.Stderr}
+	c.ctx = watchSignals(&c.onInterrupt)
+	os.Exit(run(os.Args[1:], c))
 }
 
 func run(args []string, c *console) int {

@@ -305,3 +305,22 @@ func TestAPurgeRemovesTheModelsFilesOfEveryLayout(t *testing.T) {
 	paths, _ = filesIn(t, dir)
 	require.Len(t, paths, 2, "the other model's stay")
 }
+
+func TestTheFolderServesAHitThatEndsWithAChunk(t *testing.T) {
+	const chunk = 3 * blockSize
+	onlyChunks := func(c *actors.Config) {
+		c.Layers = slices.Clone(c.Layers)
+		for i := range c.Layers {
+			c.Layers[i].Window, c.Layers[i].Chunked = chunk, true
+		}
+	}
+	dir := t.TempDir()
+	leave(t, messages.Prompt{Tokens: count(0, chunk)}, onlyChunks, inFolder(dir))
+
+	r := start(t, 64, onlyChunks, inFolder(dir))
+	prompt := messages.Prompt{Tokens: count(0, chunk+2)}
+	reuse, err := r.Explain(t.Context(), prompt)
+	require.NoError(t, err)
+	require.Equal(t, chunk, reuse.Tokens)
+	require.Equal(t, chunk, r.run(prompt).Reused())
+}

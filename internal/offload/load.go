@@ -142,6 +142,10 @@ func (l *load) find(inMemory *private.Peeked) (hit storedHit, worthwhile bool) {
 // needed returns the logical blocks of a group that a hit must read. A file replaces a partial block in memory.
 func (l *load) needed(hit storedHit, group int) (first, end int) {
 	first, end = l.plan.Needed(group, hit.length)
+	// At the end of a chunk the next token needs no block, but the index forgets a prefix that has none.
+	if first == end && hit.files[end-1-hit.first].Has(group) {
+		first--
+	}
 	return max(first, hit.first), end
 }
 

@@ -44,7 +44,7 @@ type Config struct {
 	// MaxBatchTokens limits the tokens in one step; the default is 512.
 	MaxBatchTokens int
 	// MaxSequences limits the sequences in a step, of which each sample and beam is one. If there are
-	// more, they take turns. The default is 64. Each takes two of MaxStateBlocks, which may lower it.
+	// more, they take turns. The default is 64. Each takes two of MaxStateBlocks in a step, which may lower it.
 	MaxSequences int
 	// MaxQueue limits the requests that wait, to start or for their turn; the default is 256. A full
 	// queue still takes those of a tenant or user that has less than an equal share of it.

@@ -39,6 +39,24 @@ func ExampleModel_Generate() {
 	// 3 cached, 8 generated: length
 }
 
+// This downloads the default model the first time.
+func ExampleFill() {
+	ctx := context.Background()
+	model, err := llm.Open(ctx, llm.Config{})
+	check(err)
+	defer func() { check(model.Close()) }()
+
+	type City struct {
+		Name       string `json:"name"`
+		Country    string `json:"country"`
+		Population int    `json:"population"`
+	}
+	question := []llm.Message{{Role: "user", Content: "Describe the capital of France in JSON."}}
+	city, err := llm.Fill[City](ctx, model, llm.Request{Messages: question, MaxTokens: 200})
+	check(err)
+	fmt.Println(city.Name, city.Country, city.Population)
+}
+
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)

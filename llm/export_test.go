@@ -71,3 +71,6 @@ func (m *Model) SubmitOne(ctx context.Context, request Request) (wait func() ([]
 
 // ExpireStep makes the step that runs overdue.
 func (m *Model) ExpireStep() { m.engine.health.deadline.Store(new(time.Time)) }
+
+// DraftNoForcedText has the model decode what a grammar forces token by token. Call it before the first request.
+func (m *Model) DraftNoForcedText() { m.drafter.forced = 0 }

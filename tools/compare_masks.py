@@ -35,7 +35,9 @@ def load_encoding(path: Path) -> Any:
     lines = [line.split() for line in path.read_text().splitlines()]
     ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
     end = {"<|endoftext|>": len(ranks)}
-    return tiktoken.Encoding("llama3", pat_str=LLAMA3_SPLIT, mergeable_ranks=ranks, special_tokens=end)
+    return tiktoken.Encoding(
+        "llama3", pat_str=LLAMA3_SPLIT, mergeable_ranks=ranks, special_tokens=end
+    )
 
 
 def load_case(path: Path, encoding: Any) -> Record:
@@ -59,7 +61,11 @@ def run_llguidance(cases: list[Record], encoding: Any) -> list[Record]:
         grammar = '{"grammars": [{"json_schema": ' + case["schema"] + "}]}"
         start = time.perf_counter_ns()
         compiled = llguidance.LLMatcher(tokenizer, grammar, log_level=0)
-        result: Record = {"compile_ns": time.perf_counter_ns() - start, "mask_ns": [], "accepted": []}
+        result: Record = {
+            "compile_ns": time.perf_counter_ns() - start,
+            "mask_ns": [],
+            "accepted": [],
+        }
         results.append(result)
         if compiled.is_error():
             result["error"] = compiled.get_error()
@@ -86,7 +92,14 @@ def run_quire(cases: list[Record], encoding: Any) -> list[Record]:
     with tempfile.TemporaryDirectory() as folder:
         work = {"tokens": [base64.b64encode(t).decode() for t in tokens], "cases": cases}
         Path(folder, "cases.json").write_text(json.dumps(work))
-        command = ["go", "test", "./llm/internal/schema", "-count=1", "-timeout=1h", "-run=MaskBench"]
+        command = [
+            "go",
+            "test",
+            "./llm/internal/schema",
+            "-count=1",
+            "-timeout=1h",
+            "-run=MaskBench",
+        ]
         # One core, as for llguidance, so that collecting garbage counts too.
         environment = os.environ | {"QUIRE_MASKBENCH": folder, "GOMAXPROCS": "1"}
         subprocess.run(command, cwd=Path(__file__).parent.parent, env=environment, check=True)

@@ -1,7 +1,7 @@
 """Runs OpenVINO's PagedAttention on small seeded calls, and saves what goes in and what comes out.
 
-Each case is two files in cmd/quire/internal/op/testdata, named as `quire op` reads and writes them. The cases
-keep clear of the CPU plugin's faults, which docs/operator.md lists.
+Each case is two files in cmd/quire/internal/op/testdata, named as `quire op` reads and writes them.
+The cases keep clear of the CPU plugin's faults, which docs/operator.md lists.
 """
 
 import os

@@ -16,6 +16,9 @@ type answerFlags struct {
 	Beams     count         `placeholder:"N" help:"Search with N beams instead of sampling."`
 	Seed      seed          `placeholder:"N" help:"Makes sampling repeatable (default: -1, a random seed)."`
 	Sampling  samplingFlags `embed:""`
+
+	ReasoningEffort string `placeholder:"LEVEL" help:"How much to think: none, minimal, low, medium or high."`
+	ThinkingBudget  count  `placeholder:"N" help:"End the thinking after N tokens."`
 }
 
 // samplingFlags override the model's sampling settings. A flag that is absent overrides nothing.
@@ -44,6 +47,7 @@ func (f *answerFlags) request(model *llm.Model, turns []llm.Message) llm.Request
 	return llm.Request{
 		Messages: turns, Raw: f.Raw, MaxTokens: int(f.MaxTokens), Sampling: &s, Seed: f.Seed.fixed,
 		Stop: f.Stop, IgnoreEOS: f.IgnoreEOS, Beams: int(f.Beams),
+		ReasoningEffort: f.ReasoningEffort, ThinkingBudget: int(f.ThinkingBudget),
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,9 +18,15 @@ type generateCommand struct {
 	Samples count       `placeholder:"N" group:"Answer" help:"Give N answers: samples, or the best beams."`
 	Model   modelFlags  `embed:"" group:"Model"`
 	Answer  answerFlags `embed:"" group:"Answer"`
+
+	Constraint constraintFlags `embed:"" group:"Form of the answer"`
 }
 
 func (g *generateCommand) Run(c *console) error {
+	constraint, err := g.Constraint.read(c.ctx)
+	if err != nil {
+		return err
+	}
 	prompt, err := g.prompt(c)
 	if err != nil {
 		return err
@@ -30,6 +37,7 @@ func (g *generateCommand) Run(c *console) error {
 	return g.Model.with(c, func(model *llm.Model) error {
 		request := g.Answer.request(model, []llm.Message{{Role: "user", Content: prompt}})
 		request.Samples = int(g.Samples)
+		constraint.apply(&request)
 		if request.Samples > 1 {
 			return c.answers(model, request)
 		}
@@ -56,7 +64,7 @@ func (c *console) answer(model *llm.Model, request llm.Request) (string, error) 
 	var last llm.Token
 	for token, err := range model.Stream(c.ctx, request) {
 		if err == nil {
-			_, err = io.WriteString(io.MultiWriter(c.out, &text), token.Text)
+			_, err = io.WriteString(io.MultiWriter(c.out, &text), shown(request, token))
 		}
 		if err != nil {
 			if text.Len() > 0 {
@@ -70,17 +78,23 @@ func (c *console) answer(model *llm.Model, request llm.Request) (string, error) 
 		return "", err
 	}
 	c.note("%s", summary(last, model.ContextLength(), request))
-	return text.String(), nil
+	return text.String(), checkWhole(request, last)
 }
 
 // answers prints several answers once all have ended, each followed by its statistics.
 func (c *console) answers(model *llm.Model, request llm.Request) error {
 	results, err := model.GenerateAll(c.ctx, request)
 	for _, result := range results {
-		if _, err := fmt.Fprintln(c.out, result.Text); err != nil {
+		var text strings.Builder
+		for _, token := range result.Tokens {
+			text.WriteString(shown(request, token))
+		}
+		if _, err := fmt.Fprintln(c.out, &text); err != nil {
 			return err
 		}
-		c.note("%s", summary(result.Tokens[len(result.Tokens)-1], model.ContextLength(), request))
+		last := result.Tokens[len(result.Tokens)-1]
+		c.note("%s", summary(last, model.ContextLength(), request))
+		err = cmp.Or(err, checkWhole(request, last))
 	}
 	return err
 }

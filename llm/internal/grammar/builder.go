@@ -158,7 +158,8 @@ func (b *Builder) Choice(parts ...*Expr) *Expr {
 		return flat[0]
 	}
 	return b.internParts(opChoice, flat, Nothing, func() *Expr {
-		return &Expr{op: opChoice, finite: allFinite(flat), parts: slices.Clone(flat)}
+		anyText := slices.ContainsFunc(flat, func(e *Expr) bool { return e.anyText })
+		return &Expr{op: opChoice, finite: allFinite(flat), anyText: anyText, parts: slices.Clone(flat)}
 	})
 }
 

@@ -39,9 +39,11 @@ func (b *Builder) AnyCharacter(escapes *Escapes) *Expr {
 	return b.Class([]Range{{0, unicode.MaxRune}}, escapes)
 }
 
-// AnyText matches any number of characters.
+// AnyText matches any number of characters. Subtracting it leaves nothing.
 func (b *Builder) AnyText(escapes *Escapes) *Expr {
-	return b.Repeat(b.AnyCharacter(escapes), 0, Unbounded)
+	e := b.Repeat(b.AnyCharacter(escapes), 0, Unbounded)
+	e.anyText = true
+	return e
 }
 
 // Class matches one character from the ranges, in UTF-8.
@@ -139,5 +141,5 @@ func (b *Builder) TextWithout(markers ...string) *Expr {
 		literals[i] = b.Literal(marker)
 	}
 	anyBytes := b.Repeat(b.byteRange(0, 0xff), 0, Unbounded)
-	return b.Subtract(b.AnyText(nil), b.Sequence(anyBytes, b.Choice(literals...), anyBytes))
+	return b.Subtract(b.AnyText(nil), b.Sequence(anyBytes, b.Choice(literals...), b.AnyText(nil)))
 }

@@ -34,6 +34,7 @@ type Expr struct {
 	id          int64
 	op          op
 	finite      bool  // true only if it matches finitely many texts
+	anyText     bool  // it comes from AnyText, or is a choice with such a part
 	shortest    int32 // no match has fewer bytes; 0 if it matches the empty text
 	low, high   int32
 	left, right *Expr

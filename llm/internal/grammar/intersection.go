@@ -50,7 +50,7 @@ func (b *Builder) intersection(parts []*Expr, excluded *Expr) *Expr {
 		shortest = max(shortest, part.shortest)
 	}
 	switch {
-	case shortest == noMatch || slices.Contains(flat, excluded):
+	case shortest == noMatch || excluded.anyText || slices.Contains(flat, excluded):
 		return Nothing
 	case len(flat) == 1 && excluded == Nothing && flat[0].op != opMachine:
 		return flat[0]

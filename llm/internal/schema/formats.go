@@ -29,6 +29,11 @@ const (
 	email    = atom + `(?:\.` + atom + `)*@` + label + `(?:\.` + label + `)+`
 )
 
+const (
+	punycode      = `(?:^|\.)[xX][nN]--` // begins a label that is valid only if it decodes
+	longLocalPart = `^[^@]{65}`
+)
+
 // ipv6 has eight groups, of which "::" stands for one or more and an IPv4 address for the last two.
 var ipv6 = func() string {
 	const group = hex + `{1,4}`
@@ -73,17 +78,18 @@ const (
 // formats has the formats of strings. The international ones are held to their ASCII part.
 var formats = map[string]struct {
 	pattern string
-	longest int // characters, if there is a limit
+	longest int    // characters, if there is a limit
+	without string // a pattern that must find no match, if there is one
 }{
 	"date":      {pattern: date},
 	"time":      {pattern: clock},
 	"date-time": {pattern: date + `T` + clock},
 	"duration":  {pattern: duration},
 
-	"email":        {email, 254},
-	"idn-email":    {email, 254},
-	"hostname":     {hostname, 253},
-	"idn-hostname": {hostname, 253},
+	"email":        {email, 254, longLocalPart},
+	"idn-email":    {email, 254, longLocalPart},
+	"hostname":     {hostname, 253, punycode},
+	"idn-hostname": {hostname, 253, punycode},
 	"ipv4":         {pattern: ipv4},
 	"ipv6":         {pattern: ipv6},
 

@@ -27,6 +27,7 @@ var cases = []struct{ schema, accepted, refused string }{
 	{`{"type": "string", "format": "date"}`, `"2024-02-29"|"2000-02-29"`, `"2023-02-29"|"1900-02-29"|"2024-04-31"`},
 	{`{"type": "string", "format": "date-time"}`, `"2024-01-01T23:59:59.5+01:00"`, `"2024-01-01T24:00:00Z"`},
 	{`{"type": "string", "format": "email"}`, `"a.b@example.org"`, `"a..b@example.org"|"a@"`},
+	{`{"type": "string", "format": "hostname"}`, `"a-b.axn--c"`, `"a-.b"|"xn--X"|"a.XN--b"`},
 	{`{"type": "string", "format": "ipv4"}`, `"10.0.0.255"`, `"10.0.0.256"|"01.0.0.1"`},
 	{`{"type": "string", "format": "ipv6"}`, `"::1"|"1:2::10.0.0.1"`, `"1::2::3"|"1:2"`},
 	{`{"type": "string", "format": "uuid"}`, `"123e4567-e89b-12d3-a456-426614174000"`, `"123e4567"`},

@@ -78,6 +78,9 @@ func (c *compiler) format(keyword *value) *grammar.Expr {
 		return grammar.Nothing
 	}
 	e := c.search(keyword, "^(?:"+f.pattern+")$")
+	if f.without != "" {
+		e = c.Subtract(e, c.search(keyword, f.without))
+	}
 	if f.longest > 0 {
 		e = c.Intersect(e, c.Repeat(c.AnyCharacter(c.escapes), 0, f.longest))
 	}

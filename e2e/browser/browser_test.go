@@ -2,8 +2,13 @@
 package browser
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -54,6 +59,7 @@ var startBrowser = sync.OnceValues(func() (context.Context, error) {
 type site struct {
 	url      string
 	model    *llm.Model
+	handler  http.Handler
 	replaced sync.Map // handlers, by route
 }
 
@@ -62,14 +68,14 @@ func newSite(t testing.TB, config llm.Config, options server.Options) *site {
 	if _, err := exec.LookPath("chromium"); err != nil && os.Getenv("QUIRE_BROWSER") != "1" {
 		t.Skip("there is no chromium; QUIRE_BROWSER=1 makes that a failure")
 	}
-	config.Model = "../../llm/testdata/llama"
+	config.Model = "../../llm/testdata/" + cmp.Or(config.Model, "llama")
 	config.Workers = 1
 	model, err := llm.Open(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, model.Close()) })
 	handler, err := server.New(model, options)
 	require.NoError(t, err)
-	s := &site{model: model}
+	s := &site{model: model, handler: handler}
 	routes := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if replacement, ok := s.replaced.Load(r.URL.Path); ok {
 			replacement.(http.HandlerFunc)(w, r)
@@ -84,6 +90,39 @@ func newSite(t testing.TB, config llm.Config, options server.Options) *site {
 }
 
 func (s *site) replace(route string, handler http.HandlerFunc) { s.replaced.Store(route, handler) }
+
+const chatRoute = "/v1/chat/completions"
+
+// amendChats sets fields in the chat requests that the site gets.
+func (s *site) amendChats(fields map[string]any) {
+	s.replace(chatRoute, func(w http.ResponseWriter, r *http.Request) {
+		body := map[string]any{}
+		_ = json.NewDecoder(r.Body).Decode(&body) // The server refuses what is left empty.
+		maps.Copy(body, fields)
+		text, _ := json.Marshal(body)
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(text)), int64(len(text))
+		s.handler.ServeHTTP(w, r)
+	})
+}
+
+// hang is a handler that never answers.
+func hang(_ http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	<-r.Context().Done()
+}
+
+// post sends another client's request, which lasts until its answer ends or stop is called.
+func (s *site) post(t *testing.T, route, body string) (stop func()) {
+	t.Helper()
+	ctx, stop := context.WithCancel(t.Context())
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url+route, strings.NewReader(body))
+	require.NoError(t, err)
+	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // Its context ends it.
+	require.NoError(t, err)
+	require.Equal(t, http.StatusOK, response.StatusCode)
+	go func() { _, _ = io.Copy(io.Discard, response.Body) }()
+	return stop
+}
 
 // tab is the page in a browser. The test fails if the page requests anything outside the site, or
 // logs anything to the console.
@@ -159,6 +198,11 @@ func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
 func (b *tab) press(keys string) {
 	b.t.Helper()
 	b.do(chromedp.KeyEvent(keys))
+}
+
+func (b *tab) click(selector string) {
+	b.t.Helper()
+	b.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
 // write replaces the prompt, as pasting does.

@@ -51,13 +51,13 @@ func TestTheMapTellsOfEachBlock(t *testing.T) {
 	}
 
 	b.awaitArea("owner-1", some)
-	b.do(chromedp.Click(chromedp.CSS("#sequences tr:last-child")))
+	b.click("#sequences tr:last-child")
 	b.awaitArea("owner-1", "0")
 	b.awaitArea("owner-2", some)
 
-	b.do(chromedp.Click(chromedp.CSS("#whole")))
+	b.click("#whole")
 	b.awaitText("#extent", `All 200 blocks.*`)
-	b.do(chromedp.Click(chromedp.CSS("#map")))
+	b.click("#map")
 	b.awaitText("#readout", `Block \d\d+ is free.`)
 }
 

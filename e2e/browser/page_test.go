@@ -2,7 +2,6 @@ package browser
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -18,49 +17,59 @@ import (
 	"github.com/quire/quire/llm/server"
 )
 
-var smallPool = llm.Config{CacheBlocks: 200}
+// bareTemplate adds no token to a message, so that 40 digits are 40 tokens.
+const bareTemplate = "{{ messages[0].content }}"
+
+var (
+	smallPool = llm.Config{CacheBlocks: 200, ChatTemplate: bareTemplate}
+	// shiftingPool has room for an endless answer.
+	shiftingPool = llm.Config{CacheBlocks: 200, ChatTemplate: bareTemplate, ContextShift: true}
+)
+
+// endless returns a request that runs until its client leaves.
+func endless(salt string) string {
+	return fmt.Sprintf(`{"prompt": %q, "cache_salt": %q, "n": 2, "max_tokens": 100000000,
+		"ignore_eos": true, "stream": true}`, strings.Repeat("7", 70), salt)
+}
 
 func TestTypingFillsTheCacheAndThenReusesIt(t *testing.T) {
-	b := newSite(t, smallPool, server.Options{Name: "tiny"}).open(t, "status of 400")
-	b.awaitText("#reuse", `0 reused and \d+ new.*`)
+	s := newSite(t, smallPool, server.Options{Name: "tiny"})
+	s.amendChats(map[string]any{"ignore_eos": true})
+	b := s.open(t, "status of 400")
+	b.awaitText("#reuse", `0 cached and \d+ new.*`)
 	b.awaitText("#model, #count-cached, #count-free", `tiny\|0\|200`)
 	require.Zero(t, b.requested("completions"), "looking changes nothing")
 
 	b.write(strings.Repeat("7", 40))
-	b.awaitText("#reuse", `0 reused and 40 new of 40 tokens, in 2 blocks`)
+	b.awaitText("#reuse, #result", `39 cached and 1 new of 40 tokens, in 2 blocks\|These samples reused 0 of 40 .*`)
 	b.awaitText("#count-cached", `[2-4]`) // The full block, and the second of each sample that differs.
 	b.awaitText("#samples li", `.+\|.+\|.+`)
 
 	b.press("#")
+	b.awaitText("#result", `These samples reused 40 of 41 prompt tokens`)
 	b.awaitText("#tokens .reused", `(7\|){39}7`)
 	b.awaitText("#hits .note", `40 of 81 prompt tokens reused so far`)
 	b.await(`$$("svg").map(e => e.ariaLabel)`,
 		`In the last minute: \d+ to [1-9]\d*%,In the last minute: \d+ to [1-9][\d,]* tokens/s`)
 	b.awaitText("#legend b", `0\|0\|0\|.*`) // Nothing is held, so all can be dropped.
 
-	b.do(chromedp.Click(chromedp.CSS("#clear")))
-	b.awaitText("#count-cached, #reuse", `0 reused.*\|0`)
+	b.click("#clear")
+	b.awaitText("#count-cached, #reuse", `0 cached.*\|0`)
 
 	b.write(strings.Repeat("7", 600))
 	b.awaitText("#problem", `That failed: .*more than 512 tokens.*`)
 }
 
 func TestRunningSequencesShowOnlyTheTabsOwnTokens(t *testing.T) {
-	s := newSite(t, llm.Config{CacheBlocks: 200, ContextShift: true}, server.Options{})
+	s := newSite(t, shiftingPool, server.Options{})
 	b := s.open(t)
 	for _, salt := range []string{b.eval(`(await import("./static/api.js")).salt`), "another"} {
-		endless := fmt.Sprintf(`{"prompt": %q, "cache_salt": %q, "n": 2, "max_tokens": 100000000,
-			"ignore_eos": true, "stream": true}`, strings.Repeat("7", 70), salt)
-		body := strings.NewReader(endless)
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"v1/completions", body)
-		require.NoError(t, err)
-		response, err := http.DefaultClient.Do(request) //nolint:bodyclose // Its context ends it.
-		require.NoError(t, err)
-		require.Equal(t, http.StatusOK, response.StatusCode)
-		go func() { _, _ = io.Copy(io.Discard, response.Body) }()
+		s.post(t, "v1/completions", endless(salt))
 	}
 	b.awaitText("#sequences th", `r1\|r1/2\|r2\|r2/2`)
 	b.await(`$$("#sequences td:last-child").map(e => e.textContent === "private")`, `false,false,true,true`)
+	require.Equal(t, "true,true,,", b.eval(
+		`(await (await import("./static/api.js")).get("cache/live")).sequences.map(s => s.own)`))
 	b.awaitText("#count-shared, #load", `4\|2 requests running, 0 waiting`)
 }
 
@@ -71,8 +80,8 @@ func TestMarkupIsShownAsText(t *testing.T) {
 	pool.sequences[0].Label = markup
 	pool.sequences[0].Last = markup
 	s.freeze(t, pool)
-	s.replace("/v1/completions", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, "data: {\"choices\": [{\"index\": 0, \"text\": %q}]}\n\n", markup)
+	s.replace(chatRoute, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(w, "data: {\"choices\": [{\"index\": 0, \"delta\": {\"content\": %q}}]}\n\n", markup)
 		_, _ = fmt.Fprintf(w, "data: {\"error\": {\"message\": %q}}\n\n", markup)
 	})
 
@@ -90,12 +99,9 @@ func TestMarkupIsShownAsText(t *testing.T) {
 
 func TestTheKeyboardReachesEverythingAndAllOfItIsNamed(t *testing.T) {
 	s := newSite(t, smallPool, server.Options{})
-	s.replace("/v1/completions", func(_ http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		<-r.Context().Done()
-	})
+	s.replace(chatRoute, hang)
 	b := s.open(t)
-	b.awaitText("#reuse", `0 reused.*`)
+	b.awaitText("#reuse", `0 cached.*`)
 	for _, stop := range []string{"prompt", "run", "tokens", "whole", "clear", "map", "scroll"} {
 		b.press(kb.Tab)
 		require.Equal(t, stop, b.eval(`document.activeElement.id || document.activeElement.className`))
@@ -127,19 +133,68 @@ func TestTheKeyIsAskedFor(t *testing.T) {
 	b.press("ключ" + kb.Enter)
 	b.awaitText("#key-label", "That key was refused.*")
 	b.press("sesame" + kb.Enter)
-	b.awaitText("#status, #reuse", `Live\|0 reused.*`)
+	b.awaitText("#status, #reuse", `Live\|0 cached.*`)
 	require.Equal(t, "prompt,false", b.eval(`[document.activeElement.id, $("#unlock").checkVisibility()]`))
 	require.NotContains(t, b.eval(`location.href`), "sesame")
 }
 
-func TestThePageOutlastsAnOutage(t *testing.T) {
+func TestThePageIsPlainlyStaleUntilTheServerIsBack(t *testing.T) {
 	s := newSite(t, smallPool, server.Options{})
-	b := s.open(t, "ERR_EMPTY_RESPONSE", "ERR_CONNECTION_RESET")
-	b.awaitText("#status", "Live")
-	s.replace("/cache/live", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	b.awaitText("#status", "No answer.*")
+	b := s.open(t, "ERR_EMPTY_RESPONSE", "ERR_CONNECTION_RESET", "status of 503")
+	const greyed = `["#map", "#sequences", "#hits", "#speed", "#tokens", "#reuse"].map(part => {
+		let e = $(part);
+		while (e && getComputedStyle(e).filter === "none") e = e.parentElement;
+		return e !== null;
+	})`
+	release := make(chan struct{})
+	for cause, handler := range map[string]http.HandlerFunc{
+		"No answer from the server": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"The server says: .*503": func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		},
+		"No answer.*": func(w http.ResponseWriter, r *http.Request) { // It hangs, and then answers.
+			select {
+			case <-release:
+				s.handler.ServeHTTP(w, r)
+			case <-r.Context().Done():
+				t.Error("the page looked live until its request timed out")
+			}
+		},
+	} {
+		b.awaitText("#status, #stale", `Live\|`)
+		b.await(greyed, `(false,?){6}`)
+		s.replace("/cache/live", handler)
+		b.awaitText("#status, #stale", `Not live\|`+cause+`\. What you see is from \d.*`)
+		b.await(greyed, `(true,?){6}`)
+		s.replaced.Clear()
+		select {
+		case release <- struct{}{}:
+		default:
+		}
+	}
 	s.freeze(t, everyUse())
 	b.awaitText("#status, #count-shared", `Live\|2`)
+}
+
+func TestAPhoneGetsAnIntroductionAndOneColumn(t *testing.T) {
+	s := newSite(t, smallPool, server.Options{Name: strings.Repeat("long", 30)})
+	pool := everyUse()
+	pool.sequences[0].Last = strings.Repeat("wide", 30)
+	s.freeze(t, pool)
+	b := s.open(t)
+	b.do(chromedp.EmulateViewport(320, 640))
+	b.awaitText("#sequences th", `r1\|r2`)
+	b.awaitText("#about", `[^.]+ cache[^.]+\.[^.]+\.`)
+	b.awaitText("#legend li", `(\d+ \w+ [^|]+\|?){5}`)
+	for question, want := range map[string]string{
+		`$("#about").getBoundingClientRect().bottom < innerHeight`:                        "true",
+		`new Set($$("main .card").map(e => e.offsetLeft + " " + e.offsetWidth)).size`:     "1",
+		`$$("html, .card, .scroll, #tokens").some(e => e.scrollWidth > e.clientWidth)`:    "false",
+		`$$("main button").every(e => e.offsetHeight >= 44)`:                              "true",
+		`parseFloat(getComputedStyle($("#prompt")).fontSize) >= 16 /* or Safari zooms */`: "true",
+	} {
+		b.await(question, want)
+	}
 }
 
 func TestAHiddenPageDoesNotPoll(t *testing.T) {

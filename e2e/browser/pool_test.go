@@ -23,6 +23,7 @@ type blockRun struct{ length, group, holders, owner int64 }
 type sequence struct {
 	Number  int    `json:"number"`
 	Label   string `json:"label"`
+	Own     bool   `json:"own"`
 	Length  int    `json:"tokens"`
 	Lowest  int    `json:"lowest"`
 	Highest int    `json:"highest"`
@@ -83,7 +84,7 @@ func (s *site) freeze(t testing.TB, p pool) (jsonBytes int) {
 	}
 	config := s.model.Config()
 	text, err := json.Marshal(map[string]any{
-		"block_size": config.BlockSize, "max_sequences": config.MaxSequences, "stats": stats,
+		"block_size": config.BlockSize, "max_sequences": config.MaxSequences, "stats": stats, "chat": true,
 		"generated_tokens": 0, "computed_tokens": 0, "running": 0, "waiting": 0,
 		"blocks": blocks, "sequences": p.sequences,
 	})

@@ -14,16 +14,15 @@ import (
 // saltOf is the salt of a running request, within its tenant.
 type saltOf struct{ tenant, salt string }
 
-// visibleTo returns a test of whether the caller may see a sequence's tokens. It may if it is of the
-// same tenant and knows the request's salt, or if ShowTokens is set.
-func (s *Server) visibleTo(x *exchange) func(label string) bool {
+// ownedBy returns a test of whether a sequence is the caller's own. It is if the caller is of the same
+// tenant and knows the request's salt. Only then may it see the tokens, unless ShowTokens is set.
+func (s *Server) ownedBy(x *exchange) func(label string) bool {
 	viewer := []byte(x.request.Header.Get(saltHeader))
 	return func(label string) bool {
 		request, _, _ := strings.Cut(label, "/")
 		stored, _ := s.salts.Load(request)
 		own, salted := stored.(saltOf)
-		return s.options.ShowTokens ||
-			salted && own.tenant == x.caller.tenant && subtle.ConstantTimeCompare(viewer, []byte(own.salt)) == 1
+		return salted && own.tenant == x.caller.tenant && subtle.ConstantTimeCompare(viewer, []byte(own.salt)) == 1
 	}
 }
 
@@ -73,7 +72,7 @@ func (s *Server) dump(x *exchange) (err error) {
 		return err
 	}
 	if !s.options.ShowTokens {
-		conceal(dump, s.visibleTo(x))
+		conceal(dump, s.ownedBy(x))
 	}
 	if x.request.URL.Query().Get("format") != "text" {
 		return x.answer(object{
@@ -128,7 +127,9 @@ func (s *Server) live(x *exchange) error {
 		blocks.Stats.PromptTokens, blocks.Stats.ReusedTokens = own.prompt.Load(), own.cached.Load()
 		counters = own.counters(len(blocks.Sequences))
 	}
-	return x.answer(page.Snapshot(s.model, blocks, counters, s.visibleTo(x)))
+	owns := s.ownedBy(x)
+	sees := func(label string) bool { return s.options.ShowTokens || owns(label) }
+	return x.answer(page.Snapshot(s.model, blocks, counters, page.Viewer{Owns: owns, Sees: sees}))
 }
 
 func (s *Server) explain(x *exchange, b *body) error {

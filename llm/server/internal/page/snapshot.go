@@ -17,6 +17,7 @@ const LastTokens = 8
 type snapshot struct {
 	BlockSize       int            `json:"block_size"`
 	MaxSequences    int            `json:"max_sequences"`
+	Chat            bool           `json:"chat"` // whether the model has a chat template
 	Stats           messages.Stats `json:"stats"`
 	GeneratedTokens int64          `json:"generated_tokens"`
 	ComputedTokens  int64          `json:"computed_tokens"`
@@ -29,6 +30,7 @@ type snapshot struct {
 type sequence struct {
 	Number  int     `json:"number"`
 	Label   string  `json:"label"`
+	Own     bool    `json:"own,omitempty"` // whether it is of the viewer's request
 	Length  int     `json:"tokens"`
 	Lowest  int     `json:"lowest"`
 	Highest int     `json:"highest"`
@@ -36,21 +38,25 @@ type sequence struct {
 	Last    *string `json:"last,omitempty"` // only if the viewer may see it
 }
 
+// Viewer says, by a sequence's label, whether it is the viewer's own and whether the viewer may see its tokens.
+type Viewer struct{ Owns, Sees func(label string) bool }
+
 // Snapshot returns what the page polls, to be sent as JSON. It has the last tokens
-// of the sequences whose labels are visible, and no others.
-func Snapshot(model *llm.Model, m *actors.BlockMap, counters llm.Counters, visible func(label string) bool) any {
+// of the sequences that the viewer may see, and no others.
+func Snapshot(model *llm.Model, m *actors.BlockMap, counters llm.Counters, viewer Viewer) any {
 	shot := &snapshot{
 		BlockSize: m.BlockSize, MaxSequences: model.Config().MaxSequences, Stats: m.Stats,
+		Chat:            model.Tokenizer() != nil && model.Tokenizer().HasTemplate(),
 		GeneratedTokens: counters.GeneratedTokens, ComputedTokens: counters.ComputedTokens,
 		Running: counters.Running, Waiting: counters.Waiting,
 		Blocks: packBlocks(m.Blocks), Sequences: make([]sequence, len(m.Sequences)),
 	}
 	for i, s := range m.Sequences {
 		shot.Sequences[i] = sequence{
-			Number: s.Number, Label: s.Label, Length: s.Length,
+			Number: s.Number, Label: s.Label, Own: viewer.Owns(s.Label), Length: s.Length,
 			Lowest: s.Lowest, Highest: s.Highest, Blocks: packNumbers(s.Blocks),
 		}
-		if visible(s.Label) {
+		if viewer.Sees(s.Label) {
 			shot.Sequences[i].Last = new(text(model.Tokenizer(), s.Last))
 		}
 	}
@@ -61,5 +67,5 @@ func text(t *tokenizer.Tokenizer, tokens []int32) string {
 	if t == nil {
 		return strings.Trim(fmt.Sprint(tokens), "[]")
 	}
-	return t.Excerpt(tokens)
+	return strings.Trim(t.Excerpt(tokens), "\ufffd") // Either end may cut a character.
 }

@@ -23,16 +23,16 @@ func openModel(t testing.TB, config llm.Config) *llm.Model {
 	return model
 }
 
-func snapshotJSON(t testing.TB, model *llm.Model, visible func(string) bool) []byte {
+func snapshotJSON(t testing.TB, model *llm.Model, viewer page.Viewer) []byte {
 	t.Helper()
 	blocks, err := model.BlockMap(t.Context(), page.LastTokens)
 	require.NoError(t, err)
-	text, err := json.Marshal(page.Snapshot(model, blocks, model.Counters(), visible))
+	text, err := json.Marshal(page.Snapshot(model, blocks, model.Counters(), viewer))
 	require.NoError(t, err)
 	return text
 }
 
-func everyone(string) bool { return true }
+var everyone = page.Viewer{Owns: func(string) bool { return false }, Sees: func(string) bool { return true }}
 
 func TestASnapshotSaysNothingOfCachedTokens(t *testing.T) {
 	var snapshots []string
@@ -92,6 +92,16 @@ func TestASnapshotHasTheRunsThatThePageReads(t *testing.T) {
 		{Number: 1, Label: "r1", Tokens: 70, Highest: 69, Blocks: varints(0, 2, 2, 1)},
 		{Number: 2, Label: "r2", Tokens: 65, Lowest: 5, Highest: 69, Blocks: varints(0, 3)},
 	}, got.Sequences)
+}
+
+func TestLastTokensHaveOnlyWholeCharacters(t *testing.T) {
+	model := openModel(t, llm.Config{CacheBlocks: 8})
+	tokens, err := model.Tokenizer().EncodeBare("🙂مرحبا🙂")
+	require.NoError(t, err)
+	m := &actors.BlockMap{Sequences: []actors.MappedSequence{{Last: tokens[1 : len(tokens)-1]}}}
+	text, err := json.Marshal(page.Snapshot(model, m, llm.Counters{}, everyone))
+	require.NoError(t, err)
+	require.Contains(t, string(text), `"last":"مرحبا"`)
 }
 
 func TestScatteredBlocksTakeUnderTenBytesEach(t *testing.T) {

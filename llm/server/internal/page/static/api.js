@@ -13,7 +13,9 @@ export function setKey(key) {
 export const hasKey = () => "Authorization" in headers;
 
 async function send(path, options) {
-  const response = await fetch(path, { cache: "no-store", headers, ...options });
+  const response = await fetch(path, { cache: "no-store", headers, ...options }).catch((cause) => {
+    throw new Error("no answer from the server", { cause });
+  });
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
   const message = body?.error?.message ?? `the server answered ${response.status}`;

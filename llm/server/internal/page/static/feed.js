@@ -4,6 +4,9 @@ import { get, hasKey, setKey } from "./api.js";
 import { byId, setText } from "./dom.js";
 import { unpack } from "./snapshot.js";
 
+// Milliseconds without an answer, after which the page is stale.
+const patience = 3000;
+
 // Milliseconds between polls.
 const [busyPause, idlePause, retryPause] = [120, 500, 1000];
 
@@ -12,6 +15,8 @@ let timer = 0;
 let polling = false;
 let connected = false;
 let hurryUntil = 0;
+let shownAt = null; // the time of the last snapshot
+const waiters = []; // for the next snapshot to be asked for
 
 // follow starts polling, and calls show with every snapshot. On each new connection it first calls connect.
 export function follow(connect, show) {
@@ -25,28 +30,43 @@ export function hurry() {
   poll();
 }
 
+// nextSnapshot returns a snapshot that was taken after the call, or fails if that poll does.
+export function nextSnapshot({ soon = false } = {}) {
+  const next = new Promise((resolve, reject) => waiters.push({ resolve, reject }));
+  if (soon) hurry();
+  return next;
+}
+
 async function poll() {
   clearTimeout(timer);
   if (document.hidden) connected = false;
   if (polling || document.hidden) return;
   polling = true;
-  const pause = await refresh().catch(fail);
+  const served = waiters.splice(0);
+  const overdue = setTimeout(() => setStale("No answer from the server"), patience);
+  const pause = await refresh(served).catch((error) => {
+    for (const waiter of served) waiter.reject(error);
+    return fail(error);
+  });
+  clearTimeout(overdue);
   polling = false;
   if (pause !== null) timer = setTimeout(poll, pause);
 }
 
 // refresh shows one snapshot, and returns the milliseconds to wait before the next.
-async function refresh() {
+async function refresh(served) {
   const model = connected ? null : (await get("v1/models")).data[0];
   const started = performance.now();
   const snapshot = unpack(await get("cache/live"));
   if (model) {
     connected = true;
     lock(false);
-    setStatus("live", "Live");
     listener.connect(model, snapshot);
   }
+  shownAt = new Date();
+  setStatus("live", "Live");
   listener.show(snapshot);
+  for (const waiter of served) waiter.resolve(snapshot);
 
   const busy = snapshot.sequences.length > 0 || started < hurryUntil;
   // Slow snapshots are taken less often, so that the page does not slow the server.
@@ -56,7 +76,7 @@ async function refresh() {
 function fail(error) {
   connected = false;
   if (error.status !== 401) {
-    setStatus("lost", `${error.status ? error.message : "No answer from the server"}. Trying again`);
+    setStale(error.status ? `The server says: ${error.message}` : "No answer from the server");
     return retryPause;
   }
   setStatus("", "Locked");
@@ -65,7 +85,15 @@ function fail(error) {
   return null;
 }
 
+function setStale(cause) {
+  setStatus("lost", "Not live");
+  const age = shownAt ? ` What you see is from ${shownAt.toLocaleTimeString()}.` : "";
+  setText(byId("stale"), `${cause}.${age} Trying again.`);
+}
+
 function setStatus(className, text) {
+  document.body.classList.toggle("stale", className === "lost");
+  if (className !== "lost") setText(byId("stale"), "");
   byId("status").className = className;
   setText(byId("status"), text);
 }

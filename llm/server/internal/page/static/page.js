@@ -2,21 +2,25 @@
 
 import { restartCharts, showCharts } from "./charts.js";
 import { byId, setText } from "./dom.js";
+import "./drop.js";
 import { follow } from "./feed.js";
 import { showMap } from "./map.js";
-import { connectPrompt } from "./prompt.js";
+import { checkMarks, connectPrompt } from "./prompt.js";
+import { showProgress } from "./samples.js";
 import { showSequences } from "./sequences.js";
 
 function connect(model, snapshot) {
   setText(byId("model"), model.id);
   restartCharts();
-  connectPrompt(model, snapshot);
+  connectPrompt(snapshot);
 }
 
 function show(snapshot) {
   showMap(snapshot);
   showSequences(snapshot);
   showCharts(snapshot);
+  showProgress(snapshot);
+  checkMarks(snapshot);
 }
 
 follow(connect, show);

@@ -11,15 +11,6 @@ const table = byId("sequences");
 const rows = new Map(); // by the sequence's number
 
 export function showSequences({ sequences, blocks, running, waiting }) {
-  const load = `${counted(running, "request")} running, ${number(waiting)} waiting`;
-  // Most requests end quickly, so the last rows stay until new sequences arrive.
-  if (sequences.length === 0) {
-    for (const row of rows.values()) row.className = "ended";
-    setText(byId("load"), rows.size > 0 ? `${load}; these have ended` : load);
-    setText(byId("unlisted"), rows.size > 0 ? "" : "None yet. Type in the prompt, or press Run.");
-    return;
-  }
-
   const listed = new Map(sequences.slice(0, mostRows).map((s) => [s.number, s]));
   for (const [key, row] of rows) {
     if (listed.has(key)) continue;
@@ -30,13 +21,15 @@ export function showSequences({ sequences, blocks, running, waiting }) {
     if (!rows.has(key)) rows.set(key, table.appendChild(newRow(sequence)));
     fill(rows.get(key), sequence, blocks);
   }
-  setText(byId("load"), load);
-  setText(byId("unlisted"), sequences.length > mostRows ? `And ${number(sequences.length - mostRows)} more.` : "");
+  setText(byId("load"), `${counted(running, "request")} running, ${number(waiting)} waiting`);
+  const more = sequences.length > mostRows ? `And ${number(sequences.length - mostRows)} more.` : "";
+  setText(byId("unlisted"), sequences.length === 0 ? "None now. Type in the prompt, or press Run." : more);
 }
 
 function newRow(sequence) {
   const name = Object.assign(element("th", "", element("span", "swatch"), ""), { scope: "row" });
   const row = element("tr", "", name, ...Array.from({ length: 4 }, () => element("td")));
+  row.lastChild.append(element("bdi"));
   row.style.setProperty("--owner", `var(--owner-${sequence.colour})`);
   row.addEventListener("pointerenter", () => highlight(sequence.number));
   row.addEventListener("pointerleave", () => highlight(null));
@@ -45,12 +38,11 @@ function newRow(sequence) {
 
 function fill(row, sequence, blocks) {
   const [name, tokens, positions, held, last] = row.cells;
-  row.className = ""; // A restarted server uses the numbers again.
   setText(name.lastChild, sequence.label);
   setText(tokens, number(sequence.tokens));
   setText(positions, sequence.tokens > 0 ? `${number(sequence.lowest)}–${number(sequence.highest)}` : "none");
   held.replaceChildren(...chips(sequence, blocks));
-  setText(last, oneLine(sequence.last ?? "private"));
+  setText(last.firstChild, oneLine(sequence.last ?? "private"));
   last.classList.toggle("quiet", sequence.last === undefined);
 }
 

@@ -174,6 +174,7 @@ func (j *job) promptOf(br *branch, tokens []int32) messages.Prompt {
 	}
 	prompt := scope.prompt(tokens)
 	prompt.Label, prompt.Exact, prompt.MemoryOnly = j.labelOf(br), j.exact, true
+	prompt.Remaining = max(j.promptEnd-len(tokens), 0)
 	return prompt
 }
 

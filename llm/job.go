@@ -26,6 +26,9 @@ type job struct {
 	strategy strategy
 	waves    *waves // of its samples, if it has any
 
+	// promptEnd, if above 0, is where the cache is told that the prompt ends. A hit may end there for anyone.
+	promptEnd int
+
 	hasFolder bool      // the model has a cache folder
 	prefetch  *prefetch // the read of that folder since the job last had memory, or nil
 

@@ -23,7 +23,52 @@ func (m *Model) Score(ctx context.Context, request Request, continuation []int32
 	if err != nil {
 		return nil, err
 	}
-	err = cmp.Or(m.checkTop(&request), m.checkTokens("continuation", continuation))
+	return m.score(j, &request, continuation)
+}
+
+// ScorePrompt scores a request's own prompt, as Score would after its first token. It leaves out the first known
+// tokens, at least one, whose scores the caller has from another prompt with the same start. Those tokens are reused
+// from the cache even under CoarseReuse, and the result is the same bit for bit.
+func (m *Model) ScorePrompt(ctx context.Context, request Request, known int) ([]Token, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	request, err := m.prepare(ctx, request, m.context.tokens)
+	if err != nil {
+		return nil, err
+	}
+	tokens := request.Tokens
+	if known < 1 || known > len(tokens) {
+		return nil, refuse("prompt", "%d tokens are known, but it must be 1 to the prompt's %d", known, len(tokens))
+	} else if known == len(tokens) {
+		return nil, nil
+	}
+	start := known
+	if m.lossy() { // Those features treat a prompt otherwise than what follows it.
+		start = 1
+	}
+	request.Tokens = tokens[:start]
+	j, err := m.newJob(ctx, &request)
+	if err != nil {
+		return nil, err
+	}
+	if start > 1 {
+		j.scope.boundaries = []int{start - 1}
+		j.promptEnd = len(tokens) - 1
+	}
+	scored, err := m.score(j, &request, tokens[start:])
+	if err != nil {
+		return nil, err
+	}
+	return scored[known-start:], nil
+}
+
+func (m *Model) lossy() bool {
+	return m.config.Eviction.Policy != nil || m.config.SparsePrefill.Method != ""
+}
+
+// score runs a job that scores a continuation of its prompt.
+func (m *Model) score(j *job, request *Request, continuation []int32) ([]Token, error) {
+	err := cmp.Or(m.checkTop(request), m.checkTokens("continuation", continuation))
 	if err != nil || len(continuation) == 0 {
 		return nil, err
 	}
@@ -33,7 +78,7 @@ func (m *Model) Score(ctx context.Context, request Request, continuation []int32
 	}
 	s := &scoring{tokens: slices.Clone(continuation), top: request.TopLogProbs, chunk: scoredChunk}
 	s.scored = make([]Token, 0, len(continuation))
-	if m.config.Eviction.Policy != nil || m.config.SparsePrefill.Method != "" {
+	if m.lossy() {
 		s.chunk = 1
 	}
 	j.strategy, j.certain = s, true

@@ -54,6 +54,14 @@ func (e *ChatError) Unwrap() error { return e.Err }
 // HasTemplate reports whether the model comes with a chat template, even a faulty one.
 func (t *Tokenizer) HasTemplate() bool { return t.template != nil }
 
+// Template returns the source of the chat template, or "" without one.
+func (t *Tokenizer) Template() string {
+	if t.template == nil {
+		return ""
+	}
+	return t.template.source
+}
+
 // TemplateMentions reports whether the source of the chat template, or of that for tools, holds text.
 func (t *Tokenizer) TemplateMentions(text string) bool {
 	for found := t.template; found != nil; found = found.forTools {

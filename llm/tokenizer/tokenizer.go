@@ -183,6 +183,9 @@ func (t *Tokenizer) Size() int { return len(t.vocab.tokens) }
 // EOS returns the id of the configured eos_token, if there is one.
 func (t *Tokenizer) EOS() (int32, bool) { return t.vocab.id(t.named["eos_token"]) }
 
+// Named returns the text of a token such as "bos_token" or "pad_token", or "" if the tokenizer names none.
+func (t *Tokenizer) Named(name string) string { return t.named[name] }
+
 // EndTokens returns, in order, the ids at which generation ends: [Tokenizer.EOS]
 // and, for a GGUF file, which has no generation_config.json to list them, the
 // tokens that end a turn.

@@ -15,6 +15,9 @@ func (b *body) nameOf(names ...string) string {
 		return names[0]
 	}
 	name := names[first]
+	if b.spelled != nil {
+		b.spelled[names[0]] = name
+	}
 	for _, other := range names[first+1:] {
 		if b.has(other) && !sameJSON(b.fields[name], b.fields[other]) {
 			b.fail(other, "is another name for %s, but has a different value", name)
@@ -49,36 +52,5 @@ func contentAsPrompt(b *body) {
 	b.fields["prompt"] = b.fields["content"]
 	if !b.has("add_special_tokens") && !b.has("add_special") {
 		b.fields["add_special"] = json.RawMessage(`false`)
-	}
-}
-
-// readEffort reads reasoning_effort as an alias of a variable of the chat template.
-func (s *Server) readEffort(b *body, r *llm.Request) {
-	const field = "reasoning_effort"
-	if !b.has(field) {
-		return
-	}
-	b.only(field, "none", "minimal", "low", "medium", "high", "xhigh", "max")
-	vocabulary := s.model.Tokenizer()
-	templateHas := func(variable string) bool { return vocabulary != nil && vocabulary.TemplateMentions(variable) }
-	set := func(variable string, value json.RawMessage) {
-		if given, ok := r.TemplateVariables[variable]; ok && !sameJSON(given, value) {
-			b.fail(field, "disagrees with chat_template_kwargs.%s", variable)
-		}
-		if r.TemplateVariables == nil {
-			r.TemplateVariables = map[string]json.RawMessage{}
-		}
-		r.TemplateVariables[variable] = value
-	}
-	switch {
-	case oneOf(`"none"`).contain(b, field) && templateHas("enable_thinking"):
-		set("enable_thinking", json.RawMessage(`false`))
-	case templateHas(field):
-		set(field, b.fields[field])
-		if templateHas("enable_thinking") {
-			set("enable_thinking", json.RawMessage(`true`))
-		}
-	default:
-		b.fail(field, "cannot be used: this model's chat template has no place for that value")
 	}
 }

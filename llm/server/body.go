@@ -17,6 +17,8 @@ type body struct {
 	fields map[string]json.RawMessage
 	path   string // of an object within the request, such as "messages[2]."
 	first  *error
+	// spelled has, for the outermost object, the client's name for each field that llm's errors call otherwise.
+	spelled map[string]string
 }
 
 func (b *body) err() error { return *b.first }
@@ -42,6 +44,21 @@ func (b *body) object(field string) *body {
 	return inner
 }
 
+// unwrap returns the object in a field if there is one, and otherwise b itself.
+func (b *body) unwrap(field string) *body {
+	if b.has(field) {
+		return b.object(field)
+	}
+	return b
+}
+
+// flatten adds the fields of an inner object to b, under names such as "reasoning.effort".
+func (b *body) flatten(field string) {
+	for name, value := range b.object(field).fields {
+		b.fields[field+"."+name] = value
+	}
+}
+
 // objects yields the elements of a field that is a list of objects, until the first error.
 func (b *body) objects(field string) iter.Seq[*body] {
 	return func(yield func(*body) bool) {
@@ -64,6 +81,14 @@ func (b *body) objects(field string) iter.Seq[*body] {
 func (b *body) text(field string) (text string) {
 	b.read(field, &text, "a string")
 	if text == "" {
+		b.missing(field)
+	}
+	return text
+}
+
+// anyText returns a field that must be a string, even an empty one.
+func (b *body) anyText(field string) (text string) {
+	if present := b.read(field, &text, "a string"); !present {
 		b.missing(field)
 	}
 	return text

@@ -152,6 +152,7 @@ func (s *Server) clear(x *exchange, _ *body) (err error) {
 	if err := s.holdBlockMap(x); err != nil {
 		return err
 	}
+	s.forget(func(tenant string) bool { return x.caller.admin || tenant == x.caller.tenant })
 	if x.caller.admin {
 		err = s.model.PurgeAll(x.ctx)
 	} else {

@@ -1,5 +1,7 @@
 package server
 
+import "github.com/quire/quire/llm"
+
 const maxTopLogProbs = 20
 
 type chatCall struct {
@@ -15,23 +17,16 @@ type chatCall struct {
 func (s *Server) chat(x *exchange, b *body) error {
 	g := s.readOptions(x, b, 0, 1)
 	g.options.LogProbs = b.flag("logprobs")
-	g.chat = true
 	b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs)
 	readProbs(b, &g.options, "top_logprobs", maxTopLogProbs)
 	if g.options.TopLogProbs > 0 && !g.options.LogProbs {
 		b.fail("top_logprobs", "needs logprobs to be true")
 	}
-	g.options.OneCall = b.has("parallel_tool_calls") && !b.flag("parallel_tool_calls")
 	b.refuse(unsupportedInChatAnswer)
+	if err := s.prepareChat(b, g, readChat(b, g.options)); err != nil {
+		return renamed(err, "messages")
+	}
 
-	request, tools, err := s.readChat(b, g.options, s.model.Prepare)
-	if err != nil {
-		return err
-	}
-	g.prompts = []prompt{{request: request}}
-	for _, tool := range tools {
-		g.toolBytes += len(tool)
-	}
 	messageField := "message"
 	if g.streams {
 		messageField = "delta"
@@ -43,8 +38,24 @@ func (s *Server) chat(x *exchange, b *body) error {
 		}
 		return append(g.head(p), member{messageField, chatMessage(p, first, g.streams)}, member{"logprobs", logProbs})
 	}
-	err = s.respond(x, g, form{"chatcmpl-", "chat.completion", "chat.completion.chunk", choice})
+	err := s.respond(x, g, form{"chatcmpl-", "chat.completion", "chat.completion.chunk", choice})
 	return renamed(err, "messages")
+}
+
+// prepareChat makes a conversation the prompt of a generation, unless the body has had an error.
+func (s *Server) prepareChat(b *body, g *generation, chat llm.Request) error {
+	if b.err() != nil {
+		return b.err()
+	}
+	request, err := encoder(s.model.Prepare).run(chat)
+	g.chat, g.prompts = true, []prompt{{request: request}}
+	for _, tool := range chat.Tools {
+		g.toolBytes += len(tool)
+	}
+	for _, name := range chat.AllowedTools {
+		g.toolBytes += stringBytes + len(name)
+	}
+	return err
 }
 
 func chatMessage(p piece, first, streams bool) (m object) {

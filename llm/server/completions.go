@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -118,16 +119,11 @@ func (r *run) echoOf(ctx context.Context, p prompt) (*echo, error) {
 	e := &echo{text: textOf(p.text), runes: utf8.RuneCountInString(p.text)}
 	tokens := p.request.Tokens
 	if r.options.LogProbs {
-		request := p.request
-		request.Tokens = tokens[:1]
-		scored, err := r.model.Score(ctx, request, tokens[1:])
+		scored, err := r.scorer.score(ctx, p.request)
 		if err != nil {
 			return nil, err
 		}
-		e.tokens = append(make([]scoredToken, 0, len(tokens)), scoredToken{id: tokens[0]})
-		for _, token := range scored {
-			e.tokens = append(e.tokens, scoredOf(token))
-		}
+		e.tokens = slices.Clone(scored) // The offsets are this echo's own.
 	}
 	vocabulary := r.model.Tokenizer()
 	if vocabulary == nil {

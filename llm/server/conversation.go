@@ -2,29 +2,48 @@ package server
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/quire/quire/llm"
-	"github.com/quire/quire/llm/tokenizer"
 )
 
-// readChat adds a conversation to a request, as tokens. It also returns the tools that it may call.
-func (s *Server) readChat(b *body, request llm.Request, encode encoder) (llm.Request, []json.RawMessage, error) {
-	request.Tools = s.readTools(b)
+// readChat returns a request with the conversation of a chat completion added.
+func readChat(b *body, r llm.Request) llm.Request {
+	r.Tools = readChatTools(b)
+	readToolChoice(b, &r)
 	for message := range b.objects("messages") {
-		request.Messages = append(request.Messages, readMessage(message))
+		r.Messages = append(r.Messages, readMessage(message))
 	}
-	if len(request.Messages) == 0 {
+	if len(r.Messages) == 0 {
 		b.fail("messages", "must be a list of at least one message")
 	}
-	b.read("chat_template_kwargs", &request.TemplateVariables, "an object")
-	s.readEffort(b, &request)
+	readTemplateOptions(b, &r)
+	return r
+}
+
+// readTemplateOptions reads what shapes the prompt of a conversation on any route, besides its messages and tools.
+func readTemplateOptions(b *body, r *llm.Request) {
+	b.read("chat_template_kwargs", &r.TemplateVariables, "an object")
+	readThinking(b, r)
+	b.read("continue_final_message", &r.Continue, "true or false")
+	readGenerationPrompt(b, r)
 	b.refuse(unsupportedInPrompt, unsupportedInConversation)
-	if b.err() != nil {
-		return llm.Request{}, nil, b.err()
+}
+
+// readGenerationPrompt reads whether the template opens a turn for the answer.
+func readGenerationPrompt(b *body, r *llm.Request) {
+	const field = "add_generation_prompt"
+	switch opens := b.flag(field); {
+	case opens && r.Continue:
+		b.fail(field, "cannot be true where the final message is continued")
+	case !opens && !r.Continue && b.has(field):
+		variables := map[string]json.RawMessage{}
+		maps.Copy(variables, r.TemplateVariables)
+		variables[field] = b.fields[field]
+		r.TemplateVariables = variables
 	}
-	encoded, err := encode.run(request)
-	return encoded, request.Tools, renamed(err, "messages")
 }
 
 func readMessage(b *body) llm.Message {
@@ -36,7 +55,7 @@ func readMessage(b *body) llm.Message {
 	default:
 		b.fail("role", "is %.20q, but must be system, developer, user, assistant or tool", m.Role)
 	}
-	m.Content = readContent(b)
+	m.Content = readText(b, "content", "text")
 	if !b.has("content") && m.Role != "assistant" {
 		b.missing("content")
 	}
@@ -50,60 +69,39 @@ func readMessage(b *body) llm.Message {
 	return m
 }
 
-// readContent reads a string, or text parts, which it joins with newlines.
-func readContent(b *body) (text string) {
-	if !b.has("content") || b.is("content", &text) {
+// readText reads a string, or parts of some types with a text each, which it joins with newlines.
+func readText(b *body, field string, types ...string) (text string) {
+	if !b.has(field) || b.is(field, &text) {
 		return text
-	} else if !b.is("content", new([]json.RawMessage)) {
-		b.fail("content", "must be a string or a list of text parts")
+	} else if !b.is(field, new([]json.RawMessage)) {
+		b.fail(field, "must be a string or a list of text parts")
 	}
 	var parts []string
-	for part := range b.objects("content") {
-		if kind := part.text("type"); kind != "text" {
+	for part := range b.objects(field) {
+		if kind := part.text("type"); !slices.Contains(types, kind) {
 			part.fail("type", "is %.20q, but only text is supported", kind)
-		} else if !part.read("text", &text, "a string") {
-			part.missing("text")
 		}
-		parts = append(parts, text)
+		parts = append(parts, part.anyText("text"))
 	}
 	return strings.Join(parts, "\n")
 }
 
-func readCall(b *body) tokenizer.ToolCall {
+func readCall(b *body) llm.ToolCall {
 	b.only("type", "function")
 	function := b.object("function")
-	call := tokenizer.ToolCall{Name: function.text("name")}
+	call := llm.ToolCall{Name: function.text("name"), Arguments: readArguments(function, "arguments")}
 	b.read("id", &call.ID, "a string")
-	if !function.is("arguments", &call.Arguments) && function.has("arguments") { // Some clients send the object itself.
-		call.Arguments = string(function.fields["arguments"])
-	}
-	if strings.TrimSpace(call.Arguments) == "" {
-		call.Arguments = "{}"
-	}
-	if json.Unmarshal([]byte(call.Arguments), new(map[string]json.RawMessage)) != nil {
-		function.fail("arguments", "must be the text of a JSON object")
-	}
 	return call
 }
 
-func (s *Server) readTools(b *body) (tools []json.RawMessage) {
-	for tool := range b.objects("tools") {
-		tool.only("type", "function")
-		function := tool.object("function")
-		function.text("name")
-		function.read("description", new(string), "a string")
-		function.object("parameters")
-		tool.refuse(unsupportedInTool)
-		function.refuse(unsupportedInFunction)
+// readArguments reads the arguments of an earlier call: an object, or the text that the model wrote.
+func readArguments(b *body, field string) (arguments string) {
+	if quoted := b.is(field, &arguments); !quoted && b.has(field) {
+		b.object(field)
+		arguments = string(b.fields[field])
 	}
-	var choice string
-	b.only("tool_choice", "auto", "none")
-	if b.is("tool_choice", &choice) && choice == "none" {
-		return nil
+	if strings.TrimSpace(arguments) == "" {
+		return "{}"
 	}
-	b.is("tools", &tools)
-	if len(tools) > 0 && !s.format.Tools() {
-		b.fail("tools", "cannot be used: this model's chat template has no format for calls that Quire can parse")
-	}
-	return tools
+	return arguments
 }

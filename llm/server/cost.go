@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"unsafe"
 
 	"github.com/quire/quire/llm"
 )
@@ -19,8 +20,11 @@ const (
 	penaltyTokenBytes = 32  // in each sample that counts tokens
 	answerTokenBytes  = 32  // in the engine, and as text
 	scoredTokenBytes  = 128 // more, with logprobs
-	engineTokenBytes  = 160 // as the engine hands it out
+	promptScoreBytes  = 72  // of a scored prompt that is kept
 	alternativeBytes  = 16
+	stringBytes       = 16 // beside its text
+
+	engineTokenBytes = int(unsafe.Sizeof(llm.Token{}) + unsafe.Sizeof(llm.ContentToken{})) // as the engine hands it out
 )
 
 const (
@@ -36,6 +40,8 @@ const (
 	listBytes = 8 << 20
 	// maxForkTokens is the engine's limit on the prompt tokens of all samples of one prompt.
 	maxForkTokens = 1 << 20
+	// maxForcedTokens is the engine's limit on the tokens that a grammar or the end of thinking adds to a step.
+	maxForcedTokens = 8
 )
 
 // tokenBytes returns what each token adds to a reply.
@@ -65,7 +71,7 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 		if g.echoOnly && tokens > 1 { // It needs no room for an answer.
 			request.Tokens = request.Tokens[:tokens-1]
 		}
-		if err := s.model.Check(ctx, request); err != nil {
+		if err := s.model.Check(ctx, unconstrained(request)); err != nil {
 			return inList(err, i, len(g.prompts))
 		}
 		if g.echo {
@@ -81,17 +87,47 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 	return nil
 }
 
+// unconstrained returns a request that needs no grammar.
+func unconstrained(r llm.Request) llm.Request {
+	r.Schema, r.Regex, r.Choices, r.Grammar = nil, "", nil, ""
+	r.ToolChoice = llm.ToolsNone
+	return r
+}
+
+// reserve takes a generation's memory, and returns the part that is needed regardless of the answers' lengths.
+// It compiles the grammar under that lease, as a client decides how long that takes, and then adds the grammar's bytes.
+func (s *Server) reserve(x *exchange, g *generation) (fixed int64, err error) {
+	hold := func() error {
+		var answers int64
+		fixed, answers = s.plan(g)
+		x.reply.release() // Requests that held some while they waited for more could wait for each other.
+		return s.hold(x, g.options.User, min(fixed+answers, max(fixed, s.budget.replies.largest())))
+	}
+	if err := hold(); err != nil {
+		return 0, err
+	}
+	g.grammarBytes, err = s.model.GrammarBytes(x.ctx, g.prompts[0].request) // A list's prompts have the same.
+	if err == nil && g.grammarBytes > 0 {
+		err = hold()
+	}
+	return fixed, err
+}
+
 // plan sets how many of a generation's prompts run at once, and how far ahead of the client. It returns the bytes
 // needed regardless of the answers' lengths, and the bytes for the first reservedTokens of each answer.
 func (s *Server) plan(g *generation) (fixed, answers int64) {
 	config := s.model.Config()
 	samples := g.options.Samples
 	unreadToken := engineTokenBytes + alternativeBytes*g.options.TopLogProbs
-	stepTokens := samples * (1 + config.Speculate)
+	drafts := config.Speculate
+	if g.chat || g.grammarBytes > 0 {
+		drafts = max(drafts, maxForcedTokens)
+	}
+	stepTokens := samples * (1 + drafts)
 	g.options.MaxUnread = max(unreadBytes/unreadToken, 2*stepTokens+2)
 
 	longest := 0
-	kept := requestBytes + 4*g.toolBytes + biasBytes*len(g.options.LogitBias)
+	kept := requestBytes + 4*g.toolBytes + constraintBytes(&g.options) + biasBytes*len(g.options.LogitBias)
 	for _, stop := range g.options.Stop {
 		kept += len(stop)
 	}
@@ -112,7 +148,7 @@ func (s *Server) plan(g *generation) (fixed, answers int64) {
 	}
 	unread := min(g.options.MaxUnread+stepTokens, samples*g.options.MaxTokens)
 	running := longest*promptTokenBytes + min(samples*longest, maxForkTokens)*sampleToken +
-		biasBytes*len(g.options.LogitBias) + unread*unreadToken
+		biasBytes*len(g.options.LogitBias) + unread*unreadToken + g.grammarBytes
 	if g.echo && g.options.LogProbs {
 		running += longest * engineTokenBytes
 	}

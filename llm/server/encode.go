@@ -51,6 +51,14 @@ func textOf(parts ...string) text {
 	}
 }
 
+// textOrNull returns null for an empty string.
+func textOrNull(s string) any {
+	if s == "" {
+		return nil
+	}
+	return textOf(s)
+}
+
 func encodeAll(w *bufio.Writer, values ...any) error {
 	for _, value := range values {
 		if err := encode(w, value); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/messages"
@@ -76,6 +77,19 @@ func renamed(err error, name string) error {
 		return &llm.RequestError{Field: name, Reason: bad.Reason, Code: bad.Code}
 	}
 	return err
+}
+
+// respelled changes an error about a field to name it as the client did.
+func respelled(err error, spelled map[string]string) error {
+	bad, ok := errors.AsType[*llm.RequestError](err)
+	if !ok || spelled[bad.Field] == "" {
+		return err
+	}
+	changed := &llm.RequestError{Field: spelled[bad.Field], Reason: bad.Reason, Code: bad.Code}
+	if rest, named := strings.CutPrefix(bad.Reason, bad.Field+" is "); named {
+		changed.Reason = changed.Field + " is " + rest
+	}
+	return changed
 }
 
 // inList adds the prompt's index to an error about one of several prompts.

@@ -80,13 +80,12 @@ func TestUnsupportedFieldsMustBeNeutral(t *testing.T) {
 		{"min_keep", `1`, `2`}, {"mirostat", `0`, `2`}, {"tfs_z", `1`, `0.9`}, {"top_n_sigma", `-1`, `1`},
 		{"typ_p", `1`, `0.9`}, {"typical_p", `1.0`, `"1"`}, {"use_beam_search", `false`, `true`},
 		{"watermarking", `false`, `true`}, {"xtc_probability", `0`, `0.5`},
-		{"allowed_token_ids", `null`, `[5]`}, {"bad_words", `[ ]`, `["a"]`}, {"grammar", `""`, `"root ::= [a]"`},
-		{"guided_choice", `null`, `["a"]`}, {"guided_grammar", `null`, `"a"`}, {"guided_json", `null`, `{}`},
-		{"guided_regex", `null`, `"a"`}, {"json_schema", `null`, `{}`}, {"logits_processors", `[]`, `["a"]`},
-		{"structural_tag", `null`, `"a"`}, {"structured_outputs", `null`, `{"regex": "a"}`},
-		{"min_tokens", `0`, `1`}, {"n_indent", `0`, `4`}, {"reasoning_budget_tokens", `-1`, `0`},
-		{"repetition_detection", `{}`, `{"max_pattern_size": 3}`}, {"stop_token_ids", `[]`, `[5]`},
-		{"t_max_predict_ms", `-1`, `500`}, {"thinking_budget_tokens", `-1`, `9`}, {"thinking_token_budget", `-1`, `9`},
+		{"allowed_token_ids", `null`, `[5]`}, {"bad_words", `[ ]`, `["a"]`},
+		{"logits_processors", `[]`, `["a"]`},
+		{"structural_tag", `null`, `"a"`},
+		{"min_tokens", `0`, `1`}, {"n_indent", `0`, `4`},
+		{"repetition_detection", `{}`, `{"max_pattern_size": 3}`},
+		{"t_max_predict_ms", `-1`, `500`},
 		{"include_stop_str_in_output", `false`, `true`}, {"logprob_token_ids", `[]`, `[5]`},
 		{"preserved_tokens", `[]`, `["a"]`}, {"prompt_logprobs", `null`, `0`}, {"response_fields", `[]`, `["a"]`},
 		{"return_prompt_text", `false`, `true`}, {"return_tokens", `false`, `true`},
@@ -100,19 +99,22 @@ func TestUnsupportedFieldsMustBeNeutral(t *testing.T) {
 	})
 	inPrompt := [][3]string{
 		{"functions", `[]`, `[{}]`}, {"lora", `[{"id": 0, "scale": 0}]`, `[{"id": 0, "scale": 0.5}]`},
-		{"prompt_embeds", `null`, `"AA=="`}, {"response_format", `{"type": "text"}`, `{"type": "json_object"}`},
+		{"prompt_embeds", `null`, `"AA=="`},
 		{"suffix", `""`, `"a"`}, {"truncate_prompt_tokens", `null`, `-1`},
 		{"image_data", `[]`, `[{"data": "AA==", "id": 1}]`}, {"system_prompt", `""`, `{"prompt": "a"}`},
 	}
 	check(textRoutes, inPrompt)
 	check(chatRoutes, inPrompt)
-	check(textRoutes, [][3]string{{"parse_special", `true`, `false`}, {"tools", `[]`, `[{}]`}})
+	check(textRoutes, [][3]string{
+		{"parse_special", `true`, `false`}, {"tools", `[]`, `[{}]`}, {"reasoning_budget_tokens", `-1`, `0`},
+		{"thinking_budget_tokens", `-1`, `9`}, {"thinking_token_budget", `-1`, `9`},
+	})
 	check(chatRoutes, [][3]string{
-		{"add_generation_prompt", `true`, `false`}, {"add_special", `false`, `true`},
+		{"add_special", `false`, `true`},
 		{"add_special_tokens", `false`, `true`}, {"chat_template", `null`, `"a"`},
-		{"continue_final_message", `false`, `true`}, {"documents", `[]`, `[{}]`},
-		{"function_call", `"auto"`, `{"name": "f"}`}, {"reasoning_effort", `null`, `"low"`},
-		{"verbosity", `"medium"`, `"low"`}, {"web_search_options", `null`, `{}`},
+		{"documents", `[]`, `[{}]`},
+		{"function_call", `"auto"`, `{"name": "f"}`},
+		{"web_search_options", `null`, `{}`},
 	})
 	check([]route{{"/tokenize", somePrompt}}, [][3]string{{"with_pieces", `false`, `true`}})
 }
@@ -252,6 +254,14 @@ func TestReasoningFieldsReachTheTemplate(t *testing.T) {
 		`"messages": [{"role": "assistant", "reasoning": "Hm."}]`: "Hm.//",
 		`"reasoning_effort": "none"`:                              "/False/",
 		`"reasoning_effort": "low"`:                               "/True/low",
+		`"reasoning": {"effort": "high"}`:                         "/True/high",
+		`"think": "low"`:                                          "/True/low",
+		`"think": true`:                                           "/True/",
+		`"think": false`:                                          "/False/",
+		`"enable_thinking": false`:                                "/False/",
+		`"thinking": {"type": "disabled"}`:                        "/False/",
+		`"thinking_budget_tokens": 0`:                             "/False/",
+		`"thinking_budget_tokens": -1`:                            "//",
 	} {
 		tokens := get[struct{ Tokens []int32 }](s, tokenize.path, tokenize.with(fields)).Tokens
 		got, _, _ := strings.Cut(s.model.Tokenizer().Decode(tokens), "|")
@@ -259,7 +269,13 @@ func TestReasoningFieldsReachTheTemplate(t *testing.T) {
 	}
 	s.assertRefuses(tokenize, `"reasoning_effort": "some"`, "reasoning_effort")
 	s.assertRefuses(tokenize, `"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": true}`,
-		"reasoning_effort")
+		"chat_template_kwargs")
+	s.assertRefuses(tokenize, `"reasoning": {"effort": "some"}`, "reasoning.effort")
+	s.assertRefuses(tokenize, `"reasoning": {"exclude": true}`, "reasoning.exclude")
+	s.assertRefuses(tokenize, `"think": false, "enable_thinking": true`, "think")
+	s.assertRefuses(tokenize, `"think": false, "thinking": {"type": "enabled"}`, "thinking.type")
+	s.assertRefuses(tokenize, `"thinking_token_budget": -2`, "thinking_token_budget")
+	s.assertRefuses(tokenize, `"continue_final_message": true, "add_generation_prompt": true`, "add_generation_prompt")
 }
 
 func TestSeedsThatMeanRandom(t *testing.T) {

@@ -26,6 +26,7 @@ type generation struct {
 	echo, echoOnly    bool
 	chat              bool
 	toolBytes         int // that the engine keeps
+	grammarBytes      int // for each prompt that runs
 }
 
 type prompt struct {
@@ -57,6 +58,7 @@ type usage struct {
 type run struct {
 	*generation
 	model   *llm.Model
+	scorer  *scorer
 	metrics *metrics
 	counts  *tokenCounts
 
@@ -73,8 +75,8 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 	if err := s.check(x.ctx, g); err != nil {
 		return usage{}, err
 	}
-	fixed, answers := s.plan(g)
-	if err := s.hold(x, g.options.User, min(fixed+answers, max(fixed, s.budget.replies.largest()))); err != nil {
+	fixed, err := s.reserve(x, g)
+	if err != nil {
 		return usage{}, err
 	}
 	g.options.Label = "r" + strconv.FormatInt(s.labels.Add(1), 10)
@@ -84,15 +86,15 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 	}
 
 	r := &run{
-		generation: g, model: s.model, metrics: s.metrics, counts: s.metrics.tokensOf(g.options.Tenant),
-		emit: emit, memory: x.reply, bytes: fixed,
+		generation: g, model: s.model, scorer: &s.scorer, metrics: s.metrics,
+		counts: s.metrics.tokensOf(g.options.Tenant), emit: emit, memory: x.reply, bytes: fixed,
 	}
 	group, ctx := errgroup.WithContext(x.ctx)
 	group.SetLimit(g.parallel)
 	for i := range g.prompts {
 		group.Go(func() error { return r.answer(ctx, i) })
 	}
-	err := group.Wait()
+	err = group.Wait()
 	x.logAttrs = r.logAttrs()
 	return r.usage, err
 }

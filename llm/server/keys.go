@@ -155,5 +155,6 @@ func (s *Server) SetKeys(keys []Key) error {
 	}
 	s.guard.keys.Store(ring)
 	s.pins.remove(func(tenant string, _ *pin) bool { return !ring.tenants[tenant] })
+	s.forget(func(tenant string) bool { return !ring.tenants[tenant] })
 	return nil
 }

@@ -124,6 +124,9 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 			stage.usedBytes(), prometheus.Labels{"stage": stage.name})
 	}
 
+	report(gauge, "stored_bytes", "Memory of what is kept between requests.",
+		c.scorer.recent.usedBytes(), prometheus.Labels{"kind": "scores"})
+
 	folder := c.model.FolderStats()
 	report(gauge, "folder_bytes", "The size of the cache folder.", folder.Bytes, nil)
 	report(counter, "folder_hit_tokens_total", "Tokens read back from the cache folder.", folder.HitTokens, nil)

@@ -48,8 +48,10 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 		b.read("stop", &r.Stop, "a string or a list of strings")
 	}
 	r.Stop = slices.DeleteFunc(r.Stop, func(stop string) bool { return stop == "" })
+	b.read("stop_token_ids", (*tokenIDs)(&r.StopTokens), "a list of token ids")
 	r.IgnoreEOS = b.flag("ignore_eos")
 	r.LogitBias = s.readBias(b)
+	readConstraint(b, r)
 	b.refuse(unsupportedInAnswer)
 	if s.model.Config().ContextShift {
 		b.refuse(unsupportedWithShift)

@@ -37,7 +37,7 @@ func checkBody(text []byte) (shape, error) {
 }
 
 func parseBody(text []byte) (_ *body, err error) {
-	b := body{first: new(error)}
+	b := body{first: new(error), spelled: map[string]string{}}
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if len(bytes.TrimSpace(text)) > 0 {
 		err = json.Unmarshal(text, &b.fields)

@@ -27,7 +27,8 @@ func (s *Server) withBody(handle func(*exchange, *body) error) handler {
 		if err != nil {
 			return err
 		}
-		return handle(x, b)
+		spelled := b.spelled // The body itself must not outlive its parsing.
+		return respelled(handle(x, b), spelled)
 	}
 }
 

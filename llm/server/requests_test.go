@@ -71,7 +71,7 @@ func TestSpecialTokensStayTextWithoutATemplateToo(t *testing.T) {
 }
 
 func TestHarmlessSpellingsAreTaken(t *testing.T) {
-	s := launch(t, llm.Config{Model: tiny}, server.Options{})
+	s := launch(t, withTools(t), server.Options{})
 	r := get[reply](s, "/v1/chat/completions", `{"messages": [{"role": "user", "content": "hi"}], "max_tokens": 4.0,
 		"stop": [""], "ignore_eos": true, "response_format": {"type": "text", "json_schema": null},
 		"tools": [{"function": {"name": "f"}}], "tool_choice": "none", "return_token_ids": true}`)
@@ -94,14 +94,13 @@ func TestChatMistakesNameTheirField(t *testing.T) {
 		{`"messages": [{"role": "user", "content": null}]`, "messages[0].content"},
 		{`"messages": [{"role": "user", "content": [{"type": "image_url"}]}]`, "messages[0].content[0].type"},
 		{
-			`"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}]`,
+			`"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": 1}}]}]`,
 			"messages[0].tool_calls[0].function.arguments",
 		},
 		{tooLong, "messages"},
-		{hi + `, "tools": [{"type": "function", "function": {"name": "f"}}]`, "tools"},
-		{hi + `, "tools": [{"function": {"name": "f", "strict": true}}]`, "tools[0].function.strict"},
+		{hi + `, "tools": [{"function": {"name": "f", "strict": 1}}]`, "tools[0].function.strict"},
 		{hi + `, "tool_choice": "required"`, "tool_choice"},
-		{hi + `, "response_format": {"type": "json_schema"}`, "response_format"},
+		{hi + `, "response_format": {"type": "json_schema"}`, "response_format.json_schema.schema"},
 		{hi + `, "top_logprobs": 2`, "top_logprobs"},
 		{hi + `, "logprobs": true, "top_logprobs": 21`, "top_logprobs"},
 		{hi + `, "logit_bias": {"301": 1}`, "logit_bias"},

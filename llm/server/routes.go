@@ -33,6 +33,7 @@ func (s *Server) routes() *http.ServeMux {
 		{"GET /v1/models/{name...}", keyed, s.showModel},
 		{"POST /tokenize", keyed, s.withBody(s.tokenize)},
 		{"POST /detokenize", keyed, s.withBody(s.detokenize)},
+		{"GET /tokenizer_info", keyed, s.tokenizerInfo},
 
 		{"GET /cache", keyed, s.dump},
 		{"GET /cache/live", polled, s.live},

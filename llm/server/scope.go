@@ -51,3 +51,13 @@ func readNames(b *body, fields ...string) string {
 	}
 	return string(hash.Sum(nil))
 }
+
+// scope is the fields of a request that say with whom it shares.
+type scope struct{ tenant, salt, user, cacheKey string }
+
+func scopeOf(r *llm.Request) scope {
+	if r.User != "" { // A user shares with itself under any key.
+		return scope{r.Tenant, r.Salt, r.User, ""}
+	}
+	return scope{r.Tenant, r.Salt, "", r.CacheKey}
+}

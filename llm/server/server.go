@@ -15,7 +15,6 @@ import (
 
 	"github.com/quire/quire/internal/logqueue"
 	"github.com/quire/quire/llm"
-	"github.com/quire/quire/llm/internal/reply"
 )
 
 // Options are a server's settings. Every field is optional.
@@ -56,13 +55,13 @@ type Server struct {
 	options  Options
 	name     string
 	sampling llm.Sampling
-	format   *reply.Format
 	started  time.Time
 
 	guard    *guard
 	mux      *http.ServeMux
 	metrics  *metrics
 	pins     pins
+	scorer   scorer
 	budget   budget
 	discards discards
 	log      *logqueue.Handler
@@ -88,9 +87,9 @@ func New(model *llm.Model, options Options) (*Server, error) {
 		options:  options,
 		name:     cmp.Or(options.Name, model.Config().Model),
 		sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
-		format:   reply.Detect(model.Tokenizer()),
 		started:  time.Now(),
 		pins:     pins{byTenant: map[string][]*pin{}},
+		scorer:   scorer{model: model, recent: newStore[*scoredPrompt](scoreStoreBytes)},
 		budget:   newBudget(options.Timeout),
 		log:      log,
 	}
@@ -105,6 +104,11 @@ func New(model *llm.Model, options Options) (*Server, error) {
 	}
 	s.mux = s.routes()
 	return s, nil
+}
+
+// forget drops what the server has kept of the chosen tenants' requests, outside the model's cache.
+func (s *Server) forget(chosen func(tenant string) bool) {
+	s.scorer.recent.clear(chosen)
 }
 
 // DefaultSampling returns what a model recommends, or else OpenAI's default.

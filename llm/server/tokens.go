@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/tokenizer"
@@ -38,8 +39,12 @@ func (s *Server) readPrompt(x *exchange, b *body, encode encoder) (llm.Request, 
 		if b.has("prompt") {
 			b.fail("prompt", "cannot stand beside messages")
 		}
-		request, _, err := s.readChat(b, scope, encode)
-		return request, err
+		chat := readChat(b, scope)
+		if b.err() != nil {
+			return llm.Request{}, b.err()
+		}
+		request, err := encode.run(chat)
+		return request, renamed(err, "messages")
 	}
 	prompts, err := readPrompts(b, scope, encode)
 	if err != nil {
@@ -69,6 +74,19 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 		answer = append(answer, member{"token_strs", names})
 	}
 	return x.answer(answer)
+}
+
+// tokenizerInfo answers as vLLM does, with the part of tokenizer_config.json that clients read.
+func (s *Server) tokenizerInfo(x *exchange) error {
+	vocabulary := s.model.Tokenizer()
+	if vocabulary == nil {
+		return &statusError{http.StatusNotFound, "tokenizer_not_found", "the model has no tokenizer"}
+	}
+	info := object{{"model_max_length", s.model.ContextLength()}}
+	for _, name := range []string{"bos_token", "eos_token", "pad_token", "unk_token"} {
+		info = append(info, member{name, textOrNull(vocabulary.Named(name))})
+	}
+	return x.answer(append(info, member{"chat_template", textOrNull(vocabulary.Template())}))
 }
 
 func listOfIDs(ids []int32) list { return listOf(len(ids), func(i int) any { return ids[i] }) }

@@ -30,25 +30,15 @@ var unsupportedInAnswer = unsupported{
 	// Constraints
 	{"allowed_token_ids", absent},
 	{"bad_words", oneOf(`[]`)},
-	{"grammar", oneOf(`""`)},
-	{"guided_choice", absent},
-	{"guided_grammar", absent},
-	{"guided_json", absent},
-	{"guided_regex", absent},
-	{"json_schema", absent}, // An empty schema asks for any object.
 	{"logits_processors", oneOf(`[]`)},
 	{"structural_tag", absent},
-	{"structured_outputs", absent},
+	{"structured_outputs.structural_tag", absent},
 
-	// Where an answer or its reasoning ends
+	// Where an answer ends
 	{"min_tokens", oneOf(`0`)},
 	{"n_indent", oneOf(`0`)},
-	{"reasoning_budget_tokens", oneOf(`-1`)},
 	{"repetition_detection", oneOf(`{}`)},
-	{"stop_token_ids", oneOf(`[]`)},
 	{"t_max_predict_ms", notPositive},
-	{"thinking_budget_tokens", oneOf(`-1`)},
-	{"thinking_token_budget", oneOf(`-1`)},
 
 	// What a reply shows
 	{"include_stop_str_in_output", oneOf(`false`)},
@@ -84,6 +74,15 @@ var unsupportedWithLogProbs = unsupported{
 	{"return_tokens_as_token_ids", oneOf(`false`)},
 }
 
+// unsupportedWithConstraint applies if a request has a constraint.
+var unsupportedWithConstraint = unsupported{
+	{"grammar_lazy", oneOf(`false`)},
+	{"guided_whitespace_pattern", absent},
+	{"structured_outputs.disable_additional_properties", oneOf(`false`)},
+	{"structured_outputs.disable_any_whitespace", oneOf(`false`)},
+	{"structured_outputs.whitespace_pattern", absent},
+}
+
 // unsupportedWithShift applies if the model shifts its context.
 var unsupportedWithShift = unsupported{
 	{"n_discard", oneOf(`0`)},
@@ -96,7 +95,6 @@ var unsupportedInPrompt = unsupported{
 	{"image_data", oneOf(`[]`)}, // of older llama-servers, as is system_prompt
 	{"lora", unusedAdapters},
 	{"prompt_embeds", absent},
-	{"response_format", plainText},
 	{"suffix", oneOf(`""`)},
 	{"system_prompt", oneOf(`""`)},
 	{"truncate_prompt_tokens", absent},
@@ -105,19 +103,22 @@ var unsupportedInPrompt = unsupported{
 // unsupportedInText applies to a prompt of text or token ids.
 var unsupportedInText = unsupported{
 	{"parse_special", oneOf(`true`)},
+	{"reasoning_budget_tokens", oneOf(`-1`)},
+	{"thinking_budget_tokens", oneOf(`-1`)},
+	{"thinking_token_budget", oneOf(`-1`)},
 	{"tools", oneOf(`[]`)},
 }
 
 // unsupportedInConversation applies to a prompt of messages.
 var unsupportedInConversation = unsupported{
-	{"add_generation_prompt", oneOf(`true`)},
 	{"add_special", oneOf(`false`)},
 	{"add_special_tokens", oneOf(`false`)},
 	{"chat_template", absent},
-	{"continue_final_message", oneOf(`false`)},
 	{"documents", oneOf(`[]`)},
 	{"function_call", oneOf(`"none"`, `"auto"`)},
-	{"verbosity", oneOf(`"medium"`)},
+	{"reasoning.context", oneOf(`"auto"`)},
+	{"reasoning.exclude", oneOf(`false`)},
+	{"reasoning.mode", oneOf(`"standard"`)},
 	{"web_search_options", absent},
 }
 
@@ -131,11 +132,6 @@ var unsupportedInMessage = unsupported{
 
 var unsupportedInTool = unsupported{
 	{"defer_loading", oneOf(`false`)},
-}
-
-var unsupportedInFunction = unsupported{
-	{"defer_loading", oneOf(`false`)},
-	{"strict", oneOf(`false`)},
 }
 
 var unsupportedInTokenize = unsupported{

@@ -31,10 +31,6 @@ var (
 	atLeastOne  = satisfying("at least 1", func(x float64) bool { return x >= 1 })
 )
 
-var plainText = satisfying(`of the type "text"`, func(format struct{ Type string }) bool {
-	return format.Type == "text"
-})
-
 type adapter struct{ Scale float64 }
 
 var unusedAdapters = satisfying("a list whose every scale is 0", func(adapters []adapter) bool {

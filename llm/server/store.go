@@ -1,0 +1,155 @@
+package server
+
+import (
+	linked "container/list"
+	"iter"
+	"sync"
+)
+
+// storedBytes estimates what an entry takes in a store, beside its value.
+const storedBytes = 512
+
+// store keeps values by id for their owners, in a bounded number of bytes. When it is full, the tenant that holds
+// most loses the value that it used least recently. A user who holds over half of the tenant's bytes loses first.
+type store[V any] struct {
+	size int64
+
+	mu       sync.Mutex
+	used     int64
+	byTenant map[string]*tenantStore[V]
+}
+
+type tenantStore[V any] struct {
+	order  linked.List // of *stored[V], the least recently used first
+	byID   map[string]*linked.Element
+	used   int64
+	byUser map[string]int64
+}
+
+type stored[V any] struct {
+	id, user string
+	bytes    int64
+	value    V
+}
+
+func newStore[V any](size int64) *store[V] {
+	return &store[V]{size: size, byTenant: map[string]*tenantStore[V]{}}
+}
+
+// takes reports whether a value of some bytes is small enough to be stored.
+func (s *store[V]) takes(bytes int64) bool { return storedBytes+bytes <= s.size/4 }
+
+// put adds a value under a new id, unless it is too large.
+func (s *store[V]) put(o owner, id string, value V, bytes int64) {
+	if !s.takes(bytes) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.byTenant[o.tenant]
+	if t == nil {
+		t = &tenantStore[V]{byID: map[string]*linked.Element{}, byUser: map[string]int64{}}
+		s.byTenant[o.tenant] = t
+	}
+	entry := &stored[V]{id, o.user, storedBytes + bytes, value}
+	t.byID[id] = t.order.PushBack(entry)
+	s.charge(t, entry.user, entry.bytes)
+	for s.used > s.size {
+		largest := t
+		for _, other := range s.byTenant {
+			if other.used > largest.used {
+				largest = other
+			}
+		}
+		s.drop(largest, largest.victim(t.byID[id]))
+	}
+}
+
+// victim returns the entry to evict. It spares the newest one while there are others.
+func (t *tenantStore[V]) victim(newest *linked.Element) *linked.Element {
+	for e := t.order.Front(); e != nil && e != newest; e = e.Next() {
+		if t.byUser[e.Value.(*stored[V]).user] > t.used/2 {
+			return e
+		}
+	}
+	return t.order.Front()
+}
+
+func (s *store[V]) charge(t *tenantStore[V], user string, bytes int64) {
+	s.used += bytes
+	t.used += bytes
+	t.byUser[user] += bytes
+	if t.byUser[user] == 0 {
+		delete(t.byUser, user)
+	}
+}
+
+func (s *store[V]) drop(t *tenantStore[V], e *linked.Element) {
+	entry := t.order.Remove(e).(*stored[V])
+	delete(t.byID, entry.id)
+	s.charge(t, entry.user, -entry.bytes)
+}
+
+// find returns a tenant's entry, or nil. The caller holds the lock.
+func (s *store[V]) find(tenant, id string) (*tenantStore[V], *linked.Element) {
+	t := s.byTenant[tenant]
+	if t == nil {
+		return nil, nil
+	}
+	return t, t.byID[id]
+}
+
+// get returns a tenant's value, and counts that as a use.
+func (s *store[V]) get(tenant, id string) (value V, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t, e := s.find(tenant, id)
+	if e == nil {
+		return value, false
+	}
+	t.order.MoveToBack(e)
+	return e.Value.(*stored[V]).value, true
+}
+
+// all yields a tenant's values, the least recently used first. The loop's body must not use the store.
+func (s *store[V]) all(tenant string) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		t := s.byTenant[tenant]
+		if t == nil {
+			return
+		}
+		for e := t.order.Front(); e != nil; e = e.Next() {
+			if !yield(e.Value.(*stored[V]).value) {
+				return
+			}
+		}
+	}
+}
+
+func (s *store[V]) remove(tenant, id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t, e := s.find(tenant, id); e != nil {
+		s.drop(t, e)
+	}
+}
+
+// clear removes all values of the tenants that are chosen.
+func (s *store[V]) clear(chosen func(tenant string) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for tenant, t := range s.byTenant {
+		if chosen(tenant) {
+			s.used -= t.used
+			delete(s.byTenant, tenant)
+		}
+	}
+}
+
+func (s *store[V]) usedBytes() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.used
+}

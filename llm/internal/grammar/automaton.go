@@ -10,63 +10,89 @@ import (
 type automaton struct {
 	*Builder
 	vocabulary *Vocabulary
-	states     map[*Expr]*state
-	covered    map[[2]*Expr]bool // the answers of covers
-	path       []*state          // by depth in a trie
-	scratch    Mask
+
+	states map[*Expr]state
+	exprs  []*Expr      // by state
+	next   [][256]state // by state and byte; filled in on demand
+
+	masks   map[*Expr]Mask    // those that were costly
+	covered map[[2]*Expr]bool // the answers of covers
+	path    []state           // by depth in a trie
+	scratch Mask
 }
 
-// state is an expression with its edges in a form that is quick to follow.
-type state struct {
-	expr    *Expr
-	targets []*state   // nil until the state is expanded; the first is nil, for bytes without an edge
-	next    *[256]byte // by byte, its index in targets
-	mask    Mask       // kept if it was costly
-}
+// state numbers an expression.
+type state uint16
 
-const stateBytes = 112
+// The two first states stand for a transition that has not been derived yet, and for [Nothing].
+const unknown, dead state = 0, 1
+
+// stateBytes is so large that the limit on memory keeps the states within their type.
+const stateBytes = 2*256 + 64
 
 func newAutomaton(v *Vocabulary, firstID int64) *automaton {
 	return &automaton{
 		Builder:    newBuilder(context.Background(), firstID),
 		vocabulary: v,
-		states:     map[*Expr]*state{},
+		states:     map[*Expr]state{Nothing: dead},
+		exprs:      []*Expr{unknown: nil, dead: Nothing},
+		next:       make([][256]state, 2, 64),
+		masks:      map[*Expr]Mask{},
 		covered:    map[[2]*Expr]bool{},
-		path:       make([]*state, v.longest+1),
+		path:       make([]state, v.longest+1),
 		scratch:    newMask(len(v.texts)),
 	}
 }
 
-func (a *automaton) stateOf(e *Expr) *state {
-	s := a.states[e]
-	if s == nil {
+func (a *automaton) stateOf(e *Expr) state {
+	s, known := a.states[e]
+	if !known {
 		a.allocate(stateBytes)
-		s = &state{expr: e}
+		s = state(len(a.exprs))
 		a.states[e] = s
+		a.exprs = append(a.exprs, e)
+		if len(a.next) == cap(a.next) {
+			a.next = slices.Grow(a.next, len(a.next)) // Append would grow it in smaller steps.
+		}
+		a.next = append(a.next, [256]state{})
 	}
 	return s
 }
 
-// expand fills in a state's targets. UTF-8 leaves some bytes unused, so an index fits in a byte.
-func (a *automaton) expand(s *state) {
-	edges := a.edgesOf(s.expr)
-	s.next = new([256]byte)
-	s.targets = make([]*state, 1, 1+len(edges))
-	a.allocate(len(s.next) + pointerBytes*cap(s.targets))
-	for _, e := range edges {
-		for c := int(e.low); c <= int(e.high); c++ {
-			s.next[c] = byte(len(s.targets))
-		}
-		s.targets = append(s.targets, a.stateOf(e.to))
+// step returns where a byte leads from a state.
+func (a *automaton) step(from state, c byte) state {
+	if to := a.next[from][c]; to != unknown {
+		return to
 	}
+	return a.transition(from, c)
+}
+
+// transition derives where a byte leads from a state, and notes that for all bytes that lead alike.
+func (a *automaton) transition(from state, c byte) state {
+	e := a.edgeAt(a.exprs[from], c)
+	to := a.stateOf(e.to)
+	row := a.next[from][e.low : int(e.high)+1]
+	for i := range row {
+		row[i] = to
+	}
+	return to
+}
+
+// after returns what is left of e to match after text, which is Nothing if no match begins so.
+func (a *automaton) after(e *Expr, text string) *Expr {
+	s := a.stateOf(e)
+	for _, c := range []byte(text) {
+		s = a.step(s, c)
+	}
+	return a.exprs[s]
 }
 
 // mask returns the tokens that may come next where e is left to match.
 func (a *automaton) mask(e *Expr) Mask {
-	s := a.stateOf(e)
-	if s.mask != nil {
-		return s.mask
+	if mask := a.masks[e]; mask != nil {
+		return mask
 	}
+	s := a.stateOf(e)
 	mask := a.scratch
 	clear(mask)
 	visited := a.walk(a.vocabulary.others, s, mask)
@@ -84,24 +110,35 @@ func (a *automaton) mask(e *Expr) Mask {
 	}
 	if costly := visited > len(mask); costly {
 		a.allocate(wordBits / 8 * len(mask))
-		s.mask = slices.Clone(mask)
+		a.masks[e] = slices.Clone(mask)
 	}
 	return mask
 }
 
 // walk adds to mask the tokens of a trie that may follow in a state, and returns the count of nodes
 // that it has visited. It skips all descendants of a node whose byte has no edge.
-func (a *automaton) walk(nodes trie, start *state, mask Mask) (visited int) {
-	path := a.path
-	path[0] = start
-	for i := 0; i < len(nodes); visited++ {
+func (a *automaton) walk(t *trie, start state, mask Mask) (visited int) {
+	a.path[0] = start
+	for c := range 256 {
+		if from, to := t.first[c], t.first[c+1]; from < to && a.step(start, byte(c)) != dead {
+			visited += a.walkNodes(t.nodes[:to], int(from), mask)
+		}
+	}
+	return visited
+}
+
+// walkNodes is walk for the nodes from index i on.
+func (a *automaton) walkNodes(nodes []trieNode, i int, mask Mask) (visited int) {
+	path, next := a.path, a.next
+	for ; i < len(nodes); visited++ {
 		node := &nodes[i]
 		from := path[node.depth]
-		if from.next == nil {
-			a.expand(from)
+		to := next[from][node.byte]
+		if to == unknown {
+			to = a.transition(from, node.byte)
+			next = a.next
 		}
-		to := from.targets[from.next[node.byte]]
-		if to == nil {
+		if to == dead {
 			i = int(node.end)
 			continue
 		}

@@ -135,21 +135,62 @@ func appendEdge(edges []edge, e edge) []edge {
 	return edges
 }
 
-// after returns what is left of e to match after text, which is Nothing if no match begins so.
-func (b *Builder) after(e *Expr, text string) *Expr {
-	b.Spend(len(text))
-	for i := 0; i < len(text) && e != Nothing; i++ {
-		edges := b.edgesOf(e)
-		e = Nothing
-		for _, edge := range edges {
-			if edge.low <= text[i] && text[i] <= edge.high {
-				e = edge.to
-				break
-			}
+// edgeAt returns the derivative of an expression by one byte, with a range of bytes round that one which
+// all have the same derivative. It leads to Nothing if no match begins with the byte.
+//
+// What follows the head of a concatenation differs from state to state, so this joins it to just the one
+// derivative of the head that is asked for.
+func (b *Builder) edgeAt(e *Expr, c byte) edge {
+	if e.op != opConcat || !e.viable() {
+		return findEdge(b.edgesOf(e), c)
+	}
+	found := edge{0, 0xff, Nothing}
+	for ; e.op == opConcat; e = e.right {
+		head := findEdge(b.edgesOf(e.left), c)
+		head.to = b.concat(head.to, e.right)
+		found = b.either(found, head)
+		if !e.left.nullable() {
+			return found
 		}
 	}
-	return e
+	return b.either(found, findEdge(b.edgesOf(e), c))
+}
+
+// either returns the edge to both targets, for the bytes that two edges have in common.
+func (b *Builder) either(x, y edge) edge {
+	b.Spend(1)
+	to := y.to
+	switch {
+	case y.to == Nothing:
+		to = x.to
+	case x.to != Nothing:
+		to = b.Choice(x.to, y.to)
+	}
+	return edge{max(x.low, y.low), min(x.high, y.high), to}
+}
+
+// findEdge returns the edge that has a byte, or else the gap between edges that has it.
+func findEdge(edges []edge, c byte) edge {
+	gap := edge{0, 0xff, Nothing}
+	for _, e := range edges {
+		switch {
+		case e.high < c:
+			gap.low = e.high + 1
+		case e.low <= c:
+			return e
+		default:
+			gap.high = e.low - 1
+			return gap
+		}
+	}
+	return gap
 }
 
 // Matches reports whether e, which must not be recursive, matches text.
-func (b *Builder) Matches(e *Expr, text string) bool { return b.after(e, text).nullable() }
+func (b *Builder) Matches(e *Expr, text string) bool {
+	b.Spend(len(text))
+	for _, c := range []byte(text) {
+		e = b.edgeAt(e, c).to
+	}
+	return e.nullable()
+}

@@ -11,7 +11,12 @@ const maxTokenBytes = math.MaxUint16 - 2*len(specialQuote)
 
 // trie has a node for each prefix of some tokens' texts, in preorder: a node's descendants follow
 // it. Tokens with the same text each have a last node of their own.
-type trie []trieNode
+type trie struct {
+	nodes []trieNode
+	// first has for each byte the index of the first node that begins with it or a higher one. Most masks
+	// allow few first bytes, and this spares them a read from memory for each of the others.
+	first [256 + 1]int32
+}
 
 type trieNode struct {
 	token int32  // the one that ends here, or noToken
@@ -22,10 +27,10 @@ type trieNode struct {
 
 const noToken = -1
 
-func newTrie(texts []string, ids []int32) trie {
+func newTrie(texts []string, ids []int32) *trie {
 	slices.SortStableFunc(ids, func(x, y int32) int { return strings.Compare(texts[x], texts[y]) })
 	var (
-		nodes    trie
+		nodes    []trieNode
 		path     []int // the nodes of previous
 		previous string
 	)
@@ -50,5 +55,13 @@ func newTrie(texts []string, ids []int32) trie {
 		previous = text
 	}
 	closeFrom(0)
-	return slices.Clip(nodes)
+	t := &trie{nodes: slices.Clip(nodes)}
+	i := int32(0)
+	for c := range t.first {
+		for int(i) < len(nodes) && int(nodes[i].byte) < c {
+			i = nodes[i].end
+		}
+		t.first[c] = i
+	}
+	return t
 }

@@ -22,7 +22,7 @@ type Vocabulary struct {
 	longest int // bytes of a text
 
 	slices []*slice
-	others trie // the tokens that are in no slice
+	others *trie // the tokens that are in no slice
 }
 
 // slice is the tokens that consist of characters from one class. Inside a string most of a
@@ -30,7 +30,7 @@ type Vocabulary struct {
 type slice struct {
 	character *Expr  // matches one of the class
 	upTo      []Mask // by count of characters, the tokens that have at most that many
-	trie      trie
+	trie      *trie
 }
 
 // sliceClasses has the slices' characters. A token belongs to the first slice that has all of its own.

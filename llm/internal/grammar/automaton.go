@@ -12,8 +12,9 @@ type automaton struct {
 	vocabulary *Vocabulary
 
 	states map[*Expr]state
-	exprs  []*Expr      // by state
-	next   [][256]state // by state and byte; filled in on demand
+	exprs  []*Expr       // by state
+	next   []*[256]state // by state and byte; filled in on demand
+	spare  [][256]state  // for next, allocated many at a time
 
 	masks   map[*Expr]Mask    // those that were costly
 	covered map[[2]*Expr]bool // the answers of covers
@@ -34,9 +35,9 @@ func newAutomaton(v *Vocabulary, firstID int64) *automaton {
 	return &automaton{
 		Builder:    newBuilder(context.Background(), firstID),
 		vocabulary: v,
-		states:     map[*Expr]state{Nothing: dead},
+		states:     map[*Expr]state{},
 		exprs:      []*Expr{unknown: nil, dead: Nothing},
-		next:       make([][256]state, 2, 64),
+		next:       make([]*[256]state, 2, 64),
 		masks:      map[*Expr]Mask{},
 		covered:    map[[2]*Expr]bool{},
 		path:       make([]state, v.longest+1),
@@ -45,16 +46,19 @@ func newAutomaton(v *Vocabulary, firstID int64) *automaton {
 }
 
 func (a *automaton) stateOf(e *Expr) state {
+	if e == Nothing {
+		return dead
+	}
 	s, known := a.states[e]
 	if !known {
 		a.allocate(stateBytes)
 		s = state(len(a.exprs))
 		a.states[e] = s
 		a.exprs = append(a.exprs, e)
-		if len(a.next) == cap(a.next) {
-			a.next = slices.Grow(a.next, len(a.next)) // Append would grow it in smaller steps.
+		if len(a.spare) == 0 {
+			a.spare = make([][256]state, 32)
 		}
-		a.next = append(a.next, [256]state{})
+		a.next, a.spare = append(a.next, &a.spare[0]), a.spare[1:]
 	}
 	return s
 }
@@ -81,8 +85,8 @@ func (a *automaton) transition(from state, c byte) state {
 // after returns what is left of e to match after text, which is Nothing if no match begins so.
 func (a *automaton) after(e *Expr, text string) *Expr {
 	s := a.stateOf(e)
-	for _, c := range []byte(text) {
-		s = a.step(s, c)
+	for i := 0; i < len(text) && s != dead; i++ {
+		s = a.step(s, text[i])
 	}
 	return a.exprs[s]
 }
@@ -96,6 +100,9 @@ func (a *automaton) mask(e *Expr) Mask {
 	mask := a.scratch
 	clear(mask)
 	visited := a.walk(a.vocabulary.others, s, mask)
+	if widest := a.vocabulary.slices[len(sliceClasses)-1]; !a.refusesControls(e, widest.character) {
+		visited += a.walk(a.vocabulary.controls, s, mask)
+	}
 	for _, slice := range a.vocabulary.slices {
 		if count, exact := a.longestRun(e, slice.character); exact {
 			mask.allowAll(slice.upTo[min(count, len(slice.upTo)-1)])

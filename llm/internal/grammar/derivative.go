@@ -142,18 +142,18 @@ func appendEdge(edges []edge, e edge) []edge {
 // derivative of the head that is asked for.
 func (b *Builder) edgeAt(e *Expr, c byte) edge {
 	if e.op != opConcat || !e.viable() {
-		return findEdge(b.edgesOf(e), c)
+		return b.findEdge(e, c)
 	}
 	found := edge{0, 0xff, Nothing}
 	for ; e.op == opConcat; e = e.right {
-		head := findEdge(b.edgesOf(e.left), c)
+		head := b.findEdge(e.left, c)
 		head.to = b.concat(head.to, e.right)
 		found = b.either(found, head)
 		if !e.left.nullable() {
 			return found
 		}
 	}
-	return b.either(found, findEdge(b.edgesOf(e), c))
+	return b.either(found, b.findEdge(e, c))
 }
 
 // either returns the edge to both targets, for the bytes that two edges have in common.
@@ -169,8 +169,17 @@ func (b *Builder) either(x, y edge) edge {
 	return edge{max(x.low, y.low), min(x.high, y.high), to}
 }
 
-// findEdge returns the edge that has a byte, or else the gap between edges that has it.
-func findEdge(edges []edge, c byte) edge {
+// findEdge returns the edge of an expression that has a byte, or else the gap between edges that has it.
+func (b *Builder) findEdge(from *Expr, c byte) edge {
+	var edges []edge
+	switch from.op {
+	case opBytes: // The commonest case is spared the lookup.
+		edges = []edge{{byte(from.low), byte(from.high), Empty}}
+	case opIntersection: // Each of its edges takes a search.
+		return b.intersectionEdgeAt(from, c)
+	default:
+		edges = b.edgesOf(from)
+	}
 	gap := edge{0, 0xff, Nothing}
 	for _, e := range edges {
 		switch {

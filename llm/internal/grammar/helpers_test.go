@@ -22,6 +22,7 @@ var tokens = func() []grammar.Token {
 	for _, piece := range []string{
 		"ab", "ab", "abc", "ba", "aaaa", "aaaaaaaa", "Ab", "AB", "a b", "a\n", "12", "b1", `a"`, `",`, "<m", "m>",
 		"<m>", "é", "éé", "aé", "日本", "日\xe6", "\x9c\xac", "\xa9a", "\xf0\x9f", "\x98\x80", "\u2028", "\xff\xfe", "",
+		"\n\n", "é\ta", "a\"\n",
 	} {
 		all = append(all, grammar.Token{Text: piece})
 	}

@@ -76,6 +76,22 @@ func (b *Builder) intersectionEdges(e *Expr) []edge {
 	})
 }
 
+// intersectionEdgeAt is [Builder.edgeAt] for an intersection.
+func (b *Builder) intersectionEdgeAt(e *Expr, c byte) edge {
+	found := b.findEdge(e.right, c)
+	parts := make([]*Expr, 0, 4)
+	for _, part := range e.parts {
+		next := b.findEdge(part, c)
+		if next.to == Nothing {
+			return next
+		}
+		found.low, found.high = max(found.low, next.low), min(found.high, next.high)
+		parts = append(parts, next.to)
+	}
+	found.to = b.unlessEmpty(b.intersection(parts, found.to))
+	return found
+}
+
 func (b *Builder) satisfiableEdges(e *Expr) []edge {
 	return slices.DeleteFunc(b.intersectionEdges(e), func(edge edge) bool { return !b.isSatisfiable(edge.to) })
 }

@@ -18,7 +18,7 @@ func pick[T any](rng *rand.Rand, items ...T) T { return items[rng.IntN(len(items
 func randomPattern(rng *rand.Rand, depth int) string {
 	if depth == 0 {
 		return pick(rng, "a", "b", "é", "日", "😀",
-			"[a-z]", "[a-zA-Z]", `[^"]`, `[^\n]`, `\d`, "[b-本]", "(?i:ab)", "(?s:.)")
+			"[a-z]", "[a-zA-Z]", `[^"]`, `[^\n]`, `\d`, "[b-本]", "(?i:ab)", "(?s:.)", `[^\x00-\x1f"]`, `"`, `\n`)
 	}
 	x, y := randomPattern(rng, depth-1), randomPattern(rng, rng.IntN(depth))
 	return pick(rng, x+y, x+y, "(?:"+x+"|"+y+")", "(?:"+x+")"+pick(rng, "*", "+", "?", "{2}", "{1,5}", "{3,}"))

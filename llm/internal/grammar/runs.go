@@ -11,14 +11,30 @@ func (a *automaton) longestRun(e, character *Expr) (count int, exact bool) {
 	if a.beginsWithAnyRun(e, character, 0) {
 		return Unbounded, true
 	}
-	head, rest := e, Empty
-	if e.op == opConcat {
-		head, rest = e.left, e.right
-	}
-	if head.op == opRepeat && a.covers(head.left, character) && !overlap(a.edgesOf(rest), a.edgesOf(character)) {
-		return int(head.high), true
+	if repeat, _ := a.leadingRepeat(e, character); repeat != nil {
+		return int(repeat.high), true
 	}
 	return 0, false
+}
+
+// leadingRepeat splits e into a repetition that alone can take a run, and the rest. It returns nil if e
+// does not begin with one.
+func (a *automaton) leadingRepeat(e, character *Expr) (repeat, rest *Expr) {
+	repeat, rest = e, Empty
+	if e.op == opConcat {
+		repeat, rest = e.left, e.right
+	}
+	if repeat.op != opRepeat || !a.covers(repeat.left, character) || overlap(a.edgesOf(rest), a.edgesOf(character)) {
+		return nil, nil
+	}
+	return repeat, rest
+}
+
+// refusesControls reports whether e is sure to allow no control character after any run.
+func (a *automaton) refusesControls(e, character *Expr) bool {
+	controls := []edge{{low: 0, high: lastControl}}
+	repeat, rest := a.leadingRepeat(e, character)
+	return repeat != nil && !overlap(a.edgesOf(repeat.left), controls) && !overlap(a.edgesOf(rest), controls)
 }
 
 // beginsWithAnyRun reports whether e is sure to allow runs of every length. It gives up a few levels down.

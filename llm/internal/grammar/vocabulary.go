@@ -22,7 +22,10 @@ type Vocabulary struct {
 	longest int // bytes of a text
 
 	slices []*slice
-	others *trie // the tokens that are in no slice
+	// controls has the tokens in which the first character outside the last slice is a control character,
+	// such as a line break. No JSON string has one.
+	controls *trie
+	others   *trie
 }
 
 // slice is the tokens that consist of characters from one class. Inside a string most of a
@@ -38,13 +41,16 @@ type slice struct {
 var sliceClasses = [][]Range{
 	{{'a', 'z'}},
 	{{'A', 'Z'}, {'a', 'z'}},
-	complement(append([]Range{{0, 0x1f}, {'"', '"'}, {'\\', '\\'}}, lineEnds...)),
+	complement(append([]Range{{0, lastControl}, {'"', '"'}, {'\\', '\\'}}, lineEnds...)),
 }
+
+const lastControl = 0x1f
 
 // NewVocabulary arranges tokens, whose indices are their ids.
 func NewVocabulary(tokens []Token) *Vocabulary {
 	v := &Vocabulary{texts: make([]string, len(tokens))}
-	members := make([][]int32, len(sliceClasses)+1)
+	members := make([][]int32, len(sliceClasses))
+	var controls, others []int32
 	for id, token := range tokens {
 		switch {
 		case token.Ends:
@@ -57,8 +63,15 @@ func NewVocabulary(tokens []Token) *Vocabulary {
 		}
 		v.texts[id] = token.Text
 		v.longest = max(v.longest, len(token.Text))
-		i := sliceOf(token.Text)
-		members[i] = append(members[i], int32(id))
+		control := strings.IndexFunc(token.Text, func(c rune) bool { return c <= lastControl })
+		switch i := sliceOf(token.Text); {
+		case i >= 0:
+			members[i] = append(members[i], int32(id))
+		case control >= 0 && sliceOf(token.Text[:control]) >= 0:
+			controls = append(controls, int32(id))
+		default:
+			others = append(others, int32(id))
+		}
 	}
 	// Negative ids keep these expressions apart from those of any grammar.
 	b := newBuilder(context.Background(), math.MinInt32)
@@ -69,11 +82,11 @@ func NewVocabulary(tokens []Token) *Vocabulary {
 			trie:      newTrie(v.texts, members[i]),
 		})
 	}
-	v.others = newTrie(v.texts, members[len(sliceClasses)])
+	v.controls, v.others = newTrie(v.texts, controls), newTrie(v.texts, others)
 	return v
 }
 
-// sliceOf returns the index of a token's slice, or the count of slices if it has none.
+// sliceOf returns the index of a token's slice, or -1 if it has none.
 func sliceOf(text string) int {
 	const maxCharacters = 128 // bounds the count of masks
 	if utf8.ValidString(text) && utf8.RuneCountInString(text) <= maxCharacters {
@@ -86,7 +99,7 @@ func sliceOf(text string) int {
 			}
 		}
 	}
-	return len(sliceClasses)
+	return -1
 }
 
 func (v *Vocabulary) masksByLength(ids []int32) []Mask {

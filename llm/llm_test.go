@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
 }
 
-func open(t *testing.T, config llm.Config) *llm.Model {
+func open(t testing.TB, config llm.Config) *llm.Model {
 	t.Helper()
 	m, err := llm.Open(t.Context(), config)
 	require.NoError(t, err)
@@ -45,7 +45,7 @@ func edited(t *testing.T, file string, changes map[string]any) string {
 	return copyOf(t, "llama", file, changes)
 }
 
-func generate(t *testing.T, m *llm.Model, request llm.Request) llm.Result {
+func generate(t testing.TB, m *llm.Model, request llm.Request) llm.Result {
 	t.Helper()
 	result, err := m.Generate(t.Context(), request)
 	require.NoError(t, err)

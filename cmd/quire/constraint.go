@@ -10,7 +10,7 @@ import (
 
 // constraintFlags say what form an answer must have. They exclude each other.
 type constraintFlags struct {
-	JSON           bool     `xor:"constraint" name:"json" help:"Answer with a JSON object."`
+	JSONObject     bool     `xor:"constraint" name:"json-object" help:"Answer with a JSON object."`
 	JSONSchema     *string  `xor:"constraint" name:"json-schema" placeholder:"JSON" help:"Answer with JSON that follows this schema."`
 	JSONSchemaFile string   `xor:"constraint" name:"json-schema-file" placeholder:"FILE" help:"The same, from a file."`
 	Regex          *string  `xor:"constraint" placeholder:"PATTERN" help:"Answer with a text that matches this as a whole."`
@@ -31,7 +31,7 @@ func (f *constraintFlags) read(ctx context.Context) (c constraint, err error) {
 	c.regex, regexErr = flagOrFile(ctx, "--regex", f.Regex, "")
 	c.grammar, grammarErr = flagOrFile(ctx, "--grammar", f.Grammar, f.GrammarFile)
 	c.choices = f.Choice
-	if f.JSON {
+	if f.JSONObject {
 		c.schema = `{"type": "object"}`
 	}
 	return c, errors.Join(schemaErr, regexErr, grammarErr)

@@ -35,9 +35,9 @@ func TestConstraintFlags(t *testing.T) {
 		status int
 		want   string
 	}{
-		{[]string{"--json", "-n1"}, 1, "the answer was cut off"},
-		{[]string{"--json", "-n1", "--samples=2"}, 1, "the answer was cut off"},
-		{[]string{"--json", "--regex=a"}, 2, "can't be used together"},
+		{[]string{"--json-object", "-n1"}, 1, "the answer was cut off"},
+		{[]string{"--json-object", "-n1", "--samples=2"}, 1, "the answer was cut off"},
+		{[]string{"--json-object", "--regex=a"}, 2, "can't be used together"},
 		{[]string{"--json-schema="}, 1, "--json-schema is empty"},
 		{[]string{"--grammar-file", save("")}, 1, "constraint is empty"},
 		{[]string{"--json-schema", `{"contains": {}}`}, 1, `"contains" at # cannot be enforced`},

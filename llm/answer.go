@@ -116,6 +116,9 @@ func (m *Model) newEnding(r *Request, constrained bool) ending {
 	}
 	if constrained || !r.IgnoreEOS {
 		e.endTokens = append(e.endTokens, m.generation.endTokens...)
+		if len(r.promptTools) > 0 {
+			e.endTokens = append(e.endTokens, m.format().EndTokens()...)
+		}
 	}
 	for _, stop := range r.Stop { // The text of a special token never reaches the stopper.
 		ids, _ := m.tokenizer.EncodeBare(stop) // It fails only for invalid UTF-8.

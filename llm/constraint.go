@@ -73,7 +73,7 @@ func (m *Model) rulesOf(r *Request) (*reply.Rules, error) {
 	}
 	rules := &reply.Rules{Content: content}
 	if r.templated {
-		rules.Start = m.format().Start(r.Tokens)
+		rules.Start = r.start
 	}
 	return rules, chooseTools(r, rules)
 }
@@ -99,6 +99,11 @@ func (m *Model) grammarOf(ctx context.Context, r *Request, rules *reply.Rules) (
 		return g, nil
 	}
 	g, err := grammar.Build(ctx, build)
+	if err != nil && ctx.Err() == nil {
+		if relaxed := rules.Relax(); relaxed { // A tool that is not strict causes no error.
+			g, err = grammar.Build(ctx, build)
+		}
+	}
 	if err != nil {
 		return nil, grammarError(ctx, rules, err)
 	}

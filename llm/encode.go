@@ -16,6 +16,9 @@ func (m *Model) encode(r *Request, limit int) ([]int32, *tokenizer.Chat, error) 
 		return nil, nil, fmt.Errorf("a prompt is messages, text or tokens, but the request has %d of those", forms)
 	case len(r.Tools) > 0 && forms > 0 && (len(r.Messages) == 0 || r.Raw):
 		return nil, nil, refuse("tools", "tools need messages that go through a chat template")
+	case r.Continue && len(r.Messages) > 0 && !endsWithAnswer(r.Messages):
+		return nil, nil, refuse("continue_final_message",
+			"only a last message from the assistant, without calls, can be continued")
 	case forms == 0 || len(r.Tokens) > 0:
 		return r.Tokens, nil, nil
 	case m.tokenizer == nil:
@@ -26,15 +29,24 @@ func (m *Model) encode(r *Request, limit int) ([]int32, *tokenizer.Chat, error) 
 		tokens, err := encodeText(t, r)
 		return tokens, nil, err
 	}
-	chat := &tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables}
-	if err := applyThinking(t, r, chat); err != nil {
+	chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Variables: r.TemplateVariables, Continue: r.Continue}
+	if err := applyThinking(t, r, &chat); err != nil {
 		return nil, nil, err
 	}
-	tokens, err := t.EncodeChat(*chat)
+	chat, err := m.format().Adapt(chat)
 	if err != nil {
 		return nil, nil, err
 	}
-	return tokens, chat, t.CheckChat(*chat)
+	tokens, err := t.EncodeChat(chat)
+	if err != nil {
+		return nil, nil, err
+	}
+	return tokens, &chat, t.CheckChat(chat)
+}
+
+func endsWithAnswer(messages []Message) bool {
+	last := messages[len(messages)-1]
+	return last.Role == "assistant" && len(last.ToolCalls) == 0
 }
 
 // encodeText returns the tokens of a request's text, or of messages that go through no template.

@@ -61,8 +61,8 @@ func TestNoPartOfAChatIsDroppedSilently(t *testing.T) {
 	m := openCold(t, filepath.Join("testdata", "llama"))
 	lone, calling := []llm.Message{userTurn}, []llm.Message{userTurn, callTurn}
 	requireRefusal(t, m, llm.Request{Messages: []llm.Message{{Role: "usr"}}}, "prompt", `role: "usr" is not`)
-	requireRefusal(t, m, llm.Request{Messages: lone, Tools: singleTool}, "tools", "no place for this tool")
-	requireRefusal(t, m, llm.Request{Messages: calling}, "prompt", "no place for this call")
+	nameless := []json.RawMessage{json.RawMessage(`{"function": {}}`)}
+	requireRefusal(t, m, llm.Request{Messages: lone, Tools: nameless}, "tools", "tools[0]: the tool has no name")
 	requireRefusal(t, m, llm.Request{Messages: calling, Raw: true}, "prompt", "no place for calls")
 	for _, request := range []llm.Request{{Messages: lone, Raw: true}, {Text: "a"}, {Tokens: []int32{1}}} {
 		request.Tools = singleTool

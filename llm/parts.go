@@ -42,7 +42,7 @@ func (p *parts) split(token *Token, text string, stops *stopper) {
 	}
 	p.parsed += utf8.RuneCountInString(marked)
 
-	delta := p.parse(marked, last)
+	delta := p.parse(marked, token.Finish)
 	token.Reasoning = delta.Reasoning
 	for _, call := range delta.Calls {
 		piece := CallDelta{Index: call.Index, Name: call.Name, Arguments: call.Arguments}
@@ -67,11 +67,15 @@ func (p *parts) split(token *Token, text string, stops *stopper) {
 }
 
 // parse gives text to the parser, and appends the offsets of the new content to heldOffsets.
-func (p *parts) parse(text string, last bool) reply.Delta {
+func (p *parts) parse(text string, finish Finish) reply.Delta {
 	delta := p.parser.Push(text)
 	p.heldOffsets = append(p.heldOffsets, p.parser.Offsets()...)
-	if last {
-		rest := p.parser.Flush()
+	if finish != "" {
+		end := p.parser.CutOff
+		if finish == Stopped {
+			end = p.parser.Flush
+		}
+		rest := end()
 		p.heldOffsets = append(p.heldOffsets, p.parser.Offsets()...)
 		delta.Reasoning += rest.Reasoning
 		delta.Content += rest.Content

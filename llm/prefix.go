@@ -25,14 +25,17 @@ func (j *job) ahead(waiting *job) int {
 }
 
 // branchPoints returns where a job's next chunk of tokens needs checkpoints, as counts from the chunk's start:
-// at the end of the system prompt, and wherever a waiting job's prompt diverges.
+// at the end of the system prompt and of the last message, and wherever a waiting job's prompt diverges.
 func (j *job) branchPoints(tokens int, waiting []*job) (counts []int) {
 	if j.active()[0].pending() <= 1 {
 		return nil // Spares every decode a pass over the queue.
 	}
-	systemEnd := j.scope.granularity().Floor(j.scope.shared) // Other chats will start from there.
-	if count := systemEnd - j.active()[0].computed; count > 0 && count <= tokens {
-		counts = append(counts, count)
+	// Other chats start from the end of the system prompt. This one goes on from the end of its last message
+	// if the template writes the answer otherwise than the model did, as by dropping its thinking.
+	for _, end := range []int{j.scope.shared, j.scope.messagesEnd} {
+		if count := j.scope.granularity().Floor(end) - j.active()[0].computed; count > 0 && count <= tokens {
+			counts = append(counts, count)
+		}
 	}
 	for _, other := range waiting {
 		if count := j.ahead(other); count > 0 && count <= tokens {

@@ -66,13 +66,28 @@ func (m *Model) tokenize(r Request, limit int) (Request, error) {
 	}
 	if len(r.Tokens) == 0 {
 		r.templated, r.promptTools = chat != nil, r.Tools
-		r.sharedTokens, r.dropped = 0, 0
+		r.sharedTokens, r.generationPrompt, r.dropped = 0, 0, 0
 	}
-	if chat != nil && (r.User+r.CacheKey != "" || m.engine.checkpoints) {
-		r.sharedTokens = m.tokenizer.SharedPrefix(*chat, tokens)
+	if chat != nil {
+		m.studyChat(&r, *chat, tokens)
 	}
 	r.Tokens, r.Text, r.Messages, r.Tools, r.TemplateVariables = tokens, "", nil, nil, nil
 	return r, nil
+}
+
+// studyChat notes in a request what its tokens alone will not tell.
+func (m *Model) studyChat(r *Request, chat tokenizer.Chat, tokens []int32) {
+	if chat.Continue {
+		r.start = m.format().StartWithin(chat.Messages[len(chat.Messages)-1], tokens)
+	} else {
+		r.start = m.format().Start(tokens)
+	}
+	if r.User+r.CacheKey != "" || m.engine.checkpoints {
+		r.sharedTokens = m.tokenizer.SharedPrefix(chat, tokens)
+	}
+	if m.engine.checkpoints {
+		r.generationPrompt = m.tokenizer.GenerationPrompt(chat, tokens)
+	}
 }
 
 // prompt is a request's prompt as the model gets it.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/quire/quire/llm/internal/reply"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
@@ -33,7 +34,7 @@ type Request struct {
 	Tools             []json.RawMessage
 	TemplateVariables map[string]json.RawMessage
 	// Continue goes on from the text of the last message, which must be the assistant's, and starts no new turn.
-	// The answer holds only the new text.
+	// The answer holds only the new text, and a constraint applies to that.
 	Continue bool
 
 	// ToolChoice says whether the answer may or must call tools. AllowedTools, unless empty, names the only
@@ -115,10 +116,12 @@ type Request struct {
 	Label string
 
 	// What Prepare has found out about Tokens.
-	templated    bool              // they are a chat's
-	promptTools  []json.RawMessage // of that chat
-	sharedTokens int               // leading ones that are not the user's own
-	dropped      int               // by a context shift
+	templated        bool              // they are a chat's
+	promptTools      []json.RawMessage // of that chat
+	sharedTokens     int               // leading ones that are not the user's own
+	generationPrompt int               // last ones, which open the assistant's turn
+	start            reply.Start
+	dropped          int // by a context shift
 }
 
 // RequestError reports a fault in a request.

@@ -21,6 +21,8 @@ type scope struct {
 	shared  int    // leading tokens that do not depend on the user
 	private bool   // userKey is one person's
 
+	messagesEnd int // tokens of a chat before its generation prompt, or 0
+
 	coarse     bool
 	boundaries []int // the ends of messages
 }
@@ -36,6 +38,9 @@ func digest(kind, text string) string {
 // scopeOf returns the scope of a prepared request, whose prompt is as the model will get it.
 func (m *Model) scopeOf(r *Request, prompt []int32) scope {
 	s := scope{salt: r.Salt, shared: min(r.sharedTokens, len(prompt)), coarse: r.CoarseReuse}
+	if r.generationPrompt > 0 {
+		s.messagesEnd = max(len(prompt)-r.generationPrompt, 0)
+	}
 	if r.Tenant != "" {
 		s.salt = tenantSalt(r.Tenant)
 		if r.Salt != "" {
@@ -60,7 +65,7 @@ func (m *Model) scopeOf(r *Request, prompt []int32) scope {
 // afterShift returns the scope of a context that has lost tokens after its first ones. A user's
 // text may have moved down to there.
 func (s scope) afterShift(kept int) scope {
-	s.shared = min(s.shared, kept)
+	s.shared, s.messagesEnd = min(s.shared, kept), 0
 	s.boundaries = slices.DeleteFunc(slices.Clone(s.boundaries), func(length int) bool { return length > kept })
 	return s
 }

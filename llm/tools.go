@@ -47,7 +47,7 @@ func chooseTools(r *Request, rules *reply.Rules) error {
 
 	byName := map[string]json.RawMessage{}
 	for _, tool := range rules.Tools {
-		byName[toolName(tool)] = tool
+		byName[reply.ToolName(tool)] = tool
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(r.AllowedTools))) {
 		if byName[name] == nil {
@@ -56,16 +56,6 @@ func chooseTools(r *Request, rules *reply.Rules) error {
 		rules.Callable = append(rules.Callable, byName[name])
 	}
 	return nil
-}
-
-// toolName returns the name in a tool's definition, which may or may not be wrapped in "function".
-func toolName(definition json.RawMessage) string {
-	var tool struct {
-		Name     string
-		Function struct{ Name string }
-	}
-	_ = json.Unmarshal(definition, &tool) // A name of another type is none.
-	return cmp.Or(tool.Function.Name, tool.Name)
 }
 
 // callIDs names the calls of a request's answers. Like the answers, the ids depend on the prompt and the

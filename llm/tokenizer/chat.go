@@ -23,7 +23,7 @@ type Message struct {
 // ToolCall is a call that the assistant made in an earlier turn.
 type ToolCall struct {
 	ID, Name  string
-	Arguments string // a JSON object; empty means none
+	Arguments string // a JSON object; empty means none. Other text, as of a call that was cut off, is shown as it is.
 }
 
 // Chat is what a chat template is given.
@@ -33,6 +33,11 @@ type Chat struct {
 	// Variables are further values for the template, such as enable_thinking. They
 	// cannot replace the messages, the tools, a named token or a function.
 	Variables map[string]json.RawMessage
+	// Continue ends the prompt with the text of the last message, which must be the assistant's: with its
+	// content, or else with its reasoning.
+	Continue bool
+	// FoldSystem puts a leading system message at the start of the user's first, for a template without that role.
+	FoldSystem bool
 }
 
 // The parts of a chat, as vLLM's API spells them.
@@ -106,7 +111,11 @@ func (t *Tokenizer) EncodeChat(chat Chat) ([]int32, error) {
 
 // render returns a chat's text, with a [guard] in each special token that the template did not write.
 func (t *Tokenizer) render(chat Chat) (string, error) {
-	text, err := t.runTemplate(chat, nil)
+	run := t.runTemplate
+	if chat.Continue {
+		run = t.runToContinue
+	}
+	text, err := run(chat, nil)
 	if err != nil {
 		return "", err
 	}
@@ -116,11 +125,18 @@ func (t *Tokenizer) render(chat Chat) (string, error) {
 // runTemplate returns a chat's text. If editTool is not nil, it may change each tool first.
 func (t *Tokenizer) runTemplate(chat Chat, editTool func(index int, tool *jinja.Dict)) (jinja.Text, error) {
 	chosen := t.template.choose(chat)
+	return t.run(chosen, chat, converter{editTool: editTool, argumentForms: chosen.argumentForms})
+}
+
+func (t *Tokenizer) run(chosen *template, chat Chat, c converter) (jinja.Text, error) {
 	compiled, err := chosen.compile()
 	if err != nil {
 		return jinja.Text{}, err
 	}
-	c := converter{reasoningKeys: reasoningKeys(compiled), editTool: editTool}
+	if chat.FoldSystem {
+		chat.Messages = foldSystem(chat.Messages)
+	}
+	c.reasoningKeys = reasoningKeys(compiled)
 	variables, err := t.templateVariables(chat, &c)
 	if err != nil {
 		return jinja.Text{}, err
@@ -132,7 +148,7 @@ func (t *Tokenizer) runTemplate(chat Chat, editTool func(index int, tool *jinja.
 		Timeout:   chosen.baseTime + renderTimePerByte*time.Duration(c.size),
 		FromJSON:  parseValue,
 	}
-	if err := t.moveCallsToContent(compiled, input); err != nil {
+	if err := t.moveCallsToContent(chosen, input); err != nil {
 		return jinja.Text{}, err
 	}
 	text, err := compiled.Render(input)
@@ -140,6 +156,19 @@ func (t *Tokenizer) runTemplate(chat Chat, editTool func(index int, tool *jinja.
 		err = &ChatError{messagesField, fmt.Errorf("the chat template refuses the chat: %w", refusal)}
 	}
 	return text, err
+}
+
+func foldSystem(messages []Message) []Message {
+	if len(messages) == 0 || messages[0].Role != "system" {
+		return messages
+	}
+	first := Message{Role: "user", Content: messages[0].Content}
+	rest := messages[1:]
+	if len(rest) > 0 && rest[0].Role == "user" {
+		first.Content += "\n\n" + rest[0].Content
+		rest = rest[1:]
+	}
+	return append([]Message{first}, rest...)
 }
 
 // blame finds the cause of a failed rendering by removing the chat's parts one by one. If a plain
@@ -152,6 +181,7 @@ func (t *Tokenizer) blame(chat Chat, err error) error {
 		return templateError(t.template.choose(chat).origin, err)
 	}
 	renders := func(simpler Chat) bool {
+		simpler.FoldSystem = chat.FoldSystem
 		_, err := t.render(simpler)
 		return err == nil
 	}

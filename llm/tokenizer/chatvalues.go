@@ -14,7 +14,7 @@ import (
 
 // templateVariables returns what transformers gives a template when an OpenAI server such as vLLM calls it.
 func (t *Tokenizer) templateVariables(chat Chat, c *converter) (map[string]jinja.Value, error) {
-	variables := map[string]jinja.Value{"add_generation_prompt": true, "documents": nil}
+	variables := map[string]jinja.Value{generationSwitch: !chat.Continue, "documents": nil}
 	for name, text := range t.named {
 		variables[name] = jinja.Text{String: text, Marks: t.specials.mark(text, "")}
 	}
@@ -60,6 +60,7 @@ func reasoningKeys(template *jinja.Template) (keys []jinja.Value) {
 type converter struct {
 	reasoningKeys []jinja.Value
 	editTool      func(index int, tool *jinja.Dict) // or nil
+	argumentForms func() argumentForms
 
 	size int // of the chat, in bytes
 	err  error
@@ -109,7 +110,7 @@ func (c *converter) call(_ int, call ToolCall) jinja.Value {
 	value.Set("type", c.text(".type", "function"))
 	value.Set("function", function)
 	function.Set("name", c.text(".function.name", call.Name))
-	function.Set("arguments", c.object(".function.arguments", []byte(cmp.Or(call.Arguments, "{}"))))
+	function.Set("arguments", c.arguments(cmp.Or(call.Arguments, "{}")))
 	return value
 }
 

@@ -26,7 +26,7 @@ var ggufRoles = map[string]string{
 // eos id, where generation_config.json lists several.
 var turnEnders = []string{
 	"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|end|>",
-	"<end_of_turn>", "<｜end▁of▁sentence｜>",
+	"<end_of_turn>", "<｜end▁of▁sentence｜>", "<turn|>", "<|return|>", "<|call|>",
 }
 
 // controlEnders end generation only as control tokens: in Qwen and Gemma, "</s>" is an HTML tag.
@@ -157,6 +157,9 @@ func (v *ggufVocabulary) turnEnds() (ids []int32) {
 		if id, ok := v.ids[token]; ok && v.types[id] == controlToken {
 			ids = append(ids, id)
 		}
+	}
+	if _, harmony := v.ids["<|call|>"]; harmony { // There <|end|> parts the messages of one reply.
+		ids = slices.DeleteFunc(ids, func(id int32) bool { return v.tokens[id] == "<|end|>" })
 	}
 	return ids
 }

@@ -65,7 +65,10 @@ func (t *Tokenizer) sharedText(chat Chat) string {
 	system := chat.Messages[:leading]
 	switches, masked := probeVariables(chat.Variables)
 	probe := func(later []Message, variables map[string]json.RawMessage) Chat {
-		return Chat{slices.Concat(system, later), chat.Tools, variables}
+		return Chat{
+			Messages: slices.Concat(system, later), Tools: chat.Tools, Variables: variables,
+			FoldSystem: chat.FoldSystem,
+		}
 	}
 	render := func(later []Message, variables map[string]json.RawMessage) (string, error) {
 		return t.render(probe(later, variables))

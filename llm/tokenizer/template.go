@@ -21,6 +21,8 @@ type template struct {
 	compile  func() (*jinja.Template, error)
 	baseTime time.Duration
 	forTools *template // replaces this one in a chat with tools, unless nil
+
+	argumentForms func() argumentForms // found on first use
 }
 
 func (t *Tokenizer) newTemplate(origin, source string) *template {
@@ -31,7 +33,9 @@ func (t *Tokenizer) newTemplate(origin, source string) *template {
 		compiled, err := jinja.Compile(source, t.specials.mark)
 		return compiled, templateError(origin, err)
 	})
-	return &template{origin: origin, source: source, compile: compile, baseTime: baseRenderTime}
+	made := &template{origin: origin, source: source, compile: compile, baseTime: baseRenderTime}
+	made.argumentForms = sync.OnceValue(func() argumentForms { return t.findArgumentForms(made) })
+	return made
 }
 
 // optionalTemplate returns the template for source, or nil if source is empty.

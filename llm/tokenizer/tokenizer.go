@@ -16,8 +16,6 @@ import (
 	"slices"
 	"sync"
 	"unicode/utf8"
-
-	"github.com/quire/quire/llm/internal/jinja"
 )
 
 // Tokenizer encodes and decodes for one model. It is safe for concurrent use.
@@ -35,10 +33,10 @@ type Tokenizer struct {
 	turnEnds    []int32           // what ends generation besides EOS, if the file tells
 	template    *template         // nil if the model has none
 
-	joins              func() *joins                   // built on first use
-	callMover          func() (*jinja.Template, error) // compiled on first use
-	normalizesSpecials bool                            // some special token is looked for after normalizing
-	limit              int                             // the most tokens that an encoding may have
+	joins              func() *joins        // built on first use
+	callMovers         map[string]*template // by the marker that opens calls
+	normalizesSpecials bool                 // some special token is looked for after normalizing
+	limit              int                  // the most tokens that an encoding may have
 }
 
 const noLimit = math.MaxInt
@@ -91,7 +89,7 @@ func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
 		return nil, fmt.Errorf("decoder: %w", err)
 	}
 	t.joins = sync.OnceValue(func() *joins { return newJoins(vocab.tokens, t.bpe) })
-	t.callMover = t.newTemplate("the writer of calls", pythonCallsSource).compile
+	t.callMovers = t.newCallMovers()
 	return t, nil
 }
 

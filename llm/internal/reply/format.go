@@ -1,97 +1,86 @@
-// Package reply splits a chat model's output into reasoning, content and tool calls.
+// Package reply knows how chat models write their replies. It fits a chat to the model's template, splits
+// the reply into reasoning, content and tool calls, and builds the grammars that constrain it.
+//
+// A [layout] says how a reply's parts follow each other, and a [syntax] how calls are written. The
+// families' syntaxes are a table in families.go, from which both parsers and grammars work.
 package reply
 
 import (
 	"slices"
 	"strings"
 
+	"github.com/quire/quire/llm/internal/grammar"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
-const (
-	thinkOpener = "<think>"
-	thinkCloser = "</think>"
-	space       = " \t\r\n"
-
-	// promptTail is how many of a prompt's last tokens are searched for the think opener and the white space after it.
-	promptTail = 16
-)
+// layout is a way to arrange thinking, content and calls.
+type layout interface {
+	// markup returns the texts that shape a reply.
+	markup() []string
+	start(promptEnd string) state
+	// leavesThinkingOpen reports whether the content of a message ends within thinking.
+	leavesThinkingOpen(content string) bool
+	// endOfThinking is empty if the model does not think.
+	endOfThinking() string
+	newReader(r *Rules, constrained bool, out *output) reader
+	grammar(g *grammarBuilder) (*grammar.Expr, error)
+}
 
 // Format is how one model writes its replies. It is safe for concurrent use.
 type Format struct {
 	tokenizer *tokenizer.Tokenizer
-	thinks    bool
-	calls     *syntax // nil if there is none that we can parse
+	layout    layout
+	calls     *syntax // nil in harmony
+	template  traits
 
-	markers    []string // the texts that shape a reply
-	special    []string // those that are special tokens
+	special    []string // the special tokens within the layout's markup
 	specialIDs []int32
+	endIDs     []int32
 }
 
 // Detect finds the format from the chat template and the vocabulary. t may be nil.
 func Detect(t *tokenizer.Tokenizer) *Format {
-	f := &Format{tokenizer: t}
+	f := &Format{tokenizer: t, layout: &tagged{calls: &plainSyntax}, calls: &plainSyntax}
 	if t == nil {
 		return f
 	}
-	f.thinks = t.TemplateMentions(thinkOpener) || t.TemplateMentions(thinkCloser) || hasToken(t, thinkCloser)
-	if f.thinks {
-		f.markers = []string{thinkOpener, thinkCloser}
-	}
-	f.calls = detectCalls(t)
-	if f.calls != nil && f.calls.opener != "" {
-		f.markers = append(f.markers, f.calls.opener, f.calls.closer)
-	}
-	for _, marker := range f.markers {
-		if id, ok := tokenFor(t, marker); ok && t.Decode([]int32{id}) == "" {
-			f.special = append(f.special, marker)
-			f.specialIDs = append(f.specialIDs, id)
+	f.probe()
+	for _, markup := range f.layout.markup() {
+		for _, id := range specialTokens(t, markup) {
+			if !slices.Contains(f.specialIDs, id) {
+				f.special = append(f.special, strings.Trim(string(t.Piece(id)), space))
+				f.specialIDs = append(f.specialIDs, id)
+			}
 		}
 	}
+	f.endIDs = specialTokens(t, strings.Join(callEnders, ""))
 	return f
 }
 
-// Tools reports whether the template passes tools on, and the model's calls can be parsed.
-func (f *Format) Tools() bool { return f.calls != nil }
+func specialTokens(t *tokenizer.Tokenizer, text string) []int32 {
+	ids, _ := t.EncodeBare(text) // It fails only for invalid UTF-8.
+	return slices.DeleteFunc(ids, func(id int32) bool {
+		return !t.IsSpecial(id) || !strings.Contains(text, strings.Trim(string(t.Piece(id)), space))
+	})
+}
+
+// Tools reports whether the model takes tools, as any with a chat template does.
+func (f *Format) Tools() bool { return f.tokenizer != nil && f.tokenizer.HasTemplate() }
 
 // Markers returns the special tokens that a parser must be given as text.
 func (f *Format) Markers() []int32 { return slices.Clone(f.specialIDs) }
 
+// EndTokens returns the special tokens with which the model ends its turn after calls. Its settings may lack them.
+func (f *Format) EndTokens() []int32 { return slices.Clone(f.endIDs) }
+
 // Thinks reports whether the model can think before it answers.
-func (f *Format) Thinks() bool { return f.thinks }
+func (f *Format) Thinks() bool { return f.layout.endOfThinking() != "" }
 
-// NewParser returns a parser for one reply. Without callable tools, it looks for no calls.
+// NewParser returns a parser for one reply. Without callable tools, it looks for no calls. It expects
+// that the reply follows [Format.Grammar] if the rules need that.
 func (f *Format) NewParser(r *Rules) *Parser {
-	p := &Parser{scanner: scanner{markers: f.markers}, special: f.special, tools: &toolbox{definitions: r.Callable}}
-	p.reasoning.trimsStart = true
-	p.state, p.oneCall = r.Start.state, r.OneCall
-	if len(r.Callable) > 0 {
-		p.calls = f.calls
-	}
-	return p
-}
-
-// tokenFor returns the token whose text is marker, if there is one.
-func tokenFor(t *tokenizer.Tokenizer, marker string) (int32, bool) {
-	ids, _ := t.EncodeBare(marker) // fails only for invalid UTF-8
-	for _, id := range ids {
-		if strings.Trim(string(t.Piece(id)), space) == marker {
-			return id, true
-		}
-	}
-	return 0, false
-}
-
-func hasToken(t *tokenizer.Tokenizer, marker string) bool {
-	_, ok := tokenFor(t, marker)
-	return ok
-}
-
-// spell returns the text of ids, special tokens included.
-func spell(t *tokenizer.Tokenizer, ids []int32) string {
-	var text []byte
-	for _, id := range ids {
-		text = append(text, t.Piece(id)...)
-	}
-	return string(text)
+	out := &output{special: f.special, verbatim: r.Content != nil && !r.MustCall, mayCall: len(r.Callable) > 0}
+	out.reasoning.trimsStart = !r.Start.continued
+	out.calls.onlyOne = r.OneCall
+	return &Parser{out: out, reader: f.layout.newReader(r, f.NeedsGrammar(r), out)}
 }

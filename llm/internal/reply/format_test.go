@@ -51,7 +51,7 @@ func TestCallsAreReadBackFromPythonsRenderings(t *testing.T) {
 	assert.Equal(t, 12, checked)
 }
 
-func TestToolsNeedATemplateThatPassesThemAndCallsThatWeCanRead(t *testing.T) {
+func TestTheFormatIsFoundByWritingACall(t *testing.T) {
 	const listsTools = "{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% endfor %}"
 	calls := func(spelling string) string {
 		return "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}" +
@@ -59,21 +59,23 @@ func TestToolsNeedATemplateThatPassesThemAndCallsThatWeCanRead(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		tok  *tokenizer.Tokenizer
-		want bool
+		want string
 	}{
-		"no tokenizer":       {nil, false},
-		"no template":        {model(t, ""), false},
-		"broken template":    {model(t, "{{"), false},
-		"no tools":           {model(t, template(t, "chatml"), "<|tool_call_start|>"), false},
-		"calls but no tools": {model(t, calls("<tool_call>{{ c.function | tojson }}</tool_call>")), false},
-		"calls and tools": {
-			model(t, "{{ tools }}"+calls("<tool_call>{{ c.function | tojson }}</tool_call>")), true,
+		"no tokenizer":       {nil, "plain"},
+		"no template":        {model(t, ""), "plain"},
+		"broken template":    {model(t, "{{"), "plain"},
+		"calls but no tools": {model(t, calls("<tool_call>{{ c.function | tojson }}</tool_call>")), "Hermes"},
+		"another order": {
+			model(t, calls(`<tool_call>{{ c.function | tojson(sort_keys=true) }}</tool_call>`)), "Hermes",
 		},
-		"another syntax":      {model(t, "{{ tools }}"+calls("<tool_call>{{ c.function.name }}</tool_call>")), false},
-		"tools but no calls":  {model(t, listsTools), false},
-		"calls in vocabulary": {model(t, listsTools, "<|tool_call_start|>", "<|tool_call_end|>"), true},
+		"unknown syntax": {
+			model(t, "{{ tools }}"+calls("<tool_call>{{ c.function.arguments }}</tool_call>")), "plain",
+		},
+		"tools but no calls":    {model(t, listsTools), "plain"},
+		"calls in vocabulary":   {model(t, listsTools, "<|tool_call_start|>", "<|tool_call_end|>"), "LFM2"},
+		"calls in instructions": {model(t, "Write <|tool_call|>."+listsTools), "Granite 3"},
 	} {
-		assert.Equal(t, c.want, Detect(c.tok).Tools(), name)
+		assert.Equal(t, c.want, Detect(c.tok).name(), name)
 	}
 }
 
@@ -109,7 +111,7 @@ func TestSpecialMarkersReachTheParserButNotTheContent(t *testing.T) {
 	tok := model(t, template(t, "tools-python"), "<think>", "</think>", "<|tool_call_start|>", "<|tool_call_end|>")
 	f := Detect(tok)
 	ids, err := tok.EncodeBare("<think>a</think>b</think><|tool_call_start|>[g()]<|tool_call_end|>" +
-		"<|tool_call_start|>[g(<|im_end|>")
+		"<|tool_call_start|>[g<|im_end|>")
 	require.NoError(t, err)
 	stream := tok.NewStream(nil)
 	stream.Show(f.Markers())
@@ -117,7 +119,7 @@ func TestSpecialMarkersReachTheParserButNotTheContent(t *testing.T) {
 	for _, id := range ids {
 		pieces = append(pieces, stream.Push(id))
 	}
-	assert.Equal(t, Delta{"a", "b[g(", []Call{{0, "g", "{}"}}}, parse(t, newParser(f, nil, tools), pieces...))
-	assert.Equal(t, Delta{"a", "b[g()][g(", nil}, parse(t, newParser(f, nil, nil), pieces...))
+	assert.Equal(t, Delta{"a", "b[g", []Call{{0, "g", "{}"}}}, parse(t, newParser(f, nil, tools), pieces...))
+	assert.Equal(t, Delta{"a", "b[g()][g", nil}, parse(t, newParser(f, nil, nil), pieces...))
 	assert.Empty(t, formats(t)["tools"].Markers())
 }

@@ -1,7 +1,6 @@
 package reply
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -11,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// FuzzReply checks in every format that cuts change nothing, that calls are valid
-// JSON, and that a reply without markers or calls comes out as it went in.
+// FuzzReply checks in every format that cuts change nothing,
+// and that a reply without markers or calls comes out as it went in.
 func FuzzReply(f *testing.F) {
 	for _, text := range []string{
 		"<think>\na\n</think>\n\nb " + callG,
@@ -23,7 +22,7 @@ func FuzzReply(f *testing.F) {
 	} {
 		f.Add(text, []byte{0, 2, 7})
 	}
-	all := slices.Collect(maps.Values(formats(f)))
+	all := slices.Collect(maps.Values(allFormats(f)))
 	f.Fuzz(func(t *testing.T, text string, cuts []byte) {
 		var pieces []string
 		rest := text
@@ -38,10 +37,10 @@ func FuzzReply(f *testing.F) {
 			for _, call := range whole.Calls {
 				require.NotEmpty(t, call.Name)
 				require.True(t, utf8.ValidString(call.Name+call.Arguments), "%q", call)
-				require.NoError(t, json.Unmarshal([]byte(call.Arguments), new(map[string]json.RawMessage)))
 			}
-			inText := func(marker string) bool { return strings.Contains(text, marker) }
-			if whole.Calls == nil && utf8.ValidString(text) && !slices.ContainsFunc(format.markers, inText) {
+			inText := func(marker string) bool { return marker != "" && strings.Contains(text, firstTag(marker)) }
+			plain := !slices.ContainsFunc(slices.Concat(format.layout.markup(), format.special), inText)
+			if format.calls != nil && whole.Calls == nil && utf8.ValidString(text) && plain {
 				require.Equal(t, Delta{Content: text}, whole)
 			}
 		}

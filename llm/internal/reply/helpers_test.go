@@ -46,7 +46,10 @@ func template(t testing.TB, name string) string {
 // model returns a small tokenizer with a chat template and more special tokens.
 func model(t testing.TB, source string, specials ...string) *tokenizer.Tokenizer {
 	t.Helper()
-	config, err := json.Marshal(map[string]any{"chat_template": source, "additional_special_tokens": specials})
+	config, err := json.Marshal(map[string]any{
+		"chat_template": source, "additional_special_tokens": specials,
+		"bos_token": "<|endoftext|>", "eos_token": "<|im_end|>",
+	})
 	require.NoError(t, err)
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "tokenizer_config.json"), config, 0o600))
@@ -73,13 +76,39 @@ func parse(t require.TestingT, p *Parser, pieces ...string) Delta {
 	var all Delta
 	add := func(d Delta) {
 		require.True(t, utf8.ValidString(d.Reasoning) && utf8.ValidString(d.Content), "%q", d)
-		all = Delta{all.Reasoning + d.Reasoning, all.Content + d.Content, append(all.Calls, d.Calls...)}
+		all.Reasoning += d.Reasoning
+		all.Content += d.Content
+		for _, piece := range d.Calls {
+			require.True(t, utf8.ValidString(piece.Arguments), "%q", piece)
+			if piece.Name != "" {
+				require.Len(t, all.Calls, piece.Index)
+				all.Calls = append(all.Calls, piece)
+			} else {
+				require.Len(t, all.Calls, piece.Index+1)
+				all.Calls[piece.Index].Arguments += piece.Arguments
+			}
+		}
 	}
 	for _, piece := range pieces {
 		add(p.Push(piece))
 	}
 	add(p.Flush())
 	return all
+}
+
+// parseEachWay requires that a reply gives the same parts whole and byte by byte, and returns them.
+func parseEachWay(t require.TestingT, f *Format, r *Rules, text string) Delta {
+	bytes := make([]string, len(text))
+	for i := range bytes {
+		bytes[i] = text[i : i+1]
+	}
+	whole := parse(t, f.NewParser(r), text)
+	require.Equal(t, whole, parse(t, f.NewParser(r), bytes...), text)
+	return whole
+}
+
+func rulesFor(f *Format, tools []json.RawMessage) *Rules {
+	return &Rules{Start: f.Start(nil), Tools: tools, Callable: tools}
 }
 
 func newParser(f *Format, prompt []int32, tools []json.RawMessage) *Parser {

@@ -1,79 +1,112 @@
 package reply
 
 import (
-	"encoding/json"
+	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/quire/quire/llm/tokenizer"
+	"github.com/quire/quire/llm/internal/schema"
 )
 
-// syntax is one family's way to write calls.
+// syntax is one family's way to write calls:
+//
+//	open  before head arguments tail after  separator  before head arguments tail after  close
+//
+// A grammar writes these texts exactly. A parser takes them with any white space, and does without
+// most of them. The family's chat template decides the white space; see [syntax.learn].
 type syntax struct {
-	// opener and closer enclose a call. Without them, a call is a JSON object that starts the reply
-	// or follows another call.
-	opener, closer string
-	// parse reads what stands between the two. It returns nil if that is malformed.
-	parse func(body string, tools *toolbox) []Call
-	// quotes, unless nil, reports whether body ends inside a value, where a marker is only text. It
-	// gets the body piece by piece; quoted is its result for the piece before.
-	quotes func(body string, quoted bool) bool
+	name                   string // for tests
+	open, separator, close string
+	before, after          string
+	head, tail             string // with the holes $name and $id
+	arguments              argumentSyntax
+
+	// isObject says that head, arguments and tail make up a JSON object, whose members may come in any order.
+	isObject bool
+	// optionalOpen may come before the calls, but the template does not write it.
+	optionalOpen string
+	id           string // a regular expression for $id
+	single       bool   // a reply has at most one call
 }
 
-var (
-	taggedJSON = &syntax{"<tool_call>", "</tool_call>", parseJSONCall, endsInJSONString}
-	taggedXML  = &syntax{"<tool_call>", "</tool_call>", parseXMLCall, endsInParameter}
-	pythonList = &syntax{"<|tool_call_start|>", "<|tool_call_end|>", parsePythonCalls, nil}
-	bareJSON   = &syntax{parse: parseBareCall}
-)
-
-// A made-up tool and a call of it, which show how a template writes such things.
-var (
-	probeTools = []json.RawMessage{json.RawMessage(`{"type": "function", "function": {
-		"name": "probe", "description": "Probes.",
-		"parameters": {"type": "object", "properties": {"depth": {"type": "integer", "description": "How deep."}}}}}`)}
-	probeMessages = []tokenizer.Message{
-		{Role: "user", Content: "Sound it out."},
-		{Role: "assistant", ToolCalls: []tokenizer.ToolCall{
-			{ID: "call00001", Name: "probe", Arguments: `{"depth": 7}`},
-		}},
-		{Role: "tool", ToolCallID: "call00001", Content: "Done"},
-	}
-)
-
-// detectCalls renders a made-up call with the template, and returns the syntax that parses it back, or nil. Searching
-// the template for <tool_call> would not do: several families put other formats inside that tag.
-func detectCalls(t *tokenizer.Tokenizer) *syntax {
-	render := func(messages []tokenizer.Message) string {
-		ids, _ := t.EncodeChat(tokenizer.Chat{Messages: messages, Tools: probeTools}) // a refusal shows no syntax
-		return spell(t, ids)
-	}
-	prompt := render(probeMessages[:1])
-	if !strings.Contains(prompt, "probe") {
-		return nil
-	}
-	whole := render(probeMessages)
-	_, answer, _ := strings.Cut(whole, probeMessages[0].Content) // skips the instructions and their examples
-	for _, s := range []*syntax{taggedJSON, taggedXML, pythonList} {
-		if s.readsProbe(answer) {
-			return s
-		}
-	}
-	if answer, ok := strings.CutPrefix(whole, prompt); ok && bareJSON.readsProbe(answer) {
-		return bareJSON
-	}
-	if hasToken(t, pythonList.opener) && !strings.Contains(answer, "probe") {
-		return pythonList // LFM2's templates leave earlier calls out
-	}
-	return nil
+// argumentSyntax is a way to write a call's arguments.
+type argumentSyntax struct {
+	open, close string
+	schema.Arguments
+	sorted bool // by name, at every depth
 }
 
-func (s *syntax) readsProbe(text string) bool {
-	p := &Parser{calls: s, tools: &toolbox{definitions: probeTools}}
-	if s.opener != "" {
-		p.scanner.markers = []string{s.opener, s.closer}
+const nameHole, idHole = "$name", "$id"
+
+var holes = regexp.MustCompile(`\$name|\$id`)
+
+// pieces cuts a head or a tail into holes and the markup between them.
+func pieces(text string) (all []string) {
+	done := 0
+	for _, hole := range holes.FindAllStringIndex(text, -1) {
+		all = append(all, text[done:hole[0]], text[hole[0]:hole[1]])
+		done = hole[1]
 	}
-	return slices.ContainsFunc(p.Push(text).Calls, func(c Call) bool {
-		return c.Name == "probe" && strings.Join(strings.Fields(c.Arguments), "") == `{"depth":7}`
-	})
+	return append(all, text[done:])
+}
+
+// hasElements reports whether each argument is an element, in which a string stands bare.
+func (a *argumentSyntax) hasElements() bool { return a.BareStringsEndAt != "" }
+
+func (a *argumentSyntax) isJSON() bool { return a.BeforeName == `"` }
+
+// firstTag returns the tag that begins markup, or all of it if it has no whole tag.
+func firstTag(markup string) string {
+	markup = strings.TrimLeft(markup, space)
+	if end := strings.IndexAny(markup, ">]"); end >= 0 {
+		return markup[:end+1]
+	}
+	return markup
+}
+
+// openers returns the markers at which calls begin, the usual one first. The others serve if the model
+// leaves that out.
+func (s *syntax) openers() []string {
+	all := []string{firstTag(s.open), firstTag(s.before), s.optionalOpen}
+	if tag := firstTag(pieces(s.head)[0]); strings.HasPrefix(tag, "<") {
+		all = append(all, tag)
+	}
+	return slices.DeleteFunc(all, isBlank)
+}
+
+// isBare reports whether no marker opens calls. They then begin the answer, and name a tool on offer.
+func (s *syntax) isBare() bool { return s.isObject && isBlank(s.open+s.before) }
+
+// closers returns the markup that may follow a call's arguments, in order.
+func (s *syntax) closers() []string {
+	all := []string{s.tail, s.after, s.close}
+	if s.isObject {
+		all = all[1:]
+	}
+	return slices.DeleteFunc(all, isBlank)
+}
+
+// markup returns every text of the syntax.
+func (s *syntax) markup() []string {
+	a := &s.arguments
+	return []string{
+		s.open, s.optionalOpen, s.before, s.head, s.tail, s.after, s.separator, s.close,
+		a.BeforeName, a.AfterName, a.AfterValue, a.Values.Quote,
+	}
+}
+
+// write returns one call, given its arguments with their brackets.
+func (s *syntax) write(name, arguments string) string {
+	fill := strings.NewReplacer(nameHole, name, idHole, "0").Replace
+	blank := strings.TrimSuffix(s.arguments.open, strings.TrimLeft(s.arguments.open, space))
+	return s.before + fill(s.head) + blank + arguments + fill(s.tail) + s.after
+}
+
+// example returns a call with placeholders.
+func (s *syntax) example() string {
+	a := &s.arguments
+	arguments := strings.TrimLeft(a.open, space) + a.BeforeFirst + a.BeforeName + "parameter" +
+		cmp.Or(a.AfterStringName, a.AfterName) + "value" + a.AfterValue + a.close
+	return s.open + s.write("tool_name", arguments) + s.close
 }

@@ -12,6 +12,8 @@ type Notation struct {
 	// Quote, unless empty, is a marker that stands round strings in place of JSON's quotes. Strings
 	// then have no escapes and cannot contain it, and the names of properties have no quotes.
 	Quote string
+	// Comma and Colon, unless empty, are those marks with their white space. There is then no other.
+	Comma, Colon string
 }
 
 // The notations of JSON itself and of Python's literals.
@@ -38,7 +40,7 @@ var jsonEscapes = func() *grammar.Escapes {
 // syntax is the expressions that a notation's values are put together from.
 type syntax struct {
 	space            *grammar.Expr // none, one, or a new line
-	comma            *grammar.Expr
+	comma, colon     *grammar.Expr
 	escapes          *grammar.Escapes
 	stringCharacters alphabet
 	nameCharacters   alphabet
@@ -56,6 +58,10 @@ func newSyntax(b *grammar.Builder, n *Notation) syntax {
 	indent := b.Repeat(b.Class([]grammar.Range{{Low: '\t', High: '\t'}, {Low: ' ', High: ' '}}, nil), 0, maxIndent)
 	s := syntax{space: b.Choice(grammar.Empty, b.Literal(" "), b.Sequence(b.Literal("\n"), indent))}
 	s.comma = b.Sequence(b.Literal(","), s.space)
+	s.colon = b.Sequence(b.Literal(":"), b.Optional(b.Literal(" ")))
+	if n.Comma != "" {
+		s.space, s.comma, s.colon = grammar.Empty, b.Literal(n.Comma), b.Literal(n.Colon)
+	}
 	if n.Quote != "" {
 		s.stringCharacters = alphabet{b.AnyCharacter(nil), b.TextWithout(n.Quote)}
 		s.nameCharacters = alphabet{b.AnyCharacter(nil), mustRegex(b, `[\w$.-]+`)}

@@ -16,7 +16,7 @@ func (c *compiler) object(leaves all) *grammar.Expr {
 		if c.notation.Quote == "" {
 			name = c.quoted(name)
 		}
-		return c.Sequence(name, c.Literal(":"), c.Optional(c.Literal(" ")), c.value(schemas))
+		return c.Sequence(name, c.colon, c.value(schemas))
 	}
 	members, mayBeEmpty := c.members(leaves, member, c.comma, true)
 	return c.enclosed("{", members, "}", mayBeEmpty)

@@ -24,7 +24,8 @@ func BenchmarkConstrainedDecoding(b *testing.B) {
 			`{"type": "array", "minItems": 3, "maxItems": 3, "items": {"type": "object", "additionalProperties": false,
 				"required": ["first_name", "last_name", "age", "department", "works_remotely"], "properties": {
 				"first_name": {"type": "string"}, "last_name": {"type": "string"}, "age": {"type": "integer"},
-				"department": {"enum": ["engineering", "marketing", "sales"]}, "works_remotely": {"type": "boolean"}}}}`,
+				"department": {"enum": ["engineering", "marketing", "sales"]},
+				"works_remotely": {"type": "boolean"}}}}`,
 		},
 		{
 			"prose", "Write a title and a paragraph about the sea, in JSON.",

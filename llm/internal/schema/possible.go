@@ -1,6 +1,12 @@
 package schema
 
-import "slices"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/quire/quire/llm/internal/grammar"
+)
 
 // These functions find contradictions cheaply, before any grammar is built. Where they cannot
 // tell, they answer that a value is possible.
@@ -68,6 +74,25 @@ func (c *compiler) objectMayHold(leaves all, count counts, depth int) bool {
 		}
 	}
 	return count.low <= count.high
+}
+
+// impossibleProperty returns an error if no value passes some nodes because of a required property, as after a
+// typing error in its name.
+func (c *compiler) impossibleProperty(nodes all, depth int) error {
+	if depth > deepestContradiction || c.mayHold(nodes, depth) {
+		return nil
+	}
+	leaves := slices.DeleteFunc(c.flatten(nodes), func(n *node) bool { return n.logic != leaf })
+	for _, n := range leaves {
+		for _, name := range n.required {
+			if schemas := c.propertySchemas(leaves, name); !c.mayHold(schemas, depth+1) {
+				reason := fmt.Sprintf("names %.64q, which can have no value", name)
+				err := fmt.Errorf("%w: %w", grammar.ErrUnsatisfiable, &Error{"required", n.source.pointer(), reason})
+				return cmp.Or(c.impossibleProperty(schemas, depth+1), err)
+			}
+		}
+	}
+	return nil
 }
 
 // combined returns the types, the range and the counts that all the leaves allow.

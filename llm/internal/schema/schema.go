@@ -44,6 +44,7 @@ func Compile(b *grammar.Builder, schema []byte, notation *Notation) (*grammar.Ex
 		return nil, err
 	}
 	e := c.value(all{root})
+	c.fail(c.impossibleProperty(all{root}, 0))
 	return e, c.err
 }
 

@@ -97,7 +97,9 @@ func TestErrorsNameTheKeyword(t *testing.T) {
 		`{"maxLength": -1}`:                    `"maxLength" at # must be a whole number`,
 		`{"items": 3}`:                         `"items" at # must be an object or a boolean`,
 		`{"type": "string",}`:                  `the schema is not JSON`,
-		`{"enum": []}`:                         `no text can match`,
+		`{"type": "object", "required": ["a"], "properties": {"a": {"type": "object", "required": ["nmae"],
+			"properties": {"name": {}}, "additionalProperties": false}}}`: `"required" at #/properties/a names "nmae"`,
+		`{"enum": []}`: `no text can match`,
 		`{"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}`: `no text can match`,
 	} {
 		_, err := compile(t, source)

@@ -1,4 +1,4 @@
-// Package client tests the server with OpenAI's Go client.
+// Package client tests the server with the Go clients of OpenAI and Anthropic.
 package client
 
 import (
@@ -22,9 +22,10 @@ const tiny = "../../llm/testdata/llama"
 // site is a server on loopback, with OpenAI's own client.
 type site struct {
 	openai.Client
-	t     *testing.T
-	url   string
-	model *llm.Model
+	t        *testing.T
+	url      string
+	model    *llm.Model
+	steering map[string]any // the fields that make a scripted model follow its script
 }
 
 func launch(t *testing.T, config llm.Config, options server.Options) *site {
@@ -37,7 +38,7 @@ func launch(t *testing.T, config llm.Config, options server.Options) *site {
 	t.Cleanup(listening.Close)
 	client := openai.NewClient(option.WithBaseURL(listening.URL+"/v1"), option.WithAPIKey("key"),
 		option.WithMaxRetries(0), option.WithUnsafeAllowHTTP())
-	return &site{client, t, listening.URL, model}
+	return &site{Client: client, t: t, url: listening.URL, model: model}
 }
 
 func chatAbout(text string, seed int) openai.ChatCompletionNewParams {

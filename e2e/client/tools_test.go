@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -44,12 +45,33 @@ func scripted(t *testing.T, script ...string) (*site, []option.RequestOption) {
 	template, err := os.ReadFile("../../llm/tokenizer/testdata/chats/tools.jinja")
 	require.NoError(t, err)
 
-	return launch(t, llm.Config{Model: dir, ChatTemplate: string(template)}, server.Options{}), []option.RequestOption{
-		option.WithJSONSet("logit_bias", bias), option.WithJSONSet("repetition_penalty", 100),
-		option.WithJSONSet("temperature", 0), option.WithJSONSet("max_completion_tokens", len(script)+1),
-		option.WithJSONSet("stop", "STOP"),
-	}
+	s := launch(t, llm.Config{Model: dir, ChatTemplate: string(template)}, server.Options{MaxTokens: 200})
+	s.steering = map[string]any{"logit_bias": bias, "repetition_penalty": 100, "temperature": 0, "stop": "STOP"}
+	return s, setting(s.steering, option.WithJSONSet)
 }
+
+// setting returns a client's options that add fields to a request.
+func setting[Option any](fields map[string]any, set func(string, any) Option) (options []Option) {
+	for name, value := range fields {
+		options = append(options, set(name, value))
+	}
+	return slices.Clip(options)
+}
+
+// weatherScript thinks, says a word, and makes two calls. Its tokens cut the markup.
+var weatherScript = []string{
+	"<think>\nIt may ", "rain.\n</think>\n\nWait.\n<tool_", `call>` + "\n" + `{"name": "weather", "arguments": {"ci`,
+	`ty": "Oslo"}}` + "\n</tool_call>\n<tool_call>\n" + `{"name": "weather", "arguments": {}}` + "\n</tool_call>",
+	"STOP",
+}
+
+// citySchema has only two values, so that a model of random weights soon ends.
+var citySchema = map[string]any{
+	"type": "object", "required": []string{"city"}, "additionalProperties": false,
+	"properties": map[string]any{"city": map[string]any{"enum": []string{"Oslo", "Rome"}}},
+}
+
+const cityPattern = `^\s*\{\s*"city"\s*:\s*"(Oslo|Rome)"\s*\}\s*$`
 
 // setKey sets a key of the JSON object in a file.
 func setKey(t *testing.T, path, key string, value any) {
@@ -92,13 +114,60 @@ func TestThinkingAndToolCalls(t *testing.T) {
 
 	one := s.chat(params, append(steer, option.WithJSONSet("parallel_tool_calls", false))...).Choices[0]
 	require.Len(t, one.Message.ToolCalls, 1)
-	none := s.chat(params, append(steer, option.WithJSONSet("tool_choice", "none"))...).Choices[0]
-	require.Contains(t, none.Message.Content, "<tool_call>")
+	none := s.chat(params, append(steer, option.WithJSONSet("tool_choice", "none"))...)
+	require.Empty(t, none.Choices[0].Message.ToolCalls)
+	require.Equal(t, none.Usage.PromptTokens-1, none.Usage.PromptTokensDetails.CachedTokens, "the prompt is the same")
 
-	result := openai.ToolMessage("It pours.", one.Message.ToolCalls[0].ID)
-	params.Messages = append(params.Messages, one.Message.ToParam(), result)
+	result := openai.ToolMessage("It pours.", whole.Message.ToolCalls[0].ID)
+	params.Messages = append(params.Messages, whole.Message.ToParam(), result)
 	body, err := params.MarshalJSON()
 	require.NoError(t, err)
 	prompt := s.model.Tokenizer().Decode(post[struct{ Tokens []int32 }](s, "/tokenize", string(body)).Tokens)
 	require.Regexp(t, `(?s)"name": "weather".*Coat\?.*<tool_call>.*\{"city": "Oslo"\}.*It pours\.`, prompt)
+}
+
+func TestAForcedCallHasItsToolsNameAndSchemaOnEveryRoute(t *testing.T) {
+	s, _ := scripted(t)
+	const wanted = "second"
+	type object = map[string]any
+	var chatTools, responseTools, messageTools []object
+	for _, name := range []string{"first", wanted, "third"} {
+		function := object{"name": name, "parameters": citySchema, "strict": true}
+		chatTools = append(chatTools, object{"type": "function", "function": function})
+		responseTools = append(responseTools,
+			object{"type": "function", "name": name, "parameters": citySchema, "strict": true})
+		messageTools = append(messageTools, object{"name": name, "input_schema": citySchema, "strict": true})
+	}
+	check := func(name, arguments string) {
+		t.Helper()
+		require.Equal(t, wanted, name)
+		require.Regexp(t, cityPattern, arguments)
+	}
+	forcing := func(tools []object, choice any) []option.RequestOption {
+		fields := object{"tools": tools, "tool_choice": choice, "parallel_tool_calls": false, "think": false}
+		return setting(fields, option.WithJSONSet)
+	}
+
+	named := object{"type": "function", "function": object{"name": wanted}}
+	allowed := object{"type": "allowed_tools", "allowed_tools": object{"mode": "required", "tools": []any{named}}}
+	for _, options := range [][]option.RequestOption{
+		forcing(chatTools, named), forcing(chatTools, allowed), forcing(chatTools[1:2], "required"),
+	} {
+		params := chatAbout("Where?", 1)
+		params.MaxCompletionTokens = openai.Int(200)
+		joined, chunks := s.streamChat(params, options...)
+		call := joined.Choices[0].Message.ToolCalls[0].Function
+		check(call.Name, call.Arguments)
+		require.Greater(t, len(chunks), 4, "the arguments come as they are written")
+	}
+
+	named = object{"type": "function", "name": wanted}
+	for _, choice := range []object{named, {"type": "allowed_tools", "mode": "required", "tools": []any{named}}} {
+		call := s.respond(responseTo("Where?"), forcing(responseTools, choice)...).Output[0].AsFunctionCall()
+		check(call.Name, call.Arguments)
+	}
+
+	choice := object{"type": "tool", "name": wanted, "disable_parallel_tool_use": true}
+	call := s.message(messageOf("Where?"), object{"tools": messageTools, "tool_choice": choice}).Content[0].AsToolUse()
+	check(call.Name, string(call.Input))
 }

@@ -34,7 +34,7 @@ func (s *Server) chat(x *exchange, b *body) error {
 	choice := func(p piece, first bool) object {
 		var logProbs any
 		if g.options.LogProbs {
-			logProbs = s.chatLogProbs(p.scored)
+			logProbs = object{{"content", s.chatLogProbs(p.scored)}}
 		}
 		return append(g.head(p), member{messageField, chatMessage(p, first, g.streams)}, member{"logprobs", logProbs})
 	}

@@ -46,12 +46,17 @@ func readGenerationPrompt(b *body, r *llm.Request) {
 	}
 }
 
+func roleOf(role string) string {
+	if role == "developer" {
+		return "system"
+	}
+	return role
+}
+
 func readMessage(b *body) llm.Message {
-	m := llm.Message{Role: b.text("role")}
+	m := llm.Message{Role: roleOf(b.text("role"))}
 	switch m.Role {
 	case "system", "user", "assistant", "tool":
-	case "developer":
-		m.Role = "system"
 	default:
 		b.fail("role", "is %.20q, but must be system, developer, user, assistant or tool", m.Role)
 	}

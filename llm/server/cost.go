@@ -11,9 +11,11 @@ import (
 
 // These estimate what a request takes of the Go heap, in bytes, with the spare room of growing slices.
 const (
-	requestBytes = 32 << 10
-	choiceBytes  = 2 << 10
-	biasBytes    = 48 // for each token with a logit bias
+	requestBytes  = 32 << 10
+	choiceBytes   = 2 << 10
+	responseBytes = 2 << 10
+	blockBytes    = 192
+	biasBytes     = 48 // for each token with a logit bias
 
 	promptTokenBytes  = 24  // in the engine
 	forkTokenBytes    = 16  // in each further sample
@@ -44,6 +46,9 @@ const (
 	maxForcedTokens = 8
 )
 
+// keeps reports whether the whole reply is in memory at its end.
+func (g *generation) keeps() bool { return !g.streams || g.keepsAnswer }
+
 // tokenBytes returns what each token adds to a reply.
 func (g *generation) tokenBytes() int {
 	if g.options.LogProbs {
@@ -56,7 +61,7 @@ func (g *generation) tokenBytes() int {
 // what a reply can hold.
 func (s *Server) check(ctx context.Context, g *generation) error {
 	room := 4 * maxReplyTokens / (4 + g.options.TopLogProbs)
-	if !g.streams {
+	if g.keeps() {
 		room = min(room, maxReplyBytes/g.tokenBytes())
 	}
 	room /= g.options.Samples // for the tokens of one choice of each prompt
@@ -68,7 +73,7 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 			err := &llm.RequestError{Field: "prompt", Reason: reason, Code: llm.ContextLengthExceeded}
 			return inList(err, i, len(g.prompts))
 		}
-		if g.echoOnly && tokens > 1 { // It needs no room for an answer.
+		if g.promptOnly && tokens > 1 { // It needs no room for an answer.
 			request.Tokens = request.Tokens[:tokens-1]
 		}
 		if err := s.model.Check(ctx, unconstrained(request)); err != nil {
@@ -127,7 +132,8 @@ func (s *Server) plan(g *generation) (fixed, answers int64) {
 	g.options.MaxUnread = max(unreadBytes/unreadToken, 2*stepTokens+2)
 
 	longest := 0
-	kept := requestBytes + 4*g.toolBytes + constraintBytes(&g.options) + biasBytes*len(g.options.LogitBias)
+	kept := requestBytes + g.keptBytes + 4*g.toolBytes +
+		constraintBytes(&g.options) + biasBytes*len(g.options.LogitBias)
 	for _, stop := range g.options.Stop {
 		kept += len(stop)
 	}
@@ -156,7 +162,7 @@ func (s *Server) plan(g *generation) (fixed, answers int64) {
 	g.parallel = max(min(len(g.prompts), listBytes/running, min(config.MaxQueue, config.MaxSequences/samples)/2), 1)
 
 	perToken := g.tokenBytes()
-	if g.streams {
+	if !g.keeps() {
 		perToken = answerTokenBytes
 	}
 	answers = int64(len(g.prompts) * samples * min(g.options.MaxTokens, reservedTokens) * perToken)

@@ -25,6 +25,7 @@ type exchange struct {
 	caller  caller
 
 	bodyBytes      int
+	bodyShape      shape
 	parsing, reply *lease
 
 	json      *bufio.Writer // writes to the exchange; nil until the first JSON
@@ -32,6 +33,9 @@ type exchange struct {
 	streaming bool
 	broken    bool        // a write has failed
 	logAttrs  []slog.Attr // for its line in the log
+
+	// errorEvent, unless nil, replaces OpenAI's shape of an error. In a stream it is an event named error.
+	errorEvent func(status int, f failure) object
 }
 
 const (
@@ -62,6 +66,9 @@ func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+	if strings.HasPrefix(r.URL.Path, anthropicRoute) {
+		x.speakAnthropic()
+	}
 	return x
 }
 
@@ -128,15 +135,20 @@ func (x *exchange) conclude(err error) int {
 	if status >= http.StatusInternalServerError { // Other errors may quote the client's text.
 		x.logAttrs = append(x.logAttrs, slog.String("error", err.Error()))
 	}
+	var reply any = failure
+	frame := "data: "
+	if x.errorEvent != nil {
+		reply, frame = x.errorEvent(status, failure), "event: error\ndata: "
+	}
 	if x.streaming {
-		_ = x.send(failure) // This and the write below fail only if the client has left.
+		_ = x.sendFramed(frame, reply) // This and the write below fail only if the client has left.
 		return status
 	}
 	if status == http.StatusTooManyRequests {
 		x.Header().Set("Retry-After", "1")
 	}
 	if x.status == 0 {
-		_ = x.writeJSON(status, failure)
+		_ = x.writeJSON(status, reply)
 	}
 	return status
 }
@@ -175,14 +187,21 @@ func (x *exchange) writeJSON(status int, value any) error {
 }
 
 // send sends a value as a server-sent event. Until the first event, an error can still have its own status.
-func (x *exchange) send(value any) error {
+func (x *exchange) send(value any) error { return x.sendFramed("data: ", value) }
+
+// sendEvent sends an event with a name, which is also its type.
+func (x *exchange) sendEvent(name string, members ...member) error {
+	return x.sendFramed("event: "+name+"\ndata: ", append(object{{"type", name}}, members...))
+}
+
+func (x *exchange) sendFramed(before string, value any) error {
 	if !x.streaming {
 		x.streaming = true
 		x.Header().Set("Content-Type", "text/event-stream")
 		x.Header().Set("X-Accel-Buffering", "no") // for nginx
 		x.WriteHeader(http.StatusOK)
 	}
-	return x.writeFramed("data: ", value, "\n\n")
+	return x.writeFramed(before, value, "\n\n")
 }
 
 func (x *exchange) writeFramed(before string, value any, after string) error {

@@ -24,6 +24,7 @@ import (
 var postRoutes = []string{
 	"/v1/completions", "/v1/chat/completions", "/tokenize", "/detokenize",
 	"/cache/explain", "/cache/pin", "/cache/unpin", "/cache/clear",
+	"/v1/responses", "/v1/messages", "/v1/messages/count_tokens", "/v1/chat/completions",
 }
 
 // bodies has a request body for each of postRoutes.
@@ -45,6 +46,24 @@ var bodies = []string{
 		"model": "m"}`,
 	`{"id": "pin-1", "all": false, "response_format": {"type": "text"}, "best_of": 1}`,
 	"\ufeff{}\r\n",
+	`{"instructions": "a", "input": [{"role": "user", "content": [{"type": "input_text", "text": "b"}]},
+		{"type": "reasoning", "id": "rs_A_0", "summary": [], "encrypted_content": "quire:Yw=="},
+		{"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"},
+		{"type": "function_call_output", "call_id": "1", "output": "d"}], "previous_response_id": "",
+		"tools": [{"type": "function", "name": "f", "parameters": {}}], "stream": true, "top_logprobs": 1,
+		"text": {"verbosity": "low"}, "reasoning": {"effort": "low"}, "include": ["reasoning.encrypted_content"]}`,
+	`{"system": [{"type": "text", "text": "a", "cache_control": {"type": "ephemeral", "ttl": "1h"}}], "messages": [
+		{"role": "assistant", "content": [{"type": "thinking", "thinking": "", "signature": "quire:Yw=="},
+			{"type": "tool_use", "id": "1", "name": "f", "input": {}, "cache_control": {}}]},
+		{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "b", "is_error": true}]}],
+		"tools": [{"name": "f", "input_schema": {}, "cache_control": {}}], "max_tokens": 2, "stream": true,
+		"metadata": {"user_id": "u"}, "stop_sequences": ["e"], "thinking": {"type": "enabled", "budget_tokens": 1}}`,
+	`{"system": "a", "messages": [{"role": "user", "content": "b"}], "tool_choice": {"type": "none"},
+		"output_config": {"format": {"type": "json_schema", "schema": {}}}}`,
+	`{"messages": [{"role": "user", "content": "a"}], "think": false, "stop_token_ids": [5],
+		"response_format": {"type": "json_schema", "json_schema": {"schema": {"enum": ["a", 1]}}},
+		"tools": [{"function": {"name": "f"}}], "tool_choice": {"type": "allowed_tools",
+			"allowed_tools": {"mode": "auto", "tools": [{"function": {"name": "f"}}]}}}`,
 }
 
 // withTools returns the tiny model with a template that takes tools.
@@ -71,14 +90,34 @@ func requireWellFormed(t *testing.T, r *httptest.ResponseRecorder) {
 		require.NoError(t, json.Unmarshal([]byte(text), &reply))
 		require.Equal(t, r.Code != http.StatusOK, reply.Error.Message != "", text)
 	case "text/event-stream":
-		events, whole := strings.CutSuffix(text, "\n\ndata: [DONE]\n\n")
-		require.True(t, whole, text)
-		for event := range strings.SplitSeq(events, "\n\n") {
-			data, named := strings.CutPrefix(event, "data: ")
-			require.True(t, named && json.Valid([]byte(data)) && !strings.ContainsAny(data, "\r\n"), event)
-		}
+		requireWholeStream(t, text)
 	default:
 		require.Less(t, r.Code, http.StatusBadRequest, "errors are JSON")
+	}
+}
+
+var (
+	eventSyntax = regexp.MustCompile(`^(?:event: ([a-z_.]+)\n)?data: ([^\r\n]+)$`)
+	lastEvents  = []string{
+		"data: [DONE]", "event: response.completed", "event: response.incomplete", "event: message_stop",
+	}
+)
+
+// requireWholeStream checks that each event is JSON whose type is the event's name, and that the last one ends it.
+func requireWholeStream(t *testing.T, text string) {
+	text, framed := strings.CutSuffix(text, "\n\n")
+	require.True(t, framed, text)
+	events := strings.Split(text, "\n\n")
+	last, _, _ := strings.Cut(events[len(events)-1], "\n")
+	require.Contains(t, lastEvents, last, text)
+	for _, event := range events {
+		match := eventSyntax.FindStringSubmatch(event)
+		require.NotNil(t, match, event)
+		if event != lastEvents[0] {
+			var data struct{ Type string }
+			require.NoError(t, json.Unmarshal([]byte(match[2]), &data), event)
+			require.Equal(t, match[1], data.Type)
+		}
 	}
 }
 
@@ -134,6 +173,7 @@ func TestAnyValueInAnyField(t *testing.T) {
 func FuzzTarget(f *testing.F) {
 	for _, target := range []string{
 		"/cache?format=text", "/cache/live", "/v1/models/a%2Fb", "/static/index.html", "/", "/health", "/tokenize",
+		"/v1/responses/resp_A?stream=false", "/v1/messages/batches", "/tokenizer_info",
 	} {
 		f.Add(target, "localhost:80", "http://app.test", "Bearer key", false)
 	}

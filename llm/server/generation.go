@@ -13,7 +13,7 @@ import (
 	"github.com/quire/quire/llm"
 )
 
-// generation is a parsed request for text or chat completions.
+// generation is a parsed request for answers, on any route.
 type generation struct {
 	name     string
 	options  llm.Request // all but the prompt
@@ -23,8 +23,11 @@ type generation struct {
 	withIDs, streams  bool
 	usageAt           usagePosition
 	usageInEveryChunk bool
-	echo, echoOnly    bool
+	echo, promptOnly  bool
 	chat              bool
+	keepsAnswer       bool // in memory, even if it is streamed
+	breakpoints       []breakpoint
+	keptBytes         int // of the request, that its route keeps
 	toolBytes         int // that the engine keeps
 	grammarBytes      int // for each prompt that runs
 }
@@ -42,8 +45,11 @@ type piece struct {
 	Calls              []llm.CallDelta
 	scored             []scoredToken // if logprobs are wanted
 	ids                []int32       // if they are wanted
-	finish             string
+	finish, stop       string
 }
+
+// calledTools is the finish of an answer that has made calls and has not been cut off.
+const calledTools = "tool_calls"
 
 type usage struct {
 	Prompt     int `json:"prompt_tokens"`
@@ -61,6 +67,10 @@ type run struct {
 	scorer  *scorer
 	metrics *metrics
 	counts  *tokenCounts
+
+	// With breakpoints: the prompt's cached tokens before they were pinned, and the time that pinning took.
+	cachedBefore int
+	pinning      time.Duration
 
 	mu     sync.Mutex // guards emit and the fields below
 	emit   func(piece, usage) error
@@ -88,6 +98,16 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 	r := &run{
 		generation: g, model: s.model, scorer: &s.scorer, metrics: s.metrics,
 		counts: s.metrics.tokensOf(g.options.Tenant), emit: emit, memory: x.reply, bytes: fixed,
+	}
+	if len(g.breakpoints) > 0 {
+		started := time.Now()
+		request := g.prompts[0].request
+		request.Label = g.options.Label
+		r.cachedBefore, err = s.pinBreakpoints(x.ctx, request, g.breakpoints)
+		if err != nil {
+			return usage{}, err
+		}
+		r.pinning = time.Since(started)
 	}
 	group, ctx := errgroup.WithContext(x.ctx)
 	group.SetLimit(g.parallel)
@@ -120,12 +140,16 @@ func (r *run) answer(ctx context.Context, index int) (err error) {
 			return err
 		}
 	}
-	if r.echoOnly {
-		return r.open(first, echo, llm.Usage{PromptTokens: len(p.request.Tokens)})
+	if r.promptOnly {
+		return r.open(first, echo, llm.Usage{PromptTokens: len(p.request.Tokens), CachedTokens: r.cachedBefore})
 	}
 
 	var choices []choice
 	for token, err := range r.model.Stream(ctx, p.request) {
+		if len(r.breakpoints) > 0 { // Pinning has done a part of the prefill.
+			token.Usage.CachedTokens = min(token.Usage.CachedTokens, r.cachedBefore)
+			token.Usage.FirstToken += r.pinning
+		}
 		if err == nil && choices == nil {
 			choices = make([]choice, r.options.Samples)
 			err = r.open(first, echo, token.Usage)
@@ -151,7 +175,7 @@ func (r *run) open(first int, echo *echo, u llm.Usage) error {
 	r.counts.prompt.Add(int64(u.PromptTokens))
 	r.counts.cached.Add(int64(u.CachedTokens))
 	p := piece{echo: echo}
-	if r.echoOnly {
+	if r.promptOnly {
 		p.finish = string(llm.Length)
 	} else {
 		r.metrics.queue.Observe(u.Queued.Seconds())
@@ -173,7 +197,7 @@ func (r *run) open(first int, echo *echo, u llm.Usage) error {
 
 // pass emits a token.
 func (r *run) pass(ctx context.Context, index int, c *choice, token llm.Token) error {
-	p := piece{choice: index, finish: string(token.Finish)}
+	p := piece{choice: index, finish: string(token.Finish), stop: token.Stop}
 	p.Content, p.Reasoning, p.Calls = token.Content, token.Reasoning, token.Calls
 	generated := 0
 	undecided := c.undecided
@@ -196,13 +220,13 @@ func (r *run) pass(ctx context.Context, index int, c *choice, token llm.Token) e
 	}
 	c.called = c.called || len(token.Calls) > 0
 	if c.called && token.Finish == llm.Stopped {
-		p.finish = "tool_calls"
+		p.finish = calledTools
 	}
 	c.usage = token.Usage
 	r.counts.generated.Add(int64(generated))
 
 	bytes := r.tokenBytes() + 2*max(len(token.Text)-8, 0)
-	if r.streams { // It keeps only the tokens that may yet become content.
+	if !r.keeps() { // It keeps only the tokens that may yet become content.
 		bytes = answerTokenBytes + (c.undecided-undecided)*r.tokenBytes()
 	}
 	r.mu.Lock()

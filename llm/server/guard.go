@@ -65,21 +65,21 @@ func (g *guard) admit(x *exchange, needsKey bool) (answered bool, err error) {
 			"the request comes from another site's page; --allow-origin admits it"}
 	case shared:
 		header.Set("Access-Control-Allow-Origin", origin)
-		header.Set("Access-Control-Expose-Headers", "Retry-After, "+requestIDHeader)
+		header.Set("Access-Control-Expose-Headers", "Retry-After, Request-Id, "+requestIDHeader)
 	}
 	if shared && r.Method == http.MethodOptions { // A preflight never carries the key.
-		header.Set("Access-Control-Allow-Methods", "GET, POST")
+		header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
 		header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 		header.Set("Access-Control-Max-Age", "600")
 		x.WriteHeader(http.StatusNoContent)
 		return true, nil
 	}
 	var known bool
-	x.caller, known = g.keys.Load().find(r.Header.Get("Authorization"))
+	x.caller, known = g.keys.Load().find(r.Header)
 	if needsKey && !known {
 		header.Set("WWW-Authenticate", "Bearer")
 		return false, &statusError{http.StatusUnauthorized, "invalid_api_key",
-			"the API key is missing or wrong: send it as Authorization: Bearer KEY"}
+			"the API key is missing or wrong: send it as Authorization: Bearer KEY, or as X-Api-Key: KEY"}
 	}
 	return false, nil
 }

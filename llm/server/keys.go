@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -127,22 +128,26 @@ func newKeyring(keys []Key, old *keyring) (*keyring, error) {
 	return k, nil
 }
 
-// find returns the holder of the key in an Authorization header.
-func (k *keyring) find(authorization string) (_ caller, known bool) {
+// find returns the holder of the key in the header Authorization, or else in X-Api-Key.
+func (k *keyring) find(header http.Header) (_ caller, known bool) {
 	if len(k.holders) == 0 {
 		return caller{admin: true}, true
 	}
-	scheme, key, _ := strings.Cut(authorization, " ")
-	holder, known := k.holders[sha256.Sum256([]byte(strings.TrimSpace(key)))]
-	if !known || !strings.EqualFold(scheme, "Bearer") {
-		return caller{}, false
+	scheme, bearer, _ := strings.Cut(header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		bearer = ""
 	}
-	return holder, true
+	for _, key := range []string{bearer, header.Get("X-Api-Key")} {
+		if holder, known := k.holders[sha256.Sum256([]byte(strings.TrimSpace(key)))]; known {
+			return holder, true
+		}
+	}
+	return caller{}, false
 }
 
 // SetKeys replaces all keys, APIKey included. Running requests go on. A tenant that no longer has a key loses
-// its pins. A server that has had several tenants keeps them apart even with one key left, so that removing
-// a key makes nobody admin. After an error the old keys stay.
+// its pins and stored responses. A server that has had several tenants keeps them apart even with one key left,
+// so that removing a key makes nobody admin. After an error the old keys stay.
 func (s *Server) SetKeys(keys []Key) error {
 	if len(keys) == 0 {
 		return errors.New("a server cannot give up its last key")

@@ -67,8 +67,8 @@ type chatLogProb struct {
 	Top     []chatLogProb `json:"top_logprobs,omitzero"`
 }
 
-// chatLogProbs returns logprobs in the format of /v1/chat/completions.
-func (s *Server) chatLogProbs(tokens []scoredToken) object {
+// chatLogProbs returns logprobs in the format of /v1/chat/completions and /v1/responses.
+func (s *Server) chatLogProbs(tokens []scoredToken) list {
 	entry := func(name string, bytes []byte, logProb float64) chatLogProb {
 		e := chatLogProb{Token: name, LogProb: logProb}
 		for _, b := range bytes {
@@ -76,7 +76,7 @@ func (s *Server) chatLogProbs(tokens []scoredToken) object {
 		}
 		return e
 	}
-	return object{{"content", listOf(len(tokens), func(i int) any {
+	return listOf(len(tokens), func(i int) any {
 		token := &tokens[i]
 		e := entry(s.tokenName(token.id), s.piece(token.id), token.logProb)
 		if token.part != "" {
@@ -87,7 +87,7 @@ func (s *Server) chatLogProbs(tokens []scoredToken) object {
 			e.Top[j] = entry(s.tokenName(candidate.ID), s.piece(candidate.ID), candidate.LogProb)
 		}
 		return e
-	})}}
+	})
 }
 
 func (s *Server) piece(id int32) []byte {

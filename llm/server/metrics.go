@@ -124,8 +124,10 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 			stage.usedBytes(), prometheus.Labels{"stage": stage.name})
 	}
 
-	report(gauge, "stored_bytes", "Memory of what is kept between requests.",
-		c.scorer.recent.usedBytes(), prometheus.Labels{"kind": "scores"})
+	stored := map[string]int64{"responses": c.responses.usedBytes(), "scores": c.scorer.recent.usedBytes()}
+	for kind, bytes := range stored {
+		report(gauge, "stored_bytes", "Memory that is kept between requests.", bytes, prometheus.Labels{"kind": kind})
+	}
 
 	folder := c.model.FolderStats()
 	report(gauge, "folder_bytes", "The size of the cache folder.", folder.Bytes, nil)

@@ -13,7 +13,7 @@ const (
 
 const maxNameBytes = 4096 // Every chunk of a stream repeats the name.
 
-// readOptions reads the fields that text and chat completions share. They differ in the
+// readOptions reads the fields that all routes for answers share. They differ in the
 // default of max_tokens and in its minimum, which are maxTokens and least.
 func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *generation {
 	g := &generation{name: s.name, usageAt: withLastChoice}
@@ -44,8 +44,8 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 	b.only("best_of", float64(r.Samples))
 	r.Seed = readSeed(b)
 	r.Stop = make([]string, 1)
-	if !b.is("stop", &r.Stop[0]) {
-		b.read("stop", &r.Stop, "a string or a list of strings")
+	if stop := b.nameOf("stop", "stop_sequences"); !b.is(stop, &r.Stop[0]) {
+		b.read(stop, &r.Stop, "a string or a list of strings")
 	}
 	r.Stop = slices.DeleteFunc(r.Stop, func(stop string) bool { return stop == "" })
 	b.read("stop_token_ids", (*tokenIDs)(&r.StopTokens), "a list of token ids")
@@ -61,12 +61,12 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 
 // readLength reads the most tokens that an answer may have. -1 asks for no limit.
 func readLength(b *body, g *generation, least int) {
-	field := b.nameOf("max_tokens", "max_completion_tokens", "n_predict")
+	field := b.nameOf("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
 	if oneOf(`-1`).contain(b, field) {
 		g.options.MaxTokens = 0
 	} else if b.has(field) {
 		b.count(field, &g.options.MaxTokens, least, math.MaxInt)
-		g.echoOnly = g.options.MaxTokens == 0
+		g.promptOnly = g.options.MaxTokens == 0
 	}
 }
 

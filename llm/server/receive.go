@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -40,16 +41,33 @@ func (s *Server) readBody(x *exchange) (*body, error) {
 		return nil, err
 	}
 	x.bodyBytes = len(text)
-	whole, err := checkBody(text)
+	x.bodyShape, err = checkBody(text)
 	if err != nil {
 		return nil, err
 	}
-	whose := parsingOwner(x.caller.tenant, len(text))
-	x.parsing, err = s.budget.parsing.acquire(x.ctx, whose, s.budget.parsingBytes(whose, len(text), whole), true)
-	if err != nil {
+	if err := s.holdParsing(x, true); err != nil {
 		return nil, err
 	}
 	return parseBody(text)
+}
+
+func (s *Server) holdParsing(x *exchange, mayWait bool) (err error) {
+	whose := parsingOwner(x.caller.tenant, x.bodyBytes)
+	bytes := s.budget.parsingBytes(whose, x.bodyBytes, x.bodyShape)
+	x.parsing, err = s.budget.parsing.acquire(x.ctx, whose, bytes, mayWait)
+	return err
+}
+
+// enlargeBody counts stored bytes that a request refers to as a part of its body.
+func (s *Server) enlargeBody(x *exchange, bytes int) error {
+	if x.bodyBytes+bytes > maxBodyBytes {
+		return &statusError{http.StatusRequestEntityTooLarge, tooLarge,
+			fmt.Sprintf("the body and the stored conversation are larger than %d bytes", maxBodyBytes)}
+	}
+	mayWait := x.bodyBytes <= smallBody
+	x.bodyBytes += bytes
+	x.parsing.release()
+	return s.holdParsing(x, mayWait)
 }
 
 // parsingOwner counts a tenant's small bodies as one user's and its others as another's, since the real user is not

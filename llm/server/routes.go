@@ -22,6 +22,7 @@ type handler func(*exchange) error
 
 func (s *Server) routes() *http.ServeMux {
 	mux := http.NewServeMux()
+	methods := map[string][]string{} // by path
 	for _, route := range []struct {
 		pattern string
 		access
@@ -29,6 +30,11 @@ func (s *Server) routes() *http.ServeMux {
 	}{
 		{"POST /v1/chat/completions", keyed, s.withBody(s.chat)},
 		{"POST /v1/completions", keyed, s.withBody(s.complete)},
+		{"POST /v1/responses", keyed, s.withBody(s.createResponse)},
+		{"GET /v1/responses/{id}", keyed, s.showResponse},
+		{"DELETE /v1/responses/{id}", keyed, s.deleteResponse},
+		{"POST " + anthropicRoute, keyed, s.withBody(s.createMessage)},
+		{"POST " + anthropicRoute + "/count_tokens", keyed, s.withBody(s.countTokens)},
 		{"GET /v1/models", keyed, s.listModels},
 		{"GET /v1/models/{name...}", keyed, s.showModel},
 		{"POST /tokenize", keyed, s.withBody(s.tokenize)},
@@ -50,9 +56,14 @@ func (s *Server) routes() *http.ServeMux {
 	} {
 		method, path, _ := strings.Cut(route.pattern, " ")
 		mux.Handle(route.pattern, s.serve(path, route.access, route.handler))
+		methods[path] = append(methods[path], method)
+		if len(methods[path]) > 1 {
+			continue
+		}
 		mux.Handle(path, s.serve(path, route.access, func(x *exchange) error {
-			x.Header().Set("Allow", method)
-			return &statusError{http.StatusMethodNotAllowed, "method_not_allowed", "this route takes " + method}
+			allowed := strings.Join(methods[path], ", ")
+			x.Header().Set("Allow", allowed)
+			return &statusError{http.StatusMethodNotAllowed, "method_not_allowed", "this route takes " + allowed}
 		}))
 	}
 	mux.Handle("/", s.serve("unknown", keyed, func(*exchange) error { return errNoRoute }))

@@ -1,4 +1,4 @@
-// Package server serves a model over an OpenAI-compatible HTTP API, with routes
+// Package server serves a model over HTTP, with the APIs of OpenAI and Anthropic, routes
 // for its cache, metrics for Prometheus, and a page that shows the cache live.
 package server
 
@@ -57,14 +57,15 @@ type Server struct {
 	sampling llm.Sampling
 	started  time.Time
 
-	guard    *guard
-	mux      *http.ServeMux
-	metrics  *metrics
-	pins     pins
-	scorer   scorer
-	budget   budget
-	discards discards
-	log      *logqueue.Handler
+	guard     *guard
+	mux       *http.ServeMux
+	metrics   *metrics
+	pins      pins
+	scorer    scorer
+	responses *store[*response]
+	budget    budget
+	discards  discards
+	log       *logqueue.Handler
 
 	inFlight    inFlight
 	settingKeys sync.Mutex
@@ -83,15 +84,16 @@ func New(model *llm.Model, options Options) (*Server, error) {
 	log := logqueue.Wrap(options.Logger)
 	options.Logger = slog.New(log)
 	s := &Server{
-		model:    model,
-		options:  options,
-		name:     cmp.Or(options.Name, model.Config().Model),
-		sampling: *cmp.Or(options.Sampling, new(DefaultSampling(model))),
-		started:  time.Now(),
-		pins:     pins{byTenant: map[string][]*pin{}},
-		scorer:   scorer{model: model, recent: newStore[*scoredPrompt](scoreStoreBytes)},
-		budget:   newBudget(options.Timeout),
-		log:      log,
+		model:     model,
+		options:   options,
+		name:      cmp.Or(options.Name, model.Config().Model),
+		sampling:  *cmp.Or(options.Sampling, new(DefaultSampling(model))),
+		started:   time.Now(),
+		pins:      pins{byTenant: map[string][]*pin{}},
+		scorer:    scorer{model: model, recent: newStore[*scoredPrompt](scoreStoreBytes)},
+		responses: newStore[*response](responseStoreBytes),
+		budget:    newBudget(options.Timeout),
+		log:       log,
 	}
 	s.metrics = newMetrics(s)
 	if err := model.Check(context.Background(), llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}); err != nil {
@@ -106,9 +108,11 @@ func New(model *llm.Model, options Options) (*Server, error) {
 	return s, nil
 }
 
-// forget drops what the server has kept of the chosen tenants' requests, outside the model's cache.
+// forget drops what the server has kept of the chosen tenants' requests, except the pins that they hold by id.
 func (s *Server) forget(chosen func(tenant string) bool) {
 	s.scorer.recent.clear(chosen)
+	s.responses.clear(chosen)
+	s.pins.remove(func(tenant string, p *pin) bool { return chosen(tenant) && p.expires() })
 }
 
 // DefaultSampling returns what a model recommends, or else OpenAI's default.

@@ -2,6 +2,8 @@ package server
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 
 	"github.com/quire/quire/llm"
 )
@@ -14,6 +16,27 @@ func readChatTools(b *body) (tools []json.RawMessage) {
 		checkFunction(tool.object("function"), "parameters")
 	}
 	b.is("tools", &tools)
+	return tools
+}
+
+// readFlatTools reads tools whose function is not in an inner object, and returns them as a chat completion has them.
+func readFlatTools(b *body, kind, schemaField string) (tools []json.RawMessage) {
+	fields := []string{"name", "description", schemaField, "strict", "input_examples", "output_schema"}
+	for tool := range b.objects("tools") {
+		tool.only("type", kind)
+		checkFunction(tool, schemaField)
+		var members []string
+		for _, field := range fields {
+			name := field
+			if field == schemaField {
+				name = "parameters"
+			}
+			if tool.has(field) {
+				members = append(members, fmt.Sprintf("%q: %s", name, tool.fields[field]))
+			}
+		}
+		tools = append(tools, fmt.Appendf(nil, `{"type": "function", "function": {%s}}`, strings.Join(members, ", ")))
+	}
 	return tools
 }
 

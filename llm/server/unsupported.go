@@ -11,7 +11,7 @@ type unsupported []struct {
 	neutral values
 }
 
-// unsupportedInAnswer applies to both kinds of completion.
+// unsupportedInAnswer applies to every route that generates.
 var unsupportedInAnswer = unsupported{
 	// Sampling
 	{"adaptive_target", negative},
@@ -58,7 +58,7 @@ var unsupportedInAnswer = unsupported{
 	{"vllm_xargs", oneOf(`{}`)},
 }
 
-// unsupportedInChatAnswer applies to chat completions alone.
+// unsupportedInChatAnswer applies to the routes that answer a conversation.
 var unsupportedInChatAnswer = unsupported{
 	{"audio", absent},
 	{"echo", oneOf(`false`)},
@@ -66,6 +66,38 @@ var unsupportedInChatAnswer = unsupported{
 	{"modalities", oneOf(`["text"]`)},
 	{"moderation", absent},
 	{"reasoning_format", oneOf(`"auto"`, `"deepseek"`)},
+}
+
+// unsupportedInBlocks applies to /v1/responses and /v1/messages, whose replies have no place for these.
+var unsupportedInBlocks = unsupported{
+	{"logprobs", oneOf(`false`)},
+	{"n", oneOf(`1`)},
+	{"n_cmpl", oneOf(`1`)},
+	{"n_probs", oneOf(`0`)},
+	{"return_token_ids", oneOf(`false`)},
+}
+
+var unsupportedInResponse = unsupported{
+	{"background", oneOf(`false`)},
+	{"context_management", oneOf(`[]`)},
+	{"conversation", absent},
+	{"image", absent},
+	{"prompt", absent},
+	{"prompt_cache_options", withoutPrewarm},
+}
+
+var unsupportedInItem = unsupported{
+	{"namespace", oneOf(`""`)},
+}
+
+var unsupportedInAnthropic = unsupported{
+	{"compaction", absent},
+	{"container", absent},
+	{"context_management", keepingAll},
+	{"mcp_servers", oneOf(`[]`)},
+	{"output_config.task_budget", absent},
+	{"resumption", absent},
+	{"thread", absent},
 }
 
 // unsupportedWithLogProbs applies if a request asks for log-probabilities.
@@ -87,6 +119,7 @@ var unsupportedWithConstraint = unsupported{
 var unsupportedWithShift = unsupported{
 	{"n_discard", oneOf(`0`)},
 	{"n_keep", oneOf(`0`)},
+	{"truncation", oneOf(`"auto"`)},
 }
 
 // unsupportedInPrompt applies wherever a prompt of either kind is read: in completions, /tokenize and /cache.

@@ -31,6 +31,16 @@ var (
 	atLeastOne  = satisfying("at least 1", func(x float64) bool { return x >= 1 })
 )
 
+var withoutPrewarm = satisfying("without prewarm", func(options struct{ Prewarm bool }) bool {
+	return !options.Prewarm
+})
+
+type contextEdit struct{ Keep any }
+
+var keepingAll = satisfying(`a list of edits that keep "all"`, func(management struct{ Edits []contextEdit }) bool {
+	return !slices.ContainsFunc(management.Edits, func(edit contextEdit) bool { return edit.Keep != "all" })
+})
+
 type adapter struct{ Scale float64 }
 
 var unusedAdapters = satisfying("a list whose every scale is 0", func(adapters []adapter) bool {

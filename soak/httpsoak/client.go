@@ -25,6 +25,8 @@ var tenants = []string{noisyTenant, rivalTenant, quietTenant}
 
 const (
 	chatRoute       = "/v1/chat/completions"
+	responseRoute   = "/v1/responses"
+	messageRoute    = "/v1/messages"
 	completionRoute = "/v1/completions"
 )
 

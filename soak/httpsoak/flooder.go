@@ -104,6 +104,9 @@ func (f *flooder) judge(r request, status int, end []byte) error {
 	case code == "service_unavailable" && f.draining:
 	case r.route == pinRoute && bytes.Contains(end, []byte("pins may take")):
 		code = "over the limit"
+	case bytes.Contains(end, []byte("the grammar is too complex")):
+		code = "too complex"
+	case code == "previous_response_not_found", code == "response_not_found":
 	default:
 		return fmt.Errorf("%s answered %d: %s", r.route, status, end)
 	}

@@ -21,6 +21,8 @@ var floods = []flood{
 	{name: "slow-bodies", clients: 300, prepare: slowBodies},
 	{name: "slow-headers", clients: 1500, prepare: slowHeaders},
 	{name: "dumps", clients: 32, prepare: dumps},
+	{name: "schemas", clients: 32, prepare: schemas},
+	{name: "stored", clients: 16, prepare: storedResponses},
 	{name: "guesses", clients: 4, prepare: guesses},
 }
 

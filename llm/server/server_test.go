@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -116,19 +117,21 @@ func TestAFullQueueAsksForPatience(t *testing.T) {
 	_, err, _ := next()
 	require.NoError(t, err)
 
-	// That answer has no end, so of two more requests one waits and the other is refused.
+	// No answer has an end, so of two more requests one takes turns with the first and the other is refused.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
 	replies := make(chan *httptest.ResponseRecorder)
 	for range 2 {
 		go func() {
 			recorder := httptest.NewRecorder()
-			body := strings.NewReader(`{"prompt": [5]}`)
-			handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/v1/completions", body))
+			body := strings.NewReader(`{"prompt": [5], "max_tokens": -1, "ignore_eos": true}`)
+			handler.ServeHTTP(recorder, httptest.NewRequestWithContext(ctx, http.MethodPost, "/v1/completions", body))
 			replies <- recorder
 		}()
 	}
 	refused := <-replies
-	stop()
-	require.Equal(t, http.StatusOK, (<-replies).Code)
+	cancel()
+	require.Equal(t, 499, (<-replies).Code)
 	require.Equal(t, http.StatusTooManyRequests, refused.Code)
 	require.Equal(t, "1", refused.Header().Get("Retry-After"))
 }

@@ -66,7 +66,8 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 	}
 	room /= g.options.Samples // for the tokens of one choice of each prompt
 	for i, p := range g.prompts {
-		request, tokens := p.request, len(p.request.Tokens)
+		request, tokens := unconstrained(g.options), len(p.request.Tokens)
+		request.Tokens = p.request.Tokens
 		if g.echo && tokens > s.model.ContextLength() {
 			reason := fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d",
 				tokens, s.model.ContextLength())
@@ -76,7 +77,7 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 		if g.promptOnly && tokens > 1 { // It needs no room for an answer.
 			request.Tokens = request.Tokens[:tokens-1]
 		}
-		if err := s.model.Check(ctx, unconstrained(request)); err != nil {
+		if err := s.model.Check(ctx, request); err != nil {
 			return inList(err, i, len(g.prompts))
 		}
 		if g.echo {
@@ -92,10 +93,9 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 	return nil
 }
 
-// unconstrained returns a request that needs no grammar.
+// unconstrained returns options that need no grammar, which reserve checks later.
 func unconstrained(r llm.Request) llm.Request {
 	r.Schema, r.Regex, r.Choices, r.Grammar = nil, "", nil, ""
-	r.ToolChoice = llm.ToolsNone
 	return r
 }
 

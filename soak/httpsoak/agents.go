@@ -52,7 +52,8 @@ func storedResponses(f *flooder) action {
 	padding := strings.Repeat("a", 3_000_000)
 	return func(ctx context.Context, _ int, random *rand.Rand) error {
 		metadata := object{"padding": padding[:len(padding)>>random.IntN(12)]}
-		first := f.post(responseRoute, object{"input": words(random, 200), "max_output_tokens": 4, "metadata": metadata})
+		body := object{"input": words(random, 200), "max_output_tokens": 4, "metadata": metadata}
+		first := f.post(responseRoute, body)
 		var reply bytes.Buffer
 		f.events.add("%s: sent", f.name)
 		status, cutOff := f.server.send(ctx, first, &reply)

@@ -97,8 +97,8 @@ func TestErrorsNameTheKeyword(t *testing.T) {
 		`{"maxLength": -1}`:                    `"maxLength" at # must be a whole number`,
 		`{"items": 3}`:                         `"items" at # must be an object or a boolean`,
 		`{"type": "string",}`:                  `the schema is not JSON`,
-		`{"type": "object", "required": ["a"], "properties": {"a": {"type": "object", "required": ["nmae"],
-			"properties": {"name": {}}, "additionalProperties": false}}}`: `"required" at #/properties/a names "nmae"`,
+		`{"type": "object", "required": ["a"], "properties": {"a": {"type": "object", "required": ["Name"],
+			"properties": {"name": {}}, "additionalProperties": false}}}`: `"required" at #/properties/a names "Name"`,
 		`{"enum": []}`: `no text can match`,
 		`{"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}`: `no text can match`,
 	} {

@@ -47,7 +47,7 @@ func (s *scorer) score(ctx context.Context, r llm.Request) ([]scoredToken, error
 		close(p.done)
 	}()
 
-	known := []scoredToken{{id: r.Tokens[0]}}
+	scored := append(make([]scoredToken, 0, len(r.Tokens)), scoredToken{id: r.Tokens[0]})
 	if source != nil {
 		select {
 		case <-source.done:
@@ -55,18 +55,18 @@ func (s *scorer) score(ctx context.Context, r llm.Request) ([]scoredToken, error
 			return nil, ctx.Err()
 		}
 		if source.scored != nil {
-			known = source.scored[:shared]
+			scored = append(scored, source.scored[1:shared]...)
 		}
 	}
-	rest, err := s.model.ScorePrompt(ctx, r, len(known))
+	rest, err := s.model.ScorePrompt(ctx, r, len(scored))
 	if err != nil {
 		return nil, err
 	}
-	p.scored = append(make([]scoredToken, 0, len(r.Tokens)), known...)
 	for _, token := range rest {
-		p.scored = append(p.scored, scoredOf(token))
+		scored = append(scored, scoredOf(token))
 	}
-	return p.scored, nil
+	p.scored = scored
+	return scored, nil
 }
 
 // add stores a prompt that is yet to be scored. It returns the earlier one that it shares most tokens with, if any.

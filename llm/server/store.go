@@ -10,7 +10,8 @@ import (
 const storedBytes = 512
 
 // store keeps values by id for their owners, in a bounded number of bytes. When it is full, the tenant that holds
-// most loses the value that it used least recently. A user who holds over half of the tenant's bytes loses first.
+// most loses the value that it used least recently. A user who adds a value while holding over half of
+// the tenant's bytes loses its own first.
 type store[V any] struct {
 	size int64
 
@@ -54,25 +55,34 @@ func (s *store[V]) put(o owner, id string, value V, bytes int64) {
 	entry := &stored[V]{id, o.user, storedBytes + bytes, value}
 	t.byID[id] = t.order.PushBack(entry)
 	s.charge(t, entry.user, entry.bytes)
+	s.evict(t, entry)
+}
+
+// evict makes the store fit its size after a tenant has added an entry.
+func (s *store[V]) evict(adder *tenantStore[V], added *stored[V]) {
+	if s.used <= s.size {
+		return
+	}
+	var own []*linked.Element // the user's earlier entries
+	dominates := adder.byUser[added.user] > adder.used/2
+	for e := adder.order.Front(); dominates && e.Value != added; e = e.Next() {
+		if e.Value.(*stored[V]).user == added.user {
+			own = append(own, e)
+		}
+	}
 	for s.used > s.size {
-		largest := t
+		largest := adder
 		for _, other := range s.byTenant {
 			if other.used > largest.used {
 				largest = other
 			}
 		}
-		s.drop(largest, largest.victim(t.byID[id]))
-	}
-}
-
-// victim returns the entry to evict. It spares the newest one while there are others.
-func (t *tenantStore[V]) victim(newest *linked.Element) *linked.Element {
-	for e := t.order.Front(); e != nil && e != newest; e = e.Next() {
-		if t.byUser[e.Value.(*stored[V]).user] > t.used/2 {
-			return e
+		victim := largest.order.Front()
+		if largest == adder && len(own) > 0 {
+			victim, own = own[0], own[1:]
 		}
+		s.drop(largest, victim)
 	}
-	return t.order.Front()
 }
 
 func (s *store[V]) charge(t *tenantStore[V], user string, bytes int64) {

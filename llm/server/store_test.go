@@ -44,6 +44,8 @@ func TestAPinExpiresUnlessItIsRenewedAndMakesWayForOthers(t *testing.T) {
 		after := func(wait time.Duration) (ids string) {
 			time.Sleep(wait)
 			synctest.Wait()
+			ps.mu.Lock()
+			defer ps.mu.Unlock()
 			for _, p := range ps.byTenant["a"] {
 				ids += p.id
 			}

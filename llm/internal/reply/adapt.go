@@ -26,7 +26,7 @@ func (f *Format) Adapt(chat tokenizer.Chat) (tokenizer.Chat, error) {
 	if t.oneSystem {
 		chat.Messages = mergeSystem(chat.Messages)
 	}
-	chat.FoldSystem = t.noSystem
+	chat.FoldSystem = t.noSystem || t.losesSystem && (len(chat.Tools) > 0 || slices.ContainsFunc(chat.Messages, isResult))
 
 	switch {
 	case !t.writesCalls:
@@ -39,6 +39,8 @@ func (f *Format) Adapt(chat tokenizer.Chat) (tokenizer.Chat, error) {
 	}
 	return chat, nil
 }
+
+func isResult(m tokenizer.Message) bool { return m.Role == "tool" }
 
 func (f *Format) adaptMessage(m *tokenizer.Message) {
 	t := &f.template

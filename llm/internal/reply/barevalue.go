@@ -45,7 +45,7 @@ func (v *bareValue) decide() {
 	switch kind := typeOf(v.first); {
 	case v.types == schema.OnlyStrings, v.constrained && v.first == '(':
 	case (v.first == '[' || v.first == '{') && v.types.Has(kind) && (v.constrained || !v.types.Has("string")):
-		v.literal = &literalReader{write: v.write}
+		v.literal = &literalReader{write: v.write, isJSON: v.constrained}
 		return
 	case (kind == "array" || kind == "object") && v.allows(kind),
 		kind == "number" && v.allows(kind) && len(v.held) <= maxNumberBytes,

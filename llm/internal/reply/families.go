@@ -16,7 +16,6 @@ var knownThinkingTags = []thinkingTags{
 	{"<|START_THINKING|>", "<|END_THINKING|>", "", ""},
 	{"<seed:think>", "</seed:think>", "", ""},
 	{"<mm:think>", "</mm:think>", "", ""},
-	{"<ifm|think>", "</ifm|think>", "", ""},
 	{"<think:opensource>", "</think:opensource>", "", ""},
 }
 
@@ -56,10 +55,10 @@ func objects(s syntax) syntax {
 	return s
 }
 
-// glm returns the syntax of GLM, whose relatives put an affix in the names of its tags.
-func glm(name, prefix, suffix string, s syntax) syntax {
-	opener := func(tag string) string { return "<" + prefix + tag + suffix + ">" }
-	closer := func(tag string) string { return "</" + prefix + tag + suffix + ">" }
+// glm returns the syntax of GLM, whose relatives add a suffix to the names of its tags.
+func glm(name, suffix string, s syntax) syntax {
+	opener := func(tag string) string { return "<" + tag + suffix + ">" }
+	closer := func(tag string) string { return "</" + tag + suffix + ">" }
 	s.name, s.before, s.head, s.after = name, opener("tool_call"), nameHole+s.head, closer("tool_call")
 	s.arguments = elements(opener("arg_key"), closer("arg_key")+opener("arg_value"), closer("arg_value"))
 	return s
@@ -115,9 +114,8 @@ var knownSyntaxes = []syntax{
 	dsml("｜DSML｜", "tool_calls"),
 	dsml("｜DSML｜ ", "calls"),
 
-	glm("GLM", "", "", syntax{}),
-	glm("K2 Horizon", "ifm|", "", syntax{open: "<ifm|tool_calls>", close: "</ifm|tool_calls>"}),
-	glm("Hy3", "", ":opensource", syntax{
+	glm("GLM", "", syntax{}),
+	glm("Hy3", ":opensource", syntax{
 		open: "<tool_calls:opensource>", head: "<tool_sep:opensource>", close: "</tool_calls:opensource>",
 	}),
 	{

@@ -160,7 +160,8 @@ func TestPublicTemplates(t *testing.T) {
 				specials = []string{"<|tool_call_start|>", "<|tool_call_end|>"}
 			}
 			f := formatOf(t, string(source), specials...)
-			if f.render(tokenizer.Chat{Messages: []tokenizer.Message{question}}) == "" && !f.template.listsTools {
+			chat := tokenizer.Chat{Messages: []tokenizer.Message{question, {Role: "assistant", Content: "No."}, question}}
+			if f.render(chat) == "" && !f.template.listsTools {
 				counts["no chat"]++
 				t.Skip("it renders no plain chat")
 			}

@@ -26,7 +26,7 @@ var (
 // arguments, and Gemma's notation. What it has written is always the start of valid JSON.
 type literalReader struct {
 	write func(string)
-	// isJSON keeps the white space, and reads \/ as JSON does.
+	// isJSON keeps the white space, reads \/ as JSON does, and knows no triple quotes.
 	isJSON bool
 	// isArguments wants an object, which may be Python's (a=1, b=2).
 	isArguments bool
@@ -127,7 +127,11 @@ func (r *literalReader) beginToken(in *input) status {
 		r.state = inWord
 		return matched
 	}
-	for _, delimiter := range []string{r.quote, `"""`, `'''`, `"`, `'`} {
+	delimiters := []string{r.quote, `"""`, `'''`, `"`, `'`}
+	if r.isJSON {
+		delimiters = []string{`"`, `'`}
+	}
+	for _, delimiter := range delimiters {
 		switch in.accept(delimiter) {
 		case waiting:
 			return waiting

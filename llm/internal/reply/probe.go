@@ -20,6 +20,7 @@ type traits struct {
 	writesCalls  bool // in a format that can be read
 	shortIDs     bool // It wants ids of nine letters and digits.
 	oneCall      bool // in a message
+	losesSystem  bool // It leaves the system message out when a result comes last.
 	noTextBeside bool // It refuses calls beside both content and reasoning.
 }
 
@@ -129,6 +130,7 @@ func (f *Format) probeCalls() (rendering string, calls int) {
 	if t.listsTools {
 		tools = probeTools
 	}
+	messages := []tokenizer.Message{question}
 	render := func(answer tokenizer.Message, ids ...string) string {
 		answer.Role = "assistant"
 		var results []tokenizer.Message
@@ -137,8 +139,8 @@ func (f *Format) probeCalls() (rendering string, calls int) {
 			answer.ToolCalls = append(answer.ToolCalls, call)
 			results = append(results, tokenizer.Message{Role: "tool", ToolCallID: id, Content: "Done"})
 		}
-		messages := append([]tokenizer.Message{question, answer}, results...)
-		return f.render(tokenizer.Chat{Messages: messages, Tools: tools})
+		chat := tokenizer.Chat{Messages: slices.Concat(messages, []tokenizer.Message{answer}, results), Tools: tools}
+		return f.render(chat)
 	}
 
 	calls = 2
@@ -154,6 +156,8 @@ func (f *Format) probeCalls() (rendering string, calls int) {
 	t.writesCalls = true
 	t.shortIDs = render(tokenizer.Message{}, "call_of_another_length") == ""
 	t.noTextBeside = render(tokenizer.Message{Content: "a", Reasoning: "b"}, "call00001") == ""
+	messages = []tokenizer.Message{{Role: "system", Content: "Be brief."}, question}
+	t.losesSystem = render(tokenizer.Message{}, "call00001") == ""
 	if answer, found := strings.CutPrefix(rendering, prompt); found && prompt != "" {
 		return answer, calls
 	}

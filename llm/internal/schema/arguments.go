@@ -15,7 +15,9 @@ type Arguments struct {
 	Words *Notation
 	// An argument is BeforeName, its name, AfterName, its value and AfterValue.
 	BeforeName, AfterName, AfterValue string
-	BeforeFirst, Separator            string
+	Separator                         string
+	// BeforeFirst is white space, which is optional if there is no argument.
+	BeforeFirst string
 	// NotInNames has the characters that a name cannot contain.
 	NotInNames string
 	// BareStringsEndAt, unless empty, has an argument that is a string stand without quotes or
@@ -59,7 +61,7 @@ func CompileArguments(b *grammar.Builder, schema []byte, a *Arguments) (*grammar
 		members, mayBeEmpty := c.members(leaves, member, c.markup(a.Separator, a), leaves.inviteOthers())
 		parts = append(parts, c.Sequence(c.markup(a.BeforeFirst, a), members))
 		if mayBeEmpty {
-			parts = append(parts, grammar.Empty)
+			parts = append(parts, c.Optional(c.markup(a.BeforeFirst, a)))
 		}
 	}
 	return c.Choice(parts...), c.err

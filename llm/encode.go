@@ -33,15 +33,18 @@ func (m *Model) encode(r *Request, limit int) ([]int32, *tokenizer.Chat, error) 
 	if err := applyThinking(t, r, &chat); err != nil {
 		return nil, nil, err
 	}
-	chat, err := m.format().Adapt(chat)
+	chat, err := m.format().Adapt(chat, len(r.Schema) > 0)
 	if err != nil {
 		return nil, nil, err
 	}
 	tokens, err := t.EncodeChat(chat)
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		err = t.CheckChat(chat)
 	}
-	return tokens, &chat, t.CheckChat(chat)
+	if err != nil && len(chat.Messages) != len(r.Messages) && strings.HasPrefix(err.Error(), "messages[") {
+		err = fmt.Errorf("%w (of the %d messages that the template is given)", err, len(chat.Messages))
+	}
+	return tokens, &chat, err
 }
 
 func endsWithAnswer(messages []Message) bool {

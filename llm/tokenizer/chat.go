@@ -38,6 +38,8 @@ type Chat struct {
 	Continue bool
 	// FoldSystem puts a leading system message at the start of the user's first, for a template without that role.
 	FoldSystem bool
+	// Examples counts the messages after the leading system messages that are no user's own; see SharedPrefix.
+	Examples int
 }
 
 // The parts of a chat, as vLLM's API spells them.

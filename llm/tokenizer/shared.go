@@ -38,7 +38,7 @@ var (
 )
 
 // SharedPrefix returns how many of a chat's leading ids depend only on the template, the
-// leading system and developer messages, the tools, and the variables that are true or
+// leading system and developer messages, the examples, the tools, and the variables that are true or
 // false. The ids are those from [Tokenizer.EncodeChat], of a chat that [Tokenizer.CheckChat]
 // accepts. In case of doubt it returns 0.
 //
@@ -62,6 +62,7 @@ func (t *Tokenizer) sharedText(chat Chat) string {
 	if leading < 0 {
 		leading = len(chat.Messages)
 	}
+	leading = min(leading+max(chat.Examples, 0), len(chat.Messages))
 	system := chat.Messages[:leading]
 	switches, masked := probeVariables(chat.Variables)
 	probe := func(later []Message, variables map[string]json.RawMessage) Chat {

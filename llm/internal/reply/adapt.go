@@ -3,6 +3,7 @@ package reply
 import (
 	"crypto/sha256"
 	"encoding/base32"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,9 +14,16 @@ import (
 var shortID = regexp.MustCompile("^" + mistralID + "$")
 
 // Adapt returns a chat as the model's template takes it. It changes a message in the same way on every
-// turn, so that a prompt begins with the one before.
-func (f *Format) Adapt(chat tokenizer.Chat) (tokenizer.Chat, error) {
+// turn, so that a prompt begins with the one before. wantsJSON says that the content must be JSON.
+func (f *Format) Adapt(chat tokenizer.Chat, wantsJSON bool) (tokenizer.Chat, error) {
 	t := &f.template
+	var described []*tool
+	if !t.listsTools {
+		described = newToolbox(chat.Tools).list
+	}
+	if i := slices.IndexFunc(described, func(t *tool) bool { return t.Name == "" }); i >= 0 {
+		return chat, &tokenizer.ChatError{Field: "tools", Err: fmt.Errorf("tools[%d]: the tool has no name", i)}
+	}
 	chat.Messages = slices.Clone(chat.Messages)
 	for i := range chat.Messages {
 		f.adaptMessage(&chat.Messages[i])
@@ -26,16 +34,19 @@ func (f *Format) Adapt(chat tokenizer.Chat) (tokenizer.Chat, error) {
 	if t.oneSystem {
 		chat.Messages = mergeSystem(chat.Messages)
 	}
-	chat.FoldSystem = t.noSystem || t.losesSystem && (len(chat.Tools) > 0 || slices.ContainsFunc(chat.Messages, isResult))
+	usesTools := len(chat.Tools) > 0 || slices.ContainsFunc(chat.Messages, isResult)
+	chat.FoldSystem = t.noSystem || t.losesSystem && usesTools
 
 	switch {
+	case !t.writesCalls && len(described) > 0:
+		chat.Messages = plainTurns(chat.Messages, newHints(described, wantsJSON))
 	case !t.writesCalls:
-		chat.Messages = plainTurns(chat.Messages)
+		chat.Messages = plainTurns(chat.Messages, nil)
 	case t.oneCall:
 		chat.Messages = splitCalls(chat.Messages)
 	}
-	if !t.listsTools && len(chat.Tools) > 0 {
-		return f.describeTools(chat)
+	if len(described) > 0 {
+		chat = f.describeTools(chat, described)
 	}
 	return chat, nil
 }

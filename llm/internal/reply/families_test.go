@@ -160,8 +160,8 @@ func TestPublicTemplates(t *testing.T) {
 				specials = []string{"<|tool_call_start|>", "<|tool_call_end|>"}
 			}
 			f := formatOf(t, string(source), specials...)
-			chat := tokenizer.Chat{Messages: []tokenizer.Message{question, {Role: "assistant", Content: "No."}, question}}
-			if f.render(chat) == "" && !f.template.listsTools {
+			messages := []tokenizer.Message{question, {Role: "assistant", Content: "No."}, question}
+			if f.render(tokenizer.Chat{Messages: messages}) == "" && !f.template.listsTools {
 				counts["no chat"]++
 				t.Skip("it renders no plain chat")
 			}
@@ -192,7 +192,7 @@ var shipping = []json.RawMessage{
 
 func prompt(t *testing.T, f *Format, tools []json.RawMessage, messages ...tokenizer.Message) []int32 {
 	t.Helper()
-	chat, err := f.Adapt(tokenizer.Chat{Messages: messages, Tools: tools})
+	chat, err := f.Adapt(tokenizer.Chat{Messages: messages, Tools: tools}, false)
 	require.NoError(t, err)
 	ids, err := f.tokenizer.EncodeChat(chat)
 	require.NoError(t, err)

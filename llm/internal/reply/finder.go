@@ -41,8 +41,8 @@ type callRules struct {
 
 func newCallRules(s *syntax, r *Rules, constrained bool) *callRules {
 	c := &callRules{
-		syntax: s, tools: r.toolbox(), constrained: constrained, mustCall: r.MustCall, onlyAtStart: r.Content != nil,
-		openers: s.openers(), closers: s.closers(), head: pieces(s.head),
+		syntax: s, tools: r.toolbox(), constrained: constrained, mustCall: r.MustCall,
+		onlyAtStart: r.Content != nil || s.leading, openers: s.openers(), closers: s.closers(), head: pieces(s.head),
 	}
 	if s.arguments.hasElements() {
 		c.tools.readTypes()
@@ -152,7 +152,7 @@ func (f *finder) readStart(in *input) finderState {
 func (f *finder) readOpener(in *input) finderState {
 	s := f.syntax
 	opener, _ := in.sees(f.openers...)
-	f.call = call{unmarked: s.isBare() || !f.inside && opener != f.openers[0]}
+	f.call = call{unmarked: s.isBare() || s.leading || !f.inside && opener != f.openers[0]}
 	if opener != s.optionalOpen && opener != firstTag(s.open) {
 		return beforeCall
 	}

@@ -51,6 +51,9 @@ func (g *grammarBuilder) anySpace() *grammar.Expr {
 
 // freeText matches any text in which no call begins.
 func (g *grammarBuilder) freeText(s *syntax) *grammar.Expr {
+	if s.leading {
+		return g.Subtract(g.AnyText(nil), g.Sequence(g.anySpace(), g.Literal(s.before), g.AnyText(nil)))
+	}
 	text := g.TextWithout(s.openers()...)
 	if !s.isBare() {
 		return text

@@ -28,6 +28,7 @@ type syntax struct {
 	optionalOpen string
 	id           string // a regular expression for $id
 	single       bool   // a reply has at most one call
+	leading      bool   // calls only begin the answer, since their opener is an ordinary word
 }
 
 // argumentSyntax is a way to write a call's arguments.
@@ -106,7 +107,12 @@ func (s *syntax) write(name, arguments string) string {
 // example returns a call with placeholders.
 func (s *syntax) example() string {
 	a := &s.arguments
+	value := "value"
+	if !a.hasElements() {
+		quote := cmp.Or(a.Values.Quote, `"`)
+		value = quote + value + quote
+	}
 	arguments := strings.TrimLeft(a.open, space) + a.BeforeFirst + a.BeforeName + "parameter" +
-		cmp.Or(a.AfterStringName, a.AfterName) + "value" + a.AfterValue + a.close
+		cmp.Or(a.AfterStringName, a.AfterName) + value + a.AfterValue + a.close
 	return s.open + s.write("tool_name", arguments) + s.close
 }

@@ -66,7 +66,7 @@ func (t *tagged) grammar(g *grammarBuilder) (*grammar.Expr, error) {
 
 // freeAnswer matches text, calls, or text and then calls.
 func (t *tagged) freeAnswer(g *grammarBuilder, text, calls *grammar.Expr) *grammar.Expr {
-	if !t.calls.isBare() {
+	if !t.calls.isBare() && !t.calls.leading {
 		calls = g.Sequence(text, calls)
 	}
 	return g.Choice(g.wholeAnswer(text), calls)

@@ -42,7 +42,9 @@ func (s *Server) createMessage(x *exchange, b *body) error {
 
 func (s *Server) countTokens(x *exchange, b *body) error {
 	flattenAnthropic(b)
-	chat := readAnthropicChat(b, readScope(x, b))
+	options := readScope(x, b)
+	readConstraint(b, &options)
+	chat := readAnthropicChat(b, options)
 	if b.err() != nil {
 		return b.err()
 	}

@@ -41,6 +41,7 @@ func readAnthropicChat(b *body, r llm.Request) *anthropicChat {
 
 	r.Messages = messagesOf(c.blocks)
 	r.Continue = c.blocks[len(c.blocks)-1].role == assistant
+	b.spelled["continue_final_message"] = "messages"
 	readTemplateOptions(b, &r)
 	b.refuse(unsupportedInAnthropic)
 	if r.Think == nil && r.ReasoningEffort == "" && r.ThinkingBudget == 0 && len(r.TemplateVariables) == 0 {

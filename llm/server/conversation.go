@@ -46,17 +46,10 @@ func readGenerationPrompt(b *body, r *llm.Request) {
 	}
 }
 
-func roleOf(role string) string {
-	if role == "developer" {
-		return "system"
-	}
-	return role
-}
-
 func readMessage(b *body) llm.Message {
-	m := llm.Message{Role: roleOf(b.text("role"))}
+	m := llm.Message{Role: b.text("role")}
 	switch m.Role {
-	case "system", "user", "assistant", "tool":
+	case "system", "developer", "user", "assistant", "tool":
 	default:
 		b.fail("role", "is %.20q, but must be system, developer, user, assistant or tool", m.Role)
 	}

@@ -120,7 +120,7 @@ func readMessageItem(item *body) block {
 	if !item.has("content") {
 		item.missing("content")
 	}
-	return block{role: roleOf(role), text: readText(item, "content", "input_text", "output_text", "text")}
+	return block{role: role, text: readText(item, "content", "input_text", "output_text", "text")}
 }
 
 // readReasoningItem takes the thinking from wherever the client has kept it.

@@ -190,6 +190,8 @@ func TestMistakesOnTheNewerRoutesNameTheirField(t *testing.T) {
 		`"stop_sequences": ["` + strings.Repeat("a", 1025) + `"]`:                 "stop_sequences",
 		`"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}`: "context_management",
 		`"mcp_servers": [{}]`:                                                     "mcp_servers",
+
+		`"messages": [{"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "f"}]}]`: "messages",
 	} {
 		s.assertRefuses(messagesRoute, fields, param)
 	}

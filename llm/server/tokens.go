@@ -39,6 +39,7 @@ func (s *Server) readPrompt(x *exchange, b *body, encode encoder) (llm.Request, 
 		if b.has("prompt") {
 			b.fail("prompt", "cannot stand beside messages")
 		}
+		readConstraint(b, &scope) // Where tools are described in words, those depend on it.
 		chat := readChat(b, scope)
 		if b.err() != nil {
 			return llm.Request{}, b.err()

@@ -1,12 +1,14 @@
 package reply
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/quire/quire/llm/internal/schema"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
@@ -21,6 +23,9 @@ func (f *Format) describeTools(chat tokenizer.Chat, tools []*tool) tokenizer.Cha
 		fmt.Fprintf(&text, "- %s: %s", t.Name, t.Description)
 		if len(t.Parameters) > 0 {
 			fmt.Fprintf(&text, " Parameters: %s", respaced(string(t.Parameters)))
+		}
+		if f.calls == &plainSyntax {
+			text.WriteString("\n" + plainSyntax.write(t.Name, t.blankArguments()))
 		}
 		text.WriteString("\n")
 	}
@@ -45,6 +50,21 @@ func (f *Format) describeTools(chat tokenizer.Chat, tools []*tool) tokenizer.Cha
 	return chat
 }
 
+// blankArguments returns the tool's required arguments, with placeholders for their values.
+func (t *tool) blankArguments() string {
+	var parameters struct{ Required []string }
+	_ = json.Unmarshal(t.Parameters, &parameters) // Then none is required.
+	types := schema.ReadArgumentTypes(t.Parameters)
+	members := make([]string, len(parameters.Required))
+	for i, name := range parameters.Required {
+		members[i] = quote(name) + ": ..."
+		if types.Of(name).Has("string") {
+			members[i] = quote(name) + `: "..."`
+		}
+	}
+	return "{" + strings.Join(members, ", ") + "}"
+}
+
 // examples show a model that was never trained on tools when to call one, and when to answer.
 var examples = slices.Concat(
 	plainTurns([]tokenizer.Message{
@@ -53,7 +73,7 @@ var examples = slices.Concat(
 	}, newHints(nil, false)),
 	exampleOfCall("What is the height of Mount Fuji?", "find_height", `{"mountain": "Mount Fuji"}`,
 		"3776 m", "It is 3776 m high."),
-	exampleOfCall("What is 6 times 7?", "multiply", `{"a": 6, "b": 7}`, "42", `{"product": 42}`),
+	exampleOfCall("What is 6 times 7?", "calculate", `{"expression": "6 * 7"}`, "42", `{"product": 42}`),
 )
 
 func exampleOfCall(question, name, arguments, result, answer string) []tokenizer.Message {

@@ -43,7 +43,9 @@ func (t *tagged) grammar(g *grammarBuilder) (*grammar.Expr, error) {
 	}
 	blank := g.Repeat(g.Literal("\n"), 0, 2)
 	gap := g.Literal(t.tags.after)
-	calls = g.Group(g.Sequence(blank, calls, g.Optional(g.Literal("\n"))))
+	if t.calls != &plainSyntax { // That is written back to the letter, so that the next turn reuses it.
+		calls = g.Group(g.Sequence(blank, calls, g.Optional(g.Literal("\n"))))
+	}
 	direct := g.Choice(content, calls) // The reply has no thinking.
 	afterThinking := g.Choice(g.Sequence(gap, content), g.Sequence(g.Optional(gap), calls))
 	if g.allowsFreeText() {

@@ -1,8 +1,11 @@
 package llm_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -193,6 +196,35 @@ func TestIDsAreShortenedWhereTheTemplateDemandsIt(t *testing.T) {
 			{Role: "tool", ToolCallID: id, Content: "Done"},
 		}
 		assert.Contains(t, promptOf(t, m, llm.Request{Messages: messages, Tools: shipTool}), "ship[ARGS]{}Done")
+	}
+}
+
+func TestEarlierReasoningReachesTheTemplate(t *testing.T) {
+	messages := []llm.Message{hello[0], {Role: "assistant", Reasoning: "So.", Content: "Yes."}}
+	assert.Contains(t, promptOf(t, openWith(t, coderTemplate), llm.Request{Messages: messages}), "So.\n</think>\n\nYes.")
+}
+
+func TestHarmonyEndsAtItsCall(t *testing.T) {
+	// The tiny vocabulary has no room for more tokens, so a special one gets another text.
+	dir := edited(t, "config.json", map[string]any{"max_position_embeddings": 4096})
+	file := filepath.Join(dir, "tokenizer.json")
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(file, bytes.ReplaceAll(text, []byte("<|im_start|>"), []byte("<|call|>")), 0o600))
+	m := open(t, llm.Config{Model: dir, ChatTemplate: `{{ tools | tojson }}{% for m in messages %}` +
+		`<|start|>{{ m.role }}{% for c in m.tool_calls %} to=functions.{{ c.function.name }}<|channel|>commentary` +
+		`<|message|>{{ c.function.arguments | tojson }}<|call|>{% else %}<|message|>{{ m.content }}<|end|>` +
+		`{% endfor %}{% endfor %}<|start|>assistant`})
+
+	const call = `<|channel|>commentary to=functions.ship <|constrain|>json<|message|>{"zip":"AB1"}<|call|>`
+	const thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
+	for _, choice := range []llm.ToolChoice{llm.ToolsAuto, llm.ToolsRequired} {
+		r := llm.Request{Messages: hello, Tools: shipTool, ToolChoice: choice}
+		r.AdjustLogits = prefers(t, m, thought+call+"<|start|>assistant<|channel|>final<|message|>More")
+		result := generate(t, m, r)
+		assert.Equal(t, "Hm.", result.Reasoning)
+		assert.Equal(t, []string{`ship{"zip":"AB1"}`}, callsOf(result))
+		assert.Empty(t, result.Content)
 	}
 }
 

@@ -153,6 +153,9 @@ func TestGGUFEndTokens(t *testing.T) {
 	assert.Equal(t, []int32{2, 3, 6}, tok.EndTokens())
 	assert.Equal(t, []int32{1, 2, 3}, mustLoadGGUF(t, "qwen3", listing(controlToken, tokens...)).EndTokens())
 	assert.Equal(t, []int32{2}, loadFamily(t, "llama2").EndTokens())
+
+	harmony := listing(controlToken, "a", "<|end|>", "<|return|>", "<|call|>")
+	assert.Equal(t, []int32{2, 3}, mustLoadGGUF(t, "qwen3", harmony).EndTokens())
 }
 
 func TestGGUFTurnTokensAreSpecialEvenIfUnmarked(t *testing.T) {

@@ -64,9 +64,6 @@ func specialTokens(t *tokenizer.Tokenizer, text string) []int32 {
 	})
 }
 
-// Tools reports whether the model takes tools, as any with a chat template does.
-func (f *Format) Tools() bool { return f.tokenizer != nil && f.tokenizer.HasTemplate() }
-
 // Markers returns the special tokens that a parser must be given as text.
 func (f *Format) Markers() []int32 { return slices.Clone(f.specialIDs) }
 

@@ -18,6 +18,9 @@ func FuzzReply(f *testing.F) {
 		`<tool_call>{"name": "f", "arguments": "{\"s\": \"</tool_call>\"}"}</tool_call>é`,
 		xml(parameter("s", "12") + parameter("o", "{'a': None}") + parameter("si", "[1]")),
 		python(`[f(a=-.5e3, b=(1,), c={1: None}, d='\x41\101\ud83d\ude00', e="""a"""), g()]`),
+		"<|channel|>analysis<|message|>a<|end|><|start|>assistant to=functions.f<|channel|>x<|message|>{}",
+		`<|tool_call>call:f{s:<|"|>a<|"|>}<tool_call|>[TOOL_CALLS]g[ARGS]{}[TOOL_CALLS][` + bareCallG + "]",
+		"<think><tool_call>f<arg_key>o</arg_key><arg_value>{'a': 1}</arg_value></tool_call></think>Call: g {}",
 		bareCallG + "; " + bareCallG + "; so",
 	} {
 		f.Add(text, []byte{0, 2, 7})

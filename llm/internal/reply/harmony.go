@@ -195,8 +195,10 @@ func (r *harmonyReader) write(s span) {
 func (r *harmonyReader) finish(in *input) {
 	r.read(in)
 	rest := in.takeAll()
-	switch header := string(r.header) + rest.text; {
-	case r.state == starting && r.headerAt == 0 && !strings.Contains(header, "<|") && in.ended:
+	header := string(r.header) + rest.text
+	isText := r.headerAt == 0 && !strings.Contains(header, "<|") && !strings.HasPrefix(header, " to")
+	switch {
+	case r.state == starting && isText:
 		r.out.text(span{text: header}) // The model has written no header.
 	case r.state == starting:
 	case r.call == nil:

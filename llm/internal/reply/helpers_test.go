@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -71,10 +72,18 @@ func formats(t testing.TB) map[string]*Format {
 	}
 }
 
-// parse pushes each piece, flushes, and joins the deltas.
+// parse pushes each piece, flushes, and joins the deltas. It checks the offsets of the content.
 func parse(t require.TestingT, p *Parser, pieces ...string) Delta {
 	var all Delta
+	characters := []rune(strings.Join(pieces, ""))
+	settled := 0
 	add := func(d Delta) {
+		require.Len(t, p.Offsets(), len(d.Content))
+		for i, c := range d.Content {
+			require.GreaterOrEqual(t, p.Offsets()[i], settled)
+			require.Equal(t, c, characters[p.Offsets()[i]])
+		}
+		settled = max(settled, p.Settled())
 		require.True(t, utf8.ValidString(d.Reasoning) && utf8.ValidString(d.Content), "%q", d)
 		all.Reasoning += d.Reasoning
 		all.Content += d.Content

@@ -2,6 +2,7 @@ package reply
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -292,6 +293,33 @@ func TestCutsChangeNothingAndNothingIsLost(t *testing.T) {
 			require.Equal(t, strings.Count(text, "§"), strings.Count(kept, "§"), name)
 		})
 		assert.Positive(t, calls, name)
+	}
+}
+
+func TestCutsChangeNothingInAnyFormat(t *testing.T) {
+	for name, f := range allFormats(t) {
+		fragments := []string{
+			" ", "\n", "é", "<", `"`, `'`, `\`, "{", "}", "[", "]", "(", ")", ",", ":", "1", "true", "f", "g", "s", "o",
+			`{"name": "f", "arguments": `, `{"s": "`, " to=functions.f", "analysis",
+		}
+		for _, markup := range f.layout.markup() {
+			fragments = append(fragments, strings.NewReplacer(nameHole, "f", idHole, "0").Replace(markup))
+		}
+		starts := []string{"", "<think>"}
+		if f.calls != nil {
+			call := strings.Replace(f.calls.example(), "tool_name", "f", 1)
+			for end := range call {
+				starts = append(starts, call[:end], "<think>"+call[:end], call+call[:end])
+			}
+		}
+		rng := rand.New(rand.NewPCG(1, 2))
+		for range 300 {
+			text := starts[rng.IntN(len(starts))]
+			for range rng.IntN(12) {
+				text += fragments[rng.IntN(len(fragments))]
+			}
+			require.NotPanics(t, func() { parseEachWay(t, f, rulesFor(f, tools), text) }, "%s: %q", name, text)
+		}
 	}
 }
 

@@ -2,15 +2,19 @@ package reply
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/quire/quire/llm/internal/jinja"
 	"github.com/quire/quire/llm/tokenizer"
 )
 
 // traits say what a chat template takes. They are found by having it render made-up chats: searching its
 // source would not do, since several families put other formats inside the same tags.
 type traits struct {
+	hangs bool // A probe has run out of time, so no other is tried.
+
 	noSystem       bool // It has no such role.
 	oneSystem      bool // It has room for one leading system or developer message.
 	knowsDeveloper bool
@@ -40,7 +44,11 @@ var (
 
 // render returns the text of a chat, or "" if the template refuses it or drops a part of it.
 func (f *Format) render(chat tokenizer.Chat) string {
+	if f.template.hangs {
+		return ""
+	}
 	ids, err := f.tokenizer.EncodeChat(chat)
+	f.template.hangs = errors.Is(err, jinja.ErrTimeout)
 	if err != nil || f.tokenizer.CheckChat(chat) != nil {
 		return ""
 	}

@@ -201,7 +201,8 @@ func TestIDsAreShortenedWhereTheTemplateDemandsIt(t *testing.T) {
 
 func TestEarlierReasoningReachesTheTemplate(t *testing.T) {
 	messages := []llm.Message{hello[0], {Role: "assistant", Reasoning: "So.", Content: "Yes."}}
-	assert.Contains(t, promptOf(t, openWith(t, coderTemplate), llm.Request{Messages: messages}), "So.\n</think>\n\nYes.")
+	prompt := promptOf(t, openWith(t, coderTemplate), llm.Request{Messages: messages})
+	assert.Contains(t, prompt, "So.\n</think>\n\nYes.")
 }
 
 func TestHarmonyEndsAtItsCall(t *testing.T) {

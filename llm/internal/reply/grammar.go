@@ -21,6 +21,13 @@ type grammarBuilder struct {
 	*grammar.Builder
 	rules   *Rules
 	special []string
+
+	compiled map[argumentsKey]*grammar.Expr // Tools often have the same parameters.
+}
+
+type argumentsKey struct {
+	parameters string
+	syntax     *argumentSyntax
 }
 
 func (g *grammarBuilder) markup(text string) *grammar.Expr {
@@ -142,19 +149,32 @@ func (g *grammarBuilder) arguments(t *tool, a *argumentSyntax) (*grammar.Expr, e
 	case a.sorted:
 		parameters = withSortedKeys(parameters)
 	}
-	arguments := a.Arguments
-	arguments.Markers = g.special
-	e, err := schema.CompileArguments(g.Builder, parameters, &arguments)
-	if err == nil && e == grammar.Nothing {
-		err = errors.New("no arguments can match its parameters")
-	}
+	e, err := g.compile(parameters, a)
 	if err != nil && !t.Strict {
-		e, err = schema.CompileArguments(g.Builder, []byte(anyArguments), &arguments)
+		e, err = g.compile([]byte(anyArguments), a)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("tool %.64q: %w", t.Name, err)
 	}
-	return g.Group(g.Sequence(g.markup(a.open), e, g.markup(a.close))), nil
+	return e, nil
+}
+
+func (g *grammarBuilder) compile(parameters []byte, a *argumentSyntax) (*grammar.Expr, error) {
+	key := argumentsKey{string(parameters), a}
+	if e := g.compiled[key]; e != nil {
+		return e, nil
+	}
+	arguments := a.Arguments
+	arguments.Markers = g.special
+	e, err := schema.CompileArguments(g.Builder, parameters, &arguments)
+	switch {
+	case err != nil:
+		return nil, err
+	case e == grammar.Nothing:
+		return nil, errors.New("no arguments can match its parameters")
+	}
+	g.compiled[key] = g.Group(g.Sequence(g.markup(a.open), e, g.markup(a.close)))
+	return g.compiled[key], nil
 }
 
 // withSortedKeys returns valid JSON with the members of its objects in the order of their names.

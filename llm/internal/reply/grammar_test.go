@@ -204,6 +204,29 @@ func TestOnlyAStrictToolFailsAGrammar(t *testing.T) {
 	}
 }
 
+func TestManyToolsFitAGrammar(t *testing.T) {
+	toolsOf := func(count int, strict bool) (tools []json.RawMessage) {
+		for i := range count {
+			tools = append(tools, fmt.Appendf(nil, `{"name": "tool_%d", "strict": %v, "parameters": {"properties": {
+				"path%[1]d": {"type": "string"}, "limit": {"type": "integer", "maximum": %[1]d}, "any": {}}}}`,
+				i, strict))
+		}
+		return tools
+	}
+	for _, name := range []string{"Hermes", "Qwen XML", "Gemma 4", "harmony", "plain"} {
+		f := allFormats(t)[name]
+		r := rulesFor(f, toolsOf(128, true))
+		_, err := build(t, f, r)
+		assert.NoError(t, err, name)
+
+		r = rulesFor(f, toolsOf(1000, false))
+		r.MustCall = true
+		require.True(t, r.Relax())
+		_, err = build(t, f, r)
+		assert.NoError(t, err, name)
+	}
+}
+
 func TestConstrainedContentIsVerbatim(t *testing.T) {
 	for name, f := range allFormats(t) {
 		content := "\nx " + strings.Join(f.layout.markup(), " ") + " \n"

@@ -87,7 +87,8 @@ func (f *Format) NeedsGrammar(r *Rules) bool {
 
 // Grammar returns the expression for a whole reply, whose thinking is free.
 func (f *Format) Grammar(b *grammar.Builder, r *Rules) (*grammar.Expr, error) {
-	return f.layout.grammar(&grammarBuilder{Builder: b, rules: r, special: f.special})
+	g := &grammarBuilder{Builder: b, rules: r, special: f.special, compiled: map[argumentsKey]*grammar.Expr{}}
+	return f.layout.grammar(g)
 }
 
 // EndOfThinking returns the text that ends a reply's thinking, with its markers spelled out.

@@ -105,6 +105,17 @@ func TestForcedTextTakesFewSteps(t *testing.T) {
 	}
 }
 
+func TestForcedTextComesInTheTokenizersTokens(t *testing.T) {
+	const sentence = "the bed and the other."
+	m := open(t, llm.Config{Model: "testdata/llama"})
+	want, err := m.Tokenizer().EncodeBare(sentence + "<|im_end|>")
+	require.NoError(t, err)
+	r := llm.Request{Text: "a", Choices: []string{sentence}, Samples: 8, Sampling: &llm.Sampling{Temperature: 2}}
+	for _, result := range generateAll(t, m, r) {
+		require.Equal(t, want, ids(result))
+	}
+}
+
 func TestEachKindOfConstraint(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/llama"})
 	for want, r := range map[string]llm.Request{

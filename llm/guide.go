@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/quire/quire/llm/internal/grammar"
@@ -67,7 +68,29 @@ func (g *guide) adjust(sample int, answer []int32, logits []float32) error {
 	if g.matcher == nil {
 		return nil
 	}
-	return matchError(g.matcher.Mask(func(mask grammar.Mask) { mask.Apply(logits) }))
+	if err := g.matcher.Mask(func(mask grammar.Mask) { mask.Apply(logits) }); err != nil {
+		return matchError(err)
+	}
+	g.banFragments(logits)
+	return nil
+}
+
+// banFragments bans the tokens that are only the start of the next token of forced text. A model that wants
+// other text would pick one, such as the space before a quote, and go on from tokens that it never saw in training.
+func (g *guide) banFragments(logits []float32) {
+	next := g.draft(nil, 2)
+	if len(next) == 0 || math.IsInf(float64(logits[next[0]]), -1) {
+		return
+	}
+	piece := string(g.tokenizer.Piece(next[0]))
+	if last, _ := utf8.DecodeLastRuneInString(piece); len(next) == 1 && unicode.IsLetter(last) {
+		return // The word may go on, and then be cut elsewhere.
+	}
+	for end := 1; end < len(piece); end++ {
+		if ids := encodeSequel(g.tokenizer, piece[:end]); len(ids) == 1 {
+			logits[ids[0]] = float32(math.Inf(-1))
+		}
+	}
 }
 
 // callHook keeps a faulty function from failing the other requests of the batch.

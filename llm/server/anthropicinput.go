@@ -2,6 +2,7 @@ package server
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/quire/quire/llm"
 )
@@ -78,7 +79,11 @@ func (c *anthropicChat) readContent(b *body, field, role string) {
 		return
 	}
 	for part := range b.objects(field) {
-		c.blocks = append(c.blocks, readAnthropicBlock(part, role))
+		next := readAnthropicBlock(part, role)
+		if field == "system" && isBillingHeader(next.text) {
+			continue
+		}
+		c.blocks = append(c.blocks, next)
 		mark := cacheMark{index: len(c.blocks) - 1}
 		c.readMark(part, mark)
 		if part.is("content", new(string)) {
@@ -88,6 +93,12 @@ func (c *anthropicChat) readContent(b *body, field, role string) {
 			c.readMark(inner, mark)
 		}
 	}
+}
+
+// isBillingHeader reports whether a text is the line that Claude Code puts first in the system prompt. It is not meant
+// for the model, and it changes with each request, so that nothing after it would be found in the cache.
+func isBillingHeader(text string) bool {
+	return strings.HasPrefix(text, "x-anthropic-billing-header:") && !strings.Contains(strings.TrimSpace(text), "\n")
 }
 
 // blockTypes has the types of block that each role may have.

@@ -126,3 +126,16 @@ func TestCacheControlStaysWithinTheLimitOnPins(t *testing.T) {
 	require.LessOrEqual(t, stats.Budget-stats.Free, limit)
 	require.Greater(t, stats.Budget-stats.Free, limit/2)
 }
+
+func TestABillingHeaderStaysOutOfThePrompt(t *testing.T) {
+	s := launch(t, llm.Config{Model: tiny}, server.Options{})
+	chat := func(first string) string {
+		return fmt.Sprintf(`"system": [{"type": "text", "text": %q}, {"type": "text", "text": "S", %s}], %s`,
+			first, ephemeral, someMessages)
+	}
+	const header = "x-anthropic-billing-header: cc_version=2.1.0; cc_entrypoint=cli; cch="
+	marked := s.count("<|im_start|>system\nS")
+	require.Equal(t, marked, s.cacheUsage(chat(header+"1a2b3;")).Written)
+	require.Greater(t, s.cacheUsage(chat(header+"4c5d6;")).Read, marked)
+	require.Positive(t, s.cacheUsage(chat(header+"4c5d6;\nBe brief.")).Written)
+}

@@ -183,6 +183,23 @@ func TestSystemAndDeveloperMessages(t *testing.T) {
 	}
 }
 
+func TestALateSystemMessageIsTheUsersWhereTheTemplateTakesNone(t *testing.T) {
+	const turn = "<{{ m.role }}>{{ m.content }}"
+	const folded = "<system>A<user>B\n\nC<assistant>D<user>E\n\nF"
+	messages := []llm.Message{
+		{Role: "system", Content: "A"}, {Role: "user", Content: "B"}, {Role: "system", Content: "C"},
+		{Role: "assistant", Content: "D"}, {Role: "developer", Content: "E"}, {Role: "user", Content: "F"},
+	}
+	for body, want := range map[string]string{
+		turn: "<system>A<user>B<system>C<assistant>D<system>E<user>F",
+		"{{ raise_exception('late') if m.role == 'system' and not loop.first }}" + turn: folded,
+		"{% if loop.first or m.role in ['user', 'assistant'] %}" + turn + "{% endif %}": folded,
+	} {
+		m := openWith(t, "{% for m in messages %}"+body+"{% endfor %}")
+		assert.Equal(t, want, promptOf(t, m, llm.Request{Messages: messages}), body)
+	}
+}
+
 func TestIDsAreShortenedWhereTheTemplateDemandsIt(t *testing.T) {
 	m := openWith(t, `{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}`+
 		`{{ raise_exception('id') if c.id | length != 9 }}[TOOL_CALLS]{{ c.function.name }}[ARGS]`+

@@ -34,6 +34,9 @@ func (f *Format) Adapt(chat tokenizer.Chat, wantsJSON bool) (tokenizer.Chat, err
 	if t.oneSystem {
 		chat.Messages = mergeSystem(chat.Messages)
 	}
+	if t.noLateSystem {
+		chat.Messages = foldLateSystem(chat.Messages)
+	}
 	usesTools := len(chat.Tools) > 0 || slices.ContainsFunc(chat.Messages, isResult)
 	chat.FoldSystem = t.noSystem || t.losesSystem && usesTools
 
@@ -52,6 +55,8 @@ func (f *Format) Adapt(chat tokenizer.Chat, wantsJSON bool) (tokenizer.Chat, err
 }
 
 func isResult(m tokenizer.Message) bool { return m.Role == "tool" }
+
+func isSystem(m tokenizer.Message) bool { return m.Role == "system" || m.Role == "developer" }
 
 func (f *Format) adaptMessage(m *tokenizer.Message) {
 	t := &f.template
@@ -89,7 +94,7 @@ func paragraphs(texts ...string) string {
 
 // leadingSystem counts the system and developer messages that begin a chat.
 func leadingSystem(messages []tokenizer.Message) (count int) {
-	for count < len(messages) && (messages[count].Role == "system" || messages[count].Role == "developer") {
+	for count < len(messages) && isSystem(messages[count]) {
 		count++
 	}
 	return count
@@ -106,6 +111,27 @@ func mergeSystem(messages []tokenizer.Message) []tokenizer.Message {
 		contents[i] = messages[i].Content
 	}
 	return append([]tokenizer.Message{{Role: "system", Content: paragraphs(contents...)}}, messages[count:]...)
+}
+
+// foldLateSystem gives the user each system or developer message after the leading ones. It joins the user's
+// messages beside it, since a template may demand that roles alternate.
+func foldLateSystem(messages []tokenizer.Message) []tokenizer.Message {
+	count := leadingSystem(messages)
+	folded := slices.Clone(messages[:count])
+	for rest := messages[count:]; len(rest) > 0; rest = rest[count:] {
+		count = 0
+		var contents []string
+		for ; count < len(rest) && (isSystem(rest[count]) || rest[count].Role == "user"); count++ {
+			contents = append(contents, rest[count].Content)
+		}
+		count = max(count, 1)
+		if slices.ContainsFunc(rest[:count], isSystem) {
+			folded = append(folded, tokenizer.Message{Role: "user", Content: paragraphs(contents...)})
+		} else {
+			folded = append(folded, rest[:count]...)
+		}
+	}
+	return folded
 }
 
 // splitCalls gives each call a message of its own, with its result after it.

@@ -17,6 +17,7 @@ type traits struct {
 
 	noSystem       bool // It has no such role.
 	oneSystem      bool // It has room for one leading system or developer message.
+	noLateSystem   bool // It takes none after another role's message.
 	knowsDeveloper bool
 	keepsReasoning bool // of a last message
 
@@ -86,6 +87,8 @@ func (f *Format) probeRoles() {
 	t.noSystem = takes() && !takes("system")
 	t.knowsDeveloper = takes("developer")
 	t.oneSystem = !takes("system", "system") || t.knowsDeveloper && !takes("system", "developer")
+	takesLate := func(role string) bool { return takes("user", "assistant", role) }
+	t.noLateSystem = takes("user", "assistant") && (!takesLate("system") || t.knowsDeveloper && !takesLate("developer"))
 }
 
 // probeReasoning returns what the template writes between a last message's reasoning and its content.

@@ -208,6 +208,10 @@ func (x *exchange) speakAnthropic() {
 		} else if e.Param != nil && !strings.HasPrefix(e.Message, *e.Param) {
 			e.Message = *e.Param + ": " + e.Message
 		}
-		return object{{"error", e}, {"type", "error"}, {"request_id", id}}
+		described := object{{"message", e.Message}, {"type", e.Type}, {"param", e.Param}, {"code", e.Code}}
+		if e.Param != nil && *e.Param == "thread" { // On this code the tool runner sends whole conversations instead.
+			described = append(described, member{"details", object{{"error_code", "thread_unsupported_request"}}})
+		}
+		return object{{"error", described}, {"type", "error"}, {"request_id", id}}
 	}
 }

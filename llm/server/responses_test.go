@@ -196,3 +196,15 @@ func TestMistakesOnTheNewerRoutesNameTheirField(t *testing.T) {
 		s.assertRefuses(messagesRoute, fields, param)
 	}
 }
+
+// The tool runner of Anthropic's Python client asks for a thread, and goes on without one only after this code.
+func TestAThreadIsRefusedWithTheCodeThatClientsRecoverFrom(t *testing.T) {
+	s := launchShort(t, llm.Config{})
+	a := s.call(messagesRoute.path, messagesRoute.with(`"thread": {"type": "create"}`))
+	require.Equal(t, "400 unsupported_value", a.code())
+	var reply struct {
+		Error struct{ Details map[string]string }
+	}
+	require.NoError(t, json.Unmarshal([]byte(a.text), &reply))
+	require.Equal(t, "thread_unsupported_request", reply.Error.Details["error_code"])
+}

@@ -75,6 +75,11 @@ const (
 	base64      = `(?:[a-zA-Z0-9+/]{4})*(?:[a-zA-Z0-9+/]{2}==|[a-zA-Z0-9+/]{3}=)?`
 )
 
+// uuidOf returns the pattern of one version of RFC 9562's UUIDs.
+func uuidOf(version int) string {
+	return fmt.Sprintf(`%[1]s{8}-%[1]s{4}-%[2]d%[1]s{3}-[89abAB]%[1]s{3}-%[1]s{12}`, hex, version)
+}
+
 // formats has the formats of strings. The international ones are held to their ASCII part.
 var formats = map[string]struct {
 	pattern string
@@ -105,7 +110,18 @@ var formats = map[string]struct {
 
 	// OpenAPI's and pydantic's.
 	"byte":     {pattern: base64},
+	"base64":   {pattern: base64},
 	"binary":   {pattern: anyString},
 	"password": {pattern: anyString},
 	"path":     {pattern: anyString},
+
+	"ipvanyaddress": {pattern: ipv4 + `|` + ipv6},
+
+	"uuid1": {pattern: uuidOf(1)},
+	"uuid3": {pattern: uuidOf(3)},
+	"uuid4": {pattern: uuidOf(4)},
+	"uuid5": {pattern: uuidOf(5)},
+	"uuid6": {pattern: uuidOf(6)},
+	"uuid7": {pattern: uuidOf(7)},
+	"uuid8": {pattern: uuidOf(8)},
 }

@@ -31,6 +31,12 @@ var cases = []struct{ schema, accepted, refused string }{
 	{`{"type": "string", "format": "ipv4"}`, `"10.0.0.255"`, `"10.0.0.256"|"01.0.0.1"`},
 	{`{"type": "string", "format": "ipv6"}`, `"::1"|"1:2::10.0.0.1"`, `"1::2::3"|"1:2"`},
 	{`{"type": "string", "format": "uuid"}`, `"123e4567-e89b-12d3-a456-426614174000"`, `"123e4567"`},
+	{
+		`{"type": "string", "format": "uuid4"}`, `"123e4567-e89b-42d3-a456-426614174000"`,
+		`"123e4567-e89b-12d3-a456-426614174000"|"123e4567-e89b-42d3-c456-426614174000"`,
+	},
+	{`{"type": "string", "format": "ipvanyaddress"}`, `"::1"|"10.0.0.1"`, `"10.0.0"|"10.0.0.1/8"`},
+	{`{"type": "string", "format": "base64"}`, `"a2V5"|"aw=="`, `"aw"`},
 	{`{"type": "array", "items": {"type": "null"}, "minItems": 1, "maxItems": 2}`, `[null]|[null,null]`, `[]|[1]`},
 	{`{"type": "array", "prefixItems": [{"const": 1}, {"const": 2}], "items": false}`, `[]|[1, 2]`, `[2]|[1, 2, 3]`},
 	{

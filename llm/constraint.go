@@ -150,7 +150,7 @@ func (m *Model) GrammarBytes(ctx context.Context, request Request) (int, error) 
 	if g == nil {
 		return 0, err
 	}
-	return g.Bytes() + grammar.CacheBytes, nil
+	return g.Bytes() + g.CacheBytes(), nil
 }
 
 // newVocabulary arranges the model's tokens for masks.

@@ -7,8 +7,9 @@ import (
 	"sync"
 )
 
-// CacheBytes is about the most memory that a matcher and its clones keep between calls.
-const CacheBytes = 2 << 20
+// CacheBytes returns about the most memory that a matcher and its clones keep between calls. A larger grammar
+// gets more, since its states take longer to make again.
+func (g *Grammar) CacheBytes() int { return min(384<<10+8*g.bytes, 4<<20) }
 
 var errNoToken = errors.New("the vocabulary has no token for what the grammar needs next")
 
@@ -23,11 +24,12 @@ type Matcher struct {
 type cache struct {
 	mu        sync.Mutex
 	automaton *automaton
+	limit     int // in bytes
 }
 
 // NewMatcher returns a matcher at the start of an answer.
 func (g *Grammar) NewMatcher(v *Vocabulary) *Matcher {
-	return &Matcher{cache: &cache{automaton: newAutomaton(v, g.nextID)}, left: g.root}
+	return &Matcher{cache: &cache{automaton: newAutomaton(v, g.nextID), limit: g.CacheBytes()}, left: g.root}
 }
 
 // Clone returns a matcher that goes on from the same point by itself.
@@ -40,7 +42,7 @@ func (c *cache) use(f func(a *automaton) error) (err error) {
 	a := c.automaton
 	defer func() {
 		a.depth = 0
-		if a.bytes > CacheBytes {
+		if a.bytes > c.limit {
 			c.automaton = newAutomaton(a.vocabulary, a.nextID)
 			c.automaton.steps = a.steps
 		}

@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,8 +14,8 @@ import (
 
 // Regex matches the texts that a regular expression matches as a whole.
 //
-// The syntax is RE2's. As in JSON Schema's dialect, ECMA-262, it also has \uXXXX, and \s and the
-// dot know Unicode's spaces and line ends.
+// The syntax is RE2's. As in JSON Schema's dialect, ECMA-262, it also has \uXXXX and, right after
+// a leading ^, lookahead; and \s and the dot know Unicode's spaces and line ends.
 func (b *Builder) Regex(pattern string, escapes *Escapes) (*Expr, error) {
 	return b.regex(pattern, escapes, Empty)
 }
@@ -32,12 +33,27 @@ func (b *Builder) regex(pattern string, escapes *Escapes, padding *Expr) (*Expr,
 	// The parser copies a table of up to 5 KB for each Unicode class.
 	b.allocate(5 << 10 * (strings.Count(pattern, `\p`) + strings.Count(pattern, `\P`)))
 	b.Spend(len(pattern))
+	lookaheads, pattern := cutLookaheads(pattern)
+	e, err := b.parseRegex(pattern, escapes, padding, padding)
+	for _, l := range lookaheads {
+		ahead, aheadErr := b.parseRegex(l.pattern, escapes, Empty, b.AnyText(escapes))
+		err = cmp.Or(err, aheadErr)
+		if l.negative {
+			e = b.Subtract(e, ahead)
+		} else {
+			e = b.Intersect(e, ahead)
+		}
+	}
+	return e, err
+}
+
+func (b *Builder) parseRegex(pattern string, escapes *Escapes, before, after *Expr) (*Expr, error) {
 	parsed, err := syntax.Parse(toRE2(pattern), syntax.Perl)
 	if err != nil {
-		return nil, err
+		return Nothing, err
 	}
 	r := regexBuilder{Builder: b, escapes: escapes}
-	e := r.padded(parsed, padding, padding)
+	e := r.padded(parsed, before, after)
 	return e, r.err
 }
 

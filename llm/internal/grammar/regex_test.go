@@ -91,6 +91,9 @@ func TestRegexHasTheEscapesOfECMA(t *testing.T) {
 		{`\s[\s]`, "\u00a0\ufeff", "a "},
 		{`\S[^\s]`, "a日", "a\u3000"},
 		{`.`, "😀", "\u2028"},
+		{`^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$`, "-1.", "-."},
+		{`^(?=.*[)|])(?!(a|\()b).{3}$`, "b|b", "ab)"},
+		{`^(?=.*[)|])(?!(a|\()b).{3}$`, "a()", "bbb"},
 	} {
 		g, err := regex(t, c.pattern)
 		require.NoError(t, err)
@@ -102,6 +105,7 @@ func TestRegexHasTheEscapesOfECMA(t *testing.T) {
 func TestRegexErrors(t *testing.T) {
 	for pattern, want := range map[string]string{
 		`a^b`: "only at its ends", `\ba`: `no \b`, `(a`: "missing closing )", `(a)\1`: "invalid escape",
+		`^(?=a)a|b`: "(?=", `^(?!a)*b`: "(?!", `^(?=a`: "(?=",
 		`[^\s\S]`: "no text can match", strings.Repeat("a", 1<<17): "more than 65536 bytes",
 	} {
 		_, err := regex(t, pattern)

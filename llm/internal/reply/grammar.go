@@ -28,6 +28,7 @@ type grammarBuilder struct {
 type argumentsKey struct {
 	parameters string
 	syntax     *argumentSyntax
+	lenient    bool
 }
 
 func (g *grammarBuilder) markup(text string) *grammar.Expr {
@@ -137,8 +138,8 @@ func (g *grammarBuilder) filled(s *syntax, text string, t *tool) *grammar.Expr {
 	return g.Sequence(parts...)
 }
 
-// arguments matches a tool's arguments with their brackets. A tool that is not strict is held to its schema
-// only if that can be done.
+// arguments matches a tool's arguments with their brackets. A tool that is not strict is held to as much of
+// its schema as can be enforced.
 func (g *grammarBuilder) arguments(t *tool, a *argumentSyntax) (*grammar.Expr, error) {
 	parameters := []byte(t.Parameters)
 	switch {
@@ -149,9 +150,9 @@ func (g *grammarBuilder) arguments(t *tool, a *argumentSyntax) (*grammar.Expr, e
 	case a.sorted:
 		parameters = withSortedKeys(parameters)
 	}
-	e, err := g.compile(parameters, a)
+	e, err := g.compile(parameters, a, !t.Strict)
 	if err != nil && !t.Strict {
-		e, err = g.compile([]byte(anyArguments), a)
+		e, err = g.compile([]byte(anyArguments), a, true)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("tool %.64q: %w", t.Name, err)
@@ -159,13 +160,13 @@ func (g *grammarBuilder) arguments(t *tool, a *argumentSyntax) (*grammar.Expr, e
 	return e, nil
 }
 
-func (g *grammarBuilder) compile(parameters []byte, a *argumentSyntax) (*grammar.Expr, error) {
-	key := argumentsKey{string(parameters), a}
+func (g *grammarBuilder) compile(parameters []byte, a *argumentSyntax, lenient bool) (*grammar.Expr, error) {
+	key := argumentsKey{string(parameters), a, lenient}
 	if e := g.compiled[key]; e != nil {
 		return e, nil
 	}
 	arguments := a.Arguments
-	arguments.Markers = g.special
+	arguments.Markers, arguments.Lenient = g.special, lenient
 	e, err := schema.CompileArguments(g.Builder, parameters, &arguments)
 	switch {
 	case err != nil:

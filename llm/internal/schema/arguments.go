@@ -2,7 +2,7 @@ package schema
 
 import (
 	"cmp"
-	"slices"
+	"errors"
 	"strings"
 
 	"github.com/quire/quire/llm/internal/grammar"
@@ -27,7 +27,11 @@ type Arguments struct {
 	AfterStringName string
 	// Markers are the parts of all these texts that may be special tokens.
 	Markers []string
+	// Lenient passes over keywords that are invalid or cannot be enforced, up to maxSkipped of them.
+	Lenient bool
 }
+
+const maxSkipped = 16
 
 // Markup matches a text in which the markers may be special tokens.
 func Markup(b *grammar.Builder, text string, markers []string) *grammar.Expr {
@@ -40,9 +44,22 @@ func Markup(b *grammar.Builder, text string, markers []string) *grammar.Expr {
 }
 
 // CompileArguments returns the expression for the properties of an object's schema, as arguments.
-// If the schema lists properties and says nothing of others, there are no others.
 func CompileArguments(b *grammar.Builder, schema []byte, a *Arguments) (*grammar.Expr, error) {
-	c, root, err := newCompiler(b, schema, a.Values)
+	skipped := map[keywordAt]bool{}
+	for {
+		e, err := compileArguments(b, schema, a, skipped)
+		bad, isKeyword := errors.AsType[*Error](err)
+		if !a.Lenient || !isKeyword || skipped[keywordAt{bad.Keyword, bad.Pointer}] || len(skipped) == maxSkipped {
+			return e, err
+		}
+		skipped[keywordAt{bad.Keyword, bad.Pointer}] = true
+	}
+}
+
+func compileArguments(
+	b *grammar.Builder, schema []byte, a *Arguments, skipped map[keywordAt]bool,
+) (*grammar.Expr, error) {
+	c, root, err := newCompiler(b, schema, a.Values, skipped)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +75,7 @@ func CompileArguments(b *grammar.Builder, schema []byte, a *Arguments) (*grammar
 		if c.enforceableTypes(leaves, object) == 0 {
 			continue
 		}
-		members, mayBeEmpty := c.members(leaves, member, c.markup(a.Separator, a), leaves.inviteOthers())
+		members, mayBeEmpty := c.members(leaves, member, c.markup(a.Separator, a))
 		parts = append(parts, c.Sequence(c.markup(a.BeforeFirst, a), members))
 		if mayBeEmpty {
 			parts = append(parts, c.Optional(c.markup(a.BeforeFirst, a)))
@@ -81,13 +98,6 @@ func (c *compiler) badNames(characters string) *grammar.Expr {
 		ranges = append(ranges, grammar.Range{Low: character, High: character})
 	}
 	return c.Optional(c.Sequence(c.AnyText(nil), c.Class(ranges, nil), c.AnyText(nil)))
-}
-
-// inviteOthers reports whether the leaves list no properties, or have a schema for further ones.
-func (leaves all) inviteOthers() bool {
-	lists := func(n *node) bool { return n.source.member("properties", object) != nil }
-	describesOthers := func(n *node) bool { return n.additional != nil || len(n.patterned) > 0 }
-	return !slices.ContainsFunc(leaves, lists) || slices.ContainsFunc(leaves, describesOthers)
 }
 
 // argument returns the expression for what follows an argument's name, up to the end of its value.

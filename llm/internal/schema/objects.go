@@ -18,7 +18,7 @@ func (c *compiler) object(leaves all) *grammar.Expr {
 		}
 		return c.Sequence(name, c.colon, c.value(schemas))
 	}
-	members, mayBeEmpty := c.members(leaves, member, c.comma, true)
+	members, mayBeEmpty := c.members(leaves, member, c.comma)
 	return c.enclosed("{", members, "}", mayBeEmpty)
 }
 
@@ -29,8 +29,8 @@ type property struct {
 }
 
 // members returns the expression for one or more members of an object, and whether it may also
-// have none. Those that the leaves name come first, in their order; others follow if open is true.
-func (c *compiler) members(leaves all, member memberFunc, separator *grammar.Expr, open bool) (*grammar.Expr, bool) {
+// have none. Those that the leaves name come first, in their order; others follow if the leaves invite them.
+func (c *compiler) members(leaves all, member memberFunc, separator *grammar.Expr) (*grammar.Expr, bool) {
 	names, required := propertyNames(leaves)
 	allowedNames := c.allowedNames(leaves)
 	list := memberList{
@@ -50,7 +50,7 @@ func (c *compiler) members(leaves all, member memberFunc, separator *grammar.Exp
 		list.named = append(list.named, p)
 	}
 	list.other = grammar.Nothing
-	if open && list.count.high > len(required) {
+	if leaves.inviteOthers() && list.count.high > len(required) {
 		list.other = c.Group(c.otherMember(leaves, c.Subtract(allowedNames, c.Choice(spelled...)), member))
 	}
 	if list.other != grammar.Nothing && list.count.low > len(required)+1 {
@@ -60,6 +60,16 @@ func (c *compiler) members(leaves all, member memberFunc, separator *grammar.Exp
 			"cannot be enforced where it needs two or more properties whose names are free"})
 	}
 	return list.from(0, 0), len(required) == 0 && list.count.low == 0
+}
+
+// inviteOthers reports whether the leaves list no properties, have a schema for further ones, or count them.
+// Otherwise those are valid but left out, since a model that may invent names often does not stop.
+func (leaves all) inviteOthers() bool {
+	lists := func(n *node) bool { return n.source.member("properties", object) != nil }
+	describesOthers := func(n *node) bool {
+		return n.additional != nil || len(n.patterned) > 0 || n.propertyNames != nil || n.propertyCount.low > 0
+	}
+	return !slices.ContainsFunc(leaves, lists) || slices.ContainsFunc(leaves, describesOthers)
 }
 
 // propertyNames returns the names that the leaves mention, in order, and those that they require.

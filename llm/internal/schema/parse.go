@@ -58,6 +58,9 @@ func (c *compiler) parseAll() {
 		}
 		var own *node
 		for _, member := range members {
+			if len(c.skipped) > 0 && c.skipped[keywordAt{member.name, n.source.pointer()}] {
+				continue
+			}
 			if operand := c.parseLogical(member); operand != nil {
 				n.operands = append(n.operands, operand)
 				continue

@@ -22,6 +22,7 @@ type compiler struct {
 	*grammar.Builder
 	notation *Notation
 	document *document
+	skipped  map[keywordAt]bool // are read as annotations
 	err      error
 
 	nodes             int
@@ -37,9 +38,12 @@ type compiler struct {
 	syntax
 }
 
+// keywordAt is a keyword, with the pointer to the schema that has it.
+type keywordAt struct{ keyword, pointer string }
+
 // Compile returns the expression for the values of a schema, written in a notation.
 func Compile(b *grammar.Builder, schema []byte, notation *Notation) (*grammar.Expr, error) {
-	c, root, err := newCompiler(b, schema, notation)
+	c, root, err := newCompiler(b, schema, notation, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +52,9 @@ func Compile(b *grammar.Builder, schema []byte, notation *Notation) (*grammar.Ex
 	return e, c.err
 }
 
-func newCompiler(b *grammar.Builder, schema []byte, notation *Notation) (*compiler, *node, error) {
+func newCompiler(
+	b *grammar.Builder, schema []byte, notation *Notation, skipped map[keywordAt]bool,
+) (*compiler, *node, error) {
 	b.Spend(2 * min(len(schema), MaxBytes))
 	source, err := decode(schema)
 	if err != nil {
@@ -58,6 +64,7 @@ func newCompiler(b *grammar.Builder, schema []byte, notation *Notation) (*compil
 		Builder:  b,
 		notation: notation,
 		document: newDocument(source),
+		skipped:  skipped,
 		parsed:   map[*value]*node{},
 		possible: map[string]bool{},
 		compiled: map[string]*grammar.Expr{},

@@ -54,6 +54,7 @@ var cases = []struct{ schema, accepted, refused string }{
 			"additionalProperties": false}`,
 		`{"next": {"next": {"next": null}}}`, `{"next": {}}|{"next": {"next": null}`,
 	},
+	{`{"properties": {"a": {"properties": {"b": {}}}}}`, `{}|{"a": {"b": {"c": 1}}}`, `{"b": 1}|{"a": {"c": 1}}`},
 	{`{"allOf": [{"type": "integer", "minimum": 3}, {"maximum": 4}]}`, `3|4`, `2|5`},
 	{`{"type": "integer", "oneOf": [{"minimum": 3}, {"maximum": 5}]}`, `2|6`, `3|5`},
 	{`{"type": "string", "not": {"enum": ["a"]}}`, `""|"ab"`, `"a"|"\u0061"`},
@@ -94,7 +95,7 @@ func TestErrorsNameTheKeyword(t *testing.T) {
 		`{"contains": {}}`:                     `"contains" at # cannot be enforced`,
 		`{"unevaluatedProperties": false}`:     `"unevaluatedProperties" at #`,
 		`{"format": "colour"}`:                 `"format" at # cannot be enforced for "colour"`,
-		`{"pattern": "(?=a)"}`:                 `"pattern" at # cannot be enforced`,
+		`{"pattern": "a(?=a)"}`:                `"pattern" at # cannot be enforced`,
 		`{"minProperties": 2}`:                 `"minProperties" at #`,
 		`{"not": {"items": {"type": "null"}}}`: `"not" at # cannot be enforced: it needs a value that fails "items"`,
 		`{"$ref": "https://example.org/a"}`:    `"$ref" at # refers to "https://example.org/a", which is not in`,
@@ -127,6 +128,20 @@ func TestLimits(t *testing.T) {
 	} {
 		_, err := compile(t, source)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestLenientArgumentsKeepWhatCanBeEnforced(t *testing.T) {
+	const source = `{"type": "object", "required": ["tags", "net"], "properties": {
+		"tags": {"type": "array", "uniqueItems": true, "maxItems": 2}, "net": {"type": "string", "format": "cidr"}}}`
+	g, err := grammar.Build(t.Context(), func(b *grammar.Builder) (*grammar.Expr, error) {
+		return schema.CompileArguments(b, []byte(source),
+			&schema.Arguments{Values: schema.JSON, AfterName: "=", Separator: ",", Lenient: true})
+	})
+	require.NoError(t, err)
+	assert.True(t, accepts(g, `tags=[1,1],net="x"`))
+	for _, text := range []string{`tags=[1,2,3],net="x"`, `tags=[],net=1`, `tags=[]`} {
+		assert.False(t, accepts(g, text), text)
 	}
 }
 

@@ -27,7 +27,8 @@ const (
 	partPattern    = "quire-*.part"
 	abandonedAfter = time.Minute
 
-	listBatch = 1000 // files
+	listBatch  = 1000 // files
+	settleTime = time.Second
 )
 
 // Folder implements store.Storage.
@@ -48,14 +49,29 @@ func Open(path string) (*Folder, error) {
 	return &Folder{path: path}, dir.Close()
 }
 
-func do(ctx context.Context, call func() error) error {
-	_, err := interrupt.Do(ctx, func() (struct{}, error) { return struct{}{}, call() })
-	return err
+// change runs a call that changes the folder. One that has begun gets settleTime after the context ends, so
+// that on a working disk nothing changes once its caller has gone.
+func change(ctx context.Context, call func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-time.After(settleTime):
+	}
+	return ctx.Err()
 }
 
 // Put implements store.Storage.
 func (f *Folder) Put(ctx context.Context, name string, data []byte) error {
-	return do(ctx, func() error {
+	return change(ctx, func() error {
 		switch err := f.write(name, data); {
 		case errors.Is(err, fs.ErrNotExist): // Someone has deleted the folder.
 			return errors.Join(store.ErrEmptied, os.MkdirAll(f.path, 0o700))
@@ -91,12 +107,12 @@ func isDiskFull(err error) bool {
 
 // Remove implements store.Storage.
 func (f *Folder) Remove(ctx context.Context, name string) error {
-	return do(ctx, func() error { return os.Remove(filepath.Join(f.path, name)) })
+	return change(ctx, func() error { return os.Remove(filepath.Join(f.path, name)) })
 }
 
 // Touch implements store.Storage.
 func (f *Folder) Touch(ctx context.Context, name string) error {
-	return do(ctx, func() error { return os.Chtimes(filepath.Join(f.path, name), time.Time{}, time.Now()) })
+	return change(ctx, func() error { return os.Chtimes(filepath.Join(f.path, name), time.Time{}, time.Now()) })
 }
 
 // List implements store.Storage. A folder that has been deleted is empty.

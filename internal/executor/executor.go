@@ -230,9 +230,21 @@ func (e *Executor) join(worker int) {
 	}
 }
 
+// skipUnclaimed strikes off all tasks that have not begun, so that a failed phase ends at once however many it has.
+func (e *Executor) skipUnclaimed() {
+	skipped := e.unclaimed.Swap(0)
+	if left := e.unfinished.Add(-skipped); left == 0 {
+		e.wakeCaller()
+	}
+}
+
 // work runs tasks until none is left to claim. It adds those that it has run to count, unless that is nil.
 func (e *Executor) work(worker int, count *atomic.Int64) {
 	for left := e.unclaimed.Load(); left > 0; left = e.unclaimed.Load() {
+		if e.failure.Load() != nil {
+			e.skipUnclaimed()
+			return
+		}
 		if claimed := e.unclaimed.CompareAndSwap(left, left-1); claimed {
 			e.runClaimed(e.do, worker, e.tasks-int(left), count)
 		}

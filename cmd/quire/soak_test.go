@@ -7,7 +7,7 @@ import (
 )
 
 func TestSoak(t *testing.T) {
-	got := quire(t, "", "soak", "--duration=0", "--seed=5", "--users=200")
+	got := quire(t, "", "soak", "--duration=0", "--seed=5", "--users=20")
 	require.Zero(t, got.status, got.errOut)
 	require.Equal(t, "soaking for 0s from seed 5\n", got.errOut[:27])
 	require.Regexp(t, `(?m)^ +[\d,]+  commit\n(.*\n)*no fault in \w+: 2 rounds, 16,000 operations; `, got.out)

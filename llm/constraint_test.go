@@ -134,6 +134,16 @@ func TestEachKindOfConstraint(t *testing.T) {
 	}
 }
 
+func TestIgnoreEOSGoesOnWhileTheConstraintAllows(t *testing.T) {
+	m := open(t, llm.Config{Model: "testdata/llama"})
+	for ignore, want := range map[bool]string{false: "1", true: "1111"} {
+		r := llm.Request{Text: "a", Regex: "1{1,4}", IgnoreEOS: ignore, AdjustLogits: prefers(t, m, "1")}
+		result := generate(t, m, r)
+		assert.Equal(t, want, result.Content)
+		assert.Equal(t, llm.Stopped, result.Finish)
+	}
+}
+
 func TestBadConstraintsAreRefused(t *testing.T) {
 	m := open(t, llm.Config{Model: "testdata/llama"})
 	a, err := m.Tokenizer().EncodeBare("a")

@@ -20,6 +20,7 @@ type guide struct {
 	tokenizer *tokenizer.Tokenizer
 	hook      func(sample int, answer []int32, logits []float32) // or nil
 	matcher   *grammar.Matcher                                   // or nil
+	postponed []int32                                            // end tokens that are banned for as long as the grammar can go on
 
 	budget        int     // tokens of thinking that are left
 	endOfThinking []int32 // what is forced once the budget is spent
@@ -31,6 +32,9 @@ func (m *Model) newGuide(r *Request, compiled *grammar.Grammar) guide {
 	g := guide{tokenizer: m.tokenizer, hook: r.AdjustLogits}
 	if compiled != nil {
 		g.matcher = compiled.NewMatcher(m.vocabulary())
+	}
+	if r.IgnoreEOS {
+		g.postponed = m.generation.endTokens
 	}
 	if r.templated && m.format().Thinks() {
 		g.budget = m.thinkingBudget(r)
@@ -70,6 +74,11 @@ func (g *guide) adjust(sample int, answer []int32, logits []float32) error {
 	}
 	if err := g.matcher.Mask(func(mask grammar.Mask) { mask.Apply(logits) }); err != nil {
 		return matchError(err)
+	}
+	for _, id := range g.postponed {
+		if int(id) < len(logits) && !g.matcher.Finished() {
+			logits[id] = float32(math.Inf(-1))
+		}
 	}
 	g.banFragments(logits)
 	return nil

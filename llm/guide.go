@@ -20,7 +20,7 @@ type guide struct {
 	tokenizer *tokenizer.Tokenizer
 	hook      func(sample int, answer []int32, logits []float32) // or nil
 	matcher   *grammar.Matcher                                   // or nil
-	postponed []int32                                            // end tokens that are banned for as long as the grammar can go on
+	postponed []int32                                            // end tokens, banned while the grammar can go on
 
 	budget        int     // tokens of thinking that are left
 	endOfThinking []int32 // what is forced once the budget is spent

@@ -69,7 +69,8 @@ type Request struct {
 	Stop      []string  // end the answer where its content has one, and are left out of it
 	// StopTokens end the answer as the end-of-sequence token does.
 	StopTokens []int32
-	IgnoreEOS  bool // an answer that follows a grammar goes on for as long as that allows
+	// IgnoreEOS goes on past that token, or under a grammar for as long as the grammar allows.
+	IgnoreEOS bool
 	// LogitBias is added to the logits of some tokens, before all else. Each is −100 to 100, or −∞ for a ban.
 	LogitBias map[int32]float64
 	// AdjustLogits may change the logits for the token after the answer so far; −∞ bans a token. It is called

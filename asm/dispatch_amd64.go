@@ -48,30 +48,6 @@ func (k Kernels) tile(typ Type, t *tile, runs []run, ahead *streams) {
 	}
 }
 
-func (k Kernels) product(p *product) {
-	switch k {
-	case (Kernels{AVX512, true}):
-		productAVX512VNNI(p)
-	case (Kernels{AVX512, false}):
-		productAVX512(p)
-	case (Kernels{AVX2, true}):
-		productAVX2VNNI(p)
-	case (Kernels{AVX2, false}):
-		productAVX2(p)
-	default:
-		productGo(p)
-	}
-}
-
-func (k Kernels) quantize(groups []inputGroup, stride int, x []float32) {
-	switch k.tier {
-	case AVX512, AVX2:
-		quantizeAVX2(groups, stride, x)
-	default:
-		quantizeGo(groups, stride, x)
-	}
-}
-
 func (k Kernels) widen(typ Type, floats []float32, stored []byte) {
 	switch (variant{k.tier, typ}) {
 	case variant{AVX512, F16}:

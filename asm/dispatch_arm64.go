@@ -32,25 +32,6 @@ func (k Kernels) tile(typ Type, t *tile, runs []run, ahead *streams) {
 	}
 }
 
-func (k Kernels) product(p *product) {
-	switch {
-	case k.tier != NEON:
-		productGo(p)
-	case k.dotProducts:
-		productNEONDot(p)
-	default:
-		productNEON(p)
-	}
-}
-
-func (k Kernels) quantize(groups []inputGroup, stride int, x []float32) {
-	if k.tier == NEON {
-		quantizeNEON(groups, stride, x)
-	} else {
-		quantizeGo(groups, stride, x)
-	}
-}
-
 func (k Kernels) widen(typ Type, floats []float32, stored []byte) {
 	switch {
 	case k.tier != NEON:

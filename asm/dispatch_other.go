@@ -8,10 +8,6 @@ func hasDotProducts(Tier) bool { return false }
 
 func (Kernels) tile(typ Type, t *tile, runs []run, _ *streams) { tileGo(typ, t, runs) }
 
-func (Kernels) product(p *product) { productGo(p) }
-
-func (Kernels) quantize(groups []inputGroup, stride int, x []float32) { quantizeGo(groups, stride, x) }
-
 func (Kernels) widen(typ Type, floats []float32, stored []byte) { widenGo(typ, floats, stored) }
 
 func (Kernels) narrow(typ Type, floats []float32, stored []byte) { narrowGo(typ, floats, stored) }

@@ -27,21 +27,6 @@ func tileQ8AVX2(t *tile, runs []run, ahead *streams)
 func tileQ8AVX512(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func productAVX2(p *product)
-
-//go:noescape
-func productAVX2VNNI(p *product)
-
-//go:noescape
-func productAVX512(p *product)
-
-//go:noescape
-func productAVX512VNNI(p *product)
-
-//go:noescape
-func quantizeAVX2(groups []inputGroup, stride int, x []float32)
-
-//go:noescape
 func dotAVX2(x, y []float32) float32
 
 //go:noescape

@@ -15,15 +15,6 @@ func tileF32NEON(t *tile, runs []run, ahead *streams)
 func tileQ8NEON(t *tile, runs []run, ahead *streams)
 
 //go:noescape
-func productNEON(p *product)
-
-//go:noescape
-func productNEONDot(p *product)
-
-//go:noescape
-func quantizeNEON(groups []inputGroup, stride int, x []float32)
-
-//go:noescape
 func dotNEON(x, y []float32) float32
 
 //go:noescape

@@ -1,15 +1,12 @@
 package asm
 
-import (
-	"encoding/binary"
-	"math"
-)
+import "math"
 
 // Coding says how the integer codes of a quantized Matrix stand for weights.
-// The number in its name is the bits of a code.
 type Coding uint8
 
-// The codings, in terms of the fields of a Group.
+// The codings, in terms of the fields of a Group. In the first ones a weight is linear in its code, whose
+// bits are the number in the name.
 const (
 	Floats Coding = iota // not quantized
 
@@ -20,13 +17,26 @@ const (
 	Affine5
 	Nested4 // Scale · Factors[0] · code + Base · Factors[1]
 	Nested5
-	Halved6 // Scale · int8(Factors[half of the group]) · (code − 32)
+	Halved6       // Scale · int8(Factors[half of the group]) · (code − 32)
+	Halved3       // the same with code − 4
+	HalvedNested2 // Scale · low · code + Base · high, with the nibbles of Factors[half of the group]
+	Symmetric2    // Scale · (code − 1)
+
+	// In the others a code picks a level from a table. They have the names of ggml's types.
+
+	MXFP4  // 2^(Factors[0] − 127) · level, where the level is the code as an E2M1 float; 0 if Factors[0] is
+	IQ4NL  // Scale · level, from 16 uneven levels
+	IQ4XS  // Scale · int8(Factors[0]) · level, from the same
+	IQ3S   // likewise, from 1, 3, …, 15 and then their negatives
+	IQ3XXS // likewise, from 1, 3, …, 13, 15.5 and then their negatives
+	IQ2    // Scale · int8(Factors[half of the group]) · level, from 1, 3.125, 5.375, 0 and then their negatives
+	IQ1    // likewise, from −1, 0, 1, 0 plus 0.125, and then from those minus 0.125
 )
 
 const (
 	// GroupSize is the number of weights in a Group. It divides a quantized matrix's In.
 	GroupSize = 32
-	// nestGroups is how many groups share Scale and Base in the nested and halved codings.
+	// nestGroups is how many groups share Scale and Base in the codings that also have Factors.
 	nestGroups = 8
 )
 
@@ -37,140 +47,75 @@ type Group struct {
 	Factors     [2]byte
 }
 
-type scaling int
-
-const (
-	symmetric scaling = iota
-	affine
-	nested
-	halved
-)
-
-// format is the memory layout of a coding within a panel. A quad is 4 consecutive codes of one output.
-// Each strip has, for every group, as many planes of [16 lanes][4]byte as a code has bits. With 8 bits,
-// plane q is quad q as signed bytes. Otherwise plane q < 4 has the low nibbles of quads q and q+4,
-// and the other planes have the higher bits, lowest quad first.
-//
-// The panel's scales come in nests (GGUF's super-blocks), each a header and then up to nestGroups groups:
-//
-//	header   Scale and Base as [TileLanes]f16, where the nest shares them
-//	group    Scale and Base likewise, or else Factors as [2][TileLanes]byte
-type format struct {
-	bits        int
-	scaling     scaling
-	headerBytes int
-	groupBytes  int // of scales
-}
-
-const (
-	planeBytes  = 4 * stripLanes
-	halvesBytes = 2 * TileLanes // of a row of f16
-
-	nibbles = 0x0f0f0f0f
-	signs   = 0x80808080
-)
+var nonLinearLevels = []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
 
 var formats = [...]format{
-	Symmetric4: {4, symmetric, 0, halvesBytes},
-	Symmetric5: {5, symmetric, 0, halvesBytes},
-	Symmetric8: {8, symmetric, 0, halvesBytes},
-	Affine4:    {4, affine, 0, 2 * halvesBytes},
-	Affine5:    {5, affine, 0, 2 * halvesBytes},
-	Nested4:    {4, nested, 2 * halvesBytes, 2 * TileLanes},
-	Nested5:    {5, nested, 2 * halvesBytes, 2 * TileLanes},
-	Halved6:    {6, halved, halvesBytes, 2 * TileLanes},
+	Symmetric4:    linear(4, symmetric, 8),
+	Symmetric5:    linear(5, symmetric, 16),
+	Symmetric8:    linear(8, symmetric, 128),
+	Affine4:       linear(4, affine, 0),
+	Affine5:       linear(5, affine, 0),
+	Nested4:       linear(4, nested, 0),
+	Nested5:       linear(5, nested, 0),
+	Halved6:       linear(6, halved, 32),
+	Halved3:       linear(3, halved, 4),
+	HalvedNested2: linear(2, halvedNested, 0),
+	Symmetric2:    linear(2, symmetric, 1),
+
+	MXFP4:  tabled(exponential, 1.0/2, withNegatives(0, 1, 2, 3, 4, 6, 8, 12)),
+	IQ4NL:  tabled(symmetric, 1, nonLinearLevels),
+	IQ4XS:  tabled(factored, 1, nonLinearLevels),
+	IQ3S:   tabled(factored, 1, withNegatives(1, 3, 5, 7, 9, 11, 13, 15)),
+	IQ3XXS: tabled(factored, 1.0/2, withNegatives(2, 6, 10, 14, 18, 22, 26, 31)),
+	IQ2:    tabled(halved, 1.0/8, withNegatives(8, 25, 43, 0)),
+	IQ1:    tabled(halved, 1.0/8, []int{-7, 1, 9, 1, -9, -1, 7, -1}),
 }
 
-// scaleBytes returns the size of the scales of a panel's first groups.
-func (f *format) scaleBytes(groups int) int {
-	return (groups+nestGroups-1)/nestGroups*f.headerBytes + groups*f.groupBytes
+func withNegatives(levels ...int) []int {
+	for _, level := range levels {
+		levels = append(levels, -level)
+	}
+	return levels
 }
 
-// locate returns the memory of one lane's group: its planes, its scales, and the part of the
-// scales or of the header that has its Scale and Base.
-func (f *format) locate(strip, all []byte, lane, group int) (planes, scales, floats []byte) {
-	planes, scales = strip[group*f.bits*planeBytes+4*(lane%stripLanes):], all[f.scaleBytes(group+1)-f.groupBytes:]
-	if f.headerBytes == 0 {
-		return planes, scales, scales
-	}
-	return planes, scales, all[f.scaleBytes(group&^(nestGroups-1)):]
-}
-
-func (f *format) hasBase() bool { return f.scaling == affine || f.scaling == nested }
-
-func (f *format) write(strip, all []byte, lane, group int, g *Group) {
-	planes, scales, floats := f.locate(strip, all, lane, group)
-	var words [8]uint32
-	for q, codes := range &g.Codes {
-		words[q%4] |= codes & nibbles << (q / 4 * 4)
-		switch f.bits {
-		case 5:
-			words[4] |= codes >> 4 & 0x01010101 << q
-		case 6:
-			words[4+q/4] |= codes >> 4 & 0x03030303 << (q % 4 * 2)
-		}
-	}
-	for p, word := range words[:f.bits] {
-		if f.bits == 8 {
-			word = g.Codes[p] ^ signs
-		}
-		binary.LittleEndian.PutUint32(planes[p*planeBytes:], word)
-	}
-	binary.LittleEndian.PutUint16(floats[2*lane:], g.Scale)
-	if f.hasBase() {
-		binary.LittleEndian.PutUint16(floats[halvesBytes+2*lane:], g.Base)
-	}
-	if f.headerBytes > 0 {
-		scales[lane], scales[TileLanes+lane] = g.Factors[0], g.Factors[1]
-	}
-}
-
-func (f *format) read(strip, all []byte, lane, group int) (g Group) {
-	planes, scales, floats := f.locate(strip, all, lane, group)
-	plane := func(p int) uint32 { return binary.LittleEndian.Uint32(planes[p*planeBytes:]) }
-	for q := range g.Codes {
-		g.Codes[q] = plane(q%4) >> (q / 4 * 4) & nibbles
-		switch f.bits {
-		case 5:
-			g.Codes[q] |= plane(4) >> q & 0x01010101 << 4
-		case 6:
-			g.Codes[q] |= plane(4+q/4) >> (q % 4 * 2) & 0x03030303 << 4
-		case 8:
-			g.Codes[q] = plane(q) ^ signs
-		}
-	}
-	g.Scale = binary.LittleEndian.Uint16(floats[2*lane:])
-	if f.hasBase() {
-		g.Base = binary.LittleEndian.Uint16(floats[halvesBytes+2*lane:])
-	}
-	if f.headerBytes > 0 {
-		g.Factors = [2]byte{scales[lane], scales[TileLanes+lane]}
-	}
-	return g
-}
-
-// terms returns the constants for one half of a group, in which a weight is scale · (code − zero) + base.
-func (f *format) terms(g *Group, half int) (scale, base float32, zero int32) {
+// terms returns the constants for one half of a group, in which a weight is scale · integer + base.
+func (f *format) terms(g *Group, half int) (scale, base float32) {
 	scale = fromF16(g.Scale)
 	switch f.scaling {
 	case affine:
-		return scale, fromF16(g.Base), 0
+		return scale, fromF16(g.Base)
 	case nested:
-		return scale * float32(g.Factors[0]), fromF16(g.Base) * float32(g.Factors[1]), 0
+		return scale * float32(g.Factors[0]), fromF16(g.Base) * float32(g.Factors[1])
+	case halvedNested:
+		return scale * float32(g.Factors[half]&15), fromF16(g.Base) * float32(g.Factors[half]>>4)
 	case halved:
-		scale *= float32(int8(g.Factors[half]))
+		scale *= f.unit * float32(int8(g.Factors[half]))
+	case factored:
+		scale *= f.unit * float32(int8(g.Factors[0]))
+	case exponential:
+		scale = f.unit * math.Float32frombits(uint32(g.Factors[0])<<mantissaBits)
 	}
-	return scale, float32(math.Copysign(0, -1)), 1 << (f.bits - 1) // Adding −0 changes nothing.
+	return scale, float32(math.Copysign(0, -1)) // Adding −0 changes nothing.
 }
 
-func (g *Group) code(i int) int32 { return int32(byte(g.Codes[i/4] >> (i % 4 * 8))) }
+const mantissaBits = 23 // of a float32
+
+// integer returns the multiple of the scale that a group's ith code stands for.
+func (f *format) integer(g *Group, i int) int32 {
+	code := byte(g.Codes[i/4] >> (i % 4 * 8))
+	if f.hasLevels {
+		code = f.levels[code]
+	}
+	return int32(code) - f.zero
+}
 
 // Weights sets dst to the GroupSize weights that a group stands for.
 func (c Coding) Weights(dst []float32, g *Group) {
+	f := &formats[c]
 	for half := range 2 {
-		scale, base, zero := formats[c].terms(g, half)
+		scale, base := f.terms(g, half)
 		for i := half * GroupSize / 2; i < (half+1)*GroupSize/2; i++ {
-			dst[i] = scale*float32(g.code(i)-zero) + base
+			dst[i] = scale*float32(f.integer(g, i)) + base
 		}
 	}
 }

@@ -11,6 +11,7 @@ type constantTable struct {
 	series2, series3, series4, series5, series6 [8]float32
 	laneNumbers, quadOrder                      [8]int32
 	nibbles, signs, fifthBit, topBits, wordOnes [16]uint32
+	twoBits, threeBits, thirdBit                [16]uint32
 	largestCode, leastMagnitude                 float32
 	ceiling, lowest                             float32
 	halfUnit                                    uint32 // just under half a bf16's ulp
@@ -36,6 +37,9 @@ var constants = constantTable{
 	fifthBit:       inWidestLanes(0x10101010),
 	topBits:        inWidestLanes(0x30303030),
 	wordOnes:       inWidestLanes(0x00010001),
+	twoBits:        inWidestLanes(twoBits),
+	threeBits:      inWidestLanes(threeBits),
+	thirdBit:       inWidestLanes(0x04040404),
 	largestCode:    largestCode,
 	leastMagnitude: leastMagnitude,
 	ceiling:        expCeiling,

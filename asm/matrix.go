@@ -75,8 +75,8 @@ func (m *Matrix) PackInput(in int, stored []byte) {
 	}
 }
 
-// PackGroups fills in one output's weights of a quantized matrix. In the nested
-// and halved codings, each 8 groups must have the same Scale and Base.
+// PackGroups fills in one output's weights of a quantized matrix. In the codings
+// with Factors, each 8 groups must have the same Scale and Base.
 func (m *Matrix) PackGroups(out int, groups []Group) {
 	strip, scales := m.strip(out), m.scales(out/TileLanes)
 	for i := range m.In / GroupSize {

@@ -80,7 +80,7 @@ func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, firs
 		xStride: x.stride * int(unsafe.Sizeof(inputGroup{})),
 		c:       unsafe.Pointer(&dst[0]), cStride: 4 * stride,
 	}
-	p.zero = -float32(int(1) << (p.bits - 1))
+	p.lessZero = -float32(p.zero)
 	p.stripStride = m.Panels() * m.stripBytes()
 	_ = m.strip(panel*TileLanes + TileLanes - 1)
 	strip, scales, groups := m.strip(panel*TileLanes), m.scales(panel), m.In/GroupSize
@@ -106,7 +106,7 @@ type product struct {
 	c           unsafe.Pointer
 	cStride     int
 	rows        int     // at least 1
-	zero        float32 // −2^(bits−1), the weight of code 0 in a symmetric or halved coding
+	lessZero    float32 // −zero
 }
 
 // productGo adds the products with one nest of a panel to c, group by group.
@@ -119,11 +119,11 @@ func productGo(p *product) {
 			planes := unsafe.Add(p.planes, lane/stripLanes*p.stripStride)
 			strip := unsafe.Slice((*byte)(planes), p.groups*p.bits*planeBytes)
 			g := p.read(strip, nest, lane, group)
-			lowScale, base, zero := p.terms(&g, 0)
-			highScale, _, _ := p.terms(&g, 1)
+			lowScale, base := p.terms(&g, 0)
+			highScale, highBase := p.terms(&g, 1)
 			var codes [GroupSize]int32
 			for i := range codes {
-				codes[i] = g.code(i) - zero
+				codes[i] = p.integer(&g, i)
 			}
 			for r := range inputs {
 				x, low, high := &inputs[r], int32(0), int32(0)
@@ -133,6 +133,9 @@ func productGo(p *product) {
 				}
 				sum := (*float32)(unsafe.Add(p.c, r*p.cStride+4*lane))
 				*sum += x.scale*(lowScale*float32(low)+highScale*float32(high)) + base*x.total
+				if p.scaling == halvedNested {
+					*sum += x.scale * (highBase - base) * x.halfSums[1]
+				}
 			}
 		}
 	}

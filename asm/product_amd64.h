@@ -1,22 +1,28 @@
 // The product with a nest of quantized weights, written once for all of x86. Its
 // twin is productGo, and the layout is described at format. A vector of outputs
 // has one group's codes unpacked into registers, which are then multiplied by every row.
+// That takes three stages, each chosen by a field of the format: scaling, bits and summing.
 //
 //	DI   the product           AX   the first lane       R13  bits
 //	R11  the nest's header     R8   the group's inputs   R14  scaling
 //	SI   the lanes in plane 0  DX   those of the row     BX   the lanes in the row of c
 //	CX   the group's scales    R9   where DX ends        R12  stride of c
-//	R10  groups left           R15  spare for PREFETCH_CODES, as are BX and DX then
+//	R10  groups left           R15  spare, as are BX and DX in PREFETCH_CODES
 //
 //	W0-W7   the quads of codes          T0, T1  integer sums     T2, T3  operands
-//	SCALE   of the codes, or of the first half                   ZERO  product.zero
+//	SCALE   of the codes, or of the first half                   ZERO  product.lessZero
 //	OTHER   the base, or the scale of the second half            ONES  in 16 bits
 //
-// The including file names the kernel and the registers, and defines LANES, AND,
-// OR, PREFETCH_CODES and the macros that sum a row's codes times the weights':
+// The including file names the kernel and the registers, and defines LANES, AND, OR,
+// BROADCAST_16_BYTES, PREFETCH_CODES and the macros that sum a row's codes times the weights':
 //
-//	SUM4, SUM5     into T0              UNPACK8  readies 8-bit codes for SUM8
-//	SUM6           by half, into T0 and T1       SUM8     into T0, less the zero
+//	SUM4, SUM5          into T0                   UNPACK8     readies 8-bit codes for SUM8
+//	HALVES5 to HALVES7  by half, into T0 and T1   TO_LEVELS8  readies the levels of codes for it
+//	SUM8                into T0, less the zero
+
+// With a base for each half there is no zero, and neither TWO_BITS nor HALVES5 needs T3.
+#define LOW_BASE  ZERO
+#define HIGH_BASE T3
 
 // HIGH_BITS moves the bits of a quad from T0 into the bits above its nibbles.
 #define HIGH_BITS(SHIFT, by, mask, w) \
@@ -36,12 +42,42 @@
 #define LOW_NIBBLES \
 	MASK_NIBBLES; TWO_NIBBLES(0, W0, W4); TWO_NIBBLES(1, W1, W5); TWO_NIBBLES(2, W2, W6); TWO_NIBBLES(3, W3, W7)
 
+#define FOUR_FIELDS(plane, w0, w1, w2, w3) LOAD_PLANE(plane, w0); VPSRLW $4, w0, w2; SPLIT(2, w0, w1); SPLIT(2, w2, w3)
+#define TWO_BITS \
+	MASK(constantTable_twoBits); FOUR_FIELDS(0, W0, W1, W2, W3); FOUR_FIELDS(1, W4, W5, W6, W7)
+
+// PIECED gathers w from the top of a plane, and one bit of T0.
+#define PIECED(plane, by, w) \
+	VPSRLW $6, plane, w;                                \
+	AND    ·constants+constantTable_twoBits(SB), w, w;  \
+	HIGH_BITS(VPSRLW, by, constantTable_thirdBit, w)
+
+#define THREE_BITS \
+	LOAD_PLANE(0, W0); LOAD_PLANE(1, W1); LOAD_PLANE(2, W2); LOAD_PLANE(2, T0); \
+	PIECED(W0, 4, W6); PIECED(W1, 5, W7);                                       \
+	MASK(constantTable_threeBits); SPLIT(3, W0, W3); SPLIT(3, W1, W4); SPLIT(3, W2, W5)
+
 // FACTORS sets v to a row of bytes among the scales, times a row of the header.
-#define FACTORS(WIDEN, bytes, halves, v) \
-	WIDEN     (bytes*const_TileLanes)(CX)(AX*1), T0;    \
-	VCVTDQ2PS T0, T0;                                   \
-	VCVTPH2PS (halves*const_halvesBytes)(R11)(AX*2), v; \
+#define FACTORS(row, v) \
+	VPMOVZXBD (row*const_TileLanes)(CX)(AX*1), T0;   \
+	VCVTDQ2PS T0, T0;                                \
+	VCVTPH2PS (row*const_halvesBytes)(R11)(AX*2), v; \
 	VMULPS    T0, v, v
+
+// SIGNED_FACTORS sets v to a row of bytes among the scales, times what UNITS has put in T1.
+#define TIMES_UNIT(v) VBROADCASTSS format_unit(DI), T2; VMULPS T2, v, v
+#define UNITS         VCVTPH2PS (R11)(AX*2), T1; TIMES_UNIT(T1)
+#define SIGNED_FACTORS(bytes, v) \
+	VPMOVSXBD (bytes*const_TileLanes)(CX)(AX*1), v; \
+	VCVTDQ2PS v, v;                                 \
+	VMULPS    T1, v, v
+
+// NIBBLE_FACTORS sets a half's scale and base to the nibbles of a row of bytes, times T0 and T1.
+#define NIBBLE_FACTORS(bytes, scale, base) \
+	VPMOVZXBD (bytes*const_TileLanes)(CX)(AX*1), scale; \
+	SPLIT_NIBBLES(scale, base);                         \
+	VCVTDQ2PS scale, scale; VMULPS T0, scale, scale;    \
+	VCVTDQ2PS base, base;   VMULPS T1, base, base
 
 // ADD_TIMES adds v times a number of the row's inputs to sum.
 #define ADD_TIMES(field, v, sum) VBROADCASTSS (field)(DX), T2; VFMADD231PS T2, v, sum
@@ -69,6 +105,18 @@
 	TIMES_INPUTS(OTHER);                        \
 	VFMADD231PS T1, T2, T0
 
+#define WITH_BASES(SUM) \
+	SUM;                                             \
+	VCVTDQ2PS    T0, T0;                             \
+	VCVTDQ2PS    T1, T1;                             \
+	VMULPS       SCALE, T0, T0;                      \
+	VMULPS       OTHER, T1, T1;                      \
+	ADD_TIMES(inputGroup_halfSums, LOW_BASE, T0);    \
+	ADD_TIMES(inputGroup_halfSums+4, HIGH_BASE, T1); \
+	VADDPS       T1, T0, T0;                         \
+	VBROADCASTSS inputGroup_scale(DX), T2;           \
+	VFMADD213PS  (BX), T2, T0
+
 #define SCALED(SUM) SUM; VCVTDQ2PS T0, T0; TIMES_INPUTS(SCALE); VFMADD213PS (BX), T2, T0
 
 #define EACH_ROW(loop, PRODUCTS) \
@@ -84,7 +132,7 @@ loop:                              \
 	JNE     loop
 
 // func product(p *product)
-TEXT PRODUCT(SB), NOSPLIT, $0-8
+TEXT PRODUCT(SB), NOSPLIT, $512-8 // for TO_LEVELS8
 	MOVQ         p+0(FP), DI
 	MOVQ         format_bits(DI), R13
 	MOVQ         format_scaling(DI), R14
@@ -96,7 +144,7 @@ TEXT PRODUCT(SB), NOSPLIT, $0-8
 	IMUL3Q       $inputGroup__size, product_rows(DI), R9
 	ADDQ         R8, R9
 	MOVQ         product_cStride(DI), R12
-	VBROADCASTSS product_zero(DI), ZERO
+	VBROADCASTSS product_lessZero(DI), ZERO
 	VMOVUPS      ·constants+constantTable_wordOnes(SB), ONES
 
 group:
@@ -109,16 +157,22 @@ vector:
 	PREFETCH_CODES
 	PREFETCHT0 SCALES_AHEAD(CX)(AX*2)
 	CMPQ       R14, $const_symmetric
-	JNE        asymmetric
+	JNE        otherScalings
 	VCVTPH2PS  (CX)(AX*2), SCALE
 	CMPQ       R13, $8
 	JEQ        bits8
-	VMULPS     ZERO, SCALE, OTHER
+
+baseFromZero:
+	VMULPS ZERO, SCALE, OTHER
 
 scaled:
+	CMPQ R13, $4
+	JNE  otherBits
 	LOW_NIBBLES
-	CMPQ R13, $5
-	JEQ  bits5
+
+unpacked:
+	CMPQ format_summing(DI), $const_whole4
+	JNE  otherSummings
 	EACH_ROW(rows4, WITH_BASE(SUM4))
 
 next:
@@ -139,12 +193,12 @@ next:
 	VZEROUPPER
 	RET
 
-asymmetric:
+otherScalings:
 	CMPQ R14, $const_nested
 	JLT  affine
-	JGT  bits6
-	FACTORS(VPMOVZXBD, 0, 0, SCALE)
-	FACTORS(VPMOVZXBD, 1, 1, OTHER)
+	JGT  afterNested
+	FACTORS(0, SCALE)
+	FACTORS(1, OTHER)
 	JMP  scaled
 
 affine:
@@ -152,7 +206,43 @@ affine:
 	VCVTPH2PS const_halvesBytes(CX)(AX*2), OTHER
 	JMP       scaled
 
-bits5:
+afterNested:
+	CMPQ R14, $const_halvedNested
+	JEQ  halvedNested
+	JGT  oneFactor
+	UNITS
+	SIGNED_FACTORS(0, SCALE)
+	SIGNED_FACTORS(1, OTHER)
+	JMP  scaled
+
+halvedNested:
+	VCVTPH2PS (R11)(AX*2), T0
+	VCVTPH2PS const_halvesBytes(R11)(AX*2), T1
+	MASK_NIBBLES
+	NIBBLE_FACTORS(0, SCALE, LOW_BASE)
+	NIBBLE_FACTORS(1, OTHER, HIGH_BASE)
+	TWO_BITS
+	EACH_ROW(rowsWithBases, WITH_BASES(HALVES5))
+	JMP       next
+
+oneFactor:
+	CMPQ R14, $const_exponential
+	JEQ  exponential
+	UNITS
+	SIGNED_FACTORS(0, SCALE)
+	JMP  baseFromZero
+
+exponential:
+	VPMOVZXBD (CX)(AX*1), SCALE
+	VPSLLD    $const_mantissaBits, SCALE, SCALE
+	TIMES_UNIT(SCALE)
+	JMP       baseFromZero
+
+otherBits:
+	CMPQ R13, $5
+	JGT  bits6
+	JLT  fewBits
+	LOW_NIBBLES
 	LOAD_PLANE(4, T0)
 	FIFTH_BIT(VPSLLW, 4, W0)
 	FIFTH_BIT(VPSLLW, 3, W1)
@@ -162,19 +252,53 @@ bits5:
 	FIFTH_BIT(VPSRLW, 1, W5)
 	FIFTH_BIT(VPSRLW, 2, W6)
 	FIFTH_BIT(VPSRLW, 3, W7)
+
+sum5:
 	EACH_ROW(rows5, WITH_BASE(SUM5))
 	JMP next
 
 bits6:
-	FACTORS(VPMOVSXBD, 0, 0, SCALE)
-	FACTORS(VPMOVSXBD, 1, 0, OTHER)
 	LOW_NIBBLES
 	TOP_TWO_BITS(4, W0, W1, W2, W3)
 	TOP_TWO_BITS(5, W4, W5, W6, W7)
-	EACH_ROW(rows6, BY_HALVES(SUM6))
+	EACH_ROW(rowsByHalves6, BY_HALVES(HALVES6))
 	JMP next
 
 bits8:
 	UNPACK8
+
+sum8:
 	EACH_ROW(rows8, SCALED(SUM8))
 	JMP next
+
+fewBits:
+	CMPQ R13, $3
+	JEQ  bits3
+	TWO_BITS
+	JMP  unpacked
+
+bits3:
+	THREE_BITS
+	JMP unpacked
+
+otherSummings:
+	CMPQ format_summing(DI), $const_whole8
+	JEQ  levels8
+	CMPB format_hasLevels(DI), $0
+	JEQ  lookedUp
+	TO_LEVELS
+
+lookedUp:
+	CMPQ format_summing(DI), $const_halves5
+	JLT  sum5
+	JGT  halves7
+	EACH_ROW(rowsByHalves5, BY_HALVES(HALVES5))
+	JMP  next
+
+halves7:
+	EACH_ROW(rowsByHalves7, BY_HALVES(HALVES7))
+	JMP next
+
+levels8:
+	TO_LEVELS8
+	JMP sum8

@@ -1,7 +1,7 @@
 // The product with a nest of quantized weights, included once with SDOT and once
 // without. Its twin is productGo, and the layout is described at format. Eight
 // outputs, a pair of vectors, have one group's codes unpacked into registers,
-// which are then multiplied by every row.
+// which are then multiplied by every row. The stages are those of product_amd64.h.
 //
 //	R0  the product           R5  the first lane         R10  the lanes in the row of c
 //	R1  the lanes in plane 0  R6  the group's inputs     R11  row 0 of c
@@ -9,13 +9,14 @@
 //	R3  the group's planes    R8  where R7 ends          R13  bits
 //	R4  its scales            R9  the nest's header      R14  scaling
 //	R19  groups left          R20  stride of the inputs  R21  of the scales
-//	R22  stride of the strips
+//	R22  stride of the strips                            R23  summing
 //
 // The vector registers and the macros are in product_arm64.s.
 
 	MOVD  p+0(FP), R0
 	MOVD  format_bits(R0), R13
 	MOVD  format_scaling(R0), R14
+	MOVD  format_summing(R0), R23
 	MOVD  format_groupBytes(R0), R21
 	MOVD  product_nest(R0), R9
 	MOVD  format_headerBytes(R0), R4
@@ -30,7 +31,7 @@
 	MADD  R7, R6, R8, R8
 	MOVD  product_c(R0), R11
 	MOVD  product_cStride(R0), R12
-	FMOVS product_zero(R0), F22
+	FMOVS product_lessZero(R0), F22
 	DUP(ZERO, 0, ZERO)
 
 group:
@@ -45,19 +46,26 @@ pair:
 	ADD  R5<<1, R4, R15
 	PRFM AHEAD(R15), PLDL1KEEP
 	CMP  $const_symmetric, R14
-	BNE  asymmetric
+	BNE  otherScalings
 	HALVES(R4, 0, SCALE)
 	CMP  $8, R13
 	BEQ  bits8
+
+baseFromZero:
 	PAIR_BY(FMUL, SCALE, ZERO, OTHER)
 
 scaled:
-	LOW_NIBBLES
-	CMP $5, R13
-	BEQ bits5
+	CMP $4, R13
+	BLT fewBits
+	LOW_NIBBLES // keeps the flags
+	BGT moreBits
 
 unpacked:
-	EACH_ROW(rows, WITH_BASE)
+	CMP $const_whole4, R23
+	BNE otherSummings
+
+sum5:
+	EACH_ROW(rows5, WITH_BASE)
 
 next:
 	ADD  $8, R5
@@ -72,10 +80,10 @@ next:
 	CBNZ R19, group
 	RET
 
-asymmetric:
+otherScalings:
 	CMP $const_nested, R14
 	BLT affine
-	BGT bits6
+	BGT afterNested
 	FACTORS(UXTL_8H, 0, 0, SCALE)
 	FACTORS(UXTL_8H, 1, 1, OTHER)
 	B   scaled
@@ -85,7 +93,42 @@ affine:
 	HALVES(R4, 1, OTHER)
 	B scaled
 
-bits5:
+afterNested:
+	CMP $const_halvedNested, R14
+	BEQ halvedNested
+	BGT oneFactor
+	FACTORS(SXTL_8H, 0, 0, SCALE)
+	FACTORS(SXTL_8H, 1, 0, OTHER)
+	TIMES_UNIT(STRIP_BY, SCALE)
+	B   scaled
+
+halvedNested:
+	FACTORS(LOW_NIBBLE_8H, 0, 0, SCALE)
+	FACTORS(LOW_NIBBLE_8H, 1, 0, OTHER)
+	FACTORS(HIGH_NIBBLE_8H, 0, 1, WIDE)
+	FACTORS(HIGH_NIBBLE_8H, 1, 1, WIDE+2)
+	ADD $BASES, RSP, R15
+	STORE_STRIP(WIDE, x15, 0)
+	TWO_BITS
+	EACH_ROW(rowsWithBases, WITH_BASES)
+	B   next
+
+oneFactor:
+	CMP $const_exponential, R14
+	BEQ exponential
+	FACTORS(SXTL_8H, 0, 0, SCALE)
+	TIMES_UNIT(PAIR_BY, SCALE)
+	B   baseFromZero
+
+exponential:
+	BYTES(UXTL_8H, 0)
+	PAIR_BY(SHL, LOW, const_mantissaBits, SCALE)
+	TIMES_UNIT(PAIR_BY, SCALE)
+	B baseFromZero
+
+moreBits:
+	CMP $5, R13
+	BGT bits6
 	MOVI_16B(0x10, T)
 	LOAD_PLANE(R2, x2, 0, LOW)
 	HIGH_BITS(SHL_16B, 4, 0)
@@ -96,20 +139,52 @@ bits5:
 	HIGH_BITS(USHR_16B, 1, 5)
 	HIGH_BITS(USHR_16B, 2, 6)
 	HIGH_BITS(USHR_16B, 3, 7)
-	B unpacked
+	B sum5
 
 bits6:
-	FACTORS(SXTL_8H, 0, 0, SCALE)
-	FACTORS(SXTL_8H, 1, 0, OTHER)
-	LOW_NIBBLES
 	MOVI_16B(0x30, T)
 	TOP_TWO_BITS(0)
 	TOP_TWO_BITS(1)
-	EACH_ROW(rows6, BY_HALVES)
+
+halves6:
+	EACH_ROW(rowsByHalves6, BY_HALVES(HALF6))
 	B next
 
 bits8:
 	FOUR_PLANES(R1, x1, 0)
 	FOUR_PLANES(R2, x2, 4)
+
+sum8:
 	EACH_ROW(rows8, SCALED)
 	B next
+
+fewBits:
+	CMP $3, R13
+	BEQ bits3
+	TWO_BITS
+	B   unpacked
+
+bits3:
+	THREE_BITS
+	B unpacked
+
+otherSummings:
+	FMOVQ format_levels(R0), F23
+	CMP   $const_whole8, R23
+	BEQ   levels8
+	MOVBU format_hasLevels(R0), R15
+	CBZ   R15, lookedUp
+	TO_LEVELS
+
+lookedUp:
+	CMP $const_halves5, R23
+	BLT sum5
+	BEQ halves6
+	EACH_ROW(rowsByHalves7, BY_HALVES(HALF7))
+	B   next
+
+levels8:
+	MOVI_16B(0x80, HIGH)
+	EOR_16B(T, HIGH, T) // to signed
+	TO_LEVELS
+	B sum8

@@ -6,16 +6,23 @@
 #include "go_asm.h"
 #include "neon_arm64.h"
 
+// Instructions that only this kernel needs. TBL_16B sets d to the bytes of a table that a numbers.
+#define EOR_16B(a, b, d)     BINARY(0x6e201c00, a, b, d)
+#define TBL_16B(a, table, d) BINARY(0x4e000000, table, a, d)
+
 // All are pairs of registers but ZERO, T and WIDE.
 #define QUAD(q) (2*(q)) // V0-V15, the codes
 #define SCALE   v16     // of the codes, or of the first half
 #define OTHER   v18     // the base, or the scale of the second half
 #define INPUTS  v20     // the row's codes, and after them its floats
-#define ZERO    v22     // product.zero
+#define ZERO    v22     // product.lessZero
 #define T       v23     // a mask, or an operand
 #define LOW     v24     // sums of the group, or of its first half
 #define HIGH    v26     // of its second half
 #define WIDE    v28     // a strip of 16-bit sums
+
+// BASES is where on the stack a strip has the bases of both halves, for which no register is left.
+#define BASES 16
 
 // AHEAD is the prefetch distance for weights, in bytes.
 #define AHEAD 2048
@@ -45,21 +52,52 @@
 	PAIR_BY(BIT_16B, LOW, T, QUAD(4*half+2)); \
 	HIGH_BITS(USHR_16B, 2, 4*half+3)
 
+#define MASK_FOUR_QUADS(q) STRIP_BY(AND_16B, QUAD(q), T, QUAD(q)); STRIP_BY(AND_16B, QUAD(q+2), T, QUAD(q+2))
+
+#define FOUR_FIELDS(plane, q) \
+	LOAD_PLANE(R1, x1, plane, QUAD(q));        \
+	PAIR_BY(USHR_16B, QUAD(q), 2, QUAD(q+1));  \
+	STRIP_BY(USHR_16B, QUAD(q), 4, QUAD(q+2)); \
+	MASK_FOUR_QUADS(q)
+
+#define TWO_BITS MOVI_16B(3, T); FOUR_FIELDS(0, 0); FOUR_FIELDS(1, 4)
+
+#define THREE_BITS \
+	LOAD_PLANE(R1, x1, 0, QUAD(0)); LOAD_PLANE(R1, x1, 1, QUAD(1)); LOAD_PLANE(R1, x1, 2, LOW); \
+	STRIP_BY(USHR_16B, QUAD(0), 6, QUAD(6));                                                    \
+	MOVI_16B(4, T); HIGH_BITS(USHR_16B, 4, 6); HIGH_BITS(USHR_16B, 5, 7);                       \
+	STRIP_BY(USHR_16B, QUAD(0), 3, QUAD(3)); PAIR_BY(USHR_16B, LOW, 3, QUAD(5));                \
+	PAIR_OF(MOVE, LOW, QUAD(2));                                                                \
+	MOVI_16B(7, T); MASK_FOUR_QUADS(0); STRIP_BY(AND_16B, QUAD(4), T, QUAD(4))
+
+// TO_LEVELS replaces the codes by their levels, which are in T.
+#define LOOK_UP(q) STRIP_BY(TBL_16B, QUAD(q), T, QUAD(q))
+#define TO_LEVELS  LOOK_UP(0); LOOK_UP(2); LOOK_UP(4); LOOK_UP(6)
+
 // HALVES sets v to the lanes in a row of f16.
 #define HALVES(base, row, v) \
 	ADD   R5<<1, base, R15;                  \
 	FMOVQ (row*const_halvesBytes)(R15), F23; \
 	FCVTL(T, v); FCVTL2(T, v+1)
 
-// FACTORS sets v to a row of bytes among the scales, times a row of the header.
+// BYTES sets LOW to a row of bytes among the scales. EXTEND takes them, or a nibble of each, to 16 bits.
+#define BYTES(EXTEND, row) \
+	ADD   R5, R4, R15;                     \
+	FMOVD (row*const_TileLanes)(R15), F23; \
+	EXTEND(T, T);                          \
+	SXTL(T, LOW); SXTL2(T, LOW+1)
+
+#define HIGH_NIBBLE_8H(a, d) USHR_16B(a, 4, d); UXTL_8H(d, d)
+#define LOW_NIBBLE_8H(a, d)  SHL_16B(a, 4, d); HIGH_NIBBLE_8H(d, d)
+
+// FACTORS sets v to such a row, times a row of the header.
 #define FACTORS(EXTEND, bytes, halves, v) \
-	HALVES(R9, halves, v);                   \
-	ADD   R5, R4, R15;                       \
-	FMOVD (bytes*const_TileLanes)(R15), F23; \
-	EXTEND(T, T);                            \
-	SXTL(T, LOW); SXTL2(T, LOW+1);           \
-	PAIR_OF(SCVTF, LOW, LOW);                \
+	HALVES(R9, halves, v);    \
+	BYTES(EXTEND, bytes);     \
+	PAIR_OF(SCVTF, LOW, LOW); \
 	PAIR(FMUL, v, LOW, v)
+
+#define TIMES_UNIT(EACH, v) FMOVS format_unit(R0), F23; EACH(FMUL_LANE, v, LANE(T, 0), v)
 
 // The floats of an inputGroup are loaded as one vector.
 #define LOAD_FLOATS  FMOVQ inputGroup_scale(R7), F20
@@ -75,12 +113,21 @@
 	FMLA_LANE(ZERO, FLOAT(inputGroup_halfSums+4*half), sums); \
 	FMLA_LANE(ZERO, FLOAT(inputGroup_halfSums+4*half), sums+1)
 
-#define BY_HALVES \
-	SUM6(0, LOW); SUM6(1, HIGH);           \
+#define BY_HALVES(HALF) \
+	HALF(0, LOW); HALF(1, HIGH);           \
 	LOAD_FLOATS;                           \
 	LESS_ZERO(0, LOW); LESS_ZERO(1, HIGH); \
 	PAIR(FMUL, LOW, SCALE, LOW);           \
 	PAIR(FMLA, HIGH, OTHER, LOW)
+
+#define WITH_BASES \
+	HALF6(0, LOW); HALF6(1, HIGH);                             \
+	SCALE_LOW;                                                 \
+	PAIR_OF(SCVTF, HIGH, HIGH);                                \
+	PAIR(FMLA, HIGH, OTHER, LOW);                              \
+	LOAD_STRIP(x15, 0, WIDE);                                  \
+	PAIR_BY(FMLA_LANE, WIDE, FLOAT(inputGroup_halfSums), LOW); \
+	PAIR_BY(FMLA_LANE, WIDE+2, FLOAT(inputGroup_halfSums+4), LOW)
 
 #define EACH_ROW(loop, PRODUCTS) \
 	MOVD R6, R7;                                            \
@@ -98,22 +145,24 @@ loop:                                                       \
 
 // Each variant defines the macros that sum the row's codes times the weights':
 //
-//	SUM5  into LOW, for up to 5 bits     SUM6  one half of the group     SUM8  into LOW
+//	SUM5, SUM8  into LOW, for up to so many bits     HALF6, HALF7  one half of the group
 //
 // SDOT adds a quad's four products to 32 bits.
 #define DOT(half, i, sums) PAIR_BY(SDOT_LANE, QUAD(4*half+i), LANE(INPUTS+half, i), sums)
 #define DOTS(half, sums)   DOT(half, 0, sums); DOT(half, 1, sums); DOT(half, 2, sums); DOT(half, 3, sums)
 
-#define SUM6(half, sums) CLEAR_PAIR(sums); DOTS(half, sums)
-#define SUM8             SUM6(0, LOW); DOTS(1, LOW)
-#define SUM5             SUM8
+#define HALF7(half, sums) CLEAR_PAIR(sums); DOTS(half, sums)
+#define HALF6(half, sums) HALF7(half, sums)
+#define SUM8              HALF7(0, LOW); DOTS(1, LOW)
+#define SUM5              SUM8
 
 // func productNEONDot(p *product)
-TEXT ·productNEONDot(SB), NOSPLIT, $0-8
+TEXT ·productNEONDot(SB), NOSPLIT, $80-8
 #include "product_arm64.h"
 
 #undef SUM5
-#undef SUM6
+#undef HALF6
+#undef HALF7
 #undef SUM8
 
 // Without SDOT the products add up in WIDE, a lane for each code of a quad. Sixteen
@@ -130,8 +179,12 @@ TEXT ·productNEONDot(SB), NOSPLIT, $0-8
 #define JOIN(v, sums) ADDP(v, v+1, sums); ADDP(v+2, v+3, sums+1)
 #define FOLD(sums)    STRIP_OF(SADDLP, WIDE, WIDE); JOIN(WIDE, sums)
 
-#define SUM5             FIRST_TWO(0); TWO_MORE(2); TWO_MORE(4); TWO_MORE(6); FOLD(LOW)
-#define SUM6(half, sums) FIRST_TWO(4*half); TWO_MORE(4*half+2); FOLD(sums)
+#define SUM5              FIRST_TWO(0); TWO_MORE(2); TWO_MORE(4); TWO_MORE(6); FOLD(LOW)
+#define HALF6(half, sums) FIRST_TWO(4*half); TWO_MORE(4*half+2); FOLD(sums)
+#define HALF7(half, sums) \
+	FIRST_TWO(4*half);   FOLD(sums); \
+	FIRST_TWO(4*half+2); FOLD(WIDE); \
+	PAIR(ADD_4S, sums, WIDE, sums)
 
 // LOW and HIGH serve as one strip.
 #define SUM8 \
@@ -142,5 +195,5 @@ TEXT ·productNEONDot(SB), NOSPLIT, $0-8
 	JOIN(LOW, LOW)
 
 // func productNEON(p *product)
-TEXT ·productNEON(SB), NOSPLIT, $0-8
+TEXT ·productNEON(SB), NOSPLIT, $80-8
 #include "product_arm64.h"

@@ -3,6 +3,7 @@
 #define LANES 8
 #define AND VPAND
 #define OR  VPOR
+#define BROADCAST_16_BYTES VBROADCASTI128
 
 // No software prefetch: Zen 3's hardware prefetcher is faster without it, and Zen 4 gains nothing.
 #define PREFETCH_CODES

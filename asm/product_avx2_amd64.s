@@ -7,13 +7,23 @@
 #include "sums_pairs_amd64.h"
 
 // A pair of unsigned 8-bit products would overflow. So the registers hold the
-// codes' magnitudes, and their signs are applied to the inputs.
+// codes' magnitudes, and their signs are applied to the inputs. R15 points to planes with those signs.
 #define LOAD_MAGNITUDES(p, w) VPABSB PLANE(p), w
-#define UNPACK8               EACH_PLANE(LOAD_MAGNITUDES)
+#define UNPACK8               EACH_PLANE(LOAD_MAGNITUDES); MOVQ SI, R15
+
+// Signed levels get such planes on the stack.
+#define SIGNS(p)         (p*const_planeBytes)(R15)
+#define KEEP_SIGNS(p, w) LOOK_UP(p, w); VMOVDQU w, SIGNS(p); VPABSB w, w
+#define TO_LEVELS8 \
+	LOAD_LEVELS;                                       \
+	VPXOR ·constants+constantTable_signs(SB), T2, T2;  \
+	LEAQ  31(SP), R15;                                 \
+	ANDQ  $-32, R15;                                   \
+	EACH_PLANE(KEEP_SIGNS)
 
 #define SIGNED_QUAD(q, w, sum) \
 	INPUTS(q, sum);                \
-	VPSIGNB    PLANE(q), sum, sum; \
+	VPSIGNB    SIGNS(q), sum, sum; \
 	VPMADDUBSW sum, w, sum;        \
 	WIDEN_PAIRS(sum)
 

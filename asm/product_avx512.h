@@ -3,6 +3,7 @@
 #define LANES 16
 #define AND VPANDD
 #define OR  VPORD
+#define BROADCAST_16_BYTES VBROADCASTI32X4
 
 // The prefetch distances for codes, in bytes: FAR into the L2 cache, and NEAR into L1.
 #define FAR  3072
@@ -21,7 +22,7 @@
 	LEAQ  (DX)(DX*2), R15;             \
 	PREFETCH_LINES(0);                 \
 	CMPQ  R13, $4;                     \
-	JEQ   prefetched;                  \
+	JLE   prefetched;                  \
 	PREFETCH_LINES(const_planeBytes);  \
 prefetched:
 

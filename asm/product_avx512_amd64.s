@@ -8,8 +8,10 @@
 
 // A pair of unsigned 8-bit products would overflow. So a code is taken as two
 // nibbles, the high ones in Z16 to Z23.
-#define UNPACK8 \
-	EACH_PLANE(LOAD_UNSIGNED); MASK_NIBBLES;                                                        \
+#define UNPACK8    EACH_PLANE(LOAD_UNSIGNED); SPLIT_BYTES
+#define TO_LEVELS8 TO_LEVELS; SPLIT_BYTES
+#define SPLIT_BYTES \
+	MASK_NIBBLES;                                                                                   \
 	SPLIT_NIBBLES(W0, Z16); SPLIT_NIBBLES(W1, Z17); SPLIT_NIBBLES(W2, Z18); SPLIT_NIBBLES(W3, Z19); \
 	SPLIT_NIBBLES(W4, Z20); SPLIT_NIBBLES(W5, Z21); SPLIT_NIBBLES(W6, Z22); SPLIT_NIBBLES(W7, Z23)
 

@@ -1,6 +1,7 @@
 package asm_test
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -16,10 +17,12 @@ var codingBits = map[asm.Coding]int{
 	asm.Symmetric4: 4, asm.Affine4: 4, asm.Nested4: 4,
 	asm.Symmetric5: 5, asm.Affine5: 5, asm.Nested5: 5,
 	asm.Halved6: 6, asm.Symmetric8: 8,
+	asm.Halved3: 3, asm.HalvedNested2: 2, asm.Symmetric2: 2,
+	asm.MXFP4: 4, asm.IQ4NL: 4, asm.IQ4XS: 4, asm.IQ3S: 4, asm.IQ3XXS: 4, asm.IQ2: 3, asm.IQ1: 3,
 }
 
 func eachCoding(yield func(asm.Coding) bool) {
-	for c := asm.Symmetric4; c <= asm.Halved6 && yield(c); c++ {
+	for c := asm.Symmetric4; c <= asm.IQ1 && yield(c); c++ {
 	}
 }
 
@@ -33,7 +36,11 @@ func quantizedMatrix(rng *rand.Rand, coding asm.Coding, in, out int, codes func(
 		for i := range groups {
 			g := &groups[i]
 			*g = asm.Group{Scale: half(), Base: half(), Factors: [2]byte{byte(rng.Uint32()), byte(rng.Uint32())}}
-			if coding >= asm.Nested4 {
+			switch coding {
+			case asm.Symmetric2, asm.Symmetric4, asm.Symmetric5, asm.Symmetric8, asm.Affine4, asm.Affine5, asm.IQ4NL:
+			case asm.MXFP4:
+				g.Factors[0] = 120 + g.Factors[0]%8
+			default:
 				g.Scale, g.Base = groups[i&^7].Scale, groups[i&^7].Base
 			}
 			for q := range g.Codes {
@@ -104,10 +111,14 @@ func TestQuantizedProductsMatchFloat64AndIgnoreBatching(t *testing.T) {
 }
 
 func TestQuantizedProductsDoNotSaturate(t *testing.T) {
+	extremes := map[asm.Coding][2]uint32{ // of the tables that are not in order
+		asm.MXFP4: {7, 15}, asm.IQ3S: {7, 15}, asm.IQ3XXS: {7, 15}, asm.IQ2: {2, 6}, asm.IQ1: {2, 4},
+	}
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		x, got := guarded(slices.Concat(filled(64, 1), filled(64, -1))), make([]float32, 2*64)
 		for coding := range eachCoding {
-			for _, codes := range []uint32{0, math.MaxUint32} {
+			for _, code := range cmp.Or(extremes[coding], [2]uint32{0, 255}) {
+				codes := code * 0x01010101
 				m, weights := quantizedMatrix(rng, coding, 64, 64, func() uint32 { return codes })
 				for _, k := range []asm.Kernels{k, k.WithoutDotProducts()} {
 					multiplyQuantized(k, got, x, m)

@@ -313,9 +313,9 @@ func TestBadGGUFTensorsAreRefusedByTheirOwnNames(t *testing.T) {
 	last := g.Take("blk.1.ffn_down.weight")
 	requireRefused(t, g, `tensor "blk.1.ffn_down.weight" is missing`)
 	g.Tensors = append(g.Tensors, fixture.GGUFTensor{
-		Name: last.Name, Type: 23, Shape: []int{1, 256}, Data: make([]byte, 136),
+		Name: last.Name, Type: 15, Shape: []int{1, 256}, Data: make([]byte, 292),
 	})
-	requireRefused(t, g, `tensor "blk.1.ffn_down.weight" has type IQ4_XS, but the types implemented are F32, `)
+	requireRefused(t, g, `tensor "blk.1.ffn_down.weight" has type Q8_K, but the types implemented are F32, `)
 	g.Tensors = nil
 	requireRefused(t, g, "is not a model, but only a vocabulary")
 

@@ -27,6 +27,29 @@ var formats = []Format{
 	{"Q4_K", 256, 144, asm.Nested4, decodeQ4K},
 	{"Q5_K", 256, 176, asm.Nested5, decodeQ5K},
 	{"Q6_K", 256, 210, asm.Halved6, decodeQ6K},
+	{"Q2_K", 256, 84, asm.HalvedNested2, decodeQ2K},
+	{"Q3_K", 256, 110, asm.Halved3, decodeQ3K},
+	{"MXFP4", 32, 17, asm.MXFP4, decodeMXFP4},
+	{"IQ4_NL", 32, 18, asm.IQ4NL, decodeQ40},
+	{"IQ4_XS", 256, 136, asm.IQ4XS, decodeIQ4XS},
+	{"IQ3_S", 256, 110, asm.IQ3S, decodeIQ3S},
+	{"IQ3_XXS", 256, 98, asm.IQ3XXS, decodeIQ3XXS},
+	{"IQ2_S", 256, 82, asm.IQ2, decodeIQ2S},
+	{"IQ2_XS", 256, 74, asm.IQ2, decodeIQ2XS},
+	{"IQ2_XXS", 256, 66, asm.IQ2, decodeIQ2XXS},
+	{"IQ1_M", 256, 56, asm.IQ1, decodeIQ1M},
+	{"IQ1_S", 256, 50, asm.IQ1, decodeIQ1S},
+	{"TQ2_0", 256, 66, asm.Symmetric2, decodeTQ20},
+	{"TQ1_0", 256, 54, asm.Symmetric2, decodeTQ10},
+}
+
+// Names lists the formats.
+func Names() []string {
+	names := make([]string, len(formats))
+	for i, f := range formats {
+		names[i] = f.Name
+	}
+	return names
 }
 
 // Lookup finds a format by ggml's name for it.
@@ -68,6 +91,11 @@ func half(x []byte) uint16 { return binary.LittleEndian.Uint16(x) }
 
 // quad returns bytes 4q to 4q+3, so that their bits are picked four at a time.
 func quad(x []byte, q int) uint32 { return binary.LittleEndian.Uint32(x[4*q:]) }
+
+// spread moves each of the low four bits of x to the foot of a byte.
+func spread(x uint32) uint32 { return (x & 15 * (1 | 1<<7 | 1<<14 | 1<<21)) & oneBit }
+
+const halfSign = 1 << 15
 
 // Masks for the low bits of each byte in a quad.
 const (

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"cmp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -8,6 +9,12 @@ import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/internal/safetensors"
 )
+
+// growths are the bytes in memory for each on disk, where docs/quantization.md has more than 1.
+var growths = map[string]float64{
+	"Q4_K": 1.03, "Q5_K": 1.02, "Q3_K": 1.04, "IQ4_XS": 1.01, "IQ3_S": 1.25, "IQ3_XXS": 1.41,
+	"IQ2_S": 1.39, "IQ2_XS": 1.54, "IQ2_XXS": 1.73, "IQ1_M": 2.04, "IQ1_S": 2.28, "TQ2_0": 1.21, "TQ1_0": 1.48,
+}
 
 // The expected weights are the gguf package's, by tools/quant_fixtures.py.
 func TestWeightsEqualThoseOfTheGGUFPackage(t *testing.T) {
@@ -31,7 +38,8 @@ func TestWeightsEqualThoseOfTheGGUFPackage(t *testing.T) {
 				k.Unpack(got[out*m.In:], m, out)
 			}
 			require.Equal(t, want, got, "packing loses nothing")
-			require.LessOrEqual(t, float64(m.Bytes())/asm.TileLanes, 1.03*float64(len(blocks)/m.Out))
+			growth := float64(m.Bytes()) / asm.TileLanes / float64(len(blocks)/m.Out)
+			require.InDelta(t, cmp.Or(growths[f.Name], 1), growth, 0.005)
 		})
 	}
 }

@@ -32,6 +32,21 @@ func decodeQ80(g []asm.Group, block []byte) {
 	}
 }
 
+// MXFP4 has a byte of exponent in place of the scale.
+func decodeMXFP4(g []asm.Group, block []byte) {
+	g[0].Factors[0] = block[0]
+	readNibbles(&g[0], block[1:])
+}
+
+// SetMXFP4 makes a block from OpenAI's order of nibbles, in which byte i of pairs has codes 2i and 2i+1.
+func SetMXFP4(block []byte, exponent byte, pairs []byte) {
+	from, to := [16]byte(pairs), (*[16]byte)(block[1:])
+	block[0] = exponent
+	for i := range 8 {
+		to[2*i], to[2*i+1] = from[i]&15|from[8+i]<<4, from[i]>>4|from[8+i]&^15
+	}
+}
+
 // readNibbles reads 16 bytes, of which byte i has codes i and i+16.
 func readNibbles(g *asm.Group, stored []byte) {
 	for q := range 4 {
@@ -40,9 +55,8 @@ func readNibbles(g *asm.Group, stored []byte) {
 }
 
 func readFiveBits(g *asm.Group, stored []byte) {
-	const spread = 1 | 1<<7 | 1<<14 | 1<<21 // copies bit i of a nibble to the foot of byte i
 	readNibbles(g, stored[4:])
 	for q := range g.Codes {
-		g.Codes[q] |= (quad(stored, 0) >> (4 * q) & 15 * spread) & oneBit << 4
+		g.Codes[q] |= spread(quad(stored, 0)>>(4*q)) << 4
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/quire/quire/llm/internal/quant"
 )
 
-const implementedTypes = "F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K and Q6_K"
-
 // Metadata returns the keys in a GGUF file's header, or nil for a folder. Of the
 // tokenizer's it has only the ids of special tokens, since the rest are large.
 func (c *Checkpoint) Metadata() map[string]any { return c.metadata }
@@ -41,8 +39,8 @@ func (t *Tensor) adaptGGUF(wanted []int) error {
 	if _, ok := floatTypes[t.stored.dtype]; !ok {
 		t.format, ok = quant.Lookup(t.stored.dtype)
 		if !ok {
-			return fmt.Errorf("%s: tensor %q has type %s, but the types implemented are %s",
-				t.stored.file.Name(), t.Name, t.stored.dtype, implementedTypes)
+			return fmt.Errorf("%s: tensor %q has type %s, but the types implemented are F32, F16, BF16, %s",
+				t.stored.file.Name(), t.Name, t.stored.dtype, strings.Join(quant.Names(), ", "))
 		}
 	}
 	if len(wanted) == 0 || t.format != nil && wanted[len(wanted)-1] == 1 { // Blocks lie along the last axis.

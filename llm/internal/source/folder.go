@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 
@@ -21,7 +22,7 @@ func openFolder(path string, modelTypes []string) (Source, error) {
 	if !slices.Contains(modelTypes, modelType) {
 		config.Refuse("model_type", "the architectures implemented are %v", modelTypes)
 	}
-	config.Only("quantization_config")
+	quantization := weights.ReadQuantization(config)
 	config.Only("is_causal", true)
 	if config.Err() != nil {
 		return nil, config.Err()
@@ -30,6 +31,9 @@ func openFolder(path string, modelTypes []string) (Source, error) {
 	f, err := openFiles(path, configName)
 	if err != nil {
 		return nil, err
+	}
+	if err := f.checkpoint.JoinScales(quantization); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
 	f.config = Config{
 		Path: path, ModelType: modelType, Architecture: modelType, Settings: config, Extras: Extras{RoPEGain: 1},

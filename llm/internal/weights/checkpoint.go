@@ -15,6 +15,8 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+
+	"github.com/quire/quire/llm/internal/quant"
 )
 
 // A Checkpoint is the set of named tensors in a model's open files.
@@ -71,11 +73,14 @@ func (c *Checkpoint) Tensor(name string, shape ...int) (Tensor, error) {
 	}
 	t := Tensor{Name: name, Shape: slices.Clone(stored.shape), stored: stored, digest: &c.digest}
 	t.Type, ok = floatTypes[stored.dtype]
-	if c.metadata != nil {
+	switch {
+	case c.metadata != nil:
 		if err := t.adaptGGUF(shape); err != nil {
 			return Tensor{}, err
 		}
-	} else if !ok {
+	case stored.derived != nil:
+		t.format, _ = quant.Lookup(stored.dtype)
+	case !ok:
 		return Tensor{}, fmt.Errorf("%s: tensor %q has dtype %s; only F32, F16 and BF16 are supported",
 			stored.file.Name(), name, stored.dtype)
 	}

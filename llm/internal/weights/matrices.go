@@ -50,6 +50,9 @@ func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
 	if t.transposed {
 		return s.ByInput(t.Transpose())
 	}
+	if t.storedColumn != nil {
+		return nil, fmt.Errorf("tensor %q: picked columns can only be outputs", t.Name)
+	}
 	m := &asm.Matrix{Type: t.Type, In: t.Shape[1], Out: t.Shape[0]}
 	pack := (*asm.Matrix).PackPanel
 	if t.format != nil {
@@ -58,7 +61,8 @@ func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
 	return s.declare(source{m, t, m.Panels(), asm.TileLanes * int(t.Bytes()/int64(m.Out)), pack}), nil
 }
 
-// ByInput declares a matrix for a tensor of shape [inputs, outputs], keeping its type.
+// ByInput declares a matrix for a tensor of shape [inputs, outputs]. Floats keep their type. Quantized
+// weights become F32, since their blocks lie across the outputs.
 func (s *Matrices) ByInput(t Tensor) (*asm.Matrix, error) {
 	if err := t.checkMatrix(); err != nil {
 		return nil, err
@@ -66,11 +70,32 @@ func (s *Matrices) ByInput(t Tensor) (*asm.Matrix, error) {
 	if t.transposed {
 		return s.ByOutput(t.Transpose())
 	}
-	if t.format != nil {
-		return nil, fmt.Errorf("tensor %q is quantized, so it cannot be transposed", t.Name)
-	}
 	m := &asm.Matrix{Type: t.Type, In: t.Shape[0], Out: t.Shape[1]}
-	return s.declare(source{m, t, m.In, m.Out * m.Type.Size(), (*asm.Matrix).PackInput}), nil
+	if t.format != nil {
+		m.Type = asm.F32
+	}
+	whole := t
+	whole.storedColumn = nil
+	return s.declare(source{m, whole, m.In, int(t.Bytes() / int64(m.In)), t.packInput}), nil
+}
+
+// packInput fills in one input's weights from a whole stored row.
+func (t Tensor) packInput(m *asm.Matrix, in int, stored []byte) {
+	size := m.Type.Size()
+	if t.format != nil {
+		floats := make([]float32, len(stored)/t.format.Bytes*t.format.Weights)
+		t.format.Dequantize(floats, stored)
+		stored = make([]byte, len(floats)*size)
+		asm.Kernels{}.Narrow(stored, floats, m.Type)
+	}
+	if t.storedColumn != nil {
+		picked := make([]byte, 0, m.Out*size)
+		for out := range m.Out {
+			picked = append(picked, stored[t.storedColumn(out)*size:][:size]...)
+		}
+		stored = picked
+	}
+	m.PackInput(in, stored)
 }
 
 func (t Tensor) checkMatrix() error {

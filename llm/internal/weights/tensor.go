@@ -1,13 +1,10 @@
 package weights
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"sync/atomic"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/internal/modelfile"
 	"github.com/quire/quire/llm/internal/quant"
 )
 
@@ -25,18 +22,10 @@ type Tensor struct {
 	start  int64          // in bytes, within the tensor that it was indexed from
 	digest *atomic.Uint64 // the checkpoint's
 	// storedRow says where an element of the first axis lies. With nil they are in order.
-	storedRow  func(row int) int
-	transposed bool // Shape is the reverse of the stored matrix's
-}
-
-// A storedTensor says where a tensor of any dtype lies, whatever the file's format.
-type storedTensor struct {
-	file   *modelfile.File
-	name   string
-	dtype  string
-	shape  []int
-	offset int64 // from the start of the file
-	size   int64 // in bytes
+	storedRow func(row int) int
+	// storedColumn does so for the columns of the stored matrix, which only packing by input can pick.
+	storedColumn func(column int) int
+	transposed   bool // Shape is the reverse of the stored matrix's
 }
 
 // Bytes returns the length of what Read reads.
@@ -97,14 +86,14 @@ func (t Tensor) Read(dst []byte, offset int64) error {
 		return fmt.Errorf("tensor %q: cannot read %d bytes at offset %d of its %d",
 			t.Name, len(dst), offset, t.stored.size)
 	}
-	if t.transposed {
+	if t.transposed || t.storedColumn != nil {
 		return fmt.Errorf("tensor %q is stored transposed, so it cannot be read by rows", t.Name)
 	}
 	if t.IsStub() {
 		return fmt.Errorf("tensor %q: only the header of %s has been downloaded", t.Name, t.stored.file.Name())
 	}
 	if t.storedRow == nil {
-		return t.readAt(dst, offset)
+		return t.stored.readAt(dst, offset)
 	}
 	rowBytes := t.stored.size / int64(t.Shape[0])
 	for len(dst) > 0 {
@@ -115,21 +104,10 @@ func (t Tensor) Read(dst []byte, offset int64) error {
 			n += rowBytes // Neighbours in the file take one read.
 		}
 		n = min(n, int64(len(dst)))
-		if err := t.readAt(dst[:n], int64(first)*rowBytes+within); err != nil {
+		if err := t.stored.readAt(dst[:n], int64(first)*rowBytes+within); err != nil {
 			return err
 		}
 		dst, offset = dst[n:], offset+n
-	}
-	return nil
-}
-
-func (t Tensor) readAt(dst []byte, offset int64) error {
-	_, err := t.stored.file.ReadAt(dst, t.stored.offset+offset)
-	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("tensor %q: %s was cut short after it was opened", t.Name, t.stored.file.Name())
-	}
-	if err != nil {
-		return fmt.Errorf("tensor %q: %w", t.Name, err)
 	}
 	return nil
 }

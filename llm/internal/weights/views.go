@@ -12,13 +12,28 @@ func (t Tensor) hasRows() bool {
 	return t.stored.size > 0 && !t.transposed && (len(t.Shape) > 1 || len(t.Shape) == 1 && t.format == nil)
 }
 
-// pick returns a view with a number of rows like t's, where storedRow says where each lies in the file.
-func (t Tensor) pick(rows int, storedRow func(row int) int) Tensor {
+// canPick reports whether pick may be called.
+func (t Tensor) canPick() bool { return t.hasRows() || t.transposed && t.stored.size > 0 }
+
+// pick returns a view with a number of t's rows, where from says which of them each is.
+func (t Tensor) pick(rows int, from func(row int) int) Tensor {
 	picked := t
 	picked.Shape = append([]int{rows}, t.Shape[1:]...)
+	if t.transposed {
+		picked.storedColumn = through(t.storedColumn, from)
+		return picked
+	}
 	picked.stored.size = t.stored.size / int64(t.Shape[0]) * int64(rows)
-	picked.storedRow = storedRow
+	picked.storedRow = through(t.storedRow, from)
 	return picked
+}
+
+// through applies inner and then outer, which may be nil.
+func through(outer, inner func(int) int) func(int) int {
+	if outer == nil {
+		return inner
+	}
+	return func(i int) int { return outer(inner(i)) }
 }
 
 // rowInFile returns a row's number in the stored tensor.
@@ -33,31 +48,17 @@ func (t Tensor) rowInFile(row int) int {
 // a number of groups, each with sizes[0] rows of the first tensor, then sizes[1]
 // of the second, and so on.
 func (t Tensor) Split(groups int, sizes ...int) ([]Tensor, error) {
-	period := 0
-	for _, size := range sizes {
-		period += size
-	}
-	if !t.hasRows() || groups < 1 || period < 1 || slices.Min(sizes) < 1 || t.Shape[0] != groups*period {
-		return nil, fmt.Errorf("tensor %q of shape %v is not %d groups of %v rows", t.Name, t.Shape, groups, sizes)
-	}
-	pieces := make([]Tensor, len(sizes))
-	next := 0
-	for i, size := range sizes {
-		first := next
-		pieces[i] = t.pick(groups*size, func(row int) int { return t.rowInFile(row/size*period + first + row%size) })
-		next += size
-	}
-	return pieces, nil
+	return t.Unfuse(Fused(groups, sizes...))
 }
 
 // Deinterleave puts the even rows of each group of size rows before the odd ones.
 func (t Tensor) Deinterleave(size int) (Tensor, error) {
-	if !t.hasRows() || size < 2 || size%2 != 0 || t.Shape[0]%size != 0 {
+	if !t.canPick() || size < 2 || size%2 != 0 || t.Shape[0]%size != 0 {
 		return Tensor{}, fmt.Errorf("tensor %q of shape %v is not groups of %d rows in pairs", t.Name, t.Shape, size)
 	}
 	return t.pick(t.Shape[0], func(row int) int {
 		within := row % size
-		return t.rowInFile(row - within + 2*(within%(size/2)) + within/(size/2))
+		return row - within + 2*(within%(size/2)) + within/(size/2)
 	}), nil
 }
 
@@ -74,7 +75,7 @@ func (t Tensor) Index(i int) (Tensor, error) {
 	return t, nil
 }
 
-// Transpose swaps the axes of a matrix. The view can only be packed, by [Matrices].
+// Transpose swaps the axes of a matrix. The view can be rearranged and packed by [Matrices], but not read.
 func (t Tensor) Transpose() Tensor {
 	t.Shape = []int{t.Shape[1], t.Shape[0]}
 	t.transposed = !t.transposed
@@ -112,29 +113,25 @@ func (f Fusion) PartRows(part int) (rows int) {
 
 // Unfuse returns the parts of a fused tensor.
 func (t Tensor) Unfuse(f Fusion) ([]Tensor, error) {
-	sections, err := t.Split(f.Groups, slices.Concat(f.Parts...)...)
-	if err != nil {
-		return nil, err
+	sizes, period := slices.Concat(f.Parts...), 0
+	for _, size := range sizes {
+		period += size
+	}
+	if !t.canPick() || f.Groups < 1 || period < 1 || slices.Min(sizes) < 1 || t.Shape[0] != f.Groups*period {
+		return nil, fmt.Errorf("tensor %q of shape %v is not %d groups of %v rows", t.Name, t.Shape, f.Groups, sizes)
 	}
 	parts := make([]Tensor, len(f.Parts))
-	for i, sizes := range f.Parts {
-		parts[i] = join(sections[:len(sizes)])
-		sections = sections[len(sizes):]
+	next := 0
+	for i, sections := range f.Parts {
+		start := next // of the part in a group
+		parts[i] = t.pick(f.PartRows(i), func(row int) int {
+			first, section := start, 0
+			for ; row >= f.Groups*sections[section]; section++ {
+				row, first = row-f.Groups*sections[section], first+sections[section]
+			}
+			return row/sections[section]*period + first + row%sections[section]
+		})
+		next += f.PartRows(i) / f.Groups
 	}
 	return parts, nil
-}
-
-// join puts pieces that were split from one tensor one after another.
-func join(pieces []Tensor) Tensor {
-	first := pieces[0]
-	if len(pieces) == 1 {
-		return first
-	}
-	rest := join(pieces[1:])
-	return first.pick(first.Shape[0]+rest.Shape[0], func(row int) int {
-		if row < first.Shape[0] {
-			return first.rowInFile(row)
-		}
-		return rest.rowInFile(row - first.Shape[0])
-	})
 }

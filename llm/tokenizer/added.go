@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// addedToken is a token that is matched literally in the text, before BPE runs.
+// addedToken is a token that is matched literally in the text, before the model runs.
 type addedToken struct {
 	ID         int32  `json:"id"`
 	Content    string `json:"content"`

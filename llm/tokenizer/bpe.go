@@ -1,23 +1,9 @@
 package tokenizer
 
 import (
-	"errors"
 	"fmt"
 	"unicode/utf8"
 )
-
-// none stands where there is no id or index.
-const none = -1
-
-// model describes a BPE model.
-type model struct {
-	vocab        map[string]int32
-	merges       [][2]string // earlier ones are applied first
-	unk          *string     // stands for a character outside vocab
-	fuseUnk      bool        // one unk for a run of such characters
-	byteFallback bool        // spell such characters with tokens like <0xE2> instead
-	ignoreMerges bool        // take a word whole if it is in vocab
-}
 
 // bpe holds a model's look-up tables.
 type bpe struct {
@@ -37,30 +23,20 @@ type pair struct{ left, right int32 }
 type rule struct{ rank, id int32 }
 
 func newBPE(m *model) (*bpe, error) {
-	if len(m.vocab) == 0 {
-		return nil, errors.New("the vocabulary is empty")
+	b := &bpe{
+		vocab: m.vocab, wholeWords: m.ignoreMerges, chars: make(map[rune]int32), bytes: m.byteIDs(), fuseUnk: m.fuseUnk,
 	}
-	b := &bpe{vocab: m.vocab, wholeWords: m.ignoreMerges, chars: make(map[rune]int32), unk: none, fuseUnk: m.fuseUnk}
 	for token, id := range m.vocab {
 		b.longest = max(b.longest, len(token))
 		if r, size := utf8.DecodeRuneInString(token); size > 0 && size == len(token) {
 			b.chars[r] = id
 		}
 	}
-	for value := range b.bytes {
-		b.bytes[value] = none
-		if id, ok := m.vocab[fmt.Sprintf("<0x%02X>", value)]; ok && m.byteFallback {
-			b.bytes[value] = id
-		}
-	}
-	if m.unk != nil {
-		var ok bool
-		b.unk, ok = m.vocab[*m.unk]
-		if !ok {
-			return nil, fmt.Errorf("unk_token %q is not in the vocabulary", *m.unk)
-		}
-	}
 	var err error
+	b.unk, err = m.unkID()
+	if err != nil {
+		return nil, err
+	}
 	b.rules, err = m.rules()
 	return b, err
 }

@@ -41,9 +41,27 @@ type component struct {
 	Replacement    string `json:"replacement"`
 	PrependScheme  string `json:"prepend_scheme"`
 
+	// BertNormalizer; an absent flag is true, but StripAccents follows Lowercase
+	CleanText          *bool `json:"clean_text"`
+	HandleChineseChars *bool `json:"handle_chinese_chars"`
+	StripAccents       *bool `json:"strip_accents"`
+	Lowercase          *bool `json:"lowercase"`
+
+	// Precompiled
+	Charsmap []byte `json:"precompiled_charsmap"`
+
 	// TemplateProcessing
-	Single        []struct{ SpecialToken, Sequence *struct{ ID string } } `json:"single"`
-	SpecialTokens map[string]struct{ IDs []int32 }                        `json:"special_tokens"`
+	Single        []templateItem                   `json:"single"`
+	Pair          []templateItem                   `json:"pair"`
+	SpecialTokens map[string]struct{ IDs []int32 } `json:"special_tokens"`
+
+	// BertProcessing and RobertaProcessing
+	CLS *tokenAndID `json:"cls"`
+	SEP *tokenAndID `json:"sep"`
+
+	// WordPiece, the decoder
+	Prefix  string `json:"prefix"`
+	Cleanup bool   `json:"cleanup"`
 }
 
 func (c *component) pattern() (pattern, error) {

@@ -18,10 +18,11 @@ var standardTokens = []string{
 //
 // As in transformers 5, the post-processor overrides add_bos_token and add_eos_token.
 type config struct {
-	added        map[int32]addedToken
-	named        map[string]tokenRef
-	unnamed      []tokenRef
-	chatTemplate json.RawMessage
+	added          map[int32]addedToken
+	named          map[string]tokenRef
+	unnamed        []tokenRef
+	chatTemplate   json.RawMessage
+	truncationSide string
 }
 
 // tokenRef names a special token, by its text or as an object with flags.
@@ -40,6 +41,7 @@ func (c *config) parse(text string) error {
 	fields := map[string]any{
 		"added_tokens_decoder": &c.added,
 		"chat_template":        &c.chatTemplate,
+		"truncation_side":      &c.truncationSide,
 		"split_special_tokens": &splitSpecial,
 	}
 	named := make(map[string]tokenRef)

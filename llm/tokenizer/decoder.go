@@ -74,6 +74,12 @@ func (d *decoder) append(c *component) error {
 		return d.appendReplace(c)
 	case "Metaspace":
 		return d.appendMetaspace(c)
+	case "WordPiece":
+		if d.joined() {
+			return misplaced(c.Type)
+		}
+		d.appendEdit(joinWordPieces(c.Prefix, c.Cleanup))
+		return nil
 	case "Strip":
 		return d.appendStrip(c)
 	}

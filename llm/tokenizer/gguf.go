@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/quire/quire/llm/internal/gguf"
 )
@@ -78,7 +79,7 @@ func fromGGUF(k *ggufKeys) (*Tokenizer, error) {
 	}
 	def, addBOS := define(k, v)
 	def.normalizer = withGGUFOptions(k, def.normalizer)
-	frame := frame{v.framing(k, "bos", addBOS), v.framing(k, "eos", false)}
+	frame := frame{single: slices.Concat(v.framing(k, "bos", addBOS), bareFrame.single, v.framing(k, "eos", false))}
 	if k.err != nil {
 		return nil, k.err
 	}

@@ -2,17 +2,13 @@ package tokenizer
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
-const (
-	spaceMark    = "▁"
-	maxPieceSize = 2048 // SentencePiece allows 512 characters, and finding a piece's merges is quadratic
-)
+const spaceMark = "▁"
 
 // defineSentencePiece describes a tokenizer of the model "llama", as
 // transformers would have converted it to a tokenizer.json.
@@ -86,8 +82,8 @@ func (v *ggufVocabulary) mergesByScore(k *ggufKeys) [][2]string {
 		if v.types[id] != normalToken && v.types[id] != userDefinedToken {
 			continue
 		}
-		if len(piece) > maxPieceSize {
-			k.fail(fmt.Errorf("token %d has %d bytes, past the limit of %d", id, len(piece), maxPieceSize))
+		if err := checkPieceSize(int32(id), piece); err != nil {
+			k.fail(err)
 			return nil
 		}
 		left := 0

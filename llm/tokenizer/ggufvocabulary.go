@@ -128,7 +128,7 @@ func (v *ggufVocabulary) added() (added []addedToken) {
 }
 
 // framing returns the token of a role, such as BOS, if the file asks to add it to every text.
-func (v *ggufVocabulary) framing(k *ggufKeys, role string, usually bool) []int32 {
+func (v *ggufVocabulary) framing(k *ggufKeys, role string, usually bool) layout {
 	id, ok := v.roles[role]
 	if !ggufKey(k, "add_"+role+"_token", usually && ok) {
 		return nil
@@ -136,7 +136,7 @@ func (v *ggufVocabulary) framing(k *ggufKeys, role string, usually bool) []int32
 	if !ok {
 		k.fail(fmt.Errorf("%sadd_%s_token is set, but %[1]s%[2]s_token_id names no token", ggufPrefix, role))
 	}
-	return []int32{id}
+	return layout{tokenSlot(id, 0)}
 }
 
 func (v *ggufVocabulary) tokenNames() map[string]string {

@@ -10,7 +10,9 @@ import (
 const maxGrowth = 4096
 
 // typeGrowth is the most output bytes per input byte, by type of stage.
-var typeGrowth = map[string]int{"NFC": 3, "NFD": 3, "NFKC": 11, "NFKD": 11, "Lowercase": 2, "ByteLevel": 4}
+var typeGrowth = map[string]int{
+	"NFC": 3, "NFD": 3, "NFKC": 11, "NFKD": 11, "Lowercase": 2, "BertNormalizer": 6, "ByteLevel": 4, "WordPiece": 2,
+}
 
 func checkGrowth(stages ...*component) error {
 	if growth(stages) > maxGrowth {
@@ -23,7 +25,8 @@ func growth(stages []*component) float64 {
 	product := 1.0
 	for _, c := range stages {
 		if c != nil {
-			product *= float64(max(typeGrowth[c.Type], 1) + len(c.Content) + len(c.Prepend) + len(c.Replacement))
+			own := max(typeGrowth[c.Type], longestReplacement(c.Charsmap), 1)
+			product *= float64(own + len(c.Content) + len(c.Prepend) + len(c.Replacement))
 			product *= growth(slices.Concat(c.Normalizers, c.PreTokenizers, c.Decoders))
 		}
 	}

@@ -126,6 +126,19 @@ func (r *jsonReader) id() int32 {
 	return int32(id)
 }
 
+func (r *jsonReader) score() float64 {
+	r.peek()
+	start := r.at
+	for r.at < len(r.text) && strings.IndexByte("0123456789.-+eE", r.text[r.at]) >= 0 {
+		r.at++
+	}
+	score, err := parseScore(r.text[start:r.at])
+	if err != nil {
+		r.fail(errors.New("expected a score"))
+	}
+	return score
+}
+
 // decode reads the value of key with encoding/json.
 func (r *jsonReader) decode(key string, into any) {
 	r.peek()

@@ -1,10 +1,12 @@
 package tokenizer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"github.com/quire/quire/llm/internal/modelfile"
 )
@@ -51,6 +53,7 @@ func Load(dir string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, inFile(path, err)
 	}
+	t.truncatesLeft = strings.EqualFold(cmp.Or(cfg.truncationSide, def.truncation.Direction), "left")
 	t.named = cfg.tokenNames()
 	t.template = t.loadTemplate(dir, cfg)
 	return t, nil

@@ -32,18 +32,21 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 	afterFuse := func(decoders string) string {
 		return `{"decoder": {"type": "Sequence", "decoders": [{"type": "Fuse"}, ` + decoders + `]}}`
 	}
+	charsmap := func(base64 string) string {
+		return `{"normalizer": {"type": "Precompiled", "precompiled_charsmap": "` + base64 + `"}}`
+	}
 	framed := func(single, ids string) string {
 		return `{"post_processor": {"type": "TemplateProcessing", "single": [` + single + `],
 			"special_tokens": {"s": {"ids": [` + ids + `]}}}}`
 	}
 	for _, c := range []struct{ fields, want string }{
-		{`{"model": {"type": "Unigram", "vocab": [["a", -1.5]]}}`, `model: type "Unigram" is not supported`},
+		{`{"model": {"type": "WordLevel"}}`, `model: type "WordLevel" is not supported`},
 		{`{"model": {"dropout": 0.1}}`, "dropout 0.1 is not supported"},
 		{`{"model": {"continuing_subword_prefix": "##"}}`, `continuing_subword_prefix "##"`},
 		{`{"model": {"end_of_word_suffix": "</w>"}}`, `end_of_word_suffix "</w>"`},
 		{
-			`{"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}}`,
-			`normalizer: type "Precompiled"`,
+			`{"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}}`,
+			`normalizer: type "Nmt"`,
 		},
 		{`{"pre_tokenizer": {"type": "UnicodeScripts"}}`, `pre_tokenizer: type "UnicodeScripts"`},
 		{`{"pre_tokenizer": {"type": "Punctuation", "behavior": "Kept"}}`, `behavior "Kept"`},
@@ -51,8 +54,10 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 			`{"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "last"}}`,
 			`prepend_scheme "last"`,
 		},
-		{`{"post_processor": {"type": "RobertaProcessing"}}`, `post_processor: type "RobertaProcessing"`},
-		{`{"decoder": {"type": "WordPiece"}}`, `decoder: type "WordPiece"`},
+		{`{"post_processor": {"type": "RobertaProcessing"}}`, "RobertaProcessing needs both cls and sep"},
+		{`{"post_processor": {"type": "BertProcessing", "cls": ["a", 2], "sep": ["?", 900]}}`, `"sep" has id 900`},
+		{`{"decoder": {"type": "CTC"}}`, `decoder: type "CTC"`},
+		{afterFuse(`{"type": "WordPiece"}`), "WordPiece is not supported after"},
 		{split(`[a-z&&[^b]]`), `"&&" is not supported`},
 		{split(`\\h`), `"\\h" is not supported`},
 		{split(`a{1,2}+`), `"{1,2}+" is not supported`},
@@ -70,6 +75,14 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 		{`{"model": {"vocab": {"a": -1}}}`, "expected a token id"},
 		{`{"model": {"merges": ["a b", "a $"]}}`, `merge 2, of "a" and "$", needs a token`},
 		{`{"model": {"merges": ["ab"]}}`, `merge "ab" is not two tokens`},
+		{`{"model": {"type": "WordPiece"}}`, "max_input_chars_per_word is missing"},
+		{`{"model": {"type": "WordPiece", "max_input_chars_per_word": 9, "unk_token": null}}`, "unk_token is missing"},
+		{`{"model": {"type": "Unigram"}}`, "the vocabulary is empty"},
+		{`{"model": {"type": "Unigram", "vocab": [["a", -1.5]], "unk_id": 1}}`, "unk_id 1 is not in the vocabulary"},
+		{`{"model": {"type": "Unigram", "vocab": [["a", null]]}}`, "expected a score"},
+		{charsmap("CAAAAAAAAAA="), "precompiled_charsmap: the trie is empty or cut short"},
+		{charsmap("BAAAAAABAAA="), "precompiled_charsmap: node 0 leads to no replacement"},
+		{charsmap("BAAAAAAAAAD/"), "precompiled_charsmap: the replacements: invalid UTF-8"},
 		{`{"model": {"unk_token": "?"}}`, `unk_token "?" is not in the vocabulary`},
 		{
 			`{"added_tokens": [{"id": 5, "content": "<x>"}]}`,

@@ -107,7 +107,7 @@ func TestWindowsAndLimitsChangeNoMerge(t *testing.T) {
 		want := mergeNaively(m, word)
 		table := sync.OnceValue(func() *joins { return newJoins(tokens, b) })
 		for window := 2; window < 20; window++ {
-			out := merger{bpe: b, joins: table, limit: len(want), window: window, meter: newMeter(0)}
+			out := merger{output: &output{limit: len(want), meter: newMeter(0)}, bpe: b, joins: table, window: window}
 			out.addWord(whole(word))
 			require.NoError(t, out.meter.err)
 			require.Equal(t, want, out.ids.slice(), "window %d", window)

@@ -1,5 +1,7 @@
 package tokenizer
 
+import "sync"
+
 // windowSymbols is how many symbols of a long word are merged at a time.
 const windowSymbols = 4096
 
@@ -9,13 +11,10 @@ const windowSymbols = 4096
 // so a word of n characters takes O(n log n). That matters because a model
 // without a pre-tokenizer sees a whole prompt as one word.
 type merger struct {
+	*output
 	bpe    *bpe
 	joins  func() *joins
-	barred map[int32]bool // ids that no word may yield
-	limit  int            // of ids
-	window int            // in symbols
-	meter  *meter
-	ids    idList
+	window int // in symbols
 
 	spelling []byte
 	unmerged []int32
@@ -29,15 +28,13 @@ type symbol struct {
 	prev, next int
 }
 
-func (m *merger) addToken(id int32) {
-	m.ids.add(id)
-	m.checkLimit()
-}
-
-func (m *merger) checkLimit() {
-	if m.ids.len() > m.limit {
-		m.meter.fail(tooLong(m.limit))
-	}
+// newMerging returns the encoder of a BPE model, and its joins, which are built on first use.
+func newMerging(m *model, vocab *vocabulary) (wordEncoder, func() *joins, error) {
+	b, err := newBPE(m)
+	table := sync.OnceValue(func() *joins { return newJoins(vocab.tokens, b) })
+	return func(out *output) func(span) {
+		return (&merger{output: out, bpe: b, joins: table, window: windowSymbols}).addWord
+	}, table, err
 }
 
 func (m *merger) addWord(word span) {
@@ -47,7 +44,7 @@ func (m *merger) addWord(word span) {
 	}
 	start := m.ids.len()
 	spelled := speller{bpe: m.bpe, barred: m.barred, rest: word}
-	if room := m.limit - start; len(word.text) > max(room, m.window) && m.joins().exceeds(spelled, room) {
+	if room := m.room(); len(word.text) > max(room, m.window) && m.joins().exceeds(spelled, room) {
 		m.meter.fail(tooLong(m.limit))
 		return
 	}

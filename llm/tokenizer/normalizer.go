@@ -13,7 +13,7 @@ var unicodeForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC"
 
 func newNormalizer(c *component) (normalizer, error) {
 	if c == nil {
-		return func(s span, _ *meter) span { return s }, nil
+		return inSequence(nil), nil
 	}
 	switch c.Type {
 	case "NFC", "NFD", "NFKC", "NFKD":
@@ -28,16 +28,24 @@ func newNormalizer(c *component) (normalizer, error) {
 		return func(s span, m *meter) span { return s.replace(p, c.Content, m) }, err
 	case "Strip":
 		return stripping(c.StripLeft, c.StripRight), nil
+	case "BertNormalizer":
+		return newBertNormalizer(c), nil
+	case "Precompiled":
+		return newPrecompiled(c.Charsmap)
 	case "Sequence":
 		steps, err := buildAll(c.Normalizers, newNormalizer)
-		return func(s span, m *meter) span {
-			for _, step := range steps {
-				s = step(s, m)
-			}
-			return s
-		}, err
+		return inSequence(steps), err
 	}
 	return nil, unsupported("type", c.Type)
+}
+
+func inSequence(steps []normalizer) normalizer {
+	return func(s span, m *meter) span {
+		for _, step := range steps {
+			s = step(s, m)
+		}
+		return s
+	}
 }
 
 // pieceBytes is roughly how much text is converted at a time, since conversion can allocate many times the text's size.

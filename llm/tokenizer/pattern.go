@@ -82,8 +82,3 @@ func isWord(r rune) bool {
 	return unicode.In(r, unicode.L, unicode.Nd, unicode.M, unicode.Pc, unicode.Nl,
 		unicode.Other_Alphabetic, unicode.Join_Control)
 }
-
-// isPunctuation counts the ASCII symbols, such as $ and +, as punctuation too.
-func isPunctuation(r rune) bool {
-	return unicode.IsPunct(r) || r < utf8.RuneSelf && unicode.IsSymbol(r)
-}

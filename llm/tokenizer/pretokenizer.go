@@ -7,7 +7,7 @@ import (
 	"unicode"
 )
 
-// preTokenizer cuts text into words, across which BPE never merges. It is called once per encoding, and returns a
+// preTokenizer cuts text into words, which no token spans. It is called once per encoding, and returns a
 // function that takes spans and passes their words to emit. No span, in or out, is empty.
 type preTokenizer func(m *meter, emit func(span)) func(span)
 
@@ -33,6 +33,9 @@ func newPreTokenizer(c *component) (preTokenizer, error) {
 			return splitting(anyOf(unicode.IsNumber), isolated, false), nil
 		}
 		return splitting(anyOf(unicode.IsNumber), contiguous, false), nil
+	case "BertPreTokenizer":
+		atSpaces := splitting(anyOf(unicode.IsSpace), removed, false)
+		return chain(atSpaces, splitting(anyOf(isPunctuation), isolated, false)), nil
 	case "WhitespaceSplit":
 		return splitting(anyOf(unicode.IsSpace), removed, false), nil
 	case "Whitespace":

@@ -146,7 +146,7 @@ func holdsFirst(text string, messages []Message) bool {
 // settled returns how many leading ids of a text stay the same whatever is appended to it.
 func (t *Tokenizer) settled(ids []int32) int {
 	for n := len(ids); n > 0; n-- {
-		if t.IsSpecial(ids[n-1]) || n < len(ids) && t.joins().reach(ids[n-1], ids[n]) == 0 {
+		if t.IsSpecial(ids[n-1]) || n < len(ids) && t.joins != nil && t.joins().reach(ids[n-1], ids[n]) == 0 {
 			return n
 		}
 	}

@@ -1,10 +1,10 @@
 // Package tokenizer turns text and chats into token ids, and ids back into text.
 //
-// It reads the BPE tokenizers of Hugging Face folders and GGUF files, byte-level
-// and byte-fallback, and gives the ids that Python's tokenizers library gives for
-// the same tokenizer.json. Text passes through these stages:
+// It reads the BPE, WordPiece and Unigram tokenizers of Hugging Face folders and
+// GGUF files, and gives the ids that Python's tokenizers library gives for the
+// same tokenizer.json. Text passes through these stages:
 //
-//	added tokens → normalizer → normalized added tokens → pre-tokenizer → BPE → post-processor
+//	added tokens → normalizer → normalized added tokens → pre-tokenizer → model → post-processor
 //
 // A stage or option that is not implemented is refused by name when loading.
 package tokenizer
@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"unicode/utf8"
 )
 
@@ -25,7 +24,7 @@ type Tokenizer struct {
 	normalize   normalizer
 	normalAdded addedMatcher // matched after normalizing
 	preTokenize preTokenizer
-	bpe         *bpe
+	encodeWords wordEncoder
 	frame       frame
 	decoder     decoder
 	specials    addedMatcher      // every special token, as it is written
@@ -33,9 +32,10 @@ type Tokenizer struct {
 	turnEnds    []int32           // what ends generation besides EOS, if the file tells
 	template    *template         // nil if the model has none
 
-	joins              func() *joins        // built on first use
+	joins              func() *joins        // built on first use; nil unless the model is BPE
 	callMovers         map[string]*template // by the marker that opens calls
 	normalizesSpecials bool                 // some special token is looked for after normalizing
+	truncatesLeft      bool                 // a text that is truncated loses its start
 	limit              int                  // the most tokens that an encoding may have
 }
 
@@ -49,6 +49,7 @@ type definition struct {
 	preTokenizer  *component
 	postProcessor *component
 	decoder       *component
+	truncation    struct{ Direction string }
 }
 
 // build checks the definition and compiles its stages.
@@ -58,8 +59,7 @@ func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.bpe, err = newBPE(&d.model)
-	if err != nil {
+	if err := t.setModel(&d.model); err != nil {
 		return nil, fmt.Errorf("model: %w", err)
 	}
 	t.normalize, err = newNormalizer(d.normalizer)
@@ -88,7 +88,6 @@ func (d *definition) build(vocab *vocabulary) (*Tokenizer, error) {
 	if err := t.decoder.checkPatterns(vocab.tokens); err != nil {
 		return nil, fmt.Errorf("decoder: %w", err)
 	}
-	t.joins = sync.OnceValue(func() *joins { return newJoins(vocab.tokens, t.bpe) })
 	t.callMovers = t.newCallMovers()
 	return t, nil
 }
@@ -146,13 +145,21 @@ func (t *Tokenizer) EncodeBare(text string) ([]int32, error) {
 // encode runs every stage but the post-processor. If text is guarded, a special token is recognized
 // only where it has no [guard].
 func (t *Tokenizer) encode(text string, guarded bool) ([]int32, error) {
-	m := newMeter(len(text))
-	out := merger{bpe: t.bpe, joins: t.joins, limit: t.limit, window: windowSymbols, meter: m}
-	out.ids.last = make([]int32, 0, min(len(text)/4+2, idsPerChunk))
+	out := &output{limit: t.limit}
 	if guarded {
 		out.barred = t.vocab.special
 	}
-	cut := t.preTokenize(m, out.addWord)
+	if err := t.encodeInto(out, text); err != nil {
+		return nil, err
+	}
+	return out.ids.slice(), nil
+}
+
+func (t *Tokenizer) encodeInto(out *output, text string) error {
+	m := newMeter(len(text))
+	out.meter = m
+	out.ids.last = make([]int32, 0, min(len(text)/4+2, idsPerChunk))
+	cut := t.preTokenize(m, t.encodeWords(out))
 	addNormalized := func(s span) {
 		s = s.withoutGuards()
 		if s.text != "" && m.err == nil {
@@ -166,10 +173,7 @@ func (t *Tokenizer) encode(text string, guarded bool) ([]int32, error) {
 		t.normalAdded.split(t.normalize(s, m), m, out.addToken, addNormalized)
 	}
 	t.rawAdded.split(whole(text), m, out.addToken, addRaw)
-	if m.err != nil {
-		return nil, m.err
-	}
-	return out.ids.slice(), nil
+	return m.err
 }
 
 // IsSpecial reports whether id is a special token. In a chat, only the template can write one.

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// parseTokenizerJSON reads tokenizer.json. It skips truncation and padding, which
+// parseTokenizerJSON reads tokenizer.json. It skips padding and the length of truncation, which
 // transformers also switches off unless a call asks for them.
 func parseTokenizerJSON(text string) (*definition, error) {
 	var d definition
@@ -17,6 +17,7 @@ func parseTokenizerJSON(text string) (*definition, error) {
 		"pre_tokenizer":  &d.preTokenizer,
 		"post_processor": &d.postProcessor,
 		"decoder":        &d.decoder,
+		"truncation":     &d.truncation,
 	}
 	refusal := errors.New("missing")
 	r := &jsonReader{text: text}
@@ -38,41 +39,102 @@ func parseTokenizerJSON(text string) (*definition, error) {
 
 // readModel leaves errors of syntax in r, and returns any other reason to refuse the model.
 func readModel(r *jsonReader, m *model) error {
-	var kind, prefix, suffix string
+	var suffix string
 	var dropout float64
+	var unkID *int
+	var pieces []string
+	m.maxWordChars = none
 	fields := map[string]any{
-		"type":                      &kind,
+		"type":                      &m.kind,
 		"dropout":                   &dropout,
-		"continuing_subword_prefix": &prefix,
+		"continuing_subword_prefix": &m.prefix,
 		"end_of_word_suffix":        &suffix,
 		"unk_token":                 &m.unk,
+		"unk_id":                    &unkID,
 		"fuse_unk":                  &m.fuseUnk,
 		"byte_fallback":             &m.byteFallback,
 		"ignore_merges":             &m.ignoreMerges,
+		"max_input_chars_per_word":  &m.maxWordChars,
 	}
 	r.object(func(key string) {
 		switch {
 		case key == "vocab" && r.peek() == '{':
 			m.vocab = readVocab(r)
+		case key == "vocab" && r.peek() == '[':
+			pieces, m.scores = readScoredPieces(r)
 		case key == "merges":
 			m.merges = readMerges(r, len(m.vocab))
 		default:
 			r.field(key, fields)
 		}
 	})
+	m.kind = cmp.Or(m.kind, impliedKind(m))
+	switch m.kind {
+	case bpeModel:
+		return checkBPE(m, dropout, suffix)
+	case wordPieceModel:
+		if m.maxWordChars < 0 {
+			return errors.New("max_input_chars_per_word is missing or negative")
+		}
+		return nil
+	case unigramModel:
+		return indexPieces(m, pieces, unkID)
+	}
+	return unsupported("type", m.kind)
+}
+
+// impliedKind tells the kind of a model whose file, like GPT-2's and BERT's, is older than the field "type".
+func impliedKind(m *model) string {
 	switch {
-	case cmp.Or(kind, "BPE") != "BPE": // GPT-2's file is older than the field
-		return unsupported("type", kind)
+	case m.merges == nil && m.scores != nil:
+		return unigramModel
+	case m.merges == nil && m.maxWordChars != none:
+		return wordPieceModel
+	}
+	return bpeModel
+}
+
+func checkBPE(m *model, dropout float64, suffix string) error {
+	switch {
 	case m.merges == nil:
-		return errors.New("merges are missing, and only BPE is supported")
+		return errors.New("merges are missing")
 	case dropout != 0:
 		return unsupported("dropout", dropout)
-	case prefix != "":
-		return unsupported("continuing_subword_prefix", prefix)
+	case m.prefix != "":
+		return unsupported("continuing_subword_prefix", m.prefix)
 	case suffix != "":
 		return unsupported("end_of_word_suffix", suffix)
 	}
 	return nil
+}
+
+// indexPieces gives a Unigram model its vocabulary. A piece that is listed twice has its later id, as in Python.
+func indexPieces(m *model, pieces []string, unkID *int) error {
+	m.vocab = make(map[string]int32, len(pieces))
+	for id, piece := range pieces {
+		m.vocab[piece] = int32(id)
+	}
+	m.unk = nil
+	if unkID == nil {
+		return nil
+	}
+	if *unkID < 0 || *unkID >= len(pieces) {
+		return fmt.Errorf("unk_id %d is not in the vocabulary", *unkID)
+	}
+	m.unk = &pieces[*unkID]
+	return nil
+}
+
+// readScoredPieces reads a list of pairs such as ["▁the", -3.5].
+func readScoredPieces(r *jsonReader) (pieces []string, scores []float64) {
+	r.array(func() {
+		r.expect('[')
+		pieces = append(pieces, strings.Clone(r.string()))
+		r.expect(',')
+		scores = append(scores, r.score())
+		r.expect(']')
+	})
+	return pieces, scores
 }
 
 func readVocab(r *jsonReader) map[string]int32 {

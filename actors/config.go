@@ -56,6 +56,10 @@ type Config struct {
 	// sequence that is restored under another never enters the prefix cache.
 	Identity string
 
+	// Sources is the runtime of the sequences that Input.Source names, such as an encoder's.
+	// With nil they are this runtime's own.
+	Sources *Runtime
+
 	// Workers is the number of attention actors; 0 means GOMAXPROCS.
 	Workers int
 	// SharedWorkers are used instead of the runtime's own, and outlive it. Workers

@@ -58,7 +58,8 @@ func (rt *Runtime) Stats(ctx context.Context) (messages.Stats, error) {
 // Explain returns how much of a prompt Open would reuse, and why no more. It changes nothing, not even
 // the order of eviction. With a CacheDir it reads the files that Open would.
 func (rt *Runtime) Explain(ctx context.Context, prompt messages.Prompt) (messages.Reuse, error) {
-	if err := private.CheckPrompt(&prompt); err != nil {
+	prompt, err := rt.accept(prompt)
+	if err != nil {
 		return messages.Reuse{}, err
 	}
 	if rt.prefixes != nil && !prompt.MemoryOnly {

@@ -100,7 +100,10 @@ func (rt *Runtime) batchOf(inputs []messages.Input) []Input {
 	for i, in := range inputs {
 		batch[i] = Input{
 			Tokens: in.Tokens, Positions: in.Positions,
-			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored,
+			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored, Parents: in.Parents,
+		}
+		if in.Source != nil {
+			batch[i].Source = rt.sources().sequenceAt(in.Source)
 		}
 		if in.Sequence != nil {
 			batch[i].Sequence = rt.sequenceAt(in.Sequence)

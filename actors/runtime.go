@@ -12,6 +12,7 @@
 package actors
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -52,6 +53,9 @@ func (rt *Runtime) Config() Config {
 	c.Layers, c.Workers, c.Memory = slices.Clone(c.Layers), len(rt.workers.pool.All), rt.budgetBytes()
 	return c
 }
+
+// sources returns the runtime of the sequences that cross-attention goes over.
+func (rt *Runtime) sources() *Runtime { return cmp.Or(rt.config.Sources, rt) }
 
 func (rt *Runtime) budgetBytes() int64 {
 	rt.budget.Lock()

@@ -44,8 +44,8 @@ func TestBadConfigs(t *testing.T) {
 			layer(messages.Layer{Heads: 5, KVHeads: 2, KeyDim: 8}),
 		},
 		{
-			"layer 1: key size 8 and value size 513: each must be 1 to",
-			layer(messages.Layer{Heads: 1, KeyDim: 8, ValueDim: 513}),
+			"layer 1: key size 8 and value size 1025: each must be 1 to",
+			layer(messages.Layer{Heads: 1, KeyDim: 8, ValueDim: 1025}),
 		},
 	} {
 		config := actors.Config{Layers: twoLayers, BlockSize: blockSize, Memory: 1 << 20}

@@ -42,8 +42,11 @@ func (rt *Runtime) restore(ctx context.Context, r io.Reader, identity string) (*
 // scheduler that must not wait calls it from another goroutine, and then opens with
 // Prompt.MemoryOnly. Whatever goes wrong is a miss. While it runs, it holds the blocks that it reads.
 func (rt *Runtime) Prefetch(ctx context.Context, prompt messages.Prompt) {
-	if rt.prefixes != nil && private.CheckPrompt(&prompt) == nil {
-		rt.prefixes.Load(ctx, new(private.ClonePrompt(prompt)))
+	if rt.prefixes == nil {
+		return
+	}
+	if accepted, err := rt.accept(prompt); err == nil {
+		rt.prefixes.Load(ctx, &accepted)
 	}
 }
 

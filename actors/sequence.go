@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 
@@ -35,10 +36,10 @@ func (rt *Runtime) Resume(ctx context.Context, prompt messages.Prompt) (*Sequenc
 
 // match takes hold of a prompt's cached prefix, and returns the request for a sequence on it.
 func (rt *Runtime) match(ctx context.Context, m *messages.Open) (*private.Spawn, error) {
-	if err := private.CheckPrompt(&m.Prompt); err != nil {
+	prompt, err := rt.accept(m.Prompt)
+	if err != nil {
 		return nil, err
 	}
-	prompt := private.ClonePrompt(m.Prompt)
 	request := &private.Match{Holder: private.NewHolder(), Prompt: prompt}
 	if m.Resume {
 		request.Purpose = private.ResumedSequence
@@ -54,6 +55,12 @@ func (rt *Runtime) match(ctx context.Context, m *messages.Open) (*private.Spawn,
 		return nil, err
 	}
 	return seqactor.Open(rt.core.Plan, rt.core.Pool, request.Holder, prompt, matched), nil
+}
+
+// accept checks a caller's prompt, and returns the runtime's copy.
+func (rt *Runtime) accept(prompt messages.Prompt) (messages.Prompt, error) {
+	prompt, err := private.AcceptPrompt(prompt)
+	return prompt, cmp.Or(err, rt.core.Plan.CheckPrompt(&prompt))
 }
 
 // spawn starts a sequence actor and returns the handle that owns it, unless there is an error already.

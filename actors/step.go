@@ -31,6 +31,13 @@ type Input struct {
 	// Scored asks for Step.Scores, from at most this many of the last tokens. It must be
 	// 0 if an eviction policy scores.
 	Scored int
+	// Parents makes a tree of drafts of the tokens. It has for each the number of an earlier one, or -1
+	// if it follows the sequence. A token sees only its ancestors among them, and has the position
+	// and the bits that it would have after those. CommitFirst keeps one path.
+	Parents []int
+	// Source is the sequence that the tokens' queries go over in cross-attention, as it is when the
+	// step begins. It is of Config.Sources, and must not be in a step then.
+	Source *Sequence
 }
 
 // Step is a handle on one pass of a batch through a model. Its rows are the
@@ -73,7 +80,7 @@ func (rt *Runtime) begin(ctx context.Context, e *executor.Executor, batch []Inpu
 	}
 	s := &Step{rt: rt}
 	for _, input := range batch {
-		s.sequences = append(s.sequences, input.Sequence)
+		s.sequences = append(s.sequences, input.Sequence, input.Source)
 	}
 	s.losses, err = reclaim.ForBatch(ctx, rt.core, inputs, func() (err error) {
 		s.step, err = step.Begin(rt.core, e, inputs)
@@ -91,7 +98,13 @@ func (rt *Runtime) checkBatch(batch []Input) ([]step.Input, error) {
 	for i, in := range batch {
 		inputs[i] = step.Input{
 			Tokens: in.Tokens, Positions: in.Positions,
-			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored,
+			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored, Parents: in.Parents,
+		}
+		if in.Source != nil {
+			if in.Source.rt != rt.sources() {
+				return nil, fmt.Errorf("the source of input %d is of another runtime than Config.Sources", i)
+			}
+			inputs[i].Source = &step.Source{Runtime: in.Source.rt.core, Sequence: in.Source.holder}
 		}
 		if in.Sequence == nil {
 			continue
@@ -107,6 +120,15 @@ func (rt *Runtime) checkBatch(batch []Input) ([]step.Input, error) {
 // Positions returns each row's position in its sequence, for RoPE and the like. If
 // eviction rotates keys, it counts only the tokens that are held.
 func (s *Step) Positions() []int { return s.step.Positions }
+
+// AxisPositions returns each row's position on one axis, for M-RoPE. In a sequence without Grids,
+// or whose grids have no such axis, it is that of Positions.
+func (s *Step) AxisPositions(axis int) []int {
+	if axis < 0 || axis >= len(s.step.Axes) {
+		return s.step.Positions
+	}
+	return s.step.Axes[axis]
+}
 
 // Losses returns what eviction has taken on the step's account: from any sequence to
 // make room for it, and after Commit from its own, to keep them to their budgets.
@@ -133,8 +155,13 @@ func (s *Step) Parallel(tasks int, do func(worker, task int)) error {
 // overlap the others. A number that is not finite, or would not be in the cache's type, gives
 // a *messages.NotFiniteError.
 func (s *Step) Attend(layer int, query, key, value, output messages.Rows) error {
+	return s.AttendWith(messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})
+}
+
+// AttendWith is Attend with all that its message offers: chosen keys, only some rows, and cross-attention.
+func (s *Step) AttendWith(request messages.Attend) error {
 	defer runtime.KeepAlive(s)
-	return s.step.Attend(&messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})
+	return s.step.Attend(&request)
 }
 
 // Recur computes a recurrent layer. It calls do for each input and each part below
@@ -167,7 +194,8 @@ func (s *Step) Commit() error { return s.CommitFirst(nil) }
 
 // CommitFirst is Commit for only the first keep[i] tokens of input i, as after
 // a draft was partly accepted. With nil it keeps all. With state, each count
-// must be 0, all, or one of the input's Drafts.
+// must be 0, all, or one of the input's Drafts. Of a tree it keeps the path
+// that ends with the last of those tokens, and keep must not be nil.
 func (s *Step) CommitFirst(keep []int) error {
 	outcomes, err := s.step.Commit(keep)
 	if errors.Is(err, step.ErrBusy) {

@@ -154,7 +154,7 @@ func (a *stepActor) carryOut(caller private.Caller) (any, error) {
 	done := &messages.Done{Request: caller.Request}
 	switch m := caller.Request.(type) {
 	case *messages.Attend:
-		return done, a.step.Attend(m.Layer, m.Query, m.Key, m.Value, m.Output)
+		return done, a.step.AttendWith(*m)
 	case *messages.Recur:
 		return done, a.step.Recur(m.Layer, m.Parts, m.Do)
 	case *messages.Parallel:
@@ -194,5 +194,7 @@ func (a *stepActor) start(ctx context.Context, caller private.Caller) (*messages
 	})
 	pid := actor.NewPID(a.self.PID.Address, a.self.PID.Id) // Only the caller has this one.
 	runtime.AddCleanup(pid, func(self private.Peer) { self.Send(&abandoned{}) }, a.self)
-	return &messages.Began{Request: caller.Request, Step: pid, Positions: s.Positions(), Losses: s.Losses()}, nil
+	return &messages.Began{
+		Request: caller.Request, Step: pid, Positions: s.Positions(), Axes: s.step.Axes, Losses: s.Losses(),
+	}, nil
 }

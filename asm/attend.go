@@ -35,6 +35,10 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		index = min(max(index, from), to-1) &^ (lanes - 1) // Clamped, as only blocks in the range must exist.
 		return unsafe.Add(h.memory(index, headBytes), index&(h.BlockSize-1)*size)
 	}
+	firstValues := h.keyBytes()
+	if h.Latent {
+		firstValues = 0
+	}
 	runs, tokens := [1]run{{depth: h.KeyDim}}, tileStrips*lanes
 	for first := from &^ (tokens - 1); first < to; first += tokens {
 		for s := range tileStrips {
@@ -42,7 +46,7 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 		}
 		next, skip := first+tokens, 0
 		if next >= to { // After the last keys, prefetch the first values.
-			next, skip = from, h.keyBytes()
+			next, skip = from, firstValues
 		}
 		runs[0].precede(unsafe.Add(strip(next), skip), unsafe.Add(strip(next+2*lanes), skip))
 		t.c = grid(scores[first%Segment:], rows, (tileStrips-1)*lanes+stripLanes, ScoreStride)

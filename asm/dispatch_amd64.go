@@ -166,6 +166,52 @@ func (k Kernels) swish(dst, x []float32, linear, cubic float32) {
 	}
 }
 
+func (k Kernels) gelu(x []float32, series *[7]float32) {
+	switch k.tier {
+	case AVX512:
+		geluAVX512(x, series)
+	case AVX2:
+		geluAVX2(x, series)
+	default:
+		geluGo(x, series)
+	}
+}
+
+func (k Kernels) softCap(x []float32, rate, limit, bound float32) {
+	switch k.tier {
+	case AVX512:
+		softCapAVX512(x, rate, limit, bound)
+	case AVX2:
+		softCapAVX2(x, rate, limit, bound)
+	default:
+		softCapGo(x, rate, limit, bound)
+	}
+}
+
+func (k Kernels) clamp(x []float32, low, high float32) {
+	switch k.tier {
+	case AVX512:
+		clampAVX512(x, low, high)
+	case AVX2:
+		clampAVX2(x, low, high)
+	default:
+		clampGo(x, low, high)
+	}
+}
+
+func (k Kernels) transposeStrip(t *transposition) {
+	switch {
+	case k.Tier() == Go:
+		transposeStripGo(t)
+	case t.size == 1:
+		transpose8AVX2(t)
+	case t.size == 2:
+		transpose16AVX2(t)
+	default:
+		transpose32AVX2(t)
+	}
+}
+
 func (k Kernels) delta(d *deltaStep) {
 	switch k.tier {
 	case AVX512:

@@ -116,6 +116,43 @@ func (k Kernels) swish(dst, x []float32, linear, cubic float32) {
 	}
 }
 
+func (k Kernels) gelu(x []float32, series *[7]float32) {
+	if k.tier == NEON {
+		geluNEON(x, series)
+	} else {
+		geluGo(x, series)
+	}
+}
+
+func (k Kernels) softCap(x []float32, rate, limit, bound float32) {
+	if k.tier == NEON {
+		softCapNEON(x, rate, limit, bound)
+	} else {
+		softCapGo(x, rate, limit, bound)
+	}
+}
+
+func (k Kernels) clamp(x []float32, low, high float32) {
+	if k.tier == NEON {
+		clampNEON(x, low, high)
+	} else {
+		clampGo(x, low, high)
+	}
+}
+
+func (k Kernels) transposeStrip(t *transposition) {
+	switch {
+	case k.Tier() == Go:
+		transposeStripGo(t)
+	case t.size == 1:
+		transpose8NEON(t)
+	case t.size == 2:
+		transpose16NEON(t)
+	default:
+		transpose32NEON(t)
+	}
+}
+
 func (k Kernels) delta(d *deltaStep) {
 	if k.tier == NEON {
 		deltaNEON(d)

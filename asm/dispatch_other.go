@@ -28,6 +28,14 @@ func (Kernels) rotate(x, y, cos, sin []float32) { rotateGo(x, y, cos, sin) }
 
 func (Kernels) swish(dst, x []float32, linear, cubic float32) { swishGo(dst, x, linear, cubic) }
 
+func (Kernels) gelu(x []float32, series *[7]float32) { geluGo(x, series) }
+
+func (Kernels) softCap(x []float32, rate, limit, bound float32) { softCapGo(x, rate, limit, bound) }
+
+func (Kernels) clamp(x []float32, low, high float32) { clampGo(x, low, high) }
+
+func (Kernels) transposeStrip(t *transposition) { transposeStripGo(t) }
+
 func (Kernels) delta(d *deltaStep) { deltaGo(d) }
 
 func (Kernels) softmax(stats []Stat, scores []float32, stride, width int) {

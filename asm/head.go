@@ -8,7 +8,7 @@ import (
 )
 
 // MaxHeadDim is the largest key or value size.
-const MaxHeadDim = 512
+const MaxHeadDim = 1024
 
 // Layout is how one KV head lies in a block: its keys as [KeyDim][BlockSize],
 // so that tokens run along the vector lanes, then its values as
@@ -18,6 +18,8 @@ type Layout struct {
 	BlockSize int // a power of two, at least 4
 	KeyDim    int
 	ValueDim  int
+	// Latent says that a value is the first ValueDim numbers of its key. Only keys are stored.
+	Latent bool
 }
 
 // Bytes returns the size of one head in a block, rounded up to whole cache lines.
@@ -29,7 +31,13 @@ func (l *Layout) SumWidth() int { return roundUp(l.ValueDim, TileLanes) }
 func (l *Layout) keyStride() int   { return l.BlockSize * l.Type.Size() }
 func (l *Layout) keyBytes() int    { return l.KeyDim * l.keyStride() }
 func (l *Layout) valueStride() int { return roundUp(l.ValueDim, stripLanes) * l.Type.Size() }
-func (l *Layout) numberBytes() int { return l.keyBytes() + l.BlockSize*l.valueStride() }
+
+func (l *Layout) numberBytes() int {
+	if l.Latent { // The last strip of a narrow block runs past the keys.
+		return l.keyBytes() + max(stripLanes-l.BlockSize, 0)*l.Type.Size()
+	}
+	return l.keyBytes() + l.BlockSize*l.valueStride()
+}
 
 // value returns a head's memory from a slot's value on.
 func (l *Layout) value(memory []byte, slot int) []byte {
@@ -53,6 +61,9 @@ func (l *Layout) CopySlots(dst []byte, to int, src []byte, from, n int) {
 		for at := 0; at < keyBytes; at += l.keyStride() {
 			copy(dst[at+to*size:][:n*size], src[at+from*size:])
 		}
+	}
+	if l.Latent {
+		return
 	}
 	dst, src = l.value(dst, to)[:n*valueStride], l.value(src, from)[:n*valueStride]
 	if valueStride == l.ValueDim*size {
@@ -96,18 +107,24 @@ func (h *Head) reportRead(from, to int) {
 	}
 }
 
-// Store rounds a token's key and value to the head's type and writes them.
+// Store rounds a token's key and value to the head's type and writes them. A latent head takes no value.
 func (k Kernels) Store(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
 	k.storeKey(&h.Layout, memory, slot, key[:h.KeyDim])
-	k.encode(h.value(memory, slot), value[:h.ValueDim], h.Type, h.scale(memory, h.BlockSize+slot))
+	if !h.Latent {
+		k.encode(h.value(memory, slot), value[:h.ValueDim], h.Type, h.scale(memory, h.BlockSize+slot))
+	}
 }
 
 // Load reads a token's key and value as they were stored.
 func (k Kernels) Load(h *Head, index int, key, value []float32) {
 	memory, slot := h.locate(index)
 	k.loadKey(&h.Layout, memory, slot, key[:h.KeyDim])
-	k.decode(value[:h.ValueDim], h.value(memory, slot), h.Type, h.scale(memory, h.BlockSize+slot))
+	if h.Latent {
+		copy(value[:h.ValueDim], key)
+	} else {
+		k.decode(value[:h.ValueDim], h.value(memory, slot), h.Type, h.scale(memory, h.BlockSize+slot))
+	}
 }
 
 // RotateKey applies RoPE to the key in a slot of a head's memory. With interleaved
@@ -132,9 +149,12 @@ func (k Kernels) RotateKey(l *Layout, memory []byte, slot int, cos, sin []float3
 }
 
 func (k Kernels) storeKey(l *Layout, memory []byte, slot int, key []float32) {
-	var rounded [MaxHeadDim]uint32
-	k.encode(as[byte](rounded[:]), key, l.Type, l.scale(memory, slot))
-	transpose(l.Type, memory[slot*l.Type.Size():], l.BlockSize, as[byte](rounded[:]), 0, 1, len(key))
+	rounded := make([]uint32, MaxHeadDim/4) // Most keys fit, and the stack is cleared for each.
+	if len(key) > len(rounded) {
+		rounded = make([]uint32, MaxHeadDim)
+	}
+	k.encode(as[byte](rounded), key, l.Type, l.scale(memory, slot))
+	transpose(l.Type, memory[slot*l.Type.Size():], l.BlockSize, as[byte](rounded), 0, 1, len(key))
 }
 
 func (k Kernels) loadKey(l *Layout, memory []byte, slot int, key []float32) {

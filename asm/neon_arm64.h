@@ -126,6 +126,8 @@
 #define ZIP2_16B(a, b, d) BINARY(0x4e007800, a, b, d)
 #define ZIP1_8H(a, b, d)  BINARY(0x4e403800, a, b, d)
 #define ZIP2_8H(a, b, d)  BINARY(0x4e407800, a, b, d)
+#define ZIP1_4S(a, b, d)  BINARY(0x4e803800, a, b, d)
+#define ZIP2_4S(a, b, d)  BINARY(0x4e807800, a, b, d)
 #define UZP1_16B(a, b, d) BINARY(0x4e001800, a, b, d)
 #define UZP1_8H(a, b, d)  BINARY(0x4e401800, a, b, d)
 #define UZP2_8H(a, b, d)  BINARY(0x4e405800, a, b, d)

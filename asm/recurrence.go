@@ -25,8 +25,26 @@ func (k Kernels) DeltaRule(out, next, old, query, key, value []float32, decay, b
 	k.delta(&deltaStep{
 		out: written(out), next: written(read(next, rows*columns)), old: read(old, rows*columns),
 		query: query, key: key, value: read(value, columns),
-		decay: decay, recall: decay * perKey, rate: beta * perKey,
+		decay: decay, recall: decay * perKey, rate: beta * perKey, recalls: true,
 		gain: perLength(query) / float32(math.Sqrt(float64(rows))),
+	})
+}
+
+// SelectiveScan advances one head of Mamba-2's scan by one token. Its state is a matrix [len(b)][len(out)]:
+//
+//	next = decay · old + step · b xᵀ
+//	out  = nextᵀc
+//
+// That is the delta rule without its recall. Next and old may be the same slice.
+func (k Kernels) SelectiveScan(out, next, old, x, b, c []float32, decay, step float32) {
+	rows, columns := len(b), len(out)
+	if rows == 0 {
+		panic("asm: the scan needs a state")
+	}
+	k.delta(&deltaStep{
+		out: written(out), next: written(read(next, rows*columns)), old: read(old, rows*columns),
+		query: read(c, rows), key: read(b, rows), value: read(x, columns),
+		decay: decay, rate: step, gain: 1,
 	})
 }
 
@@ -34,6 +52,7 @@ func (k Kernels) DeltaRule(out, next, old, query, key, value []float32, decay, b
 type deltaStep struct {
 	out, next, old, query, key, value []float32
 	decay, recall, rate, gain         float32
+	recalls                           bool // without it Sᵀk counts as 0
 }
 
 // deltaGo makes two passes over each column of the state. The first computes Sᵀk, and
@@ -42,8 +61,8 @@ func deltaGo(d *deltaStep) {
 	columns := len(d.out)
 	for c := range columns {
 		var held, answer float32
-		for r, key := range d.key {
-			held += key * d.old[r*columns+c]
+		for r := 0; d.recalls && r < len(d.key); r++ {
+			held += d.key[r] * d.old[r*columns+c]
 		}
 		correction := d.rate * (d.value[c] - d.recall*held)
 		for r, key := range d.key {

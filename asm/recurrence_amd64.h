@@ -41,15 +41,18 @@
 #define TOP_OF(state, pointer) MOVQ state(DX), pointer; LEAQ (pointer)(AX*4), pointer
 #define NEXT_ROW(loop)         ADDQ R11, SI; INCQ R12; CMPQ R12, R10; JLT loop
 
-// COLUMNS does all the work on the columns at AX. It needs two labels of its own.
-#define COLUMNS(ACROSS, LOAD, STORE, recalling, correcting) \
+// COLUMNS does all the work on the columns at AX. It needs three labels of its own.
+#define COLUMNS(ACROSS, LOAD, STORE, recalling, comparing, correcting) \
 	ACROSS(CLEAR, LOAD, STORE);             \
 	TOP_OF(deltaStep_old, SI);              \
 	XORQ         R12, R12;                  \
+	CMPB         deltaStep_recalls(DX), $0; \
+	JEQ          comparing;                 \
 recalling:                                  \
 	VBROADCASTSS (R9)(R12*4), V10;          \
 	ACROSS(RECALL, LOAD, STORE);            \
 	NEXT_ROW(recalling);                    \
+comparing:                                  \
 	MOVQ         deltaStep_value(DX), R13;  \
 	VBROADCASTSS deltaStep_recall(DX), V10; \
 	VBROADCASTSS deltaStep_rate(DX), V11;   \
@@ -82,7 +85,7 @@ TEXT DELTA(SB), NOSPLIT, $0-8
 four:
 	CMPQ CX, $(4*LANES)
 	JLT  one
-	COLUMNS(FOUR_VECTORS, LOAD_WHOLE, STORE_WHOLE, recallFour, correctFour)
+	COLUMNS(FOUR_VECTORS, LOAD_WHOLE, STORE_WHOLE, recallFour, compareFour, correctFour)
 	ADDQ $(4*LANES), AX
 	SUBQ $(4*LANES), CX
 	JMP  four
@@ -90,7 +93,7 @@ four:
 one:
 	CMPQ CX, $LANES
 	JLT  tail
-	COLUMNS(ONE_VECTOR, LOAD_WHOLE, STORE_WHOLE, recallOne, correctOne)
+	COLUMNS(ONE_VECTOR, LOAD_WHOLE, STORE_WHOLE, recallOne, compareOne, correctOne)
 	ADDQ $LANES, AX
 	SUBQ $LANES, CX
 	JMP  one
@@ -99,7 +102,7 @@ tail:
 	TESTQ CX, CX
 	JZ    done
 	MASK_FIRST_CX
-	COLUMNS(ONE_VECTOR, LOAD_TAIL, STORE_TAIL, recallTail, correctTail)
+	COLUMNS(ONE_VECTOR, LOAD_TAIL, STORE_TAIL, recallTail, compareTail, correctTail)
 
 done:
 	VZEROUPPER

@@ -45,15 +45,18 @@
 #define LANES_OF(slice, pointer) MOVD slice(R6), pointer; ADD R7, pointer
 #define NEXT_ROW(loop)           ADD R5, R0; ADD $1, R3; CMP R10, R3; BLT loop
 
-// COLUMNS does all the work on the columns at R7. It needs two labels of its own.
-#define COLUMNS(ACROSS, recalling, correcting) \
+// COLUMNS does all the work on the columns at R7. It needs three labels of its own.
+#define COLUMNS(ACROSS, recalling, comparing, correcting) \
 	ACROSS(FORGET);                \
 	LANES_OF(deltaStep_old, R0);   \
 	MOVD ZR, R3;                   \
+	MOVB deltaStep_recalls(R6), R2; \
+	CBZ  R2, comparing;            \
 recalling:                         \
 	LOAD_FLOAT(x9, x3, v26);       \
 	ACROSS(RECALL);                \
 	NEXT_ROW(recalling);           \
+comparing:                         \
 	LANES_OF(deltaStep_value, R2); \
 	ACROSS(COMPARE);               \
 	ACROSS(FORGET);                \
@@ -85,7 +88,7 @@ TEXT ·deltaNEON(SB), NOSPLIT, $64-8
 two:
 	CMP $32, R4
 	BLT one
-	COLUMNS(TWO_STRIPS, recallTwo, correctTwo)
+	COLUMNS(TWO_STRIPS, recallTwo, compareTwo, correctTwo)
 	ADD $128, R7
 	SUB $32, R4
 	B   two
@@ -93,13 +96,13 @@ two:
 one:
 	CMP $16, R4
 	BLT tail
-	COLUMNS(ONE_STRIP, recallOne, correctOne)
+	COLUMNS(ONE_STRIP, recallOne, compareOne, correctOne)
 	ADD $64, R7
 	SUB $16, R4
 
 tail:
 	CBZ R4, done
-	COLUMNS(TAIL, recallTail, correctTail)
+	COLUMNS(TAIL, recallTail, compareTail, correctTail)
 
 done:
 	RET

@@ -75,6 +75,33 @@ func swishAVX2(dst, x []float32, linear, cubic float32)
 func swishAVX512(dst, x []float32, linear, cubic float32)
 
 //go:noescape
+func geluAVX2(x []float32, series *[7]float32)
+
+//go:noescape
+func geluAVX512(x []float32, series *[7]float32)
+
+//go:noescape
+func softCapAVX2(x []float32, rate, limit, bound float32)
+
+//go:noescape
+func softCapAVX512(x []float32, rate, limit, bound float32)
+
+//go:noescape
+func clampAVX2(x []float32, low, high float32)
+
+//go:noescape
+func clampAVX512(x []float32, low, high float32)
+
+//go:noescape
+func transpose8AVX2(t *transposition)
+
+//go:noescape
+func transpose16AVX2(t *transposition)
+
+//go:noescape
+func transpose32AVX2(t *transposition)
+
+//go:noescape
 func deltaAVX2(d *deltaStep)
 
 //go:noescape

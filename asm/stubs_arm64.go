@@ -39,6 +39,24 @@ func rotateNEON(x, y, cos, sin []float32)
 func swishNEON(dst, x []float32, linear, cubic float32)
 
 //go:noescape
+func geluNEON(x []float32, series *[7]float32)
+
+//go:noescape
+func softCapNEON(x []float32, rate, limit, bound float32)
+
+//go:noescape
+func clampNEON(x []float32, low, high float32)
+
+//go:noescape
+func transpose8NEON(t *transposition)
+
+//go:noescape
+func transpose16NEON(t *transposition)
+
+//go:noescape
+func transpose32NEON(t *transposition)
+
+//go:noescape
 func deltaNEON(d *deltaStep)
 
 //go:noescape

@@ -54,19 +54,6 @@ func (k Kernels) RoPE(x, cos, sin []float32) {
 	k.rotate(x[:n], x[n:], read(cos, n), read(sin, n))
 }
 
-// SiLU replaces each x by x · sigmoid(x).
-func (k Kernels) SiLU(x []float32) { k.Gate(x, x) }
-
-// Gate multiplies dst by sigmoid(x).
-func (k Kernels) Gate(dst, x []float32) { k.swish(written(dst), read(x, len(dst)), 1, 0) }
-
-// GELU applies the tanh form of GELU, computed as a sigmoid:
-// (1 + tanh u) / 2 = sigmoid(2u).
-func (k Kernels) GELU(x []float32) {
-	const linear = 2 * math.Sqrt2 / math.SqrtPi
-	k.swish(written(x), x, linear, linear*0.044715)
-}
-
 // read returns x[:n], bounds-checked, and tells the race detector that the assembly reads it.
 func read[T any](x []T, n int) []T {
 	x = x[:len(x):len(x)][:n]
@@ -122,24 +109,4 @@ func rotateGo(x, y, cos, sin []float32) {
 	for i := range x {
 		x[i], y[i] = x[i]*cos[i]-y[i]*sin[i], y[i]*cos[i]+x[i]*sin[i]
 	}
-}
-
-// swishGo multiplies dst by sigmoid(linear·x + cubic·x³).
-func swishGo(dst, x []float32, linear, cubic float32) {
-	for i, v := range x {
-		dst[i] /= 1 + expGo(min(-v*(linear+cubic*v*v), expCeiling))
-	}
-}
-
-const (
-	// Below expFloor e^x counts as 0, which keeps slow subnormals out of the sums.
-	expFloor   = -80
-	expCeiling = 87
-)
-
-func expGo(x float32) float32 {
-	if x < expFloor {
-		return 0
-	}
-	return float32(math.Exp(float64(x)))
 }

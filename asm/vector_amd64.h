@@ -26,11 +26,10 @@ test:                              \
 	BODY(LOAD_TAIL, STORE_TAIL);   \
 done:
 
-// EXP sets x to e^x, for x up to 87, and to exactly 0 below the floor. With
-// n = round(x / ln 2) and r = x − n·ln 2, e^x is 2^n times the series of e^r.
-// Adding the rounder leaves n + 127 in the low bits, ready to be an exponent.
-#define EXP(x) \
-	MARK_ABOVE_FLOOR(x);          \
+// EXP_FACTORS prepares e^x, for x up to 87. With n = round(x / ln 2) it sets x to
+// r = x − n·ln 2, V7 to 2^n, and V8 to the series of (e^r − 1) / r. Adding the
+// rounder leaves n + 127 in the low bits, ready to be an exponent.
+#define EXP_FACTORS(x) \
 	VMOVUPS      ROUNDER, V7;     \
 	VFMADD231PS  LOG2E, x, V7;    \
 	VSUBPS       ROUNDER, V7, V8; \
@@ -41,8 +40,13 @@ done:
 	VFMADD213PS  SERIES3, x, V8;  \
 	VFMADD213PS  SERIES2, x, V8;  \
 	VFMADD213PS  ONE, x, V8;      \
-	VFMADD213PS  ONE, x, V8;      \
-	VPSLLD       $23, V7, V7;     \
+	VPSLLD       $23, V7, V7
+
+// EXP sets x to e^x, for x up to 87, and to exactly 0 below the floor.
+#define EXP(x) \
+	MARK_ABOVE_FLOOR(x);    \
+	EXP_FACTORS(x);         \
+	VFMADD213PS ONE, x, V8; \
 	MULTIPLY_MARKED(V7, V8, x)
 
 #define DOT_LANES(LOAD, STORE) \
@@ -157,32 +161,6 @@ TEXT ROTATE(SB), NOSPLIT, $0-96
 	MOVQ cos_base+48(FP), R8
 	MOVQ sin_base+72(FP), R9
 	EACH(ROTATE_LANES)
-	VZEROUPPER
-	RET
-
-// V1 becomes −x·(linear + cubic·x²), capped so that e^V1 stays finite.
-#define SWISH_LANES(LOAD, STORE) \
-	LOAD((SI)(AX*4), V0);    \
-	VMULPS       V3, V0, V1; \
-	VFNMSUB213PS V2, V0, V1; \
-	VMULPS       V0, V1, V1; \
-	VMINPS       V4, V1, V1; \
-	EXP(V1);                 \
-	VADDPS       ONE, V1, V1; \
-	LOAD((DI)(AX*4), V0);    \
-	VDIVPS       V1, V0, V0; \
-	STORE(V0, (DI)(AX*4))
-
-// func swish(dst, x []float32, linear, cubic float32)
-TEXT SWISH(SB), NOSPLIT, $0-56
-	MOVQ         dst_base+0(FP), DI
-	MOVQ         dst_len+8(FP), CX
-	MOVQ         x_base+24(FP), SI
-	VBROADCASTSS linear+48(FP), V2
-	VBROADCASTSS cubic+52(FP), V3
-	VBROADCASTSS ·constants+constantTable_ceiling(SB), V4
-	LOAD_EXP_CONSTANTS
-	EACH(SWISH_LANES)
 	VZEROUPPER
 	RET
 

@@ -1,4 +1,4 @@
-// The kernels of vector_amd64.h and recurrence_amd64.h, instantiated for AVX2.
+// The kernels of vector_amd64.h, activation_amd64.h and recurrence_amd64.h, instantiated for AVX2.
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -64,6 +64,9 @@
 #define MULADD     ·mulAddAVX2
 #define ROTATE     ·rotateAVX2
 #define SWISH      ·swishAVX2
+#define GELU       ·geluAVX2
+#define SOFTCAP    ·softCapAVX2
+#define CLAMP      ·clampAVX2
 #define SOFTMAX    ·softmaxAVX2
 #define MERGE      ·mergeAVX2
 #define WIDENF16   ·widenF16AVX2
@@ -73,4 +76,5 @@
 #define DELTA      ·deltaAVX2
 
 #include "vector_amd64.h"
+#include "activation_amd64.h"
 #include "recurrence_amd64.h"

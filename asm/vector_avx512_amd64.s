@@ -1,4 +1,4 @@
-// The kernels of vector_amd64.h and recurrence_amd64.h, instantiated for AVX-512.
+// The kernels of vector_amd64.h, activation_amd64.h and recurrence_amd64.h, instantiated for AVX-512.
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -69,6 +69,9 @@
 #define MULADD     ·mulAddAVX512
 #define ROTATE     ·rotateAVX512
 #define SWISH      ·swishAVX512
+#define GELU       ·geluAVX512
+#define SOFTCAP    ·softCapAVX512
+#define CLAMP      ·clampAVX512
 #define SOFTMAX    ·softmaxAVX512
 #define MERGE      ·mergeAVX512
 #define WIDENF16   ·widenF16AVX512
@@ -78,4 +81,5 @@
 #define DELTA      ·deltaAVX512
 
 #include "vector_amd64.h"
+#include "activation_amd64.h"
 #include "recurrence_amd64.h"

@@ -33,6 +33,26 @@ func TestElementwiseKernelsMatchFloat64(t *testing.T) {
 			},
 			"gate": {k.Gate, func(x, y float64) float64 { return x / (1 + math.Exp(-y)) }},
 			"gelu": {func(x, _ []float32) { k.GELU(x) }, func(x, _ float64) float64 { return gelu(x) }},
+			"exact gelu": {
+				func(x, _ []float32) { k.ExactGELU(x) },
+				func(x, _ float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 },
+			},
+			"swish": {
+				func(x, _ []float32) { k.Swish(x, 1.75) },
+				func(x, _ float64) float64 { return x / (1 + math.Exp(-1.75*x)) },
+			},
+			"soft cap": {
+				func(x, _ []float32) { k.SoftCap(x, 5) },
+				func(x, _ float64) float64 { return 5 * math.Tanh(x/5) },
+			},
+			"high soft cap": {
+				func(x, _ []float32) { k.SoftCap(x, 1e6) },
+				func(x, _ float64) float64 { return 1e6 * math.Tanh(x/1e6) },
+			},
+			"clamp": {
+				func(x, _ []float32) { k.Clamp(x, -0.5, 7) },
+				func(x, _ float64) float64 { return min(max(x, -0.5), 7) },
+			},
 		} {
 			t.Run(name, func(t *testing.T) {
 				for _, n := range raggedSizes {
@@ -46,6 +66,20 @@ func TestElementwiseKernelsMatchFloat64(t *testing.T) {
 					}
 				}
 			})
+		}
+	})
+}
+
+func TestActivationsPassOnNaN(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, _ *rand.Rand) {
+		for name, run := range map[string]func([]float32){
+			"exact gelu": k.ExactGELU,
+			"soft cap":   func(x []float32) { k.SoftCap(x, 30) },
+			"clamp":      func(x []float32) { k.Clamp(x, -7, 7) },
+		} {
+			x := filled(19, nan)
+			run(x)
+			require.False(t, slices.ContainsFunc(x, func(v float32) bool { return !math.IsNaN(float64(v)) }), name)
 		}
 	})
 }

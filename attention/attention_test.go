@@ -308,8 +308,8 @@ func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 		"4 query heads and 0 KV heads": func(c *attention.Call) {
 			c.KVHeads = 0
 		},
-		"key size 513 and value size 5: each must be 1 to 512": func(c *attention.Call) {
-			c.KeyDim = 513
+		"key size 1025 and value size 5: each must be 1 to 1024": func(c *attention.Call) {
+			c.KeyDim = 1025
 		},
 		"block size 12 is not a power of two from 4 to 256": func(c *attention.Call) {
 			c.BlockSize = 12

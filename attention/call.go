@@ -1,10 +1,15 @@
-// Package attention is causal paged attention on plain slices and block tables.
+// Package attention is paged attention on plain slices and block tables.
 // It does not depend on the actors: use it directly if you manage blocks yourself.
 //
 // A call stores each sequence's new keys and values in its blocks, then lets
 // every new token attend to the tokens up to itself, within its window. Operator
 // is the fast path, and Call its arguments in the runtime's layout. Op is
-// OpenVINO's PagedAttention operator, in OpenVINO's layout, and Reference computes an Op in float64.
+// OpenVINO's PagedAttention operator, in OpenVINO's layout. Reference computes
+// an Op in float64, and ReferenceCall a Call.
+//
+// The kernels know no variant of attention. A variant changes which keys a query sees
+// (visibility.go), transforms its scores (transform.go), or rearranges a segment of the
+// cache in a worker's memory before the kernels read it (gather.go).
 package attention
 
 import (
@@ -43,6 +48,8 @@ func (s *Shape) Check() error {
 		return fmt.Errorf("%d query heads are not a multiple of %d KV heads", s.Heads, s.KVHeads)
 	case min(s.KeyDim, s.ValueDim) < 1 || max(s.KeyDim, s.ValueDim) > asm.MaxHeadDim:
 		return fmt.Errorf("key size %d and value size %d: each must be 1 to %d", s.KeyDim, s.ValueDim, asm.MaxHeadDim)
+	case s.Latent && s.ValueDim > s.KeyDim:
+		return fmt.Errorf("latent values of size %d cannot be the start of keys of size %d", s.ValueDim, s.KeyDim)
 	case s.BlockSize < minBlockSize || s.BlockSize > maxBlockSize || bits.OnesCount(uint(s.BlockSize)) != 1:
 		return fmt.Errorf("block size %d is not a power of two from %d to %d", s.BlockSize, minBlockSize, maxBlockSize)
 	case s.Type.Size() == 0:
@@ -59,9 +66,20 @@ type Rows struct {
 
 func (r Rows) row(i, width int) []float32 { return r.Data[i*max(r.Stride, width):][:width] }
 
+// Mode says which of its two halves a call does.
+type Mode uint8
+
+// The modes.
+const (
+	StoreAndAttend Mode = iota
+	AttendOnly          // the blocks have all keys and values already, so Key and Value are empty
+	StoreOnly           // Query and Output are empty
+)
+
 // Call is one layer's attention for a batch.
 type Call struct {
 	Shape
+	Mode      Mode
 	Offset    int     // of the layer's part of each block, in bytes
 	Scale     float32 // of the scores; 0 means 1/√KeyDim
 	Sequences []Sequence
@@ -77,6 +95,8 @@ type Call struct {
 	RoPE RoPE
 	// Finite fails the call if a query is not finite, or a key or value would not be once it is stored.
 	Finite bool
+	// SoftCap, if above 0, turns each scaled score into SoftCap · tanh(score / SoftCap).
+	SoftCap float32
 	// Slopes, one for each query head, add slope × (key's position − query's) to
 	// the scores: ALiBi.
 	Slopes []float32
@@ -88,22 +108,8 @@ type Call struct {
 
 	Query  Rows // [Heads][KeyDim]
 	Key    Rows // [KVHeads][KeyDim], with RoPE applied
-	Value  Rows // [KVHeads][ValueDim]
+	Value  Rows // [KVHeads][ValueDim]; empty if the layout is Latent
 	Output Rows // [Heads][ValueDim]
-}
-
-// firstVisibleIndex returns the index of the first key that the query at an index sees.
-func (c *Call) firstVisibleIndex(s *Sequence, index int) int {
-	first := 0
-	switch {
-	case c.FirstVisible != nil:
-		first = c.FirstVisible(s.position(index))
-	case c.Chunked:
-		first = s.position(index) / c.Window * c.Window
-	case c.Window > 0:
-		first = max(s.position(index)-c.Window+1, 0)
-	}
-	return s.indexFrom(first)
 }
 
 // EffectiveScale returns Scale, or its default.
@@ -130,6 +136,9 @@ func (c *Call) key(row, kvHead int) []float32 {
 }
 
 func (c *Call) value(row, kvHead int) []float32 {
+	if c.Latent {
+		return nil
+	}
 	return c.Value.row(row, c.KVHeads*c.ValueDim)[kvHead*c.ValueDim:][:c.ValueDim]
 }
 

@@ -53,9 +53,9 @@ func (c *Call) checkZone(r Zone) error {
 		return err
 	}
 	switch {
-	case r.Start < 0 || r.Size < 0 || r.Size > s.Past+s.New-r.Start:
+	case r.Start < 0 || r.Size < 0 || r.Size > s.Past+s.stored()-r.Start:
 		return fmt.Errorf("a range of %d keys from %d on does not lie among the sequence's %d",
-			r.Size, r.Start, s.Past+s.New)
+			r.Size, r.Start, s.Past+s.stored())
 	case r.Block < 1 || r.Size%r.Block != 0:
 		return fmt.Errorf("a range of %d keys is not whole blocks of %d", r.Size, r.Block)
 	case len(r.Out) > r.Size/r.Block*r.Size || len(r.Out)%max(r.Size, 1) != 0:

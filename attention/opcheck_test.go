@@ -111,8 +111,8 @@ var badTensors = map[string]spoiler{
 	"key_cache has 0 tokens in a block": func(op *attention.Op) {
 		op.KeyCache.Shape[2], op.ValueCache.Shape[2] = 0, 0
 	},
-	"key_cache has 513 numbers in a key, but must have 1 to 512": func(op *attention.Op) {
-		op.KeyCache.Shape[3] = 513
+	"key_cache has 1025 numbers in a key, but must have 1 to 1024": func(op *attention.Op) {
+		op.KeyCache.Shape[3] = 1025
 	},
 	"value_cache has 0 numbers in a value": func(op *attention.Op) {
 		op.ValueCache.Shape[3] = 0

@@ -119,8 +119,12 @@ func (o *Operator) mergeBundle(worker, i int) {
 func (o *Operator) finish(b *bundle, total results) {
 	for t := range b.tokens {
 		for h := range b.heads {
-			r := t*b.heads + h
-			o.kernels.Scale(o.call.output(b.row+t, b.head+h), total.sums[r*total.width:], 1/total.stats[r].Sum)
+			r, output := t*b.heads+h, o.call.output(b.row+t, b.head+h)
+			if total.stats[r].Sum == 0 { // It has seen no key.
+				clear(output)
+			} else {
+				o.kernels.Scale(output, total.sums[r*total.width:], 1/total.stats[r].Sum)
+			}
 		}
 	}
 }

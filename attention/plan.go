@@ -15,30 +15,37 @@ const (
 	maxSplitRows = 32
 )
 
-// tokenRange is a range of a sequence's new tokens.
+// tokenRange is a range of a sequence's new tokens, each of which follows the one before.
 type tokenRange struct {
 	sequence *Sequence
+	token    int // the number of the first among the sequence's new tokens
 	row      int // of the first token, in the call
-	index    int // of the first token, in the cache
+	index    int // of the first token, in the cache; in a tree, along its path
 	tokens   int
 }
 
-// part cuts the range into parts of size tokens, and returns the nth.
-func (s tokenRange) part(n, size int) tokenRange {
-	skip := n * size
-	return tokenRange{sequence: s.sequence, row: s.row + skip, index: s.index + skip, tokens: min(size, s.tokens-skip)}
+// slice returns some of the tokens.
+func (s tokenRange) slice(skip, tokens int) tokenRange {
+	return tokenRange{s.sequence, s.token + skip, s.row + skip, s.index + skip, min(tokens, s.tokens-skip)}
 }
 
+// part cuts the range into parts of size tokens, and returns the nth.
+func (s tokenRange) part(n, size int) tokenRange { return s.slice(n*size, size) }
+
+// branches reports whether the tokens are stored elsewhere than their path has them.
+func (s tokenRange) branches() bool { return s.index != s.sequence.Past+s.token }
+
 // bundle is the query rows that go over one KV head's keys together: a range of tokens, with all query
-// heads of that KV head, or with just one under XAttention. Its rows are ordered [token][query head].
+// heads of that KV head, some if it has very many, or just one under XAttention. Its rows are ordered [token][query head].
 //
 // A split bundle has its segments spread over several tasks, whose results are merged afterwards.
 type bundle struct {
 	tokenRange
 	kvHead      int
-	head, heads int    // the first query head, and how many
-	firstKey    int    // index of the first key that any of its tokens sees
-	mask        []bool // under XAttention, the blocks of new tokens that it sees
+	head, heads int     // the first query head, and how many
+	seen        span    // the indices that any of its tokens sees, holes included
+	chosen      []Range // the positions that all its tokens are limited to, or nil
+	mask        []bool  // under XAttention, the blocks of new tokens that it sees
 	// partial is the offset of its partial scores in Operator.partials, or unscored.
 	partial int
 	// direct means that one worker has all the sequence's bundles in a segment, in order, and so adds
@@ -57,14 +64,14 @@ func (b *bundle) rows() int { return b.tokens * b.heads }
 
 // segments returns the range of segments that it sees.
 func (b *bundle) segments() (from, to int) {
-	return b.firstKey / asm.Segment, ceilDiv(b.index+b.tokens, asm.Segment)
+	return b.seen.from / asm.Segment, ceilDiv(b.seen.to, asm.Segment)
 }
 
 // keys returns the number of keys that it sees, holes included.
-func (b *bundle) keys() int { return b.index + b.tokens - b.firstKey }
+func (b *bundle) keys() int { return b.seen.to - b.seen.from }
 
 // cost is about the number of pairs of a token and a key.
-func (b *bundle) cost() int { return b.tokens * b.keys() }
+func (b *bundle) cost() int { return b.tokens * max(b.keys(), 1) }
 
 // task is a range of bundles, or if they are split a range of their segments.
 type task struct {
@@ -73,8 +80,16 @@ type task struct {
 	shared     int // leading segments that the bundles have in common, if they are a shared-prefix group
 }
 
+// chain is all of a sequence's new tokens, or a stretch of them without a gap or a fork.
+type chain struct {
+	tokenRange
+	number  int  // index in Call.Sequences
+	grouped bool // it is in a shared-prefix group
+}
+
 // plan divides a call among workers. No choice made here changes a result.
 type plan struct {
+	chains    []chain
 	stores    []tokenRange
 	bundles   []bundle
 	tasks     []task
@@ -83,7 +98,6 @@ type plan struct {
 	scoreSums []scoreSum
 	partials  int // floats in the partial scores of all scored bundles
 	sharers   []sharer
-	grouped   []bool // by sequence: whether it is in a shared-prefix group
 
 	workers int
 	left    int // cost not yet assigned to a task
@@ -93,7 +107,11 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 	p.bundles, p.tasks, p.split, p.scoreSums = p.bundles[:0], p.tasks[:0], p.split[:0], p.scoreSums[:0]
 	p.splitRows, p.partials, p.left = 0, 0, 0
 	p.workers = workers
-	p.makeStores(c)
+	p.makeChains(c)
+	p.makeStores()
+	if c.Mode == StoreOnly {
+		return
+	}
 	p.makePrefixGroups(c)
 	firstUngrouped := len(p.bundles)
 	p.makeBundles(c, m)
@@ -107,8 +125,8 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 		// in memory, so what the processor fetches beyond one is not wasted.
 		b := &p.bundles[i]
 		heads := 1
-		if b.kvHead == 0 && b.tokens == b.sequence.New && b.keys() >= 4*workers*asm.Segment {
-			heads = c.KVHeads
+		if b.head == 0 && b.tokens == b.sequence.New && b.sequence.Chosen == nil && b.keys() >= 4*workers*asm.Segment {
+			heads = c.Heads / b.heads
 		}
 		switch rows := b.rows(); {
 		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*p.nextTaskCost():
@@ -149,18 +167,32 @@ func (p *plan) splitBundles(first, count, rows int) {
 	}
 }
 
-// makeStores cuts the new tokens where a cache line of keys ends, so that no two
-// workers write the same line.
-func (p *plan) makeStores(c *Call) {
-	const lineTokens = 32
-	p.stores = p.stores[:0]
+func (p *plan) makeChains(c *Call) {
+	p.chains = p.chains[:0]
 	row := 0
 	for i := range c.Sequences {
 		s := &c.Sequences[i]
-		for index := s.Past; index < s.Past+s.New; {
-			n := min(lineTokens-index%lineTokens, s.Past+s.New-index)
-			p.stores = append(p.stores, tokenRange{sequence: s, row: row, index: index, tokens: n})
-			index, row = index+n, row+n
+		for r := range s.rows() {
+			if r == 0 || !s.follows(r) {
+				first := tokenRange{sequence: s, token: s.token(r), row: row + r, index: s.Past + s.depth(s.token(r))}
+				p.chains = append(p.chains, chain{tokenRange: first, number: i})
+			}
+			p.chains[len(p.chains)-1].tokens++
+		}
+		row += s.rows()
+	}
+}
+
+// makeStores cuts the new tokens where a cache line of keys ends, so that no two
+// workers write the same line.
+func (p *plan) makeStores() {
+	const lineTokens = 32
+	p.stores = p.stores[:0]
+	for _, chain := range p.chains {
+		for done := 0; done < chain.tokens; {
+			store := chain.slice(done, lineTokens-(chain.sequence.Past+chain.token+done)%lineTokens)
+			p.stores = append(p.stores, store)
+			done += store.tokens
 		}
 	}
 }
@@ -168,39 +200,63 @@ func (p *plan) makeStores(c *Call) {
 // makeBundles lists a sequence's later tokens first: they see the most keys,
 // and short tasks at the end keep all workers busy.
 func (p *plan) makeBundles(c *Call, m *masks) {
-	row := 0
+	chains := p.chains
 	for i := range c.Sequences {
-		s := &c.Sequences[i]
-		first := len(p.bundles)
-		all := tokenRange{sequence: s, row: row, index: s.Past, tokens: s.New}
-		if c.masked(s) {
-			for head := range c.Heads {
-				for block := c.Sparse.blocks(s) - 1; block >= 0; block-- {
-					queries := all.part(block, c.Sparse.Block)
-					p.addBundles(c, bundle{tokenRange: queries, head: head, heads: 1, mask: m.row(i, head, block)})
+		s, first := &c.Sequences[i], len(p.bundles)
+		for ; len(chains) > 0 && chains[0].number == i; chains = chains[1:] {
+			if c.masked(s) {
+				p.addMaskedBundles(c, m, chains[0])
+			} else if !chains[0].grouped {
+				for head, heads := 0, c.bundleHeads(); head < c.Heads; head += heads {
+					p.addBundles(c, bundle{tokenRange: chains[0].tokenRange, head: head, heads: heads})
 				}
 			}
-		} else if !p.grouped[i] {
-			for kvHead := range c.KVHeads {
-				p.addBundles(c, bundle{tokenRange: all, head: kvHead * c.group(), heads: c.group()})
-			}
 		}
-		row += s.New
 		if s.Scores != nil {
 			p.planScores(s, first)
 		}
 	}
 }
 
-// addBundles adds a bundle in parts of about bundleRows.
+func (p *plan) addMaskedBundles(c *Call, m *masks, all chain) {
+	for head := range c.Heads {
+		for block := c.Sparse.blocks(all.sequence) - 1; block >= 0; block-- {
+			queries := all.part(block, c.Sparse.Block)
+			p.addBundles(c, bundle{tokenRange: queries, head: head, heads: 1, mask: m.row(all.number, head, block)})
+		}
+	}
+}
+
+// bundleHeads returns the number of query heads in a bundle. A KV head with too many for a split bundle,
+// such as a latent one, has several bundles if its query heads divide evenly.
+func (c *Call) bundleHeads() int {
+	for heads := maxSplitRows; c.group() > maxSplitRows && heads >= maxSplitRows/2; heads-- {
+		if c.group()%heads == 0 {
+			return heads
+		}
+	}
+	return c.group()
+}
+
+// addBundles adds a bundle in parts of about bundleRows, and cuts those where the chosen keys change.
 func (p *plan) addBundles(c *Call, b bundle) {
-	all := b.tokenRange
-	tokens := max(bundleRows/b.heads/asm.TileRows, 1) * asm.TileRows
+	all, s := b.tokenRange, b.sequence
+	tokens := max(bundleRows/b.heads, 1)
+	if tokens > asm.TileRows {
+		tokens -= tokens % asm.TileRows
+	}
 	b.kvHead = b.head / c.group()
 	b.splitRow, b.partial = notSplit, unscored
-	for n := ceilDiv(all.tokens, tokens) - 1; n >= 0; n-- {
-		b.tokenRange = all.part(n, tokens)
-		b.firstKey = c.firstVisibleIndex(b.sequence, b.index)
+	for end := all.tokens; end > 0; end -= b.tokens {
+		first := (end - 1) / tokens * tokens
+		b.chosen = s.chosen(all.token+end-1, b.kvHead)
+		for t := end - 2; s.Chosen != nil && t >= first; t-- {
+			if !sameChoice(s.chosen(all.token+t, b.kvHead), b.chosen) {
+				first = t + 1
+			}
+		}
+		b.tokenRange = all.slice(first, end-first)
+		b.seen = span{c.visible(s, b.index).from, c.visible(s, b.index+b.tokens-1).to}
 		p.bundles = append(p.bundles, b)
 	}
 }

@@ -15,6 +15,7 @@ import (
 type RoPE struct {
 	Frequencies []float64 // radians per position
 	Interleaved bool      // pairs are neighbours, not len(Frequencies) apart
+	Offset      int       // the first dimension that it rotates
 }
 
 // angles are the cosines and sines of one rotation, by pair.
@@ -30,6 +31,7 @@ func (r *RoPE) angles(positions int) angles {
 }
 
 func (r *RoPE) rotate(k asm.Kernels, x []float32, a angles) {
+	x = x[r.Offset:]
 	if !r.Interleaved {
 		k.RoPE(x, a.cos, a.sin)
 		return
@@ -83,12 +85,13 @@ func (all *unshifters) prepare(c *Call) *unshifter {
 
 func (all *unshifters) find(rope RoPE) *unshifter {
 	for _, u := range *all {
-		if u.rope.Interleaved == rope.Interleaved && slices.Equal(u.rope.Frequencies, rope.Frequencies) {
+		samePairs := u.rope.Interleaved == rope.Interleaved && u.rope.Offset == rope.Offset
+		if samePairs && slices.Equal(u.rope.Frequencies, rope.Frequencies) {
 			return u
 		}
 	}
 	const kept = 4
-	u := &unshifter{RoPE{slices.Clone(rope.Frequencies), rope.Interleaved}, map[int]angles{}}
+	u := &unshifter{RoPE{slices.Clone(rope.Frequencies), rope.Interleaved, rope.Offset}, map[int]angles{}}
 	*all = append((*all)[max(len(*all)+1-kept, 0):], u)
 	return u
 }

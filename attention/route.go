@@ -11,7 +11,7 @@ type visit struct {
 
 // keys returns the indices that the bundle sees in the segment, holes included.
 func (v visit) keys() span {
-	return span{v.firstKey, v.index + v.tokens}.clamp(span{v.segment * asm.Segment, (v.segment + 1) * asm.Segment})
+	return v.seen.clamp(span{v.segment * asm.Segment, (v.segment + 1) * asm.Segment})
 }
 
 // own returns the segments of a bundle that the task computes, leaving out a shared prefix.
@@ -117,10 +117,17 @@ func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 		return
 	}
 	head := c.head(v.sequence, v.kvHead)
-	if next.bundle != nil {
+	if next.bundle != nil && next.chosen == nil && !next.keys().empty() {
 		coming, keys := c.head(next.sequence, next.kvHead), next.keys()
 		s.lookahead.Aim(&coming, keys.from, keys.to, ceilDiv(v.count, asm.TileRows))
 		head.Ahead = &s.lookahead
+	}
+	if v.branches() && v.keys().to > v.sequence.Past {
+		head = s.pathOf(&head, v)
+	}
+	values := head
+	if c.Latent {
+		values = s.valuesOf(k, &head, v.keys())
 	}
 	firstSegment, _ := v.segments()
 	for done := 0; done < v.count; done += asm.TileRows {
@@ -132,7 +139,7 @@ func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 		if v.partial != unscored {
 			scores = kept.exponentials[done*asm.ScoreStride:]
 		}
-		seen := s.attend(k, &head, v.first+done, scores, part)
+		seen := s.attend(k, &head, &values, v.first+done, scores, part)
 		if seen.empty() {
 			part.reset()
 		} else if v.splitRow == notSplit {

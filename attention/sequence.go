@@ -15,10 +15,28 @@ const MaxPosition = math.MaxInt32 - 1
 type Sequence struct {
 	Blocks [][]byte
 	Past   int // index of the first new token
-	New    int // rows in this call
+	New    int // tokens in this call, each with a row
 	// Runs gives the tokens' positions, those of the new ones too. Indices in no
 	// run are holes. With nil, a token's position is its index.
 	Runs []Run
+
+	// Spans are ranges of the new tokens, counted from 0 and in rising order. The tokens of a span
+	// see all of it, whatever the window.
+	Spans []Range
+	// Parents makes a tree of the new tokens. It has for each the number of an earlier one, or -1 if it
+	// follows the past tokens. They are stored in order. But a token with d ancestors attends as if it had
+	// the index Past+d and followed only those, with the same position and the same bits.
+	Parents []int
+	// Chosen limits each new token to some positions, among those that it would see. It has an entry
+	// for each row, or for each row and KV head. An entry's ranges are in rising order, and nil is no
+	// limit. A query that sees no key gets zeros.
+	Chosen [][]Range
+	// Queries, unless it is nil, has the only new tokens that attend and have a row, in rising
+	// order. The call's mode must be AttendOnly.
+	Queries []int
+	// Cross says that the New rows are another sequence's queries. They take no index, and see all
+	// past tokens. The call's mode must be AttendOnly.
+	Cross bool
 
 	// Scores, if not nil, gets for each index the weight that its key had, summed
 	// over all heads and the last Scored new tokens. It is Past+New long.
@@ -38,20 +56,61 @@ type Run struct {
 	Shift int
 }
 
+// rows returns the number of the sequence's rows in a call.
+func (s *Sequence) rows() int {
+	if s.Queries != nil {
+		return len(s.Queries)
+	}
+	return s.New
+}
+
+// token returns the new token that one of the sequence's rows is for.
+func (s *Sequence) token(row int) int {
+	if s.Queries != nil {
+		return s.Queries[row]
+	}
+	return row
+}
+
+// stored returns how many of the new rows are tokens in the blocks.
+func (s *Sequence) stored() int {
+	if s.Cross {
+		return 0
+	}
+	return s.New
+}
+
+// depth returns the number of a new token's ancestors among the new tokens.
+func (s *Sequence) depth(token int) (ancestors int) {
+	if s.Parents == nil {
+		return token
+	}
+	for parent := s.Parents[token]; parent >= 0; parent = s.Parents[parent] {
+		ancestors++
+	}
+	return ancestors
+}
+
+// follows reports whether a row's token is stored right after that of the row before, and is its child.
+func (s *Sequence) follows(row int) bool {
+	token := s.token(row)
+	return token == s.token(row-1)+1 && (s.Parents == nil || s.Parents[token] == token-1)
+}
+
 func (s *Sequence) checkRuns() error {
 	if s.Runs == nil {
 		return nil
 	}
 	index, position, fresh := 0, 0, 0
 	for i, run := range s.Runs {
-		if run.Count < 1 || run.Index < index || run.Count > s.Past+s.New-run.Index ||
+		if run.Count < 1 || run.Index < index || run.Count > s.Past+s.stored()-run.Index ||
 			run.Position < position || run.Count-1 > MaxPosition-run.Position {
 			return fmt.Errorf("run %d, %+v, is empty, out of order or out of range", i, run)
 		}
 		index, position = run.Index+run.Count, run.Position+run.Count-1
 		fresh += min(max(index-s.Past, 0), run.Count)
 	}
-	if fresh != s.New {
+	if fresh != s.stored() {
 		return fmt.Errorf("the runs have positions for %d of the %d new tokens", fresh, s.New)
 	}
 	return nil
@@ -106,7 +165,7 @@ func (s *Sequence) indexFrom(position int) int {
 func (s *Sequence) runs(from, to int) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
 		if s.Runs == nil {
-			yield(Run{Index: from, Position: from, Count: min(to, s.Past+s.New) - from})
+			yield(Run{Index: from, Position: from, Count: min(to, s.Past+s.stored()) - from})
 			return
 		}
 		for _, run := range s.Runs[s.after(from):] {

@@ -12,14 +12,14 @@ import (
 // attends to the prefix together: the members' few rows fill whole tiles, and the blocks are read once.
 // Each member then attends to its own segments, continuing from its totals over the prefix.
 // Segments are merged in the same order as without a group, so no bit changes.
+// The branches of a tree form such a group too.
 
 // maxOverShared is the highest ratio of a member's length to the length of its group's shared prefix.
 const maxOverShared = 3
 
-// sharer is a sequence that may join a shared-prefix group.
+// sharer is a chain that may join a shared-prefix group.
 type sharer struct {
-	tokenRange
-	number   int // index in Call.Sequences
+	*chain
 	segments int // leading segments without holes or shifted keys
 }
 
@@ -38,17 +38,16 @@ func address(block []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceD
 
 func (p *plan) findSharers(c *Call) {
 	p.sharers = p.sharers[:0]
-	if len(c.Sequences) < 2 || c.Window > 0 || c.FirstVisible != nil || len(c.Slopes) > 0 {
+	if len(p.chains) < 2 || c.Window > 0 || c.FirstVisible != nil || len(c.Slopes) > 0 {
 		return
 	}
-	row := 0
-	for i := range c.Sequences {
-		s := &c.Sequences[i]
+	for i := range p.chains {
+		chain, s := &p.chains[i], p.chains[i].sequence
 		segments := s.plainPrefix() / asm.Segment
-		if segments > 0 && s.New > 0 && s.New*c.group() <= maxSplitRows && s.Scores == nil && !c.masked(s) {
-			p.sharers = append(p.sharers, sharer{tokenRange{s, row, s.Past, s.New}, i, segments})
+		plain := s.Scores == nil && s.Chosen == nil && !c.masked(s)
+		if plain && segments > 0 && chain.tokens*c.group() <= maxSplitRows {
+			p.sharers = append(p.sharers, sharer{chain, segments})
 		}
-		row += s.New
 	}
 	slices.SortFunc(p.sharers, func(a, b sharer) int {
 		_, order := a.common(b, c.BlockSize)
@@ -59,8 +58,6 @@ func (p *plan) findSharers(c *Call) {
 // makePrefixGroups makes the bundles and tasks of the sequences that share a prefix, and marks them as grouped.
 func (p *plan) makePrefixGroups(c *Call) {
 	p.findSharers(c)
-	p.grouped = grow(p.grouped, len(c.Sequences))
-	clear(p.grouped)
 	for rest := p.sharers; len(rest) > 0; {
 		// After sorting, sequences with a common prefix are neighbours. The next one joins unless that would
 		// save fewer segment reads, or leave a member with such a long suffix that it is better split.
@@ -95,7 +92,7 @@ func (p *plan) addPrefixGroups(c *Call, members []sharer, shared int) {
 			first := len(p.bundles)
 			for _, member := range members[i*len(members)/groups : (i+1)*len(members)/groups] {
 				p.addBundles(c, bundle{tokenRange: member.tokenRange, head: kvHead * c.group(), heads: c.group()})
-				p.grouped[member.number] = true
+				member.grouped = true
 			}
 			p.tasks = append(p.tasks, task{first: first, end: len(p.bundles), shared: shared})
 		}

@@ -7,10 +7,10 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-// storeTokens writes the keys and values of some new tokens to their blocks.
+// storeTokens writes the keys and values of some new tokens to their blocks, and checks their numbers.
 func (o *Operator) storeTokens(worker, task int) {
 	c, s := o.call, o.plan.stores[task]
-	for kvHead := range c.KVHeads {
+	for kvHead := 0; c.Mode != AttendOnly && kvHead < c.KVHeads; kvHead++ {
 		for t := range s.tokens {
 			asm.Prefetch(c.key(s.row+t, kvHead))
 			asm.Prefetch(c.value(s.row+t, kvHead))
@@ -25,10 +25,10 @@ func (o *Operator) storeTokens(worker, task int) {
 				o.checkFinite("key", s.row+t, key, c.Type)
 				o.checkFinite("value", s.row+t, value, c.Type)
 			}
-			o.kernels.Store(&head, s.index+t, key, value)
+			o.kernels.Store(&head, s.sequence.Past+s.token+t, key, value)
 		}
 	}
-	for t := 0; c.Finite && t < s.tokens; t++ {
+	for t := 0; c.Finite && c.Mode != StoreOnly && t < s.tokens; t++ {
 		o.checkFinite("query", s.row+t, c.Query.row(s.row+t, c.Heads*c.KeyDim), asm.F32)
 	}
 }

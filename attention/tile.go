@@ -47,7 +47,7 @@ func (r results) merge(k asm.Kernels, later results) {
 // view is the range of key indices that a row sees, holes included, and the row's ALiBi parameters.
 // Neither end of the range decreases from one row to the next.
 type view struct {
-	from, to int
+	span
 	slope    float32
 	position int
 }
@@ -77,12 +77,10 @@ type scratch struct {
 	lookahead asm.Lookahead
 
 	// The current segment, with indices counted from its start.
-	start     int
-	filled    []span // its keys, without holes and masked blocks
-	alibi     bool
-	origin    int // subtracted from positions, to keep them exact as floats
-	positions [asm.Segment]float32
-	bias      [asm.Segment]float32
+	start        int
+	filled       []span // its keys, without holes and those that are not chosen
+	transform    transform
+	path, values gathered
 }
 
 // load fills the scratch with the rows of some bundles, one bundle after another, and returns the row count.
@@ -112,7 +110,7 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 	}
 	for t := range b.tokens {
 		k.Scale(s.queries[row*c.KeyDim+t*width:][:width], queries(t), c.EffectiveScale())
-		view := view{from: c.firstVisibleIndex(b.sequence, b.index+t), to: b.index + t + 1}
+		view := view{span: c.visible(b.sequence, b.index+t)}
 		for h := range b.heads {
 			if len(c.Slopes) > 0 {
 				view.slope, view.position = c.Slopes[b.head+h], b.sequence.position(b.index+t)
@@ -122,53 +120,10 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 	}
 }
 
-// enter makes a segment the current one.
-func (s *scratch) enter(c *Call, b *bundle, segment int) {
-	s.start = segment * asm.Segment
-	s.filled = s.filled[:0]
-	s.alibi = len(c.Slopes) > 0
-	s.shifted.spans = s.shifted.spans[:0]
-	all := span{s.start, s.start + asm.Segment}
-	past := b.sequence.Past
-	if b.mask == nil {
-		s.fill(b.sequence, all)
-		return
-	}
-	s.fill(b.sequence, span{0, past}.clamp(all))
-	size := c.Sparse.Block
-	for block := max(all.from-past, 0) / size; block < len(b.mask) && past+block*size < all.to; block++ {
-		if b.mask[block] {
-			s.fill(b.sequence, span{past + block*size, past + (block+1)*size}.clamp(all))
-		}
-	}
-}
-
-// fill adds the tokens at some indices to the current segment.
-func (s *scratch) fill(sequence *Sequence, indices span) {
-	if indices.empty() {
-		return
-	}
-	for run := range sequence.runs(indices.from, indices.to) {
-		from := run.Index - s.start
-		if len(s.filled) == 0 {
-			s.origin = run.Position
-		}
-		if last := len(s.filled) - 1; last >= 0 && s.filled[last].to == from {
-			s.filled[last].to += run.Count
-		} else {
-			s.filled = append(s.filled, span{from, from + run.Count})
-		}
-		s.shifted.add(span{from, from + run.Count}, run.Shift)
-		for i := 0; s.alibi && i < run.Count; i++ {
-			s.positions[from+i] = float32(run.Position + i - s.origin)
-		}
-	}
-}
-
 // attend runs a tile of rows, from first on, over the current segment. It returns a span that covers
 // all keys that the rows see, and leaves e^(score − Max) in that span of scores.
 // A row that sees nothing gets a sum of zero, which Merge skips.
-func (s *scratch) attend(k asm.Kernels, head *asm.Head, first int, scores []float32, out results) span {
+func (s *scratch) attend(k asm.Kernels, head, values *asm.Head, first int, scores []float32, out results) span {
 	if len(s.filled) == 0 {
 		return span{}
 	}
@@ -190,15 +145,15 @@ func (s *scratch) attend(k asm.Kernels, head *asm.Head, first int, scores []floa
 		s.multiply(k, head, scores, s.queries[first*head.KeyDim:], len(rows), all)
 	}
 	for r, row := range rows {
-		if s.alibi {
-			s.addBias(k, scores[r*asm.ScoreStride:], row, s.views[first+r])
+		if s.transform.on() {
+			s.transform.apply(k, scores[r*asm.ScoreStride:], row, s.views[first+r])
 		}
 		if row != all || !dense {
 			s.hide(scores[r*asm.ScoreStride:], row, all)
 		}
 	}
 	k.Softmax(out.stats, scores, asm.ScoreStride, all.from, all.to)
-	s.weigh(k, head, scores, rows, out, dense && rows[len(rows)-1].from == all.from)
+	s.weigh(k, values, scores, rows, out, dense && rows[len(rows)-1].from == all.from)
 	return all
 }
 
@@ -215,13 +170,6 @@ func (s *scratch) multiply(k asm.Kernels, head *asm.Head, scores, queries []floa
 			k.Scores(scores, queries, rows, head, s.start+keys.from, s.start+keys.to)
 		}
 	}
-}
-
-func (s *scratch) addBias(k asm.Kernels, scores []float32, row span, view view) {
-	bias := s.bias[row.from:row.to]
-	k.Affine(bias, s.positions[row.from:], 1, float32(s.origin-view.position))
-	k.Scale(bias, bias, view.slope)
-	k.Add(scores[row.from:row.to], bias)
 }
 
 // hide masks the scores in the span all that a row does not see.

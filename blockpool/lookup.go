@@ -41,7 +41,7 @@ func (p *Pool) find(prompt *messages.Prompt, limit int) hit {
 
 	var lacking int
 	h.siblings = make([]*node, len(p.plan.Groups))
-	h.Tokens, lacking = p.plan.Resumable(longest, layout.Cached{
+	h.Tokens, lacking = p.plan.Resumable(prompt, longest, layout.Cached{
 		Slots: func(group, logical int) (slots int) {
 			if len(h.path[logical].copies[group]) > 0 {
 				return blockSize
@@ -62,7 +62,7 @@ func (p *Pool) find(prompt *messages.Prompt, limit int) hit {
 	reusable := p.plan.Reusable(len(prompt.Tokens))
 	h.diverged = h.diverged && h.Matched < reusable
 	switch {
-	case h.Tokens == p.plan.LastResumable(reusable):
+	case h.Tokens == p.plan.LastResumable(prompt, reusable):
 		h.Reason = messages.LastToken
 	case h.Tokens < h.Matched && lacking == len(p.plan.Groups):
 		h.Reason = messages.NoState

@@ -74,6 +74,18 @@ func (e *StateError) Error() string {
 		"the nearest position that would work is %d", e.Layer, e.Nearest)
 }
 
+// SpanError refuses a step, a commit or an edit that would end inside one of a prompt's Spans.
+// The nearest lengths that would work are the span's two ends.
+type SpanError struct {
+	Span   Range
+	Length int // that the sequence would have
+}
+
+func (e *SpanError) Error() string {
+	return fmt.Sprintf("a length of %d would cut the span of tokens %d to %d, which see each other; "+
+		"the nearest that would work are %d and %d", e.Length, e.Span.From, e.Span.To-1, e.Span.From, e.Span.To)
+}
+
 // NotFiniteError refuses a query, key, value or state with a number that is NaN, or infinite in the type
 // that would store it. The step can go on if the layer is computed again; or abort it, and leave the input out.
 type NotFiniteError struct {

@@ -90,6 +90,8 @@ type Input struct {
 	// These are as in actors.Input.
 	Drafts, Checkpoints []int
 	Scored              int
+	Parents             []int
+	Source              *actor.PID
 }
 
 // Began names a new step's actor, which takes the messages below, and stops after
@@ -97,8 +99,9 @@ type Input struct {
 type Began struct {
 	Request   any
 	Step      *actor.PID
-	Positions []int  // of each row
-	Losses    []Loss // that made room for it
+	Positions []int   // of each row
+	Axes      [][]int // each row's position by axis, if a sequence has Grids
+	Losses    []Loss  // that made room for it
 }
 
 // Loss is what an eviction policy took from a sequence at one time.
@@ -110,9 +113,23 @@ type Loss struct {
 
 // Attend asks a step to store one layer's keys and values and to attend. The
 // answer is Done.
+//
+// Without Query and Output it only stores. Without Key and Value it only attends: in a layer that
+// shares another's cache, in one that the step has stored already, or with Cross.
 type Attend struct {
 	Layer                     int
 	Query, Key, Value, Output Rows
+
+	// Chosen limits each query to some positions, among those that it would see. It has an entry for
+	// each row of Query, or for each row and KV head. An entry's ranges are in rising order, and nil is no
+	// limit. A query that sees no key gets zeros.
+	Chosen [][]Range
+	// Only, unless it is nil, lists the step's rows that Query and Output have, in rising order. It is
+	// for a call that only attends.
+	Only []int
+	// Cross has each row attend to all that its input's Source holds, or get zeros without one.
+	// Layer is then a layer of the sources' runtime.
+	Cross bool
 }
 
 // GetScores asks a step for what an input's tokens got in a layer that it has
@@ -154,7 +171,7 @@ type Parallel struct {
 
 // Commit ends a step and makes its tokens part of their sequences. The answer is Done.
 type Commit struct {
-	Keep []int // how many of each input's tokens; nil keeps all
+	Keep []int // as for actors.Step.CommitFirst; nil keeps all
 }
 
 // Abort ends a step as if it had never begun. It interrupts a phase that is running

@@ -8,9 +8,18 @@ type Layer struct {
 
 	Heads    int     // query heads
 	KVHeads  int     // 0 means Heads
-	KeyDim   int     // up to 512
-	ValueDim int     // up to 512; 0 means KeyDim
+	KeyDim   int     // up to 1,024
+	ValueDim int     // up to 1,024; 0 means KeyDim
 	Scale    float32 // of the scores; 0 means 1/√KeyDim
+	// SoftCap, if above 0, turns each scaled score into SoftCap · tanh(score / SoftCap).
+	SoftCap float32
+
+	// Latent says that a value is the first ValueDim numbers of its key, as in MLA. Only keys
+	// are stored, and Attend takes no value.
+	Latent bool
+	// SharesKV is the number of an earlier layer whose keys and values this one attends to. It stores
+	// none, and Attend takes none. Its KV heads, sizes, window and RoPE must be that layer's.
+	SharesKV *int
 
 	// With a Window, a query sees only the last Window positions, its own
 	// included; or if Chunked, back to the last multiple of Window.
@@ -62,6 +71,7 @@ type Kept struct {
 type RoPE struct {
 	Frequencies []float64 // radians per position
 	Interleaved bool      // pairs are neighbours, not half the width apart
+	Offset      int       // the first dimension that it rotates
 }
 
 // Prompt is what a new sequence is going to be fed, and all that decides which
@@ -78,6 +88,11 @@ type Prompt struct {
 	// Keys tell equal tokens apart. They hold for the life of the sequence and
 	// its forks, and may overlap or reach beyond the prompt.
 	Keys []Key
+	// Spans are ranges of Tokens whose tokens all see each other, whatever the window: an image's, or
+	// all of an encoder's. They are in rising order. No hit, step or commit ends inside one.
+	Spans []Range
+	// Grids give ranges of tokens positions with several axes, for M-RoPE. They are in rising order.
+	Grids []Grid
 	// Granularity limits where a hit may end. By default that is any token.
 	Granularity Granularity
 	// MemoryOnly keeps Open, Resume and Explain from the cache folder, so that they never wait
@@ -95,6 +110,15 @@ type Key struct {
 	From int    `json:"from"`
 	To   int    `json:"to"`
 	Key  string `json:"key"`
+}
+
+// Grid gives some tokens a position on each of several axes, such as an image's time, row and column.
+// Any other token has the same position on every axis, one more than the highest before it.
+type Grid struct {
+	From int // the index of its first token
+	// Offsets has a list for each axis, with a number from 0 up for each token. It is added to the
+	// position that a text token would have at From.
+	Offsets [][]int
 }
 
 // Rows is a matrix with a row for each token of a step, in the order of the batch.

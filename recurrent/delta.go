@@ -68,18 +68,11 @@ func (d *DeltaRule) Apply(
 	if d.Tiled {
 		keyAt = part % d.KeyHeads * d.KeyDim
 	}
-	matrix := state.Old[tensor][part*size:]
-	token := 0
-	for _, kept := range state.Kept {
-		// The first token writes the updated matrix to the kept tensor. Later tokens update it in place.
-		for next := kept.Tensors[tensor][part*size:]; token < kept.After; token++ {
-			k.DeltaRule(outputs.at(token, valueAt, d.ValueDim), next, matrix,
-				queries.at(token, keyAt, d.KeyDim), keys.at(token, keyAt, d.KeyDim),
-				values.at(token, valueAt, d.ValueDim),
-				decay.at(token, part, 1)[0], beta.at(token, part, 1)[0])
-			Round(k, next[:size], d.Precision)
-			matrix = next
-		}
-	}
+	advance(k, state, tensor, part*size, size, d.Precision, func(token int, next, old []float32) {
+		k.DeltaRule(outputs.at(token, valueAt, d.ValueDim), next, old,
+			queries.at(token, keyAt, d.KeyDim), keys.at(token, keyAt, d.KeyDim),
+			values.at(token, valueAt, d.ValueDim),
+			decay.at(token, part, 1)[0], beta.at(token, part, 1)[0])
+	})
 	return nil
 }

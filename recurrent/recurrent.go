@@ -1,5 +1,5 @@
 // Package recurrent has the operators of layers that keep a state of fixed size:
-// a causal convolution and the gated delta rule.
+// a causal convolution, the gated delta rule, and Mamba-2's selective scan.
 //
 // Each operator declares a tensor for [messages.Layer.State]. Its Apply computes one part of one
 // sequence's input, as handed out by Step.Recur in package actors. Parts touch different
@@ -24,6 +24,23 @@ const maxSize = 1 << 20
 // its bits do not depend on where steps end.
 func Round(k asm.Kernels, state []float32, precision messages.Precision) {
 	k.Round(state, precision.Type())
+}
+
+// advance takes size numbers of a tensor, from an offset on, through an input's tokens. The first token
+// after each kept state writes to the next one, and later tokens update that in place.
+func advance(
+	k asm.Kernels, state *messages.State, tensor, offset, size int, precision messages.Precision,
+	update func(token int, next, old []float32),
+) {
+	old := state.Old[tensor][offset:][:size]
+	token := 0
+	for _, kept := range state.Kept {
+		for next := kept.Tensors[tensor][offset:][:size]; token < kept.After; token++ {
+			update(token, next, old)
+			Round(k, next, precision)
+			old = next
+		}
+	}
 }
 
 // checker remembers the first fault in an operator's arguments.

@@ -43,6 +43,13 @@ func operators() (all []operator) {
 	} {
 		all = append(all, deltaRule(rng, d))
 	}
+	for _, s := range []recurrent.SelectiveScan{
+		{Heads: 1, HeadDim: 1, Groups: 1, StateDim: 1},
+		{Heads: 6, HeadDim: 19, Groups: 2, StateDim: 7, Skip: random(rng, 6)},
+		{Heads: 2, HeadDim: 155, Groups: 1, StateDim: 12, Skip: random(rng, 2)},
+	} {
+		all = append(all, selectiveScan(rng, s))
+	}
 	return all
 }
 
@@ -107,6 +114,37 @@ func deltaRule(rng *rand.Rand, d recurrent.DeltaRule) operator {
 					s[i] += of(in.Beta, head, 1)[0] * k[i/d.ValueDim] * miss[i%d.ValueDim]
 					out[head*d.ValueDim+i%d.ValueDim] += s[i] * q[i/d.ValueDim] / math.Sqrt(float64(d.KeyDim))
 				}
+			}
+			return out
+		},
+	}
+}
+
+func selectiveScan(rng *rand.Rand, s recurrent.SelectiveScan) operator {
+	in := recurrent.ScanInputs{
+		X: padded(s.Heads*s.HeadDim, rng.NormFloat64),
+		B: padded(s.Groups*s.StateDim, rng.NormFloat64), C: padded(s.Groups*s.StateDim, rng.NormFloat64),
+		Step: padded(s.Heads, rng.Float64), Decay: padded(s.Heads, rng.Float64),
+	}
+	return operator{
+		name:  fmt.Sprint("scan", s.Tensor().Shape),
+		size:  s.Heads * s.StateDim * s.HeadDim,
+		width: s.Heads * s.HeadDim,
+		parts: s.Parts(),
+		apply: func(k asm.Kernels, state *messages.State, part int, out messages.Rows) error {
+			return s.Apply(k, state, 1, part, in, out)
+		},
+		reference: func(state []float64, token int) []float64 {
+			of := func(r messages.Rows, i int) float64 { return float64(r.Data[token*r.Stride+i]) }
+			out := make([]float64, s.Heads*s.HeadDim)
+			for i := range state {
+				head := i / s.HeadDim / s.StateDim
+				channel, n := head*s.HeadDim+i%s.HeadDim, head*s.Groups/s.Heads*s.StateDim+i/s.HeadDim%s.StateDim
+				state[i] = of(in.Decay, head)*state[i] + of(in.Step, head)*of(in.B, n)*of(in.X, channel)
+				out[channel] += state[i] * of(in.C, n)
+			}
+			for channel := 0; s.Skip != nil && channel < len(out); channel++ {
+				out[channel] += float64(s.Skip[channel/s.HeadDim]) * of(in.X, channel)
 			}
 			return out
 		},
@@ -251,6 +289,11 @@ func TestBadSizesAreErrors(t *testing.T) {
 		"the convolution's width is 1":       &recurrent.Convolution{Channels: 2, Width: 1, Weights: two},
 		"Weights has 2 numbers, but needs 3": &recurrent.Convolution{Channels: 1, Width: 3, Weights: two},
 		"Bias has 2 numbers, but needs 1":    &recurrent.Convolution{Channels: 1, Width: 2, Weights: two, Bias: two},
+
+		"3 heads cannot share 2 groups": &recurrent.SelectiveScan{Heads: 3, HeadDim: 1, Groups: 2, StateDim: 1},
+		"Skip has 2 numbers, but needs 1": &recurrent.SelectiveScan{
+			Heads: 1, HeadDim: 1, Groups: 1, StateDim: 1, Skip: two,
+		},
 
 		"the number of key heads is 0": &recurrent.DeltaRule{},
 		"3 value heads cannot share 2 key heads": &recurrent.DeltaRule{

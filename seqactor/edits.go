@@ -1,6 +1,7 @@
 package seqactor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -38,7 +39,11 @@ func (s *sequence) planEdit(request any) (*edit, error) {
 	case *messages.Divide:
 		return s.divide(m.Range, m.Divisor)
 	}
-	return s.paste(request.(*private.Paste).Content)
+	m := request.(*private.Paste)
+	if m.HasGrids || len(s.prompt.Grids) > 0 {
+		return nil, errCopyOfGrids
+	}
+	return s.paste(m.Content)
 }
 
 // apply makes an edit, unless it is nil, and returns how many tokens it affected.
@@ -93,7 +98,7 @@ func (s *sequence) check(e *edit) (*edit, error) {
 	if s.plan.Eviction.Rotate && e.affected > 0 && runs.Count(after.Runs) > e.from {
 		return nil, messages.ErrRotated
 	}
-	if err := s.checkState(e); err != nil {
+	if err := cmp.Or(s.checkState(e), s.checkSpans(after.Runs), s.checkGrids(after.Runs)); err != nil {
 		return nil, err
 	}
 	_, next := runs.End(after.Runs)

@@ -117,7 +117,7 @@ func (s *sequence) addResumePoint(length int) {
 			s.resumePoints = slices.Delete(s.resumePoints, i, i+1)
 		}
 	}
-	if length := s.plan.LastResumable(length); length > 0 && !slices.Contains(s.resumePoints, length) {
+	if length := s.plan.LastResumable(&s.prompt, length); length > 0 && !slices.Contains(s.resumePoints, length) {
 		s.resumePoints = append(s.resumePoints, length)
 	}
 }
@@ -128,7 +128,8 @@ func (s *sequence) addBranch(length int) {
 	s.addResumePoint(length)
 	prunes := func(g layout.Group) bool { return g.Drops() }
 	forgets := len(s.plan.States) > 0 || slices.ContainsFunc(s.plan.Groups, prunes)
-	if length := s.plan.LastResumable(length); forgets && length > 0 && !slices.Contains(s.branches, length) {
+	length = s.plan.LastResumable(&s.prompt, length)
+	if forgets && length > 0 && !slices.Contains(s.branches, length) {
 		s.branches = append(s.branches, length)
 	}
 }

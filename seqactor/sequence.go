@@ -24,6 +24,8 @@ type sequence struct {
 	private.Content
 	prompt       messages.Prompt // without its tokens; Remaining counts those that are still to come
 	promptLength int
+	spanKeys     []messages.Key // of the prompt's spans
+	gridLeads    []int
 	step         *pendingStep // nil between steps
 
 	published int // tokens that the prefix index knows of
@@ -46,6 +48,7 @@ func newSequence(plan *layout.Plan, from *private.Snapshot) *sequence {
 	s := &sequence{
 		plan: plan, holder: from.Holder, Content: from.Content, prompt: from.Prompt, published: from.Unedited,
 		evicting: make([]evictingGroup, len(from.Tables)),
+		spanKeys: private.SpanKeys(from.Prompt.Keys), gridLeads: gridLeads(from.Prompt.Grids),
 	}
 	if s.prompt.Remaining > 0 {
 		s.promptLength = len(s.Tokens) + s.prompt.Remaining

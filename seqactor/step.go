@@ -1,6 +1,8 @@
 package seqactor
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,8 +14,10 @@ import (
 
 // pendingStep is what a sequence remembers of the step that it is in.
 type pendingStep struct {
-	start, tokens int   // the index of the first new token, and their number
-	runs          []run // with the new tokens
+	start, tokens int              // the index of the first new token, and their number
+	runs          []run            // with the new tokens
+	spans         []messages.Range // among the new tokens
+	tree          bool
 	scored        int   // how many of the last new tokens the eviction policy scores
 	sparse        bool  // the prefill is sparse, and so not exact
 	stateAfter    []int // as in private.Prepared
@@ -39,9 +43,10 @@ func (s *sequence) prepare(m *private.Prepare) (*private.Prepared, error) {
 	s.planCheckpoints(step)
 	s.step = step
 
+	positions := s.newPositions(step, m.Parents)
 	prepared := &private.Prepared{
-		Positions: s.newPositions(step), Views: views, Needs: s.needs(step), Scored: step.scored,
-		State: s.State, StateAfter: step.stateAfter,
+		Positions: positions, Axes: s.axesAt(positions), Spans: step.spans, Start: step.start,
+		Views: views, Needs: s.needs(step), Scored: step.scored, State: s.State, StateAfter: step.stateAfter,
 	}
 	if step.start < s.ownFrom {
 		lastBlock := step.start / s.plan.BlockSize
@@ -64,16 +69,35 @@ func (s *sequence) measure(m *private.Prepare) (*private.Measured, error) {
 
 // planStep gives the new tokens their indices and positions.
 func (s *sequence) planStep(m *private.Prepare) (*pendingStep, error) {
-	step := &pendingStep{start: s.nextIndex(), tokens: m.Tokens}
+	step := &pendingStep{start: s.nextIndex(), tokens: m.Tokens, tree: m.Parents != nil}
 	fresh, err := s.newRuns(step.start, m.Tokens, m.Positions)
 	if err != nil {
 		return nil, err
 	}
 	step.runs = runs.Join(s.Runs, fresh)
+	if err := cmp.Or(s.checkGrids(step.runs), s.checkSource(m)); err != nil {
+		return nil, err
+	}
+	if m.IDs != nil {
+		step.spans, err = s.spansIn(step, m)
+		if err != nil {
+			return nil, err
+		}
+	}
 	if len(s.plan.States) > 0 {
 		step.stateAfter = slices.Compact(slices.Sorted(slices.Values(append([]int{m.Tokens}, m.Drafts...))))
 	}
 	return step, nil
+}
+
+// checkSource refuses a source that the prefix cache would not know of.
+func (s *sequence) checkSource(m *private.Prepare) error {
+	coversAll := func(key messages.Key) bool { return key.From == 0 && key.To < 0 }
+	if m.HasSource && s.plan.PrefixCache && !slices.ContainsFunc(s.prompt.Keys, coversAll) {
+		return errors.New("its keys and values depend on its source, so its prompt needs a Key " +
+			"from 0 to End that names the source, or the runtime NoPrefixCache")
+	}
+	return nil
 }
 
 // nextIndex returns the index for the next token. It skips the rest of a last block that is gone,

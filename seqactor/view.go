@@ -15,8 +15,13 @@ import (
 
 // planViews returns each group's view, and notes in the step how eviction and sparse prefill apply to it.
 func (s *sequence) planViews(step *pendingStep) []private.View {
-	method := s.sparseMethod(step.tokens)
-	step.scored = s.scoredTokens(step.tokens)
+	var method eviction.Method
+	if !step.tree { // Its queries may never be committed.
+		method, step.scored = s.sparseMethod(step.tokens), s.scoredTokens(step.tokens)
+	}
+	if method == eviction.XAttention && len(step.spans) > 0 { // Its estimate is causal.
+		method = ""
+	}
 	views := make([]private.View, len(s.Tables))
 	for g, group := range s.plan.Groups {
 		var visible []int // the committed logical blocks to attend; nil for all from the window on
@@ -124,12 +129,19 @@ func (s *sequence) gatheredView(group int, step *pendingStep, visible []int) pri
 }
 
 // newPositions returns the positions for which the caller is to rotate a step's queries and keys.
-func (s *sequence) newPositions(step *pendingStep) []int {
+func (s *sequence) newPositions(step *pendingStep, parents []int) []int {
 	positions := make([]int, 0, step.tokens)
 	closed := s.closedPositions()
 	for r := range runs.Within(step.runs, step.start, step.start+step.tokens) {
 		for i := range r.Count {
 			positions = append(positions, r.Position+i-closed)
+		}
+	}
+	first := positions[0]
+	for token, parent := range parents {
+		positions[token] = first
+		if parent >= 0 {
+			positions[token] = positions[parent] + 1
 		}
 	}
 	return positions

@@ -44,6 +44,7 @@ func Arrange(settings Plan, layers []messages.Layer) (*Plan, error) {
 }
 
 func (p *Plan) addLayer(layers []messages.Layer, index int) error {
+	p.Layers[index].Owner = index
 	if len(layers[index].State) > 0 {
 		return p.addStateLayer(index, &layers[index])
 	}
@@ -79,7 +80,7 @@ func (p *Plan) shapeOf(declared *messages.Layer) attention.Shape {
 		Heads: declared.Heads, KVHeads: cmp.Or(declared.KVHeads, declared.Heads),
 		Layout: asm.Layout{
 			Type: p.Type, BlockSize: p.BlockSize,
-			KeyDim: declared.KeyDim, ValueDim: cmp.Or(declared.ValueDim, declared.KeyDim),
+			KeyDim: declared.KeyDim, ValueDim: cmp.Or(declared.ValueDim, declared.KeyDim), Latent: declared.Latent,
 		},
 	}
 }
@@ -88,14 +89,16 @@ func (p *Plan) addKVLayer(index int, declared *messages.Layer) error {
 	l := &p.Layers[index]
 	l.Call = attention.Call{
 		Shape: p.shapeOf(declared), Scale: declared.Scale, Window: declared.Window, Chunked: declared.Chunked,
-		Slopes: slices.Clone(declared.Slopes), Sinks: slices.Clone(declared.Sinks), Finite: true,
+		SoftCap: declared.SoftCap, Slopes: slices.Clone(declared.Slopes), Sinks: slices.Clone(declared.Sinks),
+		Finite: true,
 		Sparse: attention.Tiling{Block: p.Prefill.Block, Stride: p.Prefill.Stride},
 	}
 	if declared.Kind != nil {
 		l.FirstVisible = declared.Kind.FirstVisible
 	}
 	if rope := declared.RoPE; rope != nil {
-		l.RoPE = attention.RoPE{Frequencies: slices.Clone(rope.Frequencies), Interleaved: rope.Interleaved}
+		l.RoPE = attention.RoPE(*rope)
+		l.RoPE.Frequencies = slices.Clone(rope.Frequencies)
 	} else {
 		p.Shiftable = false
 	}
@@ -103,10 +106,46 @@ func (p *Plan) addKVLayer(index int, declared *messages.Layer) error {
 		return err
 	}
 	l.Kind = kindOf(declared).String()
+	if declared.SharesKV != nil {
+		return p.share(index, *declared.SharesKV)
+	}
+	p.addToGroup(index, declared)
+	return nil
+}
 
+// share points a layer at an earlier one's keys and values.
+func (p *Plan) share(index, earlier int) error {
+	if earlier < 0 || earlier >= index || p.Layers[earlier].Heads == 0 {
+		return fmt.Errorf("it shares the keys and values of layer %d, which is no earlier layer that has any", earlier)
+	}
+	l, other := &p.Layers[index], &p.Layers[earlier]
+	switch {
+	case l.KVHeads != other.KVHeads || l.Layout != other.Layout:
+		return fmt.Errorf("it shares the keys and values of layer %d, but declares %s for that layer's %s",
+			earlier, shapeName(&l.Shape), shapeName(&other.Shape))
+	case l.Kind != other.Kind:
+		return fmt.Errorf("it shares the keys and values of layer %d, but its kind is %q and that layer's %q",
+			earlier, l.Kind, other.Kind)
+	case !reflect.DeepEqual(l.RoPE, other.RoPE):
+		return fmt.Errorf("it shares the keys and values of layer %d, but declares another RoPE", earlier)
+	}
+	l.Mode, l.Owner, l.Group, l.Offset = attention.AttendOnly, other.Owner, other.Group, other.Offset
+	return nil
+}
+
+func shapeName(s *attention.Shape) string {
+	if s.Latent {
+		return fmt.Sprintf("%d×%d latent", s.KVHeads, s.KeyDim)
+	}
+	return fmt.Sprintf("%d×%d+%d", s.KVHeads, s.KeyDim, s.ValueDim)
+}
+
+// addToGroup gives a layer its place in the blocks of the layers of its kind and shape.
+func (p *Plan) addToGroup(index int, declared *messages.Layer) {
+	l := &p.Layers[index]
 	kind := keptKind(declared, p.KeepWindows)
 	seesAll := declared.Window == 0 && declared.Kind == nil
-	name := fmt.Sprintf("%s, %d×%d+%d", kind, l.KVHeads, l.KeyDim, l.ValueDim)
+	name := fmt.Sprintf("%s, %s", kind, shapeName(&l.Shape))
 	if p.Eviction.Budgeted() && seesAll { // Each layer chooses its own blocks, so it needs its own table.
 		name = fmt.Sprintf("layer %d, %s", index, name)
 	}
@@ -121,7 +160,6 @@ func (p *Plan) addKVLayer(index int, declared *messages.Layer) error {
 	l.Offset = group.BlockBytes
 	group.Layers = append(group.Layers, index)
 	group.BlockBytes += l.BlockBytes()
-	return nil
 }
 
 func (p *Plan) addStateLayer(index int, declared *messages.Layer) error {

@@ -13,14 +13,20 @@ type Layer struct {
 	Tensors        []Tensor // of a recurrent layer
 	Group          int
 	Kind           string // the name of what it sees, or of its state's shapes
+	// Owner is the layer whose memory it uses: itself, unless it shares another's keys and values.
+	Owner int
 }
+
+// Shares reports whether the layer attends to another's keys and values.
+func (l *Layer) Shares() bool { return l.Mode == attention.AttendOnly }
 
 // Recurrent reports whether the layer keeps state.
 func (l *Layer) Recurrent() bool { return l.Tensors != nil }
 
-// CopySlots copies n slots of each of the layer's heads between blocks of its group.
+// CopySlots copies n slots of each of the layer's heads between blocks of its group. A layer that
+// shares them copies nothing.
 func (l *Layer) CopySlots(dst []byte, to int, src []byte, from, n int) {
-	for at := l.Offset; at < l.Offset+l.BlockBytes(); at += l.Bytes() {
+	for at := l.Offset; !l.Shares() && at < l.Offset+l.BlockBytes(); at += l.Bytes() {
 		l.Layout.CopySlots(dst[at:], to, src[at:], from, n)
 	}
 }

@@ -3,6 +3,7 @@
 package layout
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 
@@ -19,9 +20,9 @@ type Group struct {
 	// Kind says what is kept, which may be more than the layers see. A state group has none.
 	messages.Kind
 	Name       string
-	Layers     []int
-	BlockBytes int  // of all its layers together
-	Lossy      bool // its layers see every token, so eviction and sparse prefill apply if they are on
+	Layers     []int // that store in it
+	BlockBytes int   // of all its layers together
+	Lossy      bool  // its layers see every token, so eviction and sparse prefill apply if they are on
 }
 
 // Drops reports whether a KV group lets old blocks go.
@@ -61,6 +62,14 @@ func (p *Plan) Evicting() iter.Seq[int] {
 			}
 		}
 	}
+}
+
+// CheckPrompt refuses a prompt that the plan cannot keep right.
+func (p *Plan) CheckPrompt(prompt *messages.Prompt) error {
+	if len(prompt.Grids) > 0 && p.Eviction.Rotate && !prompt.Exact {
+		return fmt.Errorf("a prompt with grids must be Exact here: %w", messages.ErrRotated)
+	}
+	return nil
 }
 
 // Blocks returns the number of blocks that n tokens reach into.

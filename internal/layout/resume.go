@@ -1,6 +1,10 @@
 package layout
 
-import "github.com/quire/quire/messages"
+import (
+	"sort"
+
+	"github.com/quire/quire/messages"
+)
 
 // Reusable returns how many tokens of a prompt may come from the cache. The last
 // must yield logits, and those that eviction scores must be computed to be scored.
@@ -31,10 +35,23 @@ func (p *Plan) Needed(group, n int) (first, end int) {
 	return p.Groups[group].FirstVisible(n) / p.BlockSize, p.Blocks(n)
 }
 
-// LastResumable returns the longest length up to n at which every kind can resume, if its blocks are there.
-func (p *Plan) LastResumable(n int) int {
+// SpanAround returns the span that a length would cut, if there is one.
+func SpanAround(spans []messages.Range, length int) (span messages.Range, cuts bool) {
+	i := sort.Search(len(spans), func(i int) bool { return spans[i].To > length })
+	if i == len(spans) {
+		return span, false
+	}
+	return spans[i], spans[i].From < length
+}
+
+// LastResumable returns the longest length up to n at which a prompt can resume, if its blocks are there:
+// every kind allows it, and it cuts no span.
+func (p *Plan) LastResumable(prompt *messages.Prompt, n int) int {
 	for previous := -1; n != previous; {
 		previous = n
+		if span, cuts := SpanAround(prompt.Spans, n); cuts {
+			n = span.From
+		}
 		for _, group := range p.Groups {
 			n = min(max(group.LastResumable(n), 0), n)
 		}
@@ -52,7 +69,7 @@ type Cached struct {
 
 // Resumable shortens a prefix until every group can resume from it. It also returns the group that
 // first lacked a block, or -1.
-func (p *Plan) Resumable(n int, cached Cached) (length, lacking int) {
+func (p *Plan) Resumable(prompt *messages.Prompt, n int, cached Cached) (length, lacking int) {
 	lacking = -1
 	shorten := func(to, group int) {
 		if to < n && lacking < 0 {
@@ -62,7 +79,7 @@ func (p *Plan) Resumable(n int, cached Cached) (length, lacking int) {
 	}
 	for length = -1; length != n; { // until all agree
 		length = n
-		n = p.LastResumable(n)
+		n = p.LastResumable(prompt, n)
 		if len(p.States) > 0 {
 			shorten(cached.LastCheckpoint(n), len(p.Groups))
 		}

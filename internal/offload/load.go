@@ -65,7 +65,7 @@ func (l *load) describe(length int, inMemory messages.Reuse) messages.Reuse {
 		Tokens: length, OnDisk: length - inMemory.Tokens,
 		Matched: max(length, inMemory.Matched), Reason: messages.Exhausted,
 	}
-	if length == l.plan.LastResumable(l.plan.Reusable(len(l.prompt.Tokens))) {
+	if length == l.plan.LastResumable(l.prompt, l.plan.Reusable(len(l.prompt.Tokens))) {
 		reuse.Reason = messages.LastToken
 	}
 	return reuse
@@ -134,7 +134,7 @@ func (l *load) find(inMemory *private.Peeked) (hit storedHit, worthwhile bool) {
 		if len(plan.Groups) > 0 && hit.first+len(hit.files) < plan.Blocks(allowed) {
 			return storedHit{}, false // A file has gone meanwhile.
 		}
-		hit.length, _ = plan.Resumable(allowed, cached)
+		hit.length, _ = plan.Resumable(l.prompt, allowed, cached)
 	}
 	return hit, hit.length > inMemory.Tokens && inMemory.StateFits && l.bytes(hit) <= inMemory.Available
 }

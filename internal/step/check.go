@@ -1,11 +1,13 @@
 package step
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/quire/quire/internal/layout"
+	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
 
@@ -16,11 +18,14 @@ type Input struct {
 	Positions           []int
 	Drafts, Checkpoints []int
 	Scored              int
+	Parents             []int
+	Source              *Source
 }
 
 func (in *Input) request() *private.Prepare {
 	return &private.Prepare{
 		Tokens: len(in.Tokens), Positions: in.Positions, Drafts: in.Drafts, Checkpoints: in.Checkpoints,
+		IDs: in.Tokens, Parents: in.Parents, HasSource: in.Source != nil,
 	}
 }
 
@@ -56,7 +61,7 @@ func (in *Input) check(plan *layout.Plan) error {
 		return fmt.Errorf("has %d scored queries, but they cannot be negative, "+
 			"nor be set while the eviction policy scores", in.Scored)
 	}
-	return nil
+	return in.checkTree(plan)
 }
 
 func (s *Step) checkLayer(layer int, recurrent bool) error {
@@ -81,6 +86,9 @@ func (s *Step) checkCommit(keep []int) ([]int, error) {
 	}
 	if keep == nil {
 		for i := range s.members {
+			if s.members[i].Parents != nil {
+				return nil, fmt.Errorf("cannot commit all of input %d, which is a tree: name the path to keep", i)
+			}
 			keep = append(keep, len(s.members[i].Tokens))
 		}
 	}
@@ -95,9 +103,18 @@ func (s *Step) checkCommit(keep []int) ([]int, error) {
 			return nil, fmt.Errorf("cannot commit %d tokens of input %d: "+
 				"state was kept only after its drafts %v and all %d", kept, i, m.Drafts, len(m.Tokens))
 		}
-		if err := s.recurrence.fault(i, kept); err != nil {
+		if err := cmp.Or(s.members[i].checkSpans(kept), s.recurrence.fault(i, kept)); err != nil {
 			return nil, fmt.Errorf("cannot commit: %w", err)
 		}
 	}
 	return keep, nil
+}
+
+// checkSpans refuses to keep a count of tokens that ends inside a span.
+func (m *member) checkSpans(kept int) error {
+	length := m.prepared.Start + kept
+	if span, cuts := layout.SpanAround(m.prepared.Spans, length); cuts {
+		return &messages.SpanError{Span: span, Length: length}
+	}
+	return nil
 }

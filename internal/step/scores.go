@@ -69,7 +69,7 @@ func (s *Step) Scores(m *messages.GetScores) (*messages.Scores, error) {
 	if err != nil {
 		return nil, err
 	}
-	if view.Scored == 0 {
+	if view.Scored == 0 || s.rt.Plan.Layers[m.Layer].Shares() {
 		return nil, fmt.Errorf("input %d has no scored queries in layer %d", m.Input, m.Layer)
 	}
 	scores, weights, blockSize := &messages.Scores{}, s.members[m.Input].scores[m.Layer], s.rt.Plan.BlockSize

@@ -3,10 +3,8 @@
 package step
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"sort"
 	"sync"
 
 	"github.com/quire/quire/attention"
@@ -30,12 +28,20 @@ type Step struct {
 	members  []member
 	// Positions has the position of each row.
 	Positions []int
+	// Axes has each row's position by axis, if a sequence has grids.
+	Axes [][]int
 
 	views      [][]attention.Sequence // by KV group and member
 	computed   []bool                 // by layer
-	operator   *attention.Operator
-	call       attention.Call
+	sources    sources
 	recurrence recurrence
+
+	// The current call of attention, and memory for its parts.
+	operator  *attention.Operator
+	call      attention.Call
+	sequences []attention.Sequence
+	queries   []int
+	choices   choices
 
 	mu      sync.Mutex
 	running bool  // a call has the fields above to itself
@@ -59,9 +65,10 @@ func Begin(rt *core.Runtime, e *executor.Executor, batch []Input) (*Step, error)
 	s := &Step{rt: rt, executor: e, members: make([]member, len(batch)), computed: make([]bool, len(rt.Plan.Layers))}
 	for i, input := range batch {
 		input.Tokens, input.Drafts = slices.Clone(input.Tokens), slices.Clone(input.Drafts)
+		input.Parents = slices.Clone(input.Parents)
 		s.members[i].Input = input
 	}
-	for _, stage := range []func() error{s.prepare, s.reserve, s.copyOnWrite} {
+	for _, stage := range []func() error{s.snapshotSources, s.prepare, s.reserve, s.copyOnWrite} {
 		err := e.Check()
 		if err == nil {
 			err = stage()
@@ -162,6 +169,10 @@ func (s *Step) assemble() {
 		m := &s.members[i]
 		m.row = len(s.Positions)
 		s.Positions = append(s.Positions, m.prepared.Positions...)
+		var spans []attention.Range
+		for _, span := range m.prepared.Spans {
+			spans = append(spans, attention.Range{From: span.From - m.prepared.Start, To: span.To - m.prepared.Start})
+		}
 		for g, view := range m.prepared.Views {
 			if m.grants != nil {
 				if block := copyIn(m.grants[g]); block != nil {
@@ -169,9 +180,24 @@ func (s *Step) assemble() {
 				}
 				view.Blocks = append(view.Blocks, m.grants[g].Memory...)
 			}
+			view.Spans, view.Parents = spans, m.Parents
 			s.views[g] = append(s.views[g], view.Sequence)
 		}
 		s.allocateScores(m, i)
+	}
+	s.assembleAxes()
+}
+
+// assembleAxes joins the members' positions by axis. One that lacks an axis has its plain positions there.
+func (s *Step) assembleAxes() {
+	for i := range s.members {
+		m := &s.members[i]
+		for axis, positions := range m.prepared.Axes {
+			if axis == len(s.Axes) {
+				s.Axes = append(s.Axes, slices.Clone(s.Positions))
+			}
+			copy(s.Axes[axis][m.row:], positions)
+		}
 	}
 }
 
@@ -190,47 +216,6 @@ func (s *Step) Parallel(tasks int, do func(worker, task int)) error {
 	return s.executor.Parallel(tasks, do)
 }
 
-// Attend stores a layer's new keys and values, and attends.
-func (s *Step) Attend(m *messages.Attend) error {
-	if err := s.enter(); err != nil {
-		return err
-	}
-	defer s.leave()
-	if err := s.checkLayer(m.Layer, false); err != nil {
-		return err
-	}
-
-	l, c := &s.rt.Plan.Layers[m.Layer], &s.call
-	*c = l.Call
-	c.Sequences = s.views[l.Group]
-	c.Query, c.Key, c.Value = attention.Rows(m.Query), attention.Rows(m.Key), attention.Rows(m.Value)
-	c.Output = attention.Rows(m.Output)
-	for i := range s.members {
-		if scores := s.members[i].scores; scores != nil {
-			c.Sequences[i].Scores = scores[m.Layer]
-		}
-	}
-	err := s.rt.WithMemory(func() error { return s.ownOperator().Attend(c, s.executor) })
-	if bad, is := errors.AsType[*attention.NotFiniteError](err); is {
-		s.computed[m.Layer] = false // It has overwritten what an earlier call may have stored.
-		input := sort.Search(len(s.members), func(i int) bool { return s.members[i].row > bad.Row }) - 1
-		return &messages.NotFiniteError{Layer: m.Layer, Input: input, Detail: bad.Error()}
-	}
-	if err != nil {
-		return fmt.Errorf("layer %d: %w", m.Layer, err)
-	}
-	s.computed[m.Layer] = true
-	return nil
-}
-
-// ownOperator returns an operator that is the step's until it ends.
-func (s *Step) ownOperator() *attention.Operator {
-	if s.operator == nil {
-		s.operator = s.rt.GetOperator()
-	}
-	return s.operator
-}
-
 // Outcome is what a sequence has answered to a commit.
 type Outcome struct {
 	Sequence *private.Holder
@@ -244,6 +229,9 @@ func (s *Step) Commit(keep []int) ([]Outcome, error) {
 		return nil, err
 	}
 	keep, err := s.checkCommit(keep)
+	if err == nil {
+		keep, err = s.keepPaths(keep)
+	}
 	s.executor.Close()
 	outcomes := s.release(keep)
 
@@ -282,7 +270,8 @@ func (s *Step) release(keep []int) (outcomes []Outcome) {
 		s.rt.PutOperator(s.operator)
 	}
 	s.recurrence.releaseScratch()
-	s.members, s.views, s.operator, s.call = nil, nil, nil, attention.Call{}
+	s.sources.release()
+	s.members, s.views, s.sequences, s.operator, s.call = nil, nil, nil, nil, attention.Call{}
 	return outcomes
 }
 

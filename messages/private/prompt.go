@@ -1,6 +1,7 @@
 package private
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -17,21 +18,38 @@ const (
 	maxKeyBytes    = 256 << 20
 )
 
-// CheckPrompt reports what is wrong with a caller's prompt, if anything.
-func CheckPrompt(prompt *messages.Prompt) error {
+// AcceptPrompt checks a caller's prompt, and returns a copy that has the keys of its spans and grids.
+func AcceptPrompt(prompt messages.Prompt) (messages.Prompt, error) {
 	switch g := prompt.Granularity; {
 	case g.Multiple < 0 || g.ExactFrom < 0 || !slices.IsSorted(g.Boundaries):
-		return errors.New("a granularity takes no negative count, and its boundaries must be in rising order")
+		return prompt, errors.New("a granularity takes no negative count, and its boundaries must be in rising order")
 	case prompt.Remaining < 0 || prompt.Remaining > math.MaxInt32:
-		return fmt.Errorf("the prompt has %d remaining tokens, but may have 0 to %d", prompt.Remaining, math.MaxInt32)
+		return prompt, fmt.Errorf("the prompt has %d remaining tokens, but may have 0 to %d",
+			prompt.Remaining, math.MaxInt32)
 	}
-	return CheckKeys(prompt.Keys, len(prompt.Tokens))
+	if err := cmp.Or(CheckKeys(prompt.Keys, len(prompt.Tokens)), CheckGrids(prompt.Grids)); err != nil {
+		return prompt, err
+	}
+	prompt = ClonePrompt(prompt)
+	addGridKeys(&prompt)
+	if err := addSpanKeys(&prompt); err != nil {
+		return prompt, err
+	}
+	return prompt, CheckKeys(prompt.Keys, len(prompt.Tokens))
 }
 
 // ClonePrompt returns a deep copy.
 func ClonePrompt(prompt messages.Prompt) messages.Prompt {
 	prompt.Tokens, prompt.Keys = slices.Clone(prompt.Tokens), slices.Clone(prompt.Keys)
 	prompt.Granularity.Boundaries = slices.Clone(prompt.Granularity.Boundaries)
+	prompt.Spans, prompt.Grids = slices.Clone(prompt.Spans), slices.Clone(prompt.Grids)
+	for i := range prompt.Grids {
+		axes := slices.Clone(prompt.Grids[i].Offsets)
+		for axis := range axes {
+			axes[axis] = slices.Clone(axes[axis])
+		}
+		prompt.Grids[i].Offsets = axes
+	}
 	return prompt
 }
 

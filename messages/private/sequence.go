@@ -42,7 +42,10 @@ type (
 	}
 
 	// Paste inserts a snapshot's tokens. The answer is Done.
-	Paste struct{ Content *Content }
+	Paste struct {
+		Content  *Content
+		HasGrids bool
+	}
 
 	// ProposeRemoval checks a removal, and locks the sequence until DecideRemoval. The answer is Done.
 	ProposeRemoval struct{ Range messages.Range }

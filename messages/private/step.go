@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/messages"
 )
 
 // From a step to a sequence: one Prepare, and if that succeeds one EndStep.
@@ -13,13 +14,19 @@ type (
 		Tokens              int
 		Positions           []int
 		Drafts, Checkpoints []int
+		IDs                 []int32 // of the tokens; nil only measures
+		Parents             []int
+		HasSource           bool
 	}
 
 	// Prepared is what a step needs to know of a sequence. It is the step's own copy.
 	Prepared struct {
-		Positions []int  // of the new tokens
-		Views     []View // by KV group
-		Needs     []Need // by group, or nil if the sequence needs nothing from the pool
+		Positions []int            // of the new tokens
+		Axes      [][]int          // their positions by axis, if the sequence has grids
+		Spans     []messages.Range // among them, by index in the sequence
+		Start     int              // the index of the first
+		Views     []View           // by KV group
+		Needs     []Need           // by group, or nil if the sequence needs nothing from the pool
 		// Tail lists the tokens in the last block, for a copy on write. Their indices are slots.
 		Tail []attention.Run
 

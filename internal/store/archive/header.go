@@ -29,9 +29,21 @@ func NewHeader(identity string, plan *layout.Plan) Header {
 		ByLayer: plan.Eviction.Budgeted(),
 	}
 	for _, l := range plan.Layers {
-		h.Layout.Layers = append(h.Layout.Layers, Layer{l.Kind, l.Heads, l.KVHeads, l.KeyDim, l.ValueDim})
+		h.Layout.Layers = append(h.Layout.Layers, Layer{kindName(&l), l.Heads, l.KVHeads, l.KeyDim, l.ValueDim})
 	}
 	return h
+}
+
+// kindName names what a layer sees, and how it stores that if not as its own keys and values.
+func kindName(l *layout.Layer) string {
+	name := l.Kind
+	if l.Latent {
+		name += ", latent"
+	}
+	if l.Shares() {
+		name += fmt.Sprintf(", sharing layer %d", l.Owner)
+	}
+	return name
 }
 
 // check refuses a saved header that another model or runtime has written.
@@ -110,8 +122,15 @@ func describeAttention(plan *layout.Plan) *Attention {
 		if l.RoPE.Interleaved && len(frequencies) > 0 {
 			frequencies = append(frequencies, float32(math.Inf(1)))
 		}
+		if l.RoPE.Offset > 0 && len(frequencies) > 0 {
+			frequencies = append(frequencies, float32(math.Inf(-1)), float32(l.RoPE.Offset))
+		}
 		hashList(rope, frequencies)
-		hashList(scale, []float32{l.EffectiveScale()})
+		scaling := []float32{l.EffectiveScale()}
+		if l.SoftCap > 0 {
+			scaling = append(scaling, l.SoftCap)
+		}
+		hashList(scale, scaling)
 		hashList(slopes, l.Slopes)
 		hashList(sinks, l.Sinks)
 	}
@@ -134,7 +153,7 @@ func (a *Attention) check(saved *Attention) error {
 	case !bytes.Equal(saved.RoPE, a.RoPE):
 		what = "another RoPE"
 	case !bytes.Equal(saved.Scale, a.Scale):
-		what = "another scale of the scores"
+		what = "another scale of the scores, or soft cap,"
 	case !bytes.Equal(saved.Slopes, a.Slopes):
 		what = "other ALiBi slopes"
 	case !bytes.Equal(saved.Sinks, a.Sinks):

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -28,10 +29,17 @@ type Sequence struct {
 	Present  list[[]bool] `json:"present"` // by group and logical block
 
 	// These are optional.
-	Exact     bool   `json:"exact,omitempty"`
-	Remaining int    `json:"remaining,omitempty"` // tokens of its prompt that are still to come
-	Kernels   string `json:"kernels,omitempty"`   // the tier that has computed it
+	Exact     bool       `json:"exact,omitempty"`
+	Remaining int        `json:"remaining,omitempty"` // tokens of its prompt that are still to come
+	Kernels   string     `json:"kernels,omitempty"`   // the tier that has computed it
+	Grids     list[Grid] `json:"grids,omitempty"`
 	Rotation
+}
+
+// Grid is the positions of some tokens on several axes.
+type Grid struct {
+	From    int         `json:"from"`
+	Offsets list[[]int] `json:"offsets"`
 }
 
 // Key is an extra key over a range of indices.
@@ -51,6 +59,9 @@ func DescribeSequence(snapshot *private.Snapshot, plan *layout.Plan) *Sequence {
 	}
 	for _, key := range prompt.Keys {
 		s.Keys = append(s.Keys, Key{key.From, key.To, []byte(key.Key)})
+	}
+	for _, grid := range prompt.Grids {
+		s.Grids = append(s.Grids, Grid{grid.From, grid.Offsets})
 	}
 	for _, r := range snapshot.Runs {
 		copy(s.Tokens[r.Index:], snapshot.Tokens[r.Index:][:r.Count])
@@ -91,13 +102,29 @@ func (s *Sequence) Snapshot(plan *layout.Plan) (*private.Snapshot, error) {
 	if s.Remaining < 0 || s.Remaining > math.MaxInt32 {
 		return nil, errors.New("its header is inconsistent: its prompt has an impossible length")
 	}
-	snapshot := &private.Snapshot{Content: s.content(), Prompt: messages.Prompt{
-		Salt: string(s.Salt), Keys: s.keys(), Label: string(s.Label), Exact: s.Exact, Remaining: s.Remaining,
-	}}
+	prompt, err := s.prompt()
+	if err == nil {
+		err = plan.CheckPrompt(&prompt)
+	}
+	if err != nil {
+		return nil, err
+	}
+	snapshot := &private.Snapshot{Content: s.content(), Prompt: prompt}
 	if fault := contradiction(&snapshot.Content, plan); fault != "" {
 		return nil, fmt.Errorf("its header is inconsistent: %s", fault)
 	}
 	return snapshot, s.checkRotation(&snapshot.Content, plan)
+}
+
+func (s *Sequence) prompt() (prompt messages.Prompt, err error) {
+	prompt = messages.Prompt{
+		Salt: string(s.Salt), Keys: s.keys(), Label: string(s.Label), Exact: s.Exact, Remaining: s.Remaining,
+	}
+	for _, grid := range s.Grids {
+		prompt.Grids = append(prompt.Grids, messages.Grid{From: grid.From, Offsets: grid.Offsets})
+	}
+	prompt.Spans, err = private.SpansOf(prompt.Keys)
+	return prompt, cmp.Or(err, private.CheckGrids(prompt.Grids))
 }
 
 func (s *Sequence) content() private.Content {

@@ -24,6 +24,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import reference
+import tiny_models
 
 Settings = dict[str, Any]
 Tensors = dict[str, torch.Tensor]
@@ -36,6 +37,19 @@ def fold_gemma_scale(config: Settings, tensors: Tensors) -> None:
     for name in tensors:
         if name.endswith("q_norm.weight"):
             tensors[name] = (1 + tensors[name].float()) * factor - 1
+
+
+def fold_gemma2_scale(config: Settings, tensors: Tensors) -> None:
+    """Gemma 2 has no such norm, so the queries' projection takes it."""
+    factor = math.sqrt(config["head_dim"] / config["query_pre_attn_scalar"])
+    for name in tensors:
+        if name.endswith("q_proj.weight"):
+            tensors[name] = tensors[name].float() * factor
+
+
+def name_granite_layers(config: Settings, _: Tensors) -> None:
+    """The converter knows only the names that Granite was published with."""
+    tiny_models.granite_as_published(config)
 
 
 def padded(tensor: torch.Tensor, axis: int, size: int) -> torch.Tensor:
@@ -97,6 +111,11 @@ class Recipe:
 
 
 RECIPES = {
+    "gemma2": Recipe(fold_gemma2_scale, {"rope_freq_base": 1000.0}),
+    "gemma4-moe": Recipe(options=("--fuse-qkv",)),
+    "granite-dense": Recipe(name_granite_layers),
+    "lfm2-moe": Recipe(keys={"expert_weights_scale": 1.5}),
+    "qwen3-moe": Recipe(keys={"sliding_window": 37, "sliding_window_pattern": [True, True]}),
     "gemma3": Recipe(fold_gemma_scale, {"sliding_window_pattern": [True, False, True, True]}),
     "gemma3-nested": Recipe(fold_gemma_scale, {"sliding_window_pattern": 3}),
     "gpt2": Recipe(restate_gpt2),
@@ -119,7 +138,11 @@ RECIPES = {
 
 def copy_restated(name: str, recipe: Recipe, folder: Path) -> None:
     shutil.copytree(reference.TESTDATA / name, folder)
-    if name == "gemma3-nested":  # The converter counts Gemma's tokens even if it writes none.
+    if name in (
+        "gemma3-nested",
+        "gemma4",
+        "gemma4-moe",
+    ):  # The converter counts Gemma's tokens even if it writes none.
         shutil.copy(reference.TESTDATA / "gemma3" / "tokenizer.json", folder)
     if recipe.restate:
         config = json.loads((folder / "config.json").read_text())
@@ -145,7 +168,7 @@ def convert(converter: Path, name: str) -> None:
         write(model)
 
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch) / name
+        folder = Path(scratch) / Path(name).name
         copy_restated(name, recipe, folder)
         arguments = [str(folder), "--outtype=f32", f"--outfile={target}", *recipe.options]
         with (
@@ -161,6 +184,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     converter = Path(sys.argv[1]).resolve()
     sys.path[1:1] = [str(converter.parent), str(converter.parent / "gguf-py")]
-    checkpoints = sorted(path.parent.name for path in reference.TESTDATA.glob("*/config.json"))
+    configs = reference.TESTDATA.rglob("config.json")
+    checkpoints = sorted(str(path.parent.relative_to(reference.TESTDATA)) for path in configs)
     for name in sys.argv[2:] or checkpoints:
         convert(converter, name)

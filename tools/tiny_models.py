@@ -10,7 +10,7 @@ import json
 import random
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from transformers import (
     PreTrainedModel,
 )
 
+import mxfp4
 import reference
 from sample_text import TEXT
 
@@ -35,6 +36,7 @@ PROMPT_TOKENS = 12
 TOLERANCE = 2e-3  # of the Go tests
 
 FULL, SLIDING = "full_attention", "sliding_attention"
+LINEAR_ATTENTION, CONVOLUTION = "linear_attention", "conv"
 END_OF_TEXT, TURN_START, TURN_END = "<|endoftext|>", "<|im_start|>", "<|im_end|>"
 CHAT_TEMPLATE = (
     "{% for message in messages %}"
@@ -55,6 +57,8 @@ class Variant:
     special_tokens: tuple[str, ...] = ()  # if any, the folder gets a tokenizer
     chat: bool = False
     fused_experts: bool = False  # one tensor for all experts, not one for each
+    mxfp4: bool = False  # whether the experts are exact in MXFP4, and a subfolder has them so
+    published: Callable[[Settings], None] | None = None  # respells config.json as it was published
     beams: bool = False  # whether to record a beam search
 
 
@@ -106,8 +110,8 @@ def multimodal(text: Settings) -> Settings:
     }
 
 
-def lfm2(**more: Any) -> Settings:
-    settings = decoder("lfm2", rope={}, max_position_embeddings=2048, norm_eps=0.03, **more)
+def lfm2(model_type: str = "lfm2", **more: Any) -> Settings:
+    settings = decoder(model_type, rope={}, max_position_embeddings=2048, norm_eps=0.03, **more)
     return without(settings, "rms_norm_eps")
 
 
@@ -137,6 +141,78 @@ def multimodal_qwen(text: Settings) -> Settings:
         "vision_config": vision,
         "tie_word_embeddings": text["tie_word_embeddings"],
     }
+
+
+def gemma4(*, global_head_dim: int, **more: Any) -> Settings:
+    full = {"rope_type": "proportional", "rope_theta": 50.0, "partial_rotary_factor": 0.4}
+    rope = {FULL: full, SLIDING: {"rope_type": "default", "rope_theta": 100.0}}
+    settings = decoder("gemma4_text", rope={}, intermediate_size=21, **more)
+    return settings | {"rope_parameters": rope, "global_head_dim": global_head_dim}
+
+
+def multimodal_gemma4(text: Settings) -> Settings:
+    vision = {
+        "hidden_size": 4,
+        "intermediate_size": 5,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "num_key_value_heads": 1,
+        "head_dim": 4,
+        "patch_size": 2,
+        "position_embedding_size": 4,
+    }
+    return {
+        "model_type": "gemma4",
+        "text_config": text,
+        "vision_config": vision,
+        "eos_token_id": text["eos_token_id"],
+    }
+
+
+def gemma4_as_published(config: Settings) -> None:
+    text = config.get("text_config", config)
+    full = next(iter(text.pop("per_layer_config").values()))
+    text["global_head_dim"] = full["head_dim"]
+    text["num_global_key_value_heads"] = full.get("num_key_value_heads")
+
+
+def granite(layer_types: list[str], **more: Any) -> Settings:
+    settings: Settings = {
+        "layer_types": layer_types,
+        "num_hidden_layers": len(layer_types),
+        "embedding_multiplier": 3.0,
+        "residual_multiplier": 0.6,
+        "attention_multiplier": 0.4,
+        "logits_scaling": 0.7,
+        "shared_intermediate_size": 19,
+        "intermediate_size": 19,
+        "num_local_experts": 0,
+        "num_experts_per_tok": 0,
+        "position_embedding_type": "nope",
+        "mamba_n_heads": 6,
+        "mamba_d_state": 11,
+    }
+    return decoder("granitemoehybrid", rope={}, **(settings | more))
+
+
+def granite_as_published(config: Settings) -> None:
+    former = {LINEAR_ATTENTION: "mamba", FULL: "attention"}
+    config["layer_types"] = [former[kind] for kind in config["layer_types"]]
+
+
+def deepseek(model_type: str, *, heads: int, **more: Any) -> Settings:
+    latent: Settings = {
+        "kv_lora_rank": 19,
+        "qk_nope_head_dim": 7,
+        "qk_rope_head_dim": 10,
+        "v_head_dim": 9,
+        "first_k_dense_replace": 1,
+        "intermediate_size": 21,
+        "moe_intermediate_size": 7,
+        "max_position_embeddings": 2048,
+    }
+    rope = YARN | {"mscale": 0.7, "mscale_all_dim": 0.7}
+    return decoder(model_type, heads=heads, kv_heads=heads, rope=rope, **(latent | more))
 
 
 def without(settings: Settings, key: str) -> Settings:
@@ -194,6 +270,15 @@ SETTINGS_WITH_DEFAULTS = (
     "sliding_window_pattern",
     "max_window_layers",
     "layer_types",
+    "attn_logit_softcapping",
+    "final_logit_softcapping",
+    "swiglu_alpha",
+    "swiglu_limit",
+    "routed_scaling_factor",
+    "embedding_multiplier",
+    "residual_multiplier",
+    "attention_multiplier",
+    "logits_scaling",
 )
 
 # fmt: off
@@ -267,6 +352,66 @@ VARIANTS = {
         qwen_hybrid("qwen3_5_moe_text", hidden=27, heads=2, kv_heads=1, head_dim=26, rope=MROPE,
                     key_heads=1, value_heads=2, full_attention_interval=2, **EXPERTS),
         dtype=torch.bfloat16, fused_experts=True),
+    "qwen3-moe": Variant(
+        decoder("qwen3_moe", hidden=27, heads=4, kv_heads=2, head_dim=10, rope={},
+                use_sliding_window=True, sliding_window=37, norm_topk_prob=True,
+                **without(EXPERTS, "shared_expert_intermediate_size")),
+        dtype=torch.bfloat16),
+    "lfm2-moe": Variant(
+        lfm2("lfm2_moe", hidden=28, heads=2, kv_heads=1, num_hidden_layers=3,
+             layer_types=[CONVOLUTION, FULL, CONVOLUTION], intermediate_size=21, num_dense_layers=1,
+             num_experts=5, num_experts_per_tok=2, moe_intermediate_size=11,
+             routed_scaling_factor=1.5, tie_word_embeddings=True),
+        dtype=torch.bfloat16),
+    "mistral": Variant(
+        decoder("mistral", hidden=27, heads=4, kv_heads=2, head_dim=10, rope={}, sliding_window=70,
+                intermediate_size=21),
+        dtype=torch.bfloat16),
+    "gpt-oss": Variant(
+        decoder("gpt_oss", hidden=32, heads=4, kv_heads=2, head_dim=10, intermediate_size=64,
+                rope=YARN | {"truncate": False}, max_position_embeddings=2048, sliding_window=21,
+                num_local_experts=3, num_experts_per_tok=2),
+        dtype=torch.bfloat16, mxfp4=True),
+    "gemma2": Variant(
+        decoder("gemma2", hidden=36, heads=4, kv_heads=2, head_dim=10, rope={},
+                intermediate_size=21, num_hidden_layers=3, sliding_window=21, query_pre_attn_scalar=5,
+                attn_logit_softcapping=4.0, final_logit_softcapping=5.0, tie_word_embeddings=True),
+        dtype=torch.bfloat16),
+    "gemma4": Variant(
+        multimodal_gemma4(gemma4(hidden=30, heads=3, kv_heads=1, head_dim=10, global_head_dim=18,
+                                 num_hidden_layers=5, num_kv_shared_layers=2, sliding_window=21,
+                                 layer_types=[SLIDING, SLIDING, FULL, SLIDING, FULL],
+                                 hidden_size_per_layer_input=5, vocab_size_per_layer_input=VOCAB,
+                                 use_double_wide_mlp=True, final_logit_softcapping=5.0,
+                                 tie_word_embeddings=True)),
+        dtype=torch.bfloat16, published=gemma4_as_published),
+    "gemma4-moe": Variant(
+        gemma4(hidden=26, heads=4, kv_heads=2, head_dim=10, global_head_dim=18, sliding_window=21,
+               num_global_key_value_heads=1, attention_k_eq_v=True, hidden_size_per_layer_input=0,
+               use_bidirectional_attention="vision", enable_moe_block=True, num_experts=5,
+               top_k_experts=2, moe_intermediate_size=11),
+        dtype=torch.bfloat16),
+    "granite-moe": Variant(
+        granite([LINEAR_ATTENTION, FULL, LINEAR_ATTENTION], hidden=30, heads=3, kv_heads=3,
+                mamba_n_groups=2, mamba_d_state=7, num_local_experts=5, num_experts_per_tok=2,
+                intermediate_size=11),
+        dtype=torch.bfloat16, published=granite_as_published),
+    "granite-dense": Variant(
+        granite([FULL, LINEAR_ATTENTION], hidden=30, heads=3, kv_heads=3, mamba_d_conv=3,
+                mamba_conv_bias=False, mamba_proj_bias=True, attention_bias=True),
+        dtype=torch.bfloat16),
+    "granite-rope": Variant(
+        granite([FULL, FULL], hidden=30, heads=3, kv_heads=1, position_embedding_type="rope"),
+        dtype=torch.bfloat16, published=granite_as_published),
+    "deepseek-v3": Variant(
+        deepseek("deepseek_v3", hidden=27, heads=3, q_lora_rank=13, n_routed_experts=12, n_group=4,
+                 topk_group=2, num_experts_per_tok=3, routed_scaling_factor=1.5,
+                 scoring_func="sigmoid", attention_bias=True),
+        dtype=torch.bfloat16),
+    "deepseek-v2": Variant(
+        deepseek("deepseek_v2", hidden=26, heads=2, q_lora_rank=None, n_routed_experts=5,
+                 num_experts_per_tok=2, n_shared_experts=2, kv_lora_rank=18, qk_nope_head_dim=6),
+        dtype=torch.bfloat16, old_rope_type_key="type"),
 }
 # fmt: on
 
@@ -287,15 +432,27 @@ def randomize(model: PreTrainedModel) -> None:
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             mean, deviation = 0.0, 0.2
+        elif name.endswith("sinks"):  # as high as the highest scores
+            mean, deviation = 3.0, 1.0
         elif name.endswith("A_log"):  # slow decay, so that old tokens matter
             mean, deviation = -2.5, 1.0
         elif name.endswith(("conv.weight", "conv1d.weight")):
             mean, deviation = 0.0, 0.6
         elif parameter.dim() == 1 and zero_centred and "linear_attn" not in name:  # a gain less 1
             mean, deviation = 0.0, 0.25
-        elif parameter.dim() == 1 and config.model_type == "gemma3_text":
+        elif parameter.dim() == 1 and config.model_type in ("gemma2", "gemma3_text"):
             # A norm's gain less 1. Outputs are louder than tokens, or a tied head repeats them.
             mean, deviation = 2.0 if "post_" in name else 0.0, 0.25
+        elif config.model_type == "gemma4_text" and name.endswith(
+            ("q_norm.weight", "k_norm.weight")
+        ):
+            mean, deviation = 0.5, 0.1  # Nothing else scales its scores.
+        elif parameter.dim() == 1 and config.model_type == "gemma4_text" and "post_" in name:
+            mean, deviation = 2.0, 0.25
+        elif config.model_type == "gpt_oss" and name.endswith("gate_up_proj"):  # past the clamp
+            mean, deviation = 0.0, 4 / config.hidden_size**0.5
+        elif config.model_type == "gpt_oss" and name.endswith("down_proj"):
+            mean, deviation = 0.0, 0.1 / config.hidden_size**0.5
         elif parameter.dim() == 1:  # a norm's gain
             mean, deviation = 1.0, 0.25
         elif "wpe" in name:  # louder than the tokens, or a tied head repeats its input
@@ -306,11 +463,18 @@ def randomize(model: PreTrainedModel) -> None:
             sharpness = 1.6 if any(part in name for part in ("q_proj", "k_proj", "c_attn")) else 1
             mean, deviation = 0.0, sharpness / config.hidden_size**0.5
         torch.nn.init.normal_(parameter, mean, deviation)
+    for name, buffer in model.named_buffers():
+        if name.endswith(("expert_bias", "e_score_correction_bias")):
+            torch.nn.init.normal_(buffer, 0.0, 0.2)
+        elif name.endswith("layer_scalar"):
+            torch.nn.init.uniform_(buffer, 0.5, 0.9)
 
 
 def save(variant: Variant, folder: Path) -> None:
     model = build(variant.settings)
     randomize(model)
+    if variant.mxfp4:
+        mxfp4.round_experts(model)
     shutil.rmtree(folder, ignore_errors=True)
     model.to(variant.dtype).save_pretrained(
         folder,
@@ -319,6 +483,12 @@ def save(variant: Variant, folder: Path) -> None:
     )
     if variant.old_rope_type_key:
         respell_config(folder / "config.json", variant.old_rope_type_key)
+    if variant.published:
+        config = json.loads((folder / "config.json").read_text())
+        variant.published(config)
+        write_json(folder / "config.json", config)
+    if variant.mxfp4:
+        mxfp4.copy_packed(folder, folder / "mxfp4")
     if variant.bare_tensor_names:
         strip_tensor_prefix(folder / "model.safetensors")
     if variant.special_tokens:
@@ -378,12 +548,16 @@ def oversights(settings: Settings) -> Iterator[tuple[str, Settings]]:
         for name, text in oversights(settings["text_config"]):
             yield name, settings | {"text_config": text}
     for key in SETTINGS_WITH_DEFAULTS:
-        if key in settings:
+        # Elsewhere layer_types decides the tensors' shapes, so it cannot be overlooked.
+        if key in settings and (key != "layer_types" or settings["model_type"] == "gemma3_text"):
             yield key, without(settings, key)
+    if "n_group" in settings:
+        yield "the groups", settings | {"topk_group": settings["n_group"]}
     if "sliding_window" in settings:
         yield "the window's edge", settings | {"sliding_window": settings["sliding_window"] + 1}
-    for name, rope in rope_oversights(settings.get("rope_parameters", {})):
-        yield name, settings | {"rope_parameters": rope}
+    if settings.get("position_embedding_type") != "nope":
+        for name, rope in rope_oversights(settings.get("rope_parameters", {})):
+            yield name, settings | {"rope_parameters": rope}
 
 
 def rope_oversights(rope: Settings) -> Iterator[tuple[str, Settings]]:
@@ -393,7 +567,9 @@ def rope_oversights(rope: Settings) -> Iterator[tuple[str, Settings]]:
                 yield f"{name} in {layer_type}", rope | {layer_type: changed}
     if rope.get("rope_type", "default") != "default":
         yield "RoPE scaling", {"rope_type": "default", "rope_theta": rope["rope_theta"]}
-    for key in ("rope_theta", "partial_rotary_factor", *YARN_OPTIONS):
+    if "rope_theta" in rope:
+        yield "rope_theta", rope | {"rope_theta": 10000.0}
+    for key in ("partial_rotary_factor", *YARN_OPTIONS):
         if key in rope:
             yield key, without(rope, key)
 
@@ -461,7 +637,9 @@ def write(name: str) -> None:
             **({"beams": choose_beams(model, prompt)} if variant.beams else {}),
         },
     )
-    print(f"{name}: {sum(file.stat().st_size for file in folder.iterdir())} bytes")
+    print(
+        f"{name}: {sum(file.stat().st_size for file in folder.rglob('*') if file.is_file())} bytes"
+    )
 
 
 if __name__ == "__main__":

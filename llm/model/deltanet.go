@@ -47,8 +47,7 @@ func (d *deltaNet) apply(p *pass, row int) {
 	for head := range d.ValueHeads {
 		x[beta+head] = sigmoid(x[beta+head])
 		step := softplus(float64(x[decay+head] + d.stepBias[head]))
-		// The floor keeps slow subnormals out of the state's arithmetic.
-		x[decay+head] = float32(math.Exp(max(-step*d.rate[head], -60)))
+		x[decay+head] = decayOver(step, d.rate[head])
 	}
 }
 
@@ -70,6 +69,9 @@ func (d *deltaNet) advance(p *pass, state *messages.State, head int) error {
 	}
 	return nil
 }
+
+// decayOver returns what is left of a state after a step. The floor keeps slow subnormals out of its arithmetic.
+func decayOver(step, rate float64) float32 { return float32(math.Exp(max(-step*rate, -60))) }
 
 func sigmoid(x float32) float32 { return float32(1 / (1 + math.Exp(-float64(x)))) }
 

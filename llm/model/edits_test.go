@@ -75,6 +75,7 @@ func TestShiftingEverythingKeepsTheLogits(t *testing.T) {
 	tokens, next := randomTokens(300), randomTokens(1)
 	for name, prunes := range map[string]bool{
 		"gemma3": true, "gemma3-nested": true, "qwen3-window": true, "llama-yarn": false,
+		"deepseek-v3": false, "gemma4": true, "gpt-oss": true,
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := startRun(t, name, actors.Config{})

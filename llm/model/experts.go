@@ -2,113 +2,77 @@ package model
 
 import (
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/quire/quire/asm"
 )
 
-// experts is a mixture of MLPs, a few for each token, and one that all share.
+// experts is a mixture of MLPs, a few for each token, and optionally one that all share.
 type experts struct {
-	router      projection   // each expert's score, then the shared one's gate
+	router      router
 	up, down    []projection // by expert
 	shared      *mlp
-	perToken    int
-	renormalize bool // a token's weights sum to 1 over those chosen, not over all
+	gatesShared bool // the sigmoid of the router's last logit scales the shared expert's output
 }
 
-// routing is the scratch memory of experts.
-type routing struct {
+// mixing is the scratch memory of experts.
+type mixing struct {
 	*experts
-	x       *buffer
-	scores  buffer   // [experts + 1]
-	choices []choice // [tokens][perToken], the best first
+	x *buffer
 	// grouped has a row for each choice, and an expert's are neighbours, so that its
 	// weights are read once. Expert i's are from bounds[i] up to bounds[i+1].
 	grouped buffer // [hidden]
 	bounds  []int
 }
 
-type choice struct {
-	expert, row int // in grouped
-	weight      float32
-}
-
 // The operations on a token's row.
 type (
-	choose  routing
-	scatter routing
-	gather  routing
+	scatter mixing
+	gather  mixing
 )
 
 func (e *experts) feed(p *pass, x *buffer) {
-	r := &p.routing
-	choices := p.rows * e.perToken
-	r.experts, r.x, r.choices = e, x, slices.Grow(r.choices[:0], choices)[:choices]
-	p.project(&r.scores, &e.router, x)
-	p.eachRow((*choose)(r))
-	if p.err != nil {
-		return // There are no choices to group.
-	}
-	r.group()
-	p.eachRow((*scatter)(r))
-	p.projectEach(&r.grouped, e.down, r.bounds, p.projectEach(&p.inner, e.up, r.bounds, &r.grouped))
-	p.project(x, &e.shared.down, p.project(&p.inner, &e.shared.up, x))
-	p.eachRow((*gather)(r))
+	p.route(&e.router, x)
+	p.mix(e, x)
+	p.combine(asm.Kernels.Add, p.x.from(0), x.from(0), x.width)
 }
 
-func (r *routing) of(row int) []choice { return r.choices[row*r.perToken:][:r.perToken] }
-
-// apply picks the experts with the highest scores, and weighs them by a softmax.
-func (c *choose) apply(_ *pass, row int) {
-	scores := c.scores.row(row)[:len(c.up)]
-	chosen := (*routing)(c).of(row)[:0]
-	for expert, score := range scores {
-		rank := len(chosen)
-		for rank > 0 && score > scores[chosen[rank-1].expert] {
-			rank--
-		}
-		if rank < c.perToken {
-			chosen = slices.Insert(chosen[:min(len(chosen), c.perToken-1)], rank, choice{expert: expert})
-		}
+// mix replaces each row of x by the weighted sum of the outputs of the experts that it was routed to.
+func (p *pass) mix(e *experts, x *buffer) *buffer {
+	if p.err != nil {
+		return x // There are no choices to group.
 	}
-
-	odds := func(score float32) float64 { return math.Exp(float64(score - scores[chosen[0].expert])) }
-	total := 0.0
-	if c.renormalize {
-		for _, one := range chosen {
-			total += odds(scores[one.expert])
-		}
-	} else {
-		for _, score := range scores {
-			total += odds(score)
-		}
+	m := &p.mixing
+	m.experts, m.x = e, x
+	m.group(p.routing.choices)
+	p.eachRow((*scatter)(m))
+	p.projectEach(&m.grouped, e.down, m.bounds, p.projectEach(&p.inner, e.up, m.bounds, &m.grouped))
+	if e.shared != nil {
+		p.project(x, &e.shared.down, p.project(&p.inner, &e.shared.up, x))
 	}
-	for i, one := range chosen {
-		chosen[i].weight = float32(odds(scores[one.expert]) / total)
-	}
+	p.eachRow((*gather)(m))
+	return x
 }
 
 // group gives each choice its row, by a counting sort.
-func (r *routing) group() {
-	r.grouped.resize(len(r.choices), r.x.width)
-	r.bounds = slices.Grow(r.bounds[:0], len(r.up)+1)[:len(r.up)+1]
-	clear(r.bounds)
-	for _, c := range r.choices {
-		r.bounds[c.expert]++
+func (m *mixing) group(choices []choice) {
+	m.grouped.resize(len(choices), m.x.width)
+	m.bounds = resized(m.bounds, len(m.up)+1)
+	clear(m.bounds)
+	for _, c := range choices {
+		m.bounds[c.index]++
 	}
-	for expert := range r.up {
-		r.bounds[expert+1] += r.bounds[expert]
+	for expert := range m.up {
+		m.bounds[expert+1] += m.bounds[expert]
 	}
-	for i, c := range r.choices { // Each bound moves from its group's end to its start.
-		r.bounds[c.expert]--
-		r.choices[i].row = r.bounds[c.expert]
+	for i, c := range choices { // Each bound moves from its group's end to its start.
+		m.bounds[c.index]--
+		choices[i].row = m.bounds[c.index]
 	}
 }
 
 // apply hands the token to its experts.
-func (s *scatter) apply(_ *pass, row int) {
-	for _, c := range (*routing)(s).of(row) {
+func (s *scatter) apply(p *pass, row int) {
+	for _, c := range p.routing.of(row) {
 		copy(s.grouped.row(c.row), s.x.row(row))
 	}
 }
@@ -116,39 +80,44 @@ func (s *scatter) apply(_ *pass, row int) {
 // apply adds up their outputs, in an order that does not depend on other tokens.
 func (g *gather) apply(p *pass, row int) {
 	sum := g.x.row(row) // the shared expert's
-	p.kernels.Scale(sum, sum, sigmoid(g.scores.row(row)[len(g.up)]))
-	for _, c := range (*routing)(g).of(row) {
+	switch {
+	case g.shared == nil:
+		clear(sum)
+	case g.gatesShared:
+		p.kernels.Scale(sum, sum, sigmoid(p.routing.scores.row(row)[len(g.up)]))
+	}
+	for _, c := range p.routing.of(row) {
 		output := g.grouped.row(c.row)
 		p.kernels.Scale(output, output, c.weight)
 		p.kernels.Add(sum, output)
 	}
-	p.kernels.Add(p.x.row(row), sum)
 }
 
-// experts loads a mixture, by Qwen's names.
-func (l *loader) experts(at string, hidden int, renormalize bool) *experts {
-	count, inner := l.Size("num_experts", 0), l.Size("moe_intermediate_size", 0)
-	e := &experts{perToken: l.Size("num_experts_per_tok", 0), renormalize: renormalize}
-	if e.perToken > count {
-		l.Refuse("num_experts_per_tok", "there are only %d experts", count)
-	}
-	e.router = project(l.linear(at+"gate", count, hidden, false), l.linear(at+"shared_expert_gate", 1, hidden, false))
-	e.shared = l.swiGLU(at+"shared_expert.", hidden, l.Size("shared_expert_intermediate_size", 0))
-	for i := 0; i < count && l.Err() == nil; i++ {
-		expert := l.expert(at+"experts.", i, count, hidden, inner)
-		e.up, e.down = append(e.up, expert.up), append(e.down, expert.down)
+// experts loads each of a router's experts.
+func (l *loader) experts(r router, expert func(i int) *mlp) *experts {
+	e := &experts{router: r}
+	for i := 0; i < r.count && l.Err() == nil; i++ {
+		one := expert(i)
+		e.up, e.down = append(e.up, one.up), append(e.down, one.down)
 	}
 	return e
 }
 
-// expert loads expert i from tensors of its own, or from the stacks in which transformers 5 keeps them all.
-func (l *loader) expert(at string, i, count, hidden, inner int) *mlp {
-	if !l.source.Has(at + "gate_up_proj") {
-		return l.swiGLU(fmt.Sprintf("%s%d.", at, i), hidden, inner)
+// expertsAt loads experts from tensors of their own, or from the stacks in which transformers 5 keeps them all.
+func (l *loader) expertsAt(at string, r router, kind mlpKind, hidden, inner int) *experts {
+	if l.source.Has(at + "gate_up_proj") {
+		return l.stackedExperts(at+"gate_up_proj", at+"down_proj", r, kind.activation, hidden, inner)
 	}
-	gateAndUp := l.split(l.stacked(at+"gate_up_proj", i, count, 2*inner, hidden), 1, inner, inner)
-	return &mlp{
-		up:   projectGated(asm.Kernels.SiLU, l.unbiased(gateAndUp[0]), l.unbiased(gateAndUp[1])),
-		down: project(l.unbiased(l.stacked(at+"down_proj", i, count, hidden, inner))),
-	}
+	return l.experts(r, func(i int) *mlp { return l.mlp(fmt.Sprintf("%s%d.", at, i), kind, hidden, inner) })
+}
+
+// stackedExperts loads experts from two stacks. Each matrix of the first has a gate's rows, then those that it gates.
+func (l *loader) stackedExperts(upName, downName string, r router, activate activation, hidden, inner int) *experts {
+	return l.experts(r, func(i int) *mlp {
+		gateAndUp := l.split(l.stacked(upName, i, r.count, 2*inner, hidden), 1, inner, inner)
+		return &mlp{
+			up:   projectGated(activate, l.unbiased(gateAndUp[0]), l.unbiased(gateAndUp[1])),
+			down: project(l.unbiased(l.stacked(downName, i, r.count, hidden, inner))),
+		}
+	})
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/quire/quire/llm/model"
 )
 
-var fuzzed = []string{"llama-yarn", "gpt2", "gemma3-nested", "lfm2", "qwen3-window", "qwen3-next", "qwen3.5-moe"}
+var fuzzed = []string{
+	"llama-yarn", "gpt2", "gemma3-nested", "lfm2", "qwen3-window", "qwen3-next", "qwen3.5-moe",
+	"qwen3-moe", "lfm2-moe", "gpt-oss", "gemma2", "gemma4", "gemma4-moe", "granite-moe", "deepseek-v3",
+}
 
 func testFile(t testing.TB, name, file string) []byte {
 	data, err := os.ReadFile(filepath.Join("../testdata", name, file))

@@ -227,7 +227,7 @@ func TestBadGGUFHeadersAreRefusedByTheirOwnNames(t *testing.T) {
 	}{
 		{
 			"llama", set{"general.architecture": "mamba"},
-			`general.architecture is "mamba", but the architectures implemented are [gemma3 gpt2`,
+			`general.architecture is "mamba", but the architectures implemented are [deepseek2 gemma2`,
 		},
 		{"llama", set{"general.architecture": nil}, `general.architecture is missing`},
 		{"llama", set{"general.type": "mmproj"}, `is not a model, but a projector`},
@@ -279,7 +279,7 @@ func TestBadGGUFHeadersAreRefusedByTheirOwnNames(t *testing.T) {
 		},
 		{"qwen3", set{"qwen3.pooling_type": 3}, `qwen3.pooling_type is 3`},
 		{"qwen3-window", set{"qwen3.attention.sliding_window_pattern": nil}, `qwen3.attention.sliding_window is 37`},
-		{"gemma3", set{"gemma3.final_logit_softcapping": 30.0}, `gemma3.final_logit_softcapping is 30`},
+		{"gemma3", set{"gemma3.final_logit_softcapping": -1.0}, `gemma3.final_logit_softcapping is -1`},
 		{
 			"gemma3", set{"gemma3.attention.sliding_window_pattern": []bool{true}},
 			`it must have an item for each of the 4 blocks`,

@@ -13,7 +13,7 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-var hybrids = []string{"lfm2", "qwen3-next", "qwen3.5", "qwen3.5-nested", "qwen3.5-moe"}
+var hybrids = slices.Concat([]string{"lfm2", "qwen3-next", "qwen3.5", "qwen3.5-nested", "qwen3.5-moe"}, blockKinds)
 
 func TestHybridsDoNotDependOnChunking(t *testing.T) {
 	tokens := randomTokens(300)

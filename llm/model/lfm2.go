@@ -35,10 +35,18 @@ var lfm2Defaults = map[string]float64{
 	"norm_eps": 1e-5, "rope_theta": 1e6, "conv_L_cache": 3, "block_multiple_of": 256,
 }
 
+var lfm2MLP = mlpKind{gate: "w1", up: "w3", down: "w2", activation: asm.Kernels.SiLU}
+
 func loadLFM2(l *loader) network {
+	return loadLFM2With(l, func(_ int, at string, hidden int) feedForward {
+		return l.mlp(at, lfm2MLP, hidden, lfm2InnerSize(l))
+	})
+}
+
+func loadLFM2With(l *loader, loadFeedForward func(layer int, at string, hidden int) feedForward) network {
 	l.SetDefaults(lfm2Defaults)
 	l.info.Context = l.Size("max_position_embeddings", 0)
-	hidden, inner := l.Size("hidden_size", 0), lfm2InnerSize(l)
+	hidden := l.Size("hidden_size", 0)
 	epsilon := l.Positive("norm_eps", 0)
 	bias := l.flag("conv_bias", false)
 	h := heads{query: l.Size("num_attention_heads", 0), kv: l.Size("num_key_value_heads", 0)}
@@ -71,12 +79,7 @@ func loadLFM2(l *loader) network {
 			}
 		}
 		layer.feedForwardNorm = l.rmsNorm(at+"ffn_norm", hidden, epsilon)
-		gate := l.linear(at+"feed_forward.w1", inner, hidden, false)
-		gated := l.linear(at+"feed_forward.w3", inner, hidden, false)
-		layer.feedForward = &mlp{
-			up:   projectGated(asm.Kernels.SiLU, gate, gated),
-			down: project(l.linear(at+"feed_forward.w2", hidden, inner, false)),
-		}
+		layer.feedForward = loadFeedForward(i, at+"feed_forward.", hidden)
 		m.layers, l.info.Layers = append(m.layers, layer), append(l.info.Layers, layer.mixer.keeps())
 	}
 	m.finalNorm = l.rmsNorm(base+"embedding_norm", hidden, epsilon)

@@ -1,10 +1,6 @@
 package model
 
-import (
-	"fmt"
-
-	"github.com/quire/quire/asm"
-)
+import "fmt"
 
 // llama is Llama and the architectures that differ from it in details.
 type llama struct {
@@ -18,7 +14,8 @@ type llama struct {
 
 type llamaLayer struct {
 	attentionNorm, queryNorm, keyNorm, mlpNorm norm
-	qkv, output, up, down                      projection
+	qkv, output                                projection
+	feedForward                                feedForward
 }
 
 func (m *llama) forward(p *pass) {
@@ -30,7 +27,7 @@ func (m *llama) forward(p *pass) {
 		p.rotate(m.rope, m.heads, &l.queryNorm, &l.keyNorm)
 		p.addProjection(&l.output, p.attend(i, m.heads))
 		p.narrowAfter(i, len(m.layers))
-		p.addProjection(&l.down, p.project(&p.inner, &l.up, p.norm(&l.mlpNorm)))
+		l.feedForward.feed(p, p.norm(&l.mlpNorm))
 	}
 	p.unembed(&m.finalNorm, &m.head)
 }
@@ -40,6 +37,8 @@ type llamaVariant struct {
 	qkvBias, outputBias, mlpBias bool
 	headNorms                    bool
 	windows                      func(*loader) windows
+	// experts is optional, and returns nil for a layer that has an MLP.
+	experts func(layer int, at string, hidden int) *experts
 	// Defaults for config.json. A head size of 0 means hidden size / heads.
 	context, headSize int
 }
@@ -52,7 +51,7 @@ func loadLlama(l *loader) network {
 }
 
 func (v llamaVariant) load(l *loader) network {
-	hidden, inner := l.Size("hidden_size", 0), l.Size("intermediate_size", 0)
+	hidden := l.Size("hidden_size", 0)
 	epsilon := l.Positive("rms_norm_eps", 1e-6)
 	l.Only("hidden_act", "silu", "swish")
 	l.info.Context = l.Size("max_position_embeddings", v.context)
@@ -77,7 +76,7 @@ func (v llamaVariant) load(l *loader) network {
 			layer.keyNorm = l.rmsNorm(at+"self_attn.k_norm", h.size, epsilon)
 		}
 		layer.mlpNorm = l.rmsNorm(at+"post_attention_layernorm", hidden, epsilon)
-		layer.up, layer.down = l.gatedMLP(at+"mlp.", hidden, inner, v.mlpBias, asm.Kernels.SiLU)
+		layer.feedForward = v.feedForward(l, i, at+"mlp.", hidden)
 
 		declared := h.layer()
 		declared.Window, declared.RoPE = window(i), m.rope.declared()
@@ -87,11 +86,13 @@ func (v llamaVariant) load(l *loader) network {
 	return m
 }
 
-// gatedMLP loads an MLP, by Llama's names.
-func (l *loader) gatedMLP(
-	at string, hidden, inner int, biased bool, activation func(asm.Kernels, []float32),
-) (up, down projection) {
-	gated := l.linear(at+"up_proj", inner, hidden, biased)
-	up = projectGated(activation, l.linear(at+"gate_proj", inner, hidden, biased), gated)
-	return up, project(l.linear(at+"down_proj", hidden, inner, biased))
+func (v llamaVariant) feedForward(l *loader, layer int, at string, hidden int) feedForward {
+	if v.experts != nil {
+		if e := v.experts(layer, at, hidden); e != nil {
+			return e
+		}
+	}
+	kind := swiGLU
+	kind.biased = v.mlpBias
+	return l.mlp(at, kind, hidden, l.Size("intermediate_size", 0))
 }

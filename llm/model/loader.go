@@ -74,6 +74,14 @@ func (l *loader) vector(name string, size int) []float32 {
 	return l.floats(t)
 }
 
+// scalar loads a tensor that has one value.
+func (l *loader) scalar(name string) float32 {
+	if values := l.vector(name, 1); len(values) == 1 {
+		return values[0]
+	}
+	return 1 // There has been a fault.
+}
+
 // vectorAs loads a function of a vector's values, which the file may hold ready.
 func (l *loader) vectorAs(form weights.Form, name string, size int) []float64 {
 	t, _ := l.tensor(name, size)
@@ -141,4 +149,20 @@ func (l *loader) split(t weights.Tensor, groups int, sizes ...int) []weights.Ten
 		return make([]weights.Tensor, len(sizes))
 	}
 	return pieces
+}
+
+// rows returns some consecutive rows of a tensor.
+func (l *loader) rows(t weights.Tensor, first, count int) weights.Tensor {
+	if l.Err() != nil {
+		return t
+	}
+	sizes := slices.DeleteFunc([]int{first, count, t.Shape[0] - first - count}, func(n int) bool { return n == 0 })
+	return l.split(t, 1, sizes...)[min(first, 1)]
+}
+
+func (l *loader) transposed(t weights.Tensor) weights.Tensor {
+	if l.Err() != nil {
+		return t
+	}
+	return t.Transpose()
 }

@@ -21,17 +21,27 @@ import (
 
 // architectures is keyed by config.json's model_type.
 var architectures = map[string]func(*loader) network{
+	"deepseek_v2":      loadDeepSeekV2,
+	"deepseek_v3":      loadDeepSeekV3,
+	"gemma2":           loadGemma2,
 	"gemma3":           loadMultimodalGemma3,
 	"gemma3_text":      loadGemma3,
+	"gemma4":           loadMultimodalGemma4,
+	"gemma4_text":      loadGemma4,
 	"gpt2":             loadGPT2,
+	"gpt_oss":          loadGPTOSS,
+	"granitemoehybrid": loadGranite,
 	"lfm2":             loadLFM2,
+	"lfm2_moe":         loadLFM2MoE,
 	"llama":            loadLlama,
+	"mistral":          loadMistral,
 	"qwen2":            loadQwen2,
 	"qwen3":            loadQwen3,
 	"qwen3_5":          loadMultimodalQwen35,
 	"qwen3_5_moe":      loadMultimodalQwen35,
 	"qwen3_5_moe_text": loadQwen35,
 	"qwen3_5_text":     loadQwen35,
+	"qwen3_moe":        loadQwen3MoE,
 	"qwen3_next":       loadQwen3Next,
 }
 

@@ -85,7 +85,11 @@ func logSoftmax(logits []float32) []float64 {
 
 func requireTransformersResults(t *testing.T, dir string, tier asm.Tier, want fixture.Expected) {
 	m, rt := start(t, dir, actors.Config{Kernels: tier})
-	require.Less(t, largestDifference(t, m, rt, want), 2e-3)
+	tolerance := 1e-4
+	if want.Model != "" { // A published model is deeper.
+		tolerance = 2e-3
+	}
+	require.Less(t, largestDifference(t, m, rt, want), tolerance)
 }
 
 func requireCloseWithDefaultCache(t *testing.T, dir string, want fixture.Expected) {
@@ -133,6 +137,9 @@ func TestTinyModelsMatchTransformers(t *testing.T) {
 			t.Run(filepath.Base(dir)+"/"+tier.String(), func(t *testing.T) {
 				requireTransformersResults(t, dir, tier, want)
 			})
+		}
+		if filepath.Base(filepath.Dir(file)) == "mistral" {
+			continue // Its window is lost in the conversion, which has a test of its own.
 		}
 		converted := filepath.Join(filepath.Dir(file), "model.gguf")
 		t.Run(filepath.Base(filepath.Dir(file))+"/gguf", func(t *testing.T) {
@@ -182,7 +189,7 @@ func TestForwardAllocatesNothingOnceWarm(t *testing.T) {
 		t.Skip("reporting to the race detector allocates")
 	}
 	paths := []string{written(t, &llamaTwins().quantized), written(t, &hybridTwins().quantized)}
-	for _, name := range []string{"qwen3", "gpt2", "gemma3", "lfm2", "qwen3-next", "qwen3.5"} {
+	for _, name := range append([]string{"qwen3", "gpt2", "gemma3", "lfm2", "qwen3-next", "qwen3.5"}, blockKinds...) {
 		paths = append(paths, "../testdata/"+name)
 	}
 	for _, path := range paths {
@@ -253,7 +260,7 @@ func TestBadConfigsAreRefusedByName(t *testing.T) {
 		{"qwen2", set{"layer_types": []string{"full_attention", "conv"}}, `conv is not implemented`},
 		{"qwen3-window", set{"use_sliding_window": false}, `sliding_attention needs use_sliding_window`},
 		{"gemma3", set{"attn_logit_softcapping": 50}, `attn_logit_softcapping is 50`},
-		{"gemma3", set{"final_logit_softcapping": 30}, `final_logit_softcapping is 30`},
+		{"gemma3", set{"final_logit_softcapping": -1}, `final_logit_softcapping is -1`},
 		{"gemma3", set{"use_bidirectional_attention": true}, `use_bidirectional_attention is true`},
 		{"gemma3", set{"hidden_activation": "gelu"}, `hidden_activation is "gelu"`},
 		{"gemma3", set{"sliding_window_pattern": 0}, `sliding_window_pattern is 0`},

@@ -3,6 +3,7 @@ package model
 import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/weights"
+	"github.com/quire/quire/messages"
 )
 
 // norm is an RMS norm, or with a bias a layer norm.
@@ -19,29 +20,64 @@ func (n *norm) normalize(k asm.Kernels, dst, x []float32) {
 	}
 }
 
+// times returns the norm with its outputs multiplied by a factor. It must have no bias.
+func (n norm) times(factor float64) norm {
+	scaled := norm{gain: make([]float32, len(n.gain)), epsilon: n.epsilon}
+	for i, gain := range n.gain {
+		scaled.gain[i] = float32(float64(gain) * factor)
+	}
+	return scaled
+}
+
 // norm returns the normalized residual stream.
 func (p *pass) norm(n *norm) *buffer {
-	p.normalize = normalize{n}
-	p.eachRow(&p.normalize)
+	p.normEach(n, p.normed.from(0), p.x.from(0), 1)
 	return &p.normed
 }
 
-type normalize struct{ *norm }
+func (p *pass) normInPlace(n *norm, x *buffer) *buffer {
+	p.normEach(n, x.from(0), x.from(0), 1)
+	return x
+}
 
-func (n *normalize) apply(p *pass, row int) { n.normalize(p.kernels, p.normed.row(row), p.x.row(row)) }
+// normEach normalizes a number of pieces, such as heads, at the front of each row.
+func (p *pass) normEach(n *norm, dst, x messages.Rows, pieces int) {
+	p.normalize = normalize{n, dst, x, pieces}
+	p.eachRow(&p.normalize)
+}
+
+type normalize struct {
+	*norm
+	dst, x messages.Rows
+	pieces int
+}
+
+func (n *normalize) apply(p *pass, row int) {
+	dst, x, size := n.dst.Data[row*n.dst.Stride:], n.x.Data[row*n.x.Stride:], len(n.gain)
+	for piece := range n.pieces {
+		n.normalize(p.kernels, dst[piece*size:][:size], x[piece*size:][:size])
+	}
+}
 
 // addNormedProjection is addProjection with a norm before the sum. It overwrites p.normed.
 func (p *pass) addNormedProjection(n *norm, j *projection, x *buffer) {
-	p.project(&p.normed, j, x)
-	p.addNormed = addNormed{n}
-	p.eachRow(&p.addNormed)
+	p.addNormed(n, p.project(&p.normed, j, x))
 }
 
-type addNormed struct{ *norm }
+// addNormed normalizes x in place, and adds it to the residual stream.
+func (p *pass) addNormed(n *norm, x *buffer) {
+	p.normedSum = normedSum{n, x}
+	p.eachRow(&p.normedSum)
+}
 
-func (a *addNormed) apply(p *pass, row int) {
-	a.normalize(p.kernels, p.normed.row(row), p.normed.row(row))
-	p.kernels.Add(p.x.row(row), p.normed.row(row))
+type normedSum struct {
+	*norm
+	x *buffer
+}
+
+func (s *normedSum) apply(p *pass, row int) {
+	s.normalize(p.kernels, s.x.row(row), s.x.row(row))
+	p.kernels.Add(p.x.row(row), s.x.row(row))
 }
 
 func (l *loader) rmsNorm(name string, size int, epsilon float64) norm {

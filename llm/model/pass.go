@@ -15,7 +15,17 @@ type buffer struct {
 }
 
 func (b *buffer) resize(rows, width int) {
-	b.data, b.width = slices.Grow(b.data[:0], rows*width)[:rows*width], width
+	b.data, b.width = resized(b.data, rows*width), width
+}
+
+// resized returns scratch memory of a length, which is s's own if that is large enough.
+func resized[T any](s []T, length int) []T { return slices.Grow(s[:0], length)[:length] }
+
+// keep moves some rows, which are in rising order, to the front.
+func (b *buffer) keep(rows []int) {
+	for i, row := range rows {
+		copy(b.row(i), b.row(row))
+	}
 }
 
 func (b *buffer) row(r int) []float32 { return b.data[r*b.width:][:b.width] }
@@ -43,12 +53,16 @@ type pass struct {
 	attended buffer // [query heads][head size], or a recurrent layer's outputs
 	inner    buffer // [intermediate]
 	logits   buffer // [vocabulary]
+	decay    buffer // [heads], of a selective scan
+	absorbed buffer // [heads][latent + rotated], the queries of latent attention
 	routing  routing
+	mixing   mixing
+	byHead   byHead
 
 	// The phase that is running, with its arguments. A closure would allocate.
 	rowwise     rowwise
 	normalize   normalize
-	addNormed   addNormed
+	normedSum   normedSum
 	combination combination
 	rotation    rotation
 	recurring   recurring
@@ -114,11 +128,12 @@ func (c *combination) apply(p *pass, row int) {
 // narrowAfter leaves only the wanted rows in the residual stream after the last layer's attention or
 // recurrence. From there on no row depends on another.
 func (p *pass) narrowAfter(layer, layers int) {
-	if layer < layers-1 {
-		return
+	if layer == layers-1 {
+		p.narrow()
 	}
-	for i, row := range p.want {
-		copy(p.x.row(i), p.x.row(row))
-	}
+}
+
+func (p *pass) narrow() {
+	p.x.keep(p.want)
 	p.rows = len(p.want)
 }

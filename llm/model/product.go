@@ -132,6 +132,9 @@ func (m *product) compute(worker int, b band, panel int) {
 	}
 	if b.gated != nil {
 		b.gated.apply(k, gates, &m.x, first, rows, panel)
+		if b.gatedActivation != nil {
+			b.gatedActivation(k, gates[:rows*asm.TileLanes])
+		}
 		k.Mul(outputs[:rows*asm.TileLanes], gates)
 	}
 	for r := range rows {

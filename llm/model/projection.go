@@ -29,17 +29,21 @@ func (l *linear) apply(k asm.Kernels, dst []float32, x *inputs, first, rows, pan
 }
 
 // projection is what one phase computes from one input:
-// activation(parts, side by side) × gated.
+// activation(parts, side by side) × gatedActivation(gated).
 type projection struct {
-	parts      []linear
-	activation func(asm.Kernels, []float32) // optional
-	gated      *linear                      // optional, with a single part
+	parts []linear
+	gated *linear // optional, with a single part
+
+	activation, gatedActivation activation // optional
 }
+
+// activation is a function of each number, applied in place.
+type activation func(asm.Kernels, []float32)
 
 func project(parts ...linear) projection { return projection{parts: parts} }
 
-func projectGated(activation func(asm.Kernels, []float32), gate, gated linear) projection {
-	return projection{parts: []linear{gate}, activation: activation, gated: &gated}
+func projectGated(activate activation, gate, gated linear) projection {
+	return projection{parts: []linear{gate}, activation: activate, gated: &gated}
 }
 
 func (j *projection) size() (panels, width int) {

@@ -155,6 +155,34 @@ func hybridTwins() *twins {
 	return w
 }
 
+// latentTwins has latent attention. In the older form, a quantized matrix must be transposed.
+func latentTwins(older bool) *twins {
+	keys := set{
+		"attention.layer_norm_rms_epsilon": 1e-5, "attention.kv_lora_rank": width, "rope.dimension_count": 16,
+		"attention.key_length": width + 16, "attention.value_length": 64,
+		"leading_dense_block_count": 2, "feed_forward_length": width,
+		"expert_count": 2, "expert_used_count": 1, "expert_feed_forward_length": width, "expert_shared_count": 1,
+	}
+	w := newTwins("deepseek2", keys)
+	for _, at := range []string{"blk.0.", "blk.1."} {
+		for _, stem := range []string{"attn_norm", "attn_kv_a_norm", "ffn_norm"} {
+			w.vector(at+stem+".weight", 1, width)
+		}
+		for _, stem := range []string{"attn_output", "ffn_gate", "ffn_up", "ffn_down"} {
+			w.matrix(at+stem+".weight", width, width)
+		}
+		w.matrix(at+"attn_q.weight", 4*(width+16), width)
+		w.matrix(at+"attn_kv_a_mqa.weight", width+16, width)
+		if older {
+			w.matrix(at+"attn_kv_b.weight", 4*(width+64), width)
+		} else {
+			w.matrix(at+"attn_k_b.weight", 4, width, width)
+			w.matrix(at+"attn_v_b.weight", 4, 64, width)
+		}
+	}
+	return w
+}
+
 // gpt2Twins has a quantized table of positions, and a quantized vector.
 func gpt2Twins() *twins {
 	w := newTwins("gpt2", set{"feed_forward_length": width, "attention.layer_norm_epsilon": 1e-5})
@@ -215,6 +243,8 @@ func TestQuantizedModels(t *testing.T) {
 	tokens := randomTokens(37)
 	for name, build := range map[string]func() *twins{
 		"llama": llamaTwins, "qwen35moe": hybridTwins, "gpt2": gpt2Twins,
+		"deepseek2":        func() *twins { return latentTwins(false) },
+		"deepseek2, older": func() *twins { return latentTwins(true) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := build()

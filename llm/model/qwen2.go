@@ -8,11 +8,15 @@ func loadQwen2(l *loader) network {
 }
 
 func qwenWindows(l *loader) windows {
-	l.Only("dual_chunk_attention_config")
-	size := 0
-	if l.flag("use_sliding_window", false) && !l.IsNull("sliding_window") {
-		size = l.Size("sliding_window", 4096)
-	}
 	fullLayers := settings.Get(l.Object, "max_window_layers", 28) // despite its name
-	return l.windows(size, func(layer int) bool { return layer >= fullLayers })
+	return l.windows(qwenWindowSize(l), func(layer int) bool { return layer >= fullLayers })
+}
+
+// qwenWindowSize returns 0 if there is no window.
+func qwenWindowSize(l *loader) int {
+	l.Only("dual_chunk_attention_config")
+	if !l.flag("use_sliding_window", false) {
+		return 0
+	}
+	return l.SizeOrNull("sliding_window", 4096)
 }

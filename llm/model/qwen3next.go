@@ -31,12 +31,9 @@ type qwenHybrid struct {
 
 func loadQwen3Next(l *loader) network {
 	l.SetDefaults(qwen3NextDefaults)
-	dense := settings.Get[[]int](l.Object, "mlp_only_layers", nil)
-	period := l.Size("decoder_sparse_step", 0)
-	sparse := settings.Get(l.Object, "num_experts", 0) > 0
 	return qwenHybrid{
 		deltaInput:  qwen3NextDeltaInput,
-		hasExperts:  func(layer int) bool { return sparse && (layer+1)%period == 0 && !slices.Contains(dense, layer) },
+		hasExperts:  qwenSparseLayers(l),
 		renormalize: l.flag("norm_topk_prob", true),
 		tied:        l.flag("tie_word_embeddings", false),
 	}.load(l)
@@ -78,14 +75,22 @@ func (v qwenHybrid) load(l *loader) network {
 		}
 		layer.feedForwardNorm = l.zeroCentredNorm(at+"post_attention_layernorm", hidden, epsilon)
 		if v.hasExperts(i) {
-			layer.feedForward = l.experts(at+"mlp.", hidden, v.renormalize)
+			layer.feedForward = l.qwenExpertsWithShared(at+"mlp.", hidden, v.renormalize)
 		} else {
-			layer.feedForward = l.swiGLU(at+"mlp.", hidden, l.Size("intermediate_size", 0))
+			layer.feedForward = l.mlp(at+"mlp.", swiGLU, hidden, l.Size("intermediate_size", 0))
 		}
 		m.layers, l.info.Layers = append(m.layers, layer), append(l.info.Layers, layer.mixer.keeps())
 	}
 	m.finalNorm = l.zeroCentredNorm(base+"norm", hidden, epsilon)
 	return m
+}
+
+func (l *loader) qwenExpertsWithShared(at string, hidden int, renormalize bool) *experts {
+	e := l.qwenExperts(at, hidden, renormalize)
+	e.shared = l.mlp(at+"shared_expert.", swiGLU, hidden, l.Size("shared_expert_intermediate_size", 0))
+	e.router.logits.parts = append(e.router.logits.parts, l.linear(at+"shared_expert_gate", 1, hidden, false))
+	e.gatesShared = true
+	return e
 }
 
 func (l *loader) gatedAttention(at string, hidden int, h heads, r *rope, epsilon float64) *attention {

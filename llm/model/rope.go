@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/settings"
 	"github.com/quire/quire/messages"
 )
@@ -15,6 +16,7 @@ const maxRoPEWidth = 4096
 type rope struct {
 	frequencies []float64 // radians per position
 	gain        float64   // of queries and keys alike
+	scoreGain   float64   // what YaRN asks of the scores besides, which only DeepSeek heeds
 	context     int       // the tokens that its scaling is made for, or 0 if that is the model's context
 	angles      buffer    // scratch: [cosines, sines][frequencies]
 }
@@ -25,6 +27,8 @@ var ropeScalings = map[string]func(r *rope, parameters *settings.Object, theta f
 	"linear":  (*rope).scaleLinear,
 	"llama3":  (*rope).scaleLlama3,
 	"yarn":    (*rope).scaleYaRN,
+
+	"proportional": (*rope).scaleProportional,
 }
 
 // ropeParameters reads both spellings: rope_scaling beside rope_theta, and rope_parameters.
@@ -74,6 +78,9 @@ func (l *loader) divideFrequencies(r *rope, name string) {
 				l.config.Path, name, factor))
 		}
 		r.frequencies[i] /= float64(factor)
+		if factor >= 1e30 { // This is how GGUF says that a pair is not rotated.
+			r.frequencies[i] = 0
+		}
 	}
 }
 
@@ -102,7 +109,7 @@ func (l *loader) partialRoPE(headSize int, share float64) *rope {
 // ropesByLayerType reads rope_parameters with an entry for each type of layer,
 // or the older rope_theta and rope_scaling for full layers beside
 // rope_local_base_freq for windows. Gemma's context allows for its scaling already.
-func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
+func (l *loader) ropesByLayerType(fullSize, windowSize int) (full, window *rope) {
 	byType := l.Inner("rope_parameters")
 	fullParameters, windowParameters := byType.Inner(settings.FullAttention), byType.Inner(settings.SlidingAttention)
 	byType.RefuseUnread()
@@ -115,8 +122,11 @@ func (l *loader) ropesByLayerType(headSize int) (full, window *rope) {
 			fullParameters.Refuse("type", "transformers ignores it here: call it rope_type")
 		}
 	}
-	return l.ropeOverHead(fullParameters, headSize, l.Positive("rope_theta", 0), l.info.Context),
-		l.ropeOverHead(windowParameters, headSize, l.Positive("rope_local_base_freq", 0), l.info.Context)
+	full = l.ropeOverHead(fullParameters, fullSize, l.Positive("rope_theta", 1e6), l.info.Context)
+	if name := l.config.RoPEDivisors; name != "" {
+		l.divideFrequencies(full, name)
+	}
+	return full, l.ropeOverHead(windowParameters, windowSize, l.Positive("rope_local_base_freq", 1e4), l.info.Context)
 }
 
 // ropeOverHead is ropeOver for the whole of a head.
@@ -125,7 +135,9 @@ func (l *loader) ropeOverHead(parameters *settings.Object, headSize int, theta f
 		l.Refuse("head_dim", "RoPE needs an even head size, not %d", headSize)
 	}
 	l.Only("partial_rotary_factor", 1.0)
-	parameters.Only("partial_rotary_factor", 1.0)
+	if settings.Get(parameters, "rope_type", "") != "proportional" {
+		parameters.Only("partial_rotary_factor", 1.0)
+	}
 	return l.ropeOver(parameters, headSize, theta, context)
 }
 
@@ -138,12 +150,12 @@ func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64,
 		width = 0
 	}
 
-	r := &rope{frequencies: make([]float64, width/2), gain: 1}
+	r := &rope{frequencies: make([]float64, width/2), gain: 1, scoreGain: 1}
 	for i := range r.frequencies {
 		r.frequencies[i] = math.Pow(theta, -float64(2*i)/float64(width))
 	}
 	for _, key := range []string{"rope_type", "type"} {
-		parameters.Only(key, "default", "linear", "llama3", "yarn")
+		parameters.Only(key, "default", "linear", "llama3", "yarn", "proportional")
 	}
 	kind := settings.Get(parameters, "rope_type", settings.Get(parameters, "type", "default"))
 	if scale := ropeScalings[kind]; scale != nil {
@@ -176,6 +188,16 @@ func (r *rope) scaleLinear(parameters *settings.Object, _ float64, context int) 
 	factor := parameters.Positive("factor", 0)
 	r.slow(factor, func(int, float64) float64 { return 1 })
 	r.context = settings.ScaledContext(context, factor)
+}
+
+// scaleProportional stops all but a share of the pairs. The others keep the frequencies that they have in a whole head.
+func (r *rope) scaleProportional(parameters *settings.Object, _ float64, _ int) {
+	share := parameters.Positive("partial_rotary_factor", 1)
+	if share > 1 {
+		parameters.Refuse("partial_rotary_factor", "it must not be above 1")
+	}
+	r.slow(parameters.Positive("factor", 1), func(int, float64) float64 { return 1 })
+	clear(r.frequencies[int(min(share, 1)*float64(len(r.frequencies))):])
 }
 
 // scaleLlama3 slows the waves that made few rotations over the original context.
@@ -217,6 +239,7 @@ func (r *rope) scaleYaRN(parameters *settings.Object, theta float64, context int
 	if over != 0 && under != 0 {
 		r.gain = gain(over) / gain(under)
 	}
+	r.scoreGain = gain(under) * gain(under)
 	r.gain = parameters.Positive("attention_factor", r.gain)
 	if settings.Get(parameters, "attn_factor", 1.0) != 1 {
 		parameters.Refuse("attn_factor", "transformers ignores it and vLLM multiplies the gain by it: "+
@@ -241,6 +264,12 @@ func (r *rope) apply(p *pass, row int) {
 	}
 }
 
+// rotate rotates one head by a row's angles.
+func (r *rope) rotate(k asm.Kernels, head []float32, row int) {
+	angles := r.angles.row(row)
+	k.RoPE(head, angles[:len(angles)/2], angles[len(angles)/2:])
+}
+
 // rotate applies RoPE to the queries and keys in p.qkv, after their norms if they have any.
 func (p *pass) rotate(r *rope, h heads, queryNorm, keyNorm *norm) {
 	p.rotation = rotation{r, h, queryNorm, keyNorm}
@@ -254,7 +283,7 @@ type rotation struct {
 }
 
 func (r *rotation) apply(p *pass, row int) {
-	qkv, angles := p.qkv.row(row), r.rope.angles.row(row)
+	qkv := p.qkv.row(row)
 	for head := range r.query + r.kv {
 		x, n := qkv[head*r.size:][:r.size], r.queryNorm
 		if head >= r.query {
@@ -263,6 +292,6 @@ func (r *rotation) apply(p *pass, row int) {
 		if n.gain != nil {
 			n.normalize(p.kernels, x, x)
 		}
-		p.kernels.RoPE(x, angles[:len(angles)/2], angles[len(angles)/2:])
+		r.rope.rotate(p.kernels, x, row)
 	}
 }

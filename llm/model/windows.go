@@ -1,27 +1,35 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quire/quire/llm/internal/settings"
 )
 
+// formerLayerTypes has the names that Granite was published with.
+var formerLayerTypes = map[string]string{"mamba": settings.LinearAttention, "attention": settings.FullAttention}
+
+func everyLayer(int) bool { return true }
+
 // layersOfType tells the layers of one type from those with full attention, by
 // layer_types or, in older configs, by the architecture's own rule.
 func (l *loader) layersOfType(other string, rule func(layer int) bool) func(layer int) bool {
-	kinds := settings.Get[[]string](l.Object, "layer_types", nil)
+	key := l.Spelling("layers_block_type", "layer_types")
+	kinds := settings.Get[[]string](l.Object, key, nil)
 	if kinds == nil {
 		return rule
 	}
 	if count := l.Size("num_hidden_layers", 0); len(kinds) != count {
-		l.Refuse("layer_types", "it must have num_hidden_layers entries, which is %d", count)
+		l.Refuse(key, "it must have num_hidden_layers entries, which is %d", count)
 	}
-	for _, kind := range kinds {
-		if kind != settings.FullAttention && kind != other {
-			l.Refuse("layer_types", "%s is not implemented", kind)
+	for i, kind := range kinds {
+		kinds[i] = cmp.Or(formerLayerTypes[kind], kind)
+		if kinds[i] != settings.FullAttention && kinds[i] != other {
+			l.Refuse(key, "%s is not implemented", kind)
 		}
 	}
-	return func(layer int) bool { return kinds[layer] == other }
+	return func(layer int) bool { return layer < len(kinds) && kinds[layer] == other }
 }
 
 // windows returns a layer's window, or 0 if it sees everything.

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 
 	"github.com/quire/quire/llm/internal/modelfile"
 )
@@ -72,16 +73,29 @@ func (o *Object) Has(key string) bool {
 // IsNull tells a null from an absent key, for the few where they differ.
 func (o *Object) IsNull(key string) bool { return string(o.values[key]) == "null" }
 
-// SetDefaults sets the keys that are absent.
-func (o *Object) SetDefaults(defaults map[string]float64) {
+// SetDefault sets a key if it is absent.
+func (o *Object) SetDefault(key string, value any) {
 	if o.values == nil {
 		o.values = map[string]json.RawMessage{}
 	}
-	for key, value := range defaults {
-		if !o.Has(key) {
-			o.values[key] = fmt.Append(nil, value)
-		}
+	if !o.Has(key) {
+		o.values[key], _ = json.Marshal(value) // Defaults are constants that JSON can hold.
 	}
+}
+
+// SetDefaults sets the keys that are absent.
+func (o *Object) SetDefaults(defaults map[string]float64) {
+	for key, value := range defaults {
+		o.SetDefault(key, value)
+	}
+}
+
+// Spelling chooses between two keys for one setting: the first if it is set, and else the second.
+func (o *Object) Spelling(key, otherwise string) string {
+	if o.Has(key) {
+		return key
+	}
+	return otherwise
 }
 
 // Refuse records that a key's value cannot be used, and why.
@@ -140,6 +154,24 @@ func (o *Object) Size(key string, otherwise int) int {
 	return int(size)
 }
 
+// SizeOrNull is Size for a key that a null switches off. Then it returns 0.
+func (o *Object) SizeOrNull(key string, otherwise int) int {
+	if o.IsNull(key) {
+		return 0
+	}
+	return o.Size(key, otherwise)
+}
+
+// Count returns a whole number that may be 0.
+func (o *Object) Count(key string, otherwise int) int {
+	count := Get(o, key, float64(otherwise))
+	if count < 0 || count > maxSize || count != float64(int(count)) {
+		o.Refuse(key, "it must be a whole number from 0 to %d", maxSize)
+		return 0
+	}
+	return int(count)
+}
+
 // Positive returns a number above 0. With otherwise 0 it is required.
 func (o *Object) Positive(key string, otherwise float64) float64 {
 	value := Get(o, key, otherwise)
@@ -171,6 +203,19 @@ func (o *Object) Inner(key string) *Object {
 		file: o.file, source: o.source, prefix: o.prefix + key + ".",
 		values: values, read: map[string]bool{}, err: o.err,
 	}
+}
+
+// InnerAt returns one of the objects that are under a key by number, such as "7" or "07".
+func (o *Object) InnerAt(key string, number int) *Object {
+	numbered := o.Inner(key)
+	for _, name := range numbered.Unread() {
+		if n, err := strconv.Atoi(name); err != nil {
+			o.Refuse(key, "its keys must be numbers")
+		} else if n == number {
+			return numbered.Inner(name)
+		}
+	}
+	return numbered.Inner(strconv.Itoa(number))
 }
 
 // Unread returns the keys that nobody has asked for, sorted.

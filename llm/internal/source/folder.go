@@ -45,6 +45,12 @@ func (f folder) Has(name string) bool { return f.checkpoint.Has(name) }
 
 func (f folder) HasBias(_ string, declared bool) bool { return declared }
 
+func (f folder) Skip(names ...string) {
+	for _, name := range names {
+		f.used[name] = true
+	}
+}
+
 func (f folder) Tensor(name string, shape ...int) (weights.Tensor, error) {
 	return f.use(name, shape...)
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,7 @@ type translation struct {
 
 	layerCount, context, hidden int
 	heads                       heads
+	ropeScaling                 map[string]any // as it was last set, or nil
 }
 
 // heads is the shape of attention: the numbers of query and KV heads, and their size.
@@ -28,6 +30,18 @@ func (t *translation) size(key, ggufKey string, otherwise int) int {
 	size := t.header.Size(ggufKey, otherwise)
 	t.Set(key, size, ggufKey)
 	return size
+}
+
+// count is size for a number that may be 0, as it is if the key is absent.
+func (t *translation) count(key, ggufKey string) int {
+	count := t.header.Count(ggufKey, 0)
+	t.Set(key, count, ggufKey)
+	return count
+}
+
+// factor copies a factor, which is otherwise if the key is absent or 0.
+func (t *translation) factor(key, ggufKey string, otherwise float64) {
+	t.Set(key, cmp.Or(settings.Get(t.header, ggufKey, 0.0), otherwise), ggufKey)
 }
 
 func (t *translation) positive(key, ggufKey string, otherwise float64) {
@@ -79,14 +93,18 @@ func (t *translation) gpt2() {
 	t.positive("layer_norm_epsilon", "attention.layer_norm_epsilon", 0)
 }
 
-// decoder reads what is common to Llama's descendants. With kvHeads 0 their number is read too.
-func (t *translation) decoder(kvHeads int) {
+// stack reads what is common to Llama's descendants, apart from their attention.
+func (t *translation) stack() {
 	t.Set("num_hidden_layers", t.layerCount, "block_count")
 	t.context = t.size("max_position_embeddings", "context_length", 0)
 	t.hidden = t.size("hidden_size", "embedding_length", 0)
 	t.positive("rms_norm_eps", "attention.layer_norm_rms_epsilon", 0)
 	t.skip("attention.layer_norm_epsilon")
+}
 
+// decoder reads their attention too. With kvHeads 0 the number of those is read as well.
+func (t *translation) decoder(kvHeads int) {
+	t.stack()
 	h := heads{query: t.size("num_attention_heads", "attention.head_count", 0), kv: kvHeads}
 	if h.kv == 0 {
 		h.kv = t.header.Size("attention.head_count_kv", h.query)
@@ -138,12 +156,18 @@ func (t *translation) rope() {
 		t.Set("max_position_embeddings", t.context, "context_length")
 		fallthrough
 	case "linear":
+		t.ropeScaling = scaling
 		t.Set("rope_scaling", scaling, "rope.scaling.type")
 	}
 }
 
 func (t *translation) ropeOverWholeHeads() {
 	t.header.Only("rope.dimension_count", float64(t.heads.size))
+}
+
+// oneRoPE refuses another base for the layers with a window.
+func (t *translation) oneRoPE() {
+	t.header.Only("rope.freq_base_swa", t.header.Positive("rope.freq_base", 10000))
 }
 
 // layerTypes gives one type to the layers that a rule picks, and full attention to the rest.
@@ -167,6 +191,19 @@ func byLayer[T any](t *translation, ggufKey string) []T {
 	return items
 }
 
+func (t *translation) isList(ggufKey string) bool {
+	_, listed := settings.Get[any](t.header, ggufKey, nil).([]any)
+	return listed
+}
+
+// sizesByLayer reads a size that may be one for all layers, or a list.
+func (t *translation) sizesByLayer(ggufKey string) []int {
+	if t.isList(ggufKey) {
+		return byLayer[int](t, ggufKey)
+	}
+	return slices.Repeat([]int{t.header.Size(ggufKey, 0)}, t.layerCount)
+}
+
 const windowKey, windowPatternKey = "attention.sliding_window", "attention.sliding_window_pattern"
 
 // windows reads a window, and a list of the layers that have it or the period of those that do not.
@@ -175,7 +212,7 @@ func (t *translation) windows(period int) {
 	if settings.Get(t.header, windowKey, 0) != 0 {
 		t.size("sliding_window", windowKey, 0)
 		t.Set("use_sliding_window", true, windowKey)
-		if _, listed := settings.Get[any](t.header, windowPatternKey, nil).([]any); listed {
+		if t.isList(windowPatternKey) {
 			list := byLayer[bool](t, windowPatternKey)
 			slides = func(layer int) bool { return list[layer] }
 		} else {
@@ -201,8 +238,12 @@ func (t *translation) llama() {
 }
 
 func (t *translation) qwen() {
-	t.decoder(0)
+	t.qwenAttention()
 	t.dense()
+}
+
+func (t *translation) qwenAttention() {
+	t.decoder(0)
 	t.ropeOverWholeHeads()
 	if t.header.Has(windowPatternKey) {
 		t.windows(0)
@@ -211,25 +252,10 @@ func (t *translation) qwen() {
 	}
 }
 
-func (t *translation) gemma3() {
-	t.decoder(0)
-	t.dense()
-	t.ropeOverWholeHeads()
-	t.windows(6)
-	t.positive("rope_local_base_freq", "rope.freq_base_swa", 10000)
-	t.header.Only("final_logit_softcapping", 0.0)
-
-	// No key holds the scale. Of the published sizes only 27B, with 62 layers, has an unusual one.
-	scalar := t.heads.size
-	if t.layerCount == 62 {
-		scalar = t.hidden / t.heads.query
-	}
-	t.Set("query_pre_attn_scalar", scalar, "embedding_length")
-}
-
-func (t *translation) lfm2() {
+// kvHeadsByLayer reads the number of KV heads, in a list that has 0 for the layers of another type.
+func (t *translation) kvHeadsByLayer(other string) int {
 	const key = "attention.head_count_kv"
-	kvHeads := byLayer[int](t, key) // A convolution has none.
+	kvHeads := byLayer[int](t, key)
 	most := 1
 	for _, count := range kvHeads {
 		most = max(most, count)
@@ -237,20 +263,28 @@ func (t *translation) lfm2() {
 	if slices.ContainsFunc(kvHeads, func(count int) bool { return count != 0 && count != most }) {
 		t.header.Refuse(key, "the layers with attention must all have the same number")
 	}
-	t.decoder(most)
+	t.layerTypes(other, key, func(layer int) bool { return kvHeads[layer] == 0 })
+	return most
+}
+
+func (t *translation) lfm2() {
+	t.lfm2Mixers()
 	t.dense()
+	t.Set("block_auto_adjust_ff_dim", false, "feed_forward_length") // The converter has done so.
+}
+
+func (t *translation) lfm2Mixers() {
+	t.decoder(t.kvHeadsByLayer(settings.Convolution))
 	t.ropeOverWholeHeads()
 	t.noWindows()
-	t.layerTypes(settings.Convolution, key, func(layer int) bool { return kvHeads[layer] == 0 })
 	t.positive("norm_eps", "attention.layer_norm_rms_epsilon", 0)
 	t.size("conv_L_cache", "shortconv.l_cache", 0)
-	t.Set("block_auto_adjust_ff_dim", false, "feed_forward_length") // The converter has done so.
 }
 
 func (t *translation) qwen3Next() {
 	t.qwenHybrid()
-	t.experts()
-	t.Set("norm_topk_prob", settings.Get(t.header, "expert_weights_norm", true), "expert_weights_norm")
+	t.qwenExpertsWithShared()
+	t.renormalizes(true)
 }
 
 func (t *translation) qwen35() {
@@ -260,7 +294,7 @@ func (t *translation) qwen35() {
 
 func (t *translation) qwen35MoE() {
 	t.qwenHybrid()
-	t.experts()
+	t.qwenExpertsWithShared()
 	t.header.Only("expert_weights_norm", true)
 }
 
@@ -297,15 +331,4 @@ func (t *translation) qwenHybrid() {
 	t.file.mayFuse("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, queries, h.kv*h.size, h.kv*h.size)
 	t.file.mayFuse("attn_qkv_gate", []string{"attn_qkv", "attn_gate"}, 2*keys+values, values)
 	t.file.mayFuse("ssm_beta_alpha", []string{"ssm_beta", "ssm_alpha"}, valueHeads, valueHeads)
-}
-
-func (t *translation) experts() {
-	t.file.expertCount = t.size("num_experts", "expert_count", 0)
-	perToken := t.size("num_experts_per_tok", "expert_used_count", 0)
-	inner := settings.Get(t.header, "feed_forward_length", 0)
-	t.size("moe_intermediate_size", "expert_feed_forward_length", inner/perToken)
-	t.size("shared_expert_intermediate_size", "expert_shared_feed_forward_length", inner)
-	t.header.Only("expert_shared_count", 1.0)
-	t.header.Only("expert_gating_func", 1.0) // softmax
-	t.header.Only("expert_weights_scale", 0.0, 1.0)
 }

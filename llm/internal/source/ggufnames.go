@@ -7,7 +7,8 @@ import (
 )
 
 // ggufStems maps what transformers calls a tensor to what GGUF does, without the
-// layer's number before it and ".weight" or ".bias" after it. An expert's number is written as *.
+// layer's number before it and ".weight" or ".bias" after it. The names of experts begin at "experts.",
+// and an expert's number is written as *.
 var ggufStems = map[string]string{
 	"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": "output",
 
@@ -17,8 +18,18 @@ var ggufStems = map[string]string{
 	"self_attn.o_proj": "attn_output", "self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm",
 	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
 
-	// Gemma 3
+	// Gemma
 	"pre_feedforward_layernorm": "ffn_norm", "post_feedforward_layernorm": "post_ffw_norm",
+
+	// Gemma 4
+	"embed_tokens_per_layer": "per_layer_token_embd", "per_layer_model_projection": "per_layer_model_proj",
+	"per_layer_projection_norm": "per_layer_proj_norm", "per_layer_input_gate": "inp_gate",
+	"per_layer_projection": "proj", "post_per_layer_input_norm": "post_norm",
+	"pre_feedforward_layernorm_2": "pre_ffw_norm_2", "post_feedforward_layernorm_1": "post_ffw_norm_1",
+	"post_feedforward_layernorm_2": "post_ffw_norm_2", "layer_scalar": "layer_output_scale.weight",
+
+	// gpt-oss
+	"self_attn.sinks": "attn_sinks.weight",
 
 	// GPT-2
 	"wte": "token_embd", "wpe": "position_embd", "ln_1": "attn_norm", "ln_2": "ffn_norm", "ln_f": "output_norm",
@@ -36,15 +47,32 @@ var ggufStems = map[string]string{
 	"linear_attn.conv1d": "ssm_conv1d", "linear_attn.A_log": "ssm_a", "linear_attn.dt_bias": "ssm_dt.bias",
 	"linear_attn.norm": "ssm_norm", "linear_attn.out_proj": "ssm_out",
 
-	// Experts
-	"mlp.gate": "ffn_gate_inp", "mlp.shared_expert_gate": "ffn_gate_inp_shexp",
+	// Mamba-2
+	"mamba.in_proj": "ssm_in", "mamba.conv1d": "ssm_conv1d", "mamba.A_log": "ssm_a", "mamba.D": "ssm_d",
+	"mamba.dt_bias": "ssm_dt.bias", "mamba.norm": "ssm_norm", "mamba.out_proj": "ssm_out",
+
+	// Latent attention
+	"self_attn.q_a_proj": "attn_q_a", "self_attn.q_a_layernorm": "attn_q_a_norm", "self_attn.q_b_proj": "attn_q_b",
+	"self_attn.kv_a_proj_with_mqa": "attn_kv_a_mqa", "self_attn.kv_a_layernorm": "attn_kv_a_norm",
+	"self_attn.kv_b_proj": "attn_kv_b", "self_attn.k_b_proj": "attn_k_b", "self_attn.v_b_proj": "attn_v_b",
+
+	// Routers
+	"mlp.gate": "ffn_gate_inp", "mlp.router": "ffn_gate_inp", "feed_forward.gate": "ffn_gate_inp",
+	"block_sparse_moe.router": "ffn_gate_inp", "router.proj": "ffn_gate_inp",
+	"router.scale": "ffn_gate_inp.scale", "router.per_expert_scale": "ffn_down_exps.scale",
+	"mlp.gate.e_score_correction_bias": "exp_probs_b.bias", "feed_forward.expert_bias": "exp_probs_b.bias",
+
+	// Shared experts
+	"mlp.shared_expert_gate": "ffn_gate_inp_shexp", "mlp.shared_expert.down_proj": "ffn_down_shexp",
 	"mlp.shared_expert.gate_proj": "ffn_gate_shexp", "mlp.shared_expert.up_proj": "ffn_up_shexp",
-	"mlp.shared_expert.down_proj": "ffn_down_shexp",
+	"mlp.shared_experts.gate_proj": "ffn_gate_shexp", "mlp.shared_experts.up_proj": "ffn_up_shexp",
+	"mlp.shared_experts.down_proj": "ffn_down_shexp",
+	"shared_mlp.input_linear":      "ffn_gate_up_shexp", "shared_mlp.output_linear": "ffn_down_shexp",
 
 	// Stacks of experts: by the names of one expert's tensors, then by those of transformers 5's stacks
-	"mlp.experts.*.gate_proj": "ffn_gate_exps", "mlp.experts.*.up_proj": "ffn_up_exps",
-	"mlp.experts.*.down_proj":  "ffn_down_exps",
-	"mlp.experts.gate_up_proj": "ffn_gate_up_exps.weight", "mlp.experts.down_proj": "ffn_down_exps.weight",
+	"experts.*.gate_proj": "ffn_gate_exps", "experts.*.up_proj": "ffn_up_exps", "experts.*.down_proj": "ffn_down_exps",
+	"experts.*.w1": "ffn_gate_exps", "experts.*.w3": "ffn_up_exps", "experts.*.w2": "ffn_down_exps",
+	"experts.gate_up_proj": "ffn_gate_up_exps.weight", "experts.down_proj": "ffn_down_exps.weight",
 }
 
 // ggufName is a tensor's name in three parts, such as "blk.0.", "attn_q" and ".bias".
@@ -64,8 +92,11 @@ func (a *ggufArchitecture) storedName(name string) (n ggufName, expert int) {
 		n.block = "blk." + strconv.Itoa(layer) + "."
 		name = after
 	}
+	if _, after, found := strings.Cut(name, ".experts."); found {
+		name = "experts." + after
+	}
 	expert = noExpert
-	if before, number, after, found := cutNumber(name); found && strings.HasSuffix(before, ".experts") {
+	if before, number, after, found := cutNumber(name); found && before == "experts" {
 		expert = number
 		name = before + ".*." + after
 	}

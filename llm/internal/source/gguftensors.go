@@ -14,6 +14,7 @@ type fusedPart struct {
 }
 
 // mayFuse declares that a file may have one tensor in place of several, whose numbers of rows are given.
+// Parts such as "blk.0.attn_q" declare it for one block.
 func (g *ggufFile) mayFuse(stem string, parts []string, rows ...int) {
 	for i, part := range parts {
 		g.fusedInto[part] = fusedPart{stem, rows, i}
@@ -22,7 +23,10 @@ func (g *ggufFile) mayFuse(stem string, parts []string, rows ...int) {
 
 // fused reports whether the file has a tensor only as a part of another, and where.
 func (g *ggufFile) fused(n ggufName) (fusedPart, bool) {
-	part, ok := g.fusedInto[n.stem]
+	part, ok := g.fusedInto[n.block+n.stem]
+	if !ok {
+		part, ok = g.fusedInto[n.stem]
+	}
 	return part, ok && !g.checkpoint.Has(n.String()) && g.checkpoint.Has(n.withStem(part.stem).String())
 }
 
@@ -40,6 +44,13 @@ func (g *ggufFile) Has(name string) bool {
 
 // HasBias goes by the tensors, since no key of a header declares a bias.
 func (g *ggufFile) HasBias(layer string, _ bool) bool { return g.Has(layer + ".bias") }
+
+func (g *ggufFile) Skip(names ...string) {
+	for _, name := range names {
+		n, _ := g.architecture.storedName(name)
+		g.used[n.String()] = true
+	}
+}
 
 func (g *ggufFile) Tensor(name string, shape ...int) (weights.Tensor, error) {
 	n, expert := g.architecture.storedName(name)
@@ -76,10 +87,15 @@ func (g *ggufFile) restore(n ggufName, shape []int) (weights.Tensor, error) {
 	if transposed {
 		shape = []int{shape[1], shape[0]}
 	}
-	t, err := g.find(n, shape)
+	stored := shape
+	if groups := g.architecture.grouped[n.stem]; groups > 0 {
+		stored = []int{groups, shape[0] / groups}
+	}
+	t, err := g.find(n, stored)
 	if err != nil {
 		return weights.Tensor{}, err
 	}
+	t.Shape = shape
 	t.Form = g.architecture.forms[n.stem]
 	switch {
 	case transposed:

@@ -29,6 +29,8 @@ type Source interface {
 
 	// Ignore lets the tensors whose stored names have one of the prefixes stay unused.
 	Ignore(prefixes ...string)
+	// Skip lets some tensors stay unused, if they are there.
+	Skip(names ...string)
 	// CheckAllUsed refuses a tensor that was neither asked for nor ignored, such as a further layer or
 	// a bias. Leaving it out would give wrong answers silently.
 	CheckAllUsed() error

@@ -392,7 +392,7 @@ VARIANTS = {
                top_k_experts=2, moe_intermediate_size=11),
         dtype=torch.bfloat16),
     "granite-moe": Variant(
-        granite([LINEAR_ATTENTION, FULL, LINEAR_ATTENTION], hidden=30, heads=3, kv_heads=3,
+        granite([LINEAR_ATTENTION, FULL], hidden=30, heads=3, kv_heads=3,
                 mamba_n_groups=2, mamba_d_state=7, num_local_experts=5, num_experts_per_tok=2,
                 intermediate_size=11),
         dtype=torch.bfloat16, published=granite_as_published),

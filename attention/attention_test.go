@@ -122,7 +122,9 @@ func callFor(streams []*stream, counts ...int) *attention.Call {
 	qkv = guard.Clone(arena, qkv)
 	c.Query = attention.Rows{Data: qkv, Stride: fused}
 	c.Key = attention.Rows{Data: qkv[query:], Stride: fused}
-	c.Value = attention.Rows{Data: qkv[query+key:], Stride: fused}
+	if !c.Latent {
+		c.Value = attention.Rows{Data: qkv[query+key:], Stride: fused}
+	}
 	c.Output = attention.Rows{Data: guard.Make[float32](arena, len(qkv)/fused*output)}
 	return c
 }
@@ -178,7 +180,7 @@ func TestWorkedExample(t *testing.T) {
 			requireClose(t, example.want, c.Output.Data[2:], 1e-5)
 		}
 	}
-	check(t, attention.Plain)
+	check(t, attention.ReferenceCall)
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, _ *rand.Rand) { check(t, on(op, nil)) })
 }
 
@@ -219,7 +221,7 @@ func TestHolesAndPositionsMatchReference(t *testing.T) {
 			want := scoring(callFor([]*stream{s}, fresh), int(trial%7))
 			got := scoring(callFor([]*stream{s}, fresh), int(trial%7))
 			want.Sequences[0].Runs, got.Sequences[0].Runs = runs, runs
-			require.NoError(t, attention.Plain(want))
+			require.NoError(t, attention.ReferenceCall(want))
 			require.NoError(t, op.Attend(got, goroutines(1+rng.IntN(3))))
 			requireClose(t, want.Output.Data, got.Output.Data, 1e-5)
 			requireClose(t, want.Sequences[0].Scores, got.Sequences[0].Scores, 1e-5)
@@ -254,7 +256,7 @@ func TestOperatorMatchesReference(t *testing.T) {
 			want, got := newStream(shape, tokens, trial), newStream(shape, tokens, trial)
 			want.options = randomOptions(rng, trial)
 			got.options = want.options
-			advance(t, attention.Plain, []*stream{want}, tokens)
+			advance(t, attention.ReferenceCall, []*stream{want}, tokens)
 			advance(t, on(op, goroutines(3)), []*stream{got}, tokens)
 			requireClose(t, want.output, got.output, 1e-5)
 		}
@@ -370,7 +372,7 @@ func TestBadCallsAreRefusedBeforeAnyWrite(t *testing.T) {
 		c := callFor([]*stream{s}, 10)
 		spoil(c)
 		require.ErrorContains(t, attention.NewOperator(asm.Kernels{}).Attend(c, nil), message)
-		require.ErrorContains(t, attention.Plain(c), message)
+		require.ErrorContains(t, attention.ReferenceCall(c), message)
 		require.Equal(t, newStream(shape, 10, 0).blocks, s.blocks)
 	}
 }

@@ -105,6 +105,10 @@ func (c *Call) checkRoPE() error {
 		return fmt.Errorf("RoPE rotates %d dimensions from %d on, which a key of size %d does not have",
 			2*len(frequencies), offset, c.KeyDim)
 	}
+	if c.Latent && len(frequencies) > 0 && c.RoPE.Offset < c.ValueDim {
+		return fmt.Errorf("RoPE starts at dimension %d, but the first %d are the latent value, which is not rotated",
+			c.RoPE.Offset, c.ValueDim)
+	}
 	return nil
 }
 

@@ -21,3 +21,6 @@ func (o *Operator) SharedSegments() (segments []int) {
 	}
 	return segments
 }
+
+// Tasks returns the number of tasks in which the last call attended.
+func (o *Operator) Tasks() int { return len(o.plan.tasks) }

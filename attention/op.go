@@ -40,6 +40,14 @@ type Op struct {
 	Rotation   Rotation
 	XAttention XAttention
 	Diversity  Diversity
+
+	// TokenTypes has 1 for an image's token, and else 0. The new tokens of a sequence that
+	// are a run of ones see all of that run, whatever the window.
+	TokenTypes []int32 // [T]
+	// QQBias has a mask [n][n] for a sequence of n new tokens, or none. A zero at [i][j] hides new
+	// token j from new token i. A query that sees no key gets zeros.
+	QQBias       []uint8
+	QQBiasBegins []int32 // [S+1] offsets of the masks
 }
 
 // Rotation rotates the cached keys of some blocks, to move them to other
@@ -119,6 +127,22 @@ func (op *Op) scored(s int) int {
 
 func (op *Op) table(s int) []int32 {
 	return op.BlockIndices[op.BlockIndicesBegins[s]:op.BlockIndicesBegins[s+1]]
+}
+
+// tokenTypes returns those of a sequence's new tokens, or nil.
+func (op *Op) tokenTypes(s int) []int32 {
+	if len(op.TokenTypes) == 0 {
+		return nil
+	}
+	return op.TokenTypes[op.SubsequenceBegins[s]:op.SubsequenceBegins[s+1]]
+}
+
+// mask returns a sequence's part of QQBias, which may be empty.
+func (op *Op) mask(s int) []uint8 {
+	if len(op.QQBias) == 0 {
+		return nil
+	}
+	return op.QQBias[op.QQBiasBegins[s]:op.QQBiasBegins[s+1]]
 }
 
 func (x *XAttention) on() bool {

@@ -61,7 +61,31 @@ func (d dice) op() *attention.Op {
 	if keyDim%2 == 0 && d.oneIn(2) {
 		op.Rotation = d.rotation(len(cached), blockSize, keyDim)
 	}
+	d.masks(op)
 	return op
+}
+
+func (d dice) masks(op *attention.Op) {
+	images, trees := d.oneIn(3), d.oneIn(3)
+	if trees {
+		op.QQBiasBegins = []int32{0}
+	}
+	for s := range op.PastLens {
+		n := int(op.SubsequenceBegins[s+1] - op.SubsequenceBegins[s])
+		dense := len(op.XAttention.Thresholds) == 0 || op.XAttention.Thresholds[s] <= 0
+		for typ, i := int32(0), 0; images && i < n; i++ {
+			if dense && d.oneIn(min(n, 12)) {
+				typ = 1 - typ
+			}
+			op.TokenTypes = append(op.TokenTypes, typ)
+		}
+		if trees {
+			for range n * n * d.IntN(2) {
+				op.QQBias = append(op.QQBias, uint8(d.oneOf(0, 1, 255)))
+			}
+			op.QQBiasBegins = append(op.QQBiasBegins, int32(len(op.QQBias)))
+		}
+	}
 }
 
 // sequences adds a batch, and returns how many tokens each block holds before the

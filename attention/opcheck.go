@@ -36,7 +36,7 @@ func (op *Op) measure() (dimensions, error) {
 	var d dimensions
 	for _, step := range []func(*dimensions) error{
 		op.measureCaches, op.measureRows, op.checkSequences, op.checkLogits, op.checkScores,
-		op.checkRotation, op.checkXAttention, op.checkDiversity, op.checkMemory,
+		op.checkRotation, op.checkXAttention, op.checkDiversity, op.checkTokenTypes, op.checkMasks, op.checkMemory,
 	} {
 		if err := step(&d); err != nil {
 			return d, err

@@ -111,6 +111,14 @@ var badTensors = map[string]spoiler{
 	"key_cache has 0 tokens in a block": func(op *attention.Op) {
 		op.KeyCache.Shape[2], op.ValueCache.Shape[2] = 0, 0
 	},
+	"token_type_ids has 1 entries, but there are": func(op *attention.Op) { op.TokenTypes = []int32{1} },
+	"token_type_ids[0] is 2, but must be 0 or 1": func(op *attention.Op) {
+		op.TokenTypes = slices.Repeat([]int32{2}, op.Query.Shape[0])
+	},
+	"qq_bias_begins has 0 entries": func(op *attention.Op) { op.QQBias = []uint8{1} },
+	"qq_bias has 2 entries for sequence 0": func(op *attention.Op) {
+		op.QQBias, op.QQBiasBegins = []uint8{1, 1}, append([]int32{0}, slices.Repeat([]int32{2}, len(op.PastLens))...)
+	},
 	"key_cache has 1025 numbers in a key, but must have 1 to 1024": func(op *attention.Op) {
 		op.KeyCache.Shape[3] = 1025
 	},

@@ -124,7 +124,25 @@ func (e *edge) sequence(s int, shape *Shape) Sequence {
 	if thresholds := e.XAttention.Thresholds; len(thresholds) > 0 {
 		sequence.Threshold = max(thresholds[s], 0)
 	}
+	sequence.Spans = appendNonZero(nil, e.tokenTypes(s), 0)
+	for row := range slices.Chunk(e.mask(s), max(sequence.New, 1)) {
+		sequence.Chosen = append(sequence.Chosen, appendNonZero([]Range{{0, sequence.Past}}, row, sequence.Past))
+	}
 	return sequence
+}
+
+// appendNonZero appends the runs of numbers that are not 0, counting from first.
+func appendNonZero[T int32 | uint8](ranges []Range, numbers []T, first int) []Range {
+	for i, number := range numbers {
+		switch last := len(ranges) - 1; {
+		case number == 0:
+		case last >= 0 && ranges[last].To == first+i:
+			ranges[last].To++
+		default:
+			ranges = append(ranges, Range{first + i, first + i + 1})
+		}
+	}
+	return ranges
 }
 
 // load copies a sequence's past tokens to its blocks, and appends its new tokens to the call's rows.

@@ -110,6 +110,38 @@ func (op *Op) checkDiversity(d *dimensions) error {
 	return op.checkOffsets(tables+"_begins", r.BlockIndicesBegins, len(r.BlockIndices), "entries of "+tables)
 }
 
+func (op *Op) checkTokenTypes(d *dimensions) error {
+	if err := checkOneEach("token_type_ids", len(op.TokenTypes), d.tokens, "rows of query"); err != nil {
+		return err
+	}
+	if i := firstOutside(op.TokenTypes, 2); i >= 0 {
+		return fmt.Errorf("token_type_ids[%d] is %d, but must be 0 or 1", i, op.TokenTypes[i])
+	}
+	for s, threshold := range op.XAttention.Thresholds {
+		if threshold > 0 && slices.Contains(op.tokenTypes(s), 1) {
+			return fmt.Errorf("xattention_threshold[%d] is above 0, but its estimate is causal, "+
+				"and token_type_ids has image tokens in that sequence", s)
+		}
+	}
+	return nil
+}
+
+func (op *Op) checkMasks(*dimensions) error {
+	if len(op.QQBias) == 0 && len(op.QQBiasBegins) == 0 {
+		return nil
+	}
+	if err := op.checkOffsets("qq_bias_begins", op.QQBiasBegins, len(op.QQBias), "entries of qq_bias"); err != nil {
+		return err
+	}
+	for s := range op.PastLens {
+		if size, n := len(op.mask(s)), op.newTokens(s); size != 0 && float64(size) != product(n, n) {
+			return fmt.Errorf("qq_bias has %d entries for sequence %d, but its %d new tokens need their square, or none",
+				size, s, n)
+		}
+	}
+	return nil
+}
+
 // checkOneEach checks the length of an input that may be empty.
 func checkOneEach(name string, length, want int, of string) error {
 	if length != 0 && length != want {

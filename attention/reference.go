@@ -78,12 +78,14 @@ func (r reference) attend(s int, output Tensor) []float64 {
 		keys, values := r.context(r.KeyCache, s, g), r.context(r.ValueCache, s, g)
 		queries := r.queries(s, h)
 		kept := r.keptByXAttention(s, queries, keys[past:])
+		unmasked := func(i, j int) bool { return kept(i, j) && (len(r.mask(s)) == 0 || r.mask(s)[i*n+j] != 0) }
 		for i, query := range queries {
 			p := past + i
 			var visible []int
 			var logits []float64
-			for j := range p + 1 {
-				if (r.SlidingWindow == 0 || j > p-r.SlidingWindow) && (j < past || kept(i, j-past)) {
+			for j := range past + n {
+				causal := j <= p && (r.SlidingWindow == 0 || j > p-r.SlidingWindow)
+				if j < past && causal || j >= past && (causal || r.sameImage(s, i, j-past)) && unmasked(i, j-past) {
 					visible = append(visible, j)
 					logits = append(logits, r.scale()*innerProduct(query, keys[j])+perHead(r.Slopes, h, 0)*float64(j-p))
 				}
@@ -103,6 +105,12 @@ func (r reference) attend(s int, output Tensor) []float64 {
 		}
 	}
 	return scores
+}
+
+// sameImage reports whether two new tokens, and all between them, are of type 1.
+func (r reference) sameImage(s, i, j int) bool {
+	types := r.tokenTypes(s)
+	return types != nil && !slices.Contains(types[min(i, j):max(i, j)+1], 0)
 }
 
 func (r reference) scale() float64 {

@@ -48,7 +48,7 @@ func TestShiftedKeysScoreAsIfRotatedInAnyChunks(t *testing.T) {
 				streams[i] = newStream(shape, tokens, trial)
 				streams[i].options = options
 			}
-			advance(t, attention.Plain, streams[:1], tokens)
+			advance(t, attention.ReferenceCall, streams[:1], tokens)
 			advance(t, on(op, nil), streams[1:2], tokens)
 			for streams[2].done < tokens {
 				advance(t, on(op, goroutines(3)), streams[2:], 1+rng.IntN(30))

@@ -93,6 +93,8 @@ class Case:
     deltas_per_block: int = 0  # 1 or BLOCK rotates the full blocks of cached tokens
     xattention: tuple[float, int, int] | None = None  # threshold, block size and stride
     zones: tuple[int, list[int]] | None = None  # start and sizes
+    images: list[tuple[int, int]] | None = None  # ranges of rows
+    trees: list[bool] | None = None  # by sequence
 
 
 MIXED = [(0, 9), (40, 1), (27, 7)]
@@ -146,6 +148,10 @@ CASES = {
         zones=(64, [96]),
     ),
     "f16-cache": Case(MIXED, key_dim=16, cache="f16"),
+    "images": Case([(0, 75)], images=[(0, 4), (20, 70), (73, 75)]),
+    "images-batched": Case([(0, 9), (40, 1), (27, 12)], images=[(3, 9), (10, 19)], sinks=True),
+    "images-with-window": Case([(10, 60)], kv_heads=1, window=6, images=[(5, 45)]),
+    "trees": Case([(40, 7), (5, 4), (30, 12)], trees=[True, False, True]),
 }
 
 
@@ -201,7 +207,23 @@ def make_inputs(case: Case, rng: Any) -> Tensors:
         inputs["adaptive_rkv_evictable_sizes"] = ints(case.zones[1])
         inputs["adaptive_rkv_diversity_block_set_indices"] = block_indices
         inputs["adaptive_rkv_diversity_block_set_indices_begins"] = offsets(counts)
+    if case.images:
+        inputs["token_type_ids"] = ints([0] * sum(news))
+        for first, end in case.images:
+            inputs["token_type_ids"][first:end] = 1
+    if case.trees:
+        masks = [tree_mask(n if tree else 0, rng) for n, tree in zip(news, case.trees, strict=True)]
+        inputs["qq_bias"] = np.concatenate(masks)
+        inputs["qq_bias_begins"] = offsets([len(mask) for mask in masks])
     return inputs
+
+
+def tree_mask(tokens: int, rng: Any) -> Any:
+    """Each token sees itself, and what a random earlier one sees."""
+    mask = np.eye(tokens, dtype=np.uint8)
+    for token in range(1, tokens):
+        mask[token] |= mask[rng.integers(token)]
+    return mask.ravel()
 
 
 def rotation(case: Case, blocks: Any, rng: Any) -> Tensors:
@@ -259,9 +281,10 @@ def main() -> None:
     for name, case in CASES.items():
         inputs = make_inputs(case, np.random.default_rng(zlib.crc32(name.encode())))
         outputs = run(inputs)
-        if case.xattention:
-            dense = run({key: x for key, x in inputs.items() if not key.startswith("xattention")})
-            change = np.abs(dense["output"] - outputs["output"]).max()
+        if case.xattention or case.images or case.trees:
+            masks = ("xattention", "token_type_ids", "qq_bias")
+            causal = run({key: x for key, x in inputs.items() if not key.startswith(masks)})
+            change = np.abs(causal["output"] - outputs["output"]).max()
             assert change > 0.05, f"{name} masks nothing"
         save_file(inputs, TESTDATA / f"{name}.in.safetensors")
         save_file(outputs, TESTDATA / f"{name}.out.safetensors")

@@ -40,6 +40,10 @@ func decode(f file) (*attention.Op, error) {
 			BlockIndices:       f.ints("adaptive_rkv_diversity_block_set_indices"),
 			BlockIndicesBegins: f.ints("adaptive_rkv_diversity_block_set_indices_begins"),
 		},
+		TokenTypes: f.ints("token_type_ids"), QQBiasBegins: f.ints("qq_bias_begins"),
+	}
+	if !f.empty("qq_bias") {
+		op.QQBias = f["qq_bias"].Data
 	}
 	if !f.empty("max_context_len") {
 		op.MaxContextLen = new(f.count("max_context_len"))

@@ -18,9 +18,8 @@ type input struct {
 type need int
 
 const (
-	required    need = iota
-	optional         // off if absent or empty
-	unsupported      // must be off
+	required need = iota
+	optional      // off if absent or empty
 )
 
 var (
@@ -57,9 +56,9 @@ var inputs = []input{
 	{"adaptive_rkv_evictable_sizes", optional, i32, []string{"[S]"}},
 	{"adaptive_rkv_diversity_block_set_indices", optional, i32, []string{"[blocks]"}},
 	{"adaptive_rkv_diversity_block_set_indices_begins", optional, i32, []string{"[S+1]"}},
-	{name: "token_type_ids", need: unsupported},
-	{name: "qq_bias", need: unsupported},
-	{name: "qq_bias_begins", need: unsupported},
+	{"token_type_ids", optional, i32, []string{"[T]", "[1,T]"}},
+	{"qq_bias", optional, []string{"U8"}, []string{"[Σn²]"}},
+	{"qq_bias_begins", optional, i32, []string{"[S+1]"}},
 }
 
 // check checks names, dtypes and ranks, and the sizes that an Op's flat slices
@@ -84,8 +83,6 @@ func (f file) checkInput(in input) error {
 	switch t, present := f[in.name]; {
 	case !present:
 		return fmt.Errorf("%s is missing", in.name)
-	case in.need == unsupported:
-		return fmt.Errorf("%s is not supported: leave it out, or empty", in.name)
 	case !slices.Contains(in.dtypes, t.Dtype):
 		return fmt.Errorf("%s has dtype %s, but must be %s", in.name, t.Dtype, strings.Join(in.dtypes, " or "))
 	case !slices.ContainsFunc(in.shapes, func(form string) bool { return fits(t.Shape, form) }):

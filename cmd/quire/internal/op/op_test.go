@@ -123,11 +123,11 @@ func TestEmptyInputsAreOff(t *testing.T) {
 
 func TestBadInputsAreRefusedByName(t *testing.T) {
 	for message, changes := range map[string]file{
-		`"sink" is not the name of an input`: {"sink": counting("F32", 0, 0)},
-		"value_cache is missing":             {"value_cache": {}},
-		"token_type_ids is not supported":    {"token_type_ids": counting("I32", 0, 2)},
-		"qq_bias is not supported":           {"qq_bias": counting("U8", 0, 2)},
-		"qq_bias_begins is not supported":    {"qq_bias_begins": counting("I32", 0, 3)},
+		`"sink" is not the name of an input`:    {"sink": counting("F32", 0, 0)},
+		"value_cache is missing":                {"value_cache": {}},
+		"token_type_ids has shape [2 1]":        {"token_type_ids": counting("I32", 0, 2, 1)},
+		"qq_bias has dtype I32, but must be U8": {"qq_bias": counting("I32", 0, 2)},
+		"qq_bias_begins runs from 0 to 2":       {"qq_bias_begins": counting("I32", 0, 3)},
 
 		"key_cache has dtype U8, but must be F32 or F16 or BF16": {"key_cache": counting("U8", 0, 2, 1, 2, 4)},
 		"past_lens has dtype I64, but must be I32":               {"past_lens": counting("I64", 0, 2)},

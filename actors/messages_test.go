@@ -26,9 +26,8 @@ type remoteStep struct {
 	pid *actor.PID
 }
 
-func (s remoteStep) Attend(layer int, query, key, value, output messages.Rows) error {
-	attend := &messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output}
-	ask[messages.Done](s.client, s.pid, attend)
+func (s remoteStep) AttendWith(request messages.Attend) error {
+	ask[messages.Done](s.client, s.pid, &request)
 	return nil
 }
 

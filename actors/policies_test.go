@@ -194,7 +194,7 @@ func TestScoresAndDiversityOfAStep(t *testing.T) {
 	batch := []messages.Input{{Sequence: s.PID(), Tokens: tokens[:1], Scored: 1}}
 	began := ask[messages.Began](c, r.PID(), &messages.Begin{Batch: batch})
 	query, output := messages.Rows{Data: make([]float32, 3)}, messages.Rows{Data: make([]float32, 3)}
-	require.NoError(t, remoteStep{c, began.Step}.Attend(0, query, ones, ones, output))
+	ask[messages.Done](c, began.Step, &messages.Attend{Query: query, Key: ones, Value: ones, Output: output})
 	byMessage := ask[messages.Scores](c, began.Step, &messages.GetScores{})
 	require.Equal(t, slices.Repeat([]float32{0.125}, 8), byMessage.Weights)
 	require.Equal(t, rows, ask[messages.Diversity](c, began.Step, &messages.GetDiversity{Size: 8}).Rows)

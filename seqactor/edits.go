@@ -40,7 +40,7 @@ func (s *sequence) planEdit(request any) (*edit, error) {
 		return s.divide(m.Range, m.Divisor)
 	}
 	m := request.(*private.Paste)
-	if m.HasGrids || len(s.prompt.Grids) > 0 {
+	if len(m.Content.Runs) > 0 && (m.HasGrids || len(s.prompt.Grids) > 0) {
 		return nil, errCopyOfGrids
 	}
 	return s.paste(m.Content)

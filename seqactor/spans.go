@@ -49,7 +49,7 @@ func (s *sequence) spansIn(step *pendingStep, m *private.Prepare) (spans []messa
 			return spans, nil
 		case m.Parents != nil:
 			return nil, fmt.Errorf("a tree cannot hold the span of tokens %d to %d", key.From, key.To-1)
-		case private.SpanKey(m.IDs[key.From-step.start:key.To-step.start]) != key.Key:
+		case !private.SpanHas(key, m.IDs[key.From-step.start:key.To-step.start]):
 			return nil, fmt.Errorf("tokens %d to %d are a span of the prompt, but the step has other tokens there",
 				key.From, key.To-1)
 		}

@@ -23,10 +23,10 @@ type poisoner struct {
 	matrix    int // 0, 1 or 2 for the key, value or query
 }
 
-func (p *poisoner) Attend(layer int, query, key, value, output messages.Rows) error {
-	data := []messages.Rows{key, value, query}[p.matrix].Data
+func (p *poisoner) AttendWith(m messages.Attend) error {
+	data := []messages.Rows{m.Key, m.Value, m.Query}[p.matrix].Data
 	data[p.row*len(data)/p.rows] = p.number
-	return p.stepper.Attend(layer, query, key, value, output)
+	return p.stepper.AttendWith(m)
 }
 
 // Recur poisons the last state of the row's input, in its last tensor. The model has a part for each tensor.
@@ -52,6 +52,9 @@ func (u *user) layerToPoison() int {
 func (u *user) poison(step stepper, layer int, growths []naive.Growth) error {
 	input := u.rng.IntN(len(growths))
 	p := &poisoner{stepper: step, matrix: u.rng.IntN(3)}
+	if l := u.config.Layers[layer]; l.SharesKV != nil || l.Latent && p.matrix == 1 {
+		p.matrix = 2
+	}
 	for i, g := range growths {
 		if i == input {
 			p.row = p.rows + u.rng.IntN(g.New)

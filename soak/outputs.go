@@ -49,7 +49,7 @@ func (u *user) compareBits(layer int, members []*sequence, growths []naive.Growt
 // checkScores checks the scores and the diversity of a step's first input.
 func (u *user) checkScores(step stepper, layer int, in input) error {
 	l := u.config.Layers[layer]
-	if in.Scored == 0 || len(l.State) > 0 {
+	if in.Scored == 0 || len(l.State) > 0 || l.SharesKV != nil {
 		return nil
 	}
 	u.did("scores", layer)

@@ -1,9 +1,11 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
@@ -92,7 +94,7 @@ func layerMixes(typ asm.Type, rng *rand.Rand) [][]messages.Layer {
 	}
 	precision := func() messages.Precision { return messages.Precision(rng.IntN(3)) }
 	layers := []messages.Layer{
-		{Heads: 4, KVHeads: 2, KeyDim: 6, RoPE: &messages.RoPE{Frequencies: frequencies}},
+		{Heads: 4, KVHeads: 2, KeyDim: 6, SoftCap: float32(rng.IntN(2)), RoPE: &messages.RoPE{Frequencies: frequencies}},
 		{Heads: 2, KeyDim: 6, Scale: 1, Sinks: []float32{1, -2}, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
 		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},
@@ -105,7 +107,22 @@ func layerMixes(typ asm.Type, rng *rand.Rand) [][]messages.Layer {
 		{State: []messages.Tensor{{Name: "c", Shape: []int{90}, Precision: precision()}}},
 	}
 	hybrid := []messages.Layer{layers[6], layers[0], layers[7], layers[6]}
-	return [][]messages.Layer{layers[:6], hybrid, layers[:3], everyKind: layers, layers[3:6], layers[6:]}
+	latent := messages.Layer{
+		Heads: 2, KVHeads: 1, KeyDim: 7, ValueDim: 3, Latent: true,
+		RoPE: &messages.RoPE{Frequencies: frequencies, Offset: 3},
+	}
+	return [][]messages.Layer{
+		sharing(layers[:6], 3), hybrid, sharing(slices.Concat(layers[:3], []messages.Layer{latent}), 3*rng.IntN(2)),
+		everyKind: sharing(slices.Concat(layers, []messages.Layer{latent}), 0), layers[3:6], layers[6:],
+	}
+}
+
+// sharing returns layers with one more, which attends to the keys and values of one of them.
+func sharing(layers []messages.Layer, owner int) []messages.Layer {
+	reader := layers[owner]
+	reader.KVHeads = cmp.Or(reader.KVHeads, reader.Heads)
+	reader.Heads, reader.SharesKV = 3*reader.KVHeads, &owner
+	return append(slices.Clone(layers), reader)
 }
 
 // smallPolicy returns a preset with sizes of a few blocks.

@@ -66,7 +66,7 @@ func TestOneUser(t *testing.T) {
 		"resume", "checkpoint", "explain", "scores", "diversity", "sparse", "restore", "restore damaged",
 		"read error", "write error", "damage folder", "abandon step", "answer dropped", "await idle",
 		"abort in a phase", "deadline in a phase", "owner lost in a phase", "fits", "does not fit",
-		"budget refused", "commit refused")
+		"budget refused", "commit refused", "span reused", "span refuses", "path kept", "cross")
 	if !race.Enabled {
 		requireEvents(t, s, "future times out")
 	}

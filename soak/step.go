@@ -93,6 +93,9 @@ func (u *user) drive(batch []input) error {
 		if err := u.disturb(step, members); err != nil {
 			return err
 		}
+		if shared := u.config.Layers[layer].SharesKV; shared != nil && *shared == poisoned {
+			continue // It has nothing to attend to.
+		}
 		if layer == poisoned {
 			if err := u.poison(step, layer, growths); err != nil {
 				return err
@@ -156,6 +159,9 @@ func (u *user) grow(step stepper, batch []input) (growths []naive.Growth, err er
 		for _, token := range g.Tokens(messages.All())[s.model.Len():] {
 			positions = append(positions, token.Position)
 		}
+		if err := checkAxes(step, s, g, len(positions)); err != nil {
+			return nil, err
+		}
 		growths = append(growths, g)
 	}
 	if !u.config.Eviction.Rotate && !slices.Equal(positions, step.Positions()) {
@@ -165,6 +171,10 @@ func (u *user) grow(step stepper, batch []input) (growths []naive.Growth, err er
 }
 
 func (u *user) compute(step stepper, layer int, members []*sequence, growths []naive.Growth) error {
+	growths = slices.Clone(growths)
+	for i := range growths { // The layers that share choose their keys too.
+		growths[i].Chooses = u.config.Layers[layer].SharesKV != nil && !u.config.Eviction.Rotate
+	}
 	output, err := naive.Attend(step, u.config.Layers, u.config.Type, layer, growths...)
 	if err != nil {
 		return err

@@ -11,9 +11,10 @@ import (
 // stepper is a step, behind a handle or an actor.
 type stepper interface {
 	Positions() []int
+	AxisPositions(axis int) []int
 	Losses() []messages.Loss
 	Parallel(tasks int, do func(worker, task int)) error
-	Attend(layer int, query, key, value, output messages.Rows) error
+	AttendWith(request messages.Attend) error
 	Recur(layer, parts int, do func(worker, part int, state *messages.State)) error
 	Scores(layer, input int) (messages.Scores, error)
 	Diversity(layer, input, start, size int) ([][]float32, error)
@@ -21,10 +22,11 @@ type stepper interface {
 	Abort()
 }
 
-// input is what a step appends to one of a user's sequences. Its Sequence field is filled in when it is sent.
+// input is what a step appends to one of a user's sequences. Its Sequence and Source are filled in
+// when it is sent.
 type input struct {
 	messages.Input
-	to *sequence
+	to, source *sequence
 }
 
 func membersOf(batch []input) (members []*sequence) {
@@ -38,8 +40,11 @@ func forHandles(batch []input) (inputs []actors.Input) {
 	for _, in := range batch {
 		inputs = append(inputs, actors.Input{
 			Sequence: in.to.direct(), Tokens: in.Tokens, Positions: in.Positions,
-			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored,
+			Drafts: in.Drafts, Checkpoints: in.Checkpoints, Scored: in.Scored, Parents: in.Parents,
 		})
+		if in.source != nil {
+			inputs[len(inputs)-1].Source = in.source.direct()
+		}
 	}
 	return inputs
 }
@@ -47,6 +52,9 @@ func forHandles(batch []input) (inputs []actors.Input) {
 func forMessages(batch []input) (inputs []messages.Input) {
 	for _, in := range batch {
 		in.Sequence = in.to.PID()
+		if in.source != nil {
+			in.Source = in.source.PID()
+		}
 		inputs = append(inputs, in.Input)
 	}
 	return inputs
@@ -54,7 +62,11 @@ func forMessages(batch []input) (inputs []messages.Input) {
 
 // begin begins a step by handle or by message. A step by message has an owner of its own, which its Abort stops.
 func (u *user) begin(batch []input) (stepper, error) {
-	if !u.byMessage(membersOf(batch)...) {
+	involved := membersOf(batch)
+	if source := batch[0].source; source != nil {
+		involved = append(involved, source)
+	}
+	if !u.byMessage(involved...) {
 		return u.rt.Begin(u.ctx, forHandles(batch))
 	}
 	u.did("by message")
@@ -115,9 +127,9 @@ func (s *messageStep) Parallel(tasks int, do func(worker, task int)) error {
 	return s.do(&messages.Parallel{Tasks: tasks, Do: do})
 }
 
-func (s *messageStep) Attend(layer int, query, key, value, output messages.Rows) error {
-	return s.do(&messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})
-}
+func (s *messageStep) AttendWith(request messages.Attend) error { return s.do(&request) }
+
+func (s *messageStep) AxisPositions(axis int) []int { return s.began.Axes[axis] }
 
 func (s *messageStep) Recur(layer, parts int, do func(worker, part int, state *messages.State)) error {
 	return s.do(&messages.Recur{Layer: layer, Parts: parts, Do: do})

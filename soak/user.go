@@ -45,6 +45,7 @@ type sequence struct {
 	promptLeft int     // how many more tokens the runtime counts as prefill, even after an edit has cleared todo
 	exact      bool    // exempt from the lossy features
 	positioned bool    // a step has given it explicit positions
+	axes       int     // of its prompt's grids
 	edited     bool    // an edit may have changed its outputs' rounding
 }
 
@@ -74,6 +75,7 @@ var operations = slices.Concat(
 		(*user).open, (*user).shift, (*user).divide, (*user).compact, (*user).saveAndRestore, (*user).end,
 		(*user).inspect, (*user).maintain, (*user).measure, (*user).pin, (*user).suspend, (*user).checkpoint,
 		(*user).abandon, (*user).abandonStep, (*user).loseOwner, (*user).dropAnswer, (*user).damageFolder,
+		(*user).promptWithImages, (*user).draftTree, (*user).crossAttend,
 	},
 )
 
@@ -221,6 +223,9 @@ func (u *user) opened(h handle, prompt messages.Prompt) *sequence {
 		model:      naive.Open(prompt, h.Reused()),
 		exact:      prompt.Exact,
 		promptLeft: len(todo) + prompt.Remaining,
+	}
+	if len(prompt.Grids) > 0 {
+		s.axes = len(prompt.Grids[0].Offsets)
 	}
 	return u.adopt(h, s, todo...)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/cmplx"
+	"slices"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/messages"
@@ -17,6 +18,9 @@ type Growth struct {
 	// Sparse says that full layers may hide any keys from the new tokens, whose outputs
 	// there need only be in the range of the values.
 	Sparse bool
+	// Chooses has each new token choose some keys. It is the same for all of a batch.
+	Chooses bool
+	Source  *Sequence // for Cross
 }
 
 // largestValue bounds the magnitude of every number in a value vector.
@@ -24,7 +28,7 @@ const largestValue = 2
 
 // Attender is the part of a step that Attend uses.
 type Attender interface {
-	Attend(layer int, query, key, value, output messages.Rows) error
+	AttendWith(request messages.Attend) error
 	Recur(layer, parts int, do func(worker, part int, state *messages.State)) error
 }
 
@@ -44,23 +48,46 @@ func Attend(step Attender, layers []messages.Layer, typ asm.Type, index int, bat
 	if len(layers[index].State) > 0 {
 		return recur(step, layers[index].State, index, batch)
 	}
-	l := layer{layers[index], typ, index}
+	return newLayer(layers, typ, index).run(step, batch)
+}
+
+func newLayer(layers []messages.Layer, typ asm.Type, index int) layer {
+	l := layer{Layer: layers[index], typ: typ, index: index, owner: index}
 	l.KVHeads, l.ValueDim = cmp.Or(l.KVHeads, l.Heads), cmp.Or(l.ValueDim, l.KeyDim)
-	var query, key, value []float32
+	if l.SharesKV != nil {
+		l.owner = *l.SharesKV
+	}
+	return l
+}
+
+// request returns what a step is to be asked for the new tokens.
+func (l layer) request(batch []Growth) messages.Attend {
+	m := messages.Attend{Layer: l.index, Cross: l.cross}
 	for _, g := range batch {
 		for _, t := range l.positioned(g.Sequence)[g.Len()-g.New:] {
-			query = append(query, l.query(t)...)
-			key = append(key, l.key(t)...)
-			value = append(value, l.value(t)...)
+			m.Query.Data = append(m.Query.Data, l.query(t)...)
+			if l.SharesKV == nil && !l.cross {
+				m.Key.Data = append(m.Key.Data, l.key(t)...)
+			}
+			if l.SharesKV == nil && !l.cross && !l.Latent {
+				m.Value.Data = append(m.Value.Data, l.value(t)...)
+			}
+			for kvHead := 0; g.Chooses && kvHead < l.KVHeads; kvHead++ {
+				m.Chosen = append(m.Chosen, t.choice(kvHead))
+			}
 		}
 	}
-	output := make([]float32, len(query)/l.KeyDim*l.ValueDim)
-	err := step.Attend(index,
-		messages.Rows{Data: query}, messages.Rows{Data: key}, messages.Rows{Data: value}, messages.Rows{Data: output})
-	if err != nil {
+	m.Output.Data = make([]float32, len(m.Query.Data)/l.KeyDim*l.ValueDim)
+	return m
+}
+
+func (l layer) run(step Attender, batch []Growth) ([]float32, error) {
+	request := l.request(batch)
+	if err := step.AttendWith(request); err != nil {
 		return nil, err
 	}
 
+	output := request.Output.Data
 	rest := output
 	for input, g := range batch {
 		sparse := g.Sparse && !Windowed(l.Layer)
@@ -68,7 +95,7 @@ func Attend(step Attender, layers []messages.Layer, typ asm.Type, index int, bat
 			for _, want := range row {
 				got := float64(rest[0])
 				if !(math.Abs(got-want) <= 1e-4 || sparse && math.Abs(got) <= largestValue) {
-					return nil, &Mismatch{Layer: index, Input: input, Index: g.Len() - g.New + i, Want: want, Got: got}
+					return nil, &Mismatch{Layer: l.index, Input: input, Index: g.Len() - g.New + i, Want: want, Got: got}
 				}
 				rest = rest[1:]
 			}
@@ -81,14 +108,25 @@ type layer struct {
 	messages.Layer
 	typ   asm.Type // of the cache
 	index int
+	owner int  // the layer whose keys and values it attends to
+	cross bool // those are the sources'
 }
 
 func (l layer) query(t token) []float32 { return numbers(t.seed, 3*l.index, l.Heads*l.KeyDim) }
-func (l layer) value(t token) []float32 { return l.cached(t, 2, l.ValueDim) }
+
+func (l layer) value(t token) (value []float32) {
+	if !l.Latent {
+		return l.cached(t, 2, l.ValueDim)
+	}
+	for key := range slices.Chunk(l.key(t), l.KeyDim) {
+		value = append(value, key[:l.ValueDim]...)
+	}
+	return value
+}
 
 // cached returns a token's keys or values, which the cache holds exactly.
 func (l layer) cached(t token, stream, dim int) []float32 {
-	x := numbers(t.seed, 3*l.index+stream, l.KVHeads*dim)
+	x := numbers(t.seed, 3*l.owner+stream, l.KVHeads*dim)
 	for head := 0; l.typ == asm.Q8 && head < l.KVHeads; head++ {
 		// The largest number sets the scale: a step of 1/64, or a half or a quarter of that.
 		scale := 1 / float32(int(1)<<((t.seed+uint64(head))%3))
@@ -103,9 +141,10 @@ func (l layer) key(t token) []float32 {
 	key := l.cached(t, 1, l.KeyDim)
 	for head := 0; l.RoPE != nil && head < l.KVHeads; head++ {
 		for i, frequency := range l.RoPE.Frequencies {
-			x, y := &key[head*l.KeyDim+i], &key[head*l.KeyDim+i+len(l.RoPE.Frequencies)]
+			rotary := key[head*l.KeyDim+l.RoPE.Offset:]
+			x, y := &rotary[i], &rotary[i+len(l.RoPE.Frequencies)]
 			if l.RoPE.Interleaved {
-				x, y = &key[head*l.KeyDim+2*i], &key[head*l.KeyDim+2*i+1]
+				x, y = &rotary[2*i], &rotary[2*i+1]
 			}
 			rotated := complex(float64(*x), float64(*y)) * cmplx.Rect(1, frequency*float64(t.Position))
 			*x, *y = float32(real(rotated)), float32(imag(rotated))
@@ -131,7 +170,11 @@ func (l layer) sees(query, key int) bool {
 // attend returns the output of each new token.
 func (l layer) attend(g Growth) (rows [][]float64) {
 	var keys, values [][]float32
-	positioned := l.positioned(g.Sequence)
+	source := g.Sequence
+	if l.cross {
+		source = cmp.Or(g.Source, &Sequence{})
+	}
+	positioned := l.positioned(source)
 	for _, t := range positioned {
 		keys, values = append(keys, l.key(t)), append(values, l.value(t))
 	}
@@ -146,8 +189,10 @@ func (l layer) attend(g Growth) (rows [][]float64) {
 			if len(l.Sinks) > 0 {
 				total = math.Exp(float64(l.Sinks[head]))
 			}
-			for j := range i + 1 {
-				if !l.sees(g.tokens[i].Position, g.tokens[j].Position) || g.tokens[j].lostIn(l.index) {
+			for j, t := range source.tokens {
+				own := g.tokens[i]
+				sees := l.cross || j <= i && l.sees(own.Position, t.Position) || t.span != 0 && t.span == own.span
+				if !sees || t.lostIn(l.owner) || g.Chooses && !own.chooses(kvHead, t) {
 					continue
 				}
 				var score float64
@@ -155,6 +200,9 @@ func (l layer) attend(g Growth) (rows [][]float64) {
 					score += float64(query[head*l.KeyDim+d]) * float64(keys[j][kvHead*l.KeyDim+d])
 				}
 				score *= scale
+				if l.SoftCap > 0 {
+					score = float64(l.SoftCap) * math.Tanh(score/float64(l.SoftCap))
+				}
 				if len(l.Slopes) > 0 {
 					distance := positioned[i].Position - positioned[j].Position
 					score -= float64(l.Slopes[head]) * float64(distance)
@@ -165,7 +213,7 @@ func (l layer) attend(g Growth) (rows [][]float64) {
 					out[d] += weight * float64(values[j][kvHead*l.ValueDim+d])
 				}
 			}
-			for d := range out {
+			for d := 0; total > 0 && d < len(out); d++ {
 				out[d] /= total
 			}
 		}

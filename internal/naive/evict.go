@@ -45,7 +45,7 @@ func (l layer) positioned(s *Sequence) []token {
 	}
 	for i, t := range tokens {
 		tokens[i].Position -= closed
-		if t.closed && t.lostIn(l.index) {
+		if t.closed && t.lostIn(l.owner) {
 			closed++
 		}
 	}

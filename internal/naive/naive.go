@@ -2,13 +2,14 @@
 // their positions. Tests and the soak judge the runtime by it.
 //
 // A token's query, key and value are derived from a hash of its prefix, including the
-// salt, extra keys and evictions, so any wrong reuse changes the output. Saved files
+// salt, extra keys, spans, grids and evictions, so any wrong reuse changes the output. Saved files
 // in testdata hold those numbers, so the derivation must not change.
 package naive
 
 import (
 	"hash/fnv"
 	"slices"
+	"strings"
 
 	"github.com/quire/quire/messages"
 )
@@ -17,6 +18,8 @@ import (
 type Sequence struct {
 	salt   string
 	keys   []messages.Key
+	spans  []messages.Range
+	grids  []messages.Grid
 	tokens []token
 }
 
@@ -24,16 +27,20 @@ type token struct {
 	messages.Token
 	seed   uint64 // of its query, key and value
 	lost   uint64 // a bit for each layer that has evicted it
+	span   uint64 // the same for the tokens of a span, and otherwise 0
 	closed bool   // eviction has shifted later keys to close its gap
 }
 
 // Open returns a sequence that holds the first tokens of a prompt.
 func Open(prompt messages.Prompt, reused int) *Sequence {
-	return (&Sequence{salt: prompt.Salt, keys: prompt.Keys}).With(prompt.Tokens[:reused])
+	runtimes := func(key messages.Key) bool { return strings.HasPrefix(key.Key, "\x00") } // for spans and grids
+	keys := slices.DeleteFunc(slices.Clone(prompt.Keys), runtimes)
+	empty := &Sequence{salt: prompt.Salt, keys: keys, spans: prompt.Spans, grids: prompt.Grids}
+	return empty.With(prompt.Tokens[:reused])
 }
 
 func (s *Sequence) holding(tokens []token) *Sequence {
-	return &Sequence{salt: s.salt, keys: s.keys, tokens: tokens}
+	return &Sequence{salt: s.salt, keys: s.keys, spans: s.spans, grids: s.grids, tokens: tokens}
 }
 
 // Len returns the number of tokens.
@@ -78,11 +85,10 @@ func (s *Sequence) With(ids []int32, positions ...int) *Sequence {
 		if len(positions) > 0 {
 			t.Position = positions[i]
 		}
-		for _, key := range s.keys {
-			if key.From <= longer.Len() && (longer.Len() < key.To || key.To < 0) {
-				t.seed = hash(t.seed, key.Key)
-			}
+		for _, key := range s.keysAt(longer.Len()) {
+			t.seed = hash(t.seed, key)
 		}
+		s.place(&t, longer.Len(), ids, i)
 		longer.tokens = append(longer.tokens, t)
 		past = mix(past ^ t.seed + uint64(t.Position))
 	}

@@ -6,18 +6,24 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/quire/quire/messages"
 )
 
-// A token of a span depends on those after it, which the prefix cache does not expect. So each span has
-// an extra key that digests all its tokens. Those keys are also how a saved sequence keeps its spans.
+// A token of a span depends on those after it, which the prefix cache does not expect. So each span has an
+// extra key, with a digest of all its tokens and then one of the other keys on those. These keys are also
+// how a saved sequence keeps its spans.
 
 const spanTag = "\x00span "
 
-// SpanKey returns the key of a span with some tokens.
-func SpanKey(tokens []int32) string { return spanTag + digestOf(tokens) }
+// SpanHas reports whether a span's key was made for some tokens.
+func SpanHas(span messages.Key, tokens []int32) bool {
+	return strings.HasPrefix(span.Key, spanTag+digestOf(tokens))
+}
+
+func isSpan(key messages.Key) bool { return strings.HasPrefix(key.Key, spanTag) }
 
 // digestOf returns 128 bits of a digest of numbers of a fixed size, as text.
 func digestOf(numbers any) string {
@@ -29,7 +35,7 @@ func digestOf(numbers any) string {
 // SpanKeys returns the keys of spans, in rising order.
 func SpanKeys(keys []messages.Key) (spans []messages.Key) {
 	for _, key := range keys {
-		if strings.HasPrefix(key.Key, spanTag) {
+		if isSpan(key) {
 			spans = append(spans, key)
 		}
 	}
@@ -58,12 +64,8 @@ func checkSpans(spans []messages.Range) error {
 }
 
 // addSpanKeys gives each span its key. A suspended sequence's prompt has them already, and may
-// lack the tokens.
+// lack the tokens to make them from.
 func addSpanKeys(prompt *messages.Prompt) error {
-	keyed, err := SpansOf(prompt.Keys)
-	if err != nil {
-		return err
-	}
 	for i := range prompt.Spans {
 		if prompt.Spans[i].To == messages.End {
 			prompt.Spans[i].To = len(prompt.Tokens) + prompt.Remaining
@@ -72,17 +74,38 @@ func addSpanKeys(prompt *messages.Prompt) error {
 	if err := checkSpans(prompt.Spans); err != nil {
 		return err
 	}
+	pending := map[messages.Range]string{}
+	for _, key := range SpanKeys(prompt.Keys) {
+		pending[messages.Range{From: key.From, To: key.To}] = key.Key
+	}
+	prompt.Keys = slices.DeleteFunc(prompt.Keys, isSpan)
+	keysOn := digestKeysOn(prompt.Spans, prompt.Keys)
 	for i, span := range prompt.Spans {
-		at, found := slices.BinarySearchFunc(keyed, span, func(a, b messages.Range) int { return a.From - b.From })
+		key := pending[span]
 		switch {
-		case found && keyed[at] == span:
-			continue
-		case span.To > len(prompt.Tokens):
+		case span.To <= len(prompt.Tokens):
+			key = spanTag + digestOf(prompt.Tokens[span.From:span.To]) + hex.EncodeToString(keysOn[i][:16])
+		case key == "":
 			return fmt.Errorf("span %d of the prompt ends at %d, beyond its %d tokens", i, span.To, len(prompt.Tokens))
 		}
-		key := SpanKey(prompt.Tokens[span.From:span.To])
 		prompt.Keys = append(prompt.Keys, messages.Key{From: span.From, To: span.To, Key: key})
 	}
-	prompt.Spans, err = SpansOf(prompt.Keys)
-	return err
+	return nil
+}
+
+// digestKeysOn returns for each span a digest of the keys on its tokens.
+func digestKeysOn(spans []messages.Range, keys []messages.Key) [][32]byte {
+	digests := make([][32]byte, len(spans))
+	for _, key := range keys {
+		first := sort.Search(len(spans), func(i int) bool { return spans[i].To > key.From })
+		if first == len(spans) {
+			continue
+		}
+		text := sha256.Sum256([]byte(key.Key))
+		for i := first; i < len(spans) && spans[i].From < endOf(key); i++ {
+			from, to := max(key.From, spans[i].From), min(endOf(key), spans[i].To)
+			digests[i] = sha256.Sum256(fmt.Appendf(digests[i][:], "%d %d %s", from, to, text))
+		}
+	}
+	return digests
 }

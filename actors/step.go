@@ -153,7 +153,9 @@ func (s *Step) Parallel(tasks int, do func(worker, task int)) error {
 // sequence up to itself. The rows are [Heads][KeyDim] in query, [KVHeads][KeyDim]
 // in key, [KVHeads][ValueDim] in value and [Heads][ValueDim] in output, which must not
 // overlap the others. A number that is not finite, or would not be in the cache's type, gives
-// a *messages.NotFiniteError.
+// a *messages.NotFiniteError. Attending a layer again in a step replaces what the step has stored there.
+//
+// Value is empty in a Latent layer, and so are key and value in one that SharesKV.
 func (s *Step) Attend(layer int, query, key, value, output messages.Rows) error {
 	return s.AttendWith(messages.Attend{Layer: layer, Query: query, Key: key, Value: value, Output: output})
 }

@@ -147,7 +147,7 @@ func (c *Call) checkCombination(s *Sequence) error {
 	case s.Cross && (c.Mode != AttendOnly || spans || tree || scored):
 		return errors.New("cross-attention stores nothing, and takes no spans, tree or scores")
 	case s.Cross && (c.Window > 0 || c.FirstVisible != nil || len(c.Slopes) > 0):
-		return errors.New("cross-attention takes no window and no ALiBi, as its queries have no position among the keys")
+		return errors.New("cross-attention takes no window and no ALiBi: its queries have no place among the keys")
 	case s.Queries != nil && (c.Mode != AttendOnly || scored):
 		return errors.New("a call for only some queries stores nothing, and has no scores")
 	case tree && (spans || scored):
@@ -195,7 +195,8 @@ func (c *Call) checkChosen(s *Sequence) error {
 	}
 	for entry, ranges := range s.Chosen {
 		if i := firstOutOfOrder(ranges, math.MaxInt); i >= 0 {
-			return fmt.Errorf("choice %d has the range %+v, which is negative, reversed or out of order", entry, ranges[i])
+			return fmt.Errorf("choice %d has the range %+v, which is negative, reversed or out of order",
+				entry, ranges[i])
 		}
 	}
 	return nil

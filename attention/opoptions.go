@@ -135,7 +135,7 @@ func (op *Op) checkMasks(*dimensions) error {
 	}
 	for s := range op.PastLens {
 		if size, n := len(op.mask(s)), op.newTokens(s); size != 0 && float64(size) != product(n, n) {
-			return fmt.Errorf("qq_bias has %d entries for sequence %d, but its %d new tokens need their square, or none",
+			return fmt.Errorf("qq_bias has %d entries for sequence %d, but needs none, or %d squared",
 				size, s, n)
 		}
 	}

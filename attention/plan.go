@@ -36,7 +36,8 @@ func (s tokenRange) part(n, size int) tokenRange { return s.slice(n*size, size) 
 func (s tokenRange) branches() bool { return s.index != s.sequence.Past+s.token }
 
 // bundle is the query rows that go over one KV head's keys together: a range of tokens, with all query
-// heads of that KV head, some if it has very many, or just one under XAttention. Its rows are ordered [token][query head].
+// heads of that KV head, some if it has very many, or just one under XAttention.
+// Its rows are ordered [token][query head].
 //
 // A split bundle has its segments spread over several tasks, whose results are merged afterwards.
 type bundle struct {

@@ -92,9 +92,10 @@ func layerMixes(typ asm.Type, rng *rand.Rand) [][]messages.Layer {
 	if typ == asm.F32 {
 		frequencies = []float64{1, 0.03}
 	}
+	softCap := float32(rng.IntN(2))
 	precision := func() messages.Precision { return messages.Precision(rng.IntN(3)) }
 	layers := []messages.Layer{
-		{Heads: 4, KVHeads: 2, KeyDim: 6, SoftCap: float32(rng.IntN(2)), RoPE: &messages.RoPE{Frequencies: frequencies}},
+		{Heads: 4, KVHeads: 2, KeyDim: 6, SoftCap: softCap, RoPE: &messages.RoPE{Frequencies: frequencies}},
 		{Heads: 2, KeyDim: 6, Scale: 1, Sinks: []float32{1, -2}, Slopes: []float32{0.5, 0.01}, RoPE: &messages.RoPE{}},
 		{Heads: 1, KeyDim: 4, ValueDim: 18, RoPE: &messages.RoPE{Frequencies: frequencies, Interleaved: true}},
 		{Heads: 1, KeyDim: 4, Window: 1 + rng.IntN(30), RoPE: &messages.RoPE{Frequencies: frequencies[:1]}},

@@ -95,7 +95,8 @@ func (l layer) run(step Attender, batch []Growth) ([]float32, error) {
 			for _, want := range row {
 				got := float64(rest[0])
 				if !(math.Abs(got-want) <= 1e-4 || sparse && math.Abs(got) <= largestValue) {
-					return nil, &Mismatch{Layer: l.index, Input: input, Index: g.Len() - g.New + i, Want: want, Got: got}
+					index := g.Len() - g.New + i
+					return nil, &Mismatch{Layer: l.index, Input: input, Index: index, Want: want, Got: got}
 				}
 				rest = rest[1:]
 			}

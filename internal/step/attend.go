@@ -95,7 +95,8 @@ func (s *Step) selectRows(rows []int) error {
 	if s.queries == nil {
 		s.queries = make([]int, len(s.Positions))
 	}
-	rest := append(s.queries[:0], rows...)
+	rest := s.queries[:len(rows)]
+	copy(rest, rows)
 	for i := range s.members {
 		m := &s.members[i]
 		n := sort.SearchInts(rest, m.row+len(m.Tokens))

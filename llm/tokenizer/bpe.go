@@ -51,6 +51,9 @@ func (m *model) rules() (map[pair]rule, error) {
 			return nil, fmt.Errorf("merge %d, of %q and %q, needs a token that is not in the vocabulary",
 				rank+1, merge[0], merge[1])
 		}
+		if m.rankByID {
+			rank = int(id)
+		}
 		rules[pair{left, right}] = rule{int32(rank), id}
 	}
 	return rules, nil

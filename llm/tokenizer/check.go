@@ -18,7 +18,7 @@ var standardRoles = []string{"system", "user", "assistant", "tool"}
 var chatTokens = []string{
 	"<|im_start|>", "<|im_user|>", "<|start_header_id|>", "<|header_start|>", "<start_of_turn>", "<|turn>", "[INST]",
 	"<|user|>", "<|assistant|>", "<|User|>", "<｜User｜>", "<|start_of_role|>", "<|START_OF_TURN_TOKEN|>",
-	"<|channel|>", "<|prompter|>", "<|user_start|>", "[|user|]",
+	"<|channel|>", "<|prompter|>", "<|user_start|>", "[|user|]", "<|role_sep|>",
 }
 
 // CheckChat returns an error if the model would not see all of a chat, even though

@@ -23,6 +23,7 @@ type config struct {
 	unnamed        []tokenRef
 	chatTemplate   json.RawMessage
 	truncationSide string
+	class          string
 }
 
 // tokenRef names a special token, by its text or as an object with flags.
@@ -42,6 +43,7 @@ func (c *config) parse(text string) error {
 		"added_tokens_decoder": &c.added,
 		"chat_template":        &c.chatTemplate,
 		"truncation_side":      &c.truncationSide,
+		"tokenizer_class":      &c.class,
 		"split_special_tokens": &splitSpecial,
 	}
 	named := make(map[string]tokenRef)

@@ -26,6 +26,9 @@ func seedFile(f testing.TB, path ...string) string {
 // requireSound checks what holds for any tokenizer that loads.
 func requireSound(t *testing.T, tok *Tokenizer, text string) {
 	ids, err := tok.Encode(text)
+	if err != nil && strings.Contains(err.Error(), "no unk_id") {
+		return // a Unigram model cannot drop a character
+	}
 	require.Equal(t, utf8.ValidString(text), err == nil)
 	for _, id := range ids {
 		require.True(t, 0 <= id && int(id) < tok.Size(), "id %d", id)
@@ -51,6 +54,9 @@ func FuzzTokenizerJSON(f *testing.F) {
 		f.Add(strings.Replace(small, `"decoder":{"type":"Fuse"}`, stages, 1),
 			`{"eos_token":"<x>","extra_special_tokens":["<y>"]}`, fuzzText)
 	}
+	for _, name := range encoderFamilies {
+		f.Add(seedFile(f, familyDir(name), tokenizerFile), "{}", fuzzText)
+	}
 	f.Fuzz(func(t *testing.T, file, config, text string) {
 		if tok, err := load(t, files{tokenizerFile: file, configFile: config}); err == nil {
 			requireSound(t, tok, text)
@@ -74,9 +80,10 @@ func FuzzRoundTrip(f *testing.F) {
 }
 
 func FuzzGGUFVocabulary(f *testing.F) {
-	for _, kind := range []string{"llama", "gpt2"} {
+	for _, kind := range []string{"llama", "gpt2", "gemma4", "t5", "bert"} {
 		f.Add(fixture.GGUF{Metadata: map[string]any{
 			ggufPrefix + "model": kind, ggufPrefix + "pre": "qwen2", ggufPrefix + "bos_token_id": 1,
+			ggufPrefix + "unknown_token_id": 0, ggufPrefix + ggufRoles["sep"] + "_token_id": 2,
 			ggufPrefix + "tokens":     []string{"<unk>", "<s>", "</s>", "a", "b", "ab", "▁", "  ", "<0xC3>", "Ġ"},
 			ggufPrefix + "token_type": []uint8{2, 3, 3, 1, 1, 1, 1, 4, 6, 1},
 			ggufPrefix + "scores":     make([]float32, 10), ggufPrefix + "merges": []string{"a b"},

@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"github.com/quire/quire/llm/internal/gguf"
 )
@@ -58,28 +57,46 @@ type noTokenizerError struct{}
 func (noTokenizerError) Error() string { return "the file holds no tokenizer" }
 func (noTokenizerError) Unwrap() error { return fs.ErrNotExist }
 
+// ggufKind is what a name in tokenizer.ggml.model stands for.
+type ggufKind struct {
+	define     func(*ggufKeys, *ggufVocabulary) (*definition, frame)
+	usualRoles map[string]string                          // tokens that have a role even if the file names none
+	respell    func(token string, tokenType int64) string // back to tokenizer.json's spelling; may be nil
+}
+
+var (
+	pieceRoles = map[string]string{"unk": "<unk>", "bos": "<s>", "eos": "</s>"}
+	bertRoles  = map[string]string{"unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "pad": "[PAD]", "mask": "[MASK]"}
+
+	ggufKinds = map[string]ggufKind{
+		"gpt2":   {define: defineByteLevel},
+		"llama":  {define: defineSentencePiece, usualRoles: pieceRoles},
+		"gemma4": {define: defineGemma4},
+		"t5":     {define: defineUnigram, usualRoles: pieceRoles},
+		"bert":   {define: defineWordPiece, usualRoles: bertRoles, respell: respellWordPiece},
+	}
+)
+
 func fromGGUF(k *ggufKeys) (*Tokenizer, error) {
-	var define func(*ggufKeys, *ggufVocabulary) (_ *definition, addBOS bool)
-	kind := ggufKey(k, "model", "none")
+	name := ggufKey(k, "model", "none")
+	if (name == "llama" || name == "gpt2") && ggufKey(k, "pre", "") == "gemma4" {
+		name = "gemma4" // as Ollama's converter writes it, and llama.cpp's for other architectures
+	}
+	kind, known := ggufKinds[name]
 	switch {
 	case k.err != nil:
 		return nil, k.err
-	case kind == "none" || kind == "no_vocab":
+	case name == "none" || name == "no_vocab":
 		return nil, noTokenizerError{}
-	case kind == "gpt2":
-		define = defineByteLevel
-	case kind == "llama":
-		define = defineSentencePiece
-	default:
-		return nil, unsupported(ggufPrefix+"model", kind)
+	case !known:
+		return nil, unsupported(ggufPrefix+"model", name)
 	}
-	v := readGGUFVocabulary(k, kind == "llama")
+	v := readGGUFVocabulary(k, kind)
 	if k.err != nil {
 		return nil, k.err
 	}
-	def, addBOS := define(k, v)
-	def.normalizer = withGGUFOptions(k, def.normalizer)
-	frame := frame{single: slices.Concat(v.framing(k, "bos", addBOS), bareFrame.single, v.framing(k, "eos", false))}
+	def, frame := kind.define(k, v)
+	turnEnds := v.turnEnds(k)
 	if k.err != nil {
 		return nil, k.err
 	}
@@ -93,14 +110,14 @@ func fromGGUF(k *ggufKeys) (*Tokenizer, error) {
 	}
 	t.frame = frame
 	t.named = v.tokenNames()
-	t.turnEnds = v.turnEnds()
+	t.turnEnds = turnEnds
 	return t, nil
 }
 
-// withGGUFOptions prepends the normalizers that the file asks for to the usual ones of its kind.
-func withGGUFOptions(k *ggufKeys, usual *component) *component {
+// bpeNormalizer returns the normalizers that the file of a BPE model asks for, and then the usual one of its kind.
+func bpeNormalizer(k *ggufKeys, usuallyNFC bool, usual *component) *component {
 	all := &component{Type: "Sequence"}
-	if ggufKey(k, "normalizer.nfc", byteLevelKinds[ggufKey(k, "pre", "")].nfc) {
+	if ggufKey(k, "normalizer.nfc", usuallyNFC) {
 		all.Normalizers = append(all.Normalizers, &component{Type: "NFC"})
 	}
 	if ggufKey(k, "normalizer.lowercase", false) {

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"io/fs"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ import (
 
 // Each vocabulary.gguf was written by llama.cpp's converter from the files beside it.
 
-// keys are changes to metadata, by what follows "tokenizer.". A nil value removes its key.
+// keys are changes to metadata, by what follows "tokenizer." unless they are general. A nil value removes its key.
 type keys map[string]any
 
 func familyMetadata(t *testing.T, family string) gguf.Metadata {
@@ -35,7 +36,10 @@ func loadGGUF(t *testing.T, family string, changes keys) (*Tokenizer, error) {
 	}
 	metadata := familyMetadata(t, family)
 	for key, value := range changes {
-		metadata["tokenizer."+key] = value
+		if !strings.HasPrefix(key, "general.") {
+			key = "tokenizer." + key
+		}
+		metadata[key] = value
 	}
 	maps.DeleteFunc(metadata, func(_ string, value any) bool { return value == nil })
 	path := filepath.Join(t.TempDir(), "model.gguf")
@@ -65,7 +69,7 @@ func (k keys) with(key string, value any) keys {
 }
 
 func TestGGUFFamiliesMatchPython(t *testing.T) {
-	for _, name := range families {
+	for _, name := range slices.Concat(families, encoderFamilies) {
 		if name == "llama2-metaspace" {
 			continue // GGUF cannot store the flags of its "</s>".
 		}
@@ -75,7 +79,10 @@ func TestGGUFFamiliesMatchPython(t *testing.T) {
 
 			older := keys{
 				"ggml.add_bos_token": nil, "ggml.add_eos_token": nil, "ggml.normalizer.nfc": nil,
-				"ggml.metaspace.prepend_scheme": nil,
+				"ggml.metaspace.prepend_scheme": nil, "ggml.normalizer.lowercase": nil,
+			}
+			if name == "xlm-roberta" { // Nothing else tells it from T5.
+				delete(older, "ggml.add_bos_token")
 			}
 			checkExpectations(t, mustLoadGGUF(t, name, older), expected)
 		})
@@ -154,6 +161,9 @@ func TestGGUFEndTokens(t *testing.T) {
 	assert.Equal(t, []int32{1, 2, 3}, mustLoadGGUF(t, "qwen3", listing(controlToken, tokens...)).EndTokens())
 	assert.Equal(t, []int32{2}, loadFamily(t, "llama2").EndTokens())
 
+	assert.Equal(t, []int32{0, 3, 5}, mustLoadGGUF(t, "gemma4", nil).EndTokens(), "<eos>, <turn|> and <|tool_response>")
+	assert.Equal(t, []int32{1, 2}, mustLoadGGUF(t, "qwen3", listing(controlToken, "a", "[EOS]", "[EOT]")).EndTokens())
+
 	harmony := listing(controlToken, "a", "<|end|>", "<|return|>", "<|call|>")
 	assert.Equal(t, []int32{2, 3}, mustLoadGGUF(t, "qwen3", harmony).EndTokens())
 }
@@ -203,15 +213,15 @@ func TestGGUFWithoutATokenizer(t *testing.T) {
 func TestGGUFRefusals(t *testing.T) {
 	for family, cases := range map[string]map[string]keys{
 		"gpt2": {
-			`tokenizer.ggml.model "bert" is not supported`:            {"ggml.model": "bert"},
-			"tokenizer.ggml.model is an integer":                      {"ggml.model": 1},
-			`tokenizer.ggml.pre "falcon" is not supported, only deep`: {"ggml.pre": "falcon"},
-			"convert the model again":                                 {"ggml.pre": nil},
-			"tokens is missing or empty":                              {"ggml.tokens": nil},
-			"token_type has 1 entries":                                {"ggml.token_type": []int32{1}},
-			"merges is missing":                                       {"ggml.merges": nil},
-			`merge 1, "ab", is not two tokens`:                        {"ggml.merges": []string{"ab"}},
-			"needs a token that is not in the vocabulary":             {"ggml.merges": []string{"q q"}},
+			`tokenizer.ggml.model "rwkv" is not supported`:    {"ggml.model": "rwkv"},
+			"tokenizer.ggml.model is an integer":              {"ggml.model": 1},
+			`tokenizer.ggml.pre "chameleon" is not supported`: {"ggml.pre": "chameleon"},
+			"convert the model again":                         {"ggml.pre": nil},
+			"tokens is missing or empty":                      {"ggml.tokens": nil},
+			"token_type has 1 entries":                        {"ggml.token_type": []int32{1}},
+			"merges is missing":                               {"ggml.merges": nil},
+			`merge 1, "ab", is not two tokens`:                {"ggml.merges": []string{"ab"}},
+			"needs a token that is not in the vocabulary":     {"ggml.merges": []string{"q q"}},
 			"bos_token_id names no token": {
 				"ggml.add_bos_token": true, "ggml.bos_token_id": 9999,
 			},
@@ -220,6 +230,13 @@ func TestGGUFRefusals(t *testing.T) {
 			`token "a" has both id 0 and id 1`:       listing(normalToken, "a", "a"),
 			"token 1: invalid UTF-8":                 listing(normalToken, "a", "\xFF"),
 			"the vocabulary is empty":                listing(unusedToken, "a"),
+		},
+		"bert": {"cls_token_id names no token": listing(normalToken, "▁a")},
+		"xlm-roberta": {
+			"scores has 0 entries": {"ggml.scores": nil},
+			"token 0 has the score NaN": listing(normalToken, "a").
+				with("ggml.scores", []float64{math.NaN()}),
+			"precompiled_charsmap: illegal base64": {"ggml.precompiled_charsmap": []string{"?"}},
 		},
 		"llama2": {
 			"scores has 1 entries":                        {"ggml.scores": []float32{0}},

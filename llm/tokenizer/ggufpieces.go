@@ -12,15 +12,12 @@ const spaceMark = "▁"
 
 // defineSentencePiece describes a tokenizer of the model "llama", as
 // transformers would have converted it to a tokenizer.json.
-func defineSentencePiece(k *ggufKeys, v *ggufVocabulary) (_ *definition, addBOS bool) {
-	v.restoreSpaceRuns()
-	def := &definition{model: model{vocab: v.ids, merges: v.mergesByScore(k), byteFallback: true, fuseUnk: true}}
-	if id, ok := v.roles["unk"]; ok {
-		def.model.unk = &v.tokens[id]
+func defineSentencePiece(k *ggufKeys, v *ggufVocabulary) (*definition, frame) {
+	if isOllamaGemma(k) {
+		v.restoreUserDefined(k)
 	}
-	def.decoder = &component{Type: "Sequence", Decoders: []*component{
-		replacing(spaceMark, " "), {Type: "ByteFallback"}, {Type: "Fuse"},
-	}}
+	v.restoreSpaceRuns()
+	def := &definition{model: v.pieceModel(v.mergesByScore(k)), decoder: unmarkingDecoder()}
 	scheme := ggufKey(k, "metaspace.prepend_scheme", v.usualPrependScheme(k))
 	if scheme != "never" {
 		def.decoder.Decoders = append(def.decoder.Decoders, &component{Type: "Strip", Content: " ", Start: 1})
@@ -34,13 +31,25 @@ func defineSentencePiece(k *ggufKeys, v *ggufVocabulary) (_ *definition, addBOS 
 			Type: "Metaspace", Replacement: spaceMark, PrependScheme: scheme, Split: new(false),
 		}
 	}
-	return def, true
+	def.normalizer = bpeNormalizer(k, false, def.normalizer)
+	return def, v.frame(k, true, false)
+}
+
+// pieceModel returns BPE as SentencePiece runs it.
+func (v *ggufVocabulary) pieceModel(merges [][2]string) model {
+	return model{vocab: v.ids, merges: merges, unk: v.unk(), byteFallback: true, fuseUnk: true}
+}
+
+func unmarkingDecoder() *component {
+	return &component{Type: "Sequence", Decoders: []*component{
+		replacing(spaceMark, " "), {Type: "ByteFallback"}, {Type: "Fuse"},
+	}}
 }
 
 // usualPrependScheme returns the scheme for a file that names none. An empty scheme is Llama 2's: a
 // space is prepended to every piece of text, even one that starts with a space.
 func (v *ggufVocabulary) usualPrependScheme(k *ggufKeys) string {
-	if !ggufKey(k, "add_space_prefix", true) {
+	if !ggufKey(k, "add_space_prefix", !isOllamaGemma(k)) {
 		return "never"
 	}
 	if id, ok := v.ids["[INST]"]; ok && v.types[id] == controlToken {

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -19,7 +20,7 @@ const (
 // ggufRoles maps transformers' names for tokens to GGUF's, misspelling and all.
 var ggufRoles = map[string]string{
 	"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding", "mask": "mask", "eot": "eot", "eom": "eom",
-	"sep": "seperator", //nolint:misspell
+	"cls": "cls", "sep": "seperator", //nolint:misspell
 }
 
 // turnEnders end generation in any file that has them. GGUF has room for one
@@ -30,7 +31,10 @@ var turnEnders = []string{
 }
 
 // controlEnders end generation only as control tokens: in Qwen and Gemma, "</s>" is an HTML tag.
-var controlEnders = []string{"</s>", "<eos>", "<EOT>"}
+var controlEnders = []string{"</s>", "<eos>", "<EOT>", "[EOS]", "[EOT]", "<|tool_response>", "<end_of_utterance>"}
+
+// padding matches the names with which converters fill the vocabulary. Some give them the type of added tokens.
+var padding = regexp.MustCompile(`^\[PAD\d+\]$`)
 
 // ggufVocabulary is a file's list of tokens.
 type ggufVocabulary struct {
@@ -40,7 +44,7 @@ type ggufVocabulary struct {
 	roles  map[string]int32 // by the keys of ggufRoles
 }
 
-func readGGUFVocabulary(k *ggufKeys, sentencePiece bool) *ggufVocabulary {
+func readGGUFVocabulary(k *ggufKeys, kind ggufKind) *ggufVocabulary {
 	v := &ggufVocabulary{tokens: ggufKey(k, "tokens", []string{}), types: ggufKey[[]int64](k, "token_type", nil)}
 	untyped := v.types == nil
 	if untyped {
@@ -52,8 +56,13 @@ func readGGUFVocabulary(k *ggufKeys, sentencePiece bool) *ggufVocabulary {
 	if ok := v.checkLength(k, "token_type", len(v.types)); !ok {
 		return v
 	}
+	if kind.respell != nil {
+		for id, token := range v.tokens {
+			v.tokens[id] = kind.respell(token, v.types[id])
+		}
+	}
 	v.index(k)
-	v.readRoles(k, sentencePiece)
+	v.readRoles(k, kind.usualRoles)
 	for _, id := range v.roles {
 		// A normal token stays so: its role may stem from a careless id in config.json.
 		if untyped || v.types[id] == userDefinedToken {
@@ -73,7 +82,7 @@ func (v *ggufVocabulary) checkLength(k *ggufKeys, name string, length int) bool 
 func (v *ggufVocabulary) index(k *ggufKeys) {
 	v.ids = make(map[string]int32, len(v.tokens))
 	for id, token := range v.tokens {
-		if token == "" || v.types[id] == unusedToken {
+		if token == "" || v.types[id] == unusedToken || v.types[id] == userDefinedToken && padding.MatchString(token) {
 			v.types[id] = unusedToken
 			continue
 		}
@@ -101,13 +110,11 @@ func controlsTurns(token string, tokenType int64) bool {
 	return barred && tokenType == userDefinedToken || token == "<start_of_turn>" || slices.Contains(turnEnders, token)
 }
 
-func (v *ggufVocabulary) readRoles(k *ggufKeys, sentencePiece bool) {
+func (v *ggufVocabulary) readRoles(k *ggufKeys, usual map[string]string) {
 	v.roles = make(map[string]int32)
-	if sentencePiece { // Its usual tokens need not be named.
-		for role, token := range map[string]string{"unk": "<unk>", "bos": "<s>", "eos": "</s>"} {
-			if id, ok := v.ids[token]; ok && v.types[id] != userDefinedToken {
-				v.roles[role] = id
-			}
+	for role, token := range usual {
+		if id, ok := v.ids[token]; ok && v.types[id] != userDefinedToken {
+			v.roles[role] = id
 		}
 	}
 	for role, name := range ggufRoles {
@@ -127,14 +134,43 @@ func (v *ggufVocabulary) added() (added []addedToken) {
 	return added
 }
 
+// unk returns the unknown token, or nil.
+func (v *ggufVocabulary) unk() *string {
+	if id, ok := v.roles["unk"]; ok {
+		return &v.tokens[id]
+	}
+	return nil
+}
+
+// frame puts BOS and EOS around a text, if the file asks for them or they are usual. Only a tokenizer that ends a text
+// takes a pair: as T5 does or, if it also starts one, as RoBERTa does.
+func (v *ggufVocabulary) frame(k *ggufKeys, usuallyBOS, usuallyEOS bool) frame {
+	bos := v.framing(k, "bos", usuallyBOS)
+	eos := v.framing(k, "eos", usuallyEOS)
+	single := slices.Concat(bos, bareFrame.single, eos)
+	switch {
+	case eos == nil:
+		return frame{single: single}
+	case bos == nil:
+		return frame{single, slices.Concat(single, layout{textSlot(1, 0)}, eos)}
+	}
+	return robertaFrame(bos[0].id, eos[0].id)
+}
+
 // framing returns the token of a role, such as BOS, if the file asks to add it to every text.
 func (v *ggufVocabulary) framing(k *ggufKeys, role string, usually bool) layout {
-	id, ok := v.roles[role]
+	_, ok := v.roles[role]
 	if !ggufKey(k, "add_"+role+"_token", usually && ok) {
 		return nil
 	}
+	return v.slotOf(k, role)
+}
+
+func (v *ggufVocabulary) slotOf(k *ggufKeys, role string) layout {
+	id, ok := v.roles[role]
 	if !ok {
-		k.fail(fmt.Errorf("%sadd_%s_token is set, but %[1]s%[2]s_token_id names no token", ggufPrefix, role))
+		k.fail(fmt.Errorf("%s is added to every text, but %s%s_token_id names no token",
+			strings.ToUpper(role), ggufPrefix, role))
 	}
 	return layout{tokenSlot(id, 0)}
 }
@@ -147,7 +183,12 @@ func (v *ggufVocabulary) tokenNames() map[string]string {
 	return names
 }
 
-func (v *ggufVocabulary) turnEnds() (ids []int32) {
+func (v *ggufVocabulary) turnEnds(k *ggufKeys) (ids []int32) {
+	for _, id := range ggufKey[[]int64](k, "eos_token_ids", nil) { // Ollama's copy of generation_config.json
+		if id >= 0 && id < int64(len(v.tokens)) && v.types[id] != unusedToken {
+			ids = append(ids, int32(id))
+		}
+	}
 	for _, role := range []string{"eot", "eom"} {
 		if id, ok := v.roles[role]; ok {
 			ids = append(ids, id)

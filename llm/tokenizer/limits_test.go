@@ -12,10 +12,12 @@ import (
 
 func TestTokenizersPastALimitAreRefused(t *testing.T) {
 	doubling := strings.Repeat(`{"type": "Replace", "pattern": {"String": "a"}, "content": "aa"},`, 40) + "null"
+	longPiece := strings.Repeat("a", 2049)
 	for fields, want := range map[string]string{
 		`{"normalizer": {"type": "Sequence", "normalizers": [` + doubling + `]}}`:        "more than 4096 times longer",
 		`{"decoder": {"type": "Sequence", "decoders": [` + doubling + `]}}`:              "more than 4096 times longer",
 		`{"added_tokens": [{"id": 59, "content": "` + strings.Repeat("a", 1025) + `"}]}`: "past the limit of 1024",
+		`{"model": {"type": "Unigram", "vocab": [["` + longPiece + `", 0]]}}`:            "past the limit of 2048",
 	} {
 		_, err := load(t, files{tokenizerFile: tiny(t, fields)})
 		assert.ErrorContains(t, err, want)
@@ -26,6 +28,16 @@ func TestTokenizersPastALimitAreRefused(t *testing.T) {
 	}
 	_, err := newVocabulary(nil, added)
 	assert.ErrorContains(t, err, "together are past the limit")
+
+	pieces := make(map[string]int32)
+	for i := range int32(maxPieceTotal/2000 + 1) {
+		pieces[string(i)+strings.Repeat("a", 2000)] = i
+	}
+	_, err = newPieceTrie(pieces)
+	assert.ErrorContains(t, err, "together are past the limit")
+
+	lengthening := append([]byte{4, 0, 0, 0, 0, 0, 0, 0}, strings.Repeat("a", maxGrowth+1)...)
+	assert.ErrorContains(t, checkGrowth(&component{Type: "Precompiled", Charsmap: lengthening}), "times longer")
 }
 
 func TestTemplatesPastALimitAreRefusedCheaply(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 const (
 	tokenizerFile     = "tokenizer.json"
+	tiktokenFile      = "tiktoken.model"
 	configFile        = "tokenizer_config.json"
 	specialTokensFile = "special_tokens_map.json"
 	templateFile      = "chat_template.jinja"
@@ -25,26 +26,35 @@ const (
 // Load reads the tokenizer in a model's folder: tokenizer.json and, where they
 // exist, tokenizer_config.json, special_tokens_map.json, chat_template.jinja, chat_template.json,
 // and default.jinja and tool_use.jinja in additional_chat_templates.
-// Without tokenizer.json, the error wraps [fs.ErrNotExist].
+// Kimi's tiktoken.model can stand for tokenizer.json. Without either, the error wraps [fs.ErrNotExist].
 //
 // A faulty chat template is not an error until [Tokenizer.EncodeChat] needs it.
 func Load(dir string) (*Tokenizer, error) {
 	path := filepath.Join(dir, tokenizerFile)
+	parse := func(text string, _ *config) (*definition, error) { return parseTokenizerJSON(text) }
 	text, err := readText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		other := filepath.Join(dir, tiktokenFile)
+		if ranks, otherErr := readText(other); !errors.Is(otherErr, fs.ErrNotExist) {
+			path = other
+			parse = parseTiktoken
+			text, err = ranks, otherErr
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	def, err := parseTokenizerJSON(text)
+	cfg, err := loadConfig(dir)
+	if err != nil {
+		return nil, err
+	}
+	def, err := parse(text, cfg)
 	if err != nil {
 		return nil, inFile(path, err)
 	}
 	vocab, err := newVocabulary(def.model.vocab, def.added)
 	if err != nil {
 		return nil, inFile(path, err)
-	}
-	cfg, err := loadConfig(dir)
-	if err != nil {
-		return nil, err
 	}
 	if err := cfg.extend(vocab); err != nil {
 		return nil, inFile(filepath.Join(dir, configFile), err)

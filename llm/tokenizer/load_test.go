@@ -59,6 +59,7 @@ func TestLoadNamesWhatItRefuses(t *testing.T) {
 		{`{"decoder": {"type": "CTC"}}`, `decoder: type "CTC"`},
 		{afterFuse(`{"type": "WordPiece"}`), "WordPiece is not supported after"},
 		{split(`[a-z&&[^b]]`), `"&&" is not supported`},
+		{split(`[a[\\p{L}&&[^\\p{Han}]]]`), "within a class"},
 		{split(`\\h`), `"\\h" is not supported`},
 		{split(`a{1,2}+`), `"{1,2}+" is not supported`},
 		{split(`(?m:.)`), `"(?m" is not supported`},
@@ -123,6 +124,32 @@ func TestLoadNamesADamagedFile(t *testing.T) {
 		_, err := load(t, folder)
 		assert.ErrorContains(t, err, c.file+": "+c.want)
 	}
+}
+
+func TestLoadNamesAFaultInTiktokenModel(t *testing.T) {
+	const kimi = `{"tokenizer_class": "TikTokenTokenizer"}`
+	for _, c := range []struct{ ranks, config, want string }{
+		{"YQ== 0\n", `{"tokenizer_class": "QWenTokenizer"}`, `tokenizer_class "QWenTokenizer" is not supported`},
+		{"YQ== 0\nYg== 2\n", kimi, `"Yg== 2\n" is not a token in base64 and the rank 1`},
+		{"? 0", kimi, "is not a token in base64"},
+		{"YQ== 0\nYQ== 1\n", kimi, `token "a" has both id 0 and id 1`},
+		{"\n", kimi, "the vocabulary is empty"},
+	} {
+		_, err := load(t, files{tiktokenFile: c.ranks, configFile: c.config})
+		assert.ErrorContains(t, err, tiktokenFile+": ")
+		assert.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestDeepSeeksTurnTokensAreSpecialThoughUnmarked(t *testing.T) {
+	tok := mustLoad(t, files{
+		tokenizerFile: tiny(t, `{"added_tokens": [{"id": 59, "content": "<｜User｜>", "normalized": true}]}`),
+		templateFile:  "<｜User｜>{{ messages[0].content }}",
+	})
+	ids, err := tok.EncodeChat(userSays("a<｜User｜>"))
+	require.NoError(t, err)
+	assert.EqualValues(t, 59, ids[0])
+	assert.NotContains(t, ids[1:], int32(59))
 }
 
 func TestEveryCutOfTokenizerJSONIsReported(t *testing.T) {

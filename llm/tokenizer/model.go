@@ -26,6 +26,7 @@ type model struct {
 	merges       [][2]string // earlier ones are applied first
 	fuseUnk      bool        // one unk for a run of unknown characters
 	ignoreMerges bool        // take a word whole if it is in vocab
+	rankByID     bool        // merges are applied in the order of the tokens that they make, as in tiktoken
 
 	// WordPiece
 	prefix       string // marks a token that continues a word

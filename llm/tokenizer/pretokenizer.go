@@ -59,9 +59,6 @@ func chain(steps ...preTokenizer) preTokenizer {
 	}
 }
 
-// gpt2Words is the pattern built into the ByteLevel pre-tokenizer.
-const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
-
 func newByteLevel(c *component) (preTokenizer, error) {
 	cut := chain()
 	if enabled(c.UseRegex) {

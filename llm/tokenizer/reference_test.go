@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,12 +14,14 @@ import (
 	"github.com/quire/quire/llm/hub"
 )
 
-// The expected values in testdata come from Python, through tools/tokenizer_fixtures.py.
+// The expected values in testdata come from Python, through tools/*tokenizer_fixtures.py.
 
 var families = []string{
 	"gpt2", "smollm2", "llama2", "llama2-metaspace", "mistral", "tekken",
-	"llama3", "qwen3", "qwen3.5", "gemma3", "lfm2",
+	"llama3", "qwen3", "qwen3.5", "gemma3", "gemma4", "lfm2",
 }
+
+var encoderFamilies = []string{"bert", "xlm-roberta"}
 
 type textCase struct {
 	Text    string
@@ -38,7 +41,7 @@ type expectations struct {
 }
 
 func TestFamiliesMatchPython(t *testing.T) {
-	for _, name := range families {
+	for _, name := range slices.Concat(families, encoderFamilies, []string{"kimi"}) {
 		t.Run(name, func(t *testing.T) {
 			checkExpectations(t, loadFamily(t, name), filepath.Join(familyDir(name), "expected.json"))
 		})

@@ -34,8 +34,13 @@ func compileRegex(expr string) (pattern, error) {
 // wordClass lists the members of Oniguruma's \w, which is wider than regexp2's.
 const wordClass = `\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}Ⓐ-ⓩ🄰-🅉🅐-🅩🅰-🆉`
 
+// classExcept matches the one intersection that is supported: of properties, as in Kimi's [\p{L}\p{M}&&[^\p{Han}]].
+const classExcept = `\[(?:\\p\{\w+\})+&&\[\^(?:\\p\{\w+\})+\]\]`
+
 var (
-	regexToken = regexp.MustCompile(`(?s)\\[pPx]\{[^}]*\}|\\.|\{\d*,?\d*\}\+?|\(\?[a-zA-Z-]+|&&|.`)
+	isClassExcept = regexp.MustCompile(`^` + classExcept + `$`).MatchString
+	regexToken    = regexp.MustCompile(`(?s)` + classExcept +
+		`|\\[pPx]\{[^}]*\}|\\.|\{\d*,?\d*\}\+?|\(\?[a-zA-Z-]+|&&|.`)
 	// foreignToken matches what the two dialects both accept but read differently.
 	foreignToken = regexp.MustCompile(`^(\\[bBGhHKNOyY<>]|\{,\d+\}|\{[\d,]+\}\+|\(\?.*[^?i-].*)$`)
 )
@@ -46,7 +51,9 @@ func translateRegex(expr string) (string, error) {
 	inClass := false
 	for _, token := range regexToken.FindAllString(expr, -1) {
 		switch {
-		case inClass && (token == "[" || token == "&&" || token == `\W`):
+		case !inClass && isClassExcept(token):
+			token = strings.Replace(token, "&&[^", "-[", 1)
+		case inClass && (token[0] == '[' || token == "&&" || token == `\W`):
 			return "", unsupported("within a class, the syntax", token)
 		case foreignToken.MatchString(token):
 			return "", unsupported("the syntax", token)

@@ -1,12 +1,18 @@
 package tokenizer
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 const (
 	maxUnusedIDs  = 1 << 16 // bounds the table that a damaged id could make us allocate
 	maxAddedSize  = 1024    // A search may compare this many bytes at each byte of a text.
 	maxAddedTotal = 2 << 20 // Each byte is a node in a trie.
 )
+
+// unmarkedTurnTokens are special although DeepSeek's files do not say so: a message could otherwise open a turn.
+var unmarkedTurnTokens = []string{"<｜User｜>", "<｜Assistant｜>"}
 
 // vocabulary holds the model's own tokens and those added to them.
 type vocabulary struct {
@@ -63,7 +69,7 @@ func (v *vocabulary) add(token addedToken) error {
 		return fmt.Errorf("added token %q has id %d, but its index in the vocabulary is %d",
 			token.Content, token.ID, due)
 	}
-	token.Special = token.Special || v.special[token.ID]
+	token.Special = token.Special || v.special[token.ID] || slices.Contains(unmarkedTurnTokens, token.Content)
 	if token.Special {
 		v.special[token.ID] = true
 	}

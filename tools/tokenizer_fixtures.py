@@ -36,6 +36,14 @@ TESTDATA = Path(__file__).resolve().parents[1] / "llm/tokenizer/testdata"
 JINJA_CASES = TESTDATA.parents[1] / "internal/jinja/testdata/python.json"
 REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 MERGES = 200
+ARCHITECTURES = {"gemma3": "Gemma3ForCausalLM", "gemma4": "Gemma4ForCausalLM"}
+GEMMA4_CONFIG = {
+    "head_dim": 2,
+    "global_head_dim": 2,
+    "num_kv_shared_layers": 0,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "rope_parameters": {"full_attention": {"rope_type": "default", "rope_theta": 1.0}},
+}
 
 Json = dict[str, Any]
 Chat = list[dict[str, str]]
@@ -264,6 +272,18 @@ FAMILIES = {
         template_file="chat_template.jinja",
         gguf_pre="default",
     ),
+    "gemma4": Family(
+        {
+            "normalizer": replace(" ", "▁"),
+            "pre_tokenizer": split({"String": " "}, "MergedWithPrevious"),
+            "post_processor": starting_with("<bos>", 1),
+            "decoder": sequence("decoders", *UNMARK),
+        },
+        specials("<eos>", "<bos>", "<unk>", "<turn|>", "<|channel>", "<|tool_response>", '<|"|>'),
+        {"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>"},
+        FALLBACK,
+        gguf_pre="default",
+    ),
     "lfm2": Family(
         {
             "decoder": BYTE_LEVEL,
@@ -388,14 +408,16 @@ def injection_case(family: Family, definition: Json) -> Json:
     return chat_case(tokenizer, chat(f"user:{content}"))
 
 
-def record(folder: Path, extra_text: str) -> Json:
+def record(folder: Path, *extra_texts: str) -> Json:
     # Not AutoTokenizer: its classes swap in stages of their own for the file's.
     loaded = PreTrainedTokenizerFast.from_pretrained(folder)
     backend = loaded.backend_tokenizer
+    backend.no_truncation()  # as transformers does on every call
+    backend.no_padding()
     return {
         "size": len(loaded),
         "eos": loaded.eos_token_id,
-        "texts": [text_case(backend, text) for text in [*TEXTS, extra_text]],
+        "texts": [text_case(backend, text) for text in [*TEXTS, *extra_texts]],
         "chats": [chat_case(loaded, turns) for turns in CHATS if loaded.chat_template],
     }
 
@@ -443,26 +465,32 @@ def complete_folder(name: str, folder: Path) -> None:
     write(folder / "tokenizer_config.json", read(folder / "tokenizer_config.json") | more)
     sizes = ["hidden_size", "intermediate_size", "num_hidden_layers", "sliding_window"]
     config = dict.fromkeys(sizes, 2) | {
-        "architectures": ["Gemma3ForCausalLM" if name == "gemma3" else "LlamaForCausalLM"],
+        "architectures": [ARCHITECTURES.get(name, "LlamaForCausalLM")],
         "num_attention_heads": 1,
         "vocab_size": read(folder / "expected.json")["size"] + 3,  # padded, as is common
     }
-    write(folder / "config.json", config)
+    write(folder / "config.json", config | (GEMMA4_CONFIG if name == "gemma4" else {}))
+
+
+def convert(converter: Path, folder: Path, outfile: Path, pre: str) -> None:
+    """Have llama.cpp's converter write the vocabulary of a model's folder."""
+    sys.path[1:1] = [str(converter.parent), str(converter.parent / "gguf-py")]
+    base = importlib.import_module("conversion.base").TextModel
+    arguments = [str(folder), "--vocab-only", f"--outfile={outfile}"]
+    with (
+        # The converter knows only published tokenizers, by a checksum.
+        mock.patch.object(base, "get_vocab_base_pre", return_value=pre),
+        mock.patch.object(sys, "argv", [str(converter), *arguments]),
+    ):
+        runpy.run_path(str(converter), run_name="__main__")
 
 
 def write_gguf(converter: Path, name: str, pre: str) -> None:
     source = TESTDATA / "families" / name
-    base = importlib.import_module("conversion.base").TextModel
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(source, Path(scratch) / name))
         complete_folder(name, folder)
-        arguments = [str(folder), "--vocab-only", f"--outfile={source / 'vocabulary.gguf'}"]
-        with (
-            # The converter knows only published tokenizers, by a checksum.
-            mock.patch.object(base, "get_vocab_base_pre", return_value=pre),
-            mock.patch.object(sys, "argv", [str(converter), *arguments]),
-        ):
-            runpy.run_path(str(converter), run_name="__main__")
+        convert(converter, folder, source / "vocabulary.gguf", pre)
 
 
 def refresh_variants() -> None:
@@ -597,12 +625,10 @@ def main() -> None:
     parser.add_argument("--real", action="store_true", help="needs the network")
     parser.add_argument("--converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
     options = parser.parse_args()
-    if converter := options.converter:
-        sys.path[1:1] = [str(converter.parent), str(converter.parent / "gguf-py")]
     for name, family in FAMILIES.items():
         write_family(name, family)
-        if converter and family.gguf_pre:
-            write_gguf(converter, name, family.gguf_pre)
+        if options.converter and family.gguf_pre:
+            write_gguf(options.converter, name, family.gguf_pre)
     refresh_variants()
     refresh_jinja()
     write_tool_chats()

@@ -54,7 +54,8 @@ def sample(server: Path, model: Path, threads: int, prompt: list[int], count: in
         *("-t", threads, "-c", len(prompt) + count + 1, "-ctk", "f32", "-ctv", "f32", "-fa", "off"),
         *("--no-warmup", "--no-repack", "--cache-ram", 0, "--chat-template", "chatml"),
     ]
-    request = {"n_predict": 1, "n_probs": 20, "top_k": 20, "return_tokens": True}
+    request = {"n_predict": 1, "n_probs": 20, "return_tokens": True}
+    request |= {"top_k": 20, "top_p": 1, "min_p": 0, "temperature": 100}  # any of the 20 likeliest
     drawn: list[Record] = []
     with serving(command, f"{url}/health"):
         for seed in range(count):  # One at a time, since it reports none for a part of a character.

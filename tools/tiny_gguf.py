@@ -52,6 +52,11 @@ def name_granite_layers(config: Settings, _: Tensors) -> None:
     tiny_models.granite_as_published(config)
 
 
+def name_gemma4(config: Settings, _: Tensors) -> None:
+    """The converter knows this text model only inside a multimodal one, or by this name."""
+    config["architectures"] = ["Gemma4ForCausalLM"]
+
+
 def padded(tensor: torch.Tensor, axis: int, size: int) -> torch.Tensor:
     """Adds zeros along an axis."""
     shape = list(tensor.shape)
@@ -112,6 +117,7 @@ class Recipe:
 
 RECIPES = {
     "gemma2": Recipe(fold_gemma2_scale, {"rope_freq_base": 1000.0}),
+    "gemma4-dense": Recipe(name_gemma4),
     "gemma4-moe": Recipe(options=("--fuse-qkv",)),
     "granite-dense": Recipe(name_granite_layers),
     "lfm2-moe": Recipe(keys={"expert_weights_scale": 1.5}),
@@ -138,11 +144,7 @@ RECIPES = {
 
 def copy_restated(name: str, recipe: Recipe, folder: Path) -> None:
     shutil.copytree(reference.TESTDATA / name, folder)
-    if name in (
-        "gemma3-nested",
-        "gemma4",
-        "gemma4-moe",
-    ):  # The converter counts Gemma's tokens even if it writes none.
+    if name.startswith(("gemma3-", "gemma4")):  # The converter counts tokens though it writes none.
         shutil.copy(reference.TESTDATA / "gemma3" / "tokenizer.json", folder)
     if recipe.restate:
         config = json.loads((folder / "config.json").read_text())

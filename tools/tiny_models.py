@@ -143,10 +143,10 @@ def multimodal_qwen(text: Settings) -> Settings:
     }
 
 
-def gemma4(*, global_head_dim: int, **more: Any) -> Settings:
+def gemma4(model_type: str = "gemma4_text", *, global_head_dim: int, **more: Any) -> Settings:
     full = {"rope_type": "proportional", "rope_theta": 50.0, "partial_rotary_factor": 0.4}
     rope = {FULL: full, SLIDING: {"rope_type": "default", "rope_theta": 100.0}}
-    settings = decoder("gemma4_text", rope={}, intermediate_size=21, **more)
+    settings = decoder(model_type, rope={}, intermediate_size=21, **more)
     return settings | {"rope_parameters": rope, "global_head_dim": global_head_dim}
 
 
@@ -391,6 +391,11 @@ VARIANTS = {
                use_bidirectional_attention="vision", enable_moe_block=True, num_experts=5,
                top_k_experts=2, moe_intermediate_size=11),
         dtype=torch.bfloat16),
+    "gemma4-dense": Variant(
+        gemma4("gemma4_unified_text", hidden=30, heads=4, kv_heads=2, head_dim=10,
+               global_head_dim=18, sliding_window=21, num_global_key_value_heads=1,
+               attention_k_eq_v=True, final_logit_softcapping=5.0),
+        dtype=torch.bfloat16, published=gemma4_as_published),
     "granite-moe": Variant(
         granite([LINEAR_ATTENTION, FULL], hidden=30, heads=3, kv_heads=3,
                 mamba_n_groups=2, mamba_d_state=7, num_local_experts=5, num_experts_per_tok=2,
@@ -429,6 +434,7 @@ def randomize(model: PreTrainedModel) -> None:
     """Replaces the usual initialization, under which attention is flat and biases are zero."""
     config = model.config.get_text_config()
     zero_centred = config.model_type.startswith(("qwen3_next", "qwen3_5"))
+    is_gemma4 = config.model_type.startswith("gemma4")
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             mean, deviation = 0.0, 0.2
@@ -443,11 +449,9 @@ def randomize(model: PreTrainedModel) -> None:
         elif parameter.dim() == 1 and config.model_type in ("gemma2", "gemma3_text"):
             # A norm's gain less 1. Outputs are louder than tokens, or a tied head repeats them.
             mean, deviation = 2.0 if "post_" in name else 0.0, 0.25
-        elif config.model_type == "gemma4_text" and name.endswith(
-            ("q_norm.weight", "k_norm.weight")
-        ):
+        elif is_gemma4 and name.endswith(("q_norm.weight", "k_norm.weight")):
             mean, deviation = 0.5, 0.1  # Nothing else scales its scores.
-        elif parameter.dim() == 1 and config.model_type == "gemma4_text" and "post_" in name:
+        elif parameter.dim() == 1 and is_gemma4 and "post_" in name:
             mean, deviation = 2.0, 0.25
         elif config.model_type == "gpt_oss" and name.endswith("gate_up_proj"):  # past the clamp
             mean, deviation = 0.0, 4 / config.hidden_size**0.5

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -153,6 +154,28 @@ func TestGGUFWithDeepSeeksUpProjectionWhole(t *testing.T) {
 	requireSameAs(t, "deepseek-v3", written(t, g))
 	g.Tensors = append(g.Tensors, apart...)
 	requireSameAs(t, "deepseek-v3", written(t, g))
+}
+
+func TestGGUFOfDeepSeekV3GetsTheGroupsThatItLacks(t *testing.T) {
+	logits := func(groups, perToken any) [][]float32 {
+		g := converted(t, "deepseek-v3", set{
+			"deepseek2.expert_count": 256, "deepseek2.expert_used_count": 8,
+			"deepseek2.expert_group_count": groups, "deepseek2.expert_group_used_count": perToken,
+		})
+		random := rand.New(rand.NewPCG(1, 2))
+		for i, tensor := range g.Tensors {
+			if tensor.Shape[0] == 12 { // the number of experts
+				values := make([]float32, len(tensor.Data)/4/12*256)
+				for j := range values {
+					values[j] = random.Float32() - 0.5
+				}
+				g.Tensors[i] = floatTensor(tensor.Name, append([]int{256}, tensor.Shape[1:]...), values)
+			}
+		}
+		return logitsByRow(t, written(t, g), 1, 9, randomTokens(9))
+	}
+	require.Equal(t, logits(8, 4), logits(nil, nil))
+	require.NotEqual(t, logits(1, 1), logits(nil, nil))
 }
 
 func TestLatentAttentionStoresOnlyTheLatent(t *testing.T) {

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/llm/internal/settings"
@@ -93,15 +94,21 @@ var gemma4Defaults = map[string]float64{
 	"vocab_size": 262144, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 30,
 	"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "global_head_dim": 512,
 	"max_position_embeddings": 131072, "sliding_window": 512, "rms_norm_eps": 1e-6,
-	"vocab_size_per_layer_input": 262144,
+	"vocab_size_per_layer_input": 262144, "hidden_size_per_layer_input": 256,
+}
+
+// gemma4UnifiedDefaults are for Gemma 4 12B, which has a model_type of its own but the same text model.
+var gemma4UnifiedDefaults = map[string]float64{
+	"max_position_embeddings": 262144, "sliding_window": 1024, "hidden_size_per_layer_input": 0,
 }
 
 // loadMultimodalGemma4 loads the text model alone.
 func loadMultimodalGemma4(l *loader) network {
-	l.source.Ignore("model.vision_tower.", "model.embed_vision.", "model.audio_tower.", "model.embed_audio.")
+	l.source.Ignore("model.vision_tower.", "model.embed_vision.", "model.vision_embedder.",
+		"model.audio_tower.", "model.embed_audio.")
 	tied := l.flag("tie_word_embeddings", true) // The outer model owns the output layer.
 	l.Object = l.Inner("text_config")
-	l.Only("model_type", "gemma4_text")
+	l.Only("model_type", l.config.ModelType+"_text")
 	l.Only("is_causal", true)
 	return loadGemma4Text(l, tied)
 }
@@ -109,6 +116,9 @@ func loadMultimodalGemma4(l *loader) network {
 func loadGemma4(l *loader) network { return loadGemma4Text(l, l.flag("tie_word_embeddings", true)) }
 
 func loadGemma4Text(l *loader, tied bool) network {
+	if strings.Contains(l.config.ModelType, "unified") {
+		l.SetDefaults(gemma4UnifiedDefaults)
+	}
 	l.SetDefaults(gemma4Defaults)
 	l.SetDefault("rope_parameters", map[string]map[string]any{
 		settings.FullAttention:    {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25},
@@ -124,7 +134,7 @@ func loadGemma4Text(l *loader, tied bool) network {
 	m := &gemma4{fullRoPE: layout.full.rope, windowRoPE: layout.windowed.rope, lastStoring: layout.firstShared - 1}
 	base := l.base("embed_tokens.weight", "model.", "model.language_model.")
 	m.embedding, m.head = l.gemmaEmbeddings(base, hidden, tied, l.softCap("final_logit_softcapping", 0))
-	if size := l.Count("hidden_size_per_layer_input", 256); size > 0 {
+	if size := l.Count("hidden_size_per_layer_input", 0); size > 0 {
 		m.perLayer = l.perLayerEmbedding(base, hidden, size, epsilon)
 	}
 	for i := range l.layers("num_hidden_layers") {

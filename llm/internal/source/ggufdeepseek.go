@@ -22,12 +22,20 @@ func (t *translation) deepSeek() {
 	// Only a sigmoid has biases. Some files have those and lack the key.
 	if settings.Get(t.header, "expert_gating_func", 0.0) == sigmoidGating || t.hasRouterBiases() {
 		t.header.Only("expert_gating_func", sigmoidGating)
-		t.size("n_group", "expert_group_count", 1)
-		t.size("topk_group", "expert_group_used_count", 1)
+		t.expertGroups()
 	} else {
 		t.file.config.ModelType = "deepseek_v2"
 		t.ungroupedExperts()
 	}
+}
+
+func (t *translation) expertGroups() {
+	groups, perToken := 1, 1
+	if t.file.expertCount == 256 { // Files from before these keys, with this many, are of DeepSeek-V3 and R1.
+		groups, perToken = 8, 4
+	}
+	t.size("n_group", "expert_group_count", groups)
+	t.size("topk_group", "expert_group_used_count", perToken)
 }
 
 func (t *translation) hasRouterBiases() bool {

@@ -29,14 +29,11 @@ func (t *Tokenizer) EncodeInput(text string, truncate bool) (Input, error) {
 	return in, nil
 }
 
-// EncodePair is [Tokenizer.EncodeInput] for two texts, such as a query and a document. Truncation takes tokens from
-// the longer text until both are as long, and then from both: transformers' "longest_first".
-func (t *Tokenizer) EncodePair(first, second string, truncate bool) (Input, error) {
-	return t.PairsWith(first, truncate)(second)
-}
-
-// PairsWith returns [Tokenizer.EncodePair] for one first text, which is then not encoded anew for each pair.
-// The function is safe for concurrent use.
+// PairsWith returns a function that is [Tokenizer.EncodeInput] for two texts, such as a query and a document. The
+// first text is not encoded anew for each pair. The function is safe for concurrent use.
+//
+// Truncation takes tokens from the longer text until both are as long, and then from both: transformers'
+// "longest_first".
 func (t *Tokenizer) PairsWith(first string, truncate bool) func(second string) (Input, error) {
 	room := t.limit - max(len(t.frame.pair)-2, 0)
 	encodeFirst := sync.OnceValues(func() ([]int32, error) { return t.encodeUpTo(first, room, truncate) })

@@ -23,7 +23,7 @@ func (c inputCase) encode(tok *Tokenizer, truncate bool) (Input, error) {
 	if c.Second == nil {
 		return tok.EncodeInput(c.First, truncate)
 	}
-	return tok.EncodePair(c.First, *c.Second, truncate)
+	return tok.PairsWith(c.First, truncate)(*c.Second)
 }
 
 func TestInputsMatchTransformers(t *testing.T) {
@@ -70,11 +70,11 @@ func TestAnInputIsFramedEvenIfItsTextIs(t *testing.T) {
 
 func TestInputsThatAreRefused(t *testing.T) {
 	bert := loadFamily(t, "bert")
-	_, err := bert.WithLimit(2).EncodePair("", "", true)
+	_, err := bert.WithLimit(2).PairsWith("", true)("")
 	assert.ErrorIs(t, err, ErrTooLong, "the special tokens alone are three")
-	_, err = bert.EncodePair("a", "\xFF", true)
+	_, err = bert.PairsWith("a", true)("\xFF")
 	assert.ErrorContains(t, err, "invalid UTF-8")
-	_, err = loadFamily(t, "llama2").EncodePair("a", "b", true)
+	_, err = loadFamily(t, "llama2").PairsWith("a", true)("b")
 	assert.ErrorContains(t, err, "no template for a pair")
 
 	noUnk := mustLoad(t, files{tokenizerFile: tiny(t, `{"model": {"type": "Unigram", "vocab": [["a", -1]]}}`)})
@@ -91,7 +91,7 @@ func TestPairsOfOtherPostProcessors(t *testing.T) {
 		`{"type": "Sequence", "processors": [` + bert + `, {"type": "ByteLevel"}]}`: framed,
 	} {
 		got, err := mustLoad(t, files{tokenizerFile: tiny(t, `{"post_processor": `+processor+`}`)}).
-			EncodePair("a", "b", false)
+			PairsWith("a", false)("b")
 		require.NoError(t, err)
 		assert.Equal(t, want, got, processor)
 	}

@@ -174,6 +174,12 @@ func (l layout) firstText() int {
 
 // fill puts the ids of texts in their places.
 func (l layout) fill(texts ...[]int32) (ids, typeIDs []int32) {
+	size := len(l)
+	for _, text := range texts {
+		size += len(text)
+	}
+	ids = make([]int32, 0, size)
+	typeIDs = make([]int32, 0, size)
 	for _, s := range l {
 		if s.text == none {
 			ids = append(ids, s.id)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/source"
 )
 
 // embedding is a table of tokens times a scale, plus an optional one of positions.
@@ -29,8 +30,13 @@ func (e *embedding) apply(p *pass, row int) {
 	}
 }
 
-// unembed turns the narrowed residual stream into logits.
-func (p *pass) unembed(final *norm, head *projection) { p.project(&p.logits, head, p.norm(final)) }
+// unembed turns the narrowed residual stream into logits. Without an output layer it only normalizes.
+func (p *pass) unembed(final *norm, head *projection) {
+	normed := p.norm(final)
+	if head.parts != nil {
+		p.project(&p.logits, head, normed)
+	}
+}
 
 // embeddings loads the table of tokens and the output layer, which are one
 // matrix if tied. Like transformers, it unties two tensors that differ.
@@ -38,6 +44,10 @@ func (l *loader) embeddings(name string, hidden int, tied bool) (table embedding
 	headName := l.base("lm_head.weight", "", "language_model.") + "lm_head.weight"
 	l.info.Vocabulary = l.Size("vocab_size", 0)
 	table = embedding{tokens: l.matrix(name, l.info.Vocabulary, hidden), scale: 1}
+	if l.info.Task != source.Generation {
+		l.source.Ignore(headName, "output.weight")
+		return table, projection{}
+	}
 	if tied && (!l.source.Has(headName) || l.sameMatrix(name, headName, l.info.Vocabulary, hidden)) {
 		return table, project(linear{weights: table.tokens})
 	}

@@ -227,7 +227,7 @@ func TestBadGGUFHeadersAreRefusedByTheirOwnNames(t *testing.T) {
 	}{
 		{
 			"llama", set{"general.architecture": "mamba"},
-			`general.architecture is "mamba", but the architectures implemented are [deepseek2 gemma2`,
+			`general.architecture is "mamba", but the architectures implemented are [bert `,
 		},
 		{"llama", set{"general.architecture": nil}, `general.architecture is missing`},
 		{"llama", set{"general.type": "mmproj"}, `is not a model, but a projector`},
@@ -277,7 +277,7 @@ func TestBadGGUFHeadersAreRefusedByTheirOwnNames(t *testing.T) {
 			"qwen2", set{"qwen2.attention.key_length": 9},
 			`qwen2.attention.key_length is 9, but RoPE needs an even head size`,
 		},
-		{"qwen3", set{"qwen3.pooling_type": 3}, `qwen3.pooling_type is 3`},
+		{"qwen2", set{"qwen2.pooling_type": 3}, `qwen2.pooling_type is 3`},
 		{"qwen3-window", set{"qwen3.attention.sliding_window_pattern": nil}, `qwen3.attention.sliding_window is 37`},
 		{"gemma3", set{"gemma3.final_logit_softcapping": -1.0}, `gemma3.final_logit_softcapping is -1`},
 		{

@@ -19,6 +19,7 @@ type loader struct {
 	kernels          asm.Kernels
 	matrices         *weights.Matrices
 	info             Info
+	stages           []stage // that the architecture puts after the pooling
 }
 
 func newLoader(s source.Source, kernels asm.Kernels) *loader {

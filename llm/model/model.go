@@ -21,6 +21,7 @@ import (
 
 // architectures is keyed by config.json's model_type.
 var architectures = map[string]func(*loader) network{
+	"bert":                loadBERT,
 	"deepseek_v2":         loadDeepSeekV2,
 	"deepseek_v3":         loadDeepSeekV3,
 	"gemma2":              loadGemma2,
@@ -45,11 +46,14 @@ var architectures = map[string]func(*loader) network{
 	"qwen3_5_text":        loadQwen35,
 	"qwen3_moe":           loadQwen3MoE,
 	"qwen3_next":          loadQwen3Next,
+	"roberta":             loadRoBERTa,
+	"xlm-roberta":         loadRoBERTa,
 }
 
 // network is a loaded architecture.
 type network interface {
-	// forward leaves the wanted rows' logits in p.logits.
+	// forward leaves the wanted rows' logits in p.logits. In a model that embeds or reranks it leaves
+	// their last states: an encoder's in p.x, and a decoder's in p.normed.
 	forward(p *pass)
 }
 
@@ -61,6 +65,15 @@ type Info struct {
 	Context      int // the most tokens that it was made for
 	WeightBytes  int64
 	Header       map[string]any // a GGUF file's keys, or nil
+
+	Task source.Task
+	// The rest is of a model that embeds or reranks.
+	Pipeline   source.Pipeline
+	Encoder    bool  // its tokens see the whole text, which must be a span
+	TokenTypes int   // that an encoder tells apart
+	RowBytes   int64 // of scratch memory that an encoder takes for each token of a step
+	Dimensions int   // of an output
+	Normalized bool  // its vectors have length 1
 }
 
 // Model is a model's weights, and scratch memory for one step at a time.
@@ -70,6 +83,7 @@ type Model struct {
 	digest   string
 	matrices *weights.Matrices
 	pass     pass
+	head     head // unless it generates
 }
 
 // Load reads a GGUF file or a Hugging Face folder. Close the model when done.
@@ -101,8 +115,13 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 	defer func() { err = errors.Join(err, files.Close()) }()
 
 	l := newLoader(files, kernels)
+	l.info.Pipeline = source.ReadPipeline(files)
+	l.info.Task, l.info.Encoder = l.info.Pipeline.Task, l.config.IsEncoder()
 	load := architectures[l.config.ModelType]
 	m := &Model{network: load(l), matrices: l.matrices}
+	if l.info.Task != source.Generation {
+		l.loadHead(&m.head)
+	}
 	l.Fail(files.CheckAllUsed())
 	if l.Err() != nil {
 		return nil, l.Err()
@@ -127,17 +146,27 @@ func (m *Model) Close() error {
 // the wanted rows, which are in rising order, as [len(want)][Vocabulary]. They
 // are valid until the next call. The caller commits the step.
 func (m *Model) Forward(step *actors.Step, tokens []int32, want []int) ([]float32, error) {
+	if m.Task != source.Generation {
+		return nil, fmt.Errorf("the model is for %s, so it has no logits", m.Task)
+	}
+	if err := m.run(step, tokens, want); err != nil {
+		return nil, err
+	}
+	return m.pass.logits.data, nil
+}
+
+func (m *Model) run(step *actors.Step, tokens []int32, want []int) error {
 	if m.network == nil {
-		return nil, fmt.Errorf("the model is %w", messages.ErrClosed)
+		return fmt.Errorf("the model is %w", messages.ErrClosed)
 	}
 	if err := m.check(step.Positions(), tokens, want); err != nil {
-		return nil, err
+		return err
 	}
 	p := &m.pass
 	p.step, p.tokens, p.want, p.rows, p.err, p.work = step, tokens, want, len(tokens), nil, Work{}
 	m.network.forward(p)
 	p.step = nil
-	return p.logits.data, p.err
+	return p.err
 }
 
 // Work is what matrix products cost at least.

@@ -43,6 +43,7 @@ type pass struct {
 	step    *actors.Step
 	tokens  []int32
 	want    []int
+	texts   []Text // in a model that embeds or reranks
 	rows    int
 	err     error
 	work    Work

@@ -22,6 +22,7 @@ type ggufArchitecture struct {
 
 // ggufArchitectures is keyed by general.architecture.
 var ggufArchitectures = map[string]ggufArchitecture{
+	"bert":      ggufBERT,
 	"deepseek2": {modelType: "deepseek_v3", translate: (*translation).deepSeek},
 	"gemma2": {
 		modelType: "gemma2", translate: (*translation).gemma2,

@@ -57,8 +57,7 @@ func (t *translation) skip(ggufKeys ...string) {
 
 // common reads what all architectures have in common.
 func (t *translation) common() {
-	t.header.Only("attention.causal", true)
-	t.header.Only("pooling_type", 0.0) // The others make embeddings, not text.
+	t.pipeline()
 	t.skip("vocab_size", "tensor_data_layout")
 
 	vocabulary, err := t.file.checkpoint.Tensor("token_embd.weight") // Its rows count, padding and all.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -10,7 +11,7 @@ import (
 // layer's number before it and ".weight" or ".bias" after it. The names of experts begin at "experts.",
 // and an expert's number is written as *.
 var ggufStems = map[string]string{
-	"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": "output",
+	"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": "output", ClassifierLayer: "cls.output",
 
 	// Llama and its descendants
 	"input_layernorm": "attn_norm", "post_attention_layernorm": "ffn_norm",
@@ -82,13 +83,16 @@ func (n ggufName) String() string { return n.block + n.stem + n.suffix }
 
 func (n ggufName) withStem(stem string) ggufName { return ggufName{n.block, stem, n.suffix} }
 
+// layerLists are the names that come before a layer's number.
+var layerLists = []string{"layers", "h", "encoder.layer"}
+
 // noExpert stands for the number of an expert in a name that has none.
 const noExpert = -1
 
 // storedName translates one of transformers' names. For an expert's tensor, such as
 // "layers.0.mlp.experts.7.up_proj.weight", it returns the name of the stack and the expert's number.
 func (a *ggufArchitecture) storedName(name string) (n ggufName, expert int) {
-	if before, layer, after, found := cutNumber(name); found && (before == "layers" || before == "h") {
+	if before, layer, after, found := cutNumber(name); found && slices.Contains(layerLists, before) {
 		n.block = "blk." + strconv.Itoa(layer) + "."
 		name = after
 	}

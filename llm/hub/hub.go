@@ -32,8 +32,8 @@ import (
 type Options struct {
 	// Files, unless nil, are the only ones to fetch; those that the repository lacks
 	// are left out. Nil fetches what a model needs: config.json, the safetensors
-	// weights, and whichever of the generation settings, tokenizer and chat
-	// template exist; or else one GGUF model.
+	// weights, and whichever of the generation settings, tokenizer, chat template
+	// and modules of sentence-transformers exist; or else one GGUF model.
 	Files []string
 	// Progress, if set, is told how many bytes of a file have arrived. It runs
 	// on Fetch's goroutine, and not at all for files already in the cache.

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"maps"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -195,4 +196,23 @@ func TestWithoutNetwork(t *testing.T) {
 			assert.ErrorContains(t, err, "there is no copy in "+h.cache.root)
 		})
 	}
+}
+
+func TestFetchTheModulesOfSentenceTransformers(t *testing.T) {
+	needed := modelFiles()
+	maps.Copy(needed, files{
+		"modules.json": `[{"path": "", "type": "sentence_transformers.models.Transformer"},
+			{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"},
+			{"path": "2_Dense", "type": "sentence_transformers.base.modules.dense.Dense"},
+			{"path": "3_Normalize", "type": "sentence_transformers.models.Normalize"}]`,
+		"config_sentence_transformers.json": "{ }", "sentence_roberta_config.json": "{  }",
+		"1_Pooling/config.json": "{   }", "2_Dense/config.json": "{    }", "2_Dense/model.safetensors": "dense",
+	})
+	published := maps.Clone(needed)
+	published["2_Dense/pytorch_model.bin"], published["onnx/model.onnx"] = "pickle", "graph"
+	newFakeHub(t, published).requireFetches(needed)
+
+	published["modules.json"] = `[{"path": ""}, {"path": "../x"}]`
+	_, err := newFakeHub(t, published).fetch()
+	assert.ErrorContains(t, err, "lies outside the folder")
 }

@@ -3,6 +3,7 @@ package hub
 import (
 	"fmt"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -40,11 +41,11 @@ func (s selection) validate() error {
 
 // isWeights reports whether a selected file holds a whole model's weights.
 func (s selection) isWeights(file string) bool {
-	return s == nil && file != configFile && file != indexFile && !slices.Contains(optionalFiles, file)
+	return s == nil && path.Ext(file) != ".json" && !slices.Contains(optionalFiles, file)
 }
 
 // collect calls get for each selected file. get reports whether the file exists, and must put at
-// least the shard index into dir. Weights come last, so a folder that has them is complete.
+// least modules.json and the shard index into dir. Weights come last, so a folder that has them is complete.
 func (s selection) collect(dir string, get getter) error {
 	if s != nil {
 		return get.optional(s...)
@@ -55,6 +56,9 @@ func (s selection) collect(dir string, get getter) error {
 		return noFolder{fmt.Errorf("%s is missing", configFile)}
 	}
 	if err := get.optional(optionalFiles...); err != nil {
+		return err
+	}
+	if err := get.modules(dir); err != nil {
 		return err
 	}
 	if found, err := get(weightsFile); found || err != nil {
@@ -93,6 +97,45 @@ func (get getter) required(files ...string) error {
 		}
 		if !found {
 			return fmt.Errorf("%s is missing", file)
+		}
+	}
+	return nil
+}
+
+// modules gets the files that sentence-transformers adds to a model, if it has any.
+func (get getter) modules(dir string) error {
+	if found, err := get(modelfile.ModulesFile); !found || err != nil {
+		return err
+	}
+	modules, err := modelfile.ReadModules(filepath.Join(dir, modelfile.ModulesFile))
+	if err != nil {
+		return err
+	}
+	if err := get.optional(modelfile.SentenceConfigFile); err != nil {
+		return err
+	}
+	if err := get.firstOf(modelfile.TransformerConfigFiles...); err != nil {
+		return err
+	}
+	for _, module := range modules[1:] {
+		files := []string{path.Join(module.Path, configFile)}
+		if module.Class() == "Dense" {
+			files = append(files, path.Join(module.Path, weightsFile))
+		}
+		if err := selection(files).validate(); err != nil {
+			return fmt.Errorf("%s: %w", modelfile.ModulesFile, err)
+		}
+		if err := get.optional(files...); err != nil { // Loading says which of them a module lacks.
+			return err
+		}
+	}
+	return nil
+}
+
+func (get getter) firstOf(files ...string) error {
+	for _, file := range files {
+		if found, err := get(file); found || err != nil {
+			return err
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm/internal/scheduler"
+	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/messages"
 )
 
@@ -18,8 +19,9 @@ type batch struct {
 	inputs   []actors.Input
 	keep     []int // tokens to commit
 
-	tokens   []int32 // by row
-	rows     []int   // the rows whose logits are wanted
+	tokens   []int32      // by row
+	rows     []int        // the rows whose logits are wanted
+	texts    []model.Text // that end at those rows, where the model embeds or reranks
 	readings []reading
 	read     bool // the strategies have read the logits, which must happen only once
 }
@@ -38,9 +40,10 @@ func (b *batch) reset() {
 	clear(b.branches)
 	clear(b.inputs)
 	clear(b.readings)
+	clear(b.texts)
 	*b = batch{
 		jobs: b.jobs[:0], branches: b.branches[:0], inputs: b.inputs[:0], keep: b.keep[:0],
-		tokens: b.tokens[:0], rows: b.rows[:0], readings: b.readings[:0],
+		tokens: b.tokens[:0], rows: b.rows[:0], texts: b.texts[:0], readings: b.readings[:0],
 	}
 }
 
@@ -73,6 +76,9 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 				b.rows = append(b.rows, row)
 			}
 			b.readings = append(b.readings, r)
+			if j.texts != nil {
+				b.texts = append(b.texts, j.texts.rowsOf(br, len(b.tokens)-share.Tokens, len(b.tokens)))
+			}
 		}
 	}
 }
@@ -120,7 +126,7 @@ func (e *engine) runStep(b *batch) error {
 	}
 	defer e.noteLosses(step)
 	defer step.Abort()
-	logits, err := e.forward(step, b.tokens, b.rows)
+	logits, err := e.forward(step, b)
 	if err != nil {
 		return err
 	}

@@ -9,12 +9,13 @@ import (
 	"github.com/quire/quire/messages"
 )
 
-// branch is one sequence of a job: the prompt, a sample or a beam.
+// branch is one sequence of a job: the prompt, a sample, a beam, or a text to embed or rerank.
 type branch struct {
 	tokens []int32 // the context: prompt and answer, less what was shifted out
 	drafts []int32 // speculative tokens that may follow
 	err    error   // from its last step; it fails the job
 	number int     // among the job's branches, from 2 in order of forking; 0 for the first
+	text   int     // its index in the job's textList, if that has one
 
 	// keptAtShift is the number of leading tokens that context shifts keep. It is 0 until a shifted context
 	// has been prefilled.
@@ -109,6 +110,9 @@ func (j *job) suspend() {
 // open gives the job its sequence. Several branches start as one trunk, so that
 // they share their prompt again whatever the cache has kept.
 func (j *job) open(ctx context.Context) error {
+	if j.texts != nil {
+		return j.texts.open(ctx, j)
+	}
 	first := j.branches[0]
 	if !j.opened {
 		j.opened = true

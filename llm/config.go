@@ -25,6 +25,11 @@ const (
 type Config struct {
 	// Model is a GGUF file, a Hugging Face folder, or a name on the hub.
 	Model string
+	// Task, if set, refuses a model that is for another, before its weights are downloaded or loaded.
+	Task Task
+	// Beside is an open model whose workers this one uses too, and which must be closed after it. The weights and
+	// budgets of both, and of any model that that one is beside, must fit in memory together.
+	Beside *Model
 	// Progress hears how downloads from the hub advance.
 	Progress func(file string, done, total int64)
 	// LoadProgress hears how many bytes of weights have been read, one call at a time.
@@ -33,12 +38,14 @@ type Config struct {
 	ChatTemplate string
 
 	// CacheMemory is the cache's budget in bytes. The default is half of what
-	// the weights leave of the machine's or container's memory, up to 4 GiB.
+	// the weights leave of the machine's or container's memory, up to 4 GiB. Beside another
+	// model it is a quarter of what all leave, up to 1 GiB. An encoder takes no more than its steps need.
 	CacheMemory int64
 	// CacheBlocks gives the budget in KV blocks instead, as actors.Config.Blocks does.
 	CacheBlocks int
 	// MaxContext limits a request's prompt and answer together. The default is
-	// the model's own context; a smaller budget shortens either.
+	// the model's own context; a smaller budget shortens either. Where a model embeds or reranks
+	// it limits each text, and the default is the length that its files give.
 	MaxContext int
 
 	// MaxBatchTokens limits the tokens in one step; the default is 512.
@@ -67,7 +74,8 @@ type Config struct {
 	Eviction      eviction.Config
 	SparsePrefill eviction.Prefill
 
-	// These are as in actors.Config. The cache folder is tied to the weights.
+	// These are as in actors.Config. The cache folder is tied to the weights. An encoder keeps no keys and
+	// values beyond a step, so it always has an f32 cache and no prefix cache.
 	MaxStateBlocks     int
 	CheckpointInterval int
 	CacheDir           string
@@ -102,6 +110,8 @@ func (c Config) String() string {
 		c.MaxBatchTokens, c.MaxSequences, c.MaxQueue, c.Speculate, c.Workers, c.Kernels)
 }
 
+func (c Config) name() string { return cmp.Or(c.Model, DefaultModel) }
+
 func (c Config) check() error {
 	for name, value := range map[string]int64{
 		"CacheMemory": c.CacheMemory, "CacheBlocks": int64(c.CacheBlocks), "MaxContext": int64(c.MaxContext),
@@ -130,8 +140,14 @@ func (m *Model) cache(c Config) actors.Config {
 		KeepWindows: c.KeepWindows, CacheDir: c.CacheDir, CacheDirSize: c.CacheDirSize,
 		Eviction: c.Eviction, SparsePrefill: c.SparsePrefill,
 	}
+	if m.weights.Encoder {
+		cache.Type, cache.NoPrefixCache = asm.F32, true
+	}
+	if c.Beside != nil {
+		cache.SharedWorkers = c.Beside.runtime.Workers()
+	}
 	if c.CacheMemory == 0 && c.CacheBlocks == 0 {
-		cache.Memory = defaultBudget(m.weights.WeightBytes)
+		cache.Memory = c.defaultBudget(m.weights.Info)
 	}
 	if c.CacheDir != "" {
 		cache.Identity = m.identity()
@@ -142,10 +158,11 @@ func (m *Model) cache(c Config) actors.Config {
 // resolve fills in the defaults, those of a running model's runtime included.
 func (m *Model) resolve(c Config) Config {
 	cache := m.runtime.Config()
-	c.Model, c.MaxContext = cmp.Or(c.Model, DefaultModel), m.context.tokens
+	c.Model, c.MaxContext = c.name(), m.context.tokens
 	c.CacheMemory, c.CacheBlocks, c.CacheDirSize = cache.Memory, 0, cache.CacheDirSize
 	c.BlockSize, c.CheckpointInterval = cache.BlockSize, cache.CheckpointInterval
 	c.Workers, c.Kernels = cache.Workers, cache.Kernels
+	c.Task, c.KVType, c.NoPrefixCache = m.Task(), cache.Type, cache.NoPrefixCache
 	c.MaxBatchTokens = cmp.Or(c.MaxBatchTokens, defaultBatchTokens)
 	c.MaxQueue = cmp.Or(c.MaxQueue, defaultQueue)
 	c.MaxSequences = cmp.Or(c.MaxSequences, defaultSequences)

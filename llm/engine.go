@@ -20,8 +20,15 @@ const draftLogitBytes = 16 << 20
 
 var errClosed = fmt.Errorf("the model is %w", messages.ErrClosed)
 
-// network takes a step's tokens through a model, and returns the logits after the wanted rows.
-type network func(step *actors.Step, tokens []int32, want []int) ([]float32, error)
+// network takes a batch through a model, and returns the logits after its wanted rows, or its texts' outputs.
+type network func(*actors.Step, *batch) ([]float32, error)
+
+func networkOf(weights *model.Model) network {
+	if weights.Task == Generation {
+		return func(step *actors.Step, b *batch) ([]float32, error) { return weights.Forward(step, b.tokens, b.rows) }
+	}
+	return func(step *actors.Step, b *batch) ([]float32, error) { return weights.Pool(step, b.tokens, b.texts) }
+}
 
 // engine is the goroutine that does what the scheduler decides, a step at a time.
 type engine struct {
@@ -52,8 +59,11 @@ func newEngine(weights *model.Model, runtime *actors.Runtime, kernels asm.Kernel
 		Tokens: config.MaxBatchTokens, Sequences: config.MaxSequences,
 		Drafts: max(draftLogitBytes/(4*weights.Vocabulary), 1), Admitted: stateLimit(runtime.Config()),
 	}
+	if weights.Task != Generation { // More would only wait for their turns, and slow the planning.
+		limits.Admitted = 2 * config.MaxSequences
+	}
 	e := &engine{
-		forward: weights.Forward, runtime: runtime, kernels: kernels, stopped: make(chan struct{}),
+		forward: networkOf(weights), runtime: runtime, kernels: kernels, stopped: make(chan struct{}),
 		scheduler: scheduler.New[*job](limits),
 		inbox:     inbox{limit: config.MaxQueue, ready: make(chan struct{}, 1), tenants: map[string]*tenantJobs{}},
 		health:    health{weightBytes: weights.WeightBytes},
@@ -163,6 +173,10 @@ func (e *engine) advance(j *job) {
 	case j.waves.remain():
 		j.waves.next(j)
 		e.scheduler.Requeue(j)
+	case j.texts.remain():
+		j.texts.next(j)
+		e.scheduler.Remove(j) // Each wave queues as a new request would.
+		e.scheduler.Add(j)
 	default:
 		e.end(j, io.EOF)
 		return

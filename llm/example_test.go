@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -61,4 +62,17 @@ func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func ExampleModel_Embed() {
+	ctx := context.Background()
+	model, err := llm.Open(ctx, llm.Config{Model: "sentence-transformers/all-MiniLM-L6-v2"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	result, err := model.Embed(ctx, llm.TextRequest{Texts: []string{"A quire is a gathering of pages."}})
+	if err := errors.Join(err, model.Close()); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(len(result.Vectors[0]))
 }

@@ -33,9 +33,9 @@ func (m *Model) Submit(
 func (m *Model) BeforeStep(do func()) {
 	m.engine.inbox.mu.Lock()
 	defer m.engine.inbox.mu.Unlock()
-	m.engine.forward = func(step *actors.Step, tokens []int32, want []int) ([]float32, error) {
+	m.engine.forward = func(step *actors.Step, b *batch) ([]float32, error) {
 		do()
-		return m.weights.Forward(step, tokens, want)
+		return networkOf(m.weights)(step, b)
 	}
 }
 
@@ -44,12 +44,12 @@ func (m *Model) BeforeStep(do func()) {
 func (m *Model) AfterForward(do func(step *actors.Step, tokens []int32) error) {
 	m.engine.inbox.mu.Lock()
 	defer m.engine.inbox.mu.Unlock()
-	m.engine.forward = func(step *actors.Step, tokens []int32, want []int) ([]float32, error) {
-		logits, err := m.weights.Forward(step, tokens, want)
+	m.engine.forward = func(step *actors.Step, b *batch) ([]float32, error) {
+		logits, err := networkOf(m.weights)(step, b)
 		if err != nil {
 			return nil, err
 		}
-		return logits, do(step, tokens)
+		return logits, do(step, b.tokens)
 	}
 }
 

@@ -53,8 +53,8 @@ func TestFilesAreRefusedBeforeAnyMatrixIsRead(t *testing.T) {
 	for message, path := range map[string]string{
 		`tokenizer.ggml.model "rwkv"`:    ggufWith(t, "llama", map[string]any{"tokenizer.ggml.model": "rwkv"}),
 		`general.sampling.temp is "hot"`: ggufWith(t, "llama", map[string]any{"general.sampling.temp": "hot"}),
-		"Unigram": edited(t, "tokenizer.json", map[string]any{
-			"model": map[string]any{"type": "Unigram"},
+		"WordLevel": edited(t, "tokenizer.json", map[string]any{
+			"model": map[string]any{"type": "WordLevel"},
 		}),
 		// The architecture is the better reason.
 		`general.architecture is "rwkv7"`: ggufWith(t, "llama", map[string]any{

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quire/quire/actors"
+	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/messages"
 )
 
@@ -143,7 +144,7 @@ func (e *engine) probe() error {
 		return err
 	}
 	defer step.Abort()
-	logits, err := e.forward(step, tokens, []int{0})
+	logits, err := e.forward(step, &batch{tokens: tokens, rows: []int{0}, texts: []model.Text{{To: 1}}})
 	if err != nil {
 		return err
 	}

@@ -28,11 +28,18 @@ type Inspection struct {
 	// Warnings name the file's recommendations for sampling that Open would not follow.
 	Warnings []string `json:"warnings,omitempty"`
 
-	Layers      []LayerKind `json:"layers,omitempty"`
-	Vocabulary  int         `json:"vocabulary,omitempty"`
-	Context     int         `json:"context,omitempty"`      // the model's own
-	WeightBytes int64       `json:"weight_bytes,omitempty"` // in memory
-	Cache       *CacheCost  `json:"cache,omitempty"`
+	Task       Task              `json:"task,omitempty"`
+	Pooling    []string          `json:"pooling,omitempty"`    // as sentence-transformers names its modes
+	Dimensions int               `json:"dimensions,omitempty"` // of an embedding model's vectors
+	Normalized bool              `json:"normalized,omitempty"`
+	Prompts    map[string]string `json:"prompts,omitempty"` // by name
+
+	Layers       []LayerKind `json:"layers,omitempty"`
+	Vocabulary   int         `json:"vocabulary,omitempty"`
+	Context      int         `json:"context,omitempty"`       // the model's own
+	WeightBytes  int64       `json:"weight_bytes,omitempty"`  // in memory
+	ScratchBytes int64       `json:"scratch_bytes,omitempty"` // of an encoder, at its longest step
+	Cache        *CacheCost  `json:"cache,omitempty"`
 }
 
 // TensorType counts the tensors of one type.
@@ -44,7 +51,7 @@ type TensorType struct {
 
 // LayerKind is a group of layers whose caches have the same kind and shape.
 type LayerKind struct {
-	Kind   string `json:"kind"`  // "full", "window" or "state"
+	Kind   string `json:"kind"`  // "full", "window", "latent", "shared" or "state"
 	Shape  string `json:"shape"` // in words
 	Layers []int  `json:"layers"`
 }
@@ -83,7 +90,7 @@ func Inspect(ctx context.Context, config Config) (*Inspection, error) {
 		if err != nil {
 			return err
 		}
-		in.Path = cmp.Or(config.Model, DefaultModel)
+		in.Path = config.name()
 		in.Refusal = previewNamer(preview, in.Path).Replace(in.Refusal)
 		previewed = in
 		return errInspected
@@ -145,7 +152,14 @@ func (in *Inspection) tryOut(config Config) error {
 	if err != nil {
 		return err
 	}
+	in.Task, in.Pooling, in.Prompts = info.Task, info.Pipeline.Pooling, info.Pipeline.Prompts
+	if info.Task == Embedding {
+		in.Dimensions, in.Normalized = info.Dimensions, info.Normalized
+	}
 	in.Layers = layerKinds(info.Layers)
+	if info.Encoder {
+		in.Layers[0].Shape += ", which all layers of the encoder use in turn"
+	}
 	in.Vocabulary, in.Context, in.WeightBytes = info.Vocabulary, info.Context, info.WeightBytes
 
 	m, err := rehearse(in.Path, info, config)
@@ -153,6 +167,7 @@ func (in *Inspection) tryOut(config Config) error {
 		return err
 	}
 	in.Cache = m.cacheCost(config)
+	in.ScratchBytes = m.scratchBytes(config)
 	in.Warnings = m.generation.warnings
 	return m.runtime.Close()
 }
@@ -196,7 +211,12 @@ func describeLayer(layer messages.Layer) (kind, shape string) {
 		return "state", strings.Join(tensors, ", ")
 	}
 	shape = fmt.Sprintf("%d query and %d KV heads of size %d", layer.Heads, layer.KVHeads, layer.KeyDim)
-	if layer.Window > 0 {
+	switch {
+	case layer.SharesKV != nil:
+		return "shared", fmt.Sprintf("the cache of layer %d, %s", *layer.SharesKV, shape)
+	case layer.Latent:
+		return "latent", fmt.Sprintf("%s, with the first %d as values", shape, cmp.Or(layer.ValueDim, layer.KeyDim))
+	case layer.Window > 0:
 		return "window", fmt.Sprintf("%d tokens, %s", layer.Window, shape)
 	}
 	return "full", shape

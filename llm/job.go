@@ -24,7 +24,8 @@ type job struct {
 	chunks   chunking
 	shift    *shift // nil without ContextShift
 	strategy strategy
-	waves    *waves // of its samples, if it has any
+	waves    *waves    // of its samples, if it has any
+	texts    *textList // its strategy, if it embeds or reranks; prompt and scope are then of the wave's first text
 
 	// promptEnd, if above 0, is where the cache is told that the prompt ends. A hit may end there for anyone.
 	promptEnd int
@@ -45,7 +46,8 @@ type job struct {
 	outbox  outbox
 }
 
-// strategy is what a job does with logits: sampling, beam search, or nothing.
+// strategy is what a job does with logits: sampling, beam search, or nothing. Where a model embeds or
+// reranks, a text's output stands in for them.
 type strategy interface {
 	// width returns the most branches that the job has from now on.
 	width() int
@@ -107,6 +109,11 @@ func (j *job) Width() int { return j.strategy.width() }
 // Demands implements scheduler.Job.
 func (j *job) Demands(demands []scheduler.Demand) []scheduler.Demand {
 	for _, br := range j.active() {
+		if j.texts != nil {
+			span := j.texts.model.weights.Encoder
+			demands = append(demands, scheduler.Demand{Pending: br.pending(), Prompt: true, Span: span})
+			continue
+		}
 		demand := scheduler.Demand{Prompt: br.computed < len(j.prompt) && br.keptAtShift == 0 && !br.shifted()}
 		demand.Pending, demand.Whole = j.chunks.next(br, len(j.prompt))
 		if demand.Pending == br.pending() && !br.replaying() {

@@ -54,6 +54,9 @@ func (m *Model) setLimits(c Config) error {
 	} else if c.MaxContext > 0 {
 		m.context = limit{c.MaxContext, "the configured context"}
 	}
+	if length := m.weights.Pipeline.MaxLength; c.MaxContext == 0 && length > 0 {
+		m.context = m.context.within(limit{length, "the model's maximum length"})
+	}
 	m.chunks.apart = c.Eviction.Budgeted() || c.SparsePrefill.Method != ""
 	if c.SparsePrefill.Method == eviction.XAttention {
 		m.chunks.whole = max(sparseChunk, c.MaxBatchTokens)

@@ -1,6 +1,7 @@
 // Package llm runs language models on Quire's runtime. Open a model once and
 // generate from as many goroutines as you like: requests are batched
 // continuously, share cached prefixes, and get the same answer as if alone.
+// A model may instead embed texts or rerank them; see [Model.Embed] and [Model.Rerank].
 package llm
 
 import (
@@ -32,7 +33,8 @@ type Model struct {
 	close      func() error
 
 	tokenizer   *tokenizer.Tokenizer
-	noTokenizer error // why there is none; token ids work without
+	noTokenizer error        // why there is none; token ids work without
+	textEncoder *textEncoder // nil if the model generates
 
 	// What only chats or constraints need is made on first use.
 	format     func() *reply.Format
@@ -77,6 +79,7 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 		return nil, errors.Join(err, m.weights.Close())
 	}
 	m.config = m.resolve(config)
+	m.weights.Reserve(m.longestStep(config))
 	m.format = sync.OnceValue(func() *reply.Format { return reply.Detect(m.tokenizer) })
 	m.vocabulary = sync.OnceValue(m.newVocabulary)
 	m.grammars = &grammarCache{}
@@ -109,7 +112,7 @@ func prepare(path string, config Config) (*Model, error) {
 // rehearse starts a model without its matrices, so that files and settings are refused
 // before the long wait for those. Close its runtime, which touches none of its budget.
 func rehearse(path string, info model.Info, config Config) (*Model, error) {
-	if err := weights.CheckFit(info.WeightBytes); err != nil {
+	if err := cmp.Or(config.checkTask(info), weights.CheckFit(info.WeightBytes)); err != nil {
 		return nil, err
 	}
 	m := &Model{weights: &model.Model{Info: info}}
@@ -120,13 +123,14 @@ func rehearse(path string, info model.Info, config Config) (*Model, error) {
 	if err := m.start(config); err != nil {
 		return nil, err
 	}
-	if err := checkBudgetFits(m.runtime.Config().Memory, info.WeightBytes); err != nil {
+	otherBytes := m.scratchBytes(config) + config.Beside.reservedBytes()
+	if err := checkBudgetFits(m.runtime.Config().Memory, info.WeightBytes, otherBytes); err != nil {
 		return nil, errors.Join(err, m.runtime.Close())
 	}
 	return m, nil
 }
 
-// readCompanions reads the tokenizer and the settings for generating. A folder has no header.
+// readCompanions reads the tokenizer and the settings for generating or for encoding texts. A folder has no header.
 func (m *Model) readCompanions(path string, header map[string]any, chatTemplate string) (err error) {
 	loadTokenizer := tokenizer.Load
 	if header != nil {
@@ -135,6 +139,12 @@ func (m *Model) readCompanions(path string, header map[string]any, chatTemplate 
 	m.tokenizer, m.noTokenizer = loadTokenizer(path)
 	if m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
 		return m.noTokenizer
+	}
+	if header != nil && m.weights.Pipeline.Chat && chatTemplate == "" {
+		chatTemplate, err = readRerankTemplate(path)
+		if err != nil {
+			return err
+		}
 	}
 	if chatTemplate != "" {
 		if m.tokenizer == nil {
@@ -145,9 +155,12 @@ func (m *Model) readCompanions(path string, header map[string]any, chatTemplate 
 			return err
 		}
 	}
-	if header != nil {
+	switch {
+	case m.Task() != Generation:
+		m.textEncoder, err = newTextEncoder(m.weights.Info, m.tokenizer)
+	case header != nil:
 		m.generation, err = readGGUFGeneration(path, m.weights.Info, m.tokenizer)
-	} else {
+	default:
 		m.generation, err = readFolderGeneration(path, m.tokenizer)
 	}
 	return err
@@ -183,7 +196,8 @@ func (m *Model) identity() string {
 // frees the model.
 func (m *Model) Close() error { return m.close() }
 
-// ContextLength returns the most tokens that a prompt and its answer can have together.
+// ContextLength returns the most tokens that a prompt and its answer can have together, or
+// that a text to embed or rerank can.
 func (m *Model) ContextLength() int { return m.context.tokens }
 
 // Vocabulary returns the number of tokens that the model knows.

@@ -1,7 +1,6 @@
 package llm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +29,7 @@ func Locate(ctx context.Context, name string, progress func(file string, done, t
 
 // locate is Locate with another check of a model whose weights are about to be downloaded.
 func locate(ctx context.Context, config Config, check func(preview string) error) (string, error) {
-	name := cmp.Or(config.Model, DefaultModel)
+	name := config.name()
 	path := name
 	switch _, err := os.Stat(name); {
 	case err == nil:

@@ -82,14 +82,14 @@ func (h *folderHub) assertNoWeights(t *testing.T) {
 func TestAModelThatCannotRunIsNotDownloaded(t *testing.T) {
 	type keys = map[string]any
 	withGGUF := func(changes keys) string { return filepath.Dir(ggufWith(t, "llama", changes)) }
-	unigram := keys{"model": keys{"type": "Unigram"}}
+	wordLevel := keys{"model": keys{"type": "WordLevel"}}
 	for message, c := range map[string]struct {
 		dir    string
 		config llm.Config
 	}{
 		`config.json: model_type is "mamba"`:         {dir: edited(t, "config.json", keys{"model_type": "mamba"})},
 		`has shape [301 42]`:                         {dir: edited(t, "config.json", keys{"hidden_size": 40})},
-		`Unigram`:                                    {dir: edited(t, "tokenizer.json", unigram)},
+		`WordLevel`:                                  {dir: edited(t, "tokenizer.json", wordLevel)},
 		`acme/tiny: general.architecture is "rwkv7"`: {dir: withGGUF(keys{"general.architecture": "rwkv7"})},
 		`tokenizer.ggml.model "rwkv"`:                {dir: withGGUF(keys{"tokenizer.ggml.model": "rwkv"})},
 		`a context of 513 tokens`:                    {"testdata/llama", llm.Config{MaxContext: 513}},

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +100,7 @@ type prompt struct {
 
 // prompt prepares a request, and returns its prompt.
 func (m *Model) prompt(ctx context.Context, request *Request) (prompt, error) {
-	if err := checkScope(request); err != nil {
+	if err := cmp.Or(m.require(Generation), checkScope(request)); err != nil {
 		return prompt{}, err
 	}
 	r, err := m.Prepare(ctx, *request)

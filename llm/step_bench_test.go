@@ -71,7 +71,7 @@ func idleModel(b *testing.B, sequences int) *Model {
 
 	zeros := make([]float32, sequences)
 	in, out := messages.Rows{Data: zeros, Stride: 1}, messages.Rows{Data: slices.Clone(zeros), Stride: 1}
-	forward := func(step *actors.Step, _ []int32, _ []int) ([]float32, error) {
+	forward := func(step *actors.Step, _ *batch) ([]float32, error) {
 		return zeros, step.Attend(0, in, in, in, out)
 	}
 	endless := limit{tokens: math.MaxInt32}

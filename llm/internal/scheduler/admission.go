@@ -225,7 +225,7 @@ func (s *Scheduler[J]) Relieve() (Decision, J) {
 	case len(admitted) > 1:
 		s.preempt(last)
 		return Preempt, last.job
-	case tokens > 1:
+	case tokens > 1 && (len(s.shares) > 1 || !s.shares[0].demand.Span):
 		s.pressure.tokens = tokens / 2
 	default:
 		return GiveUp, last.job

@@ -21,6 +21,8 @@ type Demand struct {
 	// Whole keeps the pending tokens together, even beyond the step's limit, unless
 	// memory is too short for that.
 	Whole bool
+	// Span keeps them together even then, as they see each other both ways.
+	Span bool
 }
 
 // Share is a sequence's part of a step.
@@ -151,7 +153,7 @@ func (s *Scheduler[J]) grant(share *Share[J], r *room) bool {
 	switch {
 	case share.class == 0:
 		r.reserved = max(r.reserved-1, 0)
-	case !share.demand.Whole || s.pressure.tokens > 0:
+	case !share.demand.Span && (!share.demand.Whole || s.pressure.tokens > 0):
 		tokens = min(tokens, turnTokens, r.forPrompts())
 	case tokens > r.forPrompts() && r.prompted:
 		r.tokens -= r.forPrompts() // It is first in the next step, and no later prompt passes it.

@@ -15,7 +15,7 @@ type job struct {
 	width, length, drafts int
 	computed              []int
 	end                   int // its length when done
-	whole, paused         bool
+	whole, span, paused   bool
 	leader                *job // whose prompt it shares
 }
 
@@ -40,7 +40,7 @@ func (j *job) Awaits(other *job) bool { return j.leader == other && other.Owed()
 
 func (j *job) Demands(demands []Demand) []Demand {
 	for _, computed := range j.computed {
-		demands = append(demands, Demand{Pending: j.length - computed, Drafts: j.drafts, Whole: j.whole})
+		demands = append(demands, Demand{Pending: j.length - computed, Drafts: j.drafts, Whole: j.whole, Span: j.span})
 	}
 	return demands
 }
@@ -298,4 +298,15 @@ func simulateStep(t *rapid.T, s *Scheduler[*job], budget int) {
 			s.Remove(j)
 		}
 	}
+}
+
+func TestASpanIsNeverCut(t *testing.T) {
+	first, second := newJob(40, 1), newJob(50, 1)
+	first.span, second.span = true, true
+	require.Equal(t, []int{40, 0}, planned(admitted(64, 64, first, second), 1))
+
+	s := admitted(16, 64, second)
+	require.Equal(t, []int{50}, planned(s, 1))
+	decision, _ := s.Relieve()
+	require.Equal(t, GiveUp, decision)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -136,21 +135,16 @@ func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) 
 	}, nil
 }
 
-// open opens the model, which logs to logger unless that is nil.
-func (f *modelFlags) open(c *console, logger *slog.Logger) (*llm.Model, error) {
+// with opens a model that generates, hands it to use, and closes it.
+func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
 	progress := newProgress(c)
-	defer progress.end()
 	config, err := f.config(c, progress)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	config.Logger = cmp.Or(logger, config.Logger)
-	return llm.Open(c.ctx, config)
-}
-
-// with opens the model, hands it to use, and closes it.
-func (f *modelFlags) with(c *console, use func(*llm.Model) error) error {
-	model, err := f.open(c, nil)
+	config.Task = llm.Generation
+	model, err := llm.Open(c.ctx, config)
+	progress.end()
 	if err != nil {
 		return err
 	}

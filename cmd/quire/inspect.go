@@ -82,9 +82,27 @@ func report(in *llm.Inspection) string {
 		}
 		return text.String()
 	}
+	if in.Task != llm.Generation {
+		line("task", "%s", in.Task)
+		line("pooling", "%s", strings.Join(in.Pooling, ", "))
+	}
+	if in.Normalized {
+		line("vectors", "%d values, normalized", in.Dimensions)
+	} else if in.Dimensions > 0 {
+		line("vectors", "%d values", in.Dimensions)
+	}
+	for _, name := range slices.Sorted(maps.Keys(in.Prompts)) {
+		line("prompts", "%s: %q", printable(name), in.Prompts[name])
+	}
 	line("weights", "%s in memory", size(in.WeightBytes))
+	if in.ScratchBytes > 0 {
+		line("scratch", "up to %s", size(in.ScratchBytes))
+	}
 	line("vocabulary", "%d tokens", in.Vocabulary)
 	line("context", "%d tokens", in.Context)
+	if in.Task != llm.Generation && in.Cache != nil {
+		line("texts", "up to %d tokens", in.Cache.Longest)
+	}
 	for _, kind := range in.Layers {
 		line("layers", "%d %s: %s", len(kind.Layers), kind.Kind, kind.Shape)
 	}

@@ -28,9 +28,10 @@ type serveCommand struct {
 	LogLevel     slog.Level    `placeholder:"LEVEL" help:"debug, info (default), warn or error."`
 	LogJSON      bool          `name:"log-json" help:"Log in JSON."`
 
-	MaxTokens count         `placeholder:"N" group:"Requests" help:"End every answer at N tokens (default: at the context)."`
-	Sampling  samplingFlags `embed:"" group:"Requests"`
-	Model     modelFlags    `embed:"" group:"Model"`
+	MaxTokens count          `placeholder:"N" group:"Requests" help:"End every answer at N tokens (default: at the context)."`
+	Sampling  samplingFlags  `embed:"" group:"Requests"`
+	Model     modelFlags     `embed:"" group:"Model"`
+	Retrieval retrievalFlags `embed:"" group:"Embedding and reranking"`
 }
 
 // Validate refuses a duration of 0, which the library would replace with its default.
@@ -62,12 +63,13 @@ func (s *serveCommand) Run(c *console) error {
 	reloads := s.Keys.watch(options.Logger)
 	defer reloads.stop()
 
-	var model *llm.Model
-	err = server.ServeLoading(c.ctx, listener, options, func() (_ *server.Server, err error) {
-		model, err = s.Model.open(c, slog.New(warningsOnly{log}))
-		if err != nil {
+	var models servedModels
+	err = server.ServeLoading(c.ctx, listener, options, func() (*server.Server, error) {
+		if err := models.open(c, &s.Model, &s.Retrieval, slog.New(warningsOnly{log})); err != nil {
 			return nil, err
 		}
+		model := models[0]
+		options.Embedder, options.Reranker = models.beside(llm.Embedding), models.beside(llm.Reranking)
 		options.Sampling = new(server.DefaultSampling(model))
 		s.Sampling.apply(options.Sampling)
 		handler, err := server.New(model, options)
@@ -78,13 +80,14 @@ func (s *serveCommand) Run(c *console) error {
 		limitHeap()
 		config := model.Config()
 		options.Logger.Info("serving", "url", "http://"+listener.Addr().String(),
-			"model", config.Model, "config", config.String())
+			"model", config.Model, "task", config.Task, "config", config.String())
+		for _, m := range models[1:] {
+			config := m.Config()
+			options.Logger.Info("also serving", "model", config.Model, "task", config.Task, "config", config.String())
+		}
 		return handler, nil
 	})
-	if model != nil {
-		err = errors.Join(err, model.Close())
-	}
-	return err
+	return errors.Join(err, models.close())
 }
 
 func (s *serveCommand) listen(hasKey bool) (net.Listener, error) {

@@ -48,7 +48,7 @@ func (s *Server) countTokens(x *exchange, b *body) error {
 	if b.err() != nil {
 		return b.err()
 	}
-	request, err := encoder(s.encodeWhole).run(chat.request)
+	request, err := encodeWhole(s.model).run(chat.request)
 	if err != nil {
 		return renamed(err, "messages")
 	}

@@ -153,13 +153,15 @@ func (s *Server) clear(x *exchange, _ *body) (err error) {
 		return err
 	}
 	s.forget(func(tenant string) bool { return x.caller.admin || tenant == x.caller.tenant })
-	if x.caller.admin {
-		err = s.model.PurgeAll(x.ctx)
-	} else {
-		err = s.model.Purge(x.ctx, x.caller.tenant)
-	}
-	if err != nil {
-		return err
+	for _, m := range s.models {
+		if x.caller.admin {
+			err = m.PurgeAll(x.ctx)
+		} else {
+			err = m.Purge(x.ctx, x.caller.tenant)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	blocks, err := s.blockMap(x, 0)
 	if err != nil {

@@ -24,9 +24,9 @@ func (s *Server) complete(x *exchange, b *body) (err error) {
 	g.echo = echo
 	g.options.LogProbs = b.count("logprobs", &g.options.TopLogProbs, 0, maxLogProbs)
 	readProbs(b, &g.options, "logprobs", maxLogProbs)
-	encode := s.model.Prepare
+	encode := encoder(s.model.Prepare)
 	if echo && s.model.Config().ContextShift { // An echo is of the whole prompt.
-		encode = s.encodeWhole
+		encode = encodeWhole(s.model)
 	}
 	g.prompts, err = readPrompts(b, g.options, encode)
 	if err != nil {

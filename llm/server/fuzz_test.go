@@ -25,6 +25,7 @@ var postRoutes = []string{
 	"/v1/completions", "/v1/chat/completions", "/tokenize", "/detokenize",
 	"/cache/explain", "/cache/pin", "/cache/unpin", "/cache/clear",
 	"/v1/responses", "/v1/messages", "/v1/messages/count_tokens", "/v1/chat/completions",
+	"/v1/embeddings", "/v1/rerank",
 }
 
 // bodies has a request body for each of postRoutes.
@@ -64,6 +65,10 @@ var bodies = []string{
 		"response_format": {"type": "json_schema", "json_schema": {"schema": {"enum": ["a", 1]}}},
 		"tools": [{"function": {"name": "f"}}], "tool_choice": {"type": "allowed_tools",
 			"allowed_tools": {"mode": "auto", "tools": [{"function": {"name": "f"}}]}}}`,
+	`{"input": ["a", "b"], "dimensions": 3, "encoding_format": "base64", "truncate_prompt_tokens": 9,
+		"input_type": "query", "normalize": true, "user": "u"}`,
+	`{"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1, "return_documents": true, "instruction": "d",
+		"truncate": true, "use_activation": false}`,
 }
 
 // withTools returns the tiny model with a template that takes tools.
@@ -137,7 +142,8 @@ func FuzzBody(f *testing.F) {
 	for route, body := range bodies {
 		f.Add(uint8(route), body)
 	}
-	handler, model := handlerFor(f, withTools(f), server.Options{MaxTokens: 3})
+	options := withRetrieval(f, "bert", "qwen3-reranker", server.Options{MaxTokens: 3})
+	handler, model := handlerFor(f, withTools(f), options)
 	f.Fuzz(func(t *testing.T, route uint8, body string) {
 		requireAnswered(t, handler, postRoutes[int(route)%len(postRoutes)], body)
 		requireIdle(t, model)
@@ -151,7 +157,8 @@ func TestAnyValueInAnyField(t *testing.T) {
 	}
 	odd := strings.Fields(`null true 0 -1 1e-320 1e999 2147483648 9223372036854775807
 		"" "\ud800\u0000" [] [null] [[]] {} {"":null}`)
-	handler, model := handlerFor(t, withTools(t), server.Options{MaxTokens: 2})
+	options := withRetrieval(t, "bert", "qwen3-reranker", server.Options{MaxTokens: 2})
+	handler, model := handlerFor(t, withTools(t), options)
 	for route, body := range bodies {
 		clean := record(t.Context(), handler, postRoutes[route], body)
 		require.Equal(t, postRoutes[route] != "/cache/unpin", clean.Code == http.StatusOK, clean.Body.String())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"math"
-	"strconv"
 	"sync"
 	"time"
 
@@ -89,11 +88,9 @@ func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) er
 	if err != nil {
 		return usage{}, err
 	}
-	g.options.Label = "r" + strconv.FormatInt(s.labels.Add(1), 10)
-	if g.options.Salt != "" {
-		s.salts.Store(g.options.Label, saltOf{g.options.Tenant, g.options.Salt})
-		defer s.salts.Delete(g.options.Label)
-	}
+	var forget func()
+	g.options.Label, forget = s.newLabel(g.options.Tenant, g.options.Salt)
+	defer forget()
 
 	r := &run{
 		generation: g, model: s.model, scorer: &s.scorer, metrics: s.metrics,

@@ -41,7 +41,7 @@ func (s *Server) listLogProbs(p piece) object {
 		})
 	}
 	return object{
-		{"tokens", column(func(token *scoredToken, _ bool) any { return s.tokenName(token.id) })},
+		{"tokens", column(func(token *scoredToken, _ bool) any { return tokenName(s.model, token.id) })},
 		{"token_logprobs", ifScored(func(token *scoredToken) any { return token.logProb })},
 		{"top_logprobs", ifScored(s.alternatives)},
 		{"text_offset", column(func(token *scoredToken, _ bool) any { return token.offset })},
@@ -49,9 +49,9 @@ func (s *Server) listLogProbs(p piece) object {
 }
 
 func (s *Server) alternatives(token *scoredToken) any {
-	top := map[string]float64{s.tokenName(token.id): token.logProb}
+	top := map[string]float64{tokenName(s.model, token.id): token.logProb}
 	for _, candidate := range token.top {
-		name := s.tokenName(candidate.ID)
+		name := tokenName(s.model, candidate.ID)
 		if _, taken := top[name]; taken && candidate.ID != token.id { // Two tokens can have one text.
 			name = idName(candidate.ID)
 		}
@@ -78,20 +78,20 @@ func (s *Server) chatLogProbs(tokens []scoredToken) list {
 	}
 	return listOf(len(tokens), func(i int) any {
 		token := &tokens[i]
-		e := entry(s.tokenName(token.id), s.piece(token.id), token.logProb)
+		e := entry(tokenName(s.model, token.id), pieceOf(s.model, token.id), token.logProb)
 		if token.part != "" {
 			e = entry(token.part, []byte(token.part), token.logProb)
 		}
 		e.Top = make([]chatLogProb, len(token.top))
 		for j, candidate := range token.top {
-			e.Top[j] = entry(s.tokenName(candidate.ID), s.piece(candidate.ID), candidate.LogProb)
+			e.Top[j] = entry(tokenName(s.model, candidate.ID), pieceOf(s.model, candidate.ID), candidate.LogProb)
 		}
 		return e
 	})
 }
 
-func (s *Server) piece(id int32) []byte {
-	if vocabulary := s.model.Tokenizer(); vocabulary != nil {
+func pieceOf(model *llm.Model, id int32) []byte {
+	if vocabulary := model.Tokenizer(); vocabulary != nil {
 		return vocabulary.Piece(id)
 	}
 	return nil
@@ -99,8 +99,8 @@ func (s *Server) piece(id int32) []byte {
 
 // tokenName returns a token's text. For part of a character it returns the bytes in OpenAI's
 // notation, and for a token without text its id in vLLM's.
-func (s *Server) tokenName(id int32) string {
-	piece := s.piece(id)
+func tokenName(model *llm.Model, id int32) string {
+	piece := pieceOf(model, id)
 	if len(piece) == 0 {
 		return idName(id)
 	} else if utf8.Valid(piece) {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"strconv"
 	"sync"
@@ -21,7 +22,7 @@ const maxScrapes = 8
 // metrics have a registry of their own, so that a program can mount several servers.
 type metrics struct {
 	handler                          http.Handler
-	requests                         *prometheus.CounterVec
+	requests, texts                  *prometheus.CounterVec
 	queue, firstToken, betweenTokens prometheus.Histogram
 	tokens                           sync.Map // a *tokenCounts for each tenant
 }
@@ -59,6 +60,9 @@ func newMetrics(s *Server) *metrics {
 		requests: promauto.With(registry).NewCounterVec(
 			prometheus.CounterOpts{Name: "quire_http_requests_total", Help: "Requests that have ended."},
 			[]string{"route", "status"}),
+		texts: promauto.With(registry).NewCounterVec(
+			prometheus.CounterOpts{Name: "quire_texts_total", Help: "Texts that have been embedded or reranked."},
+			[]string{"task"}),
 		queue:         seconds("queue_time", "From a prompt's arrival until it starts."),
 		firstToken:    seconds("time_to_first_token", "From a prompt's arrival to its first token."),
 		betweenTokens: seconds("time_between_tokens", "From one token of an answer to the next."),
@@ -92,31 +96,37 @@ type modelCollector struct{ *Server }
 // Describe implements prometheus.Collector. Sending nothing makes it an unchecked collector.
 func (modelCollector) Describe(chan<- *prometheus.Desc) {}
 
-// Collect implements prometheus.Collector.
-func (c modelCollector) Collect(out chan<- prometheus.Metric) {
-	report := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("quire_"+name, help, nil, labels), kind, float64(value))
+const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+
+// reporter sends one figure.
+type reporter func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels)
+
+// reporterTo returns a reporter that gives every figure some labels more.
+func reporterTo(out chan<- prometheus.Metric, common prometheus.Labels) reporter {
+	return func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
+		all := prometheus.Labels{}
+		maps.Copy(all, common)
+		maps.Copy(all, labels)
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("quire_"+name, help, nil, all), kind, float64(value))
 	}
-	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+}
 
-	engine := c.model.Counters()
-	report(gauge, "requests_running", "Requests that are being computed.", engine.Running, nil)
-	report(gauge, "queue_length", "Requests that wait, to start or for their turn.", engine.Waiting, nil)
-	report(counter, "steps_total", "Passes of a batch through the model.", engine.Steps, nil)
-	report(counter, "computed_tokens_total", "Tokens taken through the model.", engine.ComputedTokens, nil)
-	report(counter, "generated_tokens_total", "Tokens in answers.", engine.GeneratedTokens, nil)
-	report(counter, "draft_tokens_total", "Tokens drafted by speculation.", engine.DraftedTokens, nil)
-	report(counter, "draft_tokens_accepted_total", "Drafted tokens that were right.", engine.AcceptedTokens, nil)
-	report(counter, "preemptions_total", "Times that a running request gave up its memory to others.",
-		engine.Preemptions, nil)
-	report(counter, "pins_released_total", "Pins that gave way to a request.", engine.ReleasedPins, nil)
+// Collect implements prometheus.Collector. The figures of a model beside the server's own have its task as a label.
+func (c modelCollector) Collect(out chan<- prometheus.Metric) {
+	c.reportServer(reporterTo(out, nil))
+	reportModel(reporterTo(out, nil), c.model)
+	for _, m := range c.models[1:] {
+		reportModel(reporterTo(out, prometheus.Labels{"task": string(m.Task())}), m.Model)
+	}
+}
 
+func (c modelCollector) reportServer(report reporter) {
 	var prompt, cached int64
 	for _, counts := range c.metrics.tokens.Range {
 		cached += counts.(*tokenCounts).cached.Load()
 		prompt += counts.(*tokenCounts).prompt.Load()
 	}
-	report(counter, "prompt_tokens_total", "Tokens in the prompts of completions.", prompt, nil)
+	report(counter, "prompt_tokens_total", "Tokens in prompts, and in texts to embed or rerank.", prompt, nil)
 	report(counter, "cached_tokens_total", "Those of them that were found in the cache.", cached, nil)
 	report(counter, "log_lines_dropped_total", "Lines that the log did not take in time.", c.log.Dropped(), nil)
 	for _, stage := range []*stage{c.budget.bodies, c.budget.parsing, c.budget.replies} {
@@ -137,8 +147,22 @@ func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 		report(counter, "folder_failures_total", "Failures of the cache folder.",
 			failures, prometheus.Labels{"operation": operation})
 	}
+}
 
-	stats, err := c.model.Stats(context.Background())
+func reportModel(report reporter, model *llm.Model) {
+	engine := model.Counters()
+	report(gauge, "requests_running", "Requests that are being computed.", engine.Running, nil)
+	report(gauge, "queue_length", "Requests that wait, to start or for their turn.", engine.Waiting, nil)
+	report(counter, "steps_total", "Passes of a batch through the model.", engine.Steps, nil)
+	report(counter, "computed_tokens_total", "Tokens taken through the model.", engine.ComputedTokens, nil)
+	report(counter, "generated_tokens_total", "Tokens in answers.", engine.GeneratedTokens, nil)
+	report(counter, "draft_tokens_total", "Tokens drafted by speculation.", engine.DraftedTokens, nil)
+	report(counter, "draft_tokens_accepted_total", "Drafted tokens that were right.", engine.AcceptedTokens, nil)
+	report(counter, "preemptions_total", "Times that a running request gave up its memory to others.",
+		engine.Preemptions, nil)
+	report(counter, "pins_released_total", "Pins that gave way to a request.", engine.ReleasedPins, nil)
+
+	stats, err := model.Stats(context.Background())
 	if err != nil { // The model is closed.
 		return
 	}

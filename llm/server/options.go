@@ -16,13 +16,10 @@ const maxNameBytes = 4096 // Every chunk of a stream repeats the name.
 // readOptions reads the fields that all routes for answers share. They differ in the
 // default of max_tokens and in its minimum, which are maxTokens and least.
 func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *generation {
-	g := &generation{name: s.name, usageAt: withLastChoice}
+	g := &generation{usageAt: withLastChoice}
 	g.withIDs = b.flag("return_token_ids")
 	g.streams = b.flag("stream")
-	b.read("model", &g.name, "a string")
-	if len(g.name) > maxNameBytes {
-		b.fail("model", "has %d bytes, but at most %d are allowed", len(g.name), maxNameBytes)
-	}
+	g.name = readModelName(b, s.name)
 	options := b.object("stream_options")
 	g.usageInEveryChunk = options.flag("continuous_usage_stats")
 	if options.flag("include_usage") {
@@ -57,6 +54,15 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 		b.refuse(unsupportedWithShift)
 	}
 	return g
+}
+
+// readModelName returns the name that a request gives, which its reply repeats, or else the model's own.
+func readModelName(b *body, name string) string {
+	b.read("model", &name, "a string")
+	if len(name) > maxNameBytes {
+		b.fail("model", "has %d bytes, but at most %d are allowed", len(name), maxNameBytes)
+	}
+	return name
 }
 
 // readLength reads the most tokens that an answer may have. -1 asks for no limit.

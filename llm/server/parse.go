@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -36,7 +37,8 @@ func checkBody(text []byte) (shape, error) {
 	return whole, nil
 }
 
-func parseBody(text []byte) (_ *body, err error) {
+// parseBody splits a body into its fields. Those that may hold token ids may have more values than the others.
+func parseBody(text []byte, idFields ...string) (_ *body, err error) {
 	b := body{first: new(error), spelled: map[string]string{}}
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if len(bytes.TrimSpace(text)) > 0 {
@@ -50,7 +52,7 @@ func parseBody(text []byte) (_ *body, err error) {
 	for field, value := range b.fields {
 		if s := measure(value); s.depth > maxDepth {
 			b.fail(fmt.Sprintf("%.64s", field), "is nested more than %d deep", maxDepth)
-		} else if field != "prompt" && field != "tokens" && s.commas >= maxStructures {
+		} else if !slices.Contains(idFields, field) && s.commas >= maxStructures {
 			b.fail(fmt.Sprintf("%.64s", field), "has more than %d values", maxStructures)
 		}
 	}

@@ -48,7 +48,10 @@ func (s *Server) readBody(x *exchange) (*body, error) {
 	if err := s.holdParsing(x, true); err != nil {
 		return nil, err
 	}
-	return parseBody(text)
+	if x.request.URL.Path == embeddingsRoute {
+		return parseBody(text, "input")
+	}
+	return parseBody(text, "prompt", "tokens")
 }
 
 func (s *Server) holdParsing(x *exchange, mayWait bool) (err error) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"fmt"
 	"io/fs"
 	"net/http"
 	"strings"
@@ -28,13 +29,17 @@ func (s *Server) routes() *http.ServeMux {
 		access
 		handler
 	}{
-		{"POST /v1/chat/completions", keyed, s.withBody(s.chat)},
-		{"POST /v1/completions", keyed, s.withBody(s.complete)},
-		{"POST /v1/responses", keyed, s.withBody(s.createResponse)},
+		{"POST /v1/chat/completions", keyed, s.generating(s.chat)},
+		{"POST /v1/completions", keyed, s.generating(s.complete)},
+		{"POST /v1/responses", keyed, s.generating(s.createResponse)},
 		{"GET /v1/responses/{id}", keyed, s.showResponse},
 		{"DELETE /v1/responses/{id}", keyed, s.deleteResponse},
-		{"POST " + anthropicRoute, keyed, s.withBody(s.createMessage)},
-		{"POST " + anthropicRoute + "/count_tokens", keyed, s.withBody(s.countTokens)},
+		{"POST " + anthropicRoute, keyed, s.generating(s.createMessage)},
+		{"POST " + anthropicRoute + "/count_tokens", keyed, s.generating(s.countTokens)},
+		{"POST " + embeddingsRoute, keyed, s.withBody(s.embed)},
+		{"POST " + rerankRoute, keyed, s.withBody(s.rerank)},
+		{"POST /v2/rerank", keyed, s.withBody(s.rerank)},
+		{"POST /rerank", keyed, s.withBody(s.rerank)},
 		{"GET /v1/models", keyed, s.listModels},
 		{"GET /v1/models/{name...}", keyed, s.showModel},
 		{"POST /tokenize", keyed, s.withBody(s.tokenize)},
@@ -43,8 +48,8 @@ func (s *Server) routes() *http.ServeMux {
 
 		{"GET /cache", keyed, s.dump},
 		{"GET /cache/live", polled, s.live},
-		{"POST /cache/explain", keyed, s.withBody(s.explain)},
-		{"POST /cache/pin", keyed, s.withBody(s.pin)},
+		{"POST /cache/explain", keyed, s.generating(s.explain)},
+		{"POST /cache/pin", keyed, s.generating(s.pin)},
 		{"POST /cache/unpin", keyed, s.withBody(s.unpin)},
 		{"POST /cache/clear", keyed, s.withBody(s.clear)},
 
@@ -81,11 +86,15 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 var healthy = map[string]string{"status": "ok"}
 
 func (s *Server) health(x *exchange) error {
-	err := s.model.Health(x.ctx)
-	if x.ctx.Err() != nil {
-		return x.ctx.Err()
-	} else if err != nil {
-		return &statusError{http.StatusServiceUnavailable, unavailable, err.Error()}
+	for _, m := range s.models {
+		switch err := m.Health(x.ctx); {
+		case x.ctx.Err() != nil:
+			return x.ctx.Err()
+		case err != nil && m.Model == s.model:
+			return &statusError{http.StatusServiceUnavailable, unavailable, err.Error()}
+		case err != nil: // The route is public, so it does not name the model.
+			return &statusError{http.StatusServiceUnavailable, unavailable, fmt.Sprintf("%s: %v", m.Task(), err)}
+		}
 	}
 	return x.answer(healthy)
 }
@@ -95,28 +104,6 @@ func (s *Server) ready(x *exchange) error {
 		return errShutdown
 	}
 	return s.health(x)
-}
-
-func (s *Server) describeModel(name string) map[string]any {
-	return map[string]any{
-		"id":            name,
-		"object":        "model",
-		"created":       s.started.Unix(),
-		"owned_by":      "quire",
-		"max_model_len": s.model.ContextLength(),
-	}
-}
-
-func (s *Server) listModels(x *exchange) error {
-	return x.answer(map[string]any{"object": "list", "data": []any{s.describeModel(s.name)}})
-}
-
-func (s *Server) showModel(x *exchange) error {
-	if x.request.PathValue("name") != s.name {
-		return &statusError{http.StatusNotFound, "model_not_found",
-			"there is no such model; /v1/models lists the one that is served"}
-	}
-	return x.answer(s.describeModel(s.name))
 }
 
 func servePage(x *exchange) error {

@@ -1,4 +1,4 @@
-// Package server serves a model over HTTP, with the APIs of OpenAI and Anthropic, routes
+// Package server serves a model over HTTP, with the APIs of OpenAI and Anthropic, routes to embed and rerank and
 // for its cache, metrics for Prometheus, and a page that shows the cache live.
 package server
 
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,9 @@ import (
 type Options struct {
 	// Name is the model's name in /v1/models. The default is the name that it was opened by.
 	Name string
+	// Embedder and Reranker serve /v1/embeddings and /v1/rerank beside the server's own model, under the names
+	// that they were opened by. Open them with llm.Config.Beside.
+	Embedder, Reranker *llm.Model
 	// Sampling is what requests start from. The default is the model's own
 	// recommendation, or else a temperature of 1.
 	Sampling *llm.Sampling
@@ -49,9 +53,10 @@ type Options struct {
 
 const defaultTimeout = 30 * time.Second
 
-// Server is an http.Handler for one model. It may be mounted under a prefix, with http.StripPrefix.
+// Server is an http.Handler for a model, and any beside it. It may be mounted under a prefix, with http.StripPrefix.
 type Server struct {
 	model    *llm.Model
+	models   []served // that one first
 	options  Options
 	name     string
 	sampling llm.Sampling
@@ -74,19 +79,24 @@ type Server struct {
 	salts  sync.Map // of the running requests that have one, by label
 }
 
-// New returns a server for a model, which stays the caller's to close.
+// New returns a server for a model with any task, which stays the caller's to close.
 func New(model *llm.Model, options Options) (*Server, error) {
 	if options.MaxTokens < 0 || options.Timeout < 0 || options.DrainTimeout < 0 {
 		return nil, errors.New("the ceiling for max_tokens and the time-outs cannot be negative")
 	}
 	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
 	options.DrainTimeout = cmp.Or(options.DrainTimeout, defaultTimeout)
+	models, err := servedModels(model, &options)
+	if err != nil {
+		return nil, err
+	}
 	log := logqueue.Wrap(options.Logger)
 	options.Logger = slog.New(log)
 	s := &Server{
 		model:     model,
+		models:    models,
 		options:   options,
-		name:      cmp.Or(options.Name, model.Config().Model),
+		name:      models[0].name,
 		sampling:  *cmp.Or(options.Sampling, new(DefaultSampling(model))),
 		started:   time.Now(),
 		pins:      pins{byTenant: map[string][]*pin{}},
@@ -96,16 +106,27 @@ func New(model *llm.Model, options Options) (*Server, error) {
 		log:       log,
 	}
 	s.metrics = newMetrics(s)
-	if err := model.Check(context.Background(), llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}); err != nil {
-		return nil, fmt.Errorf("the server's defaults: %w", err)
+	if model.Task() == llm.Generation {
+		request := llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}
+		if err := model.Check(context.Background(), request); err != nil {
+			return nil, fmt.Errorf("the server's defaults: %w", err)
+		}
 	}
-	var err error
 	s.guard, err = newGuard(&options)
 	if err != nil {
 		return nil, err
 	}
 	s.mux = s.routes()
 	return s, nil
+}
+
+// newLabel returns a request's name in dumps. Until forget is called, its salt shows whose the label is.
+func (s *Server) newLabel(tenant, salt string) (label string, forget func()) {
+	label = "r" + strconv.FormatInt(s.labels.Add(1), 10)
+	if salt != "" {
+		s.salts.Store(label, saltOf{tenant, salt})
+	}
+	return label, func() { s.salts.Delete(label) }
 }
 
 // forget drops what the server has kept of the chosen tenants' requests, except the pins that they hold by id.

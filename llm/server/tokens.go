@@ -17,11 +17,13 @@ func (e encoder) run(request llm.Request) (llm.Request, error) {
 	return e(context.Background(), request)
 }
 
-// encodeWhole is the encoder that neither refuses a long prompt nor cuts it.
-func (s *Server) encodeWhole(ctx context.Context, request llm.Request) (llm.Request, error) {
-	tokens, err := s.model.Encode(ctx, request)
-	request.Tokens, request.Text, request.Messages = tokens, "", nil
-	return request, err
+// encodeWhole returns the encoder that neither refuses a long prompt nor cuts it.
+func encodeWhole(model *llm.Model) encoder {
+	return func(ctx context.Context, request llm.Request) (llm.Request, error) {
+		tokens, err := model.Encode(ctx, request)
+		request.Tokens, request.Text, request.Messages = tokens, "", nil
+		return request, err
+	}
 }
 
 // promptField returns the field that has a request's prompt.
@@ -61,7 +63,8 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 	named := b.flag("return_token_strs")
 	contentAsPrompt(b)
 	b.refuse(unsupportedInTokenize)
-	request, err := s.readPrompt(x, b, s.encodeWhole)
+	model := s.namedIn(b)
+	request, err := s.readPrompt(x, b, encodeWhole(model))
 	if err != nil {
 		return err
 	}
@@ -69,9 +72,9 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 	if err := s.hold(x, request.User, requestBytes+4*int64(len(tokens))); err != nil {
 		return err
 	}
-	answer := object{{"count", len(tokens)}, {"max_model_len", s.model.ContextLength()}, {"tokens", listOfIDs(tokens)}}
+	answer := object{{"count", len(tokens)}, {"max_model_len", model.ContextLength()}, {"tokens", listOfIDs(tokens)}}
 	if named {
-		names := listOf(len(tokens), func(i int) any { return s.tokenName(tokens[i]) })
+		names := listOf(len(tokens), func(i int) any { return tokenName(model, tokens[i]) })
 		answer = append(answer, member{"token_strs", names})
 	}
 	return x.answer(answer)
@@ -93,16 +96,17 @@ func (s *Server) tokenizerInfo(x *exchange) error {
 func listOfIDs(ids []int32) list { return listOf(len(ids), func(i int) any { return ids[i] }) }
 
 func (s *Server) detokenize(x *exchange, b *body) error {
+	model := s.namedIn(b)
 	var ids tokenIDs
 	b.read("tokens", &ids, "a list of token ids")
 	if !b.has("tokens") {
 		b.missing("tokens")
-	} else if s.model.Tokenizer() == nil {
+	} else if model.Tokenizer() == nil {
 		b.fail("tokens", "cannot be decoded: the model has no tokenizer")
 	}
 	for i, id := range ids {
-		if id < 0 || int(id) >= s.model.Vocabulary() {
-			b.fail("tokens", "has %d at index %d, outside the vocabulary of %d", id, i, s.model.Vocabulary())
+		if id < 0 || int(id) >= model.Vocabulary() {
+			b.fail("tokens", "has %d at index %d, outside the vocabulary of %d", id, i, model.Vocabulary())
 		}
 	}
 	if b.err() != nil {
@@ -111,7 +115,7 @@ func (s *Server) detokenize(x *exchange, b *body) error {
 	if err := s.hold(x, "", requestBytes+4*int64(cap(ids))); err != nil {
 		return err
 	}
-	return x.answer(object{{"prompt", decodeTokens(s.model.Tokenizer(), ids, ids)}})
+	return x.answer(object{{"prompt", decodeTokens(model.Tokenizer(), ids, ids)}})
 }
 
 // decodeTokens returns the text of tokens: one part for each token, and a last part for pending bytes.

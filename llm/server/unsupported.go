@@ -171,6 +171,38 @@ var unsupportedInTokenize = unsupported{
 	{"with_pieces", oneOf(`false`)},
 }
 
+// unsupportedInTexts applies to the routes that embed and rerank. It has fields of Cohere, Jina, TEI and Voyage too.
+var unsupportedInTexts = unsupported{
+	{"add_special_tokens", oneOf(`true`)},
+	{"chat_template_kwargs", oneOf(`{}`)},
+	{"lora", unusedAdapters},
+	{"messages", absent},
+	{"task", absent},
+	{"truncation_direction", oneOf(`"right"`, `"Right"`)},
+	{"truncation_side", oneOf(`"right"`)},
+}
+
+var unsupportedInEmbeddings = unsupported{
+	{"embd_normalize", absent},
+	{"embed_dtype", oneOf(`"float32"`)},
+	{"endianness", oneOf(`"native"`, `"little"`)},
+	{"late_chunking", oneOf(`false`)},
+	{"output_dtype", oneOf(`"float"`)},
+	{"use_activation", oneOf(`true`)},
+}
+
+var unsupportedInRerank = unsupported{
+	{"max_chunks_per_doc", oneOf(`1`)},
+	{"max_tokens_per_doc", absent},
+	{"max_tokens_per_query", absent},
+	{"rank_fields", oneOf(`[]`, `["text"]`)},
+	{"relevant_spans", absent},
+}
+
+var unsupportedInDocument = unsupported{
+	{"image", absent},
+}
+
 // refuse records an error for the first field of the tables that is present and not neutral.
 func (b *body) refuse(tables ...unsupported) {
 	for _, table := range tables {

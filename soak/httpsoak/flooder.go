@@ -17,6 +17,7 @@ type flood struct {
 	name    string
 	clients int
 	shifts  bool // it needs --context-shift
+	encodes bool // it needs an embedder and a reranker
 	// prepare makes what the clients share, and returns their action.
 	prepare func(f *flooder) action
 }

@@ -24,6 +24,7 @@ var floods = []flood{
 	{name: "schemas", clients: 32, prepare: schemas},
 	{name: "stored", clients: 16, prepare: storedResponses},
 	{name: "guesses", clients: 4, prepare: guesses},
+	{name: "texts", clients: 48, prepare: texts, encodes: true},
 }
 
 // tokens returns random ids.

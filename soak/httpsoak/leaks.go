@@ -3,6 +3,7 @@ package httpsoak
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -42,6 +43,12 @@ func findLeak(before, now map[string]float64) error {
 			return fmt.Errorf("the server has no metric %s", metric)
 		} else if value > before[metric]+spare[metric] {
 			return fmt.Errorf("%s is %.0f after the floods, and was %.0f before", metric, value, before[metric])
+		}
+	}
+	for metric, value := range now { // Those of the models beside the server's own have a label.
+		name, _, beside := strings.Cut(metric, "{task=")
+		if beside && slices.Contains(loadMetrics, name) && value > 0 {
+			return fmt.Errorf("%s is %.0f after the floods", metric, value)
 		}
 	}
 	return nil

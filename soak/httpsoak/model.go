@@ -29,10 +29,7 @@ const (
 
 // writeModel writes the tiny Llama as a Hugging Face folder.
 func writeModel(dir string, weights map[string]safetensors.Tensor) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	for name, content := range map[string]object{
+	return writeFolder(dir, map[string]object{
 		"config.json": {
 			"model_type": "llama", "vocab_size": tinyVocabulary, "max_position_embeddings": maxContext,
 			"num_hidden_layers": tinyLayers, "num_attention_heads": tinyHeads, "num_key_value_heads": tinyHeads,
@@ -40,7 +37,15 @@ func writeModel(dir string, weights map[string]safetensors.Tensor) error {
 		},
 		"tokenizer.json":        tinyTokenizer(),
 		"tokenizer_config.json": {"eos_token": "<|im_end|>", "chat_template": chatTemplate},
-	} {
+	}, weights)
+}
+
+// writeFolder writes a model's JSON files, by name, and its weights.
+func writeFolder(dir string, files map[string]object, weights map[string]safetensors.Tensor) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	for name, content := range files {
 		text, err := json.Marshal(content)
 		if err != nil {
 			return err
@@ -89,21 +94,38 @@ func tinyTokenizer() object {
 	}
 }
 
-// tinyWeights returns the same random weights at every call.
-func tinyWeights() map[string]safetensors.Tensor {
-	random := rand.New(rand.NewPCG(0, 0))
-	weights := map[string]safetensors.Tensor{}
-	add := func(name string, shape ...int) {
-		count := 1
-		for _, n := range shape {
-			count *= n
-		}
-		var data []byte
-		for range count {
-			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(random.NormFloat64()/3)))
-		}
-		weights[name+".weight"] = safetensors.Tensor{Dtype: "F32", Shape: shape, Data: data}
+// randomWeights makes the same tensors for the same calls.
+type randomWeights struct {
+	random  *rand.Rand
+	tensors map[string]safetensors.Tensor
+}
+
+func newRandomWeights() *randomWeights {
+	return &randomWeights{rand.New(rand.NewPCG(0, 0)), map[string]safetensors.Tensor{}}
+}
+
+func (w *randomWeights) add(name string, shape ...int) {
+	count := 1
+	for _, n := range shape {
+		count *= n
 	}
+	var data []byte
+	for range count {
+		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(w.random.NormFloat64()/3)))
+	}
+	w.tensors[name] = safetensors.Tensor{Dtype: "F32", Shape: shape, Data: data}
+}
+
+// addLayer adds a layer's weights and its bias.
+func (w *randomWeights) addLayer(name string, shape ...int) {
+	w.add(name+".weight", shape...)
+	w.add(name+".bias", shape[0])
+}
+
+// tinyWeights returns those of the tiny Llama.
+func tinyWeights() map[string]safetensors.Tensor {
+	w := newRandomWeights()
+	add := func(name string, shape ...int) { w.add(name+".weight", shape...) }
 	add("model.embed_tokens", tinyVocabulary, tinyHidden)
 	for i := range tinyLayers {
 		layer := fmt.Sprintf("model.layers.%d.", i)
@@ -118,5 +140,5 @@ func tinyWeights() map[string]safetensors.Tensor {
 	}
 	add("model.norm", tinyHidden)
 	add("lm_head", tinyVocabulary, tinyHidden)
-	return weights
+	return w.tensors
 }

@@ -19,10 +19,11 @@ import (
 type round struct {
 	*soak
 	plan
-	random *rand.Rand // for the goroutine that plays the round
-	server *child
-	folder string // the server's cache folder, if a fault needs one
-	probes []*probe
+	random       *rand.Rand // for the goroutine that plays the round
+	server       *child
+	folder       string // the server's cache folder, if a fault needs one
+	probes       []*probe
+	encoderFlags []string // if a flood needs encoders
 
 	mu     sync.Mutex
 	result Round
@@ -42,6 +43,13 @@ func (s *soak) play(ctx context.Context, p plan, number uint64, length time.Dura
 		r.folder = filepath.Join(s.dir, "cache")
 		defer func() { err = errors.Join(err, os.RemoveAll(r.folder)) }()
 	}
+	if slices.ContainsFunc(p.floods, func(f flood) bool { return f.encodes }) {
+		r.encoderFlags, err = s.writeEncoders()
+		if err != nil {
+			return Round{}, err
+		}
+		r.result.BoundBytes += 4 * encoderBytes // the weights and caches of both
+	}
 	var saved *savedPrompt
 	if p.has(hungRead) {
 		saved, err = r.savePrompt(ctx)
@@ -57,7 +65,7 @@ func (s *soak) play(ctx context.Context, p plan, number uint64, length time.Dura
 	err = r.run(ctx, saved, length)
 	r.server.close()
 	r.result.PeakBytes = r.server.peakBytes.Load()
-	err = errors.Join(checkPeak(r.result.PeakBytes, s.boundBytes), err)
+	err = errors.Join(checkPeak(r.result.PeakBytes, r.result.BoundBytes), err)
 	if err != nil && r.server.log.notes() != "" {
 		err = fmt.Errorf("%w\nthe server logged:\n%s", err, r.server.log.notes())
 	}
@@ -71,7 +79,7 @@ func (r *round) flags() (flags []string) {
 	if r.folder != "" {
 		flags = append(flags, "--cache-dir="+r.folder, fmt.Sprint("--cache-dir-size=", 4*r.CacheMemory))
 	}
-	return flags
+	return append(flags, r.encoderFlags...)
 }
 
 // run takes a server from idle through the floods, back to idle, and to its exit.

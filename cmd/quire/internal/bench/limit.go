@@ -41,14 +41,14 @@ func (r *modelRig) setLimit(result *ModelResult) error {
 }
 
 // cacheWork returns a lower bound on attention's work in a case. It counts no reads for prefill,
-// and nothing for recurrent layers.
+// and nothing for recurrent layers. Prefill may skip most rows of a layer that shares another's cache.
 func cacheWork(layers []messages.Layer, typ asm.Type, c ModelCase) (work model.Work) {
 	for _, l := range layers {
-		if len(l.State) > 0 {
+		if len(l.State) > 0 || l.SharesKV != nil && c.Phase != "decode" {
 			continue
 		}
 		valueDim := cmp.Or(l.ValueDim, l.KeyDim)
-		layout := asm.Layout{Type: typ, BlockSize: asm.Segment, KeyDim: l.KeyDim, ValueDim: valueDim}
+		layout := asm.Layout{Type: typ, BlockSize: asm.Segment, KeyDim: l.KeyDim, ValueDim: valueDim, Latent: l.Latent}
 		tokenBytes := cmp.Or(l.KVHeads, l.Heads) * layout.Bytes() / layout.BlockSize
 		for own := 1; own <= c.Tokens; own++ {
 			seen := min(c.Depth+own, cmp.Or(l.Window, c.Depth+own))

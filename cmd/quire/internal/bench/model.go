@@ -90,6 +90,9 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 		return err
 	}
 	defer func() { err = errors.Join(err, r.model.Close()) }()
+	if r.model.Task != llm.Generation {
+		return fmt.Errorf("%s is for %s, not for generation", options.Model, r.model.Task)
+	}
 	longest := slices.Max(options.Depths) + slices.Max(slices.Concat(options.Prefill, options.Decode))
 	if slices.ContainsFunc(r.model.Layers, func(l messages.Layer) bool { return l.RoPE != nil }) {
 		r.model.Context = max(r.model.Context, longest) // Exceeding it harms only the answers, not the speed.

@@ -1,0 +1,133 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/quire/quire/llm"
+)
+
+// Limits of a request to embed or rerank.
+const (
+	maxTexts      = 2048 // as at OpenAI
+	maxTextTokens = 1 << 20
+	// maxRepeatedBytes limits the query and the instruction, counted once for each text, as they may be encoded
+	// that often.
+	maxRepeatedBytes = maxBodyBytes
+)
+
+// These estimate what such a request takes of the Go heap, in bytes, beside its outputs.
+const (
+	textBytes      = 256
+	textTokenBytes = 10      // its id and its type
+	sequenceBytes  = 4 << 10 // of a text that is in the engine
+)
+
+// textsRequest is a parsed request to embed or rerank.
+type textsRequest struct {
+	llm.TextRequest
+	model served
+	name  string // of the model, as the reply gives it
+	// keptBytes is what the route keeps of the request for its reply.
+	keptBytes int
+}
+
+// readTexts reads the fields that both routes share. The caller reads the texts, which are in field.
+func (s *Server) readTexts(x *exchange, b *body, task llm.Task, field string) (*textsRequest, error) {
+	model, err := s.modelFor(task, b)
+	if err != nil {
+		return nil, err
+	}
+	whose := readScope(x, b)
+	r := &textsRequest{model: model, name: readModelName(b, model.name)}
+	r.TextRequest = llm.TextRequest{
+		Tenant: whose.Tenant, User: whose.User, CacheKey: whose.CacheKey, Salt: whose.Salt,
+		CoarseReuse: whose.CoarseReuse, Priority: whose.Priority, MaxTotalTokens: maxTextTokens,
+	}
+	b.spelled["input"] = field
+	if !b.has(field) {
+		b.missing(field)
+	}
+	b.read("instruction", &r.Prompt, "a string")
+	b.read(b.nameOf("prompt_name", "input_type"), &r.PromptName, "a string")
+	if r.PromptName == "passage" && b.has("input_type") {
+		r.PromptName = "document"
+	}
+	readTruncation(b, r)
+	b.refuse(unsupportedInTexts)
+	return r, nil
+}
+
+// readTruncation reads the flag of TEI, Jina and Voyage, and vLLM's length, in which -1 is the model's.
+func readTruncation(b *body, r *textsRequest) {
+	const lengthField = "truncate_prompt_tokens"
+	flag := b.nameOf("truncate", "truncation")
+	r.Truncate = b.flag(flag)
+	if !b.has(lengthField) {
+		return
+	}
+	if b.has(flag) && !r.Truncate {
+		b.fail(lengthField, "asks for truncation, but %s is false", flag)
+	}
+	r.Truncate = true
+	if !oneOf(`-1`).contain(b, lengthField) {
+		b.count(lengthField, &r.MaxTokens, 1, r.model.ContextLength())
+	}
+}
+
+// checkCount refuses a list of texts that is empty or too long.
+func checkCount(b *body, field string, texts int) {
+	if texts == 0 || texts > maxTexts {
+		b.fail(field, "has %d texts, but must have 1 to %d", texts, maxTexts)
+	}
+}
+
+// compute encodes a request's texts, takes its memory, and has run call the model.
+func (s *Server) compute(x *exchange, r *textsRequest, run func(llm.TextRequest) (llm.TextUsage, error)) error {
+	texts := len(r.Texts) + len(r.Tokens)
+	if (len(r.Query)+len(r.Prompt))*texts > maxRepeatedBytes {
+		return &statusError{http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf(
+			"the query and the instruction, once for each text, are larger than %d bytes", maxRepeatedBytes)}
+	}
+	// As for a prompt, encoding ignores cancellation, and counts against the budget until it ends.
+	prepared, tokens, err := r.model.PrepareTexts(context.Background(), r.TextRequest)
+	if err != nil {
+		return err
+	}
+	r.TextRequest = prepared
+	dimensions, _ := r.model.Dimensions()
+	running := min(texts, r.model.Config().MaxSequences)
+	bytes := requestBytes + r.keptBytes + texts*(textBytes+4*dimensions) + tokens*textTokenBytes + running*sequenceBytes
+	if err := s.hold(x, r.User, int64(bytes)); err != nil {
+		return err
+	}
+	var forget func()
+	r.Label, forget = s.newLabel(r.Tenant, r.Salt)
+	defer forget()
+
+	usage, err := run(r.TextRequest)
+	x.logAttrs = []slog.Attr{
+		slog.String("label", r.Label), slog.Duration("queued", rounded(usage.Queued)), slog.Int("texts", texts),
+		slog.Int("prompt_tokens", tokens), slog.Int("cached_tokens", usage.CachedTokens),
+		slog.Int("truncated_texts", usage.TruncatedTexts),
+	}
+	if err != nil {
+		return err
+	}
+	counts := s.metrics.tokensOf(r.Tenant)
+	counts.prompt.Add(int64(usage.Tokens))
+	counts.cached.Add(int64(usage.CachedTokens))
+	s.metrics.queue.Observe(usage.Queued.Seconds())
+	s.metrics.texts.WithLabelValues(string(r.model.Task())).Add(float64(texts))
+	return nil
+}
+
+func describeTextUsage(u llm.TextUsage) object {
+	return object{
+		{"prompt_tokens", u.Tokens}, {"total_tokens", u.Tokens},
+		{"prompt_tokens_details", object{{"cached_tokens", u.CachedTokens}}},
+		{"truncated_texts", u.TruncatedTexts},
+	}
+}

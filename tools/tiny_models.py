@@ -374,8 +374,9 @@ VARIANTS = {
         dtype=torch.bfloat16, mxfp4=True),
     "gemma2": Variant(
         decoder("gemma2", hidden=36, heads=4, kv_heads=2, head_dim=10, rope={},
-                intermediate_size=21, num_hidden_layers=3, sliding_window=21, query_pre_attn_scalar=5,
-                attn_logit_softcapping=4.0, final_logit_softcapping=5.0, tie_word_embeddings=True),
+                intermediate_size=21, num_hidden_layers=3, sliding_window=21,
+                query_pre_attn_scalar=5, attn_logit_softcapping=4.0, final_logit_softcapping=5.0,
+                tie_word_embeddings=True),
         dtype=torch.bfloat16),
     "gemma4": Variant(
         multimodal_gemma4(gemma4(hidden=30, heads=3, kv_heads=1, head_dim=10, global_head_dim=18,

@@ -44,7 +44,7 @@ func ReadHeader(file io.ReaderAt, size int64) (Metadata, []Tensor, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	tensors, err := r.tensors(tensorCount)
+	tensors, err := r.tensors(tensorCount, metadata["general.architecture"] == "gptoss")
 	if err != nil {
 		return nil, nil, err
 	}

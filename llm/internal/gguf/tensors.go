@@ -15,7 +15,7 @@ const (
 )
 
 // tensors reads the tensors' entries, whose offsets count from the start of the data.
-func (r *reader) tensors(count int) ([]Tensor, error) {
+func (r *reader) tensors(count int, ofOllamasGPTOSS bool) ([]Tensor, error) {
 	tensors := make([]Tensor, count)
 	for i := range tensors {
 		t := &tensors[i]
@@ -23,14 +23,14 @@ func (r *reader) tensors(count int) ([]Tensor, error) {
 		if r.err != nil {
 			return nil, fmt.Errorf("tensor %d of %d: %w", i+1, count, r.err)
 		}
-		if err := r.tensor(t); err != nil {
+		if err := r.tensor(t, ofOllamasGPTOSS); err != nil {
 			return nil, fmt.Errorf("tensor %.100q: %w", t.Name, err)
 		}
 	}
 	return tensors, checkDistinct(tensors)
 }
 
-func (r *reader) tensor(t *Tensor) (err error) {
+func (r *reader) tensor(t *Tensor, ofOllamasGPTOSS bool) (err error) {
 	rank := r.unsigned(4)
 	if rank > maxDimensions {
 		return fmt.Errorf("%d dimensions are past the limit of %d", rank, maxDimensions)
@@ -46,6 +46,9 @@ func (r *reader) tensor(t *Tensor) (err error) {
 		t.Shape[i] = int(n)
 	}
 	t.Type = Type(r.unsigned(4))
+	if t.Type == 4 && ofOllamasGPTOSS {
+		t.Type = OllamaMXFP4
+	}
 	offset := r.unsigned(8)
 	if r.err != nil {
 		return r.err

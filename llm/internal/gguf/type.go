@@ -3,7 +3,7 @@ package gguf
 import "fmt"
 
 // Type is how a tensor's values are stored, by ggml's number.
-type Type uint32
+type Type uint64
 
 // layout is a type's name, and the size of its block in values and in bytes.
 type layout struct {
@@ -49,7 +49,13 @@ var layouts = map[Type]layout{
 	41: {"Q1_0", 128, 18},
 	42: {"Q2_0", 64, 18},
 	43: {"F8_E4M3", 1, 1},
+
+	OllamaMXFP4: {"MXFP4", 32, 17},
 }
+
+// OllamaMXFP4 is the type in Ollama's first files of gpt-oss, which give it the number of the withdrawn Q4_2.
+// Its blocks have their codes in OpenAI's order, not in ggml's. No file has this number.
+const OllamaMXFP4 Type = 1 << 32
 
 // withdrawn has the types that ggml no longer reads.
 var withdrawn = map[Type]string{
@@ -62,7 +68,7 @@ func (t Type) String() string {
 	if l, ok := layouts[t]; ok {
 		return l.name
 	}
-	return fmt.Sprintf("type %d", uint32(t))
+	return fmt.Sprintf("type %d", uint64(t))
 }
 
 // Block returns how many values one block holds, and in how many bytes. A
@@ -80,7 +86,7 @@ func (t Type) size(shape []int) (int64, error) {
 	l, ok := layouts[t]
 	if !ok {
 		return 0, fmt.Errorf("unknown tensor type %d: "+
-			"the file may be for a newer llama.cpp, or for a fork such as ik_llama.cpp", uint32(t))
+			"the file may be for a newer llama.cpp, or for a fork such as ik_llama.cpp", uint64(t))
 	}
 	values, row := int64(1), 1
 	for _, row = range shape {

@@ -39,6 +39,7 @@ func decodeMXFP4(g []asm.Group, block []byte) {
 }
 
 // SetMXFP4 makes a block from OpenAI's order of nibbles, in which byte i of pairs has codes 2i and 2i+1.
+// The two may overlap.
 func SetMXFP4(block []byte, exponent byte, pairs []byte) {
 	from, to := [16]byte(pairs), (*[16]byte)(block[1:])
 	block[0] = exponent

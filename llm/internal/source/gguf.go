@@ -39,6 +39,9 @@ func (g *ggufFile) readHeader(path string) error {
 	if err := g.checkpoint.CheckIsModel(); err != nil {
 		return err
 	}
+	if err := translateOllama(g.checkpoint); err != nil {
+		return err
+	}
 	metadata := g.checkpoint.Metadata()
 	general := settings.FromHeader(path, "general.", metadata)
 	name := settings.Get(general, "architecture", "")

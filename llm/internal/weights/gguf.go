@@ -25,12 +25,27 @@ func (c *Checkpoint) addGGUF() error {
 		}
 	}
 	for _, t := range file.Tensors {
-		c.tensors[t.Name] = storedTensor{
+		stored := storedTensor{
 			file: t.File, name: t.Name, dtype: t.Type.String(), shape: t.Shape, offset: t.Offset, size: t.Size,
 		}
+		if t.Type == gguf.OllamaMXFP4 {
+			stored = reorderMXFP4(stored)
+		}
+		c.tensors[t.Name] = stored
 	}
 	file.Metadata = nil // The collector may have the vocabulary while the weights load.
 	return nil
+}
+
+// reorderMXFP4 reads blocks whose codes are in OpenAI's order as ggml's.
+func reorderMXFP4(s storedTensor) storedTensor {
+	return s.derive(s.dtype, s.shape, s.size/mxfp4Bytes, mxfp4Bytes, func(blocks []byte, first, _ int64) error {
+		err := s.readAt(blocks, first*mxfp4Bytes)
+		for block := range slices.Chunk(blocks, mxfp4Bytes) {
+			quant.SetMXFP4(block, block[0], block[1:])
+		}
+		return err
+	})
 }
 
 // adaptGGUF finds a quantized tensor's format, and restores the axes of length 1

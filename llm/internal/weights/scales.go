@@ -70,16 +70,18 @@ func (c *Checkpoint) JoinScales(q Quantization) error {
 	return nil
 }
 
+const mxfp4Bytes = 1 + asm.GroupSize/2 // of a block: an exponent and the codes
+
 // joinMXFP4 reads as ggml's blocks.
 func joinMXFP4(codes, scales storedTensor) (storedTensor, error) {
-	const codeBytes = asm.GroupSize / 2 // of a block
+	const codeBytes = mxfp4Bytes - 1
 	if codes.dtype != "U8" || scales.dtype != "U8" || len(scales.shape) < 2 || scales.size == 0 ||
 		!slices.Equal(codes.shape, append(slices.Clone(scales.shape), codeBytes)) {
 		return storedTensor{}, fmt.Errorf("both must be U8 and not empty, with %d bytes for each scale", codeBytes)
 	}
 	shape := slices.Clone(scales.shape)
 	shape[len(shape)-1] *= asm.GroupSize
-	return codes.derive("MXFP4", shape, scales.size, 1+codeBytes, func(blocks []byte, first, count int64) error {
+	return codes.derive("MXFP4", shape, scales.size, mxfp4Bytes, func(blocks []byte, first, count int64) error {
 		stored := make([]byte, len(blocks))
 		exponents, pairs := stored[:count], stored[count:]
 		if err := scales.readAt(exponents, first); err != nil {
@@ -89,7 +91,7 @@ func joinMXFP4(codes, scales storedTensor) (storedTensor, error) {
 			return err
 		}
 		for i, exponent := range exponents {
-			quant.SetMXFP4(blocks[i*(1+codeBytes):], exponent, pairs[i*codeBytes:])
+			quant.SetMXFP4(blocks[i*mxfp4Bytes:], exponent, pairs[i*codeBytes:])
 		}
 		return nil
 	}), nil

@@ -29,11 +29,16 @@ func openPairs(t *testing.T, quantization string, changes tensors) (*weights.Che
 	maps.Copy(all, changes)
 	dir := t.TempDir()
 	require.NoError(t, safetensors.WriteFile(filepath.Join(dir, "model.safetensors"), all))
-	path := filepath.Join(dir, "config.json")
-	require.NoError(t, os.WriteFile(path, []byte(`{"quantization_config": `+quantization+`}`), 0o600))
-	config, err := settings.Read(path)
+	return openJoined(t, dir, quantization)
+}
+
+func openJoined(t *testing.T, path, quantization string) (*weights.Checkpoint, error) {
+	t.Helper()
+	configPath := filepath.Join(t.TempDir(), "config.json")
+	require.NoError(t, os.WriteFile(configPath, []byte(`{"quantization_config": `+quantization+`}`), 0o600))
+	config, err := settings.Read(configPath)
 	require.NoError(t, err)
-	c, err := weights.Open(dir)
+	c, err := weights.Open(path)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, c.Close()) })
 	config.Fail(c.JoinScales(weights.ReadQuantization(config)))

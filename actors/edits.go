@@ -52,7 +52,8 @@ func (s *Sequence) CopyTo(ctx context.Context, target *Sequence, from, to int) (
 		return 0, err
 	}
 	defer snapshot.Holder.EndLease(s.rt.core.Pool)
-	return target.askTokens(ctx, &private.Paste{Content: &snapshot.Content, HasGrids: len(snapshot.Prompt.Grids) > 0})
+	placed := len(snapshot.Prompt.Spans)+len(snapshot.Prompt.Grids) > 0
+	return target.askTokens(ctx, &private.Paste{Content: &snapshot.Content, Placed: placed})
 }
 
 // Compact moves tokens into the holes that edits left, where that frees memory

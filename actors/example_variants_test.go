@@ -83,14 +83,15 @@ func Example_chosenKeys() {
 func Example_crossAttention() {
 	ctx, memory := context.Background(), oneHead(nil)
 	defer func() { _ = memory.Close() }()
-	source := must(memory.Open(ctx, messages.Prompt{}))
-	step := must(memory.Begin(ctx, []actors.Input{{Sequence: source, Tokens: []int32{1, 2}}}))
+	named := []messages.Key{{To: messages.End, Key: "the audio's hash"}} // Both prompts depend on it.
+	source := must(memory.Open(ctx, messages.Prompt{Tokens: []int32{0, 0}, Keys: named}))
+	step := must(memory.Begin(ctx, []actors.Input{{Sequence: source, Tokens: []int32{0, 0}}}))
 	check(step.AttendWith(messages.Attend{Key: zeros(2), Value: messages.Rows{Data: []float32{2, 4}}})) // only stores
 	check(step.Commit())
 
 	decoder := oneHead(memory)
 	defer func() { _ = decoder.Close() }()
-	seq := must(decoder.Open(ctx, messages.Prompt{Keys: []messages.Key{{To: messages.End, Key: "the source's hash"}}}))
+	seq := must(decoder.Open(ctx, messages.Prompt{Keys: named}))
 	step = must(decoder.Begin(ctx, []actors.Input{{Sequence: seq, Tokens: []int32{7}, Source: source}}))
 	means(step, 0) // its own layer
 	output := zeros(1)

@@ -84,10 +84,10 @@ func TestNothingEndsInsideASpan(t *testing.T) {
 	room, err := s.Room(ctx)
 	require.NoError(t, err)
 	require.Greater(t, room, 12)
-	require.ErrorContains(t, errorOf(s.Remove(ctx, 0, 1)), "a span still to come")
-	require.ErrorContains(t, errorOf(s.Shift(ctx, 0, messages.End, 1)), "a span still to come")
+	require.ErrorContains(t, errorOf(s.Remove(ctx, 0, 1)), "reach to token 13")
+	require.ErrorContains(t, errorOf(s.Shift(ctx, 0, messages.End, 1)), "reach to token 13")
 	skipping := actors.Input{Sequence: s.Sequence, Tokens: []int32{2}, Positions: []int{9}}
-	require.ErrorContains(t, errorOf(r.Begin(ctx, []actors.Input{skipping})), "a span still to come")
+	require.ErrorContains(t, errorOf(r.Begin(ctx, []actors.Input{skipping})), "reach to token 13")
 
 	first := s.add(count(2, 18)...)
 	requireCut(t, errorOf(s.Truncate(ctx, 5)), 5)
@@ -95,11 +95,34 @@ func TestNothingEndsInsideASpan(t *testing.T) {
 	s.truncate(2)
 	require.Equal(t, first, s.add(count(2, 18)...))
 
-	// Once computed, a span is tokens like any other.
-	middle := messages.Range{From: 1, To: 6}
-	require.NoError(t, errorOf(s.Remove(ctx, middle.From, middle.To)))
-	s.model = s.model.Without(middle)
-	s.check()
+	// Behind the span all edits work, and it is still a span if the sequence is cut back to before it.
+	require.ErrorContains(t, errorOf(s.Shift(ctx, 0, messages.End, 1)), "the nearest position that would work is 14")
+	require.ErrorContains(t, errorOf(s.CopyTo(ctx, r.fill(1).Sequence, 1, 10)), "with spans or grids")
+	require.NoError(t, errorOf(s.Remove(ctx, 14, 16)))
+	require.NoError(t, errorOf(s.Shift(ctx, 16, messages.End, -2)))
+	requireCut(t, errorOf(s.Truncate(ctx, 10)), 10)
+	s.truncate(2)
+	require.Equal(t, first, s.add(count(2, 18)...))
+}
+
+func TestTheNearestCutLiesOutsideSpans(t *testing.T) {
+	r := start(t, 64, rotary)
+	s := r.run(withImage(count(0, 15)))
+	var pruned *messages.PrunedError
+	require.ErrorAs(t, errorOf(s.Truncate(t.Context(), 2)), &pruned)
+	require.Contains(t, []int{0, 14}, pruned.Nearest)
+	s.truncate(pruned.Nearest)
+}
+
+func TestATreeStopsShortOfASpan(t *testing.T) {
+	r := start(t, 64)
+	tree := actors.Input{Sequence: r.openPrompt(withImage(count(0, 15))).Sequence, Tokens: count(0, 4)}
+	tree.Parents = []int{-1, 0, 1, 0}
+	require.ErrorContains(t, errorOf(r.Begin(t.Context(), []actors.Input{tree})), "a tree cannot reach into the span")
+	tree.Parents = []int{-1, 0, 0, -1}
+	step, err := r.Begin(t.Context(), []actors.Input{tree})
+	require.NoError(t, err)
+	step.Abort()
 }
 
 func TestASpanStillToComeSurvivesSavingAndSuspending(t *testing.T) {
@@ -143,7 +166,16 @@ func TestGridsGivePositionsOnEveryAxis(t *testing.T) {
 	} {
 		require.ErrorContains(t, err, "the nearest position that would work is 8")
 	}
-	require.ErrorContains(t, errorOf(s.CopyTo(ctx, text.Sequence, 8, 10)), "to or from a sequence with grids")
+	require.ErrorContains(t, errorOf(s.CopyTo(ctx, text.Sequence, 8, 10)), "with spans or grids")
+
+	// Text never gets the positions of an image that was cut off, nor is its prompt found without the grid.
+	cut := s.fork()
+	cut.truncate(3)
+	require.ErrorContains(t, errorOf(r.tryBegin(cut.with(50))), "are a grid of the prompt")
+	suspended, err := s.fork().Suspend(ctx)
+	require.NoError(t, err)
+	suspended.Grids = nil
+	require.Equal(t, 2, r.openPrompt(suspended).Reused())
 
 	// A context shift behind the image moves the text alike on every axis.
 	require.NoError(t, errorOf(s.Remove(ctx, 8, 10)))
@@ -165,6 +197,7 @@ func TestBadSpansAndGridsAreRefused(t *testing.T) {
 		"has 1 offsets on axis 1":          {Grids: []messages.Grid{{Offsets: [][]int{{0, 0}, {0}}}}},
 		"has an offset outside":            {Grids: []messages.Grid{{Offsets: [][]int{{-1}}}}},
 		"grid 1 of the prompt starts at 1": {Grids: []messages.Grid{{Offsets: one}, {From: 1, Offsets: one}}},
+		"ends at 9, beyond":                {Grids: []messages.Grid{{From: 7, Offsets: one}}},
 		"with grids must be Exact":         {Grids: []messages.Grid{{Offsets: one}}},
 	} {
 		prompt.Tokens = count(0, 8)

@@ -29,6 +29,7 @@ func Start(config Config) (*Runtime, error) {
 		config: config, workers: config.SharedWorkers, log: logqueue.Wrap(config.Logger), closed: make(chan struct{}),
 	}
 	rt.core = &core.Runtime{Plan: plan, Kernels: kernels, Logger: slog.New(rt.log)}
+	rt.core.Sources = rt.sources().core
 	rt.budget.bytes = config.Memory
 
 	var published chan<- struct{}

@@ -104,7 +104,7 @@ func (rt *Runtime) checkBatch(batch []Input) ([]step.Input, error) {
 			if in.Source.rt != rt.sources() {
 				return nil, fmt.Errorf("the source of input %d is of another runtime than Config.Sources", i)
 			}
-			inputs[i].Source = &step.Source{Runtime: in.Source.rt.core, Sequence: in.Source.holder}
+			inputs[i].Source = in.Source.holder
 		}
 		if in.Sequence == nil {
 			continue

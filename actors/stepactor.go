@@ -143,7 +143,12 @@ func (a *stepActor) carryOutInTime(caller private.Caller) (any, error) {
 	}
 	timer := time.AfterFunc(time.Until(caller.Deadline()), func() { a.executor.Fail(context.DeadlineExceeded) })
 	answer, err := a.carryOut(caller)
-	if inTime := timer.Stop(); !inTime && !a.step.step.Ended() {
+	inTime := timer.Stop()
+	switch caller.Request.(type) {
+	case *messages.Commit, *messages.Abort: // Their outcome stands.
+		return answer, err
+	}
+	if !inTime { // Even a phase that has just finished has lost its step.
 		a.step.Abort()
 		return nil, context.DeadlineExceeded
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strconv"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -26,10 +28,14 @@ type supervisor struct {
 	cleanUp      func() // runs once all children have stopped
 }
 
+// runtimes numbers those of the process, so that no PID of one is taken for another's in a different system.
+var runtimes atomic.Int64
+
 func supervise(rt *Runtime, system *actor.ActorSystem, pool *blockpool.Pool, cleanUp func()) {
 	s := &supervisor{rt: rt, system: system, pool: pool, claims: map[string]*claim{}, cleanUp: cleanUp}
 	// The hook runs inside SpawnPrefix, so both peers are set before any message.
-	system.Root.SpawnPrefix(propsOf(system, serve(s.handle), actor.WithOnInit(s.start)), "quire")
+	name := "quire" + strconv.FormatInt(runtimes.Add(1), 10)
+	system.Root.SpawnPrefix(propsOf(system, serve(s.handle), actor.WithOnInit(s.start)), name)
 }
 
 func (s *supervisor) start(ctx actor.Context) {

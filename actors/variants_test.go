@@ -94,6 +94,11 @@ func TestStoringAndAttendingApartChangesNoBit(t *testing.T) {
 	require.Equal(t, want, r.attend(inHalves{halves}, inputs...))
 	require.ErrorContains(t, halves.AttendWith(messages.Attend{Only: []int{3, 3}}), "entry 1 of Only is 3")
 	require.NoError(t, halves.Commit())
+
+	scored, err := r.Begin(t.Context(), []actors.Input{{Sequence: inputs[0].Sequence, Tokens: []int32{1}, Scored: 1}})
+	require.NoError(t, err)
+	defer scored.Abort()
+	require.ErrorContains(t, scored.AttendWith(messages.Attend{Only: []int{0}}), "layer 0 is scored")
 }
 
 func TestAPathOfATreeIsAsIfItHadBeenDecoded(t *testing.T) {
@@ -159,4 +164,40 @@ func TestCrossAttentionGoesOverAnotherRuntime(t *testing.T) {
 	require.NoError(t, encoder.Close())
 	require.ErrorIs(t, naive.Cross(step, encoder.layers, encoder.typ, 0, growths...), messages.ErrClosed)
 	step.Abort()
+}
+
+func TestOnlyAnExactSourceThatIsNamedLetsTokensIntoTheCache(t *testing.T) {
+	keyed := messages.Prompt{Tokens: count(0, 9), Keys: []messages.Key{{To: messages.End, Key: "the source's hash"}}}
+	decode := func(r *rig, prompt messages.Prompt, source *tracked) *tracked {
+		s := r.openPrompt(prompt)
+		in := actors.Input{Sequence: s.Sequence, Tokens: prompt.Tokens, Source: source.Sequence}
+		step := must(r.Begin(t.Context(), []actors.Input{in}))
+		r.attend(step, s.with(prompt.Tokens...))
+		require.NoError(t, step.Commit())
+		return s
+	}
+	r := start(t, 64)
+	edited := r.fill(count(50, 6)...)
+	require.NoError(t, errorOf(edited.Remove(t.Context(), 1, 2)))
+	decode(r, keyed, edited).Close()
+	decode(r, keyed, r.fill(count(50, 6)...)).Close() // It has reused nothing, or the outputs would be wrong.
+	require.Equal(t, 8, r.openPrompt(keyed).Reused())
+
+	uncached := start(t, 64, withoutPrefixCache)
+	var file bytes.Buffer
+	unkeyed := decode(uncached, messages.Prompt{Tokens: keyed.Tokens}, uncached.fill(1))
+	require.NoError(t, unkeyed.Save(t.Context(), &file, ""))
+	must(r.Restore(t.Context(), &file, "")).Close()
+	require.Zero(t, r.reuse(keyed.Tokens...))
+}
+
+func TestRowsWithoutASourceGetZerosInAnyBatch(t *testing.T) {
+	r := start(t, 16)
+	s := r.fill(1, 2)
+	growth := naive.Growth{Sequence: s.model.With([]int32{3}), New: 1}
+	require.NoError(t, naive.Cross(r.begin(s.with(3)), r.layers, r.typ, 0, growth))
+}
+
+func TestNoTwoRuntimesShareAPID(t *testing.T) {
+	require.NotEqual(t, start(t, 4).fill(1).PID().Id, start(t, 4).fill(1).PID().Id)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // A latent head stores only keys, with tokens along the lanes. Values need their dimensions along the
-// lanes, so a worker transposes each segment into scratch memory, once for all the rows that read it.
+// lanes, so a worker transposes each segment into scratch memory, once for up to 96 query rows.
 
 // ValueLayout returns the layout that ExtractValues writes: the head's values, and no keys.
 func (l *Layout) ValueLayout() Layout {

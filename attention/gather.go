@@ -20,7 +20,7 @@ type gathered struct {
 }
 
 // head returns a head whose blocks for some keys are the worker's.
-func (g *gathered) head(l asm.Layout, keys span) asm.Head {
+func (g *gathered) head(l asm.Layout, keys interval) asm.Head {
 	size, first := l.Bytes(), keys.from/l.BlockSize
 	g.table = grow(g.table, ceilDiv(keys.to, l.BlockSize))
 	g.memory = grow(g.memory, (len(g.table)-first)*size)
@@ -31,13 +31,13 @@ func (g *gathered) head(l asm.Layout, keys span) asm.Head {
 }
 
 // slots yields the filled keys of the current segment that lie in a range, as a logical block and its slots.
-func (s *scratch) slots(keys span, blockSize int) iter.Seq2[int, span] {
-	return func(yield func(int, span) bool) {
+func (s *scratch) slots(keys interval, blockSize int) iter.Seq2[int, interval] {
+	return func(yield func(int, interval) bool) {
 		for _, filled := range s.filled {
-			for rest := (span{s.start + filled.from, s.start + filled.to}).clamp(keys); !rest.empty(); {
+			for rest := (interval{s.start + filled.from, s.start + filled.to}).clamp(keys); !rest.empty(); {
 				slot := rest.from % blockSize
 				n := min(rest.to-rest.from, blockSize-slot)
-				if !yield(rest.from/blockSize, span{slot, slot + n}) {
+				if !yield(rest.from/blockSize, interval{slot, slot + n}) {
 					return
 				}
 				rest.from += n
@@ -55,7 +55,7 @@ func (s *scratch) pathOf(stored *asm.Head, v visit) asm.Head {
 	for logical := keys.from / size; logical < past/size; logical++ {
 		path.Blocks[logical] = block(logical)
 	}
-	for logical, slots := range s.slots(span{past / size * size, past}.clamp(keys), size) {
+	for logical, slots := range s.slots(interval{past / size * size, past}.clamp(keys), size) {
 		path.CopySlots(path.Blocks[logical], slots.from, block(logical), slots.from, slots.to-slots.from)
 	}
 	token := v.token + v.tokens - 1
@@ -69,7 +69,7 @@ func (s *scratch) pathOf(stored *asm.Head, v visit) asm.Head {
 }
 
 // valuesOf returns a head that has the values of a latent one, for some keys.
-func (s *scratch) valuesOf(k asm.Kernels, latent *asm.Head, keys span) asm.Head {
+func (s *scratch) valuesOf(k asm.Kernels, latent *asm.Head, keys interval) asm.Head {
 	values := s.values.head(latent.ValueLayout(), keys)
 	for logical, slots := range s.slots(keys, latent.BlockSize) {
 		k.ExtractValues(&latent.Layout, values.Blocks[logical], latent.Blocks[logical][latent.Offset:],

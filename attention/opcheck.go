@@ -163,7 +163,11 @@ func (op *Op) checkMemory(d *dimensions) error {
 	for s := range op.PastLens {
 		context += product(ceilDiv(op.length(s), layout.BlockSize), d.kvHeads, layout.Bytes()/layout.Type.Size())
 		if op.Scores {
-			partials += product(ceilDiv(d.heads*op.scored(s), bundleRows), op.length(s))
+			bundles := ceilDiv(d.heads*op.scored(s), bundleRows)
+			if len(op.mask(s)) > 0 { // Each token then has bundles of its own.
+				bundles = op.scored(s) * max(d.kvHeads, ceilDiv(d.heads, maxSplitRows/2))
+			}
+			partials += product(bundles, op.length(s))
 		}
 		if x := &op.XAttention; len(x.Thresholds) > 0 && x.Thresholds[s] > 0 {
 			side := ceilDiv(op.newTokens(s), x.BlockSize)

@@ -43,10 +43,10 @@ func (s tokenRange) branches() bool { return s.index != s.sequence.Past+s.token 
 type bundle struct {
 	tokenRange
 	kvHead      int
-	head, heads int     // the first query head, and how many
-	seen        span    // the indices that any of its tokens sees, holes included
-	chosen      []Range // the positions that all its tokens are limited to, or nil
-	mask        []bool  // under XAttention, the blocks of new tokens that it sees
+	head, heads int      // the first query head, and how many
+	seen        interval // the indices that any of its tokens sees, holes included
+	chosen      []Range  // the positions that all its tokens are limited to, or nil
+	mask        []bool   // under XAttention, the blocks of new tokens that it sees
 	// partial is the offset of its partial scores in Operator.partials, or unscored.
 	partial int
 	// direct means that one worker has all the sequence's bundles in a segment, in order, and so adds
@@ -257,7 +257,7 @@ func (p *plan) addBundles(c *Call, b bundle) {
 			}
 		}
 		b.tokenRange = all.slice(first, end-first)
-		b.seen = span{c.visible(s, b.index).from, c.visible(s, b.index+b.tokens-1).to}
+		b.seen = interval{c.visible(s, b.index).from, c.visible(s, b.index+b.tokens-1).to}
 		p.bundles = append(p.bundles, b)
 	}
 }

@@ -96,16 +96,16 @@ func (all *unshifters) find(rope RoPE) *unshifter {
 	return u
 }
 
-// shiftedSpan is keys of the current segment that have one shift, and any holes among them.
-type shiftedSpan struct {
-	span
+// shiftedInterval is keys of the current segment that have one shift, and any holes among them.
+type shiftedInterval struct {
+	interval
 	shift int
 }
 
 // shiftedKeys is a worker's scratch for a segment with shifted keys.
 type shiftedKeys struct {
-	unshifter *unshifter    // nil if the call has no shift
-	spans     []shiftedSpan // of the current segment
+	unshifter *unshifter        // nil if the call has no shift
+	intervals []shiftedInterval // of the current segment
 
 	queries []float32 // [bundle row][KeyDim]
 	shifts  []int     // by bundle row: the shift that its query is rotated for, or 0 for none yet
@@ -122,24 +122,24 @@ func (s *shiftedKeys) reset(u *unshifter, rows, keyDim int) {
 	clear(s.shifts)
 }
 
-func (s *shiftedKeys) add(keys span, shift int) {
-	switch last := len(s.spans) - 1; {
+func (s *shiftedKeys) add(keys interval, shift int) {
+	switch last := len(s.intervals) - 1; {
 	case s.unshifter == nil:
-	case last >= 0 && s.spans[last].shift == shift:
-		s.spans[last].to = keys.to
+	case last >= 0 && s.intervals[last].shift == shift:
+		s.intervals[last].to = keys.to
 	default:
-		s.spans = append(s.spans, shiftedSpan{keys, shift})
+		s.intervals = append(s.intervals, shiftedInterval{keys, shift})
 	}
 }
 
 // inSegment reports whether the current segment has a shifted key.
 func (s *shiftedKeys) inSegment() bool {
-	return len(s.spans) > 1 || len(s.spans) == 1 && s.spans[0].shift != 0
+	return len(s.intervals) > 1 || len(s.intervals) == 1 && s.intervals[0].shift != 0
 }
 
 // multiplyShifted is multiply for a tile of rows, from first on, in a segment with shifted keys.
-func (s *scratch) multiplyShifted(k asm.Kernels, head *asm.Head, scores []float32, first, rows int, all span) {
-	for _, shifted := range s.shifted.spans {
+func (s *scratch) multiplyShifted(k asm.Kernels, head *asm.Head, scores []float32, first, rows int, all interval) {
+	for _, shifted := range s.shifted.intervals {
 		keys := shifted.clamp(all)
 		if keys.empty() {
 			continue

@@ -10,17 +10,17 @@ type visit struct {
 }
 
 // keys returns the indices that the bundle sees in the segment, holes included.
-func (v visit) keys() span {
-	return v.seen.clamp(span{v.segment * asm.Segment, (v.segment + 1) * asm.Segment})
+func (v visit) keys() interval {
+	return v.seen.clamp(interval{v.segment * asm.Segment, (v.segment + 1) * asm.Segment})
 }
 
 // own returns the segments of a bundle that the task computes, leaving out a shared prefix.
-func (t *task) own(b *bundle) span {
+func (t *task) own(b *bundle) interval {
 	if b.splitRow != notSplit {
-		return span{t.from, t.to}
+		return interval{t.from, t.to}
 	}
 	from, to := b.segments()
-	return span{max(from, t.shared), to}
+	return interval{max(from, t.shared), to}
 }
 
 // together returns how many of the next bundles are computed together: a whole shared-prefix

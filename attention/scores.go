@@ -93,9 +93,9 @@ func (w weights) from(row int) weights {
 }
 
 // keep records the stats of some rows, and zeroes their exponentials outside seen, which are garbage.
-func (w weights) keep(first int, stats []asm.Stat, seen span) {
+func (w weights) keep(first int, stats []asm.Stat, seen interval) {
 	copy(w.stats[first:], stats)
-	for r := first; !seen.empty() && seen != (span{0, asm.Segment}) && r < first+len(stats); r++ {
+	for r := first; !seen.empty() && seen != (interval{0, asm.Segment}) && r < first+len(stats); r++ {
 		clear(w.row(r)[:seen.from])
 		clear(w.row(r)[seen.to:])
 	}
@@ -121,7 +121,7 @@ func (o *Operator) scoreSplit(worker, _ int) {
 			w := o.scratch[a.worker].weights.from(a.first)
 			for j := t.first; j < t.end; j++ {
 				if b := &o.plan.bundles[j]; b.partial != unscored {
-					o.fillPartial(&o.scratch[worker], b, o.totals[b.splitRow:][:b.rows()], span{t.from, t.to}, w)
+					o.fillPartial(&o.scratch[worker], b, o.totals[b.splitRow:][:b.rows()], interval{t.from, t.to}, w)
 					w = w.from((t.to - t.from) * b.rows())
 				}
 			}
@@ -130,7 +130,7 @@ func (o *Operator) scoreSplit(worker, _ int) {
 }
 
 // fillPartial computes a bundle's partial scores over some segments, given its rows' final stats.
-func (o *Operator) fillPartial(s *scratch, b *bundle, totals []asm.Stat, segments span, w weights) {
+func (o *Operator) fillPartial(s *scratch, b *bundle, totals []asm.Stat, segments interval, w weights) {
 	skipped := b.unscoredRows()
 	totals = totals[skipped:]
 	s.factors, s.scores = grow(s.factors, len(totals)), grow(s.scores, asm.TileRows*asm.ScoreStride)
@@ -148,11 +148,11 @@ func (o *Operator) fillPartial(s *scratch, b *bundle, totals []asm.Stat, segment
 			partial = o.partials[b.partial+(segment-from)*asm.Segment:][:asm.Segment]
 		}
 		// Rows that saw nothing hold garbage, so they are left out or cleared.
-		seeing := span{len(totals), 0}
+		seeing := interval{len(totals), 0}
 		for r, total := range totals {
 			if stat := w.stats[first+r]; stat.Sum != 0 {
 				s.factors[r] = float32(math.Exp(float64(stat.Max-total.Max))) / total.Sum
-				seeing = span{min(seeing.from, r), r + 1}
+				seeing = interval{min(seeing.from, r), r + 1}
 			}
 		}
 		for r := seeing.from; r < seeing.to; r++ {
@@ -177,12 +177,12 @@ func (o *Operator) fillPartial(s *scratch, b *bundle, totals []asm.Stat, segment
 func (o *Operator) addPartials(_, i int) {
 	t := o.plan.scoreSums[i]
 	scores := t.sequence.Scores
-	all := span{t.from * asm.Segment, min(t.to*asm.Segment, len(scores))}
+	all := interval{t.from * asm.Segment, min(t.to*asm.Segment, len(scores))}
 	clear(scores[all.from:all.to])
 	for j := t.first; j < t.end; j++ {
 		b := &o.plan.bundles[j]
 		from, to := b.segments()
-		if part := (span{from * asm.Segment, to * asm.Segment}).clamp(all); b.partial != unscored && !part.empty() {
+		if part := (interval{from * asm.Segment, to * asm.Segment}).clamp(all); b.partial != unscored && !part.empty() {
 			o.kernels.Add(scores[part.from:part.to], o.partials[b.partial+part.from-from*asm.Segment:])
 		}
 	}

@@ -47,18 +47,19 @@ func (r results) merge(k asm.Kernels, later results) {
 // view is the range of key indices that a row sees, holes included, and the row's ALiBi parameters.
 // Neither end of the range decreases from one row to the next.
 type view struct {
-	span
+	interval
 	slope    float32
 	position int
 }
 
-type span struct{ from, to int }
+// interval is a range of indices, slots or segments.
+type interval struct{ from, to int }
 
-func (s span) empty() bool { return s.from >= s.to }
+func (s interval) empty() bool { return s.from >= s.to }
 
-// clamp returns the span with both ends moved into another.
-func (s span) clamp(to span) span {
-	return span{min(max(s.from, to.from), to.to), min(max(s.to, to.from), to.to)}
+// clamp returns the interval with both ends moved into another.
+func (s interval) clamp(to interval) interval {
+	return interval{min(max(s.from, to.from), to.to), min(max(s.to, to.from), to.to)}
 }
 
 // scratch is one worker's memory.
@@ -78,7 +79,7 @@ type scratch struct {
 
 	// The current segment, with indices counted from its start.
 	start        int
-	filled       []span // its keys, without holes and those that are not chosen
+	filled       []interval // its keys, without holes and those that are not chosen
 	transform    transform
 	path, values gathered
 }
@@ -110,7 +111,7 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 	}
 	for t := range b.tokens {
 		k.Scale(s.queries[row*c.KeyDim+t*width:][:width], queries(t), c.EffectiveScale())
-		view := view{span: c.visible(b.sequence, b.index+t)}
+		view := view{interval: c.visible(b.sequence, b.index+t)}
 		for h := range b.heads {
 			if len(c.Slopes) > 0 {
 				view.slope, view.position = c.Slopes[b.head+h], b.sequence.position(b.index+t)
@@ -120,20 +121,20 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 	}
 }
 
-// attend runs a tile of rows, from first on, over the current segment. It returns a span that covers
-// all keys that the rows see, and leaves e^(score − Max) in that span of scores.
+// attend runs a tile of rows, from first on, over the current segment. It returns an interval that covers
+// all keys that the rows see, and leaves e^(score − Max) in that interval of scores.
 // A row that sees nothing gets a sum of zero, which Merge skips.
-func (s *scratch) attend(k asm.Kernels, head, values *asm.Head, first int, scores []float32, out results) span {
+func (s *scratch) attend(k asm.Kernels, head, values *asm.Head, first int, scores []float32, out results) interval {
 	if len(s.filled) == 0 {
-		return span{}
+		return interval{}
 	}
-	var tile [asm.TileRows]span
+	var tile [asm.TileRows]interval
 	rows := tile[:len(out.stats)]
-	filled := span{s.filled[0].from, s.filled[len(s.filled)-1].to}
+	filled := interval{s.filled[0].from, s.filled[len(s.filled)-1].to}
 	for r, view := range s.views[first:][:len(rows)] {
-		rows[r] = span{view.from - s.start, view.to - s.start}.clamp(filled)
+		rows[r] = interval{view.from - s.start, view.to - s.start}.clamp(filled)
 	}
-	all := span{rows[0].from, rows[len(rows)-1].to}
+	all := interval{rows[0].from, rows[len(rows)-1].to}
 	dense := len(s.filled) == 1
 	if all.empty() {
 		return all
@@ -157,9 +158,9 @@ func (s *scratch) attend(k asm.Kernels, head, values *asm.Head, first int, score
 	return all
 }
 
-// multiply scores the keys in a span, skipping tiles whose keys are all hidden. Filled spans that
+// multiply scores the keys in an interval, skipping tiles whose keys are all hidden. Filled intervals that
 // share a tile go in one call, because the kernel writes all the tile's lanes.
-func (s *scratch) multiply(k asm.Kernels, head *asm.Head, scores, queries []float32, rows int, all span) {
+func (s *scratch) multiply(k asm.Kernels, head *asm.Head, scores, queries []float32, rows int, all interval) {
 	for i := 0; i < len(s.filled); {
 		keys := s.filled[i]
 		for i++; i < len(s.filled) && s.filled[i].from/asm.TileLanes == (keys.to-1)/asm.TileLanes; i++ {
@@ -172,8 +173,8 @@ func (s *scratch) multiply(k asm.Kernels, head *asm.Head, scores, queries []floa
 	}
 }
 
-// hide masks the scores in the span all that a row does not see.
-func (s *scratch) hide(scores []float32, row, all span) {
+// hide masks the scores in the interval all that a row does not see.
+func (s *scratch) hide(scores []float32, row, all interval) {
 	at := all.from
 	for _, filled := range s.filled {
 		if from, to := max(filled.from, row.from), min(filled.to, row.to); from < to {
@@ -187,7 +188,7 @@ func (s *scratch) hide(scores []float32, row, all span) {
 // weigh computes the weighted sums of the values. A weight of zero does not hide a value, as 0 × NaN is NaN.
 // So it goes through the keys in order, and takes each range with only the rows that see it.
 // If together is set all rows see the first range, which then initializes their sums.
-func (s *scratch) weigh(k asm.Kernels, head *asm.Head, weights []float32, rows []span, out results, together bool) {
+func (s *scratch) weigh(k asm.Kernels, head *asm.Head, weights []float32, rows []interval, out results, together bool) {
 	if !together {
 		clear(out.sums)
 	}

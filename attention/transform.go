@@ -15,7 +15,7 @@ type transform struct {
 func (t *transform) enter(c *Call) { t.softCap, t.alibi = c.SoftCap, len(c.Slopes) > 0 }
 
 // add notes the positions of some keys, which may be the segment's first.
-func (t *transform) add(keys span, position int, first bool) {
+func (t *transform) add(keys interval, position int, first bool) {
 	if first {
 		t.origin = position
 	}
@@ -27,7 +27,7 @@ func (t *transform) add(keys span, position int, first bool) {
 func (t *transform) on() bool { return t.softCap > 0 || t.alibi }
 
 // apply transforms a row's scores for some keys.
-func (t *transform) apply(k asm.Kernels, scores []float32, keys span, row view) {
+func (t *transform) apply(k asm.Kernels, scores []float32, keys interval, row view) {
 	scores = scores[keys.from:keys.to]
 	if t.softCap > 0 {
 		k.SoftCap(scores, t.softCap)

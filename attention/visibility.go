@@ -17,16 +17,16 @@ type Range struct{ From, To int }
 
 // visible returns the range of indices that the query at an index sees. Neither end decreases from
 // one query to the next.
-func (c *Call) visible(s *Sequence, index int) span {
+func (c *Call) visible(s *Sequence, index int) interval {
 	if s.Cross {
-		return span{0, s.Past}
+		return interval{0, s.Past}
 	}
-	keys := span{c.windowStart(s, index), index + 1}
+	keys := interval{c.windowStart(s, index), index + 1}
 	if len(s.Spans) == 0 {
 		return keys
 	}
 	if rest := endingAfter(s.Spans, index-s.Past); len(rest) > 0 && s.Past+rest[0].From <= index {
-		return span{min(keys.from, s.Past+rest[0].From), s.Past + rest[0].To}
+		return interval{min(keys.from, s.Past+rest[0].From), s.Past + rest[0].To}
 	}
 	return keys
 }
@@ -86,30 +86,30 @@ func (s *scratch) enter(c *Call, b *bundle, segment int) {
 	s.start = segment * asm.Segment
 	s.filled = s.filled[:0]
 	s.transform.enter(c)
-	s.shifted.spans = s.shifted.spans[:0]
-	all := span{s.start, s.start + asm.Segment}
+	s.shifted.intervals = s.shifted.intervals[:0]
+	all := interval{s.start, s.start + asm.Segment}
 	past := b.sequence.Past
 	if b.mask == nil {
 		s.fill(b, all)
 		return
 	}
-	s.fill(b, span{0, past}.clamp(all))
+	s.fill(b, interval{0, past}.clamp(all))
 	size := c.Sparse.Block
 	for block := max(all.from-past, 0) / size; block < len(b.mask) && past+block*size < all.to; block++ {
 		if b.mask[block] {
-			s.fill(b, span{past + block*size, past + (block+1)*size}.clamp(all))
+			s.fill(b, interval{past + block*size, past + (block+1)*size}.clamp(all))
 		}
 	}
 }
 
 // fill adds the chosen tokens at some indices to the current segment.
-func (s *scratch) fill(b *bundle, indices span) {
+func (s *scratch) fill(b *bundle, indices interval) {
 	if indices.empty() {
 		return
 	}
 	for whole := range b.sequence.runs(indices.from, indices.to) {
 		for run := range chosenParts(whole, b.chosen) {
-			keys := span{run.Index - s.start, run.Index - s.start + run.Count}
+			keys := interval{run.Index - s.start, run.Index - s.start + run.Count}
 			s.transform.add(keys, run.Position, len(s.filled) == 0)
 			s.shifted.add(keys, run.Shift)
 			if last := len(s.filled) - 1; last >= 0 && s.filled[last].to == keys.from {

@@ -88,7 +88,7 @@ func (m *masks) estimateSequence(k asm.Kernels, c *Call, sequence int, s tokenRa
 		e := &m.estimators[worker]
 		head := task / tasks
 		first := (tasks - 1 - task%tasks) * perTask
-		queries := span{first, min(first+perTask, blocks)}
+		queries := interval{first, min(first+perTask, blocks)}
 		e.weigh(k, c, s, &m.keys[head/c.group()], head, queries)
 		for block := queries.from; block < queries.to; block++ {
 			mass := e.mass[(block-first)*queries.to:][:block+1]
@@ -126,7 +126,7 @@ func (e *estimator) pack(k asm.Kernels, c *Call, s tokenRange, keys *asm.Matrix,
 }
 
 // weigh estimates the mass that some blocks of queries give to each block of keys.
-func (e *estimator) weigh(k asm.Kernels, c *Call, s tokenRange, keys *asm.Matrix, head int, blocks span) {
+func (e *estimator) weigh(k asm.Kernels, c *Call, s tokenRange, keys *asm.Matrix, head int, blocks interval) {
 	z, perBlock, width := c.Sparse.Stride, c.Sparse.Block/c.Sparse.Stride, keys.Panels()*asm.TileLanes
 	e.strides, e.scores = grow(e.strides, productRows*keys.In), grow(e.scores, productRows*width)
 	e.mass = grow(e.mass, (blocks.to-blocks.from)*blocks.to)

@@ -119,6 +119,8 @@ type Grid struct {
 	// Offsets has a list for each axis, with a number from 0 up for each token. It is added to the
 	// position that a text token would have at From.
 	Offsets [][]int
+	// Tokens are those that steps must have there. With nil they are taken from the prompt.
+	Tokens []int32
 }
 
 // Rows is a matrix with a row for each token of a step, in the order of the batch.

@@ -40,8 +40,8 @@ func (s *sequence) planEdit(request any) (*edit, error) {
 		return s.divide(m.Range, m.Divisor)
 	}
 	m := request.(*private.Paste)
-	if len(m.Content.Runs) > 0 && (m.HasGrids || len(s.prompt.Grids) > 0) {
-		return nil, errCopyOfGrids
+	if len(m.Content.Runs) > 0 && (m.Placed || s.placedEnd() > 0) {
+		return nil, errCopyOfPlaced
 	}
 	return s.paste(m.Content)
 }
@@ -98,7 +98,7 @@ func (s *sequence) check(e *edit) (*edit, error) {
 	if s.plan.Eviction.Rotate && e.affected > 0 && runs.Count(after.Runs) > e.from {
 		return nil, messages.ErrRotated
 	}
-	if err := cmp.Or(s.checkState(e), s.checkSpans(after.Runs), s.checkGrids(after.Runs)); err != nil {
+	if err := cmp.Or(s.checkState(e), s.checkPlaced(after.Runs), s.checkLength(runs.Count(after.Runs))); err != nil {
 		return nil, err
 	}
 	_, next := runs.End(after.Runs)

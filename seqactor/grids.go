@@ -1,8 +1,6 @@
 package seqactor
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"sort"
 
@@ -12,9 +10,7 @@ import (
 
 // Under M-RoPE a token has two kinds of position. The cache's counts tokens, and decides windows and
 // edits. The other has several axes, and is what the caller rotates by. After the last grid the two differ
-// by a constant, so edits there are right on every axis. Up to there only a tail can be removed.
-
-var errCopyOfGrids = errors.New("tokens cannot be copied to or from a sequence with grids, which decide their rotation")
+// by a constant, so edits there are right on every axis.
 
 // gridLeads returns how far the axes are ahead of the cache's positions before each grid, and after the last.
 func gridLeads(grids []messages.Grid) []int {
@@ -32,17 +28,21 @@ func gridLeads(grids []messages.Grid) []int {
 	return leads
 }
 
-// checkGrids refuses runs that are not plain up to the end of the last grid.
-func (s *sequence) checkGrids(after []run) error {
-	if len(s.prompt.Grids) == 0 || plain(after) {
-		return nil
+// gridsBefore returns how many grids end at or before an index.
+func (s *sequence) gridsBefore(index int) int {
+	grids := s.prompt.Grids
+	return sort.Search(len(grids), func(i int) bool { return private.GridEnd(grids[i]) > index })
+}
+
+// checkGridTokens refuses tokens that would get the positions of a grid's, and are not those.
+func (s *sequence) checkGridTokens(indices []int, ids []int32) error {
+	for token, index := range indices {
+		rest := s.prompt.Grids[s.gridsBefore(index):]
+		if len(rest) > 0 && index >= rest[0].From && ids[token] != rest[0].Tokens[index-rest[0].From] {
+			return otherTokens("grid", rest[0].From, private.GridEnd(rest[0]))
+		}
 	}
-	end := private.GridEnd(s.prompt.Grids[len(s.prompt.Grids)-1])
-	if plain(after[:1]) && after[0].Count >= end && after[1].Position >= end {
-		return nil
-	}
-	return fmt.Errorf("the prompt's grids give its tokens positions on several axes, so the first %d "+
-		"can only be appended in order, or removed from the end; the nearest position that would work is %[1]d", end)
+	return nil
 }
 
 // axesAt returns the positions by axis of tokens with some positions in the cache, or nil without grids.
@@ -53,7 +53,7 @@ func (s *sequence) axesAt(positions []int) (axes [][]int) {
 	}
 	axes = make([][]int, len(grids[0].Offsets))
 	for _, position := range positions {
-		i := sort.Search(len(grids), func(i int) bool { return private.GridEnd(grids[i]) > position })
+		i := s.gridsBefore(position)
 		for axis := range axes {
 			at := position
 			if i < len(grids) && position >= grids[i].From {

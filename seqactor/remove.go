@@ -52,10 +52,12 @@ func (s *sequence) removeIndices(from, to, position int) (*edit, error) {
 }
 
 // checkCut refuses to cut a sequence that has no holes inside a pruned block. The next token would skip
-// to a new block and round differently, but removing a tail must change no bit. Evicted blocks are exempt.
+// to a new block and round differently, but removing a tail must change no bit. Evicted blocks are exempt,
+// unless placed tokens are to follow.
 func (s *sequence) checkCut(kept *private.Content) error {
 	end, next := runs.End(kept.Runs)
-	if g := runs.LastBlockMissing(s.plan, kept); g >= 0 && runs.Count(kept.Runs) == end && !s.plan.Evicts(g) {
+	g := runs.LastBlockMissing(s.plan, kept)
+	if g >= 0 && runs.Count(kept.Runs) == end && (!s.plan.Evicts(g) || end < s.placedEnd()) {
 		return &messages.PrunedError{Layer: s.plan.Groups[g].Layers[0], Position: next}
 	}
 	return nil
@@ -74,7 +76,8 @@ func (s *sequence) nearestCut(refused int) int {
 		kept := s.Content
 		kept.Runs = slices.Collect(runs.Within(s.Runs, 0, runs.IndexFrom(s.Runs, position)))
 		_, next := runs.End(kept.Runs)
-		return runs.KeysMissing(s.plan, &kept, next) < 0 && s.checkCut(&kept) == nil
+		return runs.KeysMissing(s.plan, &kept, next) < 0 && s.checkCut(&kept) == nil &&
+			s.checkLength(runs.Count(kept.Runs)) == nil
 	}
 	_, end := runs.End(s.Runs)
 	above := refused + sort.Search(end-refused, func(by int) bool { return works(refused + by) })

@@ -14,7 +14,7 @@ import (
 // planCheckpoints adds a step's optional checkpoints to step.stateAfter. The pool may grant only the
 // first, so the most useful lead: the resume points, then the interval's multiples from the last down.
 func (s *sequence) planCheckpoints(step *pendingStep) {
-	if len(s.plan.States) == 0 || !s.plan.PrefixCache || step.sparse || !s.staysUnedited(step) {
+	if len(s.plan.States) == 0 || !s.plan.PrefixCache || !s.staysUnedited(step) {
 		return
 	}
 	lengths := slices.Clone(s.resumePoints)
@@ -23,7 +23,8 @@ func (s *sequence) planCheckpoints(step *pendingStep) {
 		lengths = append(lengths, length)
 	}
 	for _, length := range lengths {
-		if after := length - step.start; after > 0 && length <= unedited && !slices.Contains(step.stateAfter, after) {
+		after, resumable := length-step.start, length <= unedited && s.checkLength(length) == nil
+		if after > 0 && resumable && !slices.Contains(step.stateAfter, after) {
 			step.stateAfter = append(step.stateAfter, after)
 			step.checkpoints++
 		}

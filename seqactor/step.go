@@ -19,6 +19,7 @@ type pendingStep struct {
 	spans         []messages.Range // among the new tokens
 	tree          bool
 	scored        int   // how many of the last new tokens the eviction policy scores
+	foreign       bool  // its source is not exactly what a key of the prompt names
 	sparse        bool  // the prefill is sparse, and so not exact
 	stateAfter    []int // as in private.Prepared
 	checkpoints   int   // how many of stateAfter's last entries are optional
@@ -75,9 +76,10 @@ func (s *sequence) planStep(m *private.Prepare) (*pendingStep, error) {
 		return nil, err
 	}
 	step.runs = runs.Join(s.Runs, fresh)
-	if err := cmp.Or(s.checkGrids(step.runs), s.checkSource(m)); err != nil {
+	if err := cmp.Or(s.checkPlaced(step.runs), s.checkSource(m)); err != nil {
 		return nil, err
 	}
+	step.foreign = m.HasSource && (m.InexactSource || !s.namesSource())
 	if m.IDs != nil {
 		step.spans, err = s.spansIn(step, m)
 		if err != nil {
@@ -92,12 +94,15 @@ func (s *sequence) planStep(m *private.Prepare) (*pendingStep, error) {
 
 // checkSource refuses a source that the prefix cache would not know of.
 func (s *sequence) checkSource(m *private.Prepare) error {
-	coversAll := func(key messages.Key) bool { return key.From == 0 && key.To < 0 }
-	if m.HasSource && s.plan.PrefixCache && !slices.ContainsFunc(s.prompt.Keys, coversAll) {
+	if m.HasSource && s.plan.PrefixCache && !s.namesSource() {
 		return errors.New("its keys and values depend on its source, so its prompt needs a Key " +
 			"from 0 to End that names the source, or the runtime NoPrefixCache")
 	}
 	return nil
+}
+
+func (s *sequence) namesSource() bool {
+	return slices.ContainsFunc(s.prompt.Keys, func(key messages.Key) bool { return key.From == 0 && key.To < 0 })
 }
 
 // nextIndex returns the index for the next token. It skips the rest of a last block that is gone,
@@ -245,13 +250,15 @@ func (s *sequence) appendTokens(step *pendingStep, tokens []int32) {
 
 	if step.sparse {
 		s.tell(&private.CountSparse{Tokens: len(tokens)})
-	} else if s.staysUnedited(step) {
+	}
+	if s.staysUnedited(step) {
 		s.Unedited = s.Runs[0].Count
 	}
 	s.publish(s.findableLength())
 }
 
-// staysUnedited reports whether a step continues an unedited sequence that starts at position 0.
+// staysUnedited reports whether a step exactly continues an unedited sequence that starts at position 0.
 func (s *sequence) staysUnedited(step *pendingStep) bool {
-	return s.Unedited == step.start && step.runs[0].Index == 0 && step.runs[0].Position == 0
+	exact := !step.sparse && !step.foreign
+	return exact && s.Unedited == step.start && step.runs[0].Index == 0 && step.runs[0].Position == 0
 }

@@ -137,12 +137,8 @@ func (s *sequence) newPositions(step *pendingStep, parents []int) []int {
 			positions = append(positions, r.Position+i-closed)
 		}
 	}
-	first := positions[0]
-	for token, parent := range parents {
-		positions[token] = first
-		if parent >= 0 {
-			positions[token] = positions[parent] + 1
-		}
+	if parents != nil {
+		return placesOf(positions[0], step.tokens, parents)
 	}
 	return positions
 }

@@ -65,7 +65,10 @@ var bugs = []struct{ name, file, right, wrong string }{
 	{"span blind to the keys in it", "messages/private/spans.go", "keysOn[i][:16]", "keysOn[i][:0]"},
 	{"hit on another grid", "messages/private/grids.go", "int32(offset))", "int32(offset*0))"},
 	{"path left where it was", "internal/step/tree.go", "to != from {", "false {"},
-	{"source's blocks kept", "internal/step/source.go", "snapshot.Holder.EndLease(s.rt.Pool)", "_ = snapshot"},
+	{
+		"source's blocks kept", "internal/step/source.go",
+		"snapshot.Holder.EndLease(s.rt.Sources.Pool)", "_ = snapshot",
+	},
 	{"cancelled move left half done", "internal/reclaim/compact.go", "if !begun[layer] {", "if false {"},
 	{"budget overrun", "blockpool/reserve.go", "p.evict(need + optional)", "p.evict(need + optional - 1000)"},
 	{"lowered budget evicts nothing", "blockpool/evict.go", "p.evict(0)", ""},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/internal/naive"
 	"github.com/quire/quire/messages"
 )
@@ -170,10 +171,14 @@ func (u *user) grow(step stepper, batch []input) (growths []naive.Growth, err er
 	return growths, nil
 }
 
+func (w *world) mayChoose() bool {
+	return !w.config.Eviction.Rotate && w.config.Eviction.Scoring.Queries != eviction.AllQueries
+}
+
 func (u *user) compute(step stepper, layer int, members []*sequence, growths []naive.Growth) error {
 	growths = slices.Clone(growths)
 	for i := range growths { // The layers that share choose their keys too.
-		growths[i].Chooses = u.config.Layers[layer].SharesKV != nil && !u.config.Eviction.Rotate
+		growths[i].Chooses = u.config.Layers[layer].SharesKV != nil && u.mayChoose()
 	}
 	output, err := naive.Attend(step, u.config.Layers, u.config.Type, layer, growths...)
 	if err != nil {

@@ -23,6 +23,7 @@ type Runtime struct {
 	Kernels asm.Kernels
 	Workers *executor.Workers
 	Logger  *slog.Logger
+	Sources *Runtime // whose sequences cross-attention goes over; it may be this one
 	// Both count as gone from when the runtime begins to close.
 	Supervisor, Pool private.Peer
 

@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/eviction"
 	"github.com/quire/quire/internal/core"
 	"github.com/quire/quire/messages"
 )
@@ -28,6 +29,10 @@ func (s *Step) Attend(m *messages.Attend) error {
 		return fmt.Errorf("layer %d shares the keys and values of layer %d, which this step has not stored yet",
 			m.Layer, l.Owner)
 	}
+	if m.Only != nil && s.scoresLayer(l) {
+		return fmt.Errorf("layer %d is scored, by the eviction policy or for Input.Scored, which needs all its rows: "+
+			"it takes no Only", m.Layer)
+	}
 
 	*c = l.Call
 	switch {
@@ -39,7 +44,7 @@ func (s *Step) Attend(m *messages.Attend) error {
 	s.sequences = append(s.sequences[:0], s.views[l.Group]...)
 	c.Sequences = s.sequences
 	for i := range s.members {
-		if scores := s.members[i].scores; scores != nil && c.Mode != attention.StoreOnly && m.Only == nil {
+		if scores := s.members[i].scores; scores != nil && c.Mode != attention.StoreOnly {
 			c.Sequences[i].Scores = scores[m.Layer]
 		}
 		if c.Mode != attention.StoreAndAttend { // XAttention's estimate needs both queries and keys.
@@ -119,6 +124,8 @@ func (s *Step) chooseKeys(rt *core.Runtime, m *messages.Attend) error {
 		return nil
 	case rt.Plan.Eviction.Rotate:
 		return fmt.Errorf("keys cannot be chosen by position: %w", messages.ErrRotated)
+	case s.rt.Plan.Eviction.Scoring.Queries == eviction.AllQueries && !m.Cross:
+		return errors.New("keys cannot be chosen while the eviction policy scores every query")
 	case len(m.Chosen) != rows && len(m.Chosen) != rows*s.call.KVHeads:
 		return fmt.Errorf("%d choices of keys for %d rows with %d KV heads", len(m.Chosen), rows, s.call.KVHeads)
 	}

@@ -19,7 +19,7 @@ type Input struct {
 	Drafts, Checkpoints []int
 	Scored              int
 	Parents             []int
-	Source              *Source
+	Source              *private.Holder // of core.Runtime.Sources
 }
 
 func (in *Input) request() *private.Prepare {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/layout"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
@@ -24,6 +25,12 @@ func (s *Step) allocateScores(m *member, input int) {
 			}
 		}
 	}
+}
+
+// scoresLayer reports whether a layer's queries may be scored.
+func (s *Step) scoresLayer(l *layout.Layer) bool {
+	byPolicy := s.rt.Plan.Eviction.Scoring.Queries != 0 && s.rt.Plan.Groups[l.Group].Lossy
+	return !l.Shares() && (byPolicy || slices.ContainsFunc(s.members, func(m member) bool { return m.Scored > 0 }))
 }
 
 // scoresForPolicy returns each group's scores for the eviction policy. A step that is committed in part
@@ -69,7 +76,10 @@ func (s *Step) Scores(m *messages.GetScores) (*messages.Scores, error) {
 	if err != nil {
 		return nil, err
 	}
-	if view.Scored == 0 || s.rt.Plan.Layers[m.Layer].Shares() {
+	if l := &s.rt.Plan.Layers[m.Layer]; l.Shares() {
+		return nil, fmt.Errorf("layer %d has no scores: it shares the keys and values of layer %d", m.Layer, l.Owner)
+	}
+	if view.Scored == 0 {
 		return nil, fmt.Errorf("input %d has no scored queries in layer %d", m.Input, m.Layer)
 	}
 	scores, weights, blockSize := &messages.Scores{}, s.members[m.Input].scores[m.Layer], s.rt.Plan.BlockSize

@@ -1,27 +1,17 @@
 package step
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/quire/quire/attention"
-	"github.com/quire/quire/internal/core"
 	"github.com/quire/quire/internal/runs"
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
 
-// Source is the sequence that an input's queries go over in cross-attention. All sources of a
-// batch are of one runtime.
-type Source struct {
-	Runtime  *core.Runtime
-	Sequence *private.Holder
-}
-
 // sources is what a step's sources held at its start. Each snapshot keeps its blocks, so its sequence
 // is free to go on, or to close.
 type sources struct {
-	rt        *core.Runtime
 	snapshots map[*private.Holder]*private.Snapshot
 	views     map[int][]attention.Sequence // by KV group and member, once a layer has asked
 }
@@ -29,35 +19,39 @@ type sources struct {
 func (s *Step) snapshotSources() error {
 	for i := range s.members {
 		source := s.members[i].Source
-		if source == nil || s.sources.snapshots[source.Sequence] != nil {
+		if source == nil || s.sources.snapshots[source] != nil {
 			continue
 		}
 		whole := &private.TakeSnapshot{Range: messages.All()}
-		snapshot, err := private.Await[private.Snapshot](source.Sequence.Actor.Send(whole))
+		snapshot, err := private.Await[private.Snapshot](source.Actor.Send(whole))
 		if err != nil {
 			return fmt.Errorf("the source of input %d: %w", i, err)
 		}
-		if s.sources.rt == nil {
-			s.sources = sources{source.Runtime, map[*private.Holder]*private.Snapshot{}, map[int][]attention.Sequence{}}
+		if s.sources.snapshots == nil {
+			s.sources.snapshots = map[*private.Holder]*private.Snapshot{}
 		}
-		s.sources.snapshots[source.Sequence] = snapshot
+		s.sources.snapshots[source] = snapshot
 	}
 	return nil
 }
 
-func (s *sources) release() {
-	for _, snapshot := range s.snapshots {
-		snapshot.Holder.EndLease(s.rt.Pool)
+// inexact reports whether a source differs from what a cold prefill of its tokens would give.
+func (s *sources) inexact(source *private.Holder) bool {
+	snapshot := s.snapshots[source]
+	return snapshot != nil && snapshot.Unedited < len(snapshot.Tokens)
+}
+
+func (s *Step) releaseSources() {
+	for _, snapshot := range s.sources.snapshots {
+		snapshot.Holder.EndLease(s.rt.Sources.Pool)
 	}
-	*s = sources{}
+	s.sources = sources{}
 }
 
 // attendToSources is Attend with Cross.
 func (s *Step) attendToSources(m *messages.Attend) error {
-	rt := s.sources.rt
+	rt := s.rt.Sources
 	switch {
-	case rt == nil:
-		return errors.New("cross-attention needs an input with a Source")
 	case m.Layer < 0 || m.Layer >= len(rt.Plan.Layers) || rt.Plan.Layers[m.Layer].Recurrent():
 		return fmt.Errorf("the sources' runtime has no layer %d with keys and values", m.Layer)
 	case rt.Plan.Eviction.Rotate:
@@ -67,6 +61,9 @@ func (s *Step) attendToSources(m *messages.Attend) error {
 		return err
 	}
 	l := &rt.Plan.Layers[m.Layer]
+	if s.sources.views == nil {
+		s.sources.views = map[int][]attention.Sequence{}
+	}
 	if s.sources.views[l.Group] == nil {
 		s.sources.views[l.Group] = s.sourceViews(l.Group)
 	}
@@ -85,14 +82,14 @@ func (s *Step) sourceViews(group int) []attention.Sequence {
 		if m.Source == nil {
 			continue
 		}
-		snapshot := s.sources.snapshots[m.Source.Sequence]
+		snapshot := s.sources.snapshots[m.Source]
 		var present []int
 		for logical, block := range snapshot.Tables[group].Memory {
 			if block != nil {
 				present, view.Blocks = append(present, logical), append(view.Blocks, block)
 			}
 		}
-		view.Runs = runs.Gather(snapshot.Runs, present, s.sources.rt.Plan.BlockSize, nil)
+		view.Runs = runs.Gather(snapshot.Runs, present, s.rt.Sources.Plan.BlockSize, nil)
 		view.Past, _ = runs.End(view.Runs)
 	}
 	return views

@@ -94,7 +94,9 @@ func (s *Step) prepare() (err error) {
 	}
 	for i := range s.members {
 		m := &s.members[i]
-		m.pending = m.Sequence.Actor.Send(m.request())
+		request := m.request()
+		request.InexactSource = s.sources.inexact(m.Source)
+		m.pending = m.Sequence.Actor.Send(request)
 	}
 	for i := range s.members {
 		var refusal error
@@ -270,7 +272,7 @@ func (s *Step) release(keep []int) (outcomes []Outcome) {
 		s.rt.PutOperator(s.operator)
 	}
 	s.recurrence.releaseScratch()
-	s.sources.release()
+	s.releaseSources()
 	s.members, s.views, s.sequences, s.operator, s.call = nil, nil, nil, nil, attention.Call{}
 	return outcomes
 }

@@ -3,6 +3,7 @@ package private
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/quire/quire/attention"
 	"github.com/quire/quire/messages"
@@ -31,6 +32,9 @@ func CheckGrids(grids []messages.Grid) error {
 				return fmt.Errorf("grid %d of the prompt has an offset outside 0 to %d", i, attention.MaxPosition)
 			}
 		}
+		if n := len(grid.Offsets[0]); grid.Tokens != nil && len(grid.Tokens) != n {
+			return fmt.Errorf("grid %d of the prompt has %d tokens, but offsets for %d", i, len(grid.Tokens), n)
+		}
 		if grid.From < end || grid.From > attention.MaxPosition-len(grid.Offsets[0]) {
 			return fmt.Errorf("grid %d of the prompt starts at %d, but grids must be in rising order and not overlap",
 				i, grid.From)
@@ -40,24 +44,27 @@ func CheckGrids(grids []messages.Grid) error {
 	return nil
 }
 
-// addGridKeys gives each grid a key that digests its offsets, as keys are rotated by those.
-// A suspended sequence's prompt has them already.
-func addGridKeys(prompt *messages.Prompt) {
-	if len(prompt.Grids) == 0 {
-		return
-	}
-	known := make(map[messages.Key]bool, len(prompt.Keys))
-	for _, key := range prompt.Keys {
-		known[key] = true
-	}
-	for _, grid := range prompt.Grids {
+const gridTag = "\x00grid "
+
+// completeGrids gives each grid its tokens, and a key that digests its offsets, as keys are rotated by those.
+func completeGrids(prompt *messages.Prompt) error {
+	prompt.Keys = slices.DeleteFunc(prompt.Keys, func(key messages.Key) bool {
+		return strings.HasPrefix(key.Key, gridTag) // of a suspended sequence
+	})
+	for i := range prompt.Grids {
+		grid := &prompt.Grids[i]
+		end := GridEnd(*grid)
+		if grid.Tokens == nil && end > len(prompt.Tokens) {
+			return fmt.Errorf("grid %d of the prompt ends at %d, beyond its %d tokens", i, end, len(prompt.Tokens))
+		}
+		if grid.Tokens == nil {
+			grid.Tokens = slices.Clone(prompt.Tokens[grid.From:end])
+		}
 		numbers := []int32{int32(len(grid.Offsets))}
 		for _, offset := range slices.Concat(grid.Offsets...) {
 			numbers = append(numbers, int32(offset))
 		}
-		key := messages.Key{From: grid.From, To: GridEnd(grid), Key: "\x00grid " + digestOf(numbers)}
-		if !known[key] {
-			prompt.Keys = append(prompt.Keys, key)
-		}
+		prompt.Keys = append(prompt.Keys, messages.Key{From: grid.From, To: end, Key: gridTag + digestOf(numbers)})
 	}
+	return nil
 }

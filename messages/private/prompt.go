@@ -31,7 +31,9 @@ func AcceptPrompt(prompt messages.Prompt) (messages.Prompt, error) {
 		return prompt, err
 	}
 	prompt = ClonePrompt(prompt)
-	addGridKeys(&prompt)
+	if err := completeGrids(&prompt); err != nil {
+		return prompt, err
+	}
 	if err := addSpanKeys(&prompt); err != nil {
 		return prompt, err
 	}
@@ -48,7 +50,7 @@ func ClonePrompt(prompt messages.Prompt) messages.Prompt {
 		for axis := range axes {
 			axes[axis] = slices.Clone(axes[axis])
 		}
-		prompt.Grids[i].Offsets = axes
+		prompt.Grids[i].Offsets, prompt.Grids[i].Tokens = axes, slices.Clone(prompt.Grids[i].Tokens)
 	}
 	return prompt
 }

@@ -43,8 +43,8 @@ type (
 
 	// Paste inserts a snapshot's tokens. The answer is Done.
 	Paste struct {
-		Content  *Content
-		HasGrids bool
+		Content *Content
+		Placed  bool // its sequence has spans or grids
 	}
 
 	// ProposeRemoval checks a removal, and locks the sequence until DecideRemoval. The answer is Done.

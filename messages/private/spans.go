@@ -67,7 +67,7 @@ func checkSpans(spans []messages.Range) error {
 // lack the tokens to make them from.
 func addSpanKeys(prompt *messages.Prompt) error {
 	for i := range prompt.Spans {
-		if prompt.Spans[i].To == messages.End {
+		if prompt.Spans[i].To < 0 {
 			prompt.Spans[i].To = len(prompt.Tokens) + prompt.Remaining
 		}
 	}

@@ -17,6 +17,7 @@ type (
 		IDs                 []int32 // of the tokens; nil only measures
 		Parents             []int
 		HasSource           bool
+		InexactSource       bool // it was edited, or a lossy feature has acted on it
 	}
 
 	// Prepared is what a step needs to know of a sequence. It is the step's own copy.

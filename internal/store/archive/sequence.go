@@ -40,6 +40,7 @@ type Sequence struct {
 type Grid struct {
 	From    int         `json:"from"`
 	Offsets list[[]int] `json:"offsets"`
+	Tokens  []int32     `json:"tokens"`
 }
 
 // Key is an extra key over a range of indices.
@@ -61,7 +62,7 @@ func DescribeSequence(snapshot *private.Snapshot, plan *layout.Plan) *Sequence {
 		s.Keys = append(s.Keys, Key{key.From, key.To, []byte(key.Key)})
 	}
 	for _, grid := range prompt.Grids {
-		s.Grids = append(s.Grids, Grid{grid.From, grid.Offsets})
+		s.Grids = append(s.Grids, Grid{grid.From, grid.Offsets, grid.Tokens})
 	}
 	for _, r := range snapshot.Runs {
 		copy(s.Tokens[r.Index:], snapshot.Tokens[r.Index:][:r.Count])
@@ -121,7 +122,8 @@ func (s *Sequence) prompt() (prompt messages.Prompt, err error) {
 		Salt: string(s.Salt), Keys: s.keys(), Label: string(s.Label), Exact: s.Exact, Remaining: s.Remaining,
 	}
 	for _, grid := range s.Grids {
-		prompt.Grids = append(prompt.Grids, messages.Grid{From: grid.From, Offsets: grid.Offsets})
+		tokens := append([]int32{}, grid.Tokens...) // never nil, as no prompt could supply them
+		prompt.Grids = append(prompt.Grids, messages.Grid{From: grid.From, Offsets: grid.Offsets, Tokens: tokens})
 	}
 	prompt.Spans, err = private.SpansOf(prompt.Keys)
 	return prompt, cmp.Or(err, private.CheckGrids(prompt.Grids))

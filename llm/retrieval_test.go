@@ -3,6 +3,7 @@ package llm_test
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -20,6 +21,7 @@ import (
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/internal/vmem"
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/internal/gguf/gguftest"
 )
 
 const retrievalData = "testdata/retrieval/"
@@ -101,7 +103,8 @@ func requireResults(t *testing.T, m *llm.Model, want sentenceResults, skip func(
 func noText(string) bool { return false }
 
 var retrievalModels = []string{
-	"bert", "bert-modules", "bert-reranker", "xlm-roberta", "roberta-reranker", "qwen3", "qwen3-reranker",
+	"bert", "bert-modules", "bert-reranker", "xlm-roberta", "roberta-reranker",
+	"qwen3", "qwen3-chat", "qwen3-reranker", "qwen3-reranker-untied",
 }
 
 func TestVectorsAndScoresAreSentenceTransformers(t *testing.T) {
@@ -258,6 +261,33 @@ func TestALongListCountsOnceAndHoldsUpNobody(t *testing.T) {
 	requireIdle(t, m)
 }
 
+func TestATextThatIsNotFiniteFailsOnlyItsRequest(t *testing.T) {
+	const poisoned, rowBytes = 7, 4 * 20
+	g, err := gguftest.Read(retrievalData + "bert/model.gguf")
+	require.NoError(t, err)
+	table := g.Take("token_embd.weight")
+	binary.LittleEndian.PutUint32(table.Data[poisoned*rowBytes:], math.Float32bits(float32(math.NaN())))
+	g.Tensors = append(g.Tensors, table)
+	path := filepath.Join(t.TempDir(), "model.gguf")
+	require.NoError(t, g.Write(path))
+
+	m := open(t, llm.Config{Model: path})
+	release := holdFirstStep(m, func() {})
+	defer release()
+	var clients sync.WaitGroup
+	for i, token := range []int32{5, 6, poisoned, 8} {
+		clients.Go(func() {
+			_, err := m.Embed(t.Context(), llm.TextRequest{Tokens: [][]int32{{2, 3}, {2, token, 3}}})
+			assert.Equal(t, token == poisoned, err != nil, err)
+		})
+		awaitRequests(t, m, int64(i+1))
+	}
+	release()
+	clients.Wait()
+	require.NoError(t, m.Health(t.Context()))
+	requireIdle(t, m)
+}
+
 func TestAPromptIsComputedOnceAndKeptFromOthers(t *testing.T) {
 	m := open(t, llm.Config{Model: retrievalData + "qwen3"})
 	cached := func(r llm.TextRequest, texts ...string) int {
@@ -377,7 +407,6 @@ func TestWhatIsNotImplementedIsRefusedByName(t *testing.T) {
 		{"bert", "config.json", set{"num_hidden_layers": 1}, `has no place for`},
 		{"bert", pooling, set{"pooling_mode": "median"}, `pooling_mode is "median"`},
 		{"bert", pooling, set{"pooling_mode_new": true}, `pooling_mode_new is true`},
-		{"bert", pooling, set{"word_embedding_dimension": 8}, `word_embedding_dimension is 8`},
 		{"bert", general, set{"model_type": "SparseEncoder"}, `model_type is "SparseEncoder"`},
 		{"bert", general, set{"default_prompt_name": "x"}, `default_prompt_name is "x"`},
 		{"bert", "sentence_bert_config.json", set{"query_length": 32}, `query_length is 32`},

@@ -27,6 +27,7 @@ from tokenizers import ByteLevelBPETokenizer, processors
 
 import reference
 from sample_text import TEXT
+from tiny_models import CHAT_TEMPLATE
 
 Settings = dict[str, Any]
 
@@ -123,10 +124,10 @@ def save_encoder(folder: Path, kind: Any, tokenizer: Any, **settings: Any) -> No
     save_network(folder, kind, tokenizer, **usual, **settings)
 
 
-def save_qwen(folder: Path, kind: Any, tokenizer: Any) -> None:
+def save_qwen(folder: Path, kind: Any, tokenizer: Any, *, tied: bool = True) -> None:
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 6}
     save_network(
-        folder, kind, tokenizer, **heads, max_position_embeddings=512, tie_word_embeddings=True
+        folder, kind, tokenizer, **heads, max_position_embeddings=512, tie_word_embeddings=tied
     )
 
 
@@ -166,6 +167,10 @@ def bert_modules(folder: Path) -> None:
         modules.Dense(len(modes) * HIDDEN, 17, False, torch.nn.GELU(), use_residual=True),
         modules.Normalize(),
         modules.Dense(17, 17, use_residual=True),
+        modules.Dense(17, 17, activation_function=torch.nn.ReLU(), use_residual=True),
+        modules.Dense(17, 17, activation_function=torch.nn.Sigmoid(), use_residual=True),
+        modules.Dropout(),
+        modules.Dense(17, 16, activation_function=torch.nn.Identity()),
     ]
     prompts = {"query": "Question: ", "passage": "The text: "}
     whole = SentenceTransformer(
@@ -211,7 +216,20 @@ def qwen3(folder: Path) -> None:
     write_json(folder / "config_sentence_transformers.json", {"prompts": prompts})
 
 
-def qwen3_reranker(folder: Path) -> None:
+def qwen3_chat(folder: Path) -> None:
+    """Has a chat template, which newer versions of sentence-transformers send texts through."""
+    tokenizer = qwen_tokenizer()
+    tokenizer.chat_template = CHAT_TEMPLATE
+    save_qwen(folder, transformers.Qwen3Model, tokenizer)
+    opening = {"chat_template": {"add_generation_prompt": True}}
+    network = modules.Transformer(str(folder), processing_kwargs=opening)
+    assert "message" in network.modality_config
+    chain = [network, modules.Pooling(HIDDEN, "lasttoken")]
+    whole = SentenceTransformer(modules=chain, prompts={"query": "Find it."})
+    whole.save(str(folder), create_model_card=False)
+
+
+def qwen3_reranker(folder: Path, *, tied: bool = True) -> None:
     def content(role: str) -> str:
         return "{{ (messages | selectattr('role', 'eq', '" + role + "') | first).content }}"
 
@@ -219,9 +237,17 @@ def qwen3_reranker(folder: Path) -> None:
     parts = {"query": content("query"), "document": content("document")}
     prompt = "{{ messages[0].content if messages[0].role == 'system' else 'Judge.' }}"
     tokenizer.chat_template = RERANK_TEMPLATE.format(prompt=prompt, **parts) + "\n"
-    save_qwen(folder, transformers.Qwen3ForCausalLM, tokenizer)
+    save_qwen(folder, transformers.Qwen3ForCausalLM, tokenizer, tied=tied)
     whole = CrossEncoder(str(folder), prompts={"query": RERANK_PROMPT}, default_prompt_name="query")
     whole.save(str(folder), create_model_card=False)
+
+
+def qwen3_reranker_untied(folder: Path) -> None:
+    """Has an output layer of its own, and scores by the bare logit for yes."""
+    qwen3_reranker(folder, tied=False)
+    edit_json(folder / "1_LogitScore" / "config.json", false_token_id=None)
+    identity = "torch.nn.modules.linear.Identity"
+    edit_json(folder / "config_sentence_transformers.json", activation_fn=identity)
 
 
 BUILDERS: dict[str, Callable[[Path], None]] = {
@@ -231,8 +257,12 @@ BUILDERS: dict[str, Callable[[Path], None]] = {
     "xlm-roberta": xlm_roberta,
     "roberta-reranker": roberta_reranker,
     "qwen3": qwen3,
+    "qwen3-chat": qwen3_chat,
     "qwen3-reranker": qwen3_reranker,
+    "qwen3-reranker-untied": qwen3_reranker_untied,
 }
+# GGUF has no place for what these test.
+UNCONVERTED = ("bert-modules", "qwen3-chat", "qwen3-reranker-untied")
 
 
 def convert(converter: Path, folder: Path) -> None:
@@ -287,7 +317,7 @@ def write_tiny(converter: Path, name: str) -> None:
         BUILDERS[name](folder)
         expected = results(str(folder), reranks="reranker" in name)
         reference.write_expected(folder / "expected.json", expected)
-        if name != "bert-modules":  # GGUF has no place for those.
+        if name not in UNCONVERTED:
             convert(converter, folder)
         tokenizer = folder / "tokenizer.json"
         tokenizer.write_text(json.dumps(json.loads(tokenizer.read_text()), ensure_ascii=False))

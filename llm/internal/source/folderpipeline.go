@@ -159,10 +159,15 @@ func (r *pipelineReader) readInput(file *settings.Object) {
 	for _, key := range []string{"model_args", "tokenizer_args", "config_args"} {
 		file.Inner(key).RefuseUnread()
 	}
-	for _, key := range []string{"transformer_task", "unpad_inputs"} { // The caller checks the task.
+	skipKeys(file, "transformer_task", "unpad_inputs") // The caller checks the task.
+	file.RefuseUnread()
+}
+
+// skipKeys keeps keys from being refused as unread.
+func skipKeys(file *settings.Object, keys ...string) {
+	for _, key := range keys {
 		settings.Get[any](file, key, nil)
 	}
-	file.RefuseUnread()
 }
 
 // readTokenizerLength reads the length that newer versions keep with the tokenizer. Without one that says 1e30.
@@ -229,9 +234,7 @@ func (r *pipelineReader) readPooling(file *settings.Object) {
 		file.Refuse(key, "the modes implemented are %v", known)
 	}
 	r.PoolsPrompt = settings.Get(file, "include_prompt", true)
-	for _, key := range []string{"word_embedding_dimension", "embedding_dimension"} {
-		file.Only(key, settings.Get(r.config.Settings, "hidden_size", 0.0))
-	}
+	skipKeys(file, "word_embedding_dimension", "embedding_dimension") // The network decides the width.
 	file.RefuseUnread()
 }
 

@@ -34,6 +34,14 @@ func TestFetchTakesOnlyWhatAModelNeeds(t *testing.T) {
 	newFakeHub(t, published).requireFetches(modelFiles())
 }
 
+func TestFetchTiktokenOnlyInPlaceOfTokenizerJSON(t *testing.T) {
+	published := modelFiles()
+	published["tiktoken.model"] = "ranks"
+	newFakeHub(t, published).requireFetches(modelFiles())
+	delete(published, "tokenizer.json")
+	newFakeHub(t, published).requireFetches(published)
+}
+
 func TestFetchShards(t *testing.T) {
 	sharded := files{
 		configFile: "{}",

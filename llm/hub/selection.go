@@ -18,7 +18,6 @@ const (
 
 var optionalFiles = []string{
 	"generation_config.json",
-	"tokenizer.json",
 	"tokenizer_config.json",
 	"special_tokens_map.json",
 	"chat_template.jinja",
@@ -26,6 +25,9 @@ var optionalFiles = []string{
 	"additional_chat_templates/default.jinja",
 	"additional_chat_templates/tool_use.jinja",
 }
+
+// Of tokenizerFiles only the first that exists is needed.
+var tokenizerFiles = []string{"tokenizer.json", "tiktoken.model"}
 
 // A selection is [Options.Files].
 type selection []string
@@ -41,7 +43,8 @@ func (s selection) validate() error {
 
 // isWeights reports whether a selected file holds a whole model's weights.
 func (s selection) isWeights(file string) bool {
-	return s == nil && path.Ext(file) != ".json" && !slices.Contains(optionalFiles, file)
+	small := path.Ext(file) == ".json" || slices.Contains(optionalFiles, file) || slices.Contains(tokenizerFiles, file)
+	return s == nil && !small
 }
 
 // collect calls get for each selected file. get reports whether the file exists, and must put at
@@ -54,6 +57,9 @@ func (s selection) collect(dir string, get getter) error {
 		return err
 	} else if !found {
 		return noFolder{fmt.Errorf("%s is missing", configFile)}
+	}
+	if err := get.firstOf(tokenizerFiles...); err != nil {
+		return err
 	}
 	if err := get.optional(optionalFiles...); err != nil {
 		return err

@@ -106,6 +106,10 @@ func TestOllamasGemmaGetsWhatItsEngineAssumed(t *testing.T) {
 	}
 }
 
+func TestOllamasBERT(t *testing.T) {
+	require.True(t, describe(t, converted(t, "retrieval/bert", set{"bert.normalize_embeddings": true})).Normalized)
+}
+
 func TestOllamasKeysThatCannotBeFollowed(t *testing.T) {
 	requireRefused(t, converted(t, "qwen3.5", set{"qwen35.ssm.v_head_reordered": false}),
 		"qwen35.ssm.v_head_reordered is false")

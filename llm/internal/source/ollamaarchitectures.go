@@ -5,6 +5,7 @@ import "slices"
 // ollamaArchitectures has what else to translate, by Ollama's general.architecture. Its files of
 // the other architectures are llama.cpp's, or do not differ from those.
 var ollamaArchitectures = map[string]func(*ollamaFile) error{
+	"bert":      (*ollamaFile).bert,
 	"deepseek2": (*ollamaFile).emptyScaling,
 	"gemma3":    (*ollamaFile).gemma3,
 	"gemma4":    (*ollamaFile).gemma4,
@@ -16,6 +17,11 @@ var ollamaArchitectures = map[string]func(*ollamaFile) error{
 	"qwen35":    (*ollamaFile).qwenHybrid,
 	"qwen35moe": (*ollamaFile).qwenHybrid,
 	"qwen3next": (*ollamaFile).qwenHybrid,
+}
+
+func (f *ollamaFile) bert() error {
+	f.take("normalize_embeddings") // A GGUF file's vectors always are, as are those of Ollama's /api/embed.
+	return nil
 }
 
 func (f *ollamaFile) llama() error {

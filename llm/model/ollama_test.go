@@ -117,6 +117,7 @@ func TestOllamasKeysThatCannotBeFollowed(t *testing.T) {
 		"qwen35.attention.head_count_kv is [1,2,0]")
 	requireRefused(t, converted(t, "llama", set{"general.architecture": "mistral3", "mistral3.rope.scaling_beta": 0.1}),
 		`general.architecture is "mistral3"`)
+	requireRefused(t, converted(t, "llama", set{"general.name": nil, "general.type": nil}), "in the wrong order")
 }
 
 // Ollama's first files keep OpenAI's order of codes, and of gate's and up's rows.

@@ -39,7 +39,7 @@ func (g *ggufFile) readHeader(path string) error {
 	if err := g.checkpoint.CheckIsModel(); err != nil {
 		return err
 	}
-	if err := translateOllama(g.checkpoint); err != nil {
+	if err := translateOllama(g.checkpoint, path); err != nil {
 		return err
 	}
 	metadata := g.checkpoint.Metadata()

@@ -33,18 +33,19 @@ var (
 // ollamaFile is a header that is being translated, in place.
 type ollamaFile struct {
 	*weights.Checkpoint
+	path         string
 	architecture string
 	original     map[string]any // the header as it was
 }
 
 // translateOllama rewrites the keys and tensors of a file that Ollama converted.
-func translateOllama(c *weights.Checkpoint) error {
+func translateOllama(c *weights.Checkpoint, path string) error {
 	architecture, _ := c.Metadata()["general.architecture"].(string)
 	translate, ok := ollamaArchitectures[architecture]
 	if !ok {
 		return nil
 	}
-	f := &ollamaFile{Checkpoint: c, architecture: architecture, original: maps.Clone(c.Metadata())}
+	f := &ollamaFile{Checkpoint: c, path: path, architecture: architecture, original: maps.Clone(c.Metadata())}
 	for key, theirs := range ollamaKeys {
 		if value := f.take(key); value != nil {
 			f.setDefault(theirs, value)

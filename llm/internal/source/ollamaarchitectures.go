@@ -1,6 +1,9 @@
 package source
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // ollamaArchitectures has what else to translate, by Ollama's general.architecture. Its files of
 // the other architectures are llama.cpp's, or do not differ from those.
@@ -25,6 +28,11 @@ func (f *ollamaFile) bert() error {
 }
 
 func (f *ollamaFile) llama() error {
+	unnamed := f.original["general.name"] == nil && f.original["general.type"] == nil // llama.cpp writes both.
+	if unnamed && f.Has("blk.0.attn_q.bias") {
+		return fmt.Errorf("%s has no general.name, like a file from Ollama's converter, which leaves the biases of "+
+			"Llama's queries and keys in the wrong order: run the model from its folder", f.path)
+	}
 	// Where the heads have a size of their own, RoPE's is still written as the width over their number.
 	if size := f.take("attention.head_dim"); size != nil {
 		f.set("rope.dimension_count", size)

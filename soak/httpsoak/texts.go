@@ -13,8 +13,8 @@ const embeddingRoute, rerankRoute = "/v1/embeddings", "/v1/rerank"
 
 const (
 	encoderContext = 512
-	// encoderBytes is the budget of each encoder's cache, and about what its weights take.
-	encoderBytes = 1 << 20
+	// encoderBytes is the budget of each encoder's cache, and what its weights take: one huge page.
+	encoderBytes = 2 << 20
 )
 
 // writeEncoders writes a tiny BERT that embeds and one that reranks, and returns the flags that serve them.

@@ -128,3 +128,12 @@ func TestAGrowingReplyWaitsForRoom(t *testing.T) {
 	growing.release()
 	require.Zero(t, s.usedBytes())
 }
+
+func TestAQueryCountsOnceForEachText(t *testing.T) {
+	const texts, queryBytes, tokenBytes = 2048, 500, 8 // A byte may become a token with its type.
+	s := &Server{budget: newBudget(time.Minute)}
+	x := &exchange{ctx: t.Context(), bodyBytes: smallBody}
+	require.NoError(t, s.countRepeats(x, texts, queryBytes))
+	require.GreaterOrEqual(t, s.budget.parsing.usedBytes(), int64(texts*queryBytes*tokenBytes))
+	require.Greater(t, x.bodyBytes, smallBody, "it would wait for memory while it holds its tokens")
+}

@@ -61,7 +61,7 @@ func (s *Server) holdParsing(x *exchange, mayWait bool) (err error) {
 	return err
 }
 
-// enlargeBody counts stored bytes that a request refers to as a part of its body.
+// enlargeBody counts bytes that a request refers to, such as stored ones, as a part of its body.
 func (s *Server) enlargeBody(x *exchange, bytes int) error {
 	if x.bodyBytes+bytes > maxBodyBytes {
 		return &statusError{http.StatusRequestEntityTooLarge, tooLarge,

@@ -84,12 +84,26 @@ func checkCount(b *body, field string, texts int) {
 	}
 }
 
+// countRepeats counts what is encoded with each text as a part of the body. Otherwise a body of kilobytes could
+// become megabytes of tokens, and wait for memory while it holds those.
+func (s *Server) countRepeats(x *exchange, texts, bytesEach int) error {
+	const templateBytes = 64 // for what the model adds to each text
+	repeated := texts * bytesEach
+	switch {
+	case repeated > maxRepeatedBytes:
+		return &statusError{http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf(
+			"the query and the instruction, once for each text, are larger than %d bytes", maxRepeatedBytes)}
+	case x.bodyBytes > smallBody && repeated <= x.bodyBytes/2: // Its lease has room for that much.
+		return nil
+	}
+	return s.enlargeBody(x, min(repeated+texts*templateBytes, maxBodyBytes-x.bodyBytes))
+}
+
 // compute encodes a request's texts, takes its memory, and has run call the model.
 func (s *Server) compute(x *exchange, r *textsRequest, run func(llm.TextRequest) (llm.TextUsage, error)) error {
 	texts := len(r.Texts) + len(r.Tokens)
-	if (len(r.Query)+len(r.Prompt))*texts > maxRepeatedBytes {
-		return &statusError{http.StatusRequestEntityTooLarge, tooLarge, fmt.Sprintf(
-			"the query and the instruction, once for each text, are larger than %d bytes", maxRepeatedBytes)}
+	if err := s.countRepeats(x, texts, len(r.Query)+len(r.Prompt)); err != nil {
+		return err
 	}
 	// As for a prompt, encoding ignores cancellation, and counts against the budget until it ends.
 	prepared, tokens, err := r.model.PrepareTexts(context.Background(), r.TextRequest)

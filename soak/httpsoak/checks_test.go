@@ -29,8 +29,12 @@ func roundOn(t *testing.T, handler http.HandlerFunc) *round {
 	}
 }
 
+// drain reads a request's body. A reply before that may reset the connection while the client still writes.
+func drain(request *http.Request) { _, _ = io.Copy(io.Discard, request.Body) }
+
 func always(status int, text string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
+	return func(w http.ResponseWriter, request *http.Request) {
+		drain(request)
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, text)
 	}
@@ -40,7 +44,8 @@ func noWork(context.Context) error { return nil }
 
 func TestAProbeFailsOnAnotherAnswer(t *testing.T) {
 	var calls atomic.Int32
-	r := roundOn(t, func(w http.ResponseWriter, _ *http.Request) {
+	r := roundOn(t, func(w http.ResponseWriter, request *http.Request) {
+		drain(request)
 		_, _ = fmt.Fprintf(w, `{"choices": [%d]}`, calls.Add(1))
 	})
 	require.NoError(t, r.check(t.Context(), r.probes[0], false))
@@ -52,7 +57,7 @@ func TestAProbeFailsOnARefusalOrAStall(t *testing.T) {
 	require.ErrorContains(t, r.underProbes(t.Context(), noWork), "answered 429")
 
 	r = roundOn(t, func(_ http.ResponseWriter, request *http.Request) {
-		_, _ = io.Copy(io.Discard, request.Body)
+		drain(request)
 		<-request.Context().Done()
 	})
 	r.server.timeout = time.Millisecond
@@ -61,6 +66,7 @@ func TestAProbeFailsOnARefusalOrAStall(t *testing.T) {
 
 func TestAProbeFailsOnIllHealth(t *testing.T) {
 	r := roundOn(t, func(w http.ResponseWriter, request *http.Request) {
+		drain(request)
 		if request.URL.Path == "/health" {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}

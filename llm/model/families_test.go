@@ -274,6 +274,7 @@ func TestFamiliesRefuseBadGGUFHeadersByTheirOwnNames(t *testing.T) {
 		{"qwen3-moe", "qwen3moe.expert_group_count", 2},
 		{"lfm2-moe", "lfm2moe.expert_gating_func", 1},
 		{"gpt-oss", "gpt-oss.rope.freq_base_swa", 10},
+		{"gpt-oss", "gpt-oss.rope.freq_base", 1},
 		{"gemma2", "gemma2.attn_logit_softcapping", -1.0},
 		{"gemma4", "gemma4.attention.shared_kv_layers", 3},
 		{"gemma4", "gemma4.rope.dimension_count_swa", 4},

@@ -158,6 +158,13 @@ func (l *loader) ropeOver(parameters *settings.Object, width int, theta float64,
 		parameters.Only(key, "default", "linear", "llama3", "yarn", "proportional")
 	}
 	kind := settings.Get(parameters, "rope_type", settings.Get(parameters, "type", "default"))
+	if kind == "yarn" && theta == 1 { // YaRN divides by its logarithm.
+		named := l.Object
+		if parameters.Has("rope_theta") {
+			named = parameters
+		}
+		named.Refuse("rope_theta", "YaRN needs another base")
+	}
 	if scale := ropeScalings[kind]; scale != nil {
 		scale(r, parameters, theta, context)
 	}

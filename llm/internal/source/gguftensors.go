@@ -88,14 +88,17 @@ func (g *ggufFile) restore(n ggufName, shape []int) (weights.Tensor, error) {
 		shape = []int{shape[1], shape[0]}
 	}
 	stored := shape
-	if groups := g.architecture.grouped[n.stem]; groups > 0 {
+	groups := g.architecture.grouped[n.stem]
+	if groups > 0 {
 		stored = []int{groups, shape[0] / groups}
 	}
 	t, err := g.find(n, stored)
 	if err != nil {
 		return weights.Tensor{}, err
 	}
-	t.Shape = shape
+	if groups > 0 {
+		t.Shape = shape
+	}
 	t.Form = g.architecture.forms[n.stem]
 	switch {
 	case transposed:

@@ -102,7 +102,7 @@ func (g *gemma4Layout) load(l *loader, layer int, at string, hidden int, epsilon
 			l.Refuse("num_kv_shared_layers", "it leaves layer %d no earlier layer of its type to share with", layer)
 		}
 		a.declared.SharesKV = kind.lastStoring
-		l.source.Skip(at+"k_proj.weight", at+"v_proj.weight", at+"k_norm.weight") // They were published all the same.
+		l.source.Skip(at+"k_proj.weight", at+"v_proj.weight", at+"k_norm.weight") // Published files have them.
 		return a
 	}
 	kind.lastStoring = &layer

@@ -26,6 +26,10 @@ func (t *translation) deepSeek() {
 	} else {
 		t.file.config.ModelType = "deepseek_v2"
 		t.ungroupedExperts()
+		if t.file.expertCount == 160 && !t.header.Has("expert_group_count") { // as in files from before that key
+			t.header.Refuse("expert_count", "the large DeepSeek-V2 chooses its experts by groups, "+
+				"which is not implemented for a softmax")
+		}
 	}
 }
 

@@ -234,6 +234,7 @@ func (t *translation) llama() {
 	t.dense()
 	t.ropeOverWholeHeads()
 	t.noWindows()
+	t.restoreMistralWindow()
 }
 
 func (t *translation) qwen() {

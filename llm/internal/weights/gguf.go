@@ -10,7 +10,7 @@ import (
 )
 
 // Metadata returns the keys in a GGUF file's header, or nil for a folder. Of the
-// tokenizer's it has only the ids of special tokens, since the rest are large.
+// tokenizer's it has only the ids of special and suppressed tokens, since the rest are large.
 func (c *Checkpoint) Metadata() map[string]any { return c.metadata }
 
 func (c *Checkpoint) addGGUF() error {
@@ -20,7 +20,8 @@ func (c *Checkpoint) addGGUF() error {
 	}
 	c.files, c.metadata = append(c.files, file), map[string]any{}
 	for key, value := range file.Metadata {
-		if !strings.HasPrefix(key, "tokenizer.") || strings.HasSuffix(key, "_token_id") {
+		if !strings.HasPrefix(key, "tokenizer.") || strings.HasSuffix(key, "_token_id") ||
+			key == "tokenizer.ggml.suppress_tokens" {
 			c.metadata[key] = value
 		}
 	}

@@ -64,7 +64,8 @@ func fp8Twins(random *rand.Rand, shape []int, blockRows, blockColumns int) (code
 		sign, exponent, mantissa := random.IntN(2), random.IntN(4)-2, random.IntN(8)
 		power := powers[i/columns/blockRows*across+i%columns/blockColumns]
 		codes.Data = append(codes.Data, byte(sign<<7|(exponent+7)<<3|mantissa))
-		floats.Data = binary.LittleEndian.AppendUint16(floats.Data, uint16(sign<<15|(exponent+power+127)<<7|mantissa<<4))
+		product := sign<<15 | (exponent+power+127)<<7 | mantissa<<4
+		floats.Data = binary.LittleEndian.AppendUint16(floats.Data, uint16(product))
 	}
 	return codes, scales, floats
 }

@@ -15,6 +15,7 @@ import (
 // generation is what a model's files say about generating.
 type generation struct {
 	endTokens   []int32
+	suppressed  []int32 // tokens that are never generated
 	sampling    Sampling
 	recommended bool
 	beamRules   beamRules
@@ -46,6 +47,7 @@ func readFolderGeneration(dir string, vocabulary *tokenizer.Tokenizer) (generati
 		}
 	}
 
+	g.suppressed = tokenList(file, "suppress_tokens")
 	g.sampling.RepetitionPenalty = settings.Get(file, "repetition_penalty", 0.0)
 	if settings.Get(file, "do_sample", false) {
 		g.sampling.Temperature = settings.Get(file, "temperature", 1.0)
@@ -100,7 +102,7 @@ func refuseOtherStrategies(file *settings.Object) {
 		file.Only(key, 0.0)
 	}
 	for _, key := range []string{
-		"bad_words_ids", "force_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "stop_strings",
+		"bad_words_ids", "force_words_ids", "begin_suppress_tokens", "sequence_bias", "stop_strings",
 	} {
 		file.Only(key, []any{})
 	}

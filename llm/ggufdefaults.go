@@ -19,6 +19,7 @@ import (
 func readGGUFGeneration(path string, info model.Info, vocabulary *tokenizer.Tokenizer) (generation, error) {
 	ids := settings.FromHeader(path, "tokenizer.ggml.", info.Header)
 	g := generation{endTokens: tokenList(ids, "eos_token_id"), beamRules: beamRules{lengthPenalty: 1}}
+	g.suppressed = tokenList(ids, "suppress_tokens")
 	if vocabulary != nil {
 		g.endTokens = vocabulary.EndTokens()
 	}

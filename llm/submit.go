@@ -3,7 +3,6 @@ package llm
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -73,7 +72,7 @@ func (m *Model) strategy(j *job, r *Request) (strategy, error) {
 	}
 	choice := choice{
 		Sampling: *r.Sampling,
-		bias:     maps.Clone(r.LogitBias),
+		bias:     m.biasOf(r),
 		seed:     *cmp.Or(r.Seed, new(rand.Uint64())),
 		logProbs: r.LogProbs || r.TopLogProbs > 0,
 		top:      r.TopLogProbs,

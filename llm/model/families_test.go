@@ -84,14 +84,6 @@ func TestGemma3CapsItsLogits(t *testing.T) {
 	}
 }
 
-func TestMistralAsGGUFAgreesUpToTheWindowThatItLost(t *testing.T) {
-	const window = 70
-	want := expected(t, "mistral")
-	for i, logits := range logitsByRow(t, "../testdata/mistral/model.gguf", 1, window, want.Tokens[:window]) {
-		require.InDelta(t, want.LogProbs[i], logSoftmax(logits)[want.Tokens[i+1]], 1e-4)
-	}
-}
-
 // The experts have the same weights in MXFP4, so only the rounding of their inputs sets them apart.
 func TestGPTOSSInMXFP4(t *testing.T) {
 	tokens := randomTokens(100)

@@ -254,8 +254,8 @@ func TestBadGGUFHeadersAreRefusedByTheirOwnNames(t *testing.T) {
 		},
 		{"llama", set{"llama.attention.causal": false}, `llama.attention.causal is false`},
 		{
-			"llama", set{"llama.attention.sliding_window": 511},
-			`llama.attention.sliding_window is 511, but a window below the context of 512`,
+			"lfm2", set{"lfm2.attention.sliding_window": 511},
+			`lfm2.attention.sliding_window is 511, but a window below the context of 2048`,
 		},
 		{
 			"llama", set{"llama.attention.clamp_kqv": 8.0},

@@ -130,6 +130,9 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 		return nil, errors.Join(err, m.Close())
 	}
 	m.Info = l.info
+	if limit := l.config.MaxContext; limit > 0 {
+		m.Context = min(m.Context, limit)
+	}
 	m.WeightBytes = l.matrices.Bytes()
 	m.digest = digestOf(l.Source(), files.Digest())
 	m.pass.init(l.kernels)

@@ -138,12 +138,12 @@ func TestTinyModelsMatchTransformers(t *testing.T) {
 				requireTransformersResults(t, dir, tier, want)
 			})
 		}
-		if filepath.Base(filepath.Dir(file)) == "mistral" {
-			continue // Its window is lost in the conversion, which has a test of its own.
+		gguf := filepath.Join(filepath.Dir(file), "model.gguf")
+		if filepath.Base(filepath.Dir(file)) == "mistral" { // The converter drops its window.
+			gguf = written(t, converted(t, "mistral", set{"llama.attention.sliding_window": 70}))
 		}
-		converted := filepath.Join(filepath.Dir(file), "model.gguf")
 		t.Run(filepath.Base(filepath.Dir(file))+"/gguf", func(t *testing.T) {
-			requireTransformersResults(t, converted, asm.Auto, want)
+			requireTransformersResults(t, gguf, asm.Auto, want)
 		})
 	}
 }

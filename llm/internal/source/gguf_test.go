@@ -38,7 +38,7 @@ func mistralConfig(t *testing.T, vocabulary int, changes set) source.Config {
 	return s.Config()
 }
 
-func TestOnlyTheFirstMistralGetsBackItsWindow(t *testing.T) {
+func TestOnlyTheFirstMistralIsKeptWithinItsLostWindow(t *testing.T) {
 	yarn := set{"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 8.0}
 	for name, c := range map[string]struct {
 		vocabulary int
@@ -53,11 +53,15 @@ func TestOnlyTheFirstMistralGetsBackItsWindow(t *testing.T) {
 		"with YaRN":             {32000, yarn, 0},
 		"Llama 2":               {32000, set{"llama.attention.head_count_kv": 32}, 0},
 		"SOLAR":                 {32000, set{"llama.block_count": 48}, 0},
-		"a short context":       {32000, set{"llama.context_length": 4096}, 0},
 		"declared to have none": {32000, set{"llama.attention.sliding_window": 0}, 0},
 	} {
 		config := mistralConfig(t, c.vocabulary, c.changes)
-		require.Equal(t, c.window, settings.Get(config.Settings, "sliding_window", 0), name)
-		require.Equal(t, c.window > 0, config.ModelType == "mistral", name)
+		require.Equal(t, c.window, config.MaxContext, name)
+		require.Equal(t, "llama", config.ModelType, name)
 	}
+
+	declared := mistralConfig(t, 32000, set{"llama.attention.sliding_window": 4096})
+	require.Equal(t, "mistral", declared.ModelType)
+	require.Equal(t, 4096, settings.Get(declared.Settings, "sliding_window", 0))
+	require.Zero(t, declared.MaxContext)
 }

@@ -233,8 +233,7 @@ func (t *translation) llama() {
 	t.decoder(0)
 	t.dense()
 	t.ropeOverWholeHeads()
-	t.noWindows()
-	t.restoreMistralWindow()
+	t.mistralWindow()
 }
 
 func (t *translation) qwen() {

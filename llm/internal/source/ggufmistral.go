@@ -17,10 +17,14 @@ func (t *translation) isFirstMistral() bool {
 	return hasShape && settings.Get(t.Object, "rope_theta", 0.0) == 10000 && !scaled
 }
 
-// restoreMistralWindow leaves alone a file that says what its window is, or that it has none.
-func (t *translation) restoreMistralWindow() {
-	if t.isFirstMistral() && !t.header.Has(windowKey) && t.context > firstMistralWindow {
+// mistralWindow makes a Mistral of a file that has a window. One that may have lost its window is
+// kept to the context in which that makes no difference.
+func (t *translation) mistralWindow() {
+	switch size := settings.Get(t.header, windowKey, 0); {
+	case size != 0 && size < t.context:
 		t.file.config.ModelType = "mistral"
-		t.Set("sliding_window", firstMistralWindow, windowKey)
+		t.Set("sliding_window", size, windowKey)
+	case !t.header.Has(windowKey) && t.isFirstMistral():
+		t.file.config.MaxContext = firstMistralWindow
 	}
 }

@@ -57,6 +57,8 @@ type Extras struct {
 	RoPEDivisors string
 	// ContextIsScaled says that max_position_embeddings allows for RoPE's scaling already.
 	ContextIsScaled bool
+	// MaxContext, if above 0, is the length beyond which the file lacks a setting that would change the answer.
+	MaxContext int
 	// TiledValueHeads says that a DeltaNet's value head i belongs to key head i modulo the number of key
 	// heads. Undoing that would reorder the columns of a matrix that may be quantized.
 	TiledValueHeads bool

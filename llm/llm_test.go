@@ -68,16 +68,25 @@ func answer(result llm.Result) []llm.Token {
 	return tokens
 }
 
+// sameCacheAsAnother are the checkpoints that add no kind of cache. The tests of llm/model check them.
+var sameCacheAsAnother = []string{
+	"deepseek-v2", "gemma3-nested", "gemma4-dense", "gpt2-scaled", "granite-dense", "granite-rope",
+	"llama-linear", "llama-llama3", "llama-yarn-mscale", "mistral", "qwen2", "qwen3.5-nested",
+}
+
 func tinyModels(t *testing.T, test func(t *testing.T, dir string, want fixture.Expected)) {
 	files, err := filepath.Glob("testdata/*/expected.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	for _, file := range files {
+		dir := filepath.Dir(file)
+		name := filepath.Base(dir)
+		if leftToPlainRuns(name) || slices.Contains(sameCacheAsAnother, name) {
+			continue
+		}
 		want, err := fixture.Read(file)
 		require.NoError(t, err)
-		if dir := filepath.Dir(file); !leftToPlainRuns(filepath.Base(dir)) {
-			t.Run(filepath.Base(dir), func(t *testing.T) { test(t, dir, want) })
-		}
+		t.Run(name, func(t *testing.T) { test(t, dir, want) })
 	}
 }
 

@@ -40,6 +40,24 @@ fits          0 sequences of 2048 tokens
 	require.Equal(t, 64, in.Cache.SequenceTokens)
 }
 
+func TestInspectCountsLatentAndSharingLayers(t *testing.T) {
+	// Two layers store a latent of 19 and a rotated part of 10, in f16, and no values: 2 × 29 × 2 bytes.
+	require.Contains(t, quire(t, "", "inspect", "../../llm/testdata/deepseek-v3").out, `
+layers        2 latent: 3 query and 1 KV heads of size 29, with the first 19 as values
+cache         f16 in blocks of 32 tokens
+per token     116 B
+`)
+	// Only the full layer grows, by a key of 18 and a value that is padded to 32: 50 × 2 bytes.
+	require.Contains(t, quire(t, "", "inspect", "../../llm/testdata/gemma4").out, `
+layers        2 window: 21 tokens, 3 query and 1 KV heads of size 10
+              1 full: 3 query and 1 KV heads of size 18
+              1 shared: the cache of layer 1, 3 query and 1 KV heads of size 10
+              1 shared: the cache of layer 2, 3 query and 1 KV heads of size 18
+cache         f16 in blocks of 32 tokens
+per token     100 B
+`)
+}
+
 func TestInspectShowsTheHeaderOfWhatCannotRun(t *testing.T) {
 	file, err := os.ReadFile(tinyGGUF)
 	require.NoError(t, err)

@@ -47,3 +47,20 @@ func TestCacheWorkCountsSharedTokensOnce(t *testing.T) {
 	const distinct = (100 + 3) + (100 + 6) + (9 + 3) + (8 + 6)
 	require.Equal(t, model.Work{Bytes: distinct * tokenBytes, Flops: seen * pairFlops}, cacheWork(layers, asm.F16, c))
 }
+
+func TestCacheWorkOfLatentAndSharingLayers(t *testing.T) {
+	decode := ModelCase{Phase: "decode", Tokens: 1, Depth: 99, Sequences: 1}
+	latent := []messages.Layer{{Heads: 16, KVHeads: 1, KeyDim: 576, ValueDim: 512, Latent: true}}
+	want := model.Work{Bytes: 100 * 576 * 2, Flops: 100 * 16 * (576 + 512) * 2} // Values are read with their keys.
+	require.Equal(t, want, cacheWork(latent, asm.F16, decode))
+
+	sharing := []messages.Layer{
+		{Heads: 4, KVHeads: 2, KeyDim: 64},
+		{Heads: 4, KVHeads: 2, KeyDim: 64, SharesKV: new(0)},
+	}
+	const tokenBytes, pairFlops = 2 * 128 * 2, 4 * 128 * 2
+	want = model.Work{Bytes: 2 * 100 * tokenBytes, Flops: 2 * 100 * pairFlops} // Each layer reads the one cache.
+	require.Equal(t, want, cacheWork(sharing, asm.F16, decode))
+	prefill := ModelCase{Phase: "prefill", Tokens: 3, Sequences: 1}
+	require.Equal(t, model.Work{Flops: (1 + 2 + 3) * pairFlops}, cacheWork(sharing, asm.F16, prefill))
+}

@@ -39,6 +39,7 @@ var (
 //	models--owner--repo/blobs/<hash>               a file's content
 //	models--owner--repo/snapshots/<commit>/<file>  a link to its blob
 //	models--owner--repo/.no_exist/<commit>/<file>  marks a file that the commit lacks
+//	models--owner--repo/trees/<commit>.json        lists a commit's files; only Python writes it
 //	models--owner--repo/refs/<revision>            holds a branch's or tag's commit
 //	.locks/models--owner--repo/<hash>.lock         held while a blob is written
 type cache struct {
@@ -62,6 +63,7 @@ func (c cache) snapshot(commit string) snapshot {
 		cache:     c,
 		dir:       filepath.Join(c.dir, "snapshots", commit),
 		absentDir: filepath.Join(c.dir, ".no_exist", commit),
+		treeFile:  filepath.Join(c.dir, "trees", commit+".json"),
 	}
 }
 
@@ -133,6 +135,7 @@ type snapshot struct {
 	cache     cache
 	dir       string
 	absentDir string
+	treeFile  string
 }
 
 func (s snapshot) has(file string) bool { return isFile(filepath.Join(s.dir, file)) }
@@ -160,7 +163,7 @@ func (s snapshot) files() (files []string) {
 }
 
 // recordAbsent marks files as missing from the commit, which saves later calls a request per file.
-// This is only an optimization, so failures are ignored.
+// Failures are ignored, so that a read-only cache works.
 func (s snapshot) recordAbsent(files []string) {
 	for _, file := range files {
 		marker := filepath.Join(s.absentDir, file)

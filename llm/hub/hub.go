@@ -42,7 +42,8 @@ type Options struct {
 	// error ends Fetch. It gets a temporary copy of the model in which the weights have only
 	// their headers: enough for model.Describe and the tokenizer. With Files it is not called.
 	Check func(preview string) error
-	// Logger, if set, logs the pauses that the hub asks for, which can last minutes.
+	// Logger, if set, logs the pauses that the hub asks for, which can last minutes, and files that
+	// a cached copy may lack.
 	Logger *slog.Logger
 }
 
@@ -53,7 +54,8 @@ type Options struct {
 // GGUF model if the repository has no safetensors weights: the only one, or else Q4_K_M.
 //
 // If the hub cannot say which commit is current, Fetch uses the copy fetched
-// last, provided that it has every required file. An interrupted download
+// last, provided that it has every required file, and that no file which could change an
+// embedder's or reranker's results is unaccounted for. An interrupted download
 // resumes on the next call. Processes and goroutines may share a cache.
 func Fetch(ctx context.Context, name string, opts Options) (path string, err error) {
 	path, err = fetch(ctx, name, opts)
@@ -81,17 +83,18 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 	if opts.Progress == nil {
 		opts.Progress = func(string, int64, int64) {}
 	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	f := fetcher{Options: opts, tag: tag, revision: revision, cache: newCache(env.cacheDir, repo)}
 	f.cache.noSymlinks = env.noSymlinks
-	f.client = newClient(env, repo, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)))
+	f.client = newClient(env, repo, opts.Logger)
 	defer f.client.close()
 
-	cached, certain, cacheErr := f.cachedCopy()
+	cached, cacheErr := f.cachedCopy()
 	switch {
 	case env.offlineBy != "" && cacheErr != nil:
 		return "", fmt.Errorf("%s is set, and %w", env.offlineBy, cacheErr)
-	case env.offlineBy != "", certain && commitPattern.MatchString(revision): // A commit never changes.
-		return cached, nil
+	case env.offlineBy != "", cached.certain && commitPattern.MatchString(revision): // A commit never changes.
+		return f.use(cached), nil
 	}
 
 	attempts := maxAttempts
@@ -99,7 +102,7 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 		attempts = 1 // With a cached copy, do not wait for retries.
 	}
 	var current listing
-	if tag != "" || isGGUF(cached) {
+	if tag != "" || isGGUF(cached.path) {
 		current, err = f.client.list(ctx, revision, attempts)
 	} else {
 		current.commit, err = f.currentCommit(ctx, attempts)
@@ -113,7 +116,7 @@ func fetch(ctx context.Context, name string, opts Options) (string, error) {
 		dir, err := f.update(ctx, current.commit)
 		return f.orGGUF(ctx, dir, err)
 	case cacheErr == nil:
-		return cached, nil
+		return f.use(cached), nil
 	case isTransient(err):
 		return "", fmt.Errorf("%w, and %w", err, cacheErr)
 	default:
@@ -130,34 +133,55 @@ type fetcher struct {
 	client   *client
 }
 
-// cachedCopy returns the revision's snapshot, or the GGUF file in it, if that can stand in for the
-// hub. Python does not always record which files a model lacks, so an optional file unknown to the
-// cache counts as absent. certain reports that the hub would choose the same files of that commit.
-func (f *fetcher) cachedCopy() (path string, certain bool, err error) {
+// A localCopy is a snapshot, or a GGUF file in it, that can stand in for the hub.
+type localCopy struct {
+	path    string
+	certain bool     // the hub would choose the same files of that commit
+	mayLack []string // optional files that the commit probably has
+}
+
+// cachedCopy returns the revision's copy. Python does not always record which files a model lacks, so an optional file
+// unknown to the cache counts as absent, as far as [snapshot.checkUnfetched] allows.
+func (f *fetcher) cachedCopy() (localCopy, error) {
 	notCached := fmt.Errorf("there is no copy in %s", f.cache.root)
 	commit, ok := f.cache.commitOf(f.revision)
 	if !ok {
-		return "", false, notCached
+		return localCopy{}, notCached
 	}
 	snapshot := f.cache.snapshot(commit)
 	if f.tag != "" || f.Files == nil && snapshot.mayBeGGUFOnly() {
-		path, err = f.cachedGGUF(snapshot)
-		return path, err == nil && snapshot.has(f.tag), err // A quantization's name may fit another file better.
+		path, err := f.cachedGGUF(snapshot)
+		// A quantization's name may fit another file better.
+		return localCopy{path: path, certain: err == nil && snapshot.has(f.tag)}, err
 	}
-	var anyPresent, anyUnknown bool
-	err = selection(f.Files).collect(snapshot.dir, func(file string) (bool, error) {
+	var anyPresent bool
+	var unfetched, mayLack []string
+	err := selection(f.Files).collect(snapshot.dir, func(file string) (bool, error) {
 		present := snapshot.has(file)
 		anyPresent = anyPresent || present
-		anyUnknown = anyUnknown || !present && !snapshot.knownAbsent(file)
+		if !present && !snapshot.knownAbsent(file) {
+			unfetched = append(unfetched, file)
+		}
 		return present, nil
 	})
+	if err == nil && f.Files == nil && len(unfetched) > 0 {
+		mayLack, err = snapshot.checkUnfetched(unfetched)
+	}
 	if err != nil {
-		return "", false, fmt.Errorf("the copy in %s is incomplete: %w", f.cache.root, err)
+		return localCopy{}, fmt.Errorf("the copy in %s is incomplete: %w", f.cache.root, err)
 	}
-	if anyUnknown && !anyPresent {
-		return "", false, notCached
+	if len(unfetched) > 0 && !anyPresent {
+		return localCopy{}, notCached
 	}
-	return snapshot.dir, !anyUnknown, nil
+	return localCopy{path: snapshot.dir, certain: len(unfetched) == 0, mayLack: mayLack}, nil
+}
+
+// use returns the path of a copy that is to stand in for the hub.
+func (f *fetcher) use(cached localCopy) string {
+	if len(cached.mayLack) > 0 {
+		f.Logger.Warn("the cached copy is used without files that the model may have", "files", cached.mayLack)
+	}
+	return cached.path
 }
 
 // currentCommit asks the hub which commit the revision stands for. The hub

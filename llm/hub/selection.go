@@ -14,13 +14,17 @@ const (
 	configFile  = "config.json"
 	weightsFile = "model.safetensors"
 	indexFile   = "model.safetensors.index.json"
+
+	generationFile      = "generation_config.json"
+	tokenizerConfigFile = "tokenizer_config.json"
+	templateFile        = "chat_template.jinja"
 )
 
 var optionalFiles = []string{
-	"generation_config.json",
-	"tokenizer_config.json",
+	generationFile,
+	tokenizerConfigFile,
 	"special_tokens_map.json",
-	"chat_template.jinja",
+	templateFile,
 	"chat_template.json",
 	"additional_chat_templates/default.jinja",
 	"additional_chat_templates/tool_use.jinja",

@@ -18,6 +18,9 @@ var TransformerConfigFiles = []string{
 	"sentence_bert_config.json", "sentence_roberta_config.json", "sentence_xlm-roberta_config.json",
 }
 
+// EncoderTypes are the model types that embed or rerank even without those files.
+var EncoderTypes = []string{"bert", "roberta", "xlm-roberta"}
+
 const (
 	maxModulesSize = 1 << 20
 	maxModules     = 16

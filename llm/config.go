@@ -36,6 +36,9 @@ type Config struct {
 	LoadProgress func(done, total int64)
 	// ChatTemplate is the Jinja source of a template to use instead of the model's own.
 	ChatTemplate string
+	// Pooling is "cls", "mean" or "lasttoken", and replaces that of an encoder that embeds. A GGUF file that names
+	// none needs it.
+	Pooling string
 
 	// CacheMemory is the cache's budget in bytes. The default is half of what
 	// the weights leave of the machine's or container's memory, up to 4 GiB. Beside another

@@ -166,6 +166,9 @@ func (in *Inspection) tryOut(config Config) error {
 	if err != nil {
 		return err
 	}
+	if config.Pooling != "" {
+		in.Pooling = []string{config.Pooling}
+	}
 	in.Cache = m.cacheCost(config)
 	in.ScratchBytes = m.scratchBytes(config)
 	in.Warnings = m.generation.warnings

@@ -75,7 +75,13 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := m.start(config); err != nil {
+	if config.Pooling != "" {
+		err = m.weights.SetPooling(config.Pooling)
+	}
+	if err == nil {
+		err = m.start(config)
+	}
+	if err != nil {
 		return nil, errors.Join(err, m.weights.Close())
 	}
 	m.config = m.resolve(config)
@@ -112,7 +118,7 @@ func prepare(path string, config Config) (*Model, error) {
 // rehearse starts a model without its matrices, so that files and settings are refused
 // before the long wait for those. Close its runtime, which touches none of its budget.
 func rehearse(path string, info model.Info, config Config) (*Model, error) {
-	if err := cmp.Or(config.checkTask(info), weights.CheckFit(info.WeightBytes)); err != nil {
+	if err := cmp.Or(config.checkTask(info), config.checkPooling(info), weights.CheckFit(info.WeightBytes)); err != nil {
 		return nil, err
 	}
 	m := &Model{weights: &model.Model{Info: info}}

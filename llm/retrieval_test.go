@@ -22,6 +22,8 @@ import (
 	"github.com/quire/quire/internal/vmem"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/gguf/gguftest"
+	"github.com/quire/quire/llm/internal/modelfile"
+	"github.com/quire/quire/llm/internal/source"
 )
 
 const retrievalData = "testdata/retrieval/"
@@ -133,6 +135,36 @@ func TestVectorsAndScoresFromGGUF(t *testing.T) {
 				return strings.Contains(name, "roberta") && strings.Contains(text, "<pad>")
 			})
 		})
+	}
+}
+
+func TestAPoolingThatIsLostIsNotGuessed(t *testing.T) {
+	want := resultsOf(t, "xlm-roberta") // It pools by its first token.
+	for _, unnamed := range []any{nil, 0} {
+		config := llm.Config{Model: ggufWith(t, "retrieval/xlm-roberta", map[string]any{"bert.pooling_type": unnamed})}
+		_, err := llm.Open(t.Context(), config)
+		require.ErrorContains(t, err, "names no pooling")
+
+		config.Pooling = "cls"
+		got := embed(t, open(t, config), llm.TextRequest{Texts: want.Texts[:1]})
+		require.InDeltaSlice(t, want.Vectors[0], got.Vectors[0], 1e-4)
+	}
+	for _, name := range []string{"bert-modules", "bert-reranker", "qwen3", "../llama"} {
+		config := llm.Config{Model: retrievalData + name, Pooling: "cls"}
+		require.Contains(t, inspect(t, config).Refusal, "only for an encoder that embeds")
+	}
+
+	dir := copyOf(t, "retrieval/xlm-roberta", "config.json", nil)
+	require.NoError(t, os.Remove(filepath.Join(dir, "modules.json")))
+	require.Contains(t, inspect(t, llm.Config{Model: dir}).Refusal, "has 1_Pooling, but not the modules.json")
+	require.NoError(t, os.RemoveAll(filepath.Join(dir, "1_Pooling")))
+	require.Equal(t, []string{"mean"}, inspect(t, llm.Config{Model: dir}).Pooling)
+}
+
+func TestTheHubKnowsEveryEncoder(t *testing.T) {
+	for _, name := range source.PooledTypes() {
+		encoder := source.Config{ModelType: name}.IsEncoder()
+		require.Equal(t, encoder, slices.Contains(modelfile.EncoderTypes, name), name)
 	}
 }
 
@@ -349,6 +381,7 @@ func TestBadTextRequestsAreRefused(t *testing.T) {
 		models[name] = open(t, llm.Config{Model: retrievalData + name})
 	}
 	one, long := []string{"a"}, []string{"a", strings.Repeat("a b ", 300)}
+	const noRoom = "would leave nothing of the texts"
 	for _, c := range []struct {
 		model   string
 		request llm.TextRequest
@@ -369,7 +402,12 @@ func TestBadTextRequestsAreRefused(t *testing.T) {
 		{"bert-reranker", llm.TextRequest{Texts: one}, "the query is empty"},
 		{"bert-reranker", llm.TextRequest{Texts: long, Query: "a"}, "text 1 with the query has more than the 280"},
 		{"qwen3-reranker", llm.TextRequest{Texts: long, Query: "a"}, "text 1 with the query has more than the 280"},
-		{"qwen3-reranker", llm.TextRequest{Texts: one, Query: "a", Truncate: true, MaxTokens: 3}, "leave none"},
+		{"qwen3-reranker", llm.TextRequest{Texts: one, Query: "a", Truncate: true, MaxTokens: 3}, noRoom},
+		{"qwen3-reranker", llm.TextRequest{Texts: one, Query: long[1], Truncate: true}, noRoom},
+		{"bert-reranker", llm.TextRequest{Texts: one, Query: "a", Truncate: true, MaxTokens: 3}, noRoom},
+		{"bert", llm.TextRequest{Texts: one, Prompt: long[1], Truncate: true}, noRoom},
+		{"bert", llm.TextRequest{Texts: one, Truncate: true, MaxTokens: 1}, noRoom},
+		{"bert", llm.TextRequest{Texts: one, Truncate: true, MaxTokens: 2}, noRoom},
 		{"qwen3-reranker/model.gguf", llm.TextRequest{Texts: one, Query: "a", Prompt: "b"}, "no place for an instr"},
 		{"llama", llm.TextRequest{Texts: one}, "the model is for generation, not for reranking"},
 	} {

@@ -53,3 +53,16 @@ func (c Config) checkTask(info model.Info) error {
 	}
 	return nil
 }
+
+// checkPooling refuses a pooling that the model cannot take, and an embedder that is left without any.
+func (c Config) checkPooling(info model.Info) error {
+	if c.Pooling != "" {
+		return info.CheckPooling(c.Pooling)
+	}
+	if info.Task == Embedding && len(info.Pipeline.Pooling) == 0 {
+		return fmt.Errorf("%s names no pooling, and the wrong one would give poor vectors. Choose that of the "+
+			"model's card, such as cls for BGE or mean for MiniLM and E5, with --pooling, --embedding-pooling "+
+			"or Config.Pooling", c.name())
+	}
+	return nil
+}

@@ -90,6 +90,15 @@ func (e *textEncoder) forRequest(prompt, query string, limit int, truncate bool)
 	}
 }
 
+// leavesRoom reports whether truncation to a limit keeps any of a text. If not, all texts would get the same result.
+func (e *textEncoder) leavesRoom(prompt, query string, limit int) bool {
+	if e.pairs && !e.Chat { // These are cut too, to their share of the limit.
+		prompt, query = "", ""
+	}
+	_, err := e.forRequest(prompt, query, limit-1, false)("")
+	return !errors.Is(err, tokenizer.ErrTooLong) // Each text will report any other error.
+}
+
 func (e *textEncoder) lower(text string) string {
 	if !e.Lowercase {
 		return text

@@ -113,6 +113,11 @@ func (m *Model) encodeTexts(ctx context.Context, r *TextRequest) ([]encodedText,
 	encode := func(i int) (tokenizer.Input, error) { return m.fitTokens(r.Tokens[i], most.tokens, r.Truncate) }
 	skipped := 0
 	if len(r.Texts) > 0 {
+		if r.Truncate && !m.textEncoder.leavesRoom(prompt, r.Query, most.tokens) {
+			reason := fmt.Sprintf("truncation would leave nothing of the texts, since the special tokens and any "+
+				"instruction or query fill the %d tokens that %s holds", most.tokens, most.by)
+			return nil, &RequestError{Field: "input", Reason: reason, Code: ContextLengthExceeded}
+		}
 		encodeText := m.textEncoder.forRequest(prompt, r.Query, most.tokens, r.Truncate)
 		encode = func(i int) (tokenizer.Input, error) { return encodeText(r.Texts[i]) }
 		if !m.weights.Pipeline.PoolsPrompt {

@@ -67,6 +67,7 @@ type runtimeFlags struct {
 type modelFlags struct {
 	Model              string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name, such as owner/repo or owner/repo:Q4_K_M."`
 	ChatTemplate       string       `placeholder:"FILE" type:"path" help:"A Jinja chat template to use instead of the model's own."`
+	Pooling            string       `placeholder:"MODE" help:"Pooling of an encoder that embeds: cls, mean or lasttoken (default: the model's)."`
 	CacheMemory        byteSize     `placeholder:"SIZE" help:"Budget of the cache, such as 768KiB or 2GB (default: half the memory that the weights leave, up to 4GiB)."`
 	CacheBlocks        count        `placeholder:"N" help:"Budget of the cache in KV blocks instead; recurrent state gets room on top."`
 	MaxStateBlocks     count        `placeholder:"N" help:"Most blocks of recurrent state, checkpoints included; a running sequence takes 2 (default: no cap)."`
@@ -130,7 +131,7 @@ func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) 
 		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels, KeepWindows: f.KeepWindows,
 		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens),
 		CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
-		Eviction: evict, SparsePrefill: prefill,
+		Eviction: evict, SparsePrefill: prefill, Pooling: f.Pooling,
 		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}, nil
 }

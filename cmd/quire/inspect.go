@@ -84,7 +84,7 @@ func report(in *llm.Inspection) string {
 	}
 	if in.Task != llm.Generation {
 		line("task", "%s", in.Task)
-		line("pooling", "%s", strings.Join(in.Pooling, ", "))
+		line("pooling", "%s", cmp.Or(strings.Join(in.Pooling, ", "), "none named"))
 	}
 	if in.Normalized {
 		line("vectors", "%d values, normalized", in.Dimensions)

@@ -12,15 +12,18 @@ import (
 type retrievalFlags struct {
 	EmbeddingModel       string   `placeholder:"MODEL" help:"Serve /v1/embeddings with this model, beside that of --model."`
 	EmbeddingCacheMemory byteSize `placeholder:"SIZE" help:"Budget of its cache (default: a quarter of the memory that is left, up to 1GiB)."`
+	EmbeddingPooling     string   `placeholder:"MODE" help:"Its pooling, as for --pooling."`
 	RerankModel          string   `placeholder:"MODEL" help:"Serve /v1/rerank with this model, beside that of --model."`
 	RerankCacheMemory    byteSize `placeholder:"SIZE" help:"Budget of its cache (default: likewise)."`
 }
 
-// Validate refuses a budget without its model.
+// Validate refuses a setting without its model.
 func (f *retrievalFlags) Validate() error {
 	switch {
 	case f.EmbeddingCacheMemory != 0 && f.EmbeddingModel == "":
 		return errors.New("--embedding-cache-memory needs --embedding-model")
+	case f.EmbeddingPooling != "" && f.EmbeddingModel == "":
+		return errors.New("--embedding-pooling needs --embedding-model")
 	case f.RerankCacheMemory != 0 && f.RerankModel == "":
 		return errors.New("--rerank-cache-memory needs --rerank-model")
 	}
@@ -30,19 +33,19 @@ func (f *retrievalFlags) Validate() error {
 // configs returns those of the models beside the server's own. They share its settings for the engine, and
 // none that could change a vector or a score beyond rounding.
 func (f *retrievalFlags) configs(own llm.Config) (configs []llm.Config) {
-	add := func(name string, task llm.Task, budget byteSize) {
+	add := func(name string, task llm.Task, budget byteSize, pooling string) {
 		if name == "" {
 			return
 		}
 		configs = append(configs, llm.Config{
-			Model: name, Task: task, CacheMemory: int64(budget),
+			Model: name, Task: task, CacheMemory: int64(budget), Pooling: pooling,
 			Progress: own.Progress, LoadProgress: own.LoadProgress, Logger: own.Logger,
 			MaxBatchTokens: own.MaxBatchTokens, MaxSequences: own.MaxSequences, MaxQueue: own.MaxQueue,
 			BlockSize: own.BlockSize, Kernels: own.Kernels, NoPrefixCache: own.NoPrefixCache,
 		})
 	}
-	add(f.EmbeddingModel, llm.Embedding, f.EmbeddingCacheMemory)
-	add(f.RerankModel, llm.Reranking, f.RerankCacheMemory)
+	add(f.EmbeddingModel, llm.Embedding, f.EmbeddingCacheMemory, f.EmbeddingPooling)
+	add(f.RerankModel, llm.Reranking, f.RerankCacheMemory, "")
 	return configs
 }
 

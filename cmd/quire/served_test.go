@@ -28,6 +28,8 @@ func TestCommandsRefuseAModelForAnotherTask(t *testing.T) {
 		{[]string{"serve", listen, tiny, "--rerank-model", embedder}, "is for embedding, not for reranking"},
 		{[]string{"serve", listen, "--model", embedder, "--embedding-model", embedder}, "both for embedding"},
 		{[]string{"serve", "--rerank-cache-memory=1GB"}, "--rerank-cache-memory needs --rerank-model"},
+		{[]string{"serve", "--embedding-pooling=cls"}, "--embedding-pooling needs --embedding-model"},
+		{[]string{"serve", listen, tiny, "--embedding-model", embedder, "--embedding-pooling=x"}, `pooling is "x"`},
 	} {
 		got := quire(t, "", c.args...)
 		require.NotZero(t, got.status)
@@ -38,4 +40,5 @@ func TestCommandsRefuseAModelForAnotherTask(t *testing.T) {
 func TestInspectSaysWhatAModelIsFor(t *testing.T) {
 	require.Regexp(t, `(?s)task +embedding\npooling +mean\nvectors +20 values, normalized\n.*texts +up to 270 tokens`,
 		quire(t, "", "inspect", embedder).out)
+	require.Contains(t, quire(t, "", "inspect", embedder, "--pooling=cls").out, "pooling       cls\n")
 }

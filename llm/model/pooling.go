@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/modelfile"
+	"github.com/quire/quire/llm/internal/settings"
 	"github.com/quire/quire/llm/internal/source"
 )
 
@@ -23,6 +27,9 @@ type Text struct {
 func (m *Model) Pool(step *actors.Step, tokens []int32, texts []Text) ([]float32, error) {
 	if m.Task == source.Generation {
 		return nil, errors.New("the model generates, so it has nothing to pool")
+	}
+	if len(m.Pipeline.Pooling) == 0 {
+		return nil, errors.New("the model's file names no pooling: call SetPooling")
 	}
 	if err := m.checkTexts(len(tokens), texts); err != nil {
 		return nil, err
@@ -41,6 +48,28 @@ func (m *Model) Pool(step *actors.Step, tokens []int32, texts []Text) ([]float32
 	h.outputs.resize(len(texts), m.Dimensions)
 	h.scratch.resize(2*step.Workers(), h.widest)
 	return h.outputs.data, step.Parallel(len(texts), h.task)
+}
+
+// CheckPooling says whether [Model.SetPooling] would take a mode.
+func (i Info) CheckPooling(mode string) error {
+	modes := []string{source.PoolFirst, source.PoolMean, source.PoolLast}
+	switch {
+	case !i.Encoder || i.Task != source.Embedding || len(i.Pipeline.Pooling) > 1:
+		return errors.New("a pooling can be chosen only for an encoder that embeds, and that does not join several")
+	case !slices.Contains(modes, mode):
+		return fmt.Errorf("the pooling is %q, but must be one of %v", mode, modes)
+	}
+	return nil
+}
+
+// SetPooling replaces an encoder's pooling with "cls", "mean" or "lasttoken". A model whose Pipeline has none needs it.
+func (m *Model) SetPooling(mode string) error {
+	if err := m.CheckPooling(mode); err != nil {
+		return err
+	}
+	m.Pipeline.Pooling = []string{mode}
+	m.head.pooling = m.Pipeline.Pooling
+	return nil
 }
 
 func (m *Model) checkTexts(rows int, texts []Text) error {
@@ -106,6 +135,26 @@ func (l *loader) loadHead(h *head) {
 	}
 	l.info.Dimensions = width
 	l.info.Normalized = len(h.stages) > 0 && h.stages[len(h.stages)-1] == stage(unitLength{})
+	if l.info.Encoder && l.info.Task == source.Embedding {
+		l.checkPoolingIsNamed()
+	}
+}
+
+// checkPoolingIsNamed keeps the mean from standing in for a pooling that a model's files have lost. In a GGUF file
+// pooling_type is then absent or 0, whatever the model was trained with.
+func (l *loader) checkPoolingIsNamed() {
+	const poolingDir = "1_Pooling"
+	exists := func(name string) bool {
+		_, err := os.Stat(filepath.Join(l.config.Path, name))
+		return err == nil
+	}
+	switch {
+	case l.config.Header != nil && settings.Get(l.Object, "pooling_type", 0) == 0:
+		l.info.Pipeline.Pooling = nil
+	case l.config.Header == nil && exists(poolingDir) && !exists(modelfile.ModulesFile):
+		l.Fail(fmt.Errorf("%s has %s, but not the %s that says how to use it: copy that file from the model too",
+			l.config.Path, poolingDir, modelfile.ModulesFile))
+	}
 }
 
 // chooseRows asks for one row of each text if the pooling reads no more, which spares most of the last layer.

@@ -118,7 +118,8 @@ func prepare(path string, config Config) (*Model, error) {
 // rehearse starts a model without its matrices, so that files and settings are refused
 // before the long wait for those. Close its runtime, which touches none of its budget.
 func rehearse(path string, info model.Info, config Config) (*Model, error) {
-	if err := cmp.Or(config.checkTask(info), config.checkPooling(info), weights.CheckFit(info.WeightBytes)); err != nil {
+	err := cmp.Or(config.checkTask(info), config.checkPooling(info), weights.CheckFit(info.WeightBytes))
+	if err != nil {
 		return nil, err
 	}
 	m := &Model{weights: &model.Model{Info: info}}

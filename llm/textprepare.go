@@ -115,7 +115,7 @@ func (m *Model) encodeTexts(ctx context.Context, r *TextRequest) ([]encodedText,
 	if len(r.Texts) > 0 {
 		if r.Truncate && !m.textEncoder.leavesRoom(prompt, r.Query, most.tokens) {
 			reason := fmt.Sprintf("truncation would leave nothing of the texts, since the special tokens and any "+
-				"instruction or query fill the %d tokens that %s holds", most.tokens, most.by)
+				"prompt or query fill the %d tokens that %s holds", most.tokens, most.by)
 			return nil, &RequestError{Field: "input", Reason: reason, Code: ContextLengthExceeded}
 		}
 		encodeText := m.textEncoder.forRequest(prompt, r.Query, most.tokens, r.Truncate)

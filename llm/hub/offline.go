@@ -20,7 +20,7 @@ func (s snapshot) checkUnfetched(unfetched []string) (warnOf []string, err error
 		unfetched = slices.DeleteFunc(slices.Clone(unfetched), func(file string) bool { return listed[file] == nil })
 	}
 	encoder := s.isEncoder()
-	pools := encoder || s.has(modelfile.ModulesFile)
+	pools := encoder || s.has(modelfile.ModulesFile) || listed[modelfile.ModulesFile] != nil
 	var needed []string
 	for _, file := range unfetched {
 		switch {
@@ -32,7 +32,7 @@ func (s snapshot) checkUnfetched(unfetched []string) (warnOf []string, err error
 	}
 	if len(needed) > 0 {
 		return nil, fmt.Errorf("it never fetched %s, which the model may have and which would change its vectors or "+
-			"scores. Open the model once with the hub in reach, or open the folder %s to use it as it is",
+			"scores. Open the model once with the hub in reach, or if you know the copy is complete, open %s",
 			strings.Join(needed, ", "), s.dir)
 	}
 	return warnOf, nil

@@ -70,6 +70,13 @@ func TestAnEmbedderIsRefusedWithoutAFileThatItMayHave(t *testing.T) {
 	}
 }
 
+func TestADecoderIsAnEmbedderIfItsModulesAreListed(t *testing.T) {
+	h := cacheWithout(t, embedderFiles("qwen3"), "modules.json")
+	writeTree(h, embedderFiles("qwen3"))
+	_, err := h.fetch()
+	require.ErrorContains(t, err, "never fetched modules.json")
+}
+
 func TestAnEncoderOpensOfflineIfItsFilesAreKnown(t *testing.T) {
 	cacheWithout(t, embedderFiles("bert")).requireFetches(embedderFiles("bert"))
 

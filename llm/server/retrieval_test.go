@@ -94,8 +94,9 @@ func TestEmbeddings(t *testing.T) {
 	require.InDelta(t, 2*len(want.Texts), s.metric(`texts_total{task="embedding"}`), 0)
 
 	cut := get[embeddings[[]float32]](s, "/v1/embeddings",
-		`{"input": "the ink had frozen", "truncate_prompt_tokens": 5, "dimensions": 1, "normalize": true}`)
-	require.Equal(t, 5, cut.Usage.Prompt)
+		`{"input": "the ink had frozen in the well", "truncate_prompt_tokens": 12, "dimensions": 1, "normalize": true}`)
+	require.Equal(t, 12, cut.Usage.Prompt)
+	require.Equal(t, 1, cut.Usage.Truncated)
 	require.InDelta(t, 1, math.Abs(float64(cut.Data[0].Embedding[0])), 1e-6)
 	requireIdle(t, s.model)
 }

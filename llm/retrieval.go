@@ -16,8 +16,8 @@ type TextRequest struct {
 	Tokens [][]int32 // in place of Texts, for Embed; they are used as they are
 	Query  string    // for Rerank
 
-	// PromptName picks one of the model's own prompts to go before each text, or before the query. "query" and
-	// "document" suit any model: without such a prompt they add none. With "" the model's default applies.
+	// PromptName picks one of the model's own prompts to go before each text, or before the query. "query",
+	// "document" and "passage" suit any model: without such a prompt they add none. With "" the default applies.
 	PromptName string
 	// Prompt is one of your own instead, such as an instruction.
 	Prompt string

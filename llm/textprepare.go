@@ -86,15 +86,15 @@ func (m *Model) choosePrompt(r *TextRequest) (string, error) {
 		return r.Prompt, nil
 	}
 	names := []string{cmp.Or(r.PromptName, pipeline.DefaultPrompt)}
-	if r.PromptName == "document" {
-		names = append(names, "passage", "corpus")
+	if r.PromptName == "document" || r.PromptName == "passage" {
+		names = append(names, "document", "passage", "corpus")
 	}
 	for _, name := range names {
 		if prompt, found := pipeline.Prompts[name]; found {
 			return prompt, nil
 		}
 	}
-	if !slices.Contains([]string{"", "query", "document"}, r.PromptName) {
+	if !slices.Contains([]string{"", "query", "document", "passage"}, r.PromptName) {
 		return "", refuse("prompt_name", "the model has no prompt named %.64q; it has %q",
 			r.PromptName, slices.Sorted(maps.Keys(pipeline.Prompts)))
 	}

@@ -93,6 +93,11 @@ func TestEmbeddings(t *testing.T) {
 	require.InDelta(t, 2*floats.Usage.Prompt, s.metric("prompt_tokens_total"), 0)
 	require.InDelta(t, 2*len(want.Texts), s.metric(`texts_total{task="embedding"}`), 0)
 
+	// The model's default is its prompt for passages. Beside that it has an empty one for documents.
+	usual := get[embeddings[[]float32]](s, "/v1/embeddings", `{"input": "ink"}`)
+	passage := get[embeddings[[]float32]](s, "/v1/embeddings", `{"input": "ink", "input_type": "passage"}`)
+	require.Equal(t, usual.Data, passage.Data)
+
 	cut := get[embeddings[[]float32]](s, "/v1/embeddings",
 		`{"input": "the ink had frozen in the well", "truncate_prompt_tokens": 12, "dimensions": 1, "normalize": true}`)
 	require.Equal(t, 12, cut.Usage.Prompt)

@@ -52,9 +52,6 @@ func (s *Server) readTexts(x *exchange, b *body, task llm.Task, field string) (*
 	}
 	b.read("instruction", &r.Prompt, "a string")
 	b.read(b.nameOf("prompt_name", "input_type"), &r.PromptName, "a string")
-	if r.PromptName == "passage" && b.has("input_type") {
-		r.PromptName = "document"
-	}
 	readTruncation(b, r)
 	b.refuse(unsupportedInTexts)
 	return r, nil

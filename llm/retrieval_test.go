@@ -22,8 +22,6 @@ import (
 	"github.com/quire/quire/internal/vmem"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/llm/internal/gguf/gguftest"
-	"github.com/quire/quire/llm/internal/modelfile"
-	"github.com/quire/quire/llm/internal/source"
 )
 
 const retrievalData = "testdata/retrieval/"
@@ -159,13 +157,6 @@ func TestAPoolingThatIsLostIsNotGuessed(t *testing.T) {
 	require.Contains(t, inspect(t, llm.Config{Model: dir}).Refusal, "has 1_Pooling, but not the modules.json")
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "1_Pooling")))
 	require.Equal(t, []string{"mean"}, inspect(t, llm.Config{Model: dir}).Pooling)
-}
-
-func TestTheHubKnowsEveryEncoder(t *testing.T) {
-	for _, name := range source.PooledTypes() {
-		encoder := source.Config{ModelType: name}.IsEncoder()
-		require.Equal(t, encoder, slices.Contains(modelfile.EncoderTypes, name), name)
-	}
 }
 
 func TestRealEmbeddersAndRerankers(t *testing.T) {

@@ -3,6 +3,8 @@ package source
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/quire/quire/llm/internal/modelfile"
 )
 
 // Task is what a model is for.
@@ -66,17 +68,14 @@ type Module struct {
 	Activation     string // a class in torch.nn, such as "Tanh"
 }
 
-var (
-	encoderTypes = []string{"bert", "roberta", "xlm-roberta"}
-	// pooledDecoderTypes are the decoders that may embed or rerank. Any other generates.
-	pooledDecoderTypes = []string{"qwen3"}
-)
+// pooledDecoderTypes are the decoders that may embed or rerank. Any other generates.
+var pooledDecoderTypes = []string{"qwen3"}
 
 // PooledTypes returns the model types that may embed or rerank.
-func PooledTypes() []string { return slices.Concat(encoderTypes, pooledDecoderTypes) }
+func PooledTypes() []string { return slices.Concat(modelfile.EncoderTypes, pooledDecoderTypes) }
 
 // IsEncoder reports whether each of the model's tokens sees the whole text.
-func (c Config) IsEncoder() bool { return slices.Contains(encoderTypes, c.ModelType) }
+func (c Config) IsEncoder() bool { return slices.Contains(modelfile.EncoderTypes, c.ModelType) }
 
 func (c Config) mayPool() bool { return slices.Contains(PooledTypes(), c.ModelType) }
 

@@ -21,12 +21,6 @@ import (
 // blockKinds has a tiny model for each further kind of attention, recurrence and router.
 var blockKinds = []string{"gemma2", "gemma4", "gemma4-moe", "gpt-oss", "granite-moe", "deepseek-v3", "lfm2-moe"}
 
-func expected(t *testing.T, name string) fixture.Expected {
-	want, err := fixture.Read("../testdata/" + name + "/expected.json")
-	require.NoError(t, err)
-	return want
-}
-
 // textConfig returns changes to the text model's part of a multimodal config.json.
 func textConfig(t *testing.T, name string, changes set) set {
 	var config struct {

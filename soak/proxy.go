@@ -118,6 +118,7 @@ func await[Answer any](c *call) (answer Answer, err error) {
 // to mean that no answer will come.
 type proxyActor struct {
 	pending map[*call]bool
+	watched actor.PIDSet
 	bare    *call // the pending call that was sent without a messages.Call, if any
 	sent    int   // calls
 	gaveUp  bool  // on a call, whose late answer could be mistaken for a bare call's
@@ -132,14 +133,18 @@ func (a *proxyActor) Receive(ctx actor.Context) {
 		ctx.Stop(ctx.Self())
 	case panicNow:
 		panic("planted")
+	case *actor.Restarting, *actor.Stopping:
+		// Proto.Actor keeps a stopped watcher for as long as the watched actor lives.
+		a.watched.ForEach(func(_ int, pid *actor.PID) { ctx.Unwatch(pid) })
 	case *actor.Terminated:
+		a.watched.Remove(m.Who)
 		for c := range a.pending {
 			if c.to.Equal(m.Who) {
 				a.gaveUp = true
 				a.finish(c, &messages.Failed{Err: errUnanswered})
 			}
 		}
-	case *actor.Started, *actor.Restarting, *actor.Stopping, *actor.Stopped, *actor.DeadLetterResponse:
+	case *actor.Started, *actor.Stopped, *actor.DeadLetterResponse:
 	case *messages.Reply:
 		a.finish(m.ID.(*call), m.Answer)
 	default:
@@ -152,6 +157,7 @@ func (a *proxyActor) request(ctx actor.Context, c *call) {
 	a.sent++
 	a.pending[c] = true
 	ctx.Watch(c.to)
+	a.watched.Add(actor.NewPID(c.to.Address, c.to.Id)) // The caller's own PID must be free to be collected.
 	if a.sent%2 == 0 && a.bare == nil && !a.gaveUp && !c.orphaned && c.deadline.IsZero() {
 		a.bare = c
 		ctx.Request(c.to, c.request)

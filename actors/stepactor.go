@@ -68,6 +68,7 @@ func (a *stepActor) handle(ctx actor.Context, caller private.Caller) {
 		for _, waiting := range a.queue[min(len(a.queue), 1):] {
 			waiting.Finish(ctx, step.ErrEnded)
 		}
+		a.begin, a.queue = nil, nil // Their PIDs' cleanups refer to the runtime, which would never be collected.
 	case *actor.Stopped:
 	default:
 		a.enqueue(ctx, caller)

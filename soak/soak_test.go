@@ -6,7 +6,9 @@ import (
 	"runtime"
 	"testing"
 	"time"
+	"weak"
 
+	"github.com/asynkron/protoactor-go/actor"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -69,6 +71,29 @@ func TestOneUser(t *testing.T) {
 		"budget refused", "commit refused", "span reused", "span refuses", "path kept", "cross")
 	if !race.Enabled {
 		requireEvents(t, s, "future times out")
+	}
+}
+
+// In these rounds the runtime ends while steps that were begun by message are running.
+func TestARuntimeThatEndsInMidStepIsCollected(t *testing.T) {
+	s := newSoak(60)
+	s.operations = 40
+	play := func(seed uint64) weak.Pointer[actor.ActorSystem] {
+		settings, err := settingsFor(seed, s.users)
+		require.NoError(t, err)
+		w, err := s.start(settings)
+		require.NoError(t, err)
+		require.NoError(t, w.play(t.Context(), seed))
+		require.NoError(t, w.close())
+		return weak.Make(w.system)
+	}
+	for _, seed := range []uint64{305, 324, 333} {
+		system := play(seed)
+		collected := func() bool {
+			runtime.GC()
+			return system.Value() == nil
+		}
+		require.Eventually(t, collected, time.Minute, 10*time.Millisecond, "seed %d", seed)
 	}
 }
 

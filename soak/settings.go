@@ -76,11 +76,13 @@ func randomConfig(rng *rand.Rand, users int) actors.Config {
 	}
 }
 
-// declare sets the layers, and a budget of a dozen or two tokens for each user.
+// declare sets the layers, and a budget of up to about two dozen tokens for each user.
 func (s *settings) declare(layers []messages.Layer, users int, rng *rand.Rand) {
 	size := max(s.config.Type.Size(), 2) // With their scales, q8 heads this small take as much as f16.
 	s.config.Layers = layers
-	s.config.Memory = int64((2200 + users*(300+rng.IntN(800))) * len(layers) * size)
+	storesLittle := func(l messages.Layer) bool { return l.Latent || l.SharesKV != nil }
+	storing := len(slices.DeleteFunc(slices.Clone(layers), storesLittle))
+	s.config.Memory = int64((2200 + users*(50+rng.IntN(800))) * storing * size)
 }
 
 // everyKind is the index of the layer mix that has all kinds. The mixes up to it have a full-attention layer.

@@ -63,12 +63,16 @@ func TestStalledClientsAreDroppedAndHoldUpNobody(t *testing.T) {
 }
 
 func TestADisconnectCancelsAnAnswerThatIsNotStreamed(t *testing.T) {
-	s, _, _ := serveUntil(t, server.Options{Timeout: 50 * time.Millisecond})
+	const timeout = 200 * time.Millisecond
+	s, _, _ := serveUntil(t, server.Options{Timeout: timeout})
 	const request = `{"prompt": "a", "ignore_eos": true, "max_tokens": 1000000000}`
 	conn := s.dial(post(request, len(request)))
-	require.Eventually(t, func() bool { return s.model.Counters().Running == 1 }, 20*time.Second, time.Millisecond)
-	ended := func() bool { return s.model.Counters().Running == 0 }
-	require.Never(t, ended, 200*time.Millisecond, time.Millisecond, "waiting is no stall")
+	gone := func() bool {
+		counters := s.model.Counters() // It counts as waiting whenever the handler falls behind the engine.
+		return counters.Running+counters.Waiting == 0
+	}
+	require.Eventually(t, func() bool { return !gone() }, 20*time.Second, time.Millisecond)
+	require.Never(t, gone, 2*timeout, time.Millisecond, "waiting is no stall")
 	require.NoError(t, conn.Close())
 	requireIdle(t, s.model)
 }

@@ -75,12 +75,12 @@ func (m *Matrix) PackInput(in int, stored []byte) {
 	}
 }
 
-// PackGroups fills in one output's weights of a quantized matrix. In the codings
+// PackGroups fills in one output's weights of a quantized matrix, from its first group on. In the codings
 // with Factors, each 8 groups must have the same Scale and Base.
-func (m *Matrix) PackGroups(out int, groups []Group) {
+func (m *Matrix) PackGroups(out, first int, groups []Group) {
 	strip, scales := m.strip(out), m.scales(out/TileLanes)
-	for i := range m.In / GroupSize {
-		formats[m.Coding].write(strip, scales, out%TileLanes, i, &groups[i])
+	for i := range groups {
+		formats[m.Coding].write(strip, scales, out%TileLanes, first+i, &groups[i])
 	}
 }
 

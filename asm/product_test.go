@@ -48,7 +48,7 @@ func quantizedMatrix(rng *rand.Rand, coding asm.Coding, in, out int, codes func(
 			}
 			coding.Weights(weights[o*in+i*asm.GroupSize:], g)
 		}
-		m.PackGroups(o, groups)
+		m.PackGroups(o, 0, groups)
 	}
 	return m, weights
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/eviction"
+	"github.com/quire/quire/llm/model"
 )
 
 // DefaultModel is the model that an empty Config opens.
@@ -39,6 +40,9 @@ type Config struct {
 	// Pooling is "cls", "mean" or "lasttoken", and replaces that of an encoder that embeds. A GGUF file that names
 	// none needs it.
 	Pooling string
+	// Quantize is "q8_0" or "q4_0", and rounds weights that are stored as floats to that type as they load.
+	// It changes answers. See [model.Options].
+	Quantize string
 
 	// CacheMemory is the cache's budget in bytes. The default is half of what
 	// the weights leave of the machine's or container's memory, up to 4 GiB. Beside another
@@ -100,6 +104,9 @@ func (m *Model) Config() Config { return m.config }
 func (c Config) String() string {
 	text := fmt.Sprintf("context %d, cache %s of %s in blocks of %d, checkpoint interval %d",
 		c.MaxContext, size(c.CacheMemory), c.KVType, c.BlockSize, c.CheckpointInterval)
+	if c.Quantize != "" {
+		text += ", weights quantized to " + c.Quantize
+	}
 	if c.MaxStateBlocks > 0 {
 		text += fmt.Sprintf(", state blocks %d", c.MaxStateBlocks)
 	}
@@ -131,7 +138,12 @@ func (c Config) check() error {
 	if c.CacheMemory > 0 && c.CacheBlocks > 0 {
 		return errors.New("the budget is CacheMemory or CacheBlocks, but both are set")
 	}
-	return c.checkLossy()
+	return cmp.Or(c.loading().Check(), c.checkLossy())
+}
+
+// loading returns the options with which the weights are loaded.
+func (c Config) loading() model.Options {
+	return model.Options{Kernels: c.Kernels, Progress: c.LoadProgress, Quantize: c.Quantize}
 }
 
 // cache returns the runtime's configuration.

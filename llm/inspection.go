@@ -11,7 +11,6 @@ import (
 
 	"github.com/quire/quire/llm/internal/settings"
 	"github.com/quire/quire/llm/internal/weights"
-	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/messages"
 )
 
@@ -148,7 +147,7 @@ func headerText(value any) string {
 
 // tryOut makes the checks that Open makes, with the same code, so that the two cannot disagree.
 func (in *Inspection) tryOut(config Config) error {
-	info, err := model.Describe(in.Path)
+	info, err := config.loading().Describe(in.Path)
 	if err != nil {
 		return err
 	}

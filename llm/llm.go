@@ -71,7 +71,7 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	for _, warning := range m.generation.warnings {
 		logger.Warn("the default sampling differs from the file's", "reason", warning)
 	}
-	m.weights, err = model.Load(ctx, path, config.Kernels, config.LoadProgress)
+	m.weights, err = config.loading().Load(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 
 // prepare returns a model that has passed every check, and lacks its matrices and runtime.
 func prepare(path string, config Config) (*Model, error) {
-	info, err := model.Describe(path)
+	info, err := config.loading().Describe(path)
 	if err != nil {
 		return nil, err
 	}

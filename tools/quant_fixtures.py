@@ -1,12 +1,14 @@
 """Writes random blocks of every quantized type, with the gguf package's weights for them.
 
-It also writes the grids of the IQ types, which that package defines, and pairs of codes and scales
-as safetensors files have them, with the weights that transformers and PyTorch make of those.
+It also writes floats as that package quantizes them, the grids of the IQ types, which it defines,
+and pairs of codes and scales as safetensors files have them, with the weights that transformers and
+PyTorch make of those.
 
 Usage: python tools/quant_fixtures.py
 """
 
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
@@ -76,6 +78,19 @@ def pairs() -> dict[str, torch.Tensor]:
     }
 
 
+def roundings() -> dict[str, Any]:
+    """Returns floats, and what quantizing leaves of them. Some are zero, tiny, or at a tie."""
+    rng = np.random.default_rng(2)
+    floats = rng.normal(size=(32, 32)) * 10.0 ** rng.integers(-9, 3, (32, 1))
+    floats[0] = 0
+    floats[1] = np.append(np.arange(-15, 16) + 0.5, 127)
+    floats[2] = np.append(np.arange(-15, 15) / 2, [8, -8])
+    floats = floats.astype(np.float32)
+    kinds = {name: gguf.GGMLQuantizationType[name] for name in ("Q8_0", "Q4_0")}
+    rounded = {name: gguf.dequantize(gguf.quantize(floats, k), k) for name, k in kinds.items()}
+    return {"floats": floats, **rounded}
+
+
 def main() -> None:
     rng = np.random.default_rng(1)
     tensors = {}
@@ -94,6 +109,7 @@ def main() -> None:
         tensors[f"{name}.blocks"] = blocks.reshape(ROWS, -1)
         tensors[f"{name}.weights"] = gguf.dequantize(blocks.reshape(ROWS, -1), kind)
     save_file(tensors, PACKAGE / "testdata/blocks.safetensors")
+    save_file(roundings(), PACKAGE / "testdata/roundings.safetensors")
     (PACKAGE / "grids.bin").write_bytes(b"".join(map(grid_bytes, GRIDS)))
     safetensors.torch.save_file(pairs(), PACKAGE.parent / "weights/testdata/pairs.safetensors")
 

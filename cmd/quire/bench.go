@@ -61,6 +61,7 @@ type benchModelCommand struct {
 	MaxBatchTokens count        `default:"512" placeholder:"N" help:"Most tokens in a step of prefill (default ${default})."`
 	Repeats        count        `short:"r" default:"5" placeholder:"N" help:"Runs of each case (default ${default})."`
 	JSON           bool         `name:"json" help:"Print one JSON object per case."`
+	Weights        weightFlags  `embed:""`
 	Runtime        runtimeFlags `embed:""`
 }
 
@@ -70,7 +71,7 @@ func (b *benchModelCommand) Run(c *console) error {
 	options := bench.ModelOptions{
 		Options: b.Runtime.benchOptions(), Model: b.Model, Progress: progress.download,
 		Prefill: b.Prefill, Decode: b.Decode, Depths: b.Depth, Sequences: b.Sequences, Shared: b.Shared,
-		BatchTokens: int(b.MaxBatchTokens), Repeats: int(b.Repeats),
+		BatchTokens: int(b.MaxBatchTokens), Repeats: int(b.Repeats), Quantize: b.Weights.Quantize,
 	}
 	return bench.Model(c.ctx, options, func(r bench.ModelResult) (err error) {
 		progress.end()

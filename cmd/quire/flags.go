@@ -63,6 +63,11 @@ type runtimeFlags struct {
 	Kernels   asm.Tier `placeholder:"TIER" help:"Force kernels: auto (default), go, avx2, avx512 or neon."`
 }
 
+// weightFlags change how a model's weights are held and multiplied.
+type weightFlags struct {
+	Quantize string `placeholder:"TYPE" help:"Round weights that are stored as floats to q8_0 or q4_0 as they load; changes answers."`
+}
+
 // modelFlags are shared by every command that runs a model.
 type modelFlags struct {
 	Model              string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name, such as owner/repo or owner/repo:Q4_K_M."`
@@ -83,6 +88,7 @@ type modelFlags struct {
 	KeepTokens         count        `placeholder:"N" help:"Tokens at the head that --context-shift keeps (default 64, or a quarter of a shorter context)."`
 	CacheDir           string       `placeholder:"DIR" type:"path" help:"Save prefixes in this folder, and reuse them from there."`
 	CacheDirSize       byteSize     `placeholder:"SIZE" help:"Size limit of --cache-dir (default 8GiB)."`
+	Weights            weightFlags  `embed:""`
 	Runtime            runtimeFlags `embed:""`
 	Lossy              lossyFlags   `embed:"" group:"Lossy"`
 }
@@ -131,7 +137,7 @@ func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) 
 		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels, KeepWindows: f.KeepWindows,
 		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens),
 		CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
-		Eviction: evict, SparsePrefill: prefill, Pooling: f.Pooling,
+		Eviction: evict, SparsePrefill: prefill, Pooling: f.Pooling, Quantize: f.Weights.Quantize,
 		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}, nil
 }

@@ -163,8 +163,8 @@ func loadEncoder(l *loader, prefix string, padding int) network {
 	types, _ := l.tensor(base+"embeddings.token_type_embeddings.weight", l.info.TokenTypes, hidden)
 	m := &bert{heads: heads{count, count, hidden / count}}
 	m.embedding = bertEmbedding{
-		tokens:    l.matrix(base+"embeddings.word_embeddings.weight", l.info.Vocabulary, hidden),
-		positions: l.matrix(base+"embeddings.position_embeddings.weight", positions, hidden),
+		tokens:    l.table(base+"embeddings.word_embeddings.weight", l.info.Vocabulary, hidden),
+		positions: l.exactMatrix(base+"embeddings.position_embeddings.weight", positions, hidden),
 		types:     buffer{l.floats(types), hidden},
 		norm:      layerNorm(base + "embeddings.LayerNorm"),
 		padding:   padding,

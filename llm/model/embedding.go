@@ -43,7 +43,7 @@ func (p *pass) unembed(final *norm, head *projection) {
 func (l *loader) embeddings(name string, hidden int, tied bool) (table embedding, head projection) {
 	headName := l.base("lm_head.weight", "", "language_model.") + "lm_head.weight"
 	l.info.Vocabulary = l.Size("vocab_size", 0)
-	table = embedding{tokens: l.matrix(name, l.info.Vocabulary, hidden), scale: 1}
+	table = embedding{tokens: l.table(name, l.info.Vocabulary, hidden), scale: 1}
 	if l.info.Task != source.Generation {
 		l.source.Ignore(headName, "output.weight")
 		return table, projection{}
@@ -51,7 +51,7 @@ func (l *loader) embeddings(name string, hidden int, tied bool) (table embedding
 	if tied && (!l.source.Has(headName) || l.sameMatrix(name, headName, l.info.Vocabulary, hidden)) {
 		return table, project(linear{weights: table.tokens})
 	}
-	return table, project(linear{weights: l.matrix(headName, l.info.Vocabulary, hidden)})
+	return table, project(linear{weights: l.table(headName, l.info.Vocabulary, hidden)})
 }
 
 func (l *loader) sameMatrix(name, otherName string, rows, columns int) bool {

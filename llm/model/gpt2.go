@@ -49,14 +49,14 @@ func loadGPT2(l *loader) network {
 		return norm{gain: gain, bias: bias, epsilon: float32(epsilon)}
 	}
 	conv := func(name string, in, out int) projection { // GPT-2 stores its matrices by input.
-		matrix := l.packNamed(l.matrices.ByInput, name+".weight", in, out)
+		matrix := l.packNamed(l.matrices.ByInput, l.roundings.layers, name+".weight", in, out)
 		return project(linear{weights: matrix, bias: l.vector(name+".bias", out)})
 	}
 
 	m := &gpt2{heads: heads{count, count, hidden / count}}
 	base := l.base("wte.weight", "transformer.")
 	m.embedding, m.head = l.embeddings(base+"wte.weight", hidden, l.flag("tie_word_embeddings", true))
-	m.embedding.positions = l.matrix(base+"wpe.weight", l.info.Context, hidden)
+	m.embedding.positions = l.exactMatrix(base+"wpe.weight", l.info.Context, hidden)
 	for i := range l.layers("n_layer") {
 		at := fmt.Sprintf("%sh.%d.", base, i)
 		layer := gpt2Layer{

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/quant"
 	"github.com/quire/quire/llm/internal/settings"
 	"github.com/quire/quire/llm/internal/source"
 	"github.com/quire/quire/llm/internal/weights"
@@ -18,15 +19,16 @@ type loader struct {
 	config           source.Config
 	kernels          asm.Kernels
 	matrices         *weights.Matrices
+	roundings        roundings
 	info             Info
 	stages           []stage // that the architecture puts after the pooling
 }
 
-func newLoader(s source.Source, kernels asm.Kernels) *loader {
+func newLoader(s source.Source, kernels asm.Kernels, r roundings) *loader {
 	config := s.Config()
 	return &loader{
 		Object: config.Settings, source: s, config: config, kernels: kernels, matrices: &weights.Matrices{},
-		info: Info{Architecture: config.Architecture, Header: config.Header},
+		roundings: r, info: Info{Architecture: config.Architecture, Header: config.Header},
 	}
 }
 
@@ -115,15 +117,25 @@ func readFloats[F float32 | float64](l *loader, t weights.Tensor, read func(asm.
 
 // matrix loads a tensor of shape [out, in]. Its data arrive once the architecture has returned.
 func (l *loader) matrix(name string, out, in int) *asm.Matrix {
-	return l.packNamed(l.matrices.ByOutput, name, out, in)
+	return l.packNamed(l.matrices.ByOutput, l.roundings.layers, name, out, in)
+}
+
+// table is matrix for a table of tokens or an output layer.
+func (l *loader) table(name string, tokens, width int) *asm.Matrix {
+	return l.packNamed(l.matrices.ByOutput, l.roundings.tables, name, tokens, width)
+}
+
+// exactMatrix is matrix for a small one that is never quantized as it loads.
+func (l *loader) exactMatrix(name string, out, in int) *asm.Matrix {
+	return l.packNamed(l.matrices.ByOutput, nil, name, out, in)
 }
 
 // packer is a method of weights.Matrices.
 type packer func(weights.Tensor) (*asm.Matrix, error)
 
-func (l *loader) packNamed(pack packer, name string, shape ...int) *asm.Matrix {
+func (l *loader) packNamed(pack packer, rounding *quant.Rounding, name string, shape ...int) *asm.Matrix {
 	t, _ := l.tensor(name, shape...)
-	return l.packTensor(pack, t)
+	return l.packTensor(pack, t.Rounded(rounding))
 }
 
 func (l *loader) packTensor(pack packer, t weights.Tensor) *asm.Matrix {

@@ -89,13 +89,21 @@ type Model struct {
 // Load reads a GGUF file or a Hugging Face folder. Close the model when done.
 // Progress, which may be nil, hears of the bytes read, one call at a time.
 func Load(ctx context.Context, path string, tier asm.Tier, progress func(done, total int64)) (*Model, error) {
-	return build(path, tier, func(matrices *weights.Matrices) error { return matrices.Fill(ctx, progress) })
+	return Options{Kernels: tier, Progress: progress}.Load(ctx, path)
+}
+
+// Load is [Load] with options.
+func (o Options) Load(ctx context.Context, path string) (*Model, error) {
+	return o.build(path, func(matrices *weights.Matrices) error { return matrices.Fill(ctx, o.Progress) })
 }
 
 // Describe returns what the model would declare, without loading its matrices. It makes
 // all the checks that Load does, except that the weights fit in this machine's memory.
-func Describe(path string) (Info, error) {
-	m, err := build(path, asm.Auto, func(*weights.Matrices) error { return nil })
+func Describe(path string) (Info, error) { return Options{}.Describe(path) }
+
+// Describe is [Describe] with options.
+func (o Options) Describe(path string) (Info, error) {
+	m, err := o.build(path, func(*weights.Matrices) error { return nil })
 	if err != nil {
 		return Info{}, err
 	}
@@ -103,8 +111,12 @@ func Describe(path string) (Info, error) {
 }
 
 // build runs an architecture, and calls fill only if nothing was refused.
-func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *Model, err error) {
-	kernels, err := asm.Select(tier)
+func (o Options) build(path string, fill func(*weights.Matrices) error) (_ *Model, err error) {
+	kernels, err := asm.Select(o.Kernels)
+	if err != nil {
+		return nil, err
+	}
+	roundings, err := o.roundings()
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +126,7 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 	}
 	defer func() { err = errors.Join(err, files.Close()) }()
 
-	l := newLoader(files, kernels)
+	l := newLoader(files, kernels, roundings)
 	l.info.Pipeline = source.ReadPipeline(files)
 	l.info.Task, l.info.Encoder = l.info.Pipeline.Task, l.config.IsEncoder()
 	load := architectures[l.config.ModelType]
@@ -126,6 +138,10 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 	if l.Err() != nil {
 		return nil, l.Err()
 	}
+	if o.Quantize != "" && m.matrices.Rounded() == 0 {
+		return nil, fmt.Errorf("%s has no matrix to quantize to %s: they are quantized already, "+
+			"or their widths are no multiple of %d", path, o.Quantize, asm.GroupSize)
+	}
 	if err := fill(m.matrices); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -134,7 +150,7 @@ func build(path string, tier asm.Tier, fill func(*weights.Matrices) error) (_ *M
 		m.Context = min(m.Context, limit)
 	}
 	m.WeightBytes = l.matrices.Bytes()
-	m.digest = digestOf(l.Source(), files.Digest())
+	m.digest = digestOf(l.Source(), files.Digest()) + o.arithmetic()
 	m.pass.init(l.kernels)
 	return m, nil
 }

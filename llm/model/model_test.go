@@ -42,7 +42,11 @@ func start(t *testing.T, dir string, config actors.Config) (*model.Model, *actor
 }
 
 func startAsGiven(t *testing.T, dir string, config actors.Config) (*model.Model, *actors.Runtime) {
-	m, err := model.Load(t.Context(), dir, config.Kernels, nil)
+	return startWith(t, model.Options{Kernels: config.Kernels}, dir, config)
+}
+
+func startWith(t *testing.T, options model.Options, dir string, config actors.Config) (*model.Model, *actors.Runtime) {
+	m, err := options.Load(t.Context(), dir)
 	require.NoError(t, err)
 	config.Layers, config.Memory = m.Layers, 256<<20
 	rt, err := actors.Start(config)

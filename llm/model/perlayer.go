@@ -54,7 +54,7 @@ func (l *loader) perLayerEmbedding(base string, hidden, size int, epsilon float6
 	n := l.rmsNorm(base+"per_layer_projection_norm", size, epsilon*float64(hidden))
 	return &perLayerEmbedding{
 		size: size, norm: n.times(1 / math.Sqrt2),
-		table:      l.matrix(base+"embed_tokens_per_layer.weight", rows, width),
+		table:      l.table(base+"embed_tokens_per_layer.weight", rows, width),
 		projection: project(l.linear(base+"per_layer_model_projection", width, hidden, false)),
 	}
 }

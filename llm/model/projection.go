@@ -88,11 +88,20 @@ func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buff
 }
 
 func (l *loader) linear(name string, out, in int, biased bool) linear {
-	layer := linear{weights: l.matrix(name+".weight", out, in)}
-	if l.source.HasBias(name, biased) {
-		layer.bias = l.vector(name+".bias", out)
+	return linear{weights: l.matrix(name+".weight", out, in), bias: l.bias(name, out, biased)}
+}
+
+// exactLinear is linear for a small layer that is never quantized as it loads.
+func (l *loader) exactLinear(name string, out, in int, biased bool) linear {
+	return linear{weights: l.exactMatrix(name+".weight", out, in), bias: l.bias(name, out, biased)}
+}
+
+// bias loads a layer's bias, or returns nil if it has none.
+func (l *loader) bias(name string, out int, expected bool) []float32 {
+	if !l.source.HasBias(name, expected) {
+		return nil
 	}
-	return layer
+	return l.vector(name+".bias", out)
 }
 
 // fusedLinears loads layers that transformers stores as one, and returns a layer for each part.
@@ -110,5 +119,5 @@ func (l *loader) fusedLinears(name string, in int, biased bool, fusion weights.F
 }
 
 func (l *loader) unbiased(t weights.Tensor) linear {
-	return linear{weights: l.packTensor(l.matrices.ByOutput, t)}
+	return linear{weights: l.packTensor(l.matrices.ByOutput, t.Rounded(l.roundings.layers))}
 }

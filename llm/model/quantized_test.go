@@ -204,7 +204,13 @@ func gpt2Twins() *twins {
 
 // logitsByRow feeds prompts side by side in steps of a size, and returns the first one's logits.
 func logitsByRow(t *testing.T, path string, workers, stepSize int, prompts ...[]int32) (rows [][]float32) {
-	m, rt := start(t, path, actors.Config{Workers: workers})
+	return logitsWith(t, model.Options{}, path, workers, stepSize, prompts...)
+}
+
+func logitsWith(
+	t *testing.T, options model.Options, path string, workers, stepSize int, prompts ...[]int32,
+) (rows [][]float32) {
+	m, rt := startWith(t, options, path, actors.Config{Type: asm.F32, Workers: workers})
 	inputs := make([]actors.Input, len(prompts))
 	for i := range inputs {
 		var err error

@@ -88,7 +88,7 @@ func (v qwenHybrid) load(l *loader) network {
 func (l *loader) qwenExpertsWithShared(at string, hidden int, renormalize bool) *experts {
 	e := l.qwenExperts(at, hidden, renormalize)
 	e.shared = l.mlp(at+"shared_expert.", swiGLU, hidden, l.Size("shared_expert_intermediate_size", 0))
-	e.router.logits.parts = append(e.router.logits.parts, l.linear(at+"shared_expert_gate", 1, hidden, false))
+	e.router.logits.parts = append(e.router.logits.parts, l.exactLinear(at+"shared_expert_gate", 1, hidden, false))
 	e.gatesShared = true
 	return e
 }

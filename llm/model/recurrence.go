@@ -62,9 +62,7 @@ func (l *loader) convolver(name string, channels int, widthKey string, biased bo
 	for i, weight := range byChannel {
 		c.Weights[i%c.Width*channels+i/c.Width] = weight
 	}
-	if l.source.HasBias(name, biased) {
-		c.Bias = l.vector(name+".bias", channels)
-	}
+	c.Bias = l.bias(name, channels, biased)
 	if err := c.Check(); err != nil {
 		l.Refuse(widthKey, "%v", err)
 	}

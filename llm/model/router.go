@@ -135,6 +135,6 @@ func (l *loader) router(name string, hidden int, biased bool, countKey, perToken
 	if r.perToken > r.count {
 		l.Refuse(perTokenKey, "there are only %d experts", r.count)
 	}
-	r.logits = project(l.linear(name, r.count, hidden, biased))
+	r.logits = project(l.exactLinear(name, r.count, hidden, biased))
 	return r
 }

@@ -1,5 +1,5 @@
 // Package quant reads ggml's blocks of quantized weights, and repacks them for
-// the kernels without loss.
+// the kernels without loss. It also rounds floats to two of those types.
 package quant
 
 import (
@@ -68,7 +68,7 @@ func (f *Format) PackPanel(m *asm.Matrix, panel int, stored []byte) {
 	groups, rowBytes := make([]asm.Group, m.In/asm.GroupSize), m.In/f.Weights*f.Bytes
 	for row := range m.Width(panel) {
 		f.decodeAll(groups, stored[row*rowBytes:])
-		m.PackGroups(panel*asm.TileLanes+row, groups)
+		m.PackGroups(panel*asm.TileLanes+row, 0, groups)
 	}
 }
 

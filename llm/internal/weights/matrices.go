@@ -20,6 +20,7 @@ import (
 type Matrices struct {
 	unfilled []source
 	bytes    int
+	rounded  int
 	region   *vmem.Region
 }
 
@@ -34,6 +35,9 @@ type source struct {
 // Bytes returns the memory that the matrices take once they are filled.
 func (s *Matrices) Bytes() int64 { return int64(s.bytes) }
 
+// Rounded returns how many of the matrices are quantized as they are filled.
+func (s *Matrices) Rounded() int { return s.rounded }
+
 // Close unmaps the matrices, which must not be used afterwards.
 func (s *Matrices) Close() error {
 	if s.region == nil {
@@ -42,7 +46,7 @@ func (s *Matrices) Close() error {
 	return s.region.Release()
 }
 
-// ByOutput declares a matrix for a tensor of shape [outputs, inputs], keeping its type.
+// ByOutput declares a matrix for a tensor of shape [outputs, inputs], keeping its type unless it is Rounded.
 func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
 	if err := t.checkMatrix(); err != nil {
 		return nil, err
@@ -57,11 +61,14 @@ func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
 	pack := (*asm.Matrix).PackPanel
 	if t.format != nil {
 		m.Coding, pack = t.format.Coding, t.format.PackPanel
+	} else if t.roundsTo(m) {
+		m.Coding, pack = t.rounding.Coding, t.roundPanel
+		s.rounded++
 	}
 	return s.declare(source{m, t, m.Panels(), asm.TileLanes * int(t.Bytes()/int64(m.Out)), pack}), nil
 }
 
-// ByInput declares a matrix for a tensor of shape [inputs, outputs]. Floats keep their type. Quantized
+// ByInput declares a matrix for a tensor of shape [inputs, outputs]. Floats are as in ByOutput. Quantized
 // weights become F32, since their blocks lie across the outputs.
 func (s *Matrices) ByInput(t Tensor) (*asm.Matrix, error) {
 	if err := t.checkMatrix(); err != nil {
@@ -76,7 +83,13 @@ func (s *Matrices) ByInput(t Tensor) (*asm.Matrix, error) {
 	}
 	whole := t
 	whole.storedColumn = nil
-	return s.declare(source{m, whole, m.In, int(t.Bytes() / int64(m.In)), t.packInput}), nil
+	rowBytes := int(t.Bytes() / int64(m.In))
+	if t.roundsTo(m) {
+		m.Coding = t.rounding.Coding
+		s.rounded++
+		return s.declare(source{m, whole, m.In / asm.GroupSize, asm.GroupSize * rowBytes, t.roundInputs}), nil
+	}
+	return s.declare(source{m, whole, m.In, rowBytes, t.packInput}), nil
 }
 
 // packInput fills in one input's weights from a whole stored row.

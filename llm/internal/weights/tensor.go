@@ -17,10 +17,11 @@ type Tensor struct {
 	Shape []int
 	Form  Form // in which its values are stored
 
-	format *quant.Format // nil for floats
-	stored storedTensor
-	start  int64          // in bytes, within the tensor that it was indexed from
-	digest *atomic.Uint64 // the checkpoint's
+	format   *quant.Format   // nil for floats
+	rounding *quant.Rounding // optional, for floats
+	stored   storedTensor
+	start    int64          // in bytes, within the tensor that it was indexed from
+	digest   *atomic.Uint64 // the checkpoint's
 	// storedRow says where an element of the first axis lies. With nil they are in order.
 	storedRow func(row int) int
 	// storedColumn does so for the columns of the stored matrix, which only packing by input can pick.

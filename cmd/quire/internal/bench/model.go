@@ -19,7 +19,9 @@ import (
 // a nonzero length of prefill or decode.
 type ModelOptions struct {
 	Options
-	Model    string // as in llm.Config
+	// These are as in llm.Config.
+	Model    string
+	Quantize string
 	Progress func(file string, done, total int64)
 
 	Depths, Sequences, Prefill, Decode []int
@@ -85,7 +87,7 @@ func Model(ctx context.Context, options ModelOptions, report func(ModelResult) e
 	if err != nil {
 		return err
 	}
-	r.model, err = model.Load(ctx, path, options.Kernels, nil)
+	r.model, err = model.Options{Kernels: options.Kernels, Quantize: options.Quantize}.Load(ctx, path)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,80 @@
+package model_test
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/quire/quire/asm"
+	"github.com/quire/quire/llm/internal/fixture"
+	"github.com/quire/quire/llm/internal/quant"
+	"github.com/quire/quire/llm/model"
+)
+
+// quantizedFile returns a file of floats with its matrices in Q8_0 or Q4_0, but for routers and positions.
+// The table of tokens and the output layer are in Q8_0.
+func quantizedFile(floats fixture.GGUF, layers *quant.Rounding) *fixture.GGUF {
+	floats.Tensors = slices.Clone(floats.Tensors)
+	for i := range floats.Tensors {
+		tensor, rounding := &floats.Tensors[i], layers
+		if len(tensor.Shape) < 2 || tensor.Shape[len(tensor.Shape)-1] < asm.GroupSize ||
+			strings.Contains(tensor.Name, "gate_inp") || strings.HasPrefix(tensor.Name, "position") {
+			continue
+		}
+		if !strings.HasPrefix(tensor.Name, "blk.") {
+			rounding = quant.ToQ8
+		}
+		weights := make([]float32, elements(tensor.Shape))
+		asm.Kernels{}.Widen(weights, tensor.Data, asm.F32)
+		groups := make([]asm.Group, len(weights)/asm.GroupSize)
+		rounding.Round(groups, weights)
+		tensor.Type, tensor.Data = map[*quant.Rounding]uint32{quant.ToQ4: 2, quant.ToQ8: 8}[rounding], nil
+		for _, g := range groups {
+			tensor.Data = binary.LittleEndian.AppendUint16(tensor.Data, g.Scale)
+			for q, codes := range g.Codes {
+				if rounding == quant.ToQ8 {
+					tensor.Data = binary.LittleEndian.AppendUint32(tensor.Data, codes^0x80808080)
+				} else if q < 4 {
+					tensor.Data = binary.LittleEndian.AppendUint32(tensor.Data, codes|g.Codes[q+4]<<4)
+				}
+			}
+		}
+	}
+	return &floats
+}
+
+func TestQuantizingAtLoadGivesTheBitsOfAQuantizedFile(t *testing.T) {
+	tokens := randomTokens(9)
+	for _, w := range []*twins{llamaTwins(), hybridTwins(), gpt2Twins(), latentTwins(false)} {
+		floats := written(t, &w.floats)
+		for name, rounding := range map[string]*quant.Rounding{"q8_0": quant.ToQ8, "Q4_0": quant.ToQ4} {
+			options, file := model.Options{Quantize: name}, quantizedFile(w.floats, rounding)
+			require.Equal(t, logitsByRow(t, written(t, file), 1, 9, tokens), logitsWith(t, options, floats, 2, 4, tokens))
+			info, err := options.Describe(floats)
+			require.NoError(t, err)
+			require.Equal(t, describe(t, file).WeightBytes, info.WeightBytes)
+		}
+	}
+}
+
+func TestQuantizingAtLoadChangesTheDigest(t *testing.T) {
+	path, digests := written(t, &llamaTwins().floats), map[string]bool{}
+	for _, name := range []string{"", "q8_0", "Q8_0", "q4_0"} {
+		m, err := model.Options{Quantize: name}.Load(t.Context(), path)
+		require.NoError(t, err)
+		require.NoError(t, m.Close())
+		digests[m.Digest()] = true
+	}
+	require.Len(t, digests, 3)
+}
+
+func TestQuantizingAtLoadRefusesWhatItCannotDo(t *testing.T) {
+	w := llamaTwins()
+	_, err := model.Options{Quantize: "q4_k_m"}.Describe(written(t, &w.floats))
+	require.ErrorContains(t, err, `"q4_k_m" as they load: choose q8_0 or q4_0`)
+	_, err = model.Options{Quantize: "q4_0"}.Describe(written(t, &w.quantized))
+	require.ErrorContains(t, err, "quantized already")
+}

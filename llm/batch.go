@@ -23,7 +23,8 @@ type batch struct {
 	rows     []int        // the rows whose logits are wanted
 	texts    []model.Text // that end at those rows, where the model embeds or reranks
 	readings []reading
-	read     bool // the strategies have read the logits, which must happen only once
+	guesses  []guess // the last drafts that are yet to come from the draft model
+	read     bool    // the strategies have read the logits, which must happen only once
 }
 
 // reading is the logits of a branch that reaches its last known token: a row for
@@ -33,6 +34,7 @@ type reading struct {
 	input       int
 	first, rows int // its range in batch.rows
 	accepted    int // drafts that were right
+	stored      int // drafts that can be committed
 }
 
 func (b *batch) reset() {
@@ -41,9 +43,11 @@ func (b *batch) reset() {
 	clear(b.inputs)
 	clear(b.readings)
 	clear(b.texts)
+	clear(b.guesses[:cap(b.guesses)])
 	*b = batch{
 		jobs: b.jobs[:0], branches: b.branches[:0], inputs: b.inputs[:0], keep: b.keep[:0],
 		tokens: b.tokens[:0], rows: b.rows[:0], texts: b.texts[:0], readings: b.readings[:0],
+		guesses: b.guesses[:0],
 	}
 }
 
@@ -71,7 +75,11 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 		b.tokens = append(b.tokens, input.Tokens...)
 
 		if share.Tokens == br.pending() && br != j.trunk && !br.replaying() {
-			r := reading{job: j, input: i, first: len(b.rows), rows: 1 + share.Drafts}
+			r := reading{job: j, input: i, first: len(b.rows), rows: 1 + share.Drafts, stored: share.Drafts}
+			if br.guess != nil && share.Drafts > 0 {
+				r.stored--
+				b.guesses = append(b.guesses, guess{branch: br, ahead: r.stored, row: len(b.tokens) - 2})
+			}
 			for row := len(b.tokens) - r.rows; row < len(b.tokens); row++ {
 				b.rows = append(b.rows, row)
 			}
@@ -126,6 +134,9 @@ func (e *engine) runStep(b *batch) error {
 	}
 	defer e.noteLosses(step)
 	defer step.Abort()
+	if err := e.guessLast(step, b); err != nil {
+		return err
+	}
 	logits, err := e.forward(step, b)
 	if err != nil {
 		return err
@@ -140,9 +151,6 @@ func (e *engine) runStep(b *batch) error {
 
 // readLogits hands each reading's logits to its job's strategy, and adds the accepted drafts to b.keep.
 func (e *engine) readLogits(step *actors.Step, b *batch, logits []float32) error {
-	for len(e.samplers) < step.Workers() {
-		e.samplers = append(e.samplers, sampler{kernels: e.kernels})
-	}
 	b.read = true
 	return step.Parallel(len(b.readings), func(worker, i int) {
 		r := &b.readings[i]
@@ -150,7 +158,7 @@ func (e *engine) readLogits(step *actors.Step, b *batch, logits []float32) error
 		vocabulary := len(logits) / len(b.rows)
 		own := logits[r.first*vocabulary:][:r.rows*vocabulary]
 		r.accepted, br.err = r.job.strategy.read(&e.samplers[worker], r.job, br, slices.Chunk(own, vocabulary))
-		b.keep[r.input] += r.accepted
+		b.keep[r.input] += min(r.accepted, r.stored)
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 type branch struct {
 	tokens []int32 // the context: prompt and answer, less what was shifted out
 	drafts []int32 // speculative tokens that may follow
+	guess  guesser // if set, the draft model chooses the drafts, and they are placeholders until then
 	err    error   // from its last step; it fails the job
 	number int     // among the job's branches, from 2 in order of forking; 0 for the first
 	text   int     // its index in the job's textList, if that has one

@@ -19,13 +19,13 @@ const (
 	mostBudgetBeside   = 1 << 30
 )
 
-func (c Config) defaultBudget(info model.Info) int64 {
-	budget := budgetWithin(vmem.Limit(), info.WeightBytes+c.Beside.reservedBytes())
+func (m *Model) defaultBudget(c Config) int64 {
+	budget := budgetWithin(vmem.Limit(), m.weightBytes()+c.Beside.reservedBytes())
 	if c.Beside != nil {
 		budget = max(min(budget/2, mostBudgetBeside), leastDefaultBudget)
 	}
-	if info.Encoder {
-		budget = min(budget, c.encoderBudget(info))
+	if m.weights.Encoder {
+		budget = min(budget, c.encoderBudget(m.weights.Info))
 	}
 	return budget
 }
@@ -53,7 +53,7 @@ func (m *Model) reservedBytes() int64 {
 	if m == nil {
 		return 0
 	}
-	return m.weights.WeightBytes + m.scratchBytes(m.config) + m.config.CacheMemory + m.config.Beside.reservedBytes()
+	return m.weightBytes() + m.scratchBytes(m.config) + m.config.CacheMemory + m.config.Beside.reservedBytes()
 }
 
 func budgetWithin(limit, weightBytes int64) int64 {

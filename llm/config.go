@@ -63,9 +63,13 @@ type Config struct {
 	// MaxQueue limits the requests that wait, to start or for their turn; the default is 256. A full
 	// queue still takes those of a tenant or user that has less than an equal share of it.
 	MaxQueue int
-	// Speculate is the most tokens that a sequence drafts in a step, from n-grams of the context.
-	// It changes no answer.
+	// Speculate is the most tokens that a sequence drafts in a step, from n-grams of the context or with the
+	// DraftModel, where the default is 4. It changes no answer.
 	Speculate int
+	// DraftModel is a small model with the same vocabulary, named as Model is, that writes the drafts. Its keys and
+	// values share the cache's budget. DraftQuantize is its Quantize.
+	DraftModel    string
+	DraftQuantize string
 
 	// ContextShift lets a request run past the context. When that is full, the
 	// first KeepTokens stay, half of the rest is dropped, and the remainder moves
@@ -107,6 +111,9 @@ func (c Config) String() string {
 	if c.Quantize != "" {
 		text += ", weights quantized to " + c.Quantize
 	}
+	if c.DraftModel != "" {
+		text += ", draft model " + c.DraftModel
+	}
 	if c.MaxStateBlocks > 0 {
 		text += fmt.Sprintf(", state blocks %d", c.MaxStateBlocks)
 	}
@@ -138,7 +145,10 @@ func (c Config) check() error {
 	if c.CacheMemory > 0 && c.CacheBlocks > 0 {
 		return errors.New("the budget is CacheMemory or CacheBlocks, but both are set")
 	}
-	return cmp.Or(c.loading().Check(), c.checkLossy())
+	if c.DraftQuantize != "" && c.DraftModel == "" {
+		return errors.New("DraftQuantize needs a DraftModel")
+	}
+	return cmp.Or(c.loading().Check(), c.draftLoading().Check(), c.checkLossy())
 }
 
 // loading returns the options with which the weights are loaded.
@@ -149,7 +159,7 @@ func (c Config) loading() model.Options {
 // cache returns the runtime's configuration.
 func (m *Model) cache(c Config) actors.Config {
 	cache := actors.Config{
-		Layers: m.weights.Layers, Memory: c.CacheMemory, Blocks: c.CacheBlocks, BlockSize: c.BlockSize, Type: c.KVType,
+		Layers: m.layers(), Memory: c.CacheMemory, Blocks: c.CacheBlocks, BlockSize: c.BlockSize, Type: c.KVType,
 		MaxStateBlocks: c.MaxStateBlocks, CheckpointInterval: c.CheckpointInterval,
 		Kernels: c.Kernels, Workers: c.Workers, NoPrefixCache: c.NoPrefixCache, Logger: c.Logger,
 		KeepWindows: c.KeepWindows, CacheDir: c.CacheDir, CacheDirSize: c.CacheDirSize,
@@ -162,7 +172,7 @@ func (m *Model) cache(c Config) actors.Config {
 		cache.SharedWorkers = c.Beside.runtime.Workers()
 	}
 	if c.CacheMemory == 0 && c.CacheBlocks == 0 {
-		cache.Memory = c.defaultBudget(m.weights.Info)
+		cache.Memory = m.defaultBudget(c)
 	}
 	if c.CacheDir != "" {
 		cache.Identity = m.identity()
@@ -181,6 +191,9 @@ func (m *Model) resolve(c Config) Config {
 	c.MaxBatchTokens = cmp.Or(c.MaxBatchTokens, defaultBatchTokens)
 	c.MaxQueue = cmp.Or(c.MaxQueue, defaultQueue)
 	c.MaxSequences = cmp.Or(c.MaxSequences, defaultSequences)
+	if c.DraftModel != "" {
+		c.Speculate = cmp.Or(c.Speculate, defaultGuesses)
+	}
 	c.Speculate = min(c.Speculate, c.MaxBatchTokens-1)
 	if limit := stateLimit(cache); limit > 0 {
 		c.MaxSequences = min(c.MaxSequences, limit)

@@ -4,28 +4,34 @@ package llm
 const shortestGram, longestGram = 2, 4
 
 // drafter guesses the tokens after a context. Its first guess is the text that the answer is forced to go on
-// with. Its second is n-gram speculation (prompt lookup): it finds the context's last tokens earlier in the context,
-// and proposes the tokens that followed them there.
+// with. Its second is the draft model's. Without one it is n-gram speculation (prompt lookup): it finds the context's
+// last tokens earlier in the context, and proposes the tokens that followed them there.
 type drafter struct {
-	forced  int // most tokens in a draft of forced text
-	most    int // most tokens in a draft from n-grams
-	context int // the context's length in tokens
+	forced   int // most tokens in a draft of forced text
+	most     int // most tokens in a draft from the draft model or n-grams
+	hasModel bool
+	context  int // the context's length in tokens
 }
 
-// draft appends guesses at what follows the tokens. The answer may have at most wanted more tokens.
-func (d drafter) draft(drafts, tokens []int32, g *guide, wanted int) []int32 {
+// draft appends guesses at what follows the tokens, or placeholders for those of the draft model. The answer may
+// have at most wanted more tokens.
+func (d drafter) draft(drafts, tokens []int32, g *guide, wanted int) (_ []int32, placeholders bool) {
 	// A step yields one token more than it accepts.
 	room := min(wanted-1, d.context-len(tokens)-1)
 	drafts = g.draft(drafts, min(d.forced, room))
 	count := min(d.most, room)
 	if len(drafts) > 0 || count <= 0 {
-		return drafts
+		return drafts, false
+	}
+	if d.hasModel {
+		// The last guess is computed again in the next step, so no context shift may come between the two.
+		return append(drafts, make([]int32, min(count, d.context-len(tokens)-2))...), true
 	}
 	sequel := tokens[ngramMatchEnd(tokens):]
 	for i := 0; i < count && len(sequel) > 0; i++ {
 		drafts = append(drafts, sequel[i%len(sequel)]) // A sequel that reaches the end is a loop.
 	}
-	return drafts
+	return drafts, false
 }
 
 // ngramMatchEnd finds the longest suffix of tokens that also occurs earlier, and returns the index after its

@@ -32,14 +32,15 @@ func networkOf(weights *model.Model) network {
 
 // engine is the goroutine that does what the scheduler decides, a step at a time.
 type engine struct {
-	forward   network
-	runtime   *actors.Runtime
-	kernels   asm.Kernels
-	scheduler *scheduler.Scheduler[*job]
-	inbox     inbox
-	counters  counters
-	pins      pins
-	health    health
+	forward    network
+	draftModel *draftModel
+	vocabulary int
+	runtime    *actors.Runtime
+	scheduler  *scheduler.Scheduler[*job]
+	inbox      inbox
+	counters   counters
+	pins       pins
+	health     health
 
 	layers      []messages.Layer
 	checkpoints bool // the model has windows or state, so a prefix is reused only up to a checkpoint
@@ -53,8 +54,9 @@ type engine struct {
 	stopped chan struct{}
 }
 
-// newEngine takes a resolved configuration.
-func newEngine(weights *model.Model, runtime *actors.Runtime, kernels asm.Kernels, config Config) *engine {
+// newEngine takes a model whose configuration is resolved.
+func newEngine(m *Model, kernels asm.Kernels) *engine {
+	weights, runtime, config := m.weights, m.runtime, m.config
 	limits := scheduler.Limits{
 		Tokens: config.MaxBatchTokens, Sequences: config.MaxSequences,
 		Drafts: max(draftLogitBytes/(4*weights.Vocabulary), 1), Admitted: stateLimit(runtime.Config()),
@@ -63,10 +65,12 @@ func newEngine(weights *model.Model, runtime *actors.Runtime, kernels asm.Kernel
 		limits.Admitted = 2 * config.MaxSequences
 	}
 	e := &engine{
-		forward: networkOf(weights), runtime: runtime, kernels: kernels, stopped: make(chan struct{}),
+		forward: networkOf(weights), draftModel: m.draftModel, vocabulary: weights.Vocabulary,
+		runtime: runtime, stopped: make(chan struct{}),
+		samplers:  slices.Repeat([]sampler{{kernels: kernels}}, config.Workers),
 		scheduler: scheduler.New[*job](limits),
 		inbox:     inbox{limit: config.MaxQueue, ready: make(chan struct{}, 1), tenants: map[string]*tenantJobs{}},
-		health:    health{weightBytes: weights.WeightBytes},
+		health:    health{weightBytes: m.weightBytes()},
 	}
 	e.layers = runtime.Config().Layers
 	e.checkpoints = !config.NoPrefixCache && slices.ContainsFunc(e.layers, func(l messages.Layer) bool {
@@ -120,7 +124,9 @@ func (e *engine) step() bool {
 	e.dropCancelled()
 	e.admit()
 	e.batch.reset()
-	e.batch.fill(e.scheduler.Plan(), e.scheduler.Waiting())
+	plan := e.scheduler.Plan()
+	e.guessAhead(plan)
+	e.batch.fill(plan, e.scheduler.Waiting())
 	e.inbox.setRunning(len(e.batch.jobs))
 	if len(e.batch.jobs) == 0 {
 		return false

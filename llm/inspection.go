@@ -83,9 +83,13 @@ func Inspect(ctx context.Context, config Config) (*Inspection, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
+	draft, err := findDraftModel(ctx, config, false)
+	if err != nil {
+		return nil, err
+	}
 	var previewed *Inspection
 	path, err := locate(ctx, config, func(preview string) error {
-		in, err := inspect(preview, config)
+		in, err := inspect(preview, draft, config)
 		if err != nil {
 			return err
 		}
@@ -100,16 +104,16 @@ func Inspect(ctx context.Context, config Config) (*Inspection, error) {
 	case err != nil:
 		return nil, err
 	default:
-		return inspect(path, config)
+		return inspect(path, draft, config)
 	}
 }
 
-func inspect(path string, config Config) (*Inspection, error) {
+func inspect(path string, draft *draftModel, config Config) (*Inspection, error) {
 	in := &Inspection{Path: path}
 	if err := in.readHeaders(); err != nil {
 		return nil, err
 	}
-	if err := in.tryOut(config); err != nil {
+	if err := in.tryOut(draft, config); err != nil {
 		in.Refusal = err.Error()
 	}
 	return in, nil
@@ -146,7 +150,7 @@ func headerText(value any) string {
 }
 
 // tryOut makes the checks that Open makes, with the same code, so that the two cannot disagree.
-func (in *Inspection) tryOut(config Config) error {
+func (in *Inspection) tryOut(draft *draftModel, config Config) error {
 	info, err := config.loading().Describe(in.Path)
 	if err != nil {
 		return err
@@ -161,7 +165,7 @@ func (in *Inspection) tryOut(config Config) error {
 	}
 	in.Vocabulary, in.Context, in.WeightBytes = info.Vocabulary, info.Context, info.WeightBytes
 
-	m, err := rehearse(in.Path, info, config)
+	m, err := rehearse(in.Path, info, draft, config)
 	if err != nil {
 		return err
 	}

@@ -118,6 +118,10 @@ func (j *job) Demands(demands []scheduler.Demand) []scheduler.Demand {
 		demand.Pending, demand.Whole = j.chunks.next(br, len(j.prompt))
 		if demand.Pending == br.pending() && !br.replaying() {
 			demand.Drafts = len(br.drafts)
+			if br.lags() {
+				demand.Pending--
+				demand.Drafts++
+			}
 		}
 		demands = append(demands, demand)
 	}

@@ -97,7 +97,7 @@ func (m *Model) promptBytes(j *job) int64 {
 // checkLossy refuses what the engine cannot do beside eviction.
 func (c Config) checkLossy() error {
 	switch {
-	case c.Eviction.Policy != nil && c.Speculate > 0:
+	case c.Eviction.Policy != nil && (c.Speculate > 0 || c.DraftModel != ""):
 		return errors.New("eviction does not go with speculation, whose drafts would change what is evicted")
 	case c.Eviction.Rotate && c.ContextShift:
 		return errors.New("eviction with rotation does not go with context shift: " +

@@ -27,6 +27,7 @@ import (
 type Model struct {
 	config     Config // resolved
 	weights    *model.Model
+	draftModel *draftModel
 	generation generation
 	runtime    *actors.Runtime
 	engine     *engine
@@ -56,14 +57,18 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	draft, err := findDraftModel(ctx, config, true)
+	if err != nil {
+		return nil, err
+	}
 	path, err := locate(ctx, config, func(preview string) error {
-		_, err := prepare(preview, config)
+		_, err := prepare(preview, draft, config)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	m, err := prepare(path, config)
+	m, err := prepare(path, draft, config)
 	if err != nil {
 		return nil, err
 	}
@@ -79,36 +84,39 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 		err = m.weights.SetPooling(config.Pooling)
 	}
 	if err == nil {
+		err = draft.load(ctx, config, m.weights.Context)
+	}
+	if err == nil {
 		err = m.start(config)
 	}
 	if err != nil {
-		return nil, errors.Join(err, m.weights.Close())
+		return nil, errors.Join(err, m.weights.Close(), draft.close())
 	}
 	m.config = m.resolve(config)
 	m.weights.Reserve(m.longestStep(config))
 	m.format = sync.OnceValue(func() *reply.Format { return reply.Detect(m.tokenizer) })
 	m.vocabulary = sync.OnceValue(m.newVocabulary)
 	m.grammars = &grammarCache{}
-	m.drafter = drafter{most: m.config.Speculate, context: m.context.tokens}
+	m.drafter = drafter{most: m.config.Speculate, hasModel: draft != nil, context: m.context.tokens}
 	if m.config.Eviction.Policy == nil { // Drafts would change what is evicted.
 		m.drafter.forced = min(maxForcedDrafts, m.config.MaxBatchTokens-1)
 	}
-	m.engine = newEngine(m.weights, m.runtime, kernels, m.config)
+	m.engine = newEngine(m, kernels)
 	go m.engine.run()
 	m.close = sync.OnceValue(func() error {
 		m.engine.stop()
-		return errors.Join(m.runtime.Close(), m.weights.Close())
+		return errors.Join(m.runtime.Close(), m.weights.Close(), draft.close())
 	})
 	return m, nil
 }
 
 // prepare returns a model that has passed every check, and lacks its matrices and runtime.
-func prepare(path string, config Config) (*Model, error) {
+func prepare(path string, draft *draftModel, config Config) (*Model, error) {
 	info, err := config.loading().Describe(path)
 	if err != nil {
 		return nil, err
 	}
-	m, err := rehearse(path, info, config)
+	m, err := rehearse(path, info, draft, config)
 	if err != nil {
 		return nil, err
 	}
@@ -117,13 +125,16 @@ func prepare(path string, config Config) (*Model, error) {
 
 // rehearse starts a model without its matrices, so that files and settings are refused
 // before the long wait for those. Close its runtime, which touches none of its budget.
-func rehearse(path string, info model.Info, config Config) (*Model, error) {
-	err := cmp.Or(config.checkTask(info), config.checkPooling(info), weights.CheckFit(info.WeightBytes))
+func rehearse(path string, info model.Info, draft *draftModel, config Config) (*Model, error) {
+	m := &Model{weights: &model.Model{Info: info}, draftModel: draft}
+	err := cmp.Or(config.checkTask(info), config.checkPooling(info), weights.CheckFit(m.weightBytes()))
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{weights: &model.Model{Info: info}}
 	if err := m.readCompanions(path, info.Header, config.ChatTemplate); err != nil {
+		return nil, err
+	}
+	if err := draft.check(m, config); err != nil {
 		return nil, err
 	}
 	config.CacheDir, config.CacheDirSize, config.Logger = "", 0, nil // It leaves no trace.
@@ -131,7 +142,7 @@ func rehearse(path string, info model.Info, config Config) (*Model, error) {
 		return nil, err
 	}
 	otherBytes := m.scratchBytes(config) + config.Beside.reservedBytes()
-	if err := checkBudgetFits(m.runtime.Config().Memory, info.WeightBytes, otherBytes); err != nil {
+	if err := checkBudgetFits(m.runtime.Config().Memory, m.weightBytes(), otherBytes); err != nil {
 		return nil, errors.Join(err, m.runtime.Close())
 	}
 	return m, nil
@@ -139,11 +150,7 @@ func rehearse(path string, info model.Info, config Config) (*Model, error) {
 
 // readCompanions reads the tokenizer and the settings for generating or for encoding texts. A folder has no header.
 func (m *Model) readCompanions(path string, header map[string]any, chatTemplate string) (err error) {
-	loadTokenizer := tokenizer.Load
-	if header != nil {
-		loadTokenizer = tokenizer.LoadGGUF
-	}
-	m.tokenizer, m.noTokenizer = loadTokenizer(path)
+	m.tokenizer, m.noTokenizer = loadTokenizer(path, header)
 	if m.noTokenizer != nil && !errors.Is(m.noTokenizer, fs.ErrNotExist) {
 		return m.noTokenizer
 	}
@@ -173,6 +180,13 @@ func (m *Model) readCompanions(path string, header map[string]any, chatTemplate 
 	return err
 }
 
+func loadTokenizer(path string, header map[string]any) (*tokenizer.Tokenizer, error) {
+	if header != nil {
+		return tokenizer.LoadGGUF(path)
+	}
+	return tokenizer.Load(path)
+}
+
 // start starts the runtime for the weights.
 func (m *Model) start(config Config) (err error) {
 	m.runtime, err = actors.Start(m.cache(config))
@@ -195,8 +209,11 @@ const arithmetic = 1
 
 // identity names all that keys and values depend on, beyond what the runtime knows itself.
 func (m *Model) identity() string {
-	return fmt.Sprintf("%s %s, arithmetic %d on %s",
-		m.weights.Architecture, m.weights.Digest(), arithmetic, runtime.GOARCH)
+	models := m.weights.Architecture + " " + m.weights.Digest()
+	if d := m.draftModel; d != nil {
+		models += " with " + d.weights.Architecture + " " + d.weights.Digest()
+	}
+	return fmt.Sprintf("%s, arithmetic %d on %s", models, arithmetic, runtime.GOARCH)
 }
 
 // Close fails the requests that are running, saves what is left for CacheDir, and

@@ -102,8 +102,20 @@ func (s *samples) extend(ctx context.Context, j *job, sample *sample) error {
 	}
 	dropped, err := j.shift.makeRoom(ctx, j, br)
 	sample.dropped += dropped
-	br.drafts = s.drafter.draft(br.drafts[:0], br.tokens, &sample.guide, s.limit-len(sample.ids))
+	drafts, placeholders := s.drafter.draft(br.drafts[:0], br.tokens, &sample.guide, s.limit-len(sample.ids))
+	br.drafts, br.guess = drafts, nil
+	if placeholders {
+		br.guess = s.guesserFor(j, sample)
+	}
 	return err
+}
+
+func (s *samples) guesserFor(j *job, sample *sample) guesser {
+	choice := s.choice
+	choice.sample, choice.seen = sample.index, &sample.seen
+	return func(sampler *sampler, logits []float32, ahead int) (int32, float64) {
+		return sampler.guess(&choice, logits, j.prompt, sample.ids, ahead)
+	}
 }
 
 func (s *samples) cut(j *job) bool {

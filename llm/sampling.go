@@ -73,6 +73,7 @@ type choice struct {
 type sampler struct {
 	kernels                      asm.Kernels
 	penalized, weights, logProbs []float32
+	resized                      []float32
 	ranked                       []ranked
 }
 

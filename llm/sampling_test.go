@@ -107,7 +107,8 @@ func TestDrafts(t *testing.T) {
 		"up to the answer's end":  {[]int32{1, 2, 1, 2}, []int32{1}, 2},
 		"up to the context's end": {make([]int32, 18), []int32{0}, 9},
 	} {
-		require.Equal(t, c.want, drafter{most: 3, context: 20}.draft(nil, c.tokens, new(guide), c.wanted), name)
+		drafts, _ := drafter{most: 3, context: 20}.draft(nil, c.tokens, new(guide), c.wanted)
+		require.Equal(t, c.want, drafts, name)
 	}
 }
 

@@ -36,7 +36,10 @@ func TestPreemptionChangesNoAnswerAfterShifts(t *testing.T) {
 			"one context":     func(c *llm.Config) { *c = withRoomFor(alone, 1) },
 			"no prefix cache": func(c *llm.Config) { c.NoPrefixCache, c.MaxBatchTokens = true, 7 },
 			"drafts":          func(c *llm.Config) { c.Speculate = 3 },
-			"cache folder":    func(c *llm.Config) { *c = withRoomFor(alone, 1); c.CacheDir = t.TempDir() },
+			"draft model": func(c *llm.Config) {
+				c.DraftModel, c.Speculate, c.CacheMemory = "testdata/llama", 3, 2*c.CacheMemory
+			},
+			"cache folder": func(c *llm.Config) { *c = withRoomFor(alone, 1); c.CacheDir = t.TempDir() },
 		} {
 			config := withRoomFor(alone, 2.3)
 			change(&config)

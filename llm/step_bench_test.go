@@ -36,7 +36,7 @@ func BenchmarkStepOfARealModel(b *testing.B) {
 			require.NoError(b, err)
 			defer func() { require.NoError(b, m.Close()) }()
 			stepped := *m // with an engine that has no goroutine
-			stepped.engine = newEngine(m.weights, m.runtime, m.engine.kernels, m.config)
+			stepped.engine = newEngine(m, m.engine.samplers[0].kernels)
 			benchmarkSteps(b, &stepped, sequences)
 		})
 	}
@@ -81,7 +81,7 @@ func idleModel(b *testing.B, sequences int) *Model {
 		limits:  limits{context: endless, longest: endless},
 	}
 	m.config = m.resolve(Config{MaxBatchTokens: sequences, MaxSequences: sequences, MaxQueue: sequences})
-	m.engine = newEngine(m.weights, runtime, kernels, m.config)
+	m.engine = newEngine(m, kernels)
 	m.engine.forward = forward
 	return m
 }

@@ -81,7 +81,9 @@ type modelFlags struct {
 	MaxBatchTokens     count        `placeholder:"N" help:"Most tokens in one step (default 512)."`
 	MaxSequences       count        `placeholder:"N" help:"Most sequences in one step; more take turns (default 64)."`
 	MaxQueue           count        `placeholder:"N" help:"Most requests that wait, to start or for their turn (default 256)."`
-	Speculate          count        `placeholder:"N" help:"Draft up to N tokens a step from the context; changes no answer."`
+	Speculate          count        `placeholder:"N" help:"Draft up to N tokens a step, from the context or with --draft-model; changes no answer."`
+	DraftModel         string       `placeholder:"MODEL" help:"A small model with the same vocabulary that drafts, up to 4 tokens a step by default."`
+	DraftQuantize      string       `placeholder:"TYPE" help:"As --quantize, for the draft model."`
 	NoPrefixCache      bool         `help:"Reuse no tokens between requests."`
 	KeepWindows        bool         `help:"Keep the blocks behind sliding windows too."`
 	ContextShift       bool         `help:"Run past the context: keep its head, drop half the rest, and shift."`
@@ -100,6 +102,8 @@ func (f *modelFlags) Validate() error {
 		return errors.New("give --cache-memory or --cache-blocks, not both")
 	case f.KeepTokens != 0 && !f.ContextShift:
 		return errors.New("--keep-tokens needs --context-shift")
+	case f.DraftQuantize != "" && f.DraftModel == "":
+		return errors.New("--draft-quantize needs --draft-model")
 	case f.CacheDirSize != 0 && f.CacheDir == "":
 		return errors.New("--cache-dir-size needs --cache-dir")
 	}
@@ -138,6 +142,7 @@ func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) 
 		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens),
 		CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
 		Eviction: evict, SparsePrefill: prefill, Pooling: f.Pooling, Quantize: f.Weights.Quantize,
+		DraftModel: f.DraftModel, DraftQuantize: f.DraftQuantize,
 		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}, nil
 }

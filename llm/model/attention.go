@@ -22,7 +22,7 @@ func (p *pass) attend(layer int, h heads) *buffer {
 func (p *pass) attendTo(layer int, queries, keys, values messages.Rows, width int) *buffer {
 	p.attended.resize(p.rows, width)
 	if p.err == nil {
-		p.err = p.step.Attend(layer, queries, keys, values, messages.Rows{Data: p.attended.data})
+		p.err = p.step.Attend(p.offset+layer, queries, keys, values, messages.Rows{Data: p.attended.data})
 	}
 	return &p.attended
 }
@@ -36,7 +36,7 @@ func (p *pass) attendWanted(layer int, queries *buffer) *buffer {
 	}
 	if p.err == nil {
 		p.err = p.step.AttendWith(messages.Attend{
-			Layer: layer, Query: queries.from(0), Output: p.attended.from(0), Only: only,
+			Layer: p.offset + layer, Query: queries.from(0), Output: p.attended.from(0), Only: only,
 		})
 	}
 	return &p.attended

@@ -155,6 +155,20 @@ func (o Options) build(path string, fill func(*weights.Matrices) error) (_ *Mode
 	return m, nil
 }
 
+// PlaceAfter lets a model that generates share a runtime with other layers, such as those of the model that it
+// drafts for. It returns the runtime's layers: the others, and then its own.
+func (m *Model) PlaceAfter(others []messages.Layer) []messages.Layer {
+	m.pass.offset = len(others)
+	layers := slices.Clone(others)
+	for _, layer := range m.Layers {
+		if layer.SharesKV != nil {
+			layer.SharesKV = new(len(others) + *layer.SharesKV)
+		}
+		layers = append(layers, layer)
+	}
+	return layers
+}
+
 // Close frees the weights. It must not overlap Forward.
 func (m *Model) Close() error {
 	m.network = nil

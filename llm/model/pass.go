@@ -41,6 +41,7 @@ func (b *buffer) from(column int) messages.Rows {
 type pass struct {
 	kernels asm.Kernels
 	step    *actors.Step
+	offset  int // the runtime's number for the model's first layer
 	tokens  []int32
 	want    []int
 	texts   []Text // in a model that embeds or reranks

@@ -23,7 +23,7 @@ func (p *pass) recur(layer int, operation recurrence) {
 	workers := p.step.Workers()
 	r.operation, r.faults = operation, slices.Grow(r.faults[:0], workers)[:workers]
 	clear(r.faults)
-	err := p.step.Recur(layer, operation.Parts(), r.task)
+	err := p.step.Recur(p.offset+layer, operation.Parts(), r.task)
 	p.err = cmp.Or(err, cmp.Or(r.faults...))
 }
 

@@ -1,7 +1,7 @@
 // Package executor runs the parallel phases of one step on the attention actors.
 //
 // A message for each phase would cost more than a small model's arithmetic. So actors are invited
-// once, stay while there is work, and claim tasks from a counter.
+// once, stay while there is work, and claim tasks from counters.
 package executor
 
 import (
@@ -11,8 +11,6 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/cpu"
 
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
@@ -46,22 +44,13 @@ type Executor struct {
 	callerWorks bool
 	invitation  invitation
 	joined      []atomic.Bool // by worker: invited or at work
+	queues      []queue       // of the current phase
+	trace       *Trace        // optional
 
 	failure atomic.Pointer[error]
 	parked  atomic.Bool // the caller sleeps until wake
 	wake    chan struct{}
 	closed  atomic.Bool
-
-	// A cache line takes up to a quarter of a microsecond from core to core. So the
-	// phase has one to itself, and all that is above changes seldom.
-	_ cpu.CacheLinePad
-	// The current phase. It cannot end while a claimed task is unfinished, so
-	// whoever has claimed one may read these.
-	do         func(worker, task int)
-	tasks      int
-	unclaimed  atomic.Int64
-	unfinished atomic.Int64
-	_          cpu.CacheLinePad
 }
 
 // New returns an executor that fails when the context, the runtime or the workers end. Close it when done.
@@ -69,6 +58,7 @@ func New(ctx context.Context, runtime private.Peer, workers *Workers, mode Mode)
 	e := &Executor{
 		ctx: ctx, done: ctx.Done(), runtime: runtime, workers: workers, callerWorks: mode == CallerWorks,
 		joined: make([]atomic.Bool, len(workers.All)), wake: make(chan struct{}, 1),
+		queues: newQueues(len(workers.All)), trace: traceOf(ctx),
 	}
 	e.invitation.executor = e
 	return e
@@ -116,16 +106,24 @@ func (e *Executor) Parallel(tasks int, do func(worker, task int)) error {
 	if err := e.Check(); err != nil || tasks == 0 {
 		return err
 	}
+	if e.trace != nil {
+		e.runTraced(tasks, do)
+		return e.Err()
+	}
 	if e.callerWorks && tasks == 1 { // Nobody else need hear of it.
 		e.run(do, 0, 0, nil)
 		return e.Err()
 	}
-	e.do, e.tasks = do, tasks
-	e.unfinished.Store(int64(tasks))
-	e.unclaimed.Store(int64(tasks - e.firstActor())) // The first task is the caller's, if it works.
+	used := e.queues[:queuesFor(min(tasks, e.Workers()))]
+	used[0].fill(do, tasks, e.firstActor()) // The first task is the caller's, if it works.
+	for i := 1; i < len(used); i++ {
+		used[i].fill(do, tasks, 0)
+	}
 	e.recruit(tasks - e.firstActor())
-	e.finishPhase(do)
-	e.do = nil // It may refer to the step's handle, which must stay collectable.
+	e.finishPhase(used, do)
+	for i := range used {
+		used[i].do = nil // It may refer to the step's handle, which must stay collectable.
+	}
 	return e.Err()
 }
 
@@ -169,18 +167,25 @@ func (e *Executor) invite(worker int, evenIfBusy bool) bool {
 	return invited
 }
 
-func (e *Executor) finishPhase(do func(worker, task int)) {
+func (e *Executor) finishPhase(used []queue, do func(worker, task int)) {
 	// Deferred, so that no task is left running even if one ends this goroutine.
-	defer e.awaitPhase()
+	defer e.awaitPhase(used)
 	if e.callerWorks {
-		e.runClaimed(do, 0, 0, nil)
+		e.runClaimed(&used[0], do, 0, 0, nil)
 		e.work(0, nil)
 	}
 }
 
-func (e *Executor) awaitPhase() {
-	finished := func() bool { return e.unfinished.Load() == 0 }
-	if e.callerWorks && spinUntil(finished) {
+func (e *Executor) awaitPhase(used []queue) {
+	finished := func() bool {
+		for i := range used {
+			if used[i].unfinished.Load() > 0 {
+				return false
+			}
+		}
+		return true
+	}
+	if e.callerWorks && spinUntil(finished, finished) {
 		return
 	}
 	e.parked.Store(true)
@@ -212,16 +217,16 @@ func (e *Executor) wakeCaller() {
 // pause while other invitations wait.
 func (e *Executor) join(worker int) {
 	w := &e.workers.All[worker]
-	hasWork := func() bool { return e.unclaimed.Load() > 0 }
-	mustAct := func() bool { return hasWork() || e.closed.Load() || w.invitations.Load() > 1 }
+	own := &e.queues[worker/queueWorkers]
+	mustAct := func() bool { return own.unclaimed.Load() > 0 || e.closed.Load() || w.invitations.Load() > 1 }
 	for {
 		e.work(worker, &w.Tasks)
-		if spinUntil(mustAct) && hasWork() {
+		if spinUntil(mustAct, e.hasWork) && e.hasWork() {
 			continue
 		}
 		// A phase that begins just now either sees that the worker has left, or is seen here.
 		e.joined[worker].Store(false)
-		if !hasWork() {
+		if !e.hasWork() {
 			return
 		}
 		if invitedAgain := e.joined[worker].Swap(true); invitedAgain {
@@ -230,35 +235,42 @@ func (e *Executor) join(worker int) {
 	}
 }
 
-// skipUnclaimed strikes off all tasks that have not begun, so that a failed phase ends at once however many it has.
-func (e *Executor) skipUnclaimed() {
-	skipped := e.unclaimed.Swap(0)
-	if left := e.unfinished.Add(-skipped); left == 0 {
-		e.wakeCaller()
+func (e *Executor) hasWork() bool {
+	for i := range e.queues {
+		if e.queues[i].unclaimed.Load() > 0 {
+			return true
+		}
 	}
+	return false
 }
 
-// work runs tasks until none is left to claim. It adds those that it has run to count, unless that is nil.
+// work runs tasks until none is left to claim, first from the worker's own queue. It adds those that it has run to
+// count, unless that is nil.
 func (e *Executor) work(worker int, count *atomic.Int64) {
-	for left := e.unclaimed.Load(); left > 0; left = e.unclaimed.Load() {
-		if e.failure.Load() != nil {
-			e.skipUnclaimed()
-			return
-		}
-		if claimed := e.unclaimed.CompareAndSwap(left, left-1); claimed {
-			e.runClaimed(e.do, worker, e.tasks-int(left), count)
+	for i := range e.queues {
+		q := &e.queues[(worker/queueWorkers+i)%len(e.queues)]
+		for left := q.unclaimed.Load(); left > 0; left = q.unclaimed.Load() {
+			if e.failure.Load() != nil {
+				e.strikeOff(q, q.unclaimed.Swap(0)) // A failed phase ends at once, however many tasks it has.
+				break
+			}
+			if claimed := q.unclaimed.CompareAndSwap(left, left-1); claimed {
+				e.runClaimed(q, q.do, worker, q.task(q.tasks-int(left)), count)
+			}
 		}
 	}
 }
 
 // runClaimed runs a task of the current phase, and strikes it off however it ends.
-func (e *Executor) runClaimed(do func(worker, task int), worker, task int, count *atomic.Int64) {
-	defer func() {
-		if left := e.unfinished.Add(-1); left == 0 {
-			e.wakeCaller()
-		}
-	}()
+func (e *Executor) runClaimed(q *queue, do func(worker, task int), worker, task int, count *atomic.Int64) {
+	defer e.strikeOff(q, 1)
 	e.run(do, worker, task, count)
+}
+
+func (e *Executor) strikeOff(q *queue, tasks int64) {
+	if left := q.unfinished.Add(-tasks); left == 0 {
+		e.wakeCaller()
+	}
 }
 
 var errGoexit = errors.New("a task ended its goroutine")
@@ -281,14 +293,18 @@ func (e *Executor) run(do func(worker, task int), worker, task int, count *atomi
 	returned = true
 }
 
-// spinUntil spins, then yields, and reports whether ready came true within spinTime.
-func spinUntil(ready func() bool) bool {
+// spinUntil spins, then yields, and reports whether a condition came true within spinTime. It asks for the
+// second only before it yields.
+func spinUntil(ready, readyElsewhere func() bool) bool {
 	var since time.Time
 	for {
 		for range spins {
 			if ready() {
 				return true
 			}
+		}
+		if readyElsewhere() {
+			return true
 		}
 		if since.IsZero() {
 			since = time.Now()

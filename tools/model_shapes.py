@@ -1,10 +1,11 @@
 """Published models' shapes, as the keys and tensors of a GGUF file. random_model.py fills them in.
 
 The first two have all their layers. The others have their real width and a few layers, of every
-kind that the model has.
+kind that the model has. A slice also has a vocabulary that is smaller in the same proportion, so
+that its time is divided as the whole model's is.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Size = tuple[int, ...]
@@ -299,6 +300,57 @@ def deepseek_v2_lite() -> Shape:
     return Shape("deepseek2", 2048, 102400, keys, [x | projections for x in layers], tied=False)
 
 
+def qwen3_moe_slice() -> Shape:
+    """It has 2 of the 48 layers."""
+    return replace(qwen3_moe(), vocabulary=6400)
+
+
+def qwen35_slice() -> Shape:
+    """It has 4 of the 24 layers of Qwen3.5-0.8B."""
+    keys = heads(8, 2, 256) | {
+        "feed_forward_length": 3584,
+        "full_attention_interval": 4,
+        "rope.freq_base": 1e7,
+        "rope.dimension_count": 64,
+        "rope.dimension_sections": [11, 11, 10, 0],
+        "ssm.conv_kernel": 4,
+        "ssm.state_size": 128,
+        "ssm.group_count": 16,
+        "ssm.time_step_rank": 16,
+        "ssm.inner_size": 2048,
+    }
+    delta = {
+        "attn_norm": (1024,),
+        "attn_qkv": (6144, 1024),
+        "attn_gate": (2048, 1024),
+        "ssm_conv1d": (6144, 4),
+        "ssm_alpha": (16, 1024),
+        "ssm_beta": (16, 1024),
+        "ssm_a": (16,),
+        "ssm_dt.bias": (16,),
+        "ssm_norm": (128,),
+        "ssm_out": (1024, 2048),
+    }
+    gated = attention(1024, 8, 2, 256, head_norms=True) | {"attn_q": (2 * 8 * 256, 1024)}
+    rest = without(mlp(1024, 3584), "ffn_norm") | norms(1024, "post_attention_norm")
+    return Shape("qwen35", 1024, 41472, keys, [delta | rest] * 3 + [gated | rest])
+
+
+def deepseek_v2_lite_slice() -> Shape:
+    """It has 2 of the 27 layers, in the converter's newer form."""
+    older = deepseek_v2_lite()
+    keys = older.keys | {
+        "attention.head_count_kv": 1,
+        "attention.key_length": 576,
+        "attention.value_length": 512,
+        "attention.key_length_mla": 192,
+        "attention.value_length_mla": 128,
+    }
+    projections = {"attn_k_b": (16, 512, 128), "attn_v_b": (16, 128, 512)}
+    layers = [without(layer, "attn_kv_b") | projections for layer in older.layers]
+    return replace(older, keys=keys, layers=layers, vocabulary=7680)
+
+
 SHAPES = {
     "qwen3-0.6b": qwen3(),
     "lfm2-350m": lfm2(),
@@ -312,4 +364,7 @@ SHAPES = {
     "granite4-h-tiny": granite(),
     "deepseek-v3": deepseek_v3(),
     "deepseek-v2-lite": deepseek_v2_lite(),
+    "qwen3-30b-a3b-slice": qwen3_moe_slice(),
+    "qwen3.5-0.8b-slice": qwen35_slice(),
+    "deepseek-v2-lite-slice": deepseek_v2_lite_slice(),
 }

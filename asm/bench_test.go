@@ -54,7 +54,7 @@ func BenchmarkSegment(b *testing.B) {
 func BenchmarkPanel(b *testing.B) {
 	const in = 1536
 	k, rng := fastest(b)
-	for _, rows := range []int{1, 32, 96} {
+	for _, rows := range []int{1, 4, 8, 32, 96} {
 		x, out := random(rng, rows*in, 1), make([]float32, rows*asm.TileLanes)
 		for _, typ := range types {
 			m, _ := randomMatrix(rng, typ, in, asm.TileLanes)
@@ -69,7 +69,7 @@ func BenchmarkPanel(b *testing.B) {
 		for _, coding := range []asm.Coding{asm.Symmetric4, asm.Nested5, asm.Halved6, asm.Symmetric8} {
 			m, _ := quantizedMatrix(rng, coding, in, asm.TileLanes, rng.Uint32)
 			name := fmt.Sprintf("%d bits/rows=%d", codingBits[coding], rows)
-			runFlops(b, name, rows*in*m.Out, func() { k.MultiplyQuantized(out, m.Out, &q, 0, rows, m, 0) })
+			runFlops(b, name, rows*in*m.Out, func() { k.MultiplyQuantized(out, &q, 0, rows, m, asm.Whole(0)) })
 		}
 	}
 }

@@ -113,24 +113,42 @@ func (k Kernels) Unpack(dst []float32, m *Matrix, out int) {
 	}
 }
 
+// HalfLanes is the width of half a panel, which is the least that can be computed alone.
+const HalfLanes = TileLanes / 2
+
+// Part is the lanes of a panel from From up to To: all of them, or one half. A lane gets the same bits in either.
+type Part struct{ Panel, From, To int }
+
+// Whole returns all of a panel.
+func Whole(panel int) Part { return Part{panel, 0, TileLanes} }
+
+func (p Part) check(m *Matrix) {
+	whole, half := p.From == 0 && p.To == TileLanes, p.To == p.From+HalfLanes && (p.From == 0 || p.To == TileLanes)
+	if !whole && !half || p.Panel < 0 || p.Panel >= m.Panels() {
+		panic("asm: a part is a panel of the matrix, or half of one")
+	}
+}
+
 // Multiply computes one panel's outputs for rows of inputs, m.In apart in x.
 // Row r goes to dst[r·stride:][:m.Width(panel)].
 func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel int) {
-	if m.Coding != Floats {
-		panic("asm: a quantized matrix needs quantized inputs")
-	}
 	width := m.Width(panel)
-	race.Read(x[:rows*m.In])
 	if width == TileLanes {
-		k.multiply(dst, stride, x, rows, m, panel)
+		k.multiply(dst, stride, x, rows, m, Whole(panel))
 		return
 	}
 	var padded [TileRows * TileLanes]float32
 	for first := 0; first < rows; first += TileRows {
 		n := min(TileRows, rows-first)
-		k.multiply(padded[:], TileLanes, x[first*m.In:], n, m, panel)
+		k.multiply(padded[:], TileLanes, x[first*m.In:], n, m, Whole(panel))
 		copyRows(dst[first*stride:], stride, padded[:], n, width)
 	}
+}
+
+// MultiplyPart is Multiply into a buffer of [rows][TileLanes]. The part's outputs come first in each
+// row, and the rest becomes garbage.
+func (k Kernels) MultiplyPart(dst, x []float32, rows int, m *Matrix, part Part) {
+	k.multiply(dst, TileLanes, x, rows, m, part)
 }
 
 // copyRows copies the first columns of a panel's outputs.
@@ -145,16 +163,23 @@ const chunkDepth = 128
 
 // multiply takes the panel in chunks that stay in the L1 cache while every row
 // is multiplied by them. Meanwhile it prefetches the next chunk.
-func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel int) {
+func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, part Part) {
+	if m.Coding != Floats {
+		panic("asm: a quantized matrix needs quantized inputs")
+	}
+	part.check(m)
+	race.Read(x[:rows*m.In])
 	t := tile{aStride: 4 * m.In, bStride: m.stride(), cStride: 4 * stride, cStrip: 4 * stripLanes}
+	t.spareStrips = tileStrips - (part.To-part.From)/stripLanes
 	var strips [tileStrips]unsafe.Pointer
 	for s := range strips {
-		strips[s] = span(m.strip(panel*TileLanes+s*stripLanes), 0, m.In*t.bStride)
+		lane := part.From + s*stripLanes%(part.To-part.From)
+		strips[s] = span(m.strip(part.Panel*TileLanes+lane), 0, m.In*t.bStride)
 	}
 	var ahead streams
-	pace := paceFor(m.Type, tileStrips, (rows+TileRows-1)/TileRows)
+	pace := paceFor(m.Type, tileStrips-t.spareStrips, (rows+TileRows-1)/TileRows)
 	for i := range ahead.starts {
-		ahead.starts[i] = uintptr(strips[i*tileStrips/streamCount])
+		ahead.starts[i] = uintptr(strips[i*(tileStrips-t.spareStrips)/streamCount])
 	}
 	for at := 0; at < m.In; at += chunkDepth {
 		runs := [1]run{{first: at, depth: min(chunkDepth, m.In-at)}}

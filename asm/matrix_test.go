@@ -25,6 +25,20 @@ func multiply(k asm.Kernels, dst, x []float32, rows int, m *asm.Matrix) {
 	}
 }
 
+// inParts puts a product together from whole panels, or from their halves.
+func inParts(dst []float32, rows int, m *asm.Matrix, halves bool, multiply func(outputs []float32, part asm.Part)) {
+	outputs, width := filled(rows*asm.TileLanes, nan), asm.TileLanes
+	if halves {
+		width = asm.HalfLanes
+	}
+	for out := 0; out < m.Out; out += width {
+		multiply(outputs, asm.Part{Panel: out / asm.TileLanes, From: out % asm.TileLanes, To: out%asm.TileLanes + width})
+		for r := range rows {
+			copy(dst[r*m.Out+out:(r+1)*m.Out], outputs[r*asm.TileLanes:][:width])
+		}
+	}
+}
+
 func TestMultiplyMatchesFloat64AndIgnoresBatching(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		for _, typ := range types {
@@ -40,6 +54,11 @@ func TestMultiplyMatchesFloat64AndIgnoresBatching(t *testing.T) {
 					multiply(k, alone, x[r*in:], 1, m)
 					require.Equal(t, alone, got[r*out:][:out])
 				}
+				halves := zeros[float32](rows * out)
+				inParts(halves, rows, m, true, func(outputs []float32, part asm.Part) {
+					k.MultiplyPart(outputs, x, rows, m, part)
+				})
+				require.Equal(t, got, halves)
 			}
 		}
 	})

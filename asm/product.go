@@ -1,6 +1,7 @@
 package asm
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"unsafe"
@@ -43,51 +44,50 @@ func (q *Quantized) Resize(rows, width int) {
 // Quantize sets a row of q to x. Different rows may be set at the same time.
 func (k Kernels) Quantize(q *Quantized, row int, x []float32) {
 	_ = q.groups[:q.rows][row]
-	k.quantize(q.groups[row:], q.stride, read(x, q.width))
+	k.quantize(q.groups[row:], q.stride, read(x, q.width), GroupSize)
 	for at := row; race.Enabled && at < len(q.groups); at += q.stride {
 		race.Write(q.groups[at : at+1])
 	}
 }
 
+// QuantizeGroup sets one group of the rows [first, first+rows) of q. Their numbers are TileLanes apart in x, as a
+// product leaves them. Different groups may be set at the same time.
+func (k Kernels) QuantizeGroup(q *Quantized, group, first, rows int, x []float32) {
+	groups := q.groups[group*q.stride:][:q.rows][first:][:rows:rows]
+	k.quantize(written(groups), 1, read(x, (rows-1)*TileLanes+GroupSize), TileLanes)
+}
+
+// BatchRows is a number of rows that fills whole tiles of a quantized product, on every tier.
+const BatchRows = 8
+
 // productRows is the most rows whose sums stay in the first-level cache.
 const productRows = 48
 
-// MultiplyQuantized is Multiply for a quantized matrix. Its inputs are the rows [first, first+rows) of x.
-func (k Kernels) MultiplyQuantized(dst []float32, stride int, x *Quantized, first, rows int, m *Matrix, panel int) {
-	if m.Coding == Floats || m.In != x.width || first < 0 || rows > x.rows-first || stride < 0 {
+// MultiplyQuantized is MultiplyPart for a quantized matrix. Its inputs are the rows [first, first+rows) of x.
+func (k Kernels) MultiplyQuantized(dst []float32, x *Quantized, first, rows int, m *Matrix, part Part) {
+	if m.Coding == Floats || m.In != x.width || first < 0 || rows < 0 || rows > x.rows-first {
 		panic("asm: the matrix and the quantized inputs do not fit")
 	}
-	if width := m.Width(panel); width < TileLanes {
-		var padded [TileRows * TileLanes]float32
-		for done := 0; done < rows; done += TileRows {
-			n := min(TileRows, rows-done)
-			k.multiplyQuantized(padded[:], TileLanes, x, first+done, n, m, panel)
-			copyRows(dst[done*stride:], stride, padded[:], n, width)
-		}
-		return
-	}
-	for done := 0; done < rows; done += productRows {
-		k.multiplyQuantized(dst[done*stride:], stride, x, first+done, min(productRows, rows-done), m, panel)
-	}
-}
+	part.check(m)
+	clear(written(read(dst, rows*TileLanes)))
+	p := product{format: formats[m.Coding], from: part.From, to: part.To}
+	p.xStride, p.lessZero = x.stride*int(unsafe.Sizeof(inputGroup{})), -float32(p.zero)
+	groups := m.In / GroupSize
+	stripBytes, scaleBytes := groups*p.bits*planeBytes, p.scaleBytes(groups)
+	p.stripStride = m.Panels() * stripBytes
+	strip, scales := m.Data[part.Panel*stripBytes:], m.Data[tileStrips*p.stripStride+part.Panel*scaleBytes:]
+	_ = scales[scaleBytes-1]
 
-func (k Kernels) multiplyQuantized(dst []float32, stride int, x *Quantized, first, rows int, m *Matrix, panel int) {
-	for r := range rows {
-		clear(written(read(dst[r*stride:], TileLanes)))
-	}
-	p := product{
-		format: formats[m.Coding], rows: rows,
-		xStride: x.stride * int(unsafe.Sizeof(inputGroup{})),
-		c:       unsafe.Pointer(&dst[0]), cStride: 4 * stride,
-	}
-	p.lessZero = -float32(p.zero)
-	p.stripStride = m.Panels() * m.stripBytes()
-	_ = m.strip(panel*TileLanes + TileLanes - 1)
-	strip, scales, groups := m.strip(panel*TileLanes), m.scales(panel), m.In/GroupSize
-	for group := 0; group < groups; group += nestGroups {
-		p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.stride+first]
-		p.planes, p.nest = unsafe.Pointer(&strip[group*p.bits*planeBytes]), unsafe.Pointer(&scales[p.scaleBytes(group)])
-		k.product(&p)
+	for done := 0; done < rows; done += p.rows {
+		p.rows = min(productRows, rows-done)
+		batched := k.batched(p.rows, p.summing)
+		p.rows, p.batched = cmp.Or(batched, p.rows), batched > 0
+		p.c = unsafe.Pointer(&dst[done*TileLanes])
+		for group := 0; group < groups; group += nestGroups {
+			p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.stride+first+done]
+			p.planes, p.nest = unsafe.Pointer(&strip[group*p.bits*planeBytes]), unsafe.Pointer(&scales[p.scaleBytes(group)])
+			k.product(&p)
+		}
 	}
 	for at := first; race.Enabled && at < len(x.groups); at += x.stride {
 		race.Read(x.groups[at:][:rows])
@@ -103,10 +103,11 @@ type product struct {
 	groups      int            // in the nest, at least 1
 	x           *inputGroup    // of the first group and row; the other rows' follow
 	xStride     int            // from group to group
-	c           unsafe.Pointer
-	cStride     int
-	rows        int     // at least 1
-	lessZero    float32 // −zero
+	from, to    int            // lanes
+	c           unsafe.Pointer // [rows][TileLanes]float32, which begin with the lane from
+	rows        int            // at least 1
+	lessZero    float32        // −zero
+	batched     bool           // the rows go in whole tiles, which changes no bit
 }
 
 // productGo adds the products with one nest of a panel to c, group by group.
@@ -115,7 +116,7 @@ func productGo(p *product) {
 	nest := unsafe.Slice((*byte)(p.nest), p.scaleBytes(p.groups))
 	for group := range p.groups {
 		inputs := unsafe.Slice((*inputGroup)(unsafe.Add(unsafe.Pointer(p.x), group*p.xStride)), p.rows)
-		for lane := range TileLanes {
+		for lane := p.from; lane < p.to; lane++ {
 			planes := unsafe.Add(p.planes, lane/stripLanes*p.stripStride)
 			strip := unsafe.Slice((*byte)(planes), p.groups*p.bits*planeBytes)
 			g := p.read(strip, nest, lane, group)
@@ -131,7 +132,7 @@ func productGo(p *product) {
 					low += codes[i] * int32(x.codes[i])
 					high += codes[GroupSize/2+i] * int32(x.codes[GroupSize/2+i])
 				}
-				sum := (*float32)(unsafe.Add(p.c, r*p.cStride+4*lane))
+				sum := (*float32)(unsafe.Add(p.c, 4*(r*TileLanes+lane-p.from)))
 				*sum += x.scale*(lowScale*float32(low)+highScale*float32(high)) + base*x.total
 				if p.scaling == halvedNested {
 					*sum += x.scale * (highBase - base) * x.halfSums[1]
@@ -141,11 +142,11 @@ func productGo(p *product) {
 	}
 }
 
-// quantizeGo puts each group of x in every stride-th element of groups.
-func quantizeGo(groups []inputGroup, stride int, x []float32) {
-	for i := range len(x) / GroupSize {
+// quantizeGo puts the groups of x, which are xStride apart, in every stride-th element of groups.
+func quantizeGo(groups []inputGroup, stride int, x []float32, xStride int) {
+	for i := 0; i*xStride < len(x); i++ {
 		g := &groups[i*stride]
-		g.scale = toCodes(g.codes[:], x[i*GroupSize:][:GroupSize])
+		g.scale = toCodes(g.codes[:], x[i*xStride:][:GroupSize])
 		g.halfSums = [2]float32{}
 		for j, code := range g.codes {
 			g.halfSums[j/(GroupSize/2)] += float32(code)

@@ -2,27 +2,45 @@ package asm
 
 // The choice among the kernels of quantized products, and their stubs.
 
+// The rows in a tile of a batch.
+const batchRowsAVX2, batchRowsAVX512 = BatchRows / 2, BatchRows
+
+// batched returns how many of the rows go in tiles, for a way of summing.
+func (k Kernels) batched(rows int, s summing) int {
+	switch {
+	case k.Tier() == Go, s > whole8:
+		return 0
+	case !k.dotProducts && s == whole5:
+		return 0
+	case !k.dotProducts && s == whole8 && (k.tier == AVX512 || rows < 2*batchRowsAVX2):
+		return 0 // One tile does not make up for stashing its masks.
+	case k.tier == AVX512:
+		return rows - rows%batchRowsAVX512
+	}
+	return rows - rows%batchRowsAVX2
+}
+
 func (k Kernels) product(p *product) {
-	switch k {
-	case (Kernels{AVX512, true}):
+	switch {
+	case k.tier == AVX512 && k.dotProducts:
 		productAVX512VNNI(p)
-	case (Kernels{AVX512, false}):
+	case k.tier == AVX512:
 		productAVX512(p)
-	case (Kernels{AVX2, true}):
+	case k.tier == AVX2 && k.dotProducts:
 		productAVX2VNNI(p)
-	case (Kernels{AVX2, false}):
+	case k.tier == AVX2:
 		productAVX2(p)
 	default:
 		productGo(p)
 	}
 }
 
-func (k Kernels) quantize(groups []inputGroup, stride int, x []float32) {
+func (k Kernels) quantize(groups []inputGroup, stride int, x []float32, xStride int) {
 	switch k.tier {
 	case AVX512, AVX2:
-		quantizeAVX2(groups, stride, x)
+		quantizeAVX2(groups, stride, x, xStride)
 	default:
-		quantizeGo(groups, stride, x)
+		quantizeGo(groups, stride, x, xStride)
 	}
 }
 
@@ -39,4 +57,4 @@ func productAVX512(p *product)
 func productAVX512VNNI(p *product)
 
 //go:noescape
-func quantizeAVX2(groups []inputGroup, stride int, x []float32)
+func quantizeAVX2(groups []inputGroup, stride int, x []float32, xStride int)

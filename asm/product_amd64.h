@@ -6,7 +6,7 @@
 //	DI   the product           AX   the first lane       R13  bits
 //	R11  the nest's header     R8   the group's inputs   R14  scaling
 //	SI   the lanes in plane 0  DX   those of the row     BX   the lanes in the row of c
-//	CX   the group's scales    R9   where DX ends        R12  stride of c
+//	CX   the group's scales    R9   where DX ends        R12  lane 0 in row 0 of c
 //	R10  groups left           R15  spare, as are BX and DX in PREFETCH_CODES
 //
 //	W0-W7   the quads of codes          T0, T1  integer sums     T2, T3  operands
@@ -19,6 +19,14 @@
 //	SUM4, SUM5          into T0                   UNPACK8     readies 8-bit codes for SUM8
 //	HALVES5 to HALVES7  by half, into T0 and T1   TO_LEVELS8  readies the levels of codes for it
 //	SUM8                into T0, less the zero
+//
+// A product that is batched goes through the tiles of batch_amd64.h in the last stage.
+
+// LEVELS_BYTES is the stack that TO_LEVELS8 may use. The stash of the tiles follows.
+#define LEVELS_BYTES 512
+#define C_STRIDE     (4*const_TileLanes)
+
+#include "batch_amd64.h"
 
 // With a base for each half there is no zero, and neither TWO_BITS nor HALVES5 needs T3.
 #define LOW_BASE  ZERO
@@ -121,18 +129,17 @@
 
 #define EACH_ROW(loop, PRODUCTS) \
 	MOVQ    R8, DX;                \
-	MOVQ    product_c(DI), BX;     \
-	LEAQ    (BX)(AX*4), BX;        \
+	LEAQ    (R12)(AX*4), BX;       \
 loop:                              \
 	PRODUCTS;                      \
 	VMOVUPS T0, (BX);              \
-	ADDQ    R12, BX;               \
+	ADDQ    $C_STRIDE, BX;         \
 	ADDQ    $inputGroup__size, DX; \
 	CMPQ    DX, R9;                \
 	JNE     loop
 
 // func product(p *product)
-TEXT PRODUCT(SB), NOSPLIT, $512-8 // for TO_LEVELS8
+TEXT PRODUCT(SB), 0, $1856-8
 	MOVQ         p+0(FP), DI
 	MOVQ         format_bits(DI), R13
 	MOVQ         format_scaling(DI), R14
@@ -143,15 +150,19 @@ TEXT PRODUCT(SB), NOSPLIT, $512-8 // for TO_LEVELS8
 	MOVQ         product_x(DI), R8
 	IMUL3Q       $inputGroup__size, product_rows(DI), R9
 	ADDQ         R8, R9
-	MOVQ         product_cStride(DI), R12
+	IMUL3Q       $-4, product_from(DI), R12
+	ADDQ         product_c(DI), R12
 	VBROADCASTSS product_lessZero(DI), ZERO
 	VMOVUPS      ·constants+constantTable_wordOnes(SB), ONES
 
 group:
-	MOVQ   product_planes(DI), SI
+	MOVQ   product_from(DI), SI
+	SHRQ   $4, SI // its strip
+	IMULQ  product_stripStride(DI), SI
+	ADDQ   product_planes(DI), SI
 	IMUL3Q $const_planeBytes, R13, AX
 	ADDQ   AX, product_planes(DI)
-	XORQ   AX, AX
+	MOVQ   product_from(DI), AX
 
 vector:
 	PREFETCH_CODES
@@ -173,6 +184,8 @@ scaled:
 unpacked:
 	CMPQ format_summing(DI), $const_whole4
 	JNE  otherSummings
+	CMPB product_batched(DI), $0
+	JNE  batchNarrow
 	EACH_ROW(rows4, WITH_BASE(SUM4))
 
 next:
@@ -182,7 +195,7 @@ next:
 	JNZ   vector
 	SUBQ  $const_planeBytes, SI
 	ADDQ  product_stripStride(DI), SI
-	CMPQ  AX, $const_TileLanes
+	CMPQ  AX, product_to(DI)
 	JLT   vector
 
 	ADDQ format_groupBytes(DI), CX
@@ -254,6 +267,8 @@ otherBits:
 	FIFTH_BIT(VPSRLW, 3, W7)
 
 sum5:
+	CMPB product_batched(DI), $0
+	JNE  batchNarrow
 	EACH_ROW(rows5, WITH_BASE(SUM5))
 	JMP next
 
@@ -268,8 +283,20 @@ bits8:
 	UNPACK8
 
 sum8:
+	CMPB product_batched(DI), $0
+	JNE  batchWide
 	EACH_ROW(rows8, SCALED(SUM8))
-	JMP next
+	JMP  next
+
+batchNarrow:
+	STASH
+	STASH_QUAD(OTHER_SLOT, OTHER)
+	EACH_TILE(tilesNarrow, NARROW_TILE)
+
+batchWide:
+	STASH
+	STASH_WIDE
+	EACH_TILE(tilesWide, WIDE_TILE)
 
 fewBits:
 	CMPQ R13, $3

@@ -1,6 +1,21 @@
 package asm
 
+import "golang.org/x/sys/cpu"
+
 // The choice among the kernels of quantized products, and their stubs.
+
+// leastBatch is the fewest rows that make up for rearranging the codes for SMMLA, by the count of instructions.
+const leastBatch = 8
+
+// batched returns how many of the rows go through SMMLA in twos, for a way of summing.
+func (k Kernels) batched(rows int, s summing) int {
+	if !k.dotProducts || !hasI8MM || s > whole8 || rows < leastBatch {
+		return 0
+	}
+	return rows - rows%2
+}
+
+var hasI8MM = cpu.ARM64.HasI8MM
 
 func (k Kernels) product(p *product) {
 	switch {
@@ -13,11 +28,11 @@ func (k Kernels) product(p *product) {
 	}
 }
 
-func (k Kernels) quantize(groups []inputGroup, stride int, x []float32) {
+func (k Kernels) quantize(groups []inputGroup, stride int, x []float32, xStride int) {
 	if k.tier == NEON {
-		quantizeNEON(groups, stride, x)
+		quantizeNEON(groups, stride, x, xStride)
 	} else {
-		quantizeGo(groups, stride, x)
+		quantizeGo(groups, stride, x, xStride)
 	}
 }
 
@@ -28,4 +43,4 @@ func productNEON(p *product)
 func productNEONDot(p *product)
 
 //go:noescape
-func quantizeNEON(groups []inputGroup, stride int, x []float32)
+func quantizeNEON(groups []inputGroup, stride int, x []float32, xStride int)

@@ -4,8 +4,8 @@
 // which are then multiplied by every row. The stages are those of product_amd64.h.
 //
 //	R0  the product           R5  the first lane         R10  the lanes in the row of c
-//	R1  the lanes in plane 0  R6  the group's inputs     R11  row 0 of c
-//	R2  in plane 4            R7  those of the row       R12  stride of c
+//	R1  the lanes in plane 0  R6  the group's inputs     R11  lane 0 in row 0 of c
+//	R2  in plane 4            R7  those of the row       R12  where the lanes end
 //	R3  the group's planes    R8  where R7 ends          R13  bits
 //	R4  its scales            R9  the nest's header      R14  scaling
 //	R19  groups left          R20  stride of the inputs  R21  of the scales
@@ -30,12 +30,14 @@
 	MOVD  $inputGroup__size, R7
 	MADD  R7, R6, R8, R8
 	MOVD  product_c(R0), R11
-	MOVD  product_cStride(R0), R12
+	MOVD  product_from(R0), R5
+	SUB   R5<<2, R11
+	MOVD  product_to(R0), R12
 	FMOVS product_lessZero(R0), F22
 	DUP(ZERO, 0, ZERO)
 
 group:
-	MOVD ZR, R5
+	MOVD product_from(R0), R5
 
 pair:
 	LSR  $4, R5, R15 // the strip
@@ -65,11 +67,12 @@ unpacked:
 	BNE otherSummings
 
 sum5:
+	IF_BATCHED(batch5)
 	EACH_ROW(rows5, WITH_BASE)
 
 next:
 	ADD  $8, R5
-	CMP  $const_TileLanes, R5
+	CMP  R12, R5
 	BLT  pair
 	MOVD $const_planeBytes, R15
 	MADD R13, R3, R15, R3
@@ -155,7 +158,16 @@ bits8:
 	FOUR_PLANES(R2, x2, 4)
 
 sum8:
+	IF_BATCHED(batch8)
 	EACH_ROW(rows8, SCALED)
+	B next
+
+batch5:
+	EACH_TWO_ROWS(twoRows5, AND_BASE)
+	B next
+
+batch8:
+	EACH_TWO_ROWS(twoRows8, SCALE_LOW)
 	B next
 
 fewBits:

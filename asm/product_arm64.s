@@ -9,6 +9,9 @@
 // Instructions that only this kernel needs. TBL_16B sets d to the bytes of a table that a numbers.
 #define EOR_16B(a, b, d)     BINARY(0x6e201c00, a, b, d)
 #define TBL_16B(a, table, d) BINARY(0x4e000000, table, a, d)
+#define ZIP1_2D(a, b, d)     BINARY(0x4ec03800, a, b, d)
+#define ZIP2_2D(a, b, d)     BINARY(0x4ec07800, a, b, d)
+#define SMMLA(a, b, d)       BINARY(0x4e80a400, a, b, d) // of the extension I8MM
 
 // All are pairs of registers but ZERO, T and WIDE.
 #define QUAD(q) (2*(q)) // V0-V15, the codes
@@ -19,7 +22,7 @@
 #define T       v23     // a mask, or an operand
 #define LOW     v24     // sums of the group, or of its first half
 #define HIGH    v26     // of its second half
-#define WIDE    v28     // a strip of 16-bit sums
+#define WIDE    v28     // a strip of 16-bit sums, or of two rows' sums
 
 // BASES is where on the stack a strip has the bases of both halves, for which no register is left.
 #define BASES 16
@@ -106,7 +109,8 @@
 // These leave in LOW the products with the row's codes.
 #define SCALE_LOW LOAD_FLOATS; PAIR_OF(SCVTF, LOW, LOW); PAIR(FMUL, LOW, SCALE, LOW)
 #define SCALED    SUM8; SCALE_LOW
-#define WITH_BASE SUM5; SCALE_LOW; PAIR_BY(FMLA_LANE, OTHER, FLOAT(inputGroup_sum), LOW)
+#define AND_BASE  SCALE_LOW; PAIR_BY(FMLA_LANE, OTHER, FLOAT(inputGroup_sum), LOW)
+#define WITH_BASE SUM5; AND_BASE
 
 #define LESS_ZERO(half, sums) \
 	PAIR_OF(SCVTF, sums, sums);                               \
@@ -129,18 +133,54 @@
 	PAIR_BY(FMLA_LANE, WIDE, FLOAT(inputGroup_halfSums), LOW); \
 	PAIR_BY(FMLA_LANE, WIDE+2, FLOAT(inputGroup_halfSums+4), LOW)
 
-#define EACH_ROW(loop, PRODUCTS) \
-	MOVD R6, R7;                                            \
-	ADD  R5<<2, R11, R10;                                   \
-loop:                                                       \
-	LOAD_PAIR(x7, inputGroup_codes, INPUTS);                \
-	PRODUCTS;                                               \
+// ADD_TO_ROW adds LOW to c, and goes on to the next row.
+#define ADD_TO_ROW \
 	LOAD_PAIR(x10, 0, HIGH);                                \
 	PAIR_BY(FMLA_LANE, LOW, FLOAT(inputGroup_scale), HIGH); \
 	STORE_PAIR(HIGH, x10, 0);                               \
-	ADD  R12, R10;                                          \
-	ADD  $inputGroup__size, R7;                             \
-	CMP  R8, R7;                                            \
+	ADD $(4*const_TileLanes), R10;                          \
+	ADD $inputGroup__size, R7
+
+#define EACH_ROW(loop, PRODUCTS) \
+	MOVD R6, R7;                             \
+	ADD  R5<<2, R11, R10;                    \
+loop:                                        \
+	LOAD_PAIR(x7, inputGroup_codes, INPUTS); \
+	PRODUCTS;                                \
+	ADD_TO_ROW;                              \
+	CMP  R8, R7;                             \
+	BNE  loop
+
+// A product that is batched takes two rows at a time with SMMLA. That multiplies eight codes of each of two rows by
+// eight of each of two outputs, and adds the four sums to a vector. They are the same integers as without it.
+#define IF_BATCHED(label) MOVBU product_batched(R0), R15; CBNZ R15, label
+
+// TO_EIGHTS makes quads q and q+1 into a strip that has the eight codes of two outputs in each vector.
+#define TO_EIGHTS(q) \
+	ZIP1_4S(QUAD(q), QUAD(q+1), WIDE);       ZIP2_4S(QUAD(q), QUAD(q+1), WIDE+1);     \
+	ZIP1_4S(QUAD(q)+1, QUAD(q+1)+1, WIDE+2); ZIP2_4S(QUAD(q)+1, QUAD(q+1)+1, WIDE+3); \
+	STRIP_OF(MOVE, WIDE, QUAD(q))
+
+// EIGHTS adds the products of quads q and q+1 to WIDE. The first row's codes are in INPUTS, and the second's in LOW.
+#define ROWS_TIMES(weights, rows, sums) SMMLA(rows, weights, sums)
+#define EIGHTS(q, ZIP)                  ZIP(INPUTS+(q)/4, LOW+(q)/4, T); STRIP_BY(ROWS_TIMES, QUAD(q), T, WIDE)
+
+// ROW_OF_SUMS moves one row's sums from WIDE to LOW.
+#define ROW_OF_SUMS(ZIP) ZIP(WIDE, WIDE+1, LOW); ZIP(WIDE+2, WIDE+3, LOW+1)
+
+#define EACH_TWO_ROWS(loop, SCALING) \
+	TO_EIGHTS(0); TO_EIGHTS(2); TO_EIGHTS(4); TO_EIGHTS(6);                         \
+	MOVD R6, R7;                                                                    \
+	ADD  R5<<2, R11, R10;                                                           \
+loop:                                                                               \
+	ADD  $inputGroup__size, R7, R15;                                                \
+	LOAD_PAIR(x7, inputGroup_codes, INPUTS);                                        \
+	LOAD_PAIR(x15, inputGroup_codes, LOW);                                          \
+	CLEAR_STRIP(WIDE);                                                              \
+	EIGHTS(0, ZIP1_2D); EIGHTS(2, ZIP2_2D); EIGHTS(4, ZIP1_2D); EIGHTS(6, ZIP2_2D); \
+	ROW_OF_SUMS(ZIP1_2D); SCALING; ADD_TO_ROW;                                      \
+	ROW_OF_SUMS(ZIP2_2D); SCALING; ADD_TO_ROW;                                      \
+	CMP  R8, R7;                                                                    \
 	BNE  loop
 
 // Each variant defines the macros that sum the row's codes times the weights':

@@ -24,3 +24,7 @@
 #define ONES    Y13
 #define T3      Y14
 #define ZERO    Y15
+
+// A tile has its sums where the codes were.
+#define BATCH_ROWS const_batchRowsAVX2
+#define EACH_BATCH_ROW(OP, q) OP(q, 0, Y0, Y1); OP(q, 1, Y2, Y3); OP(q, 2, Y4, Y5); OP(q, 3, Y6, Y7)

@@ -33,5 +33,38 @@
 	SIGNED_QUAD(0, W0, T0); MORE_SIGNED(1, W1); MORE_SIGNED(2, W2); MORE_SIGNED(3, W3); \
 	MORE_SIGNED(4, W4);     MORE_SIGNED(5, W5); MORE_SIGNED(6, W6); MORE_SIGNED(7, W7)
 
+// A tile inverts the inputs of negative codes instead, as XOR runs on more ports than VPSIGNB. That is one
+// less than negating them, so its sums start at the sum of those codes' magnitudes. Masks are in the spare slots.
+#define STASH_MASK(q, w) \
+	VPCMPGTB   SIGNS(q), T3, T2;          \
+	VMOVDQU    T2, SLOT(SPARE_SLOTS+q)(BX); \
+	VPMADDUBSW T2, w, T2;                 \
+	VPSUBW     T2, T0, T0
+
+#define STASH_WIDE \
+	VPXOR T0, T0, T0;       \
+	VPXOR T3, T3, T3;       \
+	EACH_PLANE(STASH_MASK); \
+	WIDEN_PAIRS(T0);        \
+	STASH_QUAD(OTHER_SLOT, T0)
+
+#define LOAD_WIDE(q) LOAD_SLOT(SPARE_SLOTS+q, T0, T1)
+
+// WIDE_PRODUCTS leaves a row's products with a quad in T3 and ZERO.
+#define WIDE_PRODUCTS(q, r) \
+	VPBROADCASTD ROW_QUAD(r, q), T2; \
+	VPXOR        T2, T0, T3;         \
+	VPXOR        T2, T1, ZERO;       \
+	VPMADDUBSW   T3, LEFT, T3;       \
+	VPMADDUBSW   ZERO, RIGHT, ZERO;  \
+	WIDEN_PAIRS(T3);                 \
+	WIDEN_PAIRS(ZERO)
+
+#define MORE_WIDE(q, r, left, right) WIDE_PRODUCTS(q, r); VPADDD T3, left, left; VPADDD ZERO, right, right
+#define FIRST_WIDE(q, r, left, right) \
+	WIDE_PRODUCTS(q, r);                     \
+	VPADDD SLOT(OTHER_SLOT)(R15), T3, left; \
+	VPADDD (SLOT(OTHER_SLOT)+4*LANES)(R15), ZERO, right
+
 #define PRODUCT ·productAVX2
 #include "product_amd64.h"

@@ -42,3 +42,8 @@ prefetched:
 #define ONES    Z13
 #define T3      Z14
 #define ZERO    Z15
+
+#define BATCH_ROWS const_batchRowsAVX512
+#define EACH_BATCH_ROW(OP, q) \
+	OP(q, 0, Z16, Z17); OP(q, 1, Z18, Z19); OP(q, 2, Z20, Z21); OP(q, 3, Z22, Z23); \
+	OP(q, 4, Z24, Z25); OP(q, 5, Z26, Z27); OP(q, 6, Z28, Z29); OP(q, 7, Z30, Z31)

@@ -4,4 +4,8 @@ package asm
 
 func (Kernels) product(p *product) { productGo(p) }
 
-func (Kernels) quantize(groups []inputGroup, stride int, x []float32) { quantizeGo(groups, stride, x) }
+func (Kernels) quantize(groups []inputGroup, stride int, x []float32, xStride int) {
+	quantizeGo(groups, stride, x, xStride)
+}
+
+func (Kernels) batched(int, summing) int { return 0 }

@@ -62,9 +62,26 @@ func multiplyQuantized(k asm.Kernels, dst, x []float32, m *asm.Matrix) {
 	for r := range rows {
 		k.Quantize(&q, first+r, x[r*m.In:])
 	}
-	for p := range m.Panels() {
-		k.MultiplyQuantized(dst[p*asm.TileLanes:], m.Out, &q, first, rows, m, p)
-	}
+	inParts(dst, rows, m, rows%3 == 1, func(outputs []float32, part asm.Part) {
+		k.MultiplyQuantized(outputs, &q, first, rows, m, part)
+	})
+}
+
+func TestQuantizingAGroupOfManyRowsIsLikeQuantizingEachRow(t *testing.T) {
+	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
+		const rows = 11
+		x := random(rng, rows*asm.TileLanes, 3)
+		var want, got asm.Quantized
+		want.Resize(2+rows, asm.TileLanes)
+		got.Resize(2+rows, asm.TileLanes)
+		got.MoveTo(arena)
+		for r := range rows {
+			k.Quantize(&want, 2+r, x[r*asm.TileLanes:])
+		}
+		k.QuantizeGroup(&got, 1, 2, rows, x[asm.GroupSize:])
+		k.QuantizeGroup(&got, 0, 2, rows, x)
+		require.Equal(t, want, got)
+	})
 }
 
 // toEightBits rounds x to whole 127ths of its largest magnitude.
@@ -94,15 +111,19 @@ func requireProducts(t *testing.T, got, x, weights []float32, m *asm.Matrix) {
 func TestQuantizedProductsMatchFloat64AndIgnoreBatching(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
 		for coding := range eachCoding {
-			for _, size := range []struct{ rows, in, out int }{{1, 32, 1}, {2, 576, 64}, {7, 256, 70}, {50, 64, 65}} {
+			for _, size := range []struct{ rows, in, out int }{
+				{1, 32, 1}, {2, 576, 64}, {7, 256, 70}, {16, 288, 64}, {59, 64, 65},
+			} {
 				m, weights := quantizedMatrix(rng, coding, size.in, size.out, rng.Uint32)
 				x := random(rng, size.rows*m.In, 3)
 				got, other := random(rng, size.rows*m.Out, 1), random(rng, size.rows*m.Out, 1)
 				multiplyQuantized(k, got, x, m)
 				requireProducts(t, got, x, weights, m)
 
-				multiplyQuantized(k, other, x[(size.rows-1)*m.In:], m)
-				require.Equal(t, got[(size.rows-1)*m.Out:], other[:m.Out], "a row alone")
+				for r := range size.rows {
+					multiplyQuantized(k, other, x[r*m.In:][:m.In], m)
+					require.Equal(t, got[r*m.Out:][:m.Out], other[:m.Out], "a row alone")
+				}
 				multiplyQuantized(k.WithoutDotProducts(), other, x, m)
 				require.Equal(t, got, other, "without dot products")
 			}
@@ -115,7 +136,9 @@ func TestQuantizedProductsDoNotSaturate(t *testing.T) {
 		asm.MXFP4: {7, 15}, asm.IQ3S: {7, 15}, asm.IQ3XXS: {7, 15}, asm.IQ2: {2, 6}, asm.IQ1: {2, 4},
 	}
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, rng *rand.Rand) {
-		x, got := guarded(slices.Concat(filled(64, 1), filled(64, -1))), make([]float32, 2*64)
+		const rows = 2 * (1 + asm.BatchRows/2) // in tiles and beside them
+		x := guarded(slices.Repeat(slices.Concat(filled(64, 1), filled(64, -1)), rows/2))
+		got := make([]float32, rows*64)
 		for coding := range eachCoding {
 			for _, code := range cmp.Or(extremes[coding], [2]uint32{0, 255}) {
 				codes := code * 0x01010101

@@ -3,6 +3,7 @@
 //	SI  the group's floats    Y0-Y3  the group     Y12  largestCode      Y14  leastMagnitude
 //	CX  where they end        Y4     its largest   Y13  all but a sign   Y15  the order of quads
 //	DI  its inputGroup        Y6     its scale     BX   stride of those
+//	DX  stride of the floats
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -11,14 +12,15 @@
 #define LOAD(at, v) VMOVUPS at(SI), v; VPAND Y13, v, Y5; VPMAXUD Y5, Y4, Y4
 #define ROUND(v)    VMULPS Y5, v, v; VCVTPS2DQ v, v
 
-// func quantizeAVX2(groups []inputGroup, stride int, x []float32)
-TEXT ·quantizeAVX2(SB), NOSPLIT, $0-56
+// func quantizeAVX2(groups []inputGroup, stride int, x []float32, xStride int)
+TEXT ·quantizeAVX2(SB), NOSPLIT, $0-64
 	MOVQ         groups_base+0(FP), DI
 	MOVQ         stride+24(FP), BX
 	IMULQ        $inputGroup__size, BX
 	MOVQ         x_base+32(FP), SI
 	MOVQ         x_len+40(FP), CX
 	LEAQ         (SI)(CX*4), CX
+	MOVQ         xStride+56(FP), DX
 	VBROADCASTSS ·constants+constantTable_largestCode(SB), Y12
 	VPCMPEQD     Y13, Y13, Y13
 	VPSRLD       $1, Y13, Y13
@@ -62,8 +64,8 @@ group:
 	VMOVDQU   Y0, inputGroup_codes(DI)
 
 	ADDQ BX, DI
-	ADDQ $(4*const_GroupSize), SI
+	LEAQ (SI)(DX*4), SI
 	CMPQ SI, CX
-	JNE  group
+	JCS  group
 	VZEROUPPER
 	RET

@@ -2,6 +2,7 @@
 //
 //	R0  the group's floats    R2  its inputGroup     V0-V7  the group      V30  largestCode
 //	R1  where they end        R3  stride of those    V8     its largest    V31  leastMagnitude
+//	R4  their stride
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -15,8 +16,8 @@
 	UZP1_16B(v, v+1, codes);                    \
 	SADDLV(codes, v); SXTL(v, v); SCVTF(v, v)
 
-// func quantizeNEON(groups []inputGroup, stride int, x []float32)
-TEXT ·quantizeNEON(SB), NOSPLIT, $0-56
+// func quantizeNEON(groups []inputGroup, stride int, x []float32, xStride int)
+TEXT ·quantizeNEON(SB), NOSPLIT, $0-64
 	MOVD  groups_base+0(FP), R2
 	MOVD  stride+24(FP), R3
 	MOVD  $inputGroup__size, R0
@@ -24,6 +25,7 @@ TEXT ·quantizeNEON(SB), NOSPLIT, $0-56
 	MOVD  x_base+32(FP), R0
 	MOVD  x_len+40(FP), R1
 	ADD   R1<<2, R0, R1
+	MOVD  xStride+56(FP), R4
 	FMOVS ·constants+constantTable_largestCode(SB), F30
 	FMOVS ·constants+constantTable_leastMagnitude(SB), F31
 
@@ -52,7 +54,7 @@ group:
 	FSTPS (F0, F4), inputGroup_halfSums(R2)
 
 	ADD R3, R2
-	ADD $(4*const_GroupSize), R0
+	ADD R4<<2, R0
 	CMP R1, R0
-	BNE group
+	BLO group
 	RET

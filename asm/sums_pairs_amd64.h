@@ -36,3 +36,12 @@
 #define HALVES7 \
 	ONE_QUAD(0, W0, T0); NEXT_QUAD(1, W1, T0); NEXT_QUAD(2, W2, T0); NEXT_QUAD(3, W3, T0); \
 	ONE_QUAD(4, W4, T1); NEXT_QUAD(5, W5, T1); NEXT_QUAD(6, W6, T1); NEXT_QUAD(7, W7, T1)
+
+// The sums of batch_amd64.h.
+#define FIRST_NARROW(q, r, left, right) \
+	VPBROADCASTD ROW_QUAD(r, q), T2; \
+	VPMADDUBSW   T2, LEFT, left;     \
+	VPMADDUBSW   T2, RIGHT, right
+
+#define MORE_NARROW(q, r, left, right) FIRST_NARROW(q, r, T0, T1); VPADDW T0, left, left; VPADDW T1, right, right
+#define END_NARROW(sum)                WIDEN_PAIRS(sum)

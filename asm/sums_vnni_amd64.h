@@ -17,3 +17,15 @@
 #define UNPACK8    EACH_PLANE(LOAD_UNSIGNED)
 #define TO_LEVELS8 TO_LEVELS
 #define SUM8       VPBROADCASTD inputGroup_offset(DX), T0; ADD_QUADS; VPADDD T1, T0, T0
+
+// The sums of batch_amd64.h. The including file defines MORE_NARROW.
+#define FIRST_NARROW(q, r, left, right) VXORPS left, left, left; VXORPS right, right, right; MORE_NARROW(q, r, left, right)
+#define END_NARROW(sum)
+
+#define STASH_WIDE
+#define LOAD_WIDE(q)
+#define MORE_WIDE(q, r, left, right) MORE_NARROW(q, r, left, right)
+#define FIRST_WIDE(q, r, left, right) \
+	VPBROADCASTD OF_ROW(r, inputGroup_offset), left; \
+	VMOVAPS      left, right;                        \
+	MORE_WIDE(q, r, left, right)

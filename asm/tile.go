@@ -31,7 +31,9 @@ type tile struct {
 	// they overlap, and each overwrites the surplus lanes of the one before.
 	cStrip int
 	rows   int
-	resume bool // add to c instead of starting at zero
+	// spareStrips is 0, or 2 if nobody reads the last two strips of c. The kernel may then skip them.
+	spareStrips int
+	resume      bool // add to c instead of starting at zero
 }
 
 // run is a range of k over which b lies at a constant stride: one block of

@@ -75,7 +75,9 @@ stored:
 	INCQ R9
 
 advanced:
-	CMPQ R9, $const_tileStrips
+	MOVQ tile_spareStrips(DI), AX
+	ADDQ R9, AX
+	CMPQ AX, $const_tileStrips
 	JLT  strip
 	SAVE_CURSOR
 	VZEROUPPER

@@ -160,10 +160,13 @@ func TestShortSlicesNeverReachTheAssembly(t *testing.T) {
 		quantized, _ := quantizedMatrix(rng, asm.Symmetric4, asm.GroupSize, 64, rng.Uint32)
 		require.Panics(t, func() { k.Quantize(&q, 0, long) })
 		require.Panics(t, func() { k.Quantize(&q, 2, filled(32, 1)) })
-		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 127), 64, &q, 0, 2, quantized, 0) })
-		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), 64, &q, 1, 2, quantized, 0) })
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 127), &q, 0, 2, quantized, asm.Whole(0)) })
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 1, 2, quantized, asm.Whole(0)) })
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 0, 2, quantized, asm.Whole(1)) })
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 0, 2, quantized, asm.Part{To: 16}) })
+		require.Panics(t, func() { k.QuantizeGroup(&q, 0, 1, 2, make([]float32, 128)) })
 		quantized.Data = quantized.Data[1:]
-		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), 64, &q, 0, 2, quantized, 0) })
+		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 0, 2, quantized, asm.Whole(0)) })
 	})
 }
 

@@ -37,7 +37,7 @@ func (m *bert) forward(p *pass) {
 		}
 		p.addProjection(&l.output, &p.attended)
 		p.eachRow(&l.attentionNorm)
-		p.addProjection(&l.down, p.project(&p.inner, &l.up, &p.x))
+		p.addProjection(&l.down, p.projectInner(&l.up, &l.down, &p.x))
 		p.eachRow(&l.mlpNorm)
 	}
 }

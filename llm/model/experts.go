@@ -12,6 +12,8 @@ type experts struct {
 	up, down    []projection // by expert
 	shared      *mlp
 	gatesShared bool // the sigmoid of the router's last logit scales the shared expert's output
+
+	upNeedsFloats, downNeedsFloats bool // in any expert
 }
 
 // mixing is the scratch memory of experts.
@@ -44,10 +46,11 @@ func (p *pass) mix(e *experts, x *buffer) *buffer {
 	m := &p.mixing
 	m.experts, m.x = e, x
 	m.group(p.routing.choices)
-	p.eachRow((*scatter)(m))
-	p.projectEach(&m.grouped, e.down, m.bounds, p.projectEach(&p.inner, e.up, m.bounds, &m.grouped))
+	m.scatter(p)
+	inner := p.projectEach(&p.inner, e.up, m.bounds, &m.grouped, e.downNeedsFloats)
+	p.projectEach(&m.grouped, e.down, m.bounds, inner, true)
 	if e.shared != nil {
-		p.project(x, &e.shared.down, p.project(&p.inner, &e.shared.up, x))
+		p.project(x, &e.shared.down, e.shared.inner(p, x))
 	}
 	p.eachRow((*gather)(m))
 	return x
@@ -70,10 +73,24 @@ func (m *mixing) group(choices []choice) {
 	}
 }
 
-// apply hands the token to its experts.
+// scatter hands the tokens to their experts, as floats or rounded.
+func (m *mixing) scatter(p *pass) {
+	if m.upNeedsFloats {
+		p.eachRow((*scatter)(m))
+		return
+	}
+	p.rounded.codes.Resize(len(p.routing.choices), m.x.width)
+	p.eachRow((*scatter)(m))
+	p.rounded.of = &m.grouped
+}
+
 func (s *scatter) apply(p *pass, row int) {
 	for _, c := range p.routing.of(row) {
-		copy(s.grouped.row(c.row), s.x.row(row))
+		if s.upNeedsFloats {
+			copy(s.grouped.row(c.row), s.x.row(row))
+		} else {
+			p.kernels.Quantize(&p.rounded.codes, c.row, s.x.row(row))
+		}
 	}
 }
 
@@ -99,6 +116,10 @@ func (l *loader) experts(r router, expert func(i int) *mlp) *experts {
 	for i := 0; i < r.count && l.Err() == nil; i++ {
 		one := expert(i)
 		e.up, e.down = append(e.up, one.up), append(e.down, one.down)
+		if l.Err() == nil {
+			e.upNeedsFloats = e.upNeedsFloats || one.up.needsFloats()
+			e.downNeedsFloats = e.downNeedsFloats || one.down.needsFloats()
+		}
 	}
 	return e
 }

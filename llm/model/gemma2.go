@@ -37,7 +37,7 @@ func (m *gemma) forward(p *pass) {
 		p.rotate(l.rope, m.heads, &l.queryNorm, &l.keyNorm)
 		p.addNormedProjection(&l.outputNorm, &l.output, p.attend(i, m.heads))
 		p.narrowAfter(i, len(m.layers))
-		p.addNormedProjection(&l.mlpOutputNorm, &l.mlp.down, p.project(&p.inner, &l.mlp.up, p.norm(&l.mlpNorm)))
+		p.addNormedProjection(&l.mlpOutputNorm, &l.mlp.down, l.mlp.inner(p, p.norm(&l.mlpNorm)))
 	}
 	p.unembed(&m.finalNorm, &m.head)
 }

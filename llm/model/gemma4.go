@@ -52,7 +52,7 @@ func (m *gemma4) forward(p *pass) {
 		if i == m.lastStoring {
 			m.narrow(p)
 		}
-		fed := p.project(&m.dense, &l.mlp.down, p.project(&p.inner, &l.mlp.up, p.norm(&l.mlpNorm)))
+		fed := p.project(&m.dense, &l.mlp.down, l.mlp.inner(p, p.norm(&l.mlpNorm)))
 		if l.mixture != nil {
 			l.mixture.addTo(p, fed)
 		}

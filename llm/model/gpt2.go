@@ -27,7 +27,7 @@ func (m *gpt2) forward(p *pass) {
 		p.project(&p.qkv, &l.qkv, p.norm(&l.attentionNorm))
 		p.addProjection(&l.output, p.attend(i, m.heads))
 		p.narrowAfter(i, len(m.layers))
-		p.addProjection(&l.down, p.project(&p.inner, &l.up, p.norm(&l.mlpNorm)))
+		p.addProjection(&l.down, p.projectInner(&l.up, &l.down, p.norm(&l.mlpNorm)))
 	}
 	p.unembed(&m.finalNorm, &m.head)
 }

@@ -20,6 +20,7 @@ type loader struct {
 	kernels          asm.Kernels
 	matrices         *weights.Matrices
 	roundings        roundings
+	quantized        bool // some matrix is
 	info             Info
 	stages           []stage // that the architecture puts after the pooling
 }
@@ -144,6 +145,7 @@ func (l *loader) packTensor(pack packer, t weights.Tensor) *asm.Matrix {
 	}
 	m, err := pack(t)
 	l.Fail(err)
+	l.quantized = l.quantized || err == nil && m.Coding != asm.Floats
 	return m
 }
 

@@ -10,7 +10,10 @@ type feedForward interface {
 
 type mlp struct{ up, down projection }
 
-func (m *mlp) feed(p *pass, x *buffer) { p.addProjection(&m.down, p.project(&p.inner, &m.up, x)) }
+func (m *mlp) feed(p *pass, x *buffer) { p.addProjection(&m.down, m.inner(p, x)) }
+
+// inner returns what the down projection takes, which must come next.
+func (m *mlp) inner(p *pass, x *buffer) *buffer { return p.projectInner(&m.up, &m.down, x) }
 
 // mlpKind describes a gated MLP: down(activation(gate(x)) × up(x)).
 type mlpKind struct {

@@ -152,6 +152,7 @@ func (o Options) build(path string, fill func(*weights.Matrices) error) (_ *Mode
 	m.WeightBytes = l.matrices.Bytes()
 	m.digest = digestOf(l.Source(), files.Digest()) + o.arithmetic()
 	m.pass.init(l.kernels)
+	m.pass.rounded.wanted = l.quantized
 	return m, nil
 }
 
@@ -204,8 +205,9 @@ func (m *Model) run(step *actors.Step, tokens []int32, want []int) error {
 
 // Work is what matrix products cost at least.
 type Work struct {
-	Bytes int64 // of weights
-	Flops int64 // multiplications and additions
+	Bytes      int64 // of weights
+	Flops      int64 // multiplications and additions
+	IntegerOps int64 // those of the Flops that are on 8-bit integers
 }
 
 // Work returns that of the last call of Forward.

@@ -29,9 +29,17 @@ func (n norm) times(factor float64) norm {
 	return scaled
 }
 
-// norm returns the normalized residual stream.
+// norm returns the normalized residual stream, which it also rounds if the model's products may want that.
 func (p *pass) norm(n *norm) *buffer {
-	p.normEach(n, p.normed.from(0), p.x.from(0), 1)
+	p.normalize = normalize{norm: n, dst: p.normed.from(0), x: p.x.from(0), pieces: 1}
+	if !p.rounded.wanted || p.x.width%asm.GroupSize != 0 {
+		p.eachRow(&p.normalize)
+		return &p.normed
+	}
+	p.rounded.codes.Resize(p.rows, p.x.width)
+	p.normalize.codes = &p.rounded.codes
+	p.eachRow(&p.normalize)
+	p.rounded.of = &p.normed
 	return &p.normed
 }
 
@@ -42,7 +50,7 @@ func (p *pass) normInPlace(n *norm, x *buffer) *buffer {
 
 // normEach normalizes a number of pieces, such as heads, at the front of each row.
 func (p *pass) normEach(n *norm, dst, x messages.Rows, pieces int) {
-	p.normalize = normalize{n, dst, x, pieces}
+	p.normalize = normalize{norm: n, dst: dst, x: x, pieces: pieces}
 	p.eachRow(&p.normalize)
 }
 
@@ -50,12 +58,16 @@ type normalize struct {
 	*norm
 	dst, x messages.Rows
 	pieces int
+	codes  *asm.Quantized // optional; gets the rows of dst too
 }
 
 func (n *normalize) apply(p *pass, row int) {
 	dst, x, size := n.dst.Data[row*n.dst.Stride:], n.x.Data[row*n.x.Stride:], len(n.gain)
 	for piece := range n.pieces {
 		n.normalize(p.kernels, dst[piece*size:][:size], x[piece*size:][:size])
+	}
+	if n.codes != nil {
+		p.kernels.Quantize(n.codes, row, dst)
 	}
 }
 

@@ -60,6 +60,7 @@ type pass struct {
 	routing  routing
 	mixing   mixing
 	byHead   byHead
+	rounded  rounded
 
 	// The phase that is running, with its arguments. A closure would allocate.
 	rowwise     rowwise
@@ -79,6 +80,7 @@ func (p *pass) init(kernels asm.Kernels) {
 }
 
 func (p *pass) parallel(tasks int, do func(worker, task int)) {
+	p.rounded.of = nil
 	if p.err == nil {
 		p.err = p.step.Parallel(tasks, do)
 	}

@@ -6,16 +6,10 @@ import (
 	"github.com/quire/quire/asm"
 )
 
-const (
-	// maxBandRows keeps a band of inputs in the second-level cache while the weights stream by.
-	maxBandRows = 16 * asm.TileRows
-	// leastTaskCost is the least work in a task, in bytes of weights: about 10 µs. Starting a task costs
-	// about 1 µs, as its streams of memory start cold.
-	leastTaskCost       = 256 << 10
-	multiplyAddsPerByte = 2 // take as long as reading one byte of weights
-)
+// maxBandRows keeps a band of inputs in the second-level cache while the weights stream by.
+const maxBandRows = 96
 
-// product is a projection being computed. Its pieces are a band of rows by a panel,
+// product is a projection being computed. Its pieces are a band of rows by half a panel,
 // and a task is a range of those.
 type product struct {
 	pass *pass
@@ -23,21 +17,20 @@ type product struct {
 	// scratch has two panels' outputs for each worker.
 	scratch [][2][maxBandRows * asm.TileLanes]float32
 
-	bands  []band
-	dst    *buffer
-	x      inputs
-	add    bool
-	panels int
-	least  int // pieces in a task, unless there are too few
+	bands []band
+	division
+	dst, x *buffer
+	ending ending
 }
 
-// inputs is the rows of a product, also as integers if any of its weights are.
-type inputs struct {
-	*buffer
-	quantized asm.Quantized
-}
+// ending is what a product does with its outputs.
+type ending int
 
-func (x *inputs) apply(p *pass, row int) { p.kernels.Quantize(&x.quantized, row, x.row(row)) }
+const (
+	setting  ending = iota // dst to them
+	adding                 // them to dst
+	rounding               // them to 8 bits for the next product, in place of setting dst
+)
 
 // band is a range of rows that are multiplied by the same weights.
 type band struct {
@@ -45,8 +38,9 @@ type band struct {
 	first, rows int
 }
 
-// include adds rows to the next product, cut into even bands of whole tiles.
-func (m *product) include(j *projection, first, rows int) {
+// include adds rows to the next product, cut into even bands of whole tiles. It makes
+// more bands than maxBandRows needs if that is the way to have so many pieces.
+func (m *product) include(j *projection, first, rows, pieces int) {
 	if rows == 0 {
 		return
 	}
@@ -56,90 +50,118 @@ func (m *product) include(j *projection, first, rows int) {
 	if j.gated != nil {
 		m.pass.work.add(j.gated.weights, rows)
 	}
-	bandRows := ceilDiv(rows, ceilDiv(rows, maxBandRows)*asm.TileRows) * asm.TileRows
-	for done := 0; done < rows; done += bandRows {
-		m.bands = append(m.bands, band{j, first + done, min(bandRows, rows-done)})
+	tileRows := asm.TileRows
+	if j.quantized() {
+		tileRows = asm.BatchRows
 	}
+	tiles := ceilDiv(rows, tileRows)
+	bands := min(max(ceilDiv(rows, maxBandRows), ceilDiv(pieces, j.halves())), tiles)
+	for i := range bands {
+		from, to := i*tiles/bands*tileRows, min((i+1)*tiles/bands*tileRows, rows)
+		m.bands = append(m.bands, band{j, first + from, to - from})
+	}
+}
+
+// includeAll includes all the step's rows.
+func (m *product) includeAll(j *projection) {
+	m.include(j, 0, m.pass.rows, piecesPerWorker*m.pass.step.Workers())
 }
 
 func (w *Work) add(m *asm.Matrix, rows int) {
-	w.Bytes, w.Flops = w.Bytes+int64(len(m.Data)), w.Flops+2*int64(rows)*int64(m.In)*int64(m.Out)
+	operations := 2 * int64(rows) * int64(m.In) * int64(m.Out)
+	w.Bytes, w.Flops = w.Bytes+int64(len(m.Data)), w.Flops+operations
+	if m.Coding != asm.Floats {
+		w.IntegerOps += operations
+	}
 }
 
 // start computes the rows that were included.
-func (m *product) start(dst, x *buffer, add bool) {
+func (m *product) start(dst, x *buffer, e ending) {
 	if len(m.bands) == 0 {
 		return
 	}
-	workers := m.pass.step.Workers()
-	if len(m.scratch) != workers {
+	p, last := m.pass, m.bands[len(m.bands)-1]
+	if workers := p.step.Workers(); len(m.scratch) != workers {
 		m.scratch = make([][2][maxBandRows * asm.TileLanes]float32, workers)
 	}
-	m.dst, m.x.buffer, m.add = dst, x, add
+	m.dst, m.x, m.ending = dst, x, e
 	if slices.ContainsFunc(m.bands, band.quantized) {
-		last := m.bands[len(m.bands)-1]
-		m.x.quantized.Resize(last.first+last.rows, x.width)
-		m.pass.eachOf(last.first+last.rows, &m.x)
+		p.round(x, last.first+last.rows)
 	}
-	m.panels, _ = m.bands[0].size()
-	weights := m.bands[0].parts[0].weights
-	panelBytes := len(weights.Data) / weights.Panels()
-	multiplyAdds := m.bands[0].rows * x.width * asm.TileLanes
-	m.least = ceilDiv(leastTaskCost, max(panelBytes, multiplyAdds/multiplyAddsPerByte))
-	tasks := 0
-	for left := len(m.bands) * m.panels; left > 0; left -= m.round(left) {
-		tasks += min(len(m.scratch), m.round(left))
+	if e == rounding {
+		p.rounded.next.Resize(last.first+last.rows, dst.width)
 	}
-	m.pass.parallel(tasks, m.task)
+	p.parallel(m.divide(m.bands, len(m.scratch)), m.task)
+	if e == rounding {
+		p.rounded.advance(dst)
+	}
 	m.bands = m.bands[:0]
 }
 
-// round returns how many of the pieces left go into the next tasks, one for each
-// worker. Long ones first stream best, and short ones last end together.
-func (m *product) round(left int) int {
-	if left < 2*len(m.scratch)*m.least {
-		return left
-	}
-	return left / 2
-}
-
 func (m *product) run(worker, task int) {
-	all, first := len(m.bands)*m.panels, 0
-	for ; task >= len(m.scratch); task -= len(m.scratch) {
-		first += m.round(all - first)
-	}
-	pieces := m.round(all - first)
-	tasks := min(len(m.scratch), pieces)
-	// The caller has task 0 and starts first, so it takes any extra piece.
-	for piece := first + ceilDiv(task*pieces, tasks); piece < first+ceilDiv((task+1)*pieces, tasks); piece++ {
-		m.compute(worker, m.bands[piece/m.panels], piece%m.panels)
+	for piece, end := m.piecesOf(task); piece < end; {
+		piece += m.compute(worker, m.bands[piece/m.halves], piece%m.halves, end-piece)
 	}
 }
 
-func (m *product) compute(worker int, b band, panel int) {
-	first, rows := b.first, b.rows
+// compute computes a band's outputs in a half panel. If it may take more than one piece, it takes the other
+// half too. It returns how many it took.
+func (m *product) compute(worker int, b band, half, most int) (pieces int) {
 	parts, column := b.parts, 0
-	for ; panel >= parts[0].weights.Panels(); parts = parts[1:] {
-		panel, column = panel-parts[0].weights.Panels(), column+parts[0].weights.Out
+	for ; half >= parts[0].halves(); parts = parts[1:] {
+		half, column = half-parts[0].halves(), column+parts[0].weights.Out
 	}
-	k := m.pass.kernels
-	width := parts[0].weights.Width(panel)
-	outputs, gates := m.scratch[worker][0][:], m.scratch[worker][1][:]
+	pieces = min(most, 2-half%2, parts[0].halves()-half)
+	part := asm.Part{Panel: half / 2, From: half % 2 * asm.HalfLanes, To: (half%2 + pieces) * asm.HalfLanes}
+	column += half * asm.HalfLanes
+	width := min(pieces*asm.HalfLanes, parts[0].weights.Out-half*asm.HalfLanes)
 
-	parts[0].apply(k, outputs, &m.x, first, rows, panel)
+	k := m.pass.kernels
+	outputs, gates := m.scratch[worker][0][:b.rows*asm.TileLanes], m.scratch[worker][1][:b.rows*asm.TileLanes]
+	m.multiply(outputs, &parts[0], b, part)
 	if b.activation != nil {
-		b.activation(k, outputs[:rows*asm.TileLanes])
+		b.activation(k, outputs)
 	}
 	if b.gated != nil {
-		b.gated.apply(k, gates, &m.x, first, rows, panel)
+		m.multiply(gates, b.gated, b, part)
 		if b.gatedActivation != nil {
-			b.gatedActivation(k, gates[:rows*asm.TileLanes])
+			b.gatedActivation(k, gates)
 		}
-		k.Mul(outputs[:rows*asm.TileLanes], gates)
+		k.Mul(outputs, gates)
 	}
-	for r := range rows {
-		dst := m.dst.row(first + r)[column+panel*asm.TileLanes:][:width]
-		if m.add {
+	m.end(b, outputs, column, width)
+	return pieces
+}
+
+// multiply applies a part of a layer to a band's inputs.
+func (m *product) multiply(dst []float32, l *linear, b band, part asm.Part) {
+	k := m.pass.kernels
+	if l.quantized() {
+		k.MultiplyQuantized(dst, &m.pass.rounded.codes, b.first, b.rows, l.weights, part)
+	} else {
+		k.MultiplyPart(dst, m.x.data[b.first*m.x.width:], b.rows, l.weights, part)
+	}
+	if l.bias != nil {
+		bias := l.bias[part.Panel*asm.TileLanes+part.From:]
+		bias = bias[:min(len(bias), part.To-part.From)]
+		for r := range b.rows {
+			k.Add(dst[r*asm.TileLanes:][:len(bias)], bias)
+		}
+	}
+}
+
+// end takes a band's outputs to some columns of the destination.
+func (m *product) end(b band, outputs []float32, column, width int) {
+	k := m.pass.kernels
+	if m.ending == rounding {
+		for at := 0; at < width; at += asm.GroupSize {
+			k.QuantizeGroup(&m.pass.rounded.next, (column+at)/asm.GroupSize, b.first, b.rows, outputs[at:])
+		}
+		return
+	}
+	for r := range b.rows {
+		dst := m.dst.row(b.first + r)[column:][:width]
+		if m.ending == adding {
 			k.Add(dst, outputs[r*asm.TileLanes:])
 		} else {
 			copy(dst, outputs[r*asm.TileLanes:])

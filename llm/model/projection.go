@@ -15,18 +15,7 @@ type linear struct {
 
 func (l *linear) quantized() bool { return l.weights.Coding != asm.Floats }
 
-// apply computes one panel of the outputs for some rows.
-func (l *linear) apply(k asm.Kernels, dst []float32, x *inputs, first, rows, panel int) {
-	const stride = asm.TileLanes
-	if l.quantized() {
-		k.MultiplyQuantized(dst, stride, &x.quantized, first, rows, l.weights, panel)
-	} else {
-		k.Multiply(dst, stride, x.data[first*x.width:], rows, l.weights, panel)
-	}
-	for r := 0; l.bias != nil && r < rows; r++ {
-		k.Add(dst[r*stride:][:l.weights.Width(panel)], l.bias[panel*asm.TileLanes:])
-	}
-}
+func (l *linear) halves() int { return ceilDiv(l.weights.Out, asm.HalfLanes) }
 
 // projection is what one phase computes from one input:
 // activation(parts, side by side) × gatedActivation(gated).
@@ -46,44 +35,73 @@ func projectGated(activate activation, gate, gated linear) projection {
 	return projection{parts: []linear{gate}, activation: activate, gated: &gated}
 }
 
-func (j *projection) size() (panels, width int) {
+func (j *projection) width() (width int) {
 	for _, part := range j.parts {
-		panels, width = panels+part.weights.Panels(), width+part.weights.Out
+		width += part.weights.Out
 	}
-	return panels, width
+	return width
 }
 
+// halves returns the number of half panels.
+func (j *projection) halves() (halves int) {
+	for _, part := range j.parts {
+		halves += part.halves()
+	}
+	return halves
+}
+
+// quantized reports whether any of its weights are.
 func (j *projection) quantized() bool {
 	return j.gated != nil && j.gated.quantized() ||
 		slices.ContainsFunc(j.parts, func(l linear) bool { return l.quantized() })
 }
 
+// needsFloats reports whether any of its weights are not quantized.
+func (j *projection) needsFloats() bool {
+	return j.gated != nil && !j.gated.quantized() ||
+		slices.ContainsFunc(j.parts, func(l linear) bool { return !l.quantized() })
+}
+
 // project sets dst to the projection of x.
 func (p *pass) project(dst *buffer, j *projection, x *buffer) *buffer {
-	_, width := j.size()
-	dst.resize(p.rows, width)
-	p.product.include(j, 0, p.rows)
-	p.product.start(dst, x, false)
-	return dst
+	p.product.includeAll(j)
+	return p.setOutputs(dst, p.rows, j.width(), x, true)
+}
+
+// projectInner returns up's projection of x, for down alone to take next. Up has a single part.
+func (p *pass) projectInner(up, down *projection, x *buffer) *buffer {
+	p.product.includeAll(up)
+	return p.setOutputs(&p.inner, p.rows, up.width(), x, down.needsFloats())
 }
 
 // addProjection adds the projection of x to the residual stream.
 func (p *pass) addProjection(j *projection, x *buffer) {
-	p.product.include(j, 0, p.rows)
-	p.product.start(&p.x, x, true)
+	p.product.includeAll(j)
+	p.product.start(&p.x, x, adding)
 }
 
 // projectEach is project with a projection for each group of rows, all of one
-// shape. Group i is the rows from bounds[i] up to bounds[i+1].
-func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buffer) *buffer {
-	_, width := each[0].size()
+// shape. Group i is the rows from bounds[i] up to bounds[i+1]. Floats is as in setOutputs.
+func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buffer, floats bool) *buffer {
 	rows := bounds[len(each)]
-	dst.resize(rows, width)
 	p.product.bands = slices.Grow(p.product.bands, rows) // enough however they are grouped
+	p.product.before = slices.Grow(p.product.before[:0], rows+1)
 	for i := range each {
-		p.product.include(&each[i], bounds[i], bounds[i+1]-bounds[i])
+		p.product.include(&each[i], bounds[i], bounds[i+1]-bounds[i], 0)
 	}
-	p.product.start(dst, x, false)
+	return p.setOutputs(dst, rows, each[0].width(), x, floats)
+}
+
+// setOutputs runs the product that has been set up. Without floats, dst is of use only to a quantized
+// product that comes next.
+func (p *pass) setOutputs(dst *buffer, rows, width int, x *buffer, floats bool) *buffer {
+	if floats {
+		dst.resize(rows, width)
+		p.product.start(dst, x, setting)
+	} else {
+		dst.data, dst.width = dst.data[:0], width
+		p.product.start(dst, x, rounding)
+	}
 	return dst
 }
 

@@ -33,7 +33,7 @@ func BenchmarkProduct(b *testing.B) {
 				m.Data = bytes.Repeat([]byte{0x3c}, m.Bytes()) // No scale is subnormal, which would be slow.
 				for b.Loop() {
 					for panel := range m.Panels() {
-						k.MultiplyQuantized(outputs, asm.TileLanes, &x, 0, size.rows, m, panel)
+						k.MultiplyQuantized(outputs, &x, 0, size.rows, m, asm.Whole(panel))
 					}
 				}
 				perNanosecond := float64(b.N) / float64(b.Elapsed().Nanoseconds())

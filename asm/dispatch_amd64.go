@@ -244,3 +244,10 @@ func (k Kernels) merge(stats []Stat, sums []float32, moreStats []Stat, moreSums 
 		mergeGo(stats, sums, moreStats, moreSums, width)
 	}
 }
+
+func (k Kernels) scan(x []float32, floor float32, mask uint32) int {
+	if k.Tier() == Go {
+		return scanGo(x, floor, mask)
+	}
+	return scanAVX2(x, floor, mask)
+}

@@ -176,3 +176,10 @@ func (k Kernels) merge(stats []Stat, sums []float32, moreStats []Stat, moreSums 
 		mergeGo(stats, sums, moreStats, moreSums, width)
 	}
 }
+
+func (k Kernels) scan(x []float32, floor float32, mask uint32) int {
+	if k.tier == NEON {
+		return scanNEON(x, floor, mask)
+	}
+	return scanGo(x, floor, mask)
+}

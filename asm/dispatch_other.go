@@ -47,3 +47,5 @@ func (Kernels) merge(stats []Stat, sums []float32, moreStats []Stat, moreSums []
 }
 
 func prefetch([]float32) {}
+
+func (Kernels) scan(x []float32, floor float32, mask uint32) int { return scanGo(x, floor, mask) }

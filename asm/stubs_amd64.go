@@ -145,3 +145,6 @@ func narrowBF16AVX512(floats []float32, stored []byte)
 
 //go:noescape
 func prefetch(x []float32)
+
+//go:noescape
+func scanAVX2(x []float32, floor float32, mask uint32) int

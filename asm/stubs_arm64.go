@@ -79,3 +79,6 @@ func narrowBF16NEON(floats []float32, stored []byte)
 
 //go:noescape
 func prefetch(x []float32)
+
+//go:noescape
+func scanNEON(x []float32, floor float32, mask uint32) int

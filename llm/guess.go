@@ -147,7 +147,7 @@ func (s *sampler) guess(c *choice, logits []float32, prompt, answer []int32, ahe
 	if c.penalizes() || len(c.bias) > 0 {
 		logits = s.penalize(c, logits, prompt, answer)
 	}
-	id, _ = argmax(logits) // Banned tokens are at −∞.
+	id, _ = argmax(s.kernels, logits) // Banned tokens are at −∞.
 	highest := logits[id]
 	total := s.exponentiate(logits, highest, 1)
 	if math.IsNaN(total) || total == 0 {

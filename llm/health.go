@@ -148,7 +148,7 @@ func (e *engine) probe() error {
 	if err != nil {
 		return err
 	}
-	if _, finite := argmax(logits); !finite {
+	if _, finite := argmax(e.samplers[0].kernels, logits); !finite {
 		return errNotFinite
 	}
 	return nil

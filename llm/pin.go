@@ -113,9 +113,9 @@ func (*pinning) width() int    { return 1 }
 func (*pinning) cut(*job) bool { return false }
 
 // read keeps a prefix that is not finite from being pinned.
-func (*pinning) read(_ *sampler, _ *job, _ *branch, logits iter.Seq[[]float32]) (int, error) {
+func (*pinning) read(s *sampler, _ *job, _ *branch, logits iter.Seq[[]float32]) (int, error) {
 	for row := range logits {
-		if _, finite := argmax(row); !finite {
+		if _, finite := argmax(s.kernels, row); !finite {
 			return 0, errNotFinite
 		}
 	}

@@ -77,14 +77,9 @@ type sampler struct {
 	ranked                       []ranked
 }
 
-type ranked struct {
-	id    int32
-	value float32
-}
-
 // sample chooses the token after a prompt and the answer so far.
 func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (Token, error) {
-	id, ok := argmax(logits)
+	id, ok := argmax(s.kernels, logits)
 	if !ok {
 		return Token{}, errNotFinite
 	}
@@ -96,7 +91,7 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 				return Token{}, err
 			}
 		}
-		id, _ = argmax(adjusted) // Banned tokens are at −∞.
+		id, _ = argmax(s.kernels, adjusted) // Banned tokens are at −∞.
 		switch best := float64(adjusted[id]); {
 		case math.IsInf(best, -1) && c.guide.adjusts():
 			return Token{}, refuse("logit_bias", "every token that may come next is banned")
@@ -122,7 +117,7 @@ func (s *sampler) sample(c *choice, logits []float32, prompt, answer []int32) (T
 func (s *sampler) likeliest(
 	c *choice, logits []float32, prompt, answer []int32, k int,
 ) (tokens []Token, scores []float32, err error) {
-	id, ok := argmax(logits)
+	id, ok := argmax(s.kernels, logits)
 	if !ok {
 		return nil, nil, errNotFinite
 	}
@@ -154,124 +149,11 @@ func (s *sampler) top(logits []float32, logTotal float64, k int) (top []Candidat
 }
 
 // argmax returns the first of the highest logits, and whether all are finite.
-func argmax(logits []float32) (id int32, finite bool) {
-	const exponent = 0x7f800000
-	highest := logits[0]
-	finite = true
-	for i, logit := range logits {
-		if logit > highest {
-			id, highest = int32(i), logit
-		}
-		if math.Float32bits(logit)&exponent == exponent {
-			finite = false
-		}
+func argmax(k asm.Kernels, logits []float32) (id int32, finite bool) {
+	for next := 0; next < len(logits); next = k.NextAbove(logits, next+1, logits[id]) {
+		id = int32(next)
 	}
-	return id, finite
-}
-
-// exponentiate sets the weights to e^((logit − highest) / temperature) and returns their sum.
-func (s *sampler) exponentiate(logits []float32, highest float32, temperature float64) (total float64) {
-	const padding = 16 // Softmax works in whole vectors.
-	n := len(logits)
-	s.weights = slices.Grow(s.weights[:0], n+padding)[:n]
-	s.kernels.Affine(s.weights, logits, 1, -highest) // First, so that scaling cannot overflow upwards.
-	s.kernels.Scale(s.weights, s.weights, float32(1/temperature))
-	s.kernels.Softmax(make([]asm.Stat, 1), s.weights[:n+padding], 0, 0, n)
-	for _, weight := range s.weights {
-		total += float64(weight)
-	}
-	return total
-}
-
-// draw picks from the tokens that pass the filters, by a number in [0, 1).
-func (s *sampler) draw(c *choice, logits []float32, highest float32, number float64) int32 {
-	filterTemperature := c.Temperature
-	if c.TemperatureLast && (cmp.Or(c.TopP, 1) < 1 || c.MinP > 0) { // Top-k does not depend on it.
-		filterTemperature = 1
-	}
-	kept := s.filter(c, logits, highest, filterTemperature)
-	if filterTemperature != c.Temperature {
-		s.exponentiate(logits, highest, c.Temperature)
-		for i, r := range kept {
-			kept[i].value = s.weights[r.id]
-		}
-		kept = slices.DeleteFunc(kept, func(r ranked) bool { return r.value == 0 })
-	}
-	return kept[reach(kept, number*sum(kept))].id
-}
-
-// filter returns the tokens that top-k, top-p and min-p keep at a temperature, with their weights.
-func (s *sampler) filter(c *choice, logits []float32, highest float32, temperature float64) []ranked {
-	total := s.exponentiate(logits, highest, temperature)
-	topP := cmp.Or(c.TopP, 1)
-	var kept []ranked
-	if c.TopK > 0 && c.TopK < len(logits) {
-		kept = s.best(s.weights, c.TopK)
-		total = sum(kept)
-	} else {
-		// Tokens below this floor cannot all together make up what top-p leaves out.
-		kept = s.atLeast(float32((1 - topP) * total / float64(len(logits))))
-		if topP < 1 {
-			slices.SortFunc(kept, higherFirst)
-		}
-	}
-	if topP < 1 {
-		kept = kept[:reach(kept, topP*total)+1]
-	}
-	return slices.DeleteFunc(kept, func(r ranked) bool { return r.value == 0 || r.value < float32(c.MinP) })
-}
-
-func (s *sampler) atLeast(floor float32) []ranked {
-	s.ranked = s.ranked[:0]
-	for id, weight := range s.weights {
-		if weight >= floor {
-			s.ranked = append(s.ranked, ranked{int32(id), weight})
-		}
-	}
-	return s.ranked
-}
-
-// best returns the k highest values, in order, without sorting them all.
-func (s *sampler) best(values []float32, k int) []ranked {
-	if k == 0 {
-		return nil
-	}
-	kept, floor := s.ranked[:0], float32(math.Inf(-1))
-	for id, value := range values {
-		if value <= floor {
-			continue
-		}
-		kept = append(kept, ranked{int32(id), value})
-		if len(kept) == 2*k {
-			slices.SortFunc(kept, higherFirst)
-			kept, floor = kept[:k], kept[k-1].value
-		}
-	}
-	slices.SortFunc(kept, higherFirst)
-	s.ranked = kept
-	return kept[:min(k, len(kept))]
-}
-
-func higherFirst(a, b ranked) int {
-	return cmp.Or(cmp.Compare(b.value, a.value), cmp.Compare(a.id, b.id))
-}
-
-func sum(tokens []ranked) (total float64) {
-	for _, r := range tokens {
-		total += float64(r.value)
-	}
-	return total
-}
-
-// reach returns the index at which the running sum first reaches the target.
-func reach(tokens []ranked, target float64) int {
-	for i, r := range tokens {
-		target -= float64(r.value)
-		if target <= 0 {
-			return i
-		}
-	}
-	return len(tokens) - 1
+	return id, k.FirstNotFinite(logits, asm.F32) < 0
 }
 
 // uniform depends on the seed, the sample and its tokens so far alone, so that

@@ -102,7 +102,7 @@ func (*scoring) cut(*job) bool { return false }
 func (s *scoring) read(sampler *sampler, _ *job, _ *branch, logits iter.Seq[[]float32]) (accepted int, err error) {
 	before := len(s.scored)
 	for row := range logits {
-		best, ok := argmax(row)
+		best, ok := argmax(sampler.kernels, row)
 		if !ok {
 			return 0, errNotFinite
 		}

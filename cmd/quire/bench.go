@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -13,6 +14,7 @@ import (
 type benchCommand struct {
 	Attention benchAttentionCommand `cmd:"" help:"Measure decode against memory bandwidth, and prefill against the FMA peak."`
 	Model     benchModelCommand     `cmd:"" help:"Measure the prefill and decode of a model, at depths and for numbers of sequences."`
+	Cores     benchCoresCommand     `cmd:"" help:"Model the same cases on many cores, from the times of their tasks on one."`
 	Serve     benchServeCommand     `cmd:"" help:"Measure the throughput and latency of any OpenAI-compatible server."`
 }
 
@@ -21,7 +23,7 @@ func (f *runtimeFlags) benchOptions() bench.Options {
 }
 
 type benchAttentionCommand struct {
-	Cases   string       `placeholder:"PREFIX" help:"Run only the cases whose names begin with PREFIX, such as decode, prefill or shared."`
+	Cases   string       `placeholder:"PREFIX" help:"Run only the cases whose names begin with PREFIX, such as decode, prefill, shared or rows."`
 	JSON    bool         `name:"json" help:"Print one JSON object per line."`
 	Runtime runtimeFlags `embed:""`
 }
@@ -33,15 +35,19 @@ func (b *benchAttentionCommand) Run(c *console) error {
 		if b.JSON {
 			return json.NewEncoder(c.out).Encode(r)
 		}
-		_, err = fmt.Fprintf(c.out, "%-42s %8.3f ms a layer %7.1f of %7.1f %-7s  share %.2f\n",
-			r.Name, r.Milliseconds, r.Rate, r.Limit, r.Unit, r.Share)
+		cached := ""
+		if r.Cached > 0 {
+			cached = fmt.Sprintf(", %.1f on cached data", r.Cached)
+		}
+		_, err = fmt.Fprintf(c.out, "%-42s %8.3f ms a layer %7.1f of %7.1f %-7s  share %.2f%s\n",
+			r.Name, r.Milliseconds, r.Rate, r.Limit, r.Unit, r.Share, cached)
 		return err
 	})
 	if err != nil || b.JSON {
 		return err
 	}
 	var means []string
-	for _, kind := range []string{"decode", "prefill", "shared"} {
+	for _, kind := range []string{"decode", "prefill", "shared", "rows"} {
 		if mean := bench.MeanShare(results, kind); !math.IsNaN(mean) {
 			means = append(means, fmt.Sprintf("%s %.2f", kind, mean))
 		}
@@ -51,7 +57,8 @@ func (b *benchAttentionCommand) Run(c *console) error {
 	return err
 }
 
-type benchModelCommand struct {
+// caseFlags select the cases of a model.
+type caseFlags struct {
 	Model          string       `short:"m" default:"${model}" help:"A GGUF file, a folder or a hub name."`
 	Prefill        []int        `short:"p" default:"512" placeholder:"N" help:"Tokens that each sequence prefills; 0 for no such case (default ${default})."`
 	Decode         []int        `short:"n" default:"128" placeholder:"N" help:"Tokens that each sequence decodes; 0 for no such case (default ${default})."`
@@ -65,23 +72,59 @@ type benchModelCommand struct {
 	Runtime        runtimeFlags `embed:""`
 }
 
+func (f *caseFlags) options(progress *progress) bench.ModelOptions {
+	return bench.ModelOptions{
+		Options: f.Runtime.benchOptions(), Model: f.Model, Progress: progress.download, Quantize: f.Weights.Quantize,
+		Prefill: f.Prefill, Decode: f.Decode, Depths: f.Depth, Sequences: f.Sequences, Shared: f.Shared,
+		BatchTokens: int(f.MaxBatchTokens), Repeats: int(f.Repeats),
+	}
+}
+
+type benchModelCommand struct {
+	Cases caseFlags `embed:""`
+}
+
 func (b *benchModelCommand) Run(c *console) error {
 	progress := newProgress(c)
 	defer progress.end()
-	options := bench.ModelOptions{
-		Options: b.Runtime.benchOptions(), Model: b.Model, Progress: progress.download,
-		Prefill: b.Prefill, Decode: b.Decode, Depths: b.Depth, Sequences: b.Sequences, Shared: b.Shared,
-		BatchTokens: int(b.MaxBatchTokens), Repeats: int(b.Repeats), Quantize: b.Weights.Quantize,
-	}
-	return bench.Model(c.ctx, options, func(r bench.ModelResult) (err error) {
+	return bench.Model(c.ctx, b.Cases.options(progress), func(r bench.ModelResult) (err error) {
 		progress.end()
-		if b.JSON {
+		if b.Cases.JSON {
 			return json.NewEncoder(c.out).Encode(r)
 		}
-		_, err = fmt.Fprintf(c.out,
-			"%-7s %5d tokens at depth %6d, sequences %3d: %8.1f tokens/s (%.1f to %.1f), %.2f of the limit\n",
-			r.Phase, r.Tokens, r.Depth, r.Sequences, r.Rate,
-			slices.Min(r.Samples), slices.Max(r.Samples), r.Rate/r.Limit)
+		_, err = fmt.Fprintf(c.out, "%s: %8.1f tokens/s (%.1f to %.1f), %.2f of the limit\n",
+			caseTitle(r.ModelCase), r.Rate, slices.Min(r.Samples), slices.Max(r.Samples), r.Rate/r.Limit)
+		return err
+	})
+}
+
+func caseTitle(c bench.ModelCase) string {
+	return fmt.Sprintf("%-7s %5d tokens at depth %6d, sequences %3d", c.Phase, c.Tokens, c.Depth, c.Sequences)
+}
+
+type benchCoresCommand struct {
+	Cores []int     `default:"8,16,64" placeholder:"N" help:"Numbers of cores to model (default ${default})."`
+	Cases caseFlags `embed:""`
+}
+
+// Validate refuses the flag that --cores takes the place of.
+func (b *benchCoresCommand) Validate() error {
+	if b.Cases.Runtime.Workers != 0 {
+		return errors.New("give --cores in place of --workers")
+	}
+	return nil
+}
+
+func (b *benchCoresCommand) Run(c *console) error {
+	progress := newProgress(c)
+	defer progress.end()
+	return bench.Cores(c.ctx, b.Cases.options(progress), b.Cores, func(r bench.CoresResult) (err error) {
+		progress.end()
+		if b.Cases.JSON {
+			return json.NewEncoder(c.out).Encode(r)
+		}
+		_, err = fmt.Fprintf(c.out, "%s, modelled on %3d cores: %8.1f tokens/s, efficiency %.2f, serial %.2f\n",
+			caseTitle(r.ModelCase), r.Workers, r.Rate, r.Efficiency, r.Serial)
 		return err
 	})
 }

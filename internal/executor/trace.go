@@ -11,6 +11,7 @@ import (
 type Trace struct {
 	phases  [][]time.Duration // of their tasks
 	workers int
+	elapsed time.Duration // in phases, with the timing itself
 }
 
 type traceKey struct{}
@@ -26,6 +27,7 @@ func traceOf(ctx context.Context) *Trace {
 }
 
 func (e *Executor) runTraced(tasks int, do func(worker, task int)) {
+	began := time.Now()
 	var times []time.Duration
 	for task := 0; task < tasks && e.Err() == nil; task++ {
 		start := time.Now()
@@ -33,6 +35,7 @@ func (e *Executor) runTraced(tasks int, do func(worker, task int)) {
 		times = append(times, time.Since(start))
 	}
 	e.trace.phases, e.trace.workers = append(e.trace.phases, times), e.Workers()
+	e.trace.elapsed += time.Since(began)
 }
 
 // KeepShorter takes each task's time from another trace of the same steps where that is shorter,
@@ -49,6 +52,9 @@ func (t *Trace) KeepShorter(other *Trace) bool {
 	}
 	return true
 }
+
+// Elapsed returns how long the recording of the phases took. The rest of a step's time is serial.
+func (t *Trace) Elapsed() time.Duration { return t.elapsed }
 
 // Phases returns the number of phases.
 func (t *Trace) Phases() int { return len(t.phases) }

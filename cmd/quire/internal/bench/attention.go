@@ -16,11 +16,13 @@ import (
 
 // Result holds the medians over one case's rounds.
 type Result struct {
-	Name         string   `json:"name"`
-	Share        float64  `json:"share"` // of the limit, which is probed in the same round
-	Rate         float64  `json:"rate"`
-	Limit        float64  `json:"limit"`
-	Unit         string   `json:"unit"` // of Rate and Limit
+	Name  string  `json:"name"`
+	Share float64 `json:"share"` // of the limit, which is probed in the same round
+	Rate  float64 `json:"rate"`
+	Limit float64 `json:"limit"`
+	// Cached is the rate of a decode whose blocks stay in the processor's caches: that of its arithmetic alone.
+	Cached       float64  `json:"cached_rate,omitempty"`
+	Unit         string   `json:"unit"` // of the rates and Limit
 	Milliseconds float64  `json:"ms_per_layer"`
 	Layers       int      `json:"layers"` // attended one after another, so that each cache is cold
 	Rounds       int      `json:"rounds"`
@@ -34,7 +36,7 @@ func Attention(ctx context.Context, options Options, prefix string, report func(
 	unwanted := func(w workload) bool { return !strings.HasPrefix(w.name(), prefix) }
 	cases := slices.DeleteFunc(standardCases(options), unwanted)
 	if len(cases) == 0 {
-		return fmt.Errorf("no case begins with %q: try decode, prefill or shared", prefix)
+		return fmt.Errorf("no case begins with %q: try decode, prefill, shared or rows", prefix)
 	}
 	return measureAll(ctx, options, cases, 2500*time.Millisecond, report)
 }
@@ -120,24 +122,32 @@ func (r *attentionRig) measure(w workload, duration time.Duration) (Result, erro
 	probes := probesFor(r.kernels.Tier())
 	unit := "GFLOP/s"
 	perLayer := w.flops()
-	probe := func() (float64, error) { return probes.peak(r.workers) }
-	if w.decodes() && !w.shared {
+	probe := func() (float64, error) { return probes.floats.peak(r.workers) }
+	if w.streams() {
 		unit = "GB/s"
 		perLayer = w.bytesRead()
 		probe = func() (float64, error) { return probes.bandwidth(r.workers, r.memory) }
 	}
 	allLayers := func() error { return r.attend(w, call) }
 
-	var shares, rates, limits []float64
+	cachedCall := w.cachedCall(r.memory)
+	onCached := func() error { return r.operator.Attend(cachedCall, r.workers) }
+
+	var shares, rates, limits, cached []float64
 	for start := time.Now(); len(rates) == 0 || time.Since(start) < duration; {
 		limit, err := probe()
 		if err != nil {
 			return Result{}, err
 		}
 		achieved, err := rate(perLayer*float64(w.layers), allLayers)
+		onlyArithmetic := 0.0
+		for i := 0; i < 2 && w.streams() && err == nil; i++ { // The first call fills the caches.
+			onlyArithmetic, err = rate(perLayer, onCached)
+		}
 		if err != nil {
 			return Result{}, err
 		}
+		cached = append(cached, onlyArithmetic)
 		shares = append(shares, achieved/limit)
 		rates = append(rates, achieved)
 		limits = append(limits, limit)
@@ -145,7 +155,7 @@ func (r *attentionRig) measure(w workload, duration time.Duration) (Result, erro
 	return Result{
 		Name: w.name(), Share: median(shares), Rate: median(rates) / 1e9, Limit: median(limits) / 1e9, Unit: unit,
 		Milliseconds: 1e3 * perLayer / median(rates), Layers: w.layers, Rounds: len(rates),
-		Kernels: r.kernels.Tier(), Workers: r.workers.Workers(),
+		Cached: median(cached) / 1e9, Kernels: r.kernels.Tier(), Workers: r.workers.Workers(),
 	}, nil
 }
 

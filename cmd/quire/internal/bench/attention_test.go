@@ -13,16 +13,16 @@ import (
 
 func TestDecodeCasesCycleThroughAGigabyte(t *testing.T) {
 	cases := standardCases(Options{})
-	require.Len(t, cases, 10)
+	require.Len(t, cases, 13)
 	for _, w := range slices.Concat(cases[:4], cases[8:]) {
-		require.Regexp(t, "^(decode|shared)/", w.name())
+		require.Regexp(t, "^(decode|shared|rows)/", w.name())
 		require.GreaterOrEqual(t, w.bytesRead()*float64(w.layers), 1e9)
 	}
 }
 
 func TestSharedSequencesOwnOnlyTheirLastBlock(t *testing.T) {
 	shape := attention.Shape{Heads: 2, KVHeads: 1, Layout: asm.Layout{BlockSize: 32, KeyDim: 8, ValueDim: 8}}
-	w := workload{Shape: shape, sequences: 3, depth: 64, tokens: 1, layers: 1, shared: true}
+	w := workload{Shape: shape, sequences: 3, depth: 64, tokens: 1, layers: 1, kind: "shared"}
 	users := map[*byte][]int{}
 	for _, s := range w.call(make([]byte, w.bytes())).Sequences {
 		for position, block := range s.Blocks {
@@ -45,7 +45,9 @@ func TestOnlyVisiblePairsCount(t *testing.T) {
 func TestSmallCasesRunOnEveryTier(t *testing.T) {
 	for _, tier := range asm.Available()[1:] { // The go tier's probe of the FMA peak takes too long.
 		shape := attention.Shape{Heads: 6, KVHeads: 2, Layout: asm.Layout{BlockSize: 32, KeyDim: 64, ValueDim: 64}}
-		cases := []workload{{shape, 2, 600, 1, 8, false}, {shape, 1, 40, 20, 1, false}, {shape, 3, 64, 1, 2, true}}
+		cases := []workload{
+			{shape, 2, 600, 1, 8, "decode"}, {shape, 1, 40, 20, 1, "prefill"}, {shape, 3, 64, 1, 2, "shared"},
+		}
 		var results []Result
 		require.NoError(t, measureAll(t.Context(), Options{Kernels: tier}, cases, 0, func(r Result) error {
 			results = append(results, r)
@@ -55,7 +57,8 @@ func TestSmallCasesRunOnEveryTier(t *testing.T) {
 		require.Equal(t, "prefill/6x2x64/tokens=20/depth=40", results[1].Name)
 		require.Equal(t, "shared/6x2x64/sequences=3/depth=64", results[2].Name)
 		require.Equal(t, "GFLOP/s", results[2].Unit)
-		for _, r := range results {
+		for i, r := range results {
+			require.Equal(t, i == 0, r.Cached > 0)
 			require.InEpsilon(t, r.Rate/r.Limit, r.Share, 1e-9)
 		}
 	}

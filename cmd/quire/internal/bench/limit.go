@@ -12,7 +12,7 @@ import (
 
 // setLimit probes the machine, and sets the highest rate that it allows for the work of the case's last run.
 func (r *modelRig) setLimit(result *ModelResult) error {
-	var bandwidths, peaks [5]float64
+	var bandwidths, peaks, integerPeaks [5]float64
 	err := withWorkers(r.ctx, r.Options, func(step *actors.Step) error {
 		result.Workers = step.Workers()
 		return withMemory(512<<20, func(memory []byte) error {
@@ -24,19 +24,23 @@ func (r *modelRig) setLimit(result *ModelResult) error {
 			for i := 0; i < len(peaks) && err == nil; i++ {
 				bandwidths[i], err = probes.bandwidth(step, memory)
 				if err == nil {
-					peaks[i], err = probes.peak(step)
+					peaks[i], err = probes.floats.peak(step)
+				}
+				if err == nil {
+					integerPeaks[i], err = probes.integers.peak(step)
 				}
 			}
 			return err
 		})
 	})
 	bandwidth := slices.Max(bandwidths[:])
-	peak := slices.Max(peaks[:])
+	peak, integerPeak := slices.Max(peaks[:]), slices.Max(integerPeaks[:])
 	cache := cacheWork(r.model.Layers, r.Type, result.ModelCase)
-	seconds := max(float64(r.work.Bytes+cache.Bytes)/bandwidth, float64(r.work.Flops+cache.Flops)/peak)
+	arithmetic := float64(r.work.Flops-r.work.IntegerOps+cache.Flops)/peak + float64(r.work.IntegerOps)/integerPeak
+	seconds := max(float64(r.work.Bytes+cache.Bytes)/bandwidth, arithmetic)
 	result.Limit = float64(result.Tokens*result.Sequences) / seconds
 	result.Bandwidth = bandwidth / 1e9
-	result.Peak = peak / 1e9
+	result.Peak, result.IntegerPeak = peak/1e9, integerPeak/1e9
 	return err
 }
 

@@ -4,15 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/internal/vmem"
-	"github.com/quire/quire/llm"
-	"github.com/quire/quire/llm/model"
-	"github.com/quire/quire/messages"
 )
 
 // ModelOptions select the cases of Model: every combination of a depth, a number of sequences, and
@@ -45,10 +40,11 @@ type ModelResult struct {
 	Rate    float64   `json:"tokens_per_second"` // the median
 	Samples []float64 `json:"samples"`
 	// Limit is the machine's highest possible rate. It is bound by the bandwidth to read each
-	// weight, key and value once a step, or by the float32 FMA peak.
-	Limit     float64 `json:"limit"`
-	Bandwidth float64 `json:"bandwidth_gb_per_second"`
-	Peak      float64 `json:"peak_gflop_per_second"`
+	// weight, key and value once a step, or by the peaks of float32 and 8-bit multiply-adds.
+	Limit       float64 `json:"limit"`
+	Bandwidth   float64 `json:"bandwidth_gb_per_second"`
+	Peak        float64 `json:"peak_gflop_per_second"`
+	IntegerPeak float64 `json:"integer_peak_gop_per_second"`
 	// Resident is the peak of resident memory since the last case, in bytes, on Linux. It leaves out the probes.
 	Resident int64 `json:"peak_bytes,omitempty"`
 
@@ -74,121 +70,24 @@ func (o *ModelOptions) check() error {
 
 // Model times a model's steps on random tokens, without sampling or a prefix
 // cache, and reports each case as it ends.
-func Model(ctx context.Context, options ModelOptions, report func(ModelResult) error) (err error) {
-	if err := options.check(); err != nil {
-		return err
-	}
-	r := modelRig{ModelOptions: options, ctx: ctx, rng: rand.New(rand.NewPCG(3, 3))}
-	r.kernels, err = asm.Select(options.Kernels)
-	if err != nil {
-		return err
-	}
-	path, err := llm.Locate(ctx, options.Model, options.Progress)
-	if err != nil {
-		return err
-	}
-	r.model, err = model.Options{Kernels: options.Kernels, Quantize: options.Quantize}.Load(ctx, path)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, r.model.Close()) }()
-	if r.model.Task != llm.Generation {
-		return fmt.Errorf("%s is for %s, not for generation", options.Model, r.model.Task)
-	}
-	longest := slices.Max(options.Depths) + slices.Max(slices.Concat(options.Prefill, options.Decode))
-	if slices.ContainsFunc(r.model.Layers, func(l messages.Layer) bool { return l.RoPE != nil }) {
-		r.model.Context = max(r.model.Context, longest) // Exceeding it harms only the answers, not the speed.
-	}
-	r.rt, err = actors.Start(actors.Config{
-		Layers: r.model.Layers, Memory: max(vmem.Limit()-r.model.WeightBytes, 0) / 2, NoPrefixCache: true,
-		Type: options.Type, BlockSize: options.BlockSize, Workers: options.Workers, Kernels: options.Kernels,
+func Model(ctx context.Context, options ModelOptions, report func(ModelResult) error) error {
+	return withModel(ctx, options, func(r *modelRig) error {
+		return r.eachCase(options.Workers, func(c ModelCase, bases []*actors.Sequence) error {
+			result, err := r.measure(c, bases)
+			if err != nil {
+				return err
+			}
+			return report(result)
+		})
 	})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, r.rt.Close()) }()
-
-	for _, depth := range options.Depths {
-		for _, sequences := range options.Sequences {
-			c := ModelCase{Depth: depth, Sequences: sequences, Shared: options.Shared}
-			if err := r.measureAt(c, report); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
-// modelRig is what all cases of Model run on.
-type modelRig struct {
-	ModelOptions
-	ctx     context.Context
-	kernels asm.Kernels
-	model   *model.Model
-	rt      *actors.Runtime
-	rng     *rand.Rand
-	work    model.Work // since it was last reset
-}
-
-// measureAt fills sequences to a depth once, for all the cases that start there.
-func (r *modelRig) measureAt(c ModelCase, report func(ModelResult) error) error {
-	var bases []*actors.Sequence
-	defer func() { closeAll(bases) }()
-	for len(bases) < c.Sequences {
-		open := func() (*actors.Sequence, error) { return r.rt.Open(r.ctx, messages.Prompt{}) }
-		if c.Shared && len(bases) > 0 {
-			open = func() (*actors.Sequence, error) { return bases[0].Fork(r.ctx) }
-		}
-		s, err := open()
-		if err != nil {
-			return err
-		}
-		bases = append(bases, s)
-		if !c.Shared || len(bases) == 1 {
-			if err := r.prefill([]*actors.Sequence{s}, c.Depth); err != nil {
-				return err
-			}
-		}
-	}
-	for i, tokens := range slices.Concat(r.Prefill, r.Decode) {
-		run := r.prefill
-		c.Phase = "prefill"
-		c.Tokens = tokens
-		if i >= len(r.Prefill) {
-			c.Phase = "decode"
-			run = r.decode
-		}
-		if tokens == 0 {
-			continue
-		}
-		result, err := r.measure(c, bases, run)
-		if err == nil {
-			err = report(result)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// measure runs a case on forks of the bases, after a run to warm up.
-func (r *modelRig) measure(
-	c ModelCase, bases []*actors.Sequence, run func([]*actors.Sequence, int) error,
-) (ModelResult, error) {
+// measure runs a case after a run to warm up.
+func (r *modelRig) measure(c ModelCase, bases []*actors.Sequence) (ModelResult, error) {
 	result := ModelResult{ModelCase: c, Type: r.Type, Kernels: r.kernels.Tier()}
 	once := func(tokens int) (float64, error) {
-		var forks []*actors.Sequence
-		defer func() { closeAll(forks) }()
-		for _, base := range bases {
-			fork, err := base.Fork(r.ctx)
-			if err != nil {
-				return 0, err
-			}
-			forks = append(forks, fork)
-		}
-		r.work = model.Work{}
-		return rate(float64(tokens*c.Sequences), func() error { return run(forks, tokens) })
+		took, err := r.run(r.ctx, c.Phase, bases, tokens)
+		return float64(tokens*c.Sequences) / took.Seconds(), err
 	}
 	warmUp := min(c.Tokens, r.BatchTokens)
 	if c.Phase == "decode" {
@@ -208,10 +107,4 @@ func (r *modelRig) measure(
 	result.Resident = peakResident()
 	defer forgetPeakResident()
 	return result, r.setLimit(&result)
-}
-
-func closeAll(sequences []*actors.Sequence) {
-	for _, s := range sequences {
-		s.Close()
-	}
 }

@@ -8,14 +8,19 @@ import (
 
 // probes measure what the machine can do at best with one tier's instructions.
 type probes struct {
-	stream   func(memory []byte) // reads memory, a multiple of 256 bytes long
-	saturate func(operands *[32]float32, rounds int)
-	lanes    int
+	stream           func(memory []byte) // reads memory, a multiple of 256 bytes long
+	floats, integers saturation          // in float32, and in 8 bits with the best instructions that the kernels use
 }
 
-const chains = 12 // independent multiply-adds in a round of saturate
+// saturation runs independent chains of multiply-adds.
+type saturation struct {
+	run   func(operands *[32]float32, rounds int)
+	width int // multiply-adds in one step of a chain
+}
 
-var plainProbes = probes{streamGo, saturateGo, 1}
+const chains = 12 // in a round of a saturation
+
+var plainProbes = probes{streamGo, saturation{saturateGo, 1}, saturation{saturateGo, 1}}
 
 // bandwidth returns the bytes per second at which the workers read memory.
 func (p probes) bandwidth(workers attention.Workers, memory []byte) (float64, error) {
@@ -26,16 +31,16 @@ func (p probes) bandwidth(workers attention.Workers, memory []byte) (float64, er
 	})
 }
 
-// peak returns the workers' floating-point operations per second.
-func (p probes) peak(workers attention.Workers) (float64, error) {
+// peak returns the workers' operations per second.
+func (s saturation) peak(workers attention.Workers) (float64, error) {
 	const rounds = 20_000
 	var operands [32]float32
 	for i := range operands {
 		operands[i] = 1 / float32(3+i)
 	}
 	tasks := 500 * workers.Workers()
-	return rate(float64(tasks)*rounds*chains*2*float64(p.lanes), func() error {
-		return workers.Parallel(tasks, func(int, int) { p.saturate(&operands, rounds) })
+	return rate(float64(tasks)*rounds*chains*2*float64(s.width), func() error {
+		return workers.Parallel(tasks, func(int, int) { s.run(&operands, rounds) })
 	})
 }
 

@@ -25,24 +25,47 @@ lines:
 	BGT  lines
 	RET
 
-#define EACH_CHAIN(OP) \
-	OP(V0, V1);   OP(V2, V3);   OP(V4, V5);   OP(V6, V7);   \
-	OP(V8, V9);   OP(V10, V11); OP(V12, V13); OP(V14, V15); \
-	OP(V16, V17); OP(V18, V19); OP(V20, V21); OP(V22, V23)
+// The assembler lacks most of these instructions. A step applies one to V24 and V25, into a chain's two vectors.
+#define STEP(code, v) WORD $((code) | 25<<16 | 24<<5 | (v)); WORD $((code) | 25<<16 | 24<<5 | (v)+1)
+#define FMLA  0x4e20cc00
+#define SMLAL 0x0e208000
+#define SDOT  0x4e809400
+#define SMMLA 0x4e80a400
 
-#define CLEAR(a, b)        VMOVI $0, a.B16; VMOVI $0, b.B16
-#define MULTIPLY_ADD(a, b) VFMLA V24.S4, V25.S4, a.S4; VFMLA V24.S4, V25.S4, b.S4
+#define EACH_CHAIN(OP, code) \
+	OP(code, 0);  OP(code, 2);  OP(code, 4);  OP(code, 6);  OP(code, 8);  OP(code, 10); \
+	OP(code, 12); OP(code, 14); OP(code, 16); OP(code, 18); OP(code, 20); OP(code, 22)
 
-// saturateNEON gives each of the twelve chains two vectors, as four pipes with a
-// latency of four need sixteen.
-TEXT ·saturateNEON(SB), NOSPLIT, $0-16
+#define CLEAR(unused, v) WORD $(0x6f00e400 | (v)); WORD $(0x6f00e400 | (v)+1)
+
+// SATURATE gives each of the twelve chains two vectors, as four pipes with a latency of four need sixteen.
+//
+//	R0  the operands     R1  rounds left
+#define SATURATE(code) \
+	VLD1 (R0), [V24.S4, V25.S4]; \
+	EACH_CHAIN(CLEAR, 0);        \
+round:                           \
+	EACH_CHAIN(STEP, code);      \
+	SUBS $1, R1;                 \
+	BNE  round;                  \
+	RET
+
+TEXT ·floatsNEON(SB), NOSPLIT, $0-16
 	MOVD operands+0(FP), R0
 	MOVD rounds+8(FP), R1
-	VLD1 (R0), [V24.S4, V25.S4]
-	EACH_CHAIN(CLEAR)
+	SATURATE(FMLA)
 
-round:
-	EACH_CHAIN(MULTIPLY_ADD)
-	SUBS $1, R1
-	BNE  round
-	RET
+TEXT ·bytesNEON(SB), NOSPLIT, $0-16
+	MOVD operands+0(FP), R0
+	MOVD rounds+8(FP), R1
+	SATURATE(SMLAL)
+
+TEXT ·quadsNEON(SB), NOSPLIT, $0-16
+	MOVD operands+0(FP), R0
+	MOVD rounds+8(FP), R1
+	SATURATE(SDOT)
+
+TEXT ·matricesNEON(SB), NOSPLIT, $0-16
+	MOVD operands+0(FP), R0
+	MOVD rounds+8(FP), R1
+	SATURATE(SMMLA)

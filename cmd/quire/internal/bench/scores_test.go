@@ -13,7 +13,7 @@ import (
 // BenchmarkScores runs each standard case alternately with and without scores, and reports the
 // median time that scoring adds.
 func BenchmarkScores(b *testing.B) {
-	require.NoError(b, onRig(b.Context(), Options{}, standardCases(Options{}), func(r *attentionRig, w workload) error {
+	require.NoError(b, onRig(b.Context(), Options{}, standardCases(Options{})[:10], func(r *attentionRig, w workload) error {
 		counts := []int{8, w.tokens}
 		if w.decodes() {
 			counts = []int{1}

@@ -1,9 +1,13 @@
 package bench
 
-import "github.com/quire/quire/actors"
+import (
+	"context"
+
+	"github.com/quire/quire/actors"
+)
 
 // prefill grows each sequence by tokens, in full batches, and computes the logits after its last token.
-func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
+func (r *modelRig) prefill(ctx context.Context, sequences []*actors.Sequence, tokens int) error {
 	total := len(sequences) * tokens
 	for done := 0; done < total; {
 		var inputs []actors.Input
@@ -17,7 +21,7 @@ func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
 				want = append(want, rows-1)
 			}
 		}
-		if err := r.step(inputs, want); err != nil {
+		if err := r.step(ctx, inputs, want); err != nil {
 			return err
 		}
 	}
@@ -25,7 +29,7 @@ func (r *modelRig) prefill(sequences []*actors.Sequence, tokens int) error {
 }
 
 // decode adds one token to every sequence in each step, and computes all their logits.
-func (r *modelRig) decode(sequences []*actors.Sequence, steps int) error {
+func (r *modelRig) decode(ctx context.Context, sequences []*actors.Sequence, steps int) error {
 	inputs := make([]actors.Input, len(sequences))
 	want := make([]int, len(sequences))
 	for range steps {
@@ -33,15 +37,15 @@ func (r *modelRig) decode(sequences []*actors.Sequence, steps int) error {
 			inputs[i] = actors.Input{Sequence: s, Tokens: r.random(1)}
 			want[i] = i
 		}
-		if err := r.step(inputs, want); err != nil {
+		if err := r.step(ctx, inputs, want); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *modelRig) step(inputs []actors.Input, want []int) error {
-	step, err := r.rt.Begin(r.ctx, inputs)
+func (r *modelRig) step(ctx context.Context, inputs []actors.Input, want []int) error {
+	step, err := r.rt.Begin(ctx, inputs)
 	if err != nil {
 		return err
 	}
@@ -56,6 +60,7 @@ func (r *modelRig) step(inputs []actors.Input, want []int) error {
 	work := r.model.Work()
 	r.work.Bytes += work.Bytes
 	r.work.Flops += work.Flops
+	r.work.IntegerOps += work.IntegerOps
 	return step.Commit()
 }
 

@@ -14,42 +14,50 @@ import (
 type workload struct {
 	attention.Shape
 	sequences, depth, tokens, layers int
-	shared                           bool // the sequences have their cached tokens in common, which fill whole blocks
+	kind                             string // decode, prefill, shared, or rows: a decode with few or many query heads to a KV head
 }
 
 func standardCases(options Options) (cases []workload) {
 	const coldBytes = 1 << 30 // far beyond any processor's caches
-	for _, w := range []workload{
-		{sequences: 1, depth: 8192, tokens: 1},
-		{sequences: 32, depth: 1024, tokens: 1},
-		{sequences: 1, depth: 0, tokens: 512, layers: 8},
-		{sequences: 1, depth: 4096, tokens: 512, layers: 1},
-		{sequences: 16, depth: 2048, tokens: 1, shared: true},
-	} {
-		for _, heads := range [][3]int{{32, 8, 128}, {9, 3, 64}} {
-			w.Shape = attention.Shape{Heads: heads[0], KVHeads: heads[1], Layout: asm.Layout{
-				Type: options.Type, BlockSize: cmp.Or(options.BlockSize, 32), KeyDim: heads[2], ValueDim: heads[2],
-			}}
-			if w.decodes() {
-				w.layers = int(coldBytes/w.bytesRead()) + 1
-			}
-			cases = append(cases, w)
+	add := func(w workload, heads, kvHeads, size int) {
+		w.Shape = attention.Shape{Heads: heads, KVHeads: kvHeads, Layout: asm.Layout{
+			Type: options.Type, BlockSize: cmp.Or(options.BlockSize, 32), KeyDim: size, ValueDim: size,
+		}}
+		if w.decodes() {
+			w.layers = int(coldBytes/w.bytesRead()) + 1
 		}
+		cases = append(cases, w)
+	}
+	for _, w := range []workload{
+		{kind: "decode", sequences: 1, depth: 8192, tokens: 1},
+		{kind: "decode", sequences: 32, depth: 1024, tokens: 1},
+		{kind: "prefill", sequences: 1, depth: 0, tokens: 512, layers: 8},
+		{kind: "prefill", sequences: 1, depth: 4096, tokens: 512, layers: 1},
+		{kind: "shared", sequences: 16, depth: 2048, tokens: 1},
+	} {
+		add(w, 32, 8, 128)
+		add(w, 9, 3, 64)
+	}
+	for _, rows := range []int{1, 2, 8} {
+		add(workload{kind: "rows", sequences: 1, depth: 8192, tokens: 1}, 8*rows, 8, 128)
 	}
 	return cases
 }
+
+// shared reports whether the sequences have their cached tokens in common, which fill whole blocks.
+func (w workload) shared() bool { return w.kind == "shared" }
+
+// streams reports whether the case is held against the bandwidth of memory.
+func (w workload) streams() bool { return w.decodes() && !w.shared() }
 
 func (w workload) decodes() bool { return w.tokens == 1 }
 
 func (w workload) name() string {
 	shape := fmt.Sprintf("%dx%dx%d", w.Heads, w.KVHeads, w.KeyDim)
-	if w.shared {
-		return fmt.Sprintf("shared/%s/sequences=%d/depth=%d", shape, w.sequences, w.depth)
-	}
 	if w.decodes() {
-		return fmt.Sprintf("decode/%s/sequences=%d/depth=%d", shape, w.sequences, w.depth)
+		return fmt.Sprintf("%s/%s/sequences=%d/depth=%d", w.kind, shape, w.sequences, w.depth)
 	}
-	return fmt.Sprintf("prefill/%s/tokens=%d/depth=%d", shape, w.tokens, w.depth)
+	return fmt.Sprintf("%s/%s/tokens=%d/depth=%d", w.kind, shape, w.tokens, w.depth)
 }
 
 // bytesRead returns the size of one layer's distinct keys and values.
@@ -66,7 +74,7 @@ func (w workload) flops() float64 {
 
 // commonBlocks counts the blocks that every sequence begins with.
 func (w workload) commonBlocks() int {
-	if w.shared {
+	if w.shared() {
 		return w.depth / w.BlockSize
 	}
 	return 0
@@ -101,6 +109,19 @@ func (w workload) call(memory []byte) *attention.Call {
 		s.Blocks = append(s.Blocks, memory[slot*size:][:size])
 		s.Past = w.depth
 		s.New = w.tokens
+	}
+	return c
+}
+
+// cachedCall is call with two blocks in turn for all tokens. Each sequence has them at an offset of its own, so that
+// none shares a prefix.
+func (w workload) cachedCall(memory []byte) *attention.Call {
+	c := w.call(memory)
+	c.Mode, c.Key, c.Value = attention.AttendOnly, attention.Rows{}, attention.Rows{}
+	for i, s := range c.Sequences {
+		for b := range s.Blocks {
+			s.Blocks[b] = memory[b%2*w.BlockBytes()+64*i:][:w.BlockBytes()]
+		}
 	}
 	return c
 }

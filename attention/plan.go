@@ -9,6 +9,8 @@ const (
 	tasksPerWorker = 2
 	// minTaskCost, in query-key pairs, keeps a task long enough to gain from prefetching.
 	minTaskCost = 2 * asm.Segment
+	// leastMultiplyAdds pay for handing a task to another worker, where a call is too small for tasks of minTaskCost.
+	leastMultiplyAdds = 8 << 10
 	// minTaskSegments is the fewest segments in a task of split bundles, if there are enough for all workers.
 	minTaskSegments = 4
 	// maxSplitRows is the most rows in a split bundle. It bounds the memory for per-segment results.
@@ -102,6 +104,7 @@ type plan struct {
 
 	workers int
 	left    int // cost not yet assigned to a task
+	least   int // cost of a task
 }
 
 func (p *plan) make(c *Call, m *masks, workers int) {
@@ -120,6 +123,8 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 	for i := firstUngrouped; i < len(p.bundles); i++ {
 		p.left += p.bundles[i].cost()
 	}
+	perPair := c.group() * (c.KeyDim + c.ValueDim)
+	p.least = min(minTaskCost, max(p.left/workers, leastMultiplyAdds/perPair, 1))
 	room := 0 // cost that still fits in the last task
 	for i := firstUngrouped; i < len(p.bundles); i++ {
 		// A long context is split with all its heads together: they are neighbours
@@ -130,7 +135,7 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 			heads = c.Heads / b.heads
 		}
 		switch rows := b.rows(); {
-		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*p.nextTaskCost():
+		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*max(p.nextTaskCost(), minTaskCost):
 			p.splitBundles(i, heads, rows)
 			i, room = i+heads-1, 0
 			continue
@@ -147,7 +152,7 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 
 // nextTaskCost returns the cost of the next task. Tasks shrink towards the end, so that
 // workers finish together.
-func (p *plan) nextTaskCost() int { return max(p.left/(p.workers*tasksPerWorker), minTaskCost) }
+func (p *plan) nextTaskCost() int { return max(p.left/(p.workers*tasksPerWorker), p.least) }
 
 // splitBundles spreads the segments of count bundles, which have the same rows, over several tasks.
 func (p *plan) splitBundles(first, count, rows int) {

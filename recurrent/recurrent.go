@@ -33,9 +33,12 @@ func advance(
 	update func(token int, next, old []float32),
 ) {
 	old := state.Old[tensor][offset:][:size]
+	asm.Prefetch(old) // The kernel goes down columns, which memory delivers far slower than rows.
 	token := 0
 	for _, kept := range state.Kept {
-		for next := kept.Tensors[tensor][offset:][:size]; token < kept.After; token++ {
+		next := kept.Tensors[tensor][offset:][:size]
+		asm.Prefetch(next)
+		for ; token < kept.After; token++ {
 			update(token, next, old)
 			Round(k, next, precision)
 			old = next

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/internal/core"
@@ -14,10 +13,6 @@ import (
 	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
-
-// unwritten is a NaN that no arithmetic gives. It marks the ends of each tensor that a layer must write,
-// since garbage left in a checkpoint would spoil some later prompt, far from the cause.
-const unwritten = 0x7fc0dead
 
 // recurrence is a step's calls to Recur. It is kept between them, so that later ones allocate nothing.
 type recurrence struct {
@@ -30,16 +25,16 @@ type recurrence struct {
 	do           func(worker, part int, state *messages.State)
 
 	// The phases, bound once because binding a method allocates.
-	load, compute func(worker, task int)
+	load, compute, settle func(worker, task int)
+	noting                sync.Mutex // guards the faults while states are settled
 }
 
 // recurrentInput is one member's part.
 type recurrentInput struct {
-	state     messages.State
-	old       [][]byte    // by state group; none for zeros
-	kept      []keptState // in rising order
-	partsLeft atomic.Int64
-	scratch   *[]float32 // for the tensors that are not stored as float32
+	state   messages.State
+	old     [][]byte    // by state group; none for zeros
+	kept    []keptState // in rising order
+	scratch *[]float32  // for the tensors that are not stored as float32
 }
 
 // keptState is the state after some of a member's tokens.
@@ -83,12 +78,15 @@ func (r *recurrence) run(e *executor.Executor) error {
 	} else if err := e.Parallel(len(r.inputs), r.load); err != nil {
 		return err
 	}
-	return e.Parallel(len(r.inputs)*r.parts, r.compute)
+	if err := e.Parallel(len(r.inputs)*r.parts, r.compute); err != nil {
+		return err
+	}
+	return e.Parallel(len(r.inputs)*r.pieces(), r.settle)
 }
 
 func (r *recurrence) start(rt *core.Runtime, members []member) {
 	r.rt, r.inputs = rt, make([]recurrentInput, len(members))
-	r.load, r.compute = r.loadInput, r.computePart
+	r.load, r.compute, r.settle = r.loadInput, r.computePart, r.settlePiece
 	for i := range members {
 		m, in := &members[i], &r.inputs[i]
 		for j, state := range private.GrantedStates(m.grants[len(rt.Plan.Groups):]) {
@@ -129,7 +127,6 @@ func (r *recurrence) loadInput(_, input int) {
 		return floats
 	}
 
-	in.partsLeft.Store(int64(r.parts))
 	in.state.Old = in.state.Old[:0]
 	for _, t := range tensors {
 		if len(in.old) == 0 {
@@ -139,6 +136,7 @@ func (r *recurrence) loadInput(_, input int) {
 		}
 	}
 	for i, kept := range in.kept {
+		kept.faults[r.layer] = fault{}
 		floats := in.state.Kept[i].Tensors[:0]
 		for _, t := range tensors {
 			x := floatsOf(t, kept.blocks[group], r.again)
@@ -178,70 +176,6 @@ func (r *recurrence) releaseScratch() {
 	r.inputs = nil
 }
 
-// computePart runs one part. Whoever finishes an input's last part checks and stores its state, while
-// that is still in the processor's cache.
 func (r *recurrence) computePart(worker, task int) {
-	in := &r.inputs[task/r.parts]
-	r.do(worker, task%r.parts, &in.state)
-	if left := in.partsLeft.Add(-1); left > 0 {
-		return
-	}
-	tensors, group := r.tensors()
-	for i := range in.kept {
-		kept, found := &in.kept[i], fault{}
-		for n, t := range tensors {
-			x := in.state.Kept[i].Tensors[n]
-			if !found.exists {
-				found = findFault(r.rt.Kernels, x, n, t.Type)
-			}
-			if t.Type != asm.F32 {
-				r.rt.Kernels.Narrow(t.In(kept.blocks[group]), x, t.Type)
-			}
-		}
-		kept.faults[r.layer] = found
-	}
-}
-
-// fault is a number that must not be committed. It is no error yet, as another call may write it anew.
-type fault struct {
-	exists bool
-	tensor int
-	number float32
-}
-
-func findFault(k asm.Kernels, x []float32, tensor int, typ asm.Type) fault {
-	for _, end := range [...]float32{x[0], x[len(x)-1]} {
-		if math.IsNaN(float64(end)) {
-			return fault{true, tensor, end}
-		}
-	}
-	if i := k.FirstNotFinite(x, typ); i >= 0 {
-		return fault{true, tensor, x[i]}
-	}
-	return fault{}
-}
-
-// fault returns what is wrong with an input's states up to a count of its tokens, if anything.
-func (r *recurrence) fault(input, tokens int) error {
-	if r.inputs == nil {
-		return nil
-	}
-	for _, kept := range r.inputs[input].kept {
-		layer := slices.IndexFunc(kept.faults, func(f fault) bool { return f.exists })
-		if layer < 0 || kept.after > tokens {
-			continue
-		}
-		f := kept.faults[layer]
-		if math.Float32bits(f.number) == unwritten {
-			return fmt.Errorf("layer %d has not written all of tensor %d of input %d's state after %d tokens",
-				layer, f.tensor, input, kept.after)
-		}
-		detail := fmt.Sprintf("tensor %d of the state after %d tokens has the number %v, which is not finite",
-			f.tensor, kept.after, f.number)
-		if f.number-f.number == 0 {
-			detail += fmt.Sprintf(" in %s: use a wider Precision", r.rt.Plan.Layers[layer].Tensors[f.tensor].Type)
-		}
-		return &messages.NotFiniteError{Layer: layer, Input: input, Detail: detail}
-	}
-	return nil
+	r.do(worker, task%r.parts, &r.inputs[task/r.parts].state)
 }

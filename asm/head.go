@@ -81,9 +81,10 @@ func (l *Layout) CopySlots(dst []byte, to int, src []byte, from, n int) {
 // Head is one KV head of one sequence. Its tokens are named by cache index.
 type Head struct {
 	Layout
-	Blocks [][]byte
-	Offset int        // of the head in each block, a multiple of 4
-	Ahead  *Lookahead // optional
+	Blocks  [][]byte
+	Offset  int        // of the head in each block, a multiple of 4
+	Ahead   *Lookahead // optional
+	Scratch *Scratch   // without it, attention to a Q8 head allocates
 }
 
 // locate returns the head's memory in a token's block, and the token's slot.

@@ -1,9 +1,6 @@
 package asm
 
-import (
-	"iter"
-	"unsafe"
-)
+import "unsafe"
 
 // A Q8 head ends with its key scales and then its value scales, each [BlockSize]float32.
 // The tile kernel multiplies by the bare integers. A key's scale is applied to its scores
@@ -30,54 +27,58 @@ func (l *Layout) scaleBytes() int {
 	return 0
 }
 
-// eachScales yields the scales of a range of tokens, block by block.
-func (h *Head) eachScales(from, to int) iter.Seq2[[]float32, []float32] {
-	return func(yield func(keys, values []float32) bool) {
-		for from < to {
-			memory, slot := h.locate(from)
-			keys, values := h.scales(memory)
-			end := min(slot+to-from, h.BlockSize)
-			from += end - slot
-			if !yield(keys[slot:end], values[slot:end]) {
-				return
-			}
-		}
+// Scratch is one worker's memory for scales. Clearing it on the stack would cost more than a tile of few rows.
+type Scratch struct {
+	scales  [Segment]float32
+	weights [TileRows * ScoreStride]float32
+}
+
+func (h *Head) scratch() *Scratch {
+	if h.Scratch == nil {
+		return new(Scratch)
+	}
+	return h.Scratch
+}
+
+// gatherScales copies the scales of a range of tokens to their places in a segment: those of the keys,
+// or with an offset of BlockSize those of the values.
+func (h *Head) gatherScales(segment []float32, offset, from, to int) {
+	numberBytes := h.numberBytes()
+	for at := from; at < to; {
+		memory, slot := h.locate(at)
+		scales := as[float32](memory[numberBytes:][:h.scaleBytes()])[offset:][slot:h.BlockSize]
+		at += copy(segment[at%Segment:][:to-at], scales)
 	}
 }
 
 func (h *Head) prefetchScales(from, to int) {
-	for keys, values := range h.eachScales(from, to) {
-		prefetch(keys)
-		prefetch(values)
+	numberBytes := h.numberBytes()
+	for at := from &^ (h.BlockSize - 1); at < to; at += h.BlockSize {
+		memory, _ := h.locate(at)
+		prefetch(as[float32](memory[numberBytes:][:h.scaleBytes()]))
 	}
 }
 
 // scaleScores multiplies rows of scores by their keys' scales.
 func (k Kernels) scaleScores(scores []float32, rows int, h *Head, from, to int) {
-	var buffer [Segment]float32
-	scales := buffer[:0]
-	for keys := range h.eachScales(from, to) {
-		scales = append(scales, keys...)
-	}
+	scales := h.scratch().scales[:]
+	h.gatherScales(scales, 0, from, to)
 	for r := range rows {
-		k.mul(scores[r*ScoreStride+from%Segment:][:len(scales)], scales)
+		k.mul(scores[r*ScoreStride+from%Segment:][:to-from], scales[from%Segment:])
 	}
 }
 
 // scaledValues is Values for Q8. It leaves the weights as they are, since they
 // may also be needed as scores.
 func (k Kernels) scaledValues(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
-	var scaled [TileRows * ScoreStride]float32
-	scales := scaled[from%Segment:][:0]
-	for _, values := range h.eachScales(from, to) {
-		scales = append(scales, values...)
+	s := h.scratch()
+	h.gatherScales(s.scales[:], h.BlockSize, from, to)
+	for r := range rows {
+		at := r*ScoreStride + from%Segment
+		copy(s.weights[at:][:to-from], s.scales[from%Segment:])
+		k.Mul(s.weights[at:][:to-from], weights[at:])
 	}
-	for r := rows - 1; r >= 0; r-- { // Row 0 holds the scales, so it is written last.
-		row := scaled[r*ScoreStride+from%Segment:][:len(scales)]
-		copy(row, scales)
-		k.Mul(row, weights[r*ScoreStride+from%Segment:])
-	}
-	k.values(sums, scaled[:], rows, h, from, to, resume)
+	k.values(sums, s.weights[:], rows, h, from, to, resume)
 }
 
 func fromCodes(x []float32, stored []byte, scale float32) {

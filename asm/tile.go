@@ -43,7 +43,7 @@ type run struct {
 	first  int // k of the run's first row of b
 	depth  int // at least 1
 	// following has the byte offsets from strips 0 and 2 to those of the run that attention reads next,
-	// which AVX-512 prefetches to the L1 cache. With 16-bit types and blocks of 32 tokens or more,
+	// which x86 prefetches to the L1 cache. With 16-bit types and blocks of 32 tokens or more,
 	// strips 1 and 3 lie in the same cache lines.
 	following [2]int
 }

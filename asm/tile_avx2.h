@@ -10,7 +10,9 @@
 //	AX   a stream                   R12, R13, DI  1, 3 and 5 times the stride of a
 //
 //	4 to 6 rows:  Y0-Y11  sums, two to a row     Y12, Y13  b[k]          Y14  a[row][k]
+//	              R15     b[k] in the following run
 //	1 to 3 rows:  Y0-Y11  sums, four to a row    Y12-Y14   a[row][k]     Y15  b[k]
+//	              R13     b[k] in the following run
 
 	MOVQ t+0(FP), DI
 	MOVQ tile_bStride(DI), BX
@@ -47,17 +49,17 @@ even:
 	LEAQ (R12)(R12*4), DI
 	JUMP_BY_ROWS(AX)
 
-	DEPTH_LOOP(rows1, loop1, half1, ROWS1, PREFETCH, WIDE)
-	DEPTH_LOOP(rows2, loop2, half2, ROWS2, PREFETCH, WIDE)
-	DEPTH_LOOP(rows3, loop3, half3, ROWS3, PREFETCH, WIDE)
-	DEPTH_LOOP(rows4, loop4, half4, ROWS4, PREFETCH, NARROW)
-	DEPTH_LOOP(rows5, loop5, half5, ROWS5, PREFETCH, NARROW)
+	DEPTH_LOOP(rows1, loop1, half1, ROWS1, WIDE_START, PREFETCH, WIDE)
+	DEPTH_LOOP(rows2, loop2, half2, ROWS2, WIDE_START, PREFETCH, WIDE)
+	DEPTH_LOOP(rows3, loop3, half3, ROWS3, WIDE_START, PREFETCH, WIDE)
+	DEPTH_LOOP(rows4, loop4, half4, ROWS4, NARROW_START, PREFETCH, NARROW)
+	DEPTH_LOOP(rows5, loop5, half5, ROWS5, NARROW_START, PREFETCH, NARROW)
 
 rows6:
 	CMPQ STEP, $0 // as in most tiles of a prefill
 	JEQ  resting
-	DEPTH_LOOP(prefetching, loop6, half6, ROWS6, PREFETCH, NARROW)
-	DEPTH_LOOP(resting, restingLoop, restingHalf, ROWS6, NOTHING, NARROW)
+	DEPTH_LOOP(prefetching, loop6, half6, ROWS6, NARROW_START, PREFETCH, NARROW)
+	DEPTH_LOOP(resting, restingLoop, restingHalf, ROWS6, NOTHING, NOTHING, NOTHING)
 
 summed:
 	MOVQ t+0(FP), DI

@@ -62,14 +62,20 @@ wide:                                                                \
 #define ROWS2(at, b, next) LOAD_A2(at); COLUMNS(COLUMN2, b, next)
 #define ROWS3(at, b, next) LOAD_A3(at); COLUMNS(COLUMN3, b, next)
 
+// Besides the far PREFETCH, a loop brings the following run from the L2 cache to L1. Two strips share their cache
+// lines, so where they go one at a time the first takes even k and the second odd.
 #define NOTHING
-#define NARROW
-#define WIDE PREFETCH; LEAQ (R15)(BX*2), R15
+#define FIND_FOLLOWING(r) MOVQ R9, AX; ANDQ $2, AX; MOVQ run_following(SI)(AX*4), r; ADDQ R8, r
+#define NARROW_START      FIND_FOLLOWING(R15); MOVQ R9, AX; ANDQ $1, AX; IMULQ BX, AX; ADDQ AX, R15
+#define NARROW            PREFETCHT0 (R15); LEAQ (R15)(BX*2), R15
+#define WIDE_START        FIND_FOLLOWING(R13)
+#define WIDE              PREFETCH; PREFETCHT0 (R13); PREFETCHT0 (R13)(BX*1); LEAQ (R13)(BX*2), R13; LEAQ (R15)(BX*2), R15
 
 // DEPTH_LOOP is the loop over k for one run. It is unrolled twice to save instructions, which limit
 // a core whose two threads share a decoder. A run of odd depth enters half way.
-#define DEPTH_LOOP(entry, loop, half, ROWS, AHEAD, NEXT_STRIP) \
+#define DEPTH_LOOP(entry, loop, half, ROWS, START, AHEAD, NEXT_STRIP) \
 entry:                                \
+	START;                            \
 	TESTB   $1, run_depth(SI);        \
 	JNZ     half;                     \
 	PCALIGN $32;                      \

@@ -129,6 +129,7 @@ func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 	if c.Latent {
 		values = s.valuesOf(k, &head, v.keys())
 	}
+	head.Scratch, values.Scratch = &s.forKernels, &s.forKernels
 	firstSegment, _ := v.segments()
 	for done := 0; done < v.count; done += asm.TileRows {
 		n := min(asm.TileRows, v.count-done)

@@ -74,8 +74,9 @@ type scratch struct {
 	key     []float32 // a new key, rotated to be stored
 	shifted shiftedKeys
 
-	visits    []visit
-	lookahead asm.Lookahead
+	visits     []visit
+	lookahead  asm.Lookahead
+	forKernels asm.Scratch
 
 	// The current segment, with indices counted from its start.
 	start        int

@@ -45,7 +45,7 @@ func (a *arena) cover(budget int64) error {
 		return nil
 	}
 	pages := max(wanted-a.capacity, a.capacity) // Doubling keeps the regions few.
-	reserved, err := vmem.Reserve(pages*a.pageBytes, a.huge)
+	reserved, err := vmem.Reserve(pages*vmem.Stride(a.pageBytes), a.huge)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (a *arena) take() (page, error) {
 	}
 	number := (*list)[len(*list)-1]
 	r := a.regionOf(number)
-	memory, err := r.Use((number-r.first)*a.pageBytes, a.pageBytes)
+	memory, err := r.Use((number-r.first)*vmem.Stride(a.pageBytes), a.pageBytes)
 	if err != nil {
 		return page{}, err
 	}
@@ -111,7 +111,7 @@ func (a *arena) discardOne() error {
 	for end < min(number+1+neighbours, len(a.inUse), r.end) && !a.inUse[end] {
 		end++
 	}
-	offset := func(number int) int { return (number - r.first) * a.pageBytes }
+	offset := func(number int) int { return (number - r.first) * vmem.Stride(a.pageBytes) }
 	from := max(offset(first), offset(number)-os.Getpagesize()+1)
 	to := min(offset(end), offset(number+1)+os.Getpagesize()-1)
 	return r.Discard(from, to-from)

@@ -65,3 +65,13 @@ func (r *Region) Release() error {
 	}
 	return release(mapping)
 }
+
+// Stride returns how far apart to lay blocks of a size that are read side by side. At a multiple of 4 KiB they would
+// all be at the same sets of a cache at once, which costs decode a tenth of its speed. It adds less than 1%.
+func Stride(blockBytes int) int {
+	const period, stagger = 4 << 10, 9 * 64
+	if blockBytes%period != 0 || blockBytes < 100*stagger {
+		return blockBytes
+	}
+	return blockBytes + stagger
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quire/quire/asm"
 	"github.com/quire/quire/attention"
+	"github.com/quire/quire/internal/vmem"
 )
 
 // workload is one case: sequences of equal shape, attended in each of several layers.
@@ -86,7 +87,7 @@ func (w workload) blocks() int {
 	return w.commonBlocks() + w.sequences*(each-w.commonBlocks())
 }
 
-func (w workload) bytes() int { return w.blocks() * w.layers * w.BlockBytes() }
+func (w workload) bytes() int { return w.blocks() * vmem.Stride(w.layers*w.BlockBytes()) }
 
 // call builds the workload's attention call. As in the pool, each block holds all layers. Blocks
 // are assigned in random order.
@@ -106,7 +107,7 @@ func (w workload) call(memory []byte) *attention.Call {
 	common, own := slots[:w.commonBlocks()], slots[w.commonBlocks():]
 	for i, slot := range append(repeatEach(common, w.sequences), own...) {
 		s := &c.Sequences[i%w.sequences]
-		s.Blocks = append(s.Blocks, memory[slot*size:][:size])
+		s.Blocks = append(s.Blocks, memory[slot*vmem.Stride(size):][:size])
 		s.Past = w.depth
 		s.New = w.tokens
 	}

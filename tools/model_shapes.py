@@ -337,7 +337,10 @@ def qwen35_slice() -> Shape:
 
 
 def deepseek_v2_lite_slice() -> Shape:
-    """It has 2 of the 27 layers, in the converter's newer form."""
+    """It has 2 of the 27 layers, in the converter's newer form.
+
+    Its queries go through a rank of 768, without which ik_llama.cpp wants all 27 layers.
+    """
     older = deepseek_v2_lite()
     keys = older.keys | {
         "attention.head_count_kv": 1,
@@ -345,9 +348,17 @@ def deepseek_v2_lite_slice() -> Shape:
         "attention.value_length": 512,
         "attention.key_length_mla": 192,
         "attention.value_length_mla": 128,
+        "attention.q_lora_rank": 768,
+        "expert_weights_scale": 1.0,
     }
-    projections = {"attn_k_b": (16, 512, 128), "attn_v_b": (16, 128, 512)}
-    layers = [without(layer, "attn_kv_b") | projections for layer in older.layers]
+    projections = {
+        "attn_q_a": (768, 2048),
+        "attn_q_a_norm": (768,),
+        "attn_q_b": (16 * 192, 768),
+        "attn_k_b": (16, 512, 128),
+        "attn_v_b": (16, 128, 512),
+    }
+    layers = [without(layer, "attn_q", "attn_kv_b") | projections for layer in older.layers]
     return replace(older, keys=keys, layers=layers, vocabulary=7680)
 
 

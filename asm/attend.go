@@ -66,6 +66,7 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 // the existing sums, which gives the same bits as one call over both ranges.
 func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
 	checkSegment(from, to)
+	h.Ahead.reachValues()
 	if h.Type == Q8 {
 		k.scaledValues(sums, weights, rows, h, from, to, resume)
 	} else {

@@ -30,10 +30,13 @@ func (k Kernels) ExtractValues(l *Layout, dst, src []byte, slot, n int) {
 	done := 0 // dimensions
 	if lanes := transposedBytes / size; l.BlockSize >= lanes && l.ValueDim >= transposedRows {
 		done = l.ValueDim / transposedRows * transposedRows
-		t := transposition{dstStride: stride, srcStride: l.keyStride(), rows: done, size: size}
-		for first := slot / lanes * lanes; first < slot+n; first += lanes {
-			t.dst, t.src = unsafe.Pointer(&dst[first*stride]), unsafe.Pointer(&src[first*size])
-			k.transposeStrip(&t)
+		t := transposition{dstStride: stride, srcStride: l.keyStride(), size: size}
+		for dim := 0; dim < done; dim += transposedDims {
+			t.rows = min(transposedDims, done-dim)
+			for first := slot / lanes * lanes; first < slot+n; first += lanes {
+				t.dst, t.src = unsafe.Pointer(&dst[first*stride+dim*size]), unsafe.Pointer(&src[dim*t.srcStride+first*size])
+				k.transposeStrip(&t)
+			}
 		}
 	}
 	if done < l.ValueDim {
@@ -44,6 +47,9 @@ func (k Kernels) ExtractValues(l *Layout, dst, src []byte, slot, n int) {
 
 // The transposing kernel takes a strip of transposedBytes from each of a multiple of transposedRows rows.
 const transposedBytes, transposedRows = 16, 16
+
+// transposedDims is how many dimensions of a block stay in the first-level cache while all its strips are taken.
+const transposedDims = 128
 
 // transposition holds the arguments of transposeStripGo. Strides are in bytes.
 type transposition struct {

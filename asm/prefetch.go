@@ -44,19 +44,51 @@ func idle(at unsafe.Pointer) (s streams) {
 // of a larger one; each piece becomes one stream or several.
 type Lookahead struct {
 	streams
-	head     Head
-	from, to int // the tokens that are not yet in a stream
-	bytes    int // in a stream
+	target        // what is not yet in a stream
+	then   target // takes over when Values is called, unless it is empty
+	bytes  int    // in a stream
+}
+
+// target is a range of bytes of a head, in the blocks of a range of tokens.
+type target struct {
+	head           Head
+	from, to       int
+	offset, length int
+}
+
+// newTarget takes whole blocks, as a token's key is spread all over the first half of one.
+func newTarget(h *Head, from, to, offset, length int) target {
+	checkSegment(from, to)
+	return target{*h, from &^ (h.BlockSize - 1), roundUp(to, h.BlockSize), offset, length}
 }
 
 // Aim sets the tokens to prefetch, which lie in one segment. Tiles is the number of row tiles in the
 // current work. The first prefetchingTiles of them fetch the range while they go through as many tokens.
 func (l *Lookahead) Aim(h *Head, from, to, tiles int) {
-	checkSegment(from, to)
-	// Whole blocks, as a token's key is spread all over the first half of one.
-	l.head, l.from, l.to = *h, from&^(h.BlockSize-1), (to+h.BlockSize-1)&^(h.BlockSize-1)
-	l.pace = paceFor(h.Type, streamCount, tiles)
+	l.start(newTarget(h, from, to, 0, h.Bytes()), tiles)
+}
+
+// AimAtValues is for work of a single tile, which need look only half as far ahead. It has the values of
+// the current tokens prefetched while their keys are read. That leaves half as much waiting in the caches.
+func (l *Lookahead) AimAtValues(h *Head, from, to int) {
+	l.start(newTarget(h, from, to, h.keyBytes(), h.Bytes()-h.keyBytes()), 1)
+}
+
+// ThenAtKeys follows AimAtValues, and has the next tokens' keys prefetched while those values are read.
+func (l *Lookahead) ThenAtKeys(h *Head, from, to int) {
+	l.then = newTarget(h, from, to, 0, h.keyBytes())
+}
+
+func (l *Lookahead) start(t target, tiles int) {
+	l.target, l.then.to, l.pace = t, 0, paceFor(t.head.Type, streamCount, tiles)
 	l.nextStreams()
+}
+
+// reachValues is told that Values begins. The Lookahead may be nil.
+func (l *Lookahead) reachValues() {
+	if l != nil && l.then.to > 0 {
+		l.start(l.then, 1)
+	}
 }
 
 // next returns the streams for the next call of the kernel. They change only between calls,
@@ -76,7 +108,7 @@ func (l *Lookahead) nextStreams() {
 	}
 	h := &l.head
 	halvings := 0
-	tokens, bytes := min(h.BlockSize, streamTokens), h.Bytes()/max(h.BlockSize/streamTokens, 1) // of a piece
+	tokens, bytes := min(h.BlockSize, streamTokens), l.length/max(h.BlockSize/streamTokens, 1) // of a piece
 	for (streamCount>>halvings)*tokens > l.to-l.from {
 		halvings++ // With fewer pieces than streams, split them so that every stream is used.
 	}
@@ -84,7 +116,8 @@ func (l *Lookahead) nextStreams() {
 	for i := range l.starts {
 		piece, part := i>>halvings, i&(1<<halvings-1)
 		index := l.from + piece*tokens
-		l.starts[i] = uintptr(h.memory(index, 1)) + uintptr(index&(h.BlockSize-1)/streamTokens*bytes+part*l.bytes)
+		within := index&(h.BlockSize-1)/streamTokens*bytes + part*l.bytes
+		l.starts[i] = uintptr(h.memory(index, 1)) + uintptr(l.offset+within)
 	}
 	l.from += (streamCount >> halvings) * tokens
 }

@@ -70,3 +70,22 @@ func TestReadingASegmentTakesTheStreamsToTheirEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestASingleTilePrefetchesItsValuesAndThenTheNextKeys(t *testing.T) {
+	for _, tier := range Available()[1:] {
+		layout := Layout{Type: F16, BlockSize: 32, KeyDim: 128, ValueDim: 128}
+		h, next := Head{Layout: layout, Ahead: new(Lookahead)}, Head{Layout: layout}
+		h.Blocks = slices.Repeat([][]byte{make([]byte, h.Bytes())}, streamCount)
+		next.Blocks = slices.Repeat([][]byte{make([]byte, h.Bytes())}, streamCount)
+		reached := func() uintptr { return h.Ahead.starts[0] + uintptr(h.Ahead.cursor) }
+		h.Ahead.AimAtValues(&h, 0, Segment)
+		h.Ahead.ThenAtKeys(&next, 0, Segment)
+		require.Equal(t, uintptr(unsafe.Pointer(&h.Blocks[0][h.keyBytes()])), reached())
+
+		k, scores := Kernels{tier: tier}, make([]float32, ScoreStride)
+		k.Scores(scores, make([]float32, h.KeyDim), 1, &h, 0, Segment)
+		require.Equal(t, uintptr(unsafe.Pointer(&h.Blocks[0][0]))+uintptr(h.Bytes()), reached())
+		k.Values(make([]float32, h.ValueDim), scores, 1, &h, 0, Segment, false)
+		require.Equal(t, uintptr(unsafe.Pointer(&next.Blocks[0][h.keyBytes()])), reached())
+	}
+}

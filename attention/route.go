@@ -108,6 +108,29 @@ func (o *Operator) attendBundles(s *scratch, t *task, bundles []bundle, after vi
 	s.weights.pop(len(kept.stats))
 }
 
+// readsWhole reports whether there is a visit, and it reads all the blocks of some keys.
+func (v visit) readsWhole() bool { return v.bundle != nil && v.chosen == nil && !v.keys().empty() }
+
+// aim returns what to prefetch during a visit to a head, or nil.
+func (s *scratch) aim(c *Call, head *asm.Head, v, next visit) *asm.Lookahead {
+	l := &s.lookahead
+	byHalves := v.count <= asm.TileRows && !c.Latent && v.readsWhole()
+	if byHalves {
+		l.AimAtValues(head, v.keys().from, v.keys().to)
+	}
+	if next.readsWhole() {
+		coming, keys := c.head(next.sequence, next.kvHead), next.keys()
+		if byHalves {
+			l.ThenAtKeys(&coming, keys.from, keys.to)
+		} else {
+			l.Aim(&coming, keys.from, keys.to, ceilDiv(v.count, asm.TileRows))
+		}
+	} else if !byHalves {
+		return nil
+	}
+	return l
+}
+
 // attendVisit runs a visit tile by tile while it prefetches the next. It merges the results into the
 // rows' totals, or for a split bundle leaves them in splitResults.
 func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
@@ -117,11 +140,7 @@ func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 		return
 	}
 	head := c.head(v.sequence, v.kvHead)
-	if next.bundle != nil && next.chosen == nil && !next.keys().empty() {
-		coming, keys := c.head(next.sequence, next.kvHead), next.keys()
-		s.lookahead.Aim(&coming, keys.from, keys.to, ceilDiv(v.count, asm.TileRows))
-		head.Ahead = &s.lookahead
-	}
+	head.Ahead = s.aim(c, &head, v, next)
 	if v.branches() && v.keys().to > v.sequence.Past {
 		head = s.pathOf(&head, v)
 	}

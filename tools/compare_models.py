@@ -1,10 +1,11 @@
-"""Times models with Quire and with builds of llama.cpp or ik_llama.cpp, which take turns.
+"""Times Quire and its peers on the whole table of models, prints it, and draws its plot.
 
-All get the same file, threads, depth and f16 cache. A peer runs at the settings that won a short
-trial, which the results remember. Files are named as in smol-Q8_0.gguf, and each runs the rows
-that model_cases.py lists for its type. model_report.py prints the results.
+The programs take turns. All get the same file, threads, depth and f16 cache. A peer runs at the
+settings that won a short trial, which the results remember. Files are named as in smol-Q8_0.gguf,
+and each runs the rows that model_cases.py lists for its type. A file in BF16 gets bf16 products on
+all sides. The models with random weights, and the plot, are written beside the results.
 
-    python tools/compare_models.py ./quire results.jsonl smol-{f16,Q8_0,Q4_0}.gguf \\
+    python tools/compare_models.py ./quire results.jsonl smol-{F16,Q8_0,Q4_0}.gguf \\
         --peer llama.cpp=llama.cpp/build/bin --peer ik_llama.cpp=ik_llama.cpp/build/bin
 """
 
@@ -14,9 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import measuring
+import model_report
+import random_model
 from measuring import Failure, Record, Results, progress
-from model_cases import ROWS, SWEEPS, Case, weights_of
+from model_cases import ROWS, Case
 from model_runners import REPEATS, GenAI, LlamaCpp, Quire, Runner
+
+ATTENTION = "attention"  # the key of the rows for attention alone
+DONOR = Path(__file__).parent.parent / "llm/testdata/llama/model.gguf"  # of a small tokenizer
 
 
 @dataclass
@@ -56,7 +62,7 @@ class Comparison:
         """Notes a program that fails, and goes on with the others."""
         ready = []
         for runner in self.runners:
-            if isinstance(runner, GenAI) and case.sequences == 1:
+            if not runner.reads(model):
                 continue
             try:
                 ready.append((runner, self.flags(runner, model, case)))
@@ -72,33 +78,42 @@ class Comparison:
 
 
 def plan(arguments: argparse.Namespace) -> list[tuple[Path, Case]]:
-    if arguments.sweep:
-        cases = [case for sweep in SWEEPS.values() for case in sweep]
-        return [(model, case) for model in arguments.models for case in cases]
-    return [
-        (model, row.case)
-        for row in ROWS
-        for model in arguments.models
-        if weights_of(model.name) in row.weights and row.key in arguments.rows
-    ]
+    """Also writes the models with random weights that are wanted and missing."""
+    cases = []
+    for row in (row for row in ROWS if row.key in arguments.rows):
+        models = arguments.models
+        if row.shape:
+            models = [arguments.results.absolute().with_name(f"{row.shape}-Q4_0.gguf")]
+            if not models[0].exists():
+                random_model.write(row.shape, DONOR, models[0], "Q4_0")
+        cases += [(model, row.case) for model in models if row.runs_on(model.name)]
+    return cases
+
+
+def measure_attention(arguments: argparse.Namespace, results: Results) -> None:
+    command = (arguments.quire, "bench", "attention", "--workers", arguments.threads, "--json")
+    for _ in range(arguments.rounds or 3):
+        for result in measuring.json_lines(measuring.execute(*command).output):
+            results.add("shares", **result)
 
 
 def parse() -> argparse.Namespace:
-    parser, keys = measuring.new_parser(__doc__), [row.key for row in ROWS]
+    parser = measuring.new_parser(__doc__)
+    keys = [*dict.fromkeys(row.key for row in ROWS), ATTENTION]
     add = parser.add_argument
     add("models", nargs="+", type=measuring.existing, metavar="GGUF")
     add("--peer", action="append", default=[], type=measuring.named_path, metavar="NAME=BIN_DIR")
     add("--genai", type=measuring.existing, metavar="PYTHON", help="one that has openvino-genai")
     add("--rows", nargs="+", choices=keys, default=keys, help="run only these")
-    add("--sweep", action="store_true", help="run the points of the plot instead")
     add("--missing", action="store_true", help="skip the cases that have results")
     add("--rounds", type=measuring.positive, help="default: 3, or fewer where filling is slow")
     add("--retune", action="store_true", help="repeat the trials of the peers' settings")
     add("--full-trials", action="store_true", help="repeat them, at each case's full size")
     add("--shrink", type=measuring.positive, default=1, help="divide lengths, to test the script")
     arguments = parser.parse_args()
-    if not plan(arguments):
-        parser.error("no row is for these types of weights")
+    for model in arguments.models:
+        if not any(row.runs_on(model.name) for row in ROWS):
+            parser.error(f"no row is for the type of weights in the name {model.name}")
     return arguments
 
 
@@ -116,6 +131,9 @@ def main() -> None:
         case = whole.shrunk(arguments.shrink)
         if not (arguments.missing and results.find("model", model=model.name, case=case.name)):
             comparison.measure(model, case)
+    if ATTENTION in arguments.rows and not (arguments.missing and results.find("shares")):
+        measure_attention(arguments, results)
+    model_report.report(results, arguments.shrink)
 
 
 if __name__ == "__main__":

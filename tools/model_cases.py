@@ -23,7 +23,7 @@ class Case:
 
     @property
     def rounds(self) -> int:
-        return 3 if self.fill < 2048 else 2
+        return 3 if self.fill < 4096 else 2
 
     def for_trial(self) -> "Case":
         """Shortens what takes long, but keeps the shape of each step."""
@@ -40,36 +40,38 @@ class Row:
     title: str
     case: Case
     weights: set[str]  # the types of weights that it runs on
+    shape: str = ""  # of its model with random weights, if it does not run on the files given
+
+    def runs_on(self, file: str) -> bool:
+        shape = next((shape for shape in SLICES if file.startswith(shape)), "")
+        return shape == self.shape and weights_of(file) in self.weights
 
 
-def at_depth(depth: int) -> Case:
-    return Case("decode", 32 if depth else 64, depth)
-
-
-def side_by_side(sequences: int) -> Case:
-    return Case("decode", 16, 128, sequences)
-
+SLICES = EXPERTS, DELTA, LATENT = (
+    "qwen3-30b-a3b-slice",
+    "qwen3.5-0.8b-slice",
+    "deepseek-v2-lite-slice",
+)
+PREFILL, DECODE = Case("prefill", 512), Case("decode", 64)
+DEEP_PREFILL, DEEP_DECODE = Case("prefill", 512, 8192), Case("decode", 32, 8192)
+SHARED = Case("decode", 16, 2048, 16, shared=True)
 
 ROWS = [
-    Row("deep", "Decode at depth 8,192", at_depth(8192), {"Q8_0"}),
-    Row("batch", "Decode, 32 sequences at depth 128", side_by_side(32), {"16-bit", "Q8_0"}),
-    Row(
-        "shared",
-        "Decode, 16 sequences sharing 2,048 tokens",
-        Case("decode", 16, 2048, 16, shared=True),
-        {"16-bit", "Q8_0"},
-    ),
-    Row("prefill", "Prefill 512", Case("prefill", 512), {"16-bit", "Q4_0"}),
-    Row("decode", "Decode", at_depth(0), {"16-bit", "Q8_0", "Q4_0"}),
+    Row("deep", "Decode at depth 8,192", DEEP_DECODE, {"Q8_0"}),
+    Row("batch", "Decode, 32 sequences at depth 128", Case("decode", 16, 128, 32), {"Q8_0"}),
+    Row("shared", "Decode, 16 sequences sharing 2,048 tokens", SHARED, {"Q8_0"}),
+    Row("prefill", "Prefill 512", PREFILL, {"F16", "BF16", "Q8_0", "Q4_0"}),
+    Row("decode", "Decode", DECODE, {"F16", "BF16", "Q8_0", "Q4_0"}),
+    Row("experts", "Decode", DECODE, {"Q4_0"}, EXPERTS),
+    Row("experts", "Decode, 16 sequences", Case("decode", 16, 128, 16), {"Q4_0"}, EXPERTS),
+    Row("experts", "Prefill 512", PREFILL, {"Q4_0"}, EXPERTS),
+    Row("delta", "Decode at depth 8,192", DEEP_DECODE, {"Q4_0"}, DELTA),
+    Row("delta", "Prefill 512 at depth 8,192", DEEP_PREFILL, {"Q4_0"}, DELTA),
+    Row("latent", "Decode at depth 8,192", DEEP_DECODE, {"Q4_0"}, LATENT),
+    Row("latent", "Prefill 512 at depth 8,192", DEEP_PREFILL, {"Q4_0"}, LATENT),
 ]
-
-SWEEPS = {
-    "depth": [at_depth(depth) for depth in (0, 1024, 2048, 4096, 8192)],
-    "sequences": [side_by_side(sequences) for sequences in (1, 2, 4, 8, 16, 32)],
-}
 
 
 def weights_of(file: str) -> str:
     """Reads the type of weights from a name such as model-Q8_0.gguf."""
-    kind = file.removesuffix(".gguf").replace(".", "-").rpartition("-")[2].upper()
-    return "16-bit" if kind in ("F16", "BF16") else kind
+    return file.removesuffix(".gguf").replace(".", "-").rpartition("-")[2].upper()

@@ -1,15 +1,14 @@
-"""Prints the results of compare_models.py as Markdown, and draws the sweeps of one file.
+"""Prints the results of compare_models.py as Markdown, and draws their plot beside them.
 
 Each case shows its last invocation: the median of all samples, and their range.
 """
 
 import argparse
 import statistics
-from pathlib import Path
 
 import measuring
 from measuring import QUIRE, Record, Results, distinct, print_table
-from model_cases import ROWS, SWEEPS, Case, weights_of
+from model_cases import ROWS, Case
 
 
 class Outcome:
@@ -28,22 +27,24 @@ class Outcome:
         programs = filter(self.good, distinct(self.runs, "program"))
         return {program: statistics.median(self.samples(program)) for program in programs}
 
-    def limit(self) -> float:
-        """Takes the highest, so that a probe in a slow moment does not lower it."""
-        return float(max(run["limit"] for run in self.good(QUIRE)))
+    def share(self) -> float:
+        """Holds each of Quire's runs against the limit that was probed after it."""
+        shares = (statistics.median(run["samples"]) / run["limit"] for run in self.good(QUIRE))
+        return float(statistics.median(shares))
 
     def speed(self, program: str) -> str:
         if self.good(program):
             return measuring.spread(self.samples(program))
         return "fails" if program in distinct(self.runs, "program") else ""
 
-    def ratio_and_limit(self) -> list[str]:
-        """The ratio is to the fastest peer that ran."""
-        peers = self.rates()
-        ours = peers.pop(QUIRE, None)
+    def fastest_peer(self) -> float:
+        return max((rate for name, rate in self.rates().items() if name != QUIRE), default=0)
+
+    def ratio_and_share(self) -> list[str]:
+        ours, peer = self.rates().get(QUIRE), self.fastest_peer()
         if ours is None:
             return ["", ""]
-        return [f"{ours / max(peers.values()):.2f}×" if peers else "", f"{self.limit():,.0f}"]
+        return [f"{ours / peer:.2f}×" if peer else "", f"{self.share():.2f}"]
 
     def memory(self, program: str, notes: list[str]) -> str:
         """Gives the peak and the settings behind it, and adds to the notes what inflates it."""
@@ -76,19 +77,40 @@ def print_setups(results: Results, runs: list[Record]) -> None:
         print("-", line.strip())
 
 
-def print_tables(results: Results, shrink: int) -> None:
-    rows = [
+def outcomes(results: Results, shrink: int) -> list[tuple[str, Outcome]]:
+    return [
         (f"{row.title}, {model.removesuffix('.gguf')}", outcome)
         for row in ROWS
         for model in distinct(results.find("model"), "model")
-        if weights_of(model) in row.weights
-        and (outcome := Outcome(results, model, row.case.shrunk(shrink))).runs
+        if row.runs_on(model) and (outcome := Outcome(results, model, row.case.shrunk(shrink))).runs
     ]
+
+
+def programs_of(rows: list[tuple[str, Outcome]]) -> list[str]:
     runs = [run for _, outcome in rows for run in outcome.runs]
-    programs = sorted(distinct(runs, "program"), key=lambda program: program != QUIRE)
+    return sorted(distinct(runs, "program"), key=lambda program: program != QUIRE)
+
+
+def print_attention(results: Results) -> None:
+    def row(name: str) -> list[str]:
+        runs = results.latest("shares", name=name)
+
+        def median(key: str) -> float:
+            return float(statistics.median(run.get(key, 0) for run in runs))
+
+        cached = f"{median('cached_rate'):.1f}" if median("cached_rate") else ""
+        return [name, f"{median('rate'):.1f} {runs[0]['unit']}", cached, f"{median('share'):.2f}"]
+
+    if names := distinct(results.find("shares"), "name"):
+        print_table(["Attention", "Rate", "On cached data", "Share of the limit"], map(row, names))
+
+
+def print_tables(results: Results, rows: list[tuple[str, Outcome]]) -> None:
+    runs = [run for _, outcome in rows for run in outcome.runs]
+    programs = programs_of(rows)
     print_table(
-        ["Tokens a second", *programs, "Ratio", "Limit"],
-        ([title, *map(o.speed, programs), *o.ratio_and_limit()] for title, o in rows),
+        ["Tokens a second", *programs, "Ratio", "Share of the limit"],
+        ([title, *map(o.speed, programs), *o.ratio_and_share()] for title, o in rows),
     )
     notes: list[str] = []
     print_table(
@@ -100,41 +122,45 @@ def print_tables(results: Results, shrink: int) -> None:
     print_setups(results, runs)
 
 
-def draw(results: Results, model: str, shrink: int, path: Path) -> None:
+def draw(results: Results, rows: list[tuple[str, Outcome]]) -> None:
+    """Draws each program's speed over that of the row's fastest peer."""
     import matplotlib.pyplot as plt
 
-    programs = distinct(results.find("model", model=model), "program")
-    if QUIRE not in programs:
-        raise SystemExit(f"there are no results for {model}")
+    programs = programs_of(rows)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "quire"})
-    figure, panels = plt.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
-    for axes, (variable, cases) in zip(panels, SWEEPS.items(), strict=True):
-        points = {getattr(c, variable): Outcome(results, model, c.shrunk(shrink)) for c in cases}
-        for i, program in enumerate(sorted(programs, key=lambda program: program != QUIRE)):
-            rates = {x: o.rates()[program] for x, o in points.items() if o.good(program)}
-            axes.plot(list(rates), list(rates.values()), f"C{i}o-", label=program)
-        limits = {x: o.limit() for x, o in points.items() if o.good(QUIRE)}
-        axes.plot(list(limits), list(limits.values()), "k--", label="Limit")
-        axes.set_xticks(list(points), [f"{x:,}" for x in points])
-        axes.set_ylim(bottom=0)
-        axes.grid(alpha=0.3)
-    depth = SWEEPS["sequences"][0].depth
-    panels[0].set(title="Decode, one sequence", xlabel="Depth", ylabel="Tokens a second")
-    panels[1].set(title=f"Decode at depth {depth}, all sequences together", xlabel="Sequences")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-    figure.savefig(path, metadata={"Date": None})
+    figure, axes = plt.subplots(figsize=(10, 1.2 + 0.45 * len(rows)), layout="constrained")
+    height = 0.8 / len(programs)
+    for i, program in enumerate(programs):
+        ratios = {
+            place + (i + 0.5) * height - 0.4: outcome.rates()[program] / outcome.fastest_peer()
+            for place, (_, outcome) in enumerate(rows)
+            if outcome.good(program)
+        }
+        bars = axes.barh(list(ratios), list(ratios.values()), height, label=program, color=f"C{i}")
+        if program == QUIRE:
+            axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(rows)), [title for title, _ in rows], fontsize=9)
+    axes.set(xlabel="Speed over that of the fastest peer", ylim=(len(rows) - 0.5, -0.5))
+    figure.legend(loc="outside upper right", ncols=len(programs))
+    figure.savefig(results.path.with_suffix(".svg"), metadata={"Date": None})
+
+
+def report(results: Results, shrink: int) -> None:
+    rows = outcomes(results, shrink)
+    print_attention(results)
+    if rows:
+        print_tables(results, rows)
+    if compared := [(title, outcome) for title, outcome in rows if outcome.fastest_peer()]:
+        draw(results, compared)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=measuring.existing)
-    parser.add_argument("--plot", nargs=2, type=Path, metavar=("GGUF", "SVG"))
     parser.add_argument("--shrink", type=measuring.positive, default=1, help="as it was run")
     arguments = parser.parse_args()
-    results = Results(arguments.results)
-    print_tables(results, arguments.shrink)
-    if arguments.plot:
-        draw(results, arguments.plot[0].name, arguments.shrink, arguments.plot[1])
+    report(Results(arguments.results), arguments.shrink)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 from typing import Protocol
 
-from measuring import GENAI, QUIRE, Failure, Knob, Record, digest, execute
-from model_cases import Case, weights_of
+from measuring import GENAI, QUIRE, Failure, Knob, Record, digest, execute, json_lines, machine
+from model_cases import LATENT, SLICES, Case, weights_of
 
 REPEATS = 2  # on one fill of the cache, where a program can
 
@@ -19,6 +19,7 @@ class Runner(Protocol):
     build: str
 
     def describe(self, model: Path) -> Record: ...
+    def reads(self, model: Path) -> bool: ...
     def knobs(self, model: Path, case: Case) -> list[Knob]: ...
     def run(self, model: Path, case: Case, flags: list[str], repeats: int) -> Record: ...
 
@@ -39,6 +40,9 @@ class Quire:
         stamps = re.findall(rb"\nbuild\tvcs\.(?:revision|modified)=\w+", self.program.read_bytes())
         return {"version": " ".join(dict.fromkeys(s.decode().split(".")[1] for s in stamps))}
 
+    def reads(self, model: Path) -> bool:
+        return True
+
     def knobs(self, model: Path, case: Case) -> list[Knob]:
         return []
 
@@ -47,6 +51,7 @@ class Quire:
             *(self.program, "bench", "model", "-m", model, *lengths(case), "-d", case.depth),
             *("-s", case.sequences, *["--shared"] * case.shared, "-r", repeats),
             *("--workers", self.threads, "--kv-type", "f16", "--json", *flags),
+            *["--bf16-products"] * (weights_of(model.name) == "BF16"),
         )
         result: Record = json.loads(done.output)
         run = {"command": done.command, "peak_bytes": done.peak_bytes}
@@ -56,7 +61,10 @@ class Quire:
 
 
 class LlamaCpp:
-    """A folder with llama-bench and llama-batched-bench, of llama.cpp or of ik_llama.cpp."""
+    """A folder with llama-bench and llama-batched-bench, of llama.cpp or of ik_llama.cpp.
+
+    That of ik_llama.cpp also needs llama-sweep-bench, for prefill at a depth.
+    """
 
     def __init__(self, name: str, folder: Path, threads: int) -> None:
         self.name, self.threads = name, threads
@@ -68,14 +76,28 @@ class LlamaCpp:
     def describe(self, model: Path) -> Record:
         return describe_llama(self.batched.parent, model, self.threads)
 
+    def reads(self, model: Path) -> bool:
+        return True
+
+    def sweeps(self, case: Case) -> bool:
+        return self.is_ik and case.phase == "prefill" and case.depth > 0
+
+    def knobs_of_ik(self, model: Path, case: Case) -> list[Knob]:
+        knobs: list[Knob] = [("-fa on", "-fa off"), ("-rtr", ""), ("", "-mqkv")]
+        if case.sequences == 1 and not self.sweeps(case):
+            knobs = [("-fa 1", "-fa 0"), ("-rtr 1", "-rtr 0"), ("-mqkv 0", "-mqkv 1")]
+        if weights_of(model.name) == "F16" and "avx512_bf16" in machine()["features"]:
+            del knobs[1]  # There it would repack the weights to bf16.
+        if model.name.startswith(LATENT):
+            knobs[-1] = ("-mla 3", "-mla 1")
+        return knobs
+
     def knobs(self, model: Path, case: Case) -> list[Knob]:
-        single = case.sequences == 1
         if self.is_ik:
-            if single:
-                return [("-fa 1", "-fa 0"), ("-rtr 1", "-rtr 0"), ("-mqkv 0", "-mqkv 1")]
-            return [("-fa on", "-fa off"), ("-rtr", ""), ("", "-mqkv")]
+            return self.knobs_of_ik(model, case)
+        single = case.sequences == 1
         knobs: list[Knob] = [("-fa on", "-fa off")]
-        if weights_of(model.name) != "16-bit" and "--repack" in self.usage:
+        if not weights_of(model.name).endswith("F16") and "--repack" in self.usage:
             knobs.append(("--repack 1", "--repack 0") if single else ("--repack", "--no-repack"))
         if not single:
             knobs.insert(0, ("-kvu", "-no-kvu") if case.shared else ("-no-kvu", "-kvu"))
@@ -83,6 +105,8 @@ class LlamaCpp:
 
     def run(self, model: Path, case: Case, flags: list[str], repeats: int) -> Record:
         common = ["-m", model, "-t", self.threads, "-ctk", "f16", "-ctv", "f16", "-ngl", 0, *flags]
+        if self.sweeps(case):
+            return self.run_sweep(common, case)
         if case.sequences == 1:
             return self.run_single(common, case, repeats)
         return self.run_batched(common, case, copies=not self.is_ik and "-kvu" not in flags)
@@ -103,6 +127,18 @@ class LlamaCpp:
         samples = [1e9 * case.tokens / time for time in json.loads(found[0])[cold:]]
         return {"command": done.command, "samples": samples, "peak_bytes": done.peak_bytes, **notes}
 
+    def run_sweep(self, common: list[object], case: Case) -> Record:
+        """Times each step of a prefill, of which the last is the case."""
+        done = execute(
+            *(self.single.with_name("llama-sweep-bench"), *common, "-c", case.depth + case.tokens),
+            *("-ub", case.tokens, "-n", 1, "--output-format", "jsonl"),
+        )
+        steps = json_lines("\n".join(re.findall(r'\{"n_kv_max.*\}', done.output + done.errors)))
+        samples = [step["speed_pp"] for step in steps if step["n_kv"] == case.depth]
+        if not samples:
+            raise Failure(f"{done.command}: no result")
+        return {"command": done.command, "samples": samples, "peak_bytes": done.peak_bytes}
+
     def run_batched(self, common: list[object], case: Case, copies: bool) -> Record:
         """Gives the cache just the room it needs. Unless unified, it copies a shared prompt."""
         prompts = case.depth * case.sequences if copies else case.fill
@@ -120,7 +156,7 @@ class LlamaCpp:
 
 
 class GenAI:
-    """The Python of an environment that has openvino-genai. It runs only batches."""
+    """The Python of an environment that has openvino-genai."""
 
     name = GENAI
 
@@ -131,13 +167,22 @@ class GenAI:
     def describe(self, model: Path) -> Record:
         return {"version": self.build.partition("-")[0]}
 
+    def reads(self, model: Path) -> bool:
+        """It converts only the dense architectures."""
+        return not model.name.startswith(SLICES)
+
     def knobs(self, model: Path, case: Case) -> list[Knob]:
-        return []
+        """The inputs of a quantized product may be rounded to 8 bits, as in the other programs."""
+        if weights_of(model.name).endswith("F16"):
+            return []
+        return [("--group 32", "--group 0")]
 
     def run(self, model: Path, case: Case, flags: list[str], repeats: int) -> Record:
         done = execute(
             *(*self.command, model, "--threads", self.threads, "--tokens", case.tokens),
             *("--depth", case.depth, "--sequences", case.sequences, *["--shared"] * case.shared),
+            *("--phase", case.phase, *flags),
+            *("--precision", "bf16" if weights_of(model.name) == "BF16" else "f32"),
         )
         return {
             "command": done.command,

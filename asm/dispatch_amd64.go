@@ -17,6 +17,9 @@ func hasDotProducts(tier Tier) bool {
 	return tier == AVX2 && cpuid.CPU.Supports(cpuid.AVXVNNI) || tier == AVX512 && cpuid.CPU.Supports(cpuid.AVX512VNNI)
 }
 
+// hasPairs reports whether a tier can add two bf16 products in one instruction here.
+func hasPairs(tier Tier) bool { return tier == AVX512 && cpuid.CPU.Supports(cpuid.AVX512BF16) }
+
 // These are switches and not a table of functions, because the arguments of an
 // indirect call would escape to the heap.
 
@@ -45,6 +48,14 @@ func (k Kernels) tile(typ Type, t *tile, runs []run, ahead *streams) {
 		tileQ8AVX2(t, runs, ahead)
 	default:
 		tileGo(typ, t, runs)
+	}
+}
+
+func (k Kernels) tilePairs(t *tile, runs []run, ahead *streams) {
+	if hasPairs(k.tier) {
+		tilePairsAVX512(t, runs, ahead)
+	} else {
+		tilePairsGo(t, runs)
 	}
 }
 

@@ -32,6 +32,10 @@ func (k Kernels) tile(typ Type, t *tile, runs []run, ahead *streams) {
 	}
 }
 
+func hasPairs(Tier) bool { return false }
+
+func (Kernels) tilePairs(t *tile, runs []run, _ *streams) { tilePairsGo(t, runs) }
+
 func (k Kernels) widen(typ Type, floats []float32, stored []byte) {
 	switch {
 	case k.tier != NEON:

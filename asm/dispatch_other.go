@@ -8,6 +8,10 @@ func hasDotProducts(Tier) bool { return false }
 
 func (Kernels) tile(typ Type, t *tile, runs []run, _ *streams) { tileGo(typ, t, runs) }
 
+func hasPairs(Tier) bool { return false }
+
+func (Kernels) tilePairs(t *tile, runs []run, _ *streams) { tilePairsGo(t, runs) }
+
 func (Kernels) widen(typ Type, floats []float32, stored []byte) { widenGo(typ, floats, stored) }
 
 func (Kernels) narrow(typ Type, floats []float32, stored []byte) { narrowGo(typ, floats, stored) }

@@ -13,6 +13,7 @@ import (
 type Matrix struct {
 	Type    Type // of floats
 	Coding  Coding
+	Paired  bool // its Type is BF16, In is even, and its inputs come from Kernels.Pair
 	In, Out int
 	Data    []byte // Bytes() long, zero before it is packed
 }
@@ -28,14 +29,25 @@ func (m *Matrix) Bytes() int {
 // Width returns the number of outputs in a panel.
 func (m *Matrix) Width(panel int) int { return min(TileLanes, m.Out-panel*TileLanes) }
 
-func (m *Matrix) stride() int { return stripLanes * m.Type.Size() }
+// element returns a type of the size of what one lane has for one k, and the number of k.
+func (m *Matrix) element() (typ Type, depth int) {
+	if m.Paired {
+		return F32, m.In / 2
+	}
+	return m.Type, m.In
+}
+
+func (m *Matrix) stride() int {
+	typ, _ := m.element()
+	return stripLanes * typ.Size()
+}
 
 // stripBytes returns the size of one strip of one panel.
 func (m *Matrix) stripBytes() int {
 	if m.Coding != Floats {
 		return m.In / GroupSize * formats[m.Coding].bits * planeBytes
 	}
-	return m.In * m.stride()
+	return m.In * stripLanes * m.Type.Size()
 }
 
 // strip returns the strip that holds an output's weights.
@@ -50,7 +62,7 @@ func (m *Matrix) scales(panel int) []byte {
 	return m.Data[tileStrips*m.Panels()*m.stripBytes()+panel*size:][:size]
 }
 
-func (m *Matrix) column(out int) []byte { return m.strip(out)[out%stripLanes*m.Type.Size():] }
+func (m *Matrix) column(out int) []byte { return m.strip(out)[out%stripLanes*m.stride()/stripLanes:] }
 
 // ClearPanel zeroes a panel of floats in reused memory. Garbage in its padding
 // could be subnormal, which is slow to multiply.
@@ -106,10 +118,11 @@ func (k Kernels) Unpack(dst []float32, m *Matrix, out int) {
 		return
 	}
 	var stored [256]uint32
-	for at := 0; at < m.In; at += len(stored) {
-		n := min(len(stored), m.In-at)
-		transpose(m.Type, as[byte](stored[:]), 0, m.column(out)[at*m.stride():], stripLanes, n, 1)
-		k.Widen(dst[at:at+n], as[byte](stored[:]), m.Type)
+	typ, depth := m.element()
+	for at := 0; at < depth; at += len(stored) {
+		n := min(len(stored), depth-at)
+		transpose(typ, as[byte](stored[:]), 0, m.column(out)[at*m.stride():], stripLanes, n, 1)
+		k.Widen(dst[at*m.In/depth:][:n*m.In/depth], as[byte](stored[:]), m.Type)
 	}
 }
 
@@ -146,7 +159,7 @@ func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *M
 }
 
 // MultiplyPart is Multiply into a buffer of [rows][TileLanes]. The part's outputs come first in each
-// row, and the rest becomes garbage.
+// row, and the rest becomes garbage. A paired matrix takes rows of half the length.
 func (k Kernels) MultiplyPart(dst, x []float32, rows int, m *Matrix, part Part) {
 	k.multiply(dst, TileLanes, x, rows, m, part)
 }
@@ -168,33 +181,39 @@ func (k Kernels) multiply(dst []float32, stride int, x []float32, rows int, m *M
 		panic("asm: a quantized matrix needs quantized inputs")
 	}
 	part.check(m)
-	race.Read(x[:rows*m.In])
-	t := tile{aStride: 4 * m.In, bStride: m.stride(), cStride: 4 * stride, cStrip: 4 * stripLanes}
+	typ, depth := m.element()
+	race.Read(x[:rows*depth])
+	t := tile{aStride: 4 * depth, bStride: m.stride(), cStride: 4 * stride, cStrip: 4 * stripLanes}
 	t.spareStrips = tileStrips - (part.To-part.From)/stripLanes
 	var strips [tileStrips]unsafe.Pointer
 	for s := range strips {
 		lane := part.From + s*stripLanes%(part.To-part.From)
-		strips[s] = span(m.strip(part.Panel*TileLanes+lane), 0, m.In*t.bStride)
+		strips[s] = span(m.strip(part.Panel*TileLanes+lane), 0, depth*t.bStride)
 	}
+	chunk := chunkDepth * depth / m.In
 	var ahead streams
-	pace := paceFor(m.Type, tileStrips-t.spareStrips, (rows+TileRows-1)/TileRows)
+	pace := paceFor(typ, tileStrips-t.spareStrips, (rows+TileRows-1)/TileRows)
 	for i := range ahead.starts {
 		ahead.starts[i] = uintptr(strips[i*(tileStrips-t.spareStrips)/streamCount])
 	}
-	for at := 0; at < m.In; at += chunkDepth {
-		runs := [1]run{{first: at, depth: min(chunkDepth, m.In-at)}}
+	for at := 0; at < depth; at += chunk {
+		runs := [1]run{{first: at, depth: min(chunk, depth-at)}}
 		for s, strip := range strips {
 			runs[0].strips[s] = unsafe.Add(strip, at*t.bStride)
 		}
-		ahead.cursor, ahead.pace = (at+chunkDepth)*t.bStride, pace
+		ahead.cursor, ahead.pace = (at+chunk)*t.bStride, pace
 		for first := 0; first < rows; first += TileRows {
 			if first == prefetchingTiles*TileRows {
 				ahead.pace = 0
 			}
 			t.rows, t.resume = min(TileRows, rows-first), at > 0
-			t.a = grid(x[first*m.In:], t.rows, m.In, m.In)
+			t.a = grid(x[first*depth:], t.rows, depth, depth)
 			t.c = grid(dst[first*stride:], t.rows, TileLanes, stride)
-			k.tile(m.Type, &t, runs[:], &ahead)
+			if m.Paired {
+				k.tilePairs(&t, runs[:], &ahead)
+			} else {
+				k.tile(m.Type, &t, runs[:], &ahead)
+			}
 		}
 	}
 	for r := 0; race.Enabled && r < rows; r++ {

@@ -148,3 +148,6 @@ func prefetch(x []float32)
 
 //go:noescape
 func scanAVX2(x []float32, floor float32, mask uint32) int
+
+//go:noescape
+func tilePairsAVX512(t *tile, runs []run, ahead *streams)

@@ -41,8 +41,9 @@ type Config struct {
 	// none needs it.
 	Pooling string
 	// Quantize is "q8_0" or "q4_0", and rounds weights that are stored as floats to that type as they load.
-	// It changes answers. See [model.Options].
-	Quantize string
+	// BF16Products multiplies them in bf16 instead. Either changes answers. See [model.Options].
+	Quantize     string
+	BF16Products bool
 
 	// CacheMemory is the cache's budget in bytes. The default is half of what
 	// the weights leave of the machine's or container's memory, up to 4 GiB. Beside another
@@ -111,6 +112,9 @@ func (c Config) String() string {
 	if c.Quantize != "" {
 		text += ", weights quantized to " + c.Quantize
 	}
+	if c.BF16Products {
+		text += ", bf16 products"
+	}
 	if c.DraftModel != "" {
 		text += ", draft model " + c.DraftModel
 	}
@@ -153,7 +157,7 @@ func (c Config) check() error {
 
 // loading returns the options with which the weights are loaded.
 func (c Config) loading() model.Options {
-	return model.Options{Kernels: c.Kernels, Progress: c.LoadProgress, Quantize: c.Quantize}
+	return model.Options{Kernels: c.Kernels, Progress: c.LoadProgress, Quantize: c.Quantize, BF16Products: c.BF16Products}
 }
 
 // cache returns the runtime's configuration.

@@ -66,9 +66,7 @@ func describeDraftModel(path string, config Config) (*draftModel, error) {
 
 // draftLoading returns the options of the draft model, which may be quantized already.
 func (c Config) draftLoading() model.Options {
-	options := c.loading()
-	options.Quantize = c.DraftQuantize
-	return options
+	return model.Options{Kernels: c.Kernels, Progress: c.LoadProgress, Quantize: c.DraftQuantize}
 }
 
 // check refuses a draft model that is of no use to the target, or would change its answers.

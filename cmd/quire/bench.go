@@ -74,7 +74,8 @@ type caseFlags struct {
 
 func (f *caseFlags) options(progress *progress) bench.ModelOptions {
 	return bench.ModelOptions{
-		Options: f.Runtime.benchOptions(), Model: f.Model, Progress: progress.download, Quantize: f.Weights.Quantize,
+		Options: f.Runtime.benchOptions(), Model: f.Model, Progress: progress.download,
+		Quantize: f.Weights.Quantize, BF16Products: f.Weights.BF16Products,
 		Prefill: f.Prefill, Decode: f.Decode, Depths: f.Depth, Sequences: f.Sequences, Shared: f.Shared,
 		BatchTokens: int(f.MaxBatchTokens), Repeats: int(f.Repeats),
 	}

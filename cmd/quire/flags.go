@@ -65,7 +65,8 @@ type runtimeFlags struct {
 
 // weightFlags change how a model's weights are held and multiplied.
 type weightFlags struct {
-	Quantize string `placeholder:"TYPE" help:"Round weights that are stored as floats to q8_0 or q4_0 as they load; changes answers."`
+	Quantize     string `placeholder:"TYPE" help:"Round weights that are stored as floats to q8_0 or q4_0 as they load; changes answers."`
+	BF16Products bool   `name:"bf16-products" help:"Multiply weights that are stored as floats in bf16, with AVX512_BF16; changes answers."`
 }
 
 // modelFlags are shared by every command that runs a model.
@@ -141,7 +142,8 @@ func (f *modelFlags) config(c *console, progress *progress) (llm.Config, error) 
 		Workers: int(f.Runtime.Workers), Kernels: f.Runtime.Kernels, KeepWindows: f.KeepWindows,
 		ContextShift: f.ContextShift, KeepTokens: int(f.KeepTokens),
 		CacheDir: f.CacheDir, CacheDirSize: int64(f.CacheDirSize),
-		Eviction: evict, SparsePrefill: prefill, Pooling: f.Pooling, Quantize: f.Weights.Quantize,
+		Eviction: evict, SparsePrefill: prefill, Pooling: f.Pooling,
+		Quantize: f.Weights.Quantize, BF16Products: f.Weights.BF16Products,
 		DraftModel: f.DraftModel, DraftQuantize: f.DraftQuantize,
 		Logger: slog.New(slog.NewTextHandler(c.errOut, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}, nil

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/quire/quire/asm"
-	"github.com/quire/quire/llm/internal/quant"
 	"github.com/quire/quire/llm/internal/settings"
 	"github.com/quire/quire/llm/internal/source"
 	"github.com/quire/quire/llm/internal/weights"
@@ -134,7 +133,7 @@ func (l *loader) exactMatrix(name string, out, in int) *asm.Matrix {
 // packer is a method of weights.Matrices.
 type packer func(weights.Tensor) (*asm.Matrix, error)
 
-func (l *loader) packNamed(pack packer, rounding *quant.Rounding, name string, shape ...int) *asm.Matrix {
+func (l *loader) packNamed(pack packer, rounding *weights.Rounding, name string, shape ...int) *asm.Matrix {
 	t, _ := l.tensor(name, shape...)
 	return l.packTensor(pack, t.Rounded(rounding))
 }

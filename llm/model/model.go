@@ -116,7 +116,7 @@ func (o Options) build(path string, fill func(*weights.Matrices) error) (_ *Mode
 	if err != nil {
 		return nil, err
 	}
-	roundings, err := o.roundings()
+	roundings, err := o.roundings(kernels)
 	if err != nil {
 		return nil, err
 	}
@@ -138,9 +138,9 @@ func (o Options) build(path string, fill func(*weights.Matrices) error) (_ *Mode
 	if l.Err() != nil {
 		return nil, l.Err()
 	}
-	if o.Quantize != "" && m.matrices.Rounded() == 0 {
-		return nil, fmt.Errorf("%s has no matrix to quantize to %s: they are quantized already, "+
-			"or their widths are no multiple of %d", path, o.Quantize, asm.GroupSize)
+	if roundings.layers != nil && m.matrices.Rounded() == 0 {
+		return nil, fmt.Errorf("%s has no matrix for %s: they are quantized already, "+
+			"or their widths are no multiple of %d", path, roundings.name, asm.GroupSize)
 	}
 	if err := fill(m.matrices); err != nil {
 		return nil, errors.Join(err, m.Close())
@@ -150,7 +150,10 @@ func (o Options) build(path string, fill func(*weights.Matrices) error) (_ *Mode
 		m.Context = min(m.Context, limit)
 	}
 	m.WeightBytes = l.matrices.Bytes()
-	m.digest = digestOf(l.Source(), files.Digest()) + o.arithmetic()
+	m.digest = digestOf(l.Source(), files.Digest())
+	if roundings.layers != nil {
+		m.digest += " with " + roundings.name
+	}
 	m.pass.init(l.kernels)
 	m.pass.rounded.wanted = l.quantized
 	return m, nil

@@ -60,15 +60,17 @@ func TestQuantizingAtLoadGivesTheBitsOfAQuantizedFile(t *testing.T) {
 	}
 }
 
-func TestQuantizingAtLoadChangesTheDigest(t *testing.T) {
+func TestRoundingAtLoadChangesTheDigest(t *testing.T) {
 	path, digests := written(t, &llamaTwins().floats), map[string]bool{}
-	for _, name := range []string{"", "q8_0", "Q8_0", "q4_0"} {
-		m, err := model.Options{Quantize: name}.Load(t.Context(), path)
+	for _, options := range []model.Options{
+		{}, {Quantize: "q8_0"}, {Quantize: "Q8_0"}, {Quantize: "q4_0"}, {BF16Products: true, Kernels: asm.Go},
+	} {
+		m, err := options.Load(t.Context(), path)
 		require.NoError(t, err)
 		require.NoError(t, m.Close())
 		digests[m.Digest()] = true
 	}
-	require.Len(t, digests, 3)
+	require.Len(t, digests, 4)
 }
 
 func TestQuantizingAtLoadRefusesWhatItCannotDo(t *testing.T) {
@@ -77,4 +79,23 @@ func TestQuantizingAtLoadRefusesWhatItCannotDo(t *testing.T) {
 	require.ErrorContains(t, err, `"q4_k_m" as they load: choose q8_0 or q4_0`)
 	_, err = model.Options{Quantize: "q4_0"}.Describe(written(t, &w.quantized))
 	require.ErrorContains(t, err, "quantized already")
+	require.ErrorContains(t, model.Options{Quantize: "q8_0", BF16Products: true}.Check(), "not both")
+}
+
+func TestBF16ProductsAreFinerThanQ8AndIgnoreBatching(t *testing.T) {
+	options, tokens := model.Options{BF16Products: true}, randomTokens(7)
+	if options.Check() != nil {
+		require.ErrorContains(t, options.Check(), "AVX512_BF16")
+		options.Kernels = asm.Go
+	}
+	for _, w := range []*twins{llamaTwins(), hybridTwins()} {
+		path := written(t, &w.floats)
+		got := logitsWith(t, options, path, 1, len(tokens), tokens)
+		errorOf := func(rows [][]float32) float64 {
+			return relativeError(slices.Concat(logitsByRow(t, path, 1, len(tokens), tokens)...), slices.Concat(rows...))
+		}
+		require.Positive(t, errorOf(got))
+		require.Less(t, errorOf(got), errorOf(logitsWith(t, model.Options{Quantize: "q8_0"}, path, 1, 7, tokens))/2)
+		require.Equal(t, got, logitsWith(t, options, path, 3, 2, tokens, randomTokens(8)))
+	}
 }

@@ -85,6 +85,9 @@ func (m *product) start(dst, x *buffer, e ending) {
 		m.scratch = make([][2][maxBandRows * asm.TileLanes]float32, workers)
 	}
 	m.dst, m.x, m.ending = dst, x, e
+	if slices.ContainsFunc(m.bands, band.paired) {
+		p.pair(x, last.first+last.rows)
+	}
 	if slices.ContainsFunc(m.bands, band.quantized) {
 		p.round(x, last.first+last.rows)
 	}
@@ -136,9 +139,12 @@ func (m *product) compute(worker int, b band, half, most int) (pieces int) {
 // multiply applies a part of a layer to a band's inputs.
 func (m *product) multiply(dst []float32, l *linear, b band, part asm.Part) {
 	k := m.pass.kernels
-	if l.quantized() {
-		k.MultiplyQuantized(dst, &m.pass.rounded.codes, b.first, b.rows, l.weights, part)
-	} else {
+	switch r := &m.pass.rounded; {
+	case l.quantized():
+		k.MultiplyQuantized(dst, &r.codes, b.first, b.rows, l.weights, part)
+	case l.paired():
+		k.MultiplyPart(dst, r.pairs.data[b.first*r.pairs.width:], b.rows, l.weights, part)
+	default:
 		k.MultiplyPart(dst, m.x.data[b.first*m.x.width:], b.rows, l.weights, part)
 	}
 	if l.bias != nil {

@@ -15,6 +15,8 @@ type linear struct {
 
 func (l *linear) quantized() bool { return l.weights.Coding != asm.Floats }
 
+func (l *linear) paired() bool { return l.weights.Paired }
+
 func (l *linear) halves() int { return ceilDiv(l.weights.Out, asm.HalfLanes) }
 
 // projection is what one phase computes from one input:
@@ -50,16 +52,22 @@ func (j *projection) halves() (halves int) {
 	return halves
 }
 
-// quantized reports whether any of its weights are.
-func (j *projection) quantized() bool {
-	return j.gated != nil && j.gated.quantized() ||
-		slices.ContainsFunc(j.parts, func(l linear) bool { return l.quantized() })
+// anyLayer reports whether any of its layers is so.
+func (j *projection) anyLayer(is func(*linear) bool) bool {
+	for i := range j.parts {
+		if is(&j.parts[i]) {
+			return true
+		}
+	}
+	return j.gated != nil && is(j.gated)
 }
 
-// needsFloats reports whether any of its weights are not quantized.
+func (j *projection) quantized() bool { return j.anyLayer((*linear).quantized) }
+
+func (j *projection) paired() bool { return j.anyLayer((*linear).paired) }
+
 func (j *projection) needsFloats() bool {
-	return j.gated != nil && !j.gated.quantized() ||
-		slices.ContainsFunc(j.parts, func(l linear) bool { return !l.quantized() })
+	return j.anyLayer(func(l *linear) bool { return !l.quantized() })
 }
 
 // project sets dst to the projection of x.

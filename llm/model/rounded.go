@@ -9,8 +9,10 @@ type rounded struct {
 	of    *buffer       // whose rows the phase before has left in codes, or nil
 	next  asm.Quantized // for a product that rounds its outputs while it reads codes
 
+	pairs buffer // the inputs of a product in bf16 instead
+
 	wanted bool    // the model has quantized weights
-	x      *buffer // that apply rounds
+	x      *buffer // that a phase is rounding
 }
 
 // round has the first rows of x in p.rounded.codes.
@@ -23,6 +25,18 @@ func (p *pass) round(x *buffer, rows int) {
 }
 
 func (r *rounded) apply(p *pass, row int) { p.kernels.Quantize(&r.codes, row, r.x.row(row)) }
+
+// pair has the first rows of x in p.rounded.pairs.
+func (p *pass) pair(x *buffer, rows int) {
+	r := &p.rounded
+	r.x = x
+	r.pairs.resize(rows, x.width/2)
+	p.eachOf(rows, (*pairing)(r))
+}
+
+type pairing rounded
+
+func (r *pairing) apply(p *pass, row int) { p.kernels.Pair(r.pairs.row(row), r.x.row(row)) }
 
 // advance makes a product's outputs the next one's inputs.
 func (r *rounded) advance(outputs *buffer) { r.codes, r.next, r.of = r.next, r.codes, outputs }

@@ -35,7 +35,7 @@ type source struct {
 // Bytes returns the memory that the matrices take once they are filled.
 func (s *Matrices) Bytes() int64 { return int64(s.bytes) }
 
-// Rounded returns how many of the matrices are quantized as they are filled.
+// Rounded returns how many of the matrices are rounded as they are filled.
 func (s *Matrices) Rounded() int { return s.rounded }
 
 // Close unmaps the matrices, which must not be used afterwards.
@@ -62,7 +62,8 @@ func (s *Matrices) ByOutput(t Tensor) (*asm.Matrix, error) {
 	if t.format != nil {
 		m.Coding, pack = t.format.Coding, t.format.PackPanel
 	} else if t.roundsTo(m) {
-		m.Coding, pack = t.rounding.Coding, t.roundPanel
+		t.rounding.declare(m)
+		pack = t.roundPanel
 		s.rounded++
 	}
 	return s.declare(source{m, t, m.Panels(), asm.TileLanes * int(t.Bytes()/int64(m.Out)), pack}), nil
@@ -85,7 +86,7 @@ func (s *Matrices) ByInput(t Tensor) (*asm.Matrix, error) {
 	whole.storedColumn = nil
 	rowBytes := int(t.Bytes() / int64(m.In))
 	if t.roundsTo(m) {
-		m.Coding = t.rounding.Coding
+		t.rounding.declare(m)
 		s.rounded++
 		return s.declare(source{m, whole, m.In / asm.GroupSize, asm.GroupSize * rowBytes, t.roundInputs}), nil
 	}

@@ -13,6 +13,12 @@ import (
 )
 
 func TestAMatrixIsRoundedAlikeByInputAndByOutput(t *testing.T) {
+	requireRoundedAlike(t, &Rounding{Quantize: quant.ToQ4}, asm.Matrix{Type: asm.BF16, Coding: asm.Symmetric4})
+	requireRoundedAlike(t, &Rounding{}, asm.Matrix{Type: asm.BF16, Paired: true})
+}
+
+func requireRoundedAlike(t *testing.T, rounding *Rounding, kind asm.Matrix) {
+	kindOf := func(m *asm.Matrix) asm.Matrix { return asm.Matrix{Type: m.Type, Coding: m.Coding, Paired: m.Paired} }
 	const in, out, bytes = 64, 70, 2 * 64 * 70
 	rng, floats := rand.New(rand.NewPCG(1, 2)), make([]float32, 2*in*out)
 	for i := range in * out {
@@ -33,7 +39,7 @@ func TestAMatrixIsRoundedAlikeByInputAndByOutput(t *testing.T) {
 
 	var matrices Matrices
 	declare := func(tensor Tensor) *asm.Matrix {
-		m, err := matrices.ByOutput(tensor.Rounded(quant.ToQ4))
+		m, err := matrices.ByOutput(tensor.Rounded(rounding))
 		require.NoError(t, err)
 		return m
 	}
@@ -48,11 +54,11 @@ func TestAMatrixIsRoundedAlikeByInputAndByOutput(t *testing.T) {
 	ragged := declare(transposed)
 	require.NoError(t, matrices.Fill(t.Context(), nil))
 	for _, pair := range pairs {
-		require.Equal(t, asm.Symmetric4, pair[0].Coding)
+		require.Equal(t, kind, kindOf(pair[0]))
 		require.Equal(t, pair[0], pair[1])
 	}
 	require.NotEqual(t, pairs[0][0], pairs[1][0])
-	require.Equal(t, asm.Floats, ragged.Coding, "70 inputs are not whole groups")
+	require.Equal(t, asm.Matrix{Type: asm.BF16}, kindOf(ragged), "70 inputs are not whole groups")
 	require.NoError(t, matrices.Close())
 	require.NoError(t, checkpoint.Close())
 }

@@ -17,8 +17,8 @@ type Tensor struct {
 	Shape []int
 	Form  Form // in which its values are stored
 
-	format   *quant.Format   // nil for floats
-	rounding *quant.Rounding // optional, for floats
+	format   *quant.Format // nil for floats
+	rounding *Rounding     // optional, for floats
 	stored   storedTensor
 	start    int64          // in bytes, within the tensor that it was indexed from
 	digest   *atomic.Uint64 // the checkpoint's

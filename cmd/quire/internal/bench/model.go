@@ -15,9 +15,10 @@ import (
 type ModelOptions struct {
 	Options
 	// These are as in llm.Config.
-	Model    string
-	Quantize string
-	Progress func(file string, done, total int64)
+	Model        string
+	Quantize     string
+	BF16Products bool
+	Progress     func(file string, done, total int64)
 
 	Depths, Sequences, Prefill, Decode []int
 	Shared                             bool // the sequences have their first Depth tokens in common

@@ -30,7 +30,7 @@ type modelRig struct {
 
 // withModel loads the model for use.
 func withModel(ctx context.Context, options ModelOptions, use func(*modelRig) error) (err error) {
-	loading := model.Options{Kernels: options.Kernels, Quantize: options.Quantize}
+	loading := model.Options{Kernels: options.Kernels, Quantize: options.Quantize, BF16Products: options.BF16Products}
 	if err := cmp.Or(options.check(), loading.Check()); err != nil {
 		return err
 	}

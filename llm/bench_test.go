@@ -1,6 +1,8 @@
 package llm_test
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -47,4 +49,54 @@ func BenchmarkReuseFromDisk(b *testing.B) {
 		b.ReportMetric(total.Seconds()*1e3/float64(b.N), unit)
 	}
 	b.ReportMetric(float64(computed)/float64(reused), "times-faster")
+}
+
+// BenchmarkDraftModel has SmolLM2-360M answer with and without SmolLM2-135M drafting, in turn.
+func BenchmarkDraftModel(b *testing.B) {
+	needRealModels(b)
+	prompts := []string{
+		"Write a Python function that merges two sorted lists.", "Explain why the sky is blue.",
+		"Tell a short story about a lighthouse keeper.",
+	}
+	for _, c := range []struct{ target, draft string }{{"", ""}, {"", "q8_0"}, {"q8_0", "q4_0"}} {
+		config := llm.Config{Model: "HuggingFaceTB/SmolLM2-360M-Instruct", Quantize: c.target}
+		plain, err := llm.Open(b.Context(), config)
+		require.NoError(b, err)
+		config.DraftModel, config.DraftQuantize = llm.DefaultModel, c.draft
+		drafted, err := llm.Open(b.Context(), config)
+		require.NoError(b, err)
+		for _, temperature := range []float64{0, 0.7} {
+			name := fmt.Sprintf("target=%s/draft=%s/temperature=%v", c.target, c.draft, temperature)
+			b.Run(name, func(b *testing.B) {
+				request := llm.Request{MaxTokens: 64, Sampling: &llm.Sampling{Temperature: temperature}, Seed: new(uint64)}
+				compareAnswers(b, plain, drafted, request, prompts)
+			})
+		}
+		require.NoError(b, errors.Join(plain.Close(), drafted.Close()))
+	}
+}
+
+func compareAnswers(b *testing.B, plain, drafted *llm.Model, request llm.Request, prompts []string) {
+	var seconds [2]float64
+	tokens, before := 0, drafted.Counters()
+	for b.Loop() {
+		for _, prompt := range prompts {
+			request.Messages = []llm.Message{{Role: "user", Content: prompt}}
+			var answers [2]llm.Result
+			for i, m := range []*llm.Model{plain, drafted} {
+				start := time.Now()
+				var err error
+				answers[i], err = m.Generate(b.Context(), request)
+				require.NoError(b, err)
+				seconds[i] += (time.Since(start) - answers[i].Usage.FirstToken).Seconds()
+			}
+			require.Equal(b, answers[0].Text, answers[1].Text)
+			tokens += len(answers[0].Tokens) - 1
+		}
+	}
+	after := drafted.Counters()
+	b.ReportMetric(float64(tokens)/seconds[0], "plain-tokens/s")
+	b.ReportMetric(seconds[0]/seconds[1], "times-faster")
+	b.ReportMetric(float64(after.AcceptedTokens-before.AcceptedTokens)/float64(after.DraftedTokens-before.DraftedTokens),
+		"accepted")
 }

@@ -5,6 +5,8 @@ import "github.com/quire/quire/asm"
 const (
 	// bundleRows is about how many query rows share one pass over the keys.
 	bundleRows = 96
+	// Where that would give a worker fewer than bundlesPerWorker, bundles have fewer rows, down to leastBundleRows.
+	bundlesPerWorker, leastBundleRows = 8, 24
 	// tasksPerWorker is the number of tasks per worker into which the remaining work is cut.
 	tasksPerWorker = 2
 	// minTaskCost, in query-key pairs, keeps a task long enough to gain from prefetching.
@@ -103,6 +105,7 @@ type plan struct {
 	sharers   []sharer
 
 	workers int
+	rows    int // in a bundle that is not scored
 	left    int // cost not yet assigned to a task
 	least   int // cost of a task
 }
@@ -111,7 +114,8 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 	p.bundles, p.tasks, p.split, p.scoreSums = p.bundles[:0], p.tasks[:0], p.split[:0], p.scoreSums[:0]
 	p.splitRows, p.partials, p.left = 0, 0, 0
 	p.workers = workers
-	p.makeChains(c)
+	tokens := p.makeChains(c)
+	p.rows = min(max(tokens*c.Heads/(bundlesPerWorker*workers), leastBundleRows), bundleRows)
 	p.makeStores()
 	if c.Mode == StoreOnly {
 		return
@@ -173,7 +177,8 @@ func (p *plan) splitBundles(first, count, rows int) {
 	}
 }
 
-func (p *plan) makeChains(c *Call) {
+// makeChains returns the number of tokens in all chains.
+func (p *plan) makeChains(c *Call) int {
 	p.chains = p.chains[:0]
 	row := 0
 	for i := range c.Sequences {
@@ -187,6 +192,7 @@ func (p *plan) makeChains(c *Call) {
 		}
 		row += s.rows()
 	}
+	return row
 }
 
 // makeStores cuts the new tokens where a cache line of keys ends, so that no two
@@ -244,10 +250,14 @@ func (c *Call) bundleHeads() int {
 	return c.group()
 }
 
-// addBundles adds a bundle in parts of about bundleRows, and cuts those where the chosen keys change.
+// addBundles adds a bundle in parts of about p.rows, and cuts those where the chosen keys change.
 func (p *plan) addBundles(c *Call, b bundle) {
 	all, s := b.tokenRange, b.sequence
-	tokens := max(bundleRows/b.heads, 1)
+	rows := p.rows
+	if s.Scores != nil || all.tokens*b.heads <= maxSplitRows { // Scores add up by bundle. Few rows are split instead.
+		rows = bundleRows
+	}
+	tokens := max(rows/b.heads, 1)
 	if tokens > asm.TileRows {
 		tokens -= tokens % asm.TileRows
 	}

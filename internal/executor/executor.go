@@ -68,7 +68,12 @@ func New(ctx context.Context, runtime private.Peer, workers *Workers, mode Mode)
 func (e *Executor) Close() { e.closed.Store(true) }
 
 // Workers returns the most tasks that run at once.
-func (e *Executor) Workers() int { return len(e.joined) }
+func (e *Executor) Workers() int {
+	if e.trace != nil {
+		return e.trace.workers
+	}
+	return len(e.joined)
+}
 
 // Fail makes tasks that have not begun be skipped. Any goroutine may call it.
 func (e *Executor) Fail(err error) {

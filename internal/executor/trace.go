@@ -14,6 +14,9 @@ type Trace struct {
 	elapsed time.Duration // in phases, with the timing itself
 }
 
+// NewTrace returns an empty trace. The steps that it records have that many workers, whatever their runtime has.
+func NewTrace(workers int) *Trace { return &Trace{workers: workers} }
+
 type traceKey struct{}
 
 // WithTrace has the steps that begin with the context run every task on the caller, and record it.
@@ -31,10 +34,10 @@ func (e *Executor) runTraced(tasks int, do func(worker, task int)) {
 	var times []time.Duration
 	for task := 0; task < tasks && e.Err() == nil; task++ {
 		start := time.Now()
-		e.run(do, task%e.Workers(), task, nil)
+		e.run(do, 0, task, nil) // As one worker, whose scratch stays in the cache as each core's would.
 		times = append(times, time.Since(start))
 	}
-	e.trace.phases, e.trace.workers = append(e.trace.phases, times), e.Workers()
+	e.trace.phases = append(e.trace.phases, times)
 	e.trace.elapsed += time.Since(began)
 }
 

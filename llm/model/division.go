@@ -12,7 +12,7 @@ const (
 	leastTaskCost       = 256 << 10
 	multiplyAddsPerByte = 2 // take as long as reading one byte of weights
 	// piecesPerWorker is how many pieces a product should have for each worker, so that all end together.
-	piecesPerWorker = 4
+	piecesPerWorker = 8
 )
 
 // division cuts a product's pieces into tasks by their cost. The tasks come in rounds of one for each worker, and

@@ -81,9 +81,7 @@ func (m *product) start(dst, x *buffer, e ending) {
 		return
 	}
 	p, last := m.pass, m.bands[len(m.bands)-1]
-	if workers := p.step.Workers(); len(m.scratch) != workers {
-		m.scratch = make([][2][maxBandRows * asm.TileLanes]float32, workers)
-	}
+	m.scratch = resized(m.scratch, p.step.Workers())
 	m.dst, m.x, m.ending = dst, x, e
 	if slices.ContainsFunc(m.bands, band.paired) {
 		p.pair(x, last.first+last.rows)

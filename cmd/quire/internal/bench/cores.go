@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"errors"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -34,22 +33,18 @@ func Cores(ctx context.Context, options ModelOptions, workers []int, report func
 	if len(workers) == 0 || slices.Min(workers) < 1 || slices.Max(workers) > 1024 {
 		return errors.New("the number of cores must be 1 to 1024")
 	}
-	return withModel(ctx, options, func(r *modelRig) error {
-		alone := map[ModelCase]time.Duration{}
-		for i, count := range slices.Concat([]int{1}, workers) {
-			err := r.eachCase(count, func(c ModelCase, bases []*actors.Sequence) error {
-				trace, serial, err := r.trace(c, bases)
-				if i == 0 && err == nil {
-					alone[c] = serial + trace.Work()
-				}
-				if i == 0 || err != nil {
-					return err
-				}
-				took := (serial + trace.Replay(hop)).Seconds()
-				return report(CoresResult{
-					ModelCase: c, Workers: count, Rate: float64(c.Tokens*c.Sequences) / took, Phases: trace.Phases(),
-					Efficiency: alone[c].Seconds() / took / float64(count), Serial: serial.Seconds() / took,
-				})
+	return eachCase(ctx, options, func(r *modelRig, c ModelCase, bases []*actors.Sequence) error {
+		recordings, err := r.record(c, bases, slices.Concat([]int{1}, workers))
+		if err != nil {
+			return err
+		}
+		alone := recordings[0].replay()
+		for i, count := range workers {
+			many := recordings[1+i]
+			took := many.replay()
+			err := report(CoresResult{
+				ModelCase: c, Workers: count, Rate: float64(c.Tokens*c.Sequences) / took, Phases: many.trace.Phases(),
+				Efficiency: alone / took / float64(count), Serial: many.serial.Seconds() / took,
 			})
 			if err != nil {
 				return err
@@ -59,24 +54,35 @@ func Cores(ctx context.Context, options ModelOptions, workers []int, report func
 	})
 }
 
-// trace runs a case on the same tokens several times. It returns the shortest time of each task, and of
-// all that lies between phases.
-func (r *modelRig) trace(c ModelCase, bases []*actors.Sequence) (*executor.Trace, time.Duration, error) {
-	var shortest *executor.Trace
-	serial := time.Duration(math.MaxInt64)
+// recording is the shortest time of each task of a case, and of all that lies between its phases.
+type recording struct {
+	trace  *executor.Trace
+	serial time.Duration
+}
+
+// replay returns the case's seconds.
+func (r recording) replay() float64 { return (r.serial + r.trace.Replay(hop)).Seconds() }
+
+// record runs a case on the same tokens several times. The numbers of workers take turns, so that a noisy
+// machine slows all alike.
+func (r *modelRig) record(c ModelCase, bases []*actors.Sequence, workers []int) ([]recording, error) {
+	recordings := make([]recording, len(workers))
 	for range 1 + r.Repeats {
-		trace := new(executor.Trace)
-		r.rng = rand.New(rand.NewPCG(4, 4))
-		took, err := r.run(executor.WithTrace(r.ctx, trace), c.Phase, bases, c.Tokens)
-		if err != nil {
-			return nil, 0, err
-		}
-		serial = min(serial, took-trace.Elapsed())
-		if shortest == nil {
-			shortest = trace
-		} else if same := shortest.KeepShorter(trace); !same {
-			return nil, 0, errors.New("two runs on the same tokens had different tasks")
+		for i, count := range workers {
+			trace, best := executor.NewTrace(count), &recordings[i]
+			r.rng = rand.New(rand.NewPCG(4, 4))
+			took, err := r.run(executor.WithTrace(r.ctx, trace), c.Phase, bases, c.Tokens)
+			if err != nil {
+				return nil, err
+			}
+			serial := took - trace.Elapsed()
+			if best.trace == nil {
+				*best = recording{trace, serial}
+			} else if same := best.trace.KeepShorter(trace); !same {
+				return nil, errors.New("two runs on the same tokens had different tasks")
+			}
+			best.serial = min(best.serial, serial)
 		}
 	}
-	return shortest, serial, nil
+	return recordings, nil
 }

@@ -72,14 +72,12 @@ func (o *ModelOptions) check() error {
 // Model times a model's steps on random tokens, without sampling or a prefix
 // cache, and reports each case as it ends.
 func Model(ctx context.Context, options ModelOptions, report func(ModelResult) error) error {
-	return withModel(ctx, options, func(r *modelRig) error {
-		return r.eachCase(options.Workers, func(c ModelCase, bases []*actors.Sequence) error {
-			result, err := r.measure(c, bases)
-			if err != nil {
-				return err
-			}
-			return report(result)
-		})
+	return eachCase(ctx, options, func(r *modelRig, c ModelCase, bases []*actors.Sequence) error {
+		result, err := r.measure(c, bases)
+		if err != nil {
+			return err
+		}
+		return report(result)
 	})
 }
 

@@ -28,8 +28,11 @@ type modelRig struct {
 	work    model.Work // of the last run
 }
 
-// withModel loads the model for use.
-func withModel(ctx context.Context, options ModelOptions, use func(*modelRig) error) (err error) {
+// visitor takes a case, and sequences that are filled to its depth.
+type visitor func(r *modelRig, c ModelCase, bases []*actors.Sequence) error
+
+// eachCase loads the model and visits its cases.
+func eachCase(ctx context.Context, options ModelOptions, visit visitor) (err error) {
 	loading := model.Options{Kernels: options.Kernels, Quantize: options.Quantize, BF16Products: options.BF16Products}
 	if err := cmp.Or(options.check(), loading.Check()); err != nil {
 		return err
@@ -55,17 +58,13 @@ func withModel(ctx context.Context, options ModelOptions, use func(*modelRig) er
 	if slices.ContainsFunc(r.model.Layers, func(l messages.Layer) bool { return l.RoPE != nil }) {
 		r.model.Context = max(r.model.Context, longest) // Exceeding it harms only the answers, not the speed.
 	}
-	return use(&r)
+	return r.visitAll(visit)
 }
 
-// visitor takes a case, and sequences that are filled to its depth.
-type visitor func(c ModelCase, bases []*actors.Sequence) error
-
-// eachCase visits the cases on a runtime with that many workers.
-func (r *modelRig) eachCase(workers int, visit visitor) (err error) {
+func (r *modelRig) visitAll(visit visitor) (err error) {
 	r.rt, err = actors.Start(actors.Config{
 		Layers: r.model.Layers, Memory: max(vmem.Limit()-r.model.WeightBytes, 0) / 2, NoPrefixCache: true,
-		Type: r.Type, BlockSize: r.BlockSize, Workers: workers, Kernels: r.Kernels,
+		Type: r.Type, BlockSize: r.BlockSize, Workers: r.Workers, Kernels: r.Kernels,
 	})
 	if err != nil {
 		return err
@@ -109,7 +108,7 @@ func (r *modelRig) visitAt(c ModelCase, visit visitor) error {
 		if tokens == 0 {
 			continue
 		}
-		if err := visit(c, bases); err != nil {
+		if err := visit(r, c, bases); err != nil {
 			return err
 		}
 	}

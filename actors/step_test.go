@@ -167,7 +167,7 @@ func TestAShortageReservesAndEvictsNothing(t *testing.T) {
 }
 
 func TestParallelRunsEachTaskOnceWithItsOwnWorkerIndex(t *testing.T) {
-	r := start(t, 16, func(c *actors.Config) { c.Workers = 5 })
+	r := start(t, 16, func(c *actors.Config) { c.Workers = 11 })
 	step := r.begin(r.fill(0).with(1))
 	running := make([]atomic.Int32, step.Workers())
 	for tasks := range 300 {
@@ -266,6 +266,21 @@ func TestCancellationEndsAPhaseBetweenTasks(t *testing.T) {
 	require.ErrorIs(t, step.Parallel(1000, func(int, int) { cancel(); ran.Add(1) }), context.Canceled)
 	require.LessOrEqual(t, ran.Load(), int64(step.Workers()))
 	cancel()
+}
+
+func TestTheTasksOfStalledWorkersGoToAnyOther(t *testing.T) {
+	const workers, tasks = 9, 200
+	r := start(t, 16, func(c *actors.Config) { c.Workers = workers })
+	step := r.begin(r.fill(0).with(1))
+	var ran atomic.Int64
+	rest := make(chan struct{})
+	require.NoError(t, step.Parallel(tasks, func(worker, _ int) {
+		if count := ran.Add(1); count == tasks {
+			close(rest)
+		} else if worker != workers-1 {
+			<-rest
+		}
+	}))
 }
 
 func TestLeasedBlocksOutliveTheirSequence(t *testing.T) {

@@ -34,7 +34,8 @@ func (k Kernels) ExtractValues(l *Layout, dst, src []byte, slot, n int) {
 		for dim := 0; dim < done; dim += transposedDims {
 			t.rows = min(transposedDims, done-dim)
 			for first := slot / lanes * lanes; first < slot+n; first += lanes {
-				t.dst, t.src = unsafe.Pointer(&dst[first*stride+dim*size]), unsafe.Pointer(&src[dim*t.srcStride+first*size])
+				t.dst = unsafe.Pointer(&dst[first*stride+dim*size])
+				t.src = unsafe.Pointer(&src[dim*t.srcStride+first*size])
 				k.transposeStrip(&t)
 			}
 		}

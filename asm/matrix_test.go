@@ -32,7 +32,8 @@ func inParts(dst []float32, rows int, m *asm.Matrix, halves bool, multiply func(
 		width = asm.HalfLanes
 	}
 	for out := 0; out < m.Out; out += width {
-		multiply(outputs, asm.Part{Panel: out / asm.TileLanes, From: out % asm.TileLanes, To: out%asm.TileLanes + width})
+		lane := out % asm.TileLanes
+		multiply(outputs, asm.Part{Panel: out / asm.TileLanes, From: lane, To: lane + width})
 		for r := range rows {
 			copy(dst[r*m.Out+out:(r+1)*m.Out], outputs[r*asm.TileLanes:][:width])
 		}

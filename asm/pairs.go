@@ -13,7 +13,8 @@ import (
 // CheckPairs returns an error unless the kernels multiply paired matrices.
 func (k Kernels) CheckPairs() error {
 	if k.Tier() != Go && !hasPairs(k.tier) {
-		return errors.New("bf16 products need the avx512 kernels on a processor with AVX512_BF16, or the slow go kernels")
+		return errors.New("bf16 products need the avx512 kernels on a processor with AVX512_BF16, " +
+			"or the slow go kernels")
 	}
 	return nil
 }

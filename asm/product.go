@@ -85,7 +85,8 @@ func (k Kernels) MultiplyQuantized(dst []float32, x *Quantized, first, rows int,
 		p.c = unsafe.Pointer(&dst[done*TileLanes])
 		for group := 0; group < groups; group += nestGroups {
 			p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.stride+first+done]
-			p.planes, p.nest = unsafe.Pointer(&strip[group*p.bits*planeBytes]), unsafe.Pointer(&scales[p.scaleBytes(group)])
+			p.planes = unsafe.Pointer(&strip[group*p.bits*planeBytes])
+			p.nest = unsafe.Pointer(&scales[p.scaleBytes(group)])
 			k.product(&p)
 		}
 	}

@@ -32,7 +32,7 @@ func TestANumberIsFiniteIfNarrowingLeavesItSo(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, k asm.Kernels, _ *rand.Rand) {
 		for _, typ := range types {
 			for _, edge := range []float32{65520, 0x1.ffp127, math.MaxFloat32} {
-				for _, bits := range []uint32{math.Float32bits(edge) - 1, math.Float32bits(edge), math.Float32bits(edge) + 1} {
+				for bits := math.Float32bits(edge) - 1; bits <= math.Float32bits(edge)+1; bits++ {
 					x, stored, wide := filled(32, math.Float32frombits(bits)), make([]byte, 128), make([]float32, 32)
 					k.Narrow(stored, x, typ)
 					k.Widen(wide, stored, typ)

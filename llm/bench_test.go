@@ -58,7 +58,7 @@ func BenchmarkDraftModel(b *testing.B) {
 		"Write a Python function that merges two sorted lists.", "Explain why the sky is blue.",
 		"Tell a short story about a lighthouse keeper.",
 	}
-	for _, c := range []struct{ target, draft string }{{"", ""}, {"", "q8_0"}, {"q8_0", "q4_0"}} {
+	for _, c := range []struct{ target, draft string }{{"", ""}, {"", "q8_0"}, {"q8_0", "q8_0"}} {
 		config := llm.Config{Model: "HuggingFaceTB/SmolLM2-360M-Instruct", Quantize: c.target}
 		plain, err := llm.Open(b.Context(), config)
 		require.NoError(b, err)
@@ -68,7 +68,8 @@ func BenchmarkDraftModel(b *testing.B) {
 		for _, temperature := range []float64{0, 0.7} {
 			name := fmt.Sprintf("target=%s/draft=%s/temperature=%v", c.target, c.draft, temperature)
 			b.Run(name, func(b *testing.B) {
-				request := llm.Request{MaxTokens: 64, Sampling: &llm.Sampling{Temperature: temperature}, Seed: new(uint64)}
+				request := llm.Request{MaxTokens: 64, Seed: new(uint64)}
+				request.Sampling = &llm.Sampling{Temperature: temperature}
 				compareAnswers(b, plain, drafted, request, prompts)
 			})
 		}
@@ -97,6 +98,6 @@ func compareAnswers(b *testing.B, plain, drafted *llm.Model, request llm.Request
 	after := drafted.Counters()
 	b.ReportMetric(float64(tokens)/seconds[0], "plain-tokens/s")
 	b.ReportMetric(seconds[0]/seconds[1], "times-faster")
-	b.ReportMetric(float64(after.AcceptedTokens-before.AcceptedTokens)/float64(after.DraftedTokens-before.DraftedTokens),
-		"accepted")
+	accepted, drafts := after.AcceptedTokens-before.AcceptedTokens, after.DraftedTokens-before.DraftedTokens
+	b.ReportMetric(float64(accepted)/float64(drafts), "accepted")
 }

@@ -157,7 +157,9 @@ func (c Config) check() error {
 
 // loading returns the options with which the weights are loaded.
 func (c Config) loading() model.Options {
-	return model.Options{Kernels: c.Kernels, Progress: c.LoadProgress, Quantize: c.Quantize, BF16Products: c.BF16Products}
+	return model.Options{
+		Kernels: c.Kernels, Progress: c.LoadProgress, Quantize: c.Quantize, BF16Products: c.BF16Products,
+	}
 }
 
 // cache returns the runtime's configuration.

@@ -121,6 +121,7 @@ func TestADraftModelHasSavedCacheOfItsOwn(t *testing.T) {
 
 func TestDraftModelsThatAreRefused(t *testing.T) {
 	long := copyOf(t, "llama", "config.json", map[string]any{"max_position_embeddings": 2048})
+	evicting := eviction.Config{Policy: eviction.Sum{}}
 	for message, config := range map[string]llm.Config{
 		"the draft model: there is no file":         {DraftModel: "testdata/no/such/model"},
 		"is for embedding, not for generation":      {DraftModel: retrievalData + "bert"},
@@ -128,7 +129,7 @@ func TestDraftModelsThatAreRefused(t *testing.T) {
 		"it has 321 tokens and the model 301":       {DraftModel: padded(t, 20)},
 		"has positions for only 512 tokens":         {DraftModel: "testdata/gpt2"},
 		"layers all have full attention with RoPE":  {DraftModel: "testdata/gemma3", ContextShift: true},
-		"eviction does not go with speculation":     {DraftModel: long, Eviction: eviction.Config{Policy: eviction.Sum{}}},
+		"eviction does not go with speculation":     {DraftModel: long, Eviction: evicting},
 		"DraftQuantize needs a DraftModel":          {DraftQuantize: "q8_0"},
 		"it has 301 tokens and the model 301, and ": {Model: "testdata/gpt2", DraftModel: withOtherTokens(t)},
 	} {

@@ -67,7 +67,7 @@ func randomConfig(rng *rand.Rand, users int) actors.Config {
 	tiers := asm.Available()
 	return actors.Config{
 		BlockSize:          4 << rng.IntN(3),
-		Workers:            1 + rng.IntN(4),
+		Workers:            1 + rng.IntN(6),
 		KeepWindows:        rng.IntN(5) == 0,
 		Type:               asm.Type(rng.IntN(4)),
 		Kernels:            tiers[rng.IntN(len(tiers))],

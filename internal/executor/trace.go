@@ -81,7 +81,7 @@ func sum(times []time.Duration) (total time.Duration) {
 // they do. A hop is the time that a cache line takes from core to core.
 func (t *Trace) Replay(hop time.Duration) (total time.Duration) {
 	for _, times := range t.phases {
-		if len(times) == 1 || t.workers == 1 {
+		if len(times) <= 1 || t.workers == 1 {
 			total += sum(times)
 		} else {
 			total += replayPhase(times, t.workers, hop)

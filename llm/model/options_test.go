@@ -52,7 +52,8 @@ func TestQuantizingAtLoadGivesTheBitsOfAQuantizedFile(t *testing.T) {
 		floats := written(t, &w.floats)
 		for name, rounding := range map[string]*quant.Rounding{"q8_0": quant.ToQ8, "Q4_0": quant.ToQ4} {
 			options, file := model.Options{Quantize: name}, quantizedFile(w.floats, rounding)
-			require.Equal(t, logitsByRow(t, written(t, file), 1, 9, tokens), logitsWith(t, options, floats, 2, 4, tokens))
+			want := logitsByRow(t, written(t, file), 1, 9, tokens)
+			require.Equal(t, want, logitsWith(t, options, floats, 2, 4, tokens))
 			info, err := options.Describe(floats)
 			require.NoError(t, err)
 			require.Equal(t, describe(t, file).WeightBytes, info.WeightBytes)

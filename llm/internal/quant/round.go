@@ -22,7 +22,9 @@ var (
 	ToQ8 = &Rounding{
 		Coding: asm.Symmetric8,
 		scale:  func(largest float32) float32 { return abs(largest) / 127 },
-		code:   func(steps float32) byte { return byte(int32(float64(steps)+math.Copysign(0.5, float64(steps))) + 128) },
+		code: func(steps float32) byte { // Halves go away from zero.
+			return byte(int32(float64(steps)+math.Copysign(0.5, float64(steps))) + 128)
+		},
 	}
 	// The largest weight gets the code 0, which is the one without a counterpart of the other sign.
 	ToQ4 = &Rounding{

@@ -20,6 +20,7 @@ func TestModelReportsEachCaseWithItsLimit(t *testing.T) {
 		require.Len(t, r.Samples, 3)
 		require.Contains(t, r.Samples, r.Rate)
 		require.Positive(t, r.Limit)
+		require.Positive(t, r.IntegerPeak)
 		got = append(got, r.ModelCase)
 		return nil
 	}))

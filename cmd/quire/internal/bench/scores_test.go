@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,7 +14,8 @@ import (
 // BenchmarkScores runs each standard case alternately with and without scores, and reports the
 // median time that scoring adds.
 func BenchmarkScores(b *testing.B) {
-	require.NoError(b, onRig(b.Context(), Options{}, standardCases(Options{})[:10], func(r *attentionRig, w workload) error {
+	cases := slices.DeleteFunc(standardCases(Options{}), func(w workload) bool { return w.kind == "rows" })
+	require.NoError(b, onRig(b.Context(), Options{}, cases, func(r *attentionRig, w workload) error {
 		counts := []int{8, w.tokens}
 		if w.decodes() {
 			counts = []int{1}

@@ -15,7 +15,8 @@ import (
 type workload struct {
 	attention.Shape
 	sequences, depth, tokens, layers int
-	kind                             string // decode, prefill, shared, or rows: a decode with few or many query heads to a KV head
+	// kind is decode, prefill, shared, or rows: a decode with few or many query heads to a KV head.
+	kind string
 }
 
 func standardCases(options Options) (cases []workload) {

@@ -29,7 +29,8 @@ func (m *Matrix) Bytes() int {
 // Width returns the number of outputs in a panel.
 func (m *Matrix) Width(panel int) int { return min(TileLanes, m.Out-panel*TileLanes) }
 
-// element returns a type of the size of what one lane has for one k, and the number of k.
+// element describes the matrix as the tile kernel sees it, to which a pair of bf16 is one float32.
+// Depth is the number of elements that an output has.
 func (m *Matrix) element() (typ Type, depth int) {
 	if m.Paired {
 		return F32, m.In / 2
@@ -87,7 +88,7 @@ func (m *Matrix) PackInput(in int, stored []byte) {
 	}
 }
 
-// PackGroups fills in one output's weights of a quantized matrix, from its first group on. In the codings
+// PackGroups fills in one output's weights of a quantized matrix, from group number first on. In the codings
 // with Factors, each 8 groups must have the same Scale and Base.
 func (m *Matrix) PackGroups(out, first int, groups []Group) {
 	strip, scales := m.strip(out), m.scales(out/TileLanes)
@@ -142,7 +143,7 @@ func (p Part) check(m *Matrix) {
 	}
 }
 
-// Multiply computes one panel's outputs for rows of inputs, m.In apart in x.
+// Multiply computes one panel's outputs for rows of inputs, m.In apart in x, or half that if it is paired.
 // Row r goes to dst[r·stride:][:m.Width(panel)].
 func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *Matrix, panel int) {
 	width := m.Width(panel)
@@ -151,15 +152,16 @@ func (k Kernels) Multiply(dst []float32, stride int, x []float32, rows int, m *M
 		return
 	}
 	var padded [TileRows * TileLanes]float32
+	_, depth := m.element()
 	for first := 0; first < rows; first += TileRows {
 		n := min(TileRows, rows-first)
-		k.multiply(padded[:], TileLanes, x[first*m.In:], n, m, Whole(panel))
+		k.multiply(padded[:], TileLanes, x[first*depth:], n, m, Whole(panel))
 		copyRows(dst[first*stride:], stride, padded[:], n, width)
 	}
 }
 
 // MultiplyPart is Multiply into a buffer of [rows][TileLanes]. The part's outputs come first in each
-// row, and the rest becomes garbage. A paired matrix takes rows of half the length.
+// row, and the rest becomes garbage.
 func (k Kernels) MultiplyPart(dst, x []float32, rows int, m *Matrix, part Part) {
 	k.multiply(dst, TileLanes, x, rows, m, part)
 }

@@ -42,6 +42,9 @@ func TestPairedProductsMatchFloat64AndIgnoreBatching(t *testing.T) {
 				requireClose(t, dot(x[i/m.Out*m.In:][:m.In], weights[i%m.Out*m.In:]), got[i], 3e-5)
 			}
 			require.Equal(t, got[(rows-1)*m.Out:], product(rows-1, 1, true), "a row alone")
+			byPanels := make([]float32, len(got))
+			multiply(k, byPanels, pairs, rows, m)
+			require.Equal(t, got, byPanels)
 		}
 	})
 }

@@ -27,6 +27,9 @@ type inputGroup struct {
 	offset int32   // −128 · sum, which corrects for reading 8-bit weights as unsigned
 }
 
+// QuantizedBytes returns the size of a row of Quantized.
+func QuantizedBytes(width int) int { return width / GroupSize * int(unsafe.Sizeof(inputGroup{})) }
+
 // Resize makes room for rows of a width that GroupSize divides, reusing memory.
 func (q *Quantized) Resize(rows, width int) {
 	if width%GroupSize != 0 || width <= 0 {
@@ -53,7 +56,10 @@ func (k Kernels) Quantize(q *Quantized, row int, x []float32) {
 // QuantizeGroup sets one group of the rows [first, first+rows) of q. Their numbers are TileLanes apart in x, as a
 // product leaves them. Different groups may be set at the same time.
 func (k Kernels) QuantizeGroup(q *Quantized, group, first, rows int, x []float32) {
-	groups := q.groups[group*q.stride:][:q.rows][first:][:rows:rows]
+	if group >= q.width/GroupSize || first < 0 || rows < 1 || rows > q.rows-first {
+		panic("asm: the quantized inputs have no such group or rows")
+	}
+	groups := q.groups[group*q.stride+first:][:rows]
 	k.quantize(written(groups), 1, read(x, (rows-1)*TileLanes+GroupSize), TileLanes)
 }
 

@@ -164,7 +164,10 @@ func TestShortSlicesNeverReachTheAssembly(t *testing.T) {
 		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 1, 2, quantized, asm.Whole(0)) })
 		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 0, 2, quantized, asm.Whole(1)) })
 		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 0, 2, quantized, asm.Part{To: 16}) })
+		q.Resize(8, 2*asm.GroupSize) // Room to spare must not hide a bad range.
+		q.Resize(2, asm.GroupSize)
 		require.Panics(t, func() { k.QuantizeGroup(&q, 0, 1, 2, make([]float32, 128)) })
+		require.Panics(t, func() { k.QuantizeGroup(&q, 1, 0, 2, make([]float32, 128)) })
 		quantized.Data = quantized.Data[1:]
 		require.Panics(t, func() { k.MultiplyQuantized(make([]float32, 128), &q, 0, 2, quantized, asm.Whole(0)) })
 	})

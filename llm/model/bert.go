@@ -69,7 +69,45 @@ func (m *Model) Reserve(rows int) {
 	p.normed.resize(rows, hidden)
 	p.attended.resize(rows, hidden)
 	p.qkv.resize(rows, 3*hidden)
-	p.inner.resize(rows, encoder.layers[0].down.parts[0].weights.In)
+	w := encoder.scratchWidths()
+	p.inner.resize(rows, w.inner)
+	p.rounded.pairs.resize(rows, w.pairs)
+	if w.codes > 0 {
+		p.rounded.codes.Resize(rows, w.codes)
+	}
+	if w.innerCodes > 0 {
+		p.rounded.inner.Resize(rows, w.innerCodes)
+	}
+}
+
+// scratchWidths is the widths of the buffers that only some types of weights need, or 0.
+type scratchWidths struct{ inner, pairs, codes, innerCodes int }
+
+func (m *bert) scratchWidths() (w scratchWidths) {
+	for i := range m.layers {
+		l := &m.layers[i]
+		for _, j := range []*projection{&l.qkv, &l.output, &l.up, &l.down} {
+			in := j.parts[0].weights.In
+			if j.paired() {
+				w.pairs = max(w.pairs, in/2)
+			}
+			switch {
+			case j == &l.down && j.needsFloats():
+				w.inner = in
+			case j == &l.down:
+				w.innerCodes = in
+			case j.quantized():
+				w.codes = in
+			}
+		}
+	}
+	return w
+}
+
+// rowBytes returns what Reserve takes for each token.
+func (m *bert) rowBytes() int64 {
+	hidden, w := m.embedding.tokens.In, m.scratchWidths()
+	return int64(4*(6*hidden+w.inner+w.pairs) + asm.QuantizedBytes(w.codes+w.innerCodes))
 }
 
 // postNorm normalizes the residual stream in place.
@@ -187,7 +225,9 @@ func loadEncoder(l *loader, prefix string, padding int) network {
 		m.layers = append(m.layers, layer)
 		m.lastQuery, m.lastKeysValues = project(layer.qkv.parts[0]), project(layer.qkv.parts[1:]...)
 	}
-	l.info.RowBytes = int64(4 * (6*hidden + inner)) // the buffers of Reserve
+	if l.Err() == nil {
+		l.info.RowBytes = m.rowBytes()
+	}
 	l.info.Layers = []messages.Layer{m.heads.layer()}
 
 	// Buffers of older versions of transformers, and the heads for pretraining.

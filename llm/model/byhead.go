@@ -24,7 +24,7 @@ func (p *pass) projectHeads(dst *buffer, room int, each []projection, x *buffer)
 	}
 	b.inputs.resize(len(each)*p.rows, each[0].parts[0].weights.In)
 	p.eachRow((*splitHeads)(b))
-	p.projectEach(&b.outputs, each, b.bounds, &b.inputs, true)
+	p.projectEach(&b.outputs, each, b.bounds, &b.inputs, setting)
 	dst.resize(p.rows, len(each)*room)
 	p.eachRow((*joinHeads)(b))
 	return dst

@@ -20,7 +20,7 @@ const (
 // worker finds its own task's pieces, so that the caller's part does not grow with the workers.
 type division struct {
 	halves  int   // the pieces in a band
-	before  []int // by band, the cost of one piece from each earlier band; and then from all
+	before  []int // before[i] sums the cost of one piece over the bands before band i
 	workers int   // that have a task in a round
 	least   int   // cost of a task, unless there is too little
 }

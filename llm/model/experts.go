@@ -47,8 +47,8 @@ func (p *pass) mix(e *experts, x *buffer) *buffer {
 	m.experts, m.x = e, x
 	m.group(p.routing.choices)
 	m.scatter(p)
-	inner := p.projectEach(&p.inner, e.up, m.bounds, &m.grouped, e.downNeedsFloats)
-	p.projectEach(&m.grouped, e.down, m.bounds, inner, true)
+	inner := p.projectEach(&p.inner, e.up, m.bounds, &m.grouped, endingFor(e.downNeedsFloats))
+	p.projectEach(&m.grouped, e.down, m.bounds, inner, setting)
 	if e.shared != nil {
 		p.project(x, &e.shared.down, e.shared.inner(p, x))
 	}
@@ -81,7 +81,7 @@ func (m *mixing) scatter(p *pass) {
 	}
 	p.rounded.codes.Resize(len(p.routing.choices), m.x.width)
 	p.eachRow((*scatter)(m))
-	p.rounded.of = &m.grouped
+	p.rounded.offer(&m.grouped, &p.rounded.codes)
 }
 
 func (s *scatter) apply(p *pass, row int) {
@@ -94,7 +94,7 @@ func (s *scatter) apply(p *pass, row int) {
 	}
 }
 
-// apply adds up their outputs, in an order that does not depend on other tokens.
+// apply adds up the outputs of a token's experts, in an order that does not depend on other tokens.
 func (g *gather) apply(p *pass, row int) {
 	sum := g.x.row(row) // the shared expert's
 	switch {

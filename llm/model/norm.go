@@ -39,7 +39,7 @@ func (p *pass) norm(n *norm) *buffer {
 	p.rounded.codes.Resize(p.rows, p.x.width)
 	p.normalize.codes = &p.rounded.codes
 	p.eachRow(&p.normalize)
-	p.rounded.of = &p.normed
+	p.rounded.offer(&p.normed, &p.rounded.codes)
 	return &p.normed
 }
 

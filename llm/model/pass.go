@@ -80,7 +80,7 @@ func (p *pass) init(kernels asm.Kernels) {
 }
 
 func (p *pass) parallel(tasks int, do func(worker, task int)) {
-	p.rounded.of = nil
+	p.rounded.source = nil
 	if p.err == nil {
 		p.err = p.step.Parallel(tasks, do)
 	}

@@ -20,6 +20,7 @@ type product struct {
 	bands []band
 	division
 	dst, x *buffer
+	codes  *asm.Quantized // the rows of x, if any weights are quantized
 	ending ending
 }
 
@@ -27,10 +28,18 @@ type product struct {
 type ending int
 
 const (
-	setting  ending = iota // dst to them
-	adding                 // them to dst
-	rounding               // them to 8 bits for the next product, in place of setting dst
+	setting  ending = iota // writes them to dst
+	adding                 // adds them to dst
+	rounding               // leaves dst empty, and offers them to the next product as 8-bit integers
 )
+
+// endingFor returns the ending of a product whose outputs go to the next product alone.
+func endingFor(nextNeedsFloats bool) ending {
+	if nextNeedsFloats {
+		return setting
+	}
+	return rounding
+}
 
 // band is a range of rows that are multiplied by the same weights.
 type band struct {
@@ -39,8 +48,8 @@ type band struct {
 }
 
 // include adds rows to the next product, cut into even bands of whole tiles. It makes
-// more bands than maxBandRows needs if that is the way to have so many pieces.
-func (m *product) include(j *projection, first, rows, pieces int) {
+// more bands than maxBandRows needs if there would be fewer than wantedPieces.
+func (m *product) include(j *projection, first, rows, wantedPieces int) {
 	if rows == 0 {
 		return
 	}
@@ -55,7 +64,7 @@ func (m *product) include(j *projection, first, rows, pieces int) {
 		tileRows = asm.BatchRows
 	}
 	tiles := ceilDiv(rows, tileRows)
-	bands := min(max(ceilDiv(rows, maxBandRows), ceilDiv(pieces, j.halves())), tiles)
+	bands := min(max(ceilDiv(rows, maxBandRows), ceilDiv(wantedPieces, j.halves())), tiles)
 	for i := range bands {
 		from, to := i*tiles/bands*tileRows, min((i+1)*tiles/bands*tileRows, rows)
 		m.bands = append(m.bands, band{j, first + from, to - from})
@@ -87,14 +96,14 @@ func (m *product) start(dst, x *buffer, e ending) {
 		p.pair(x, last.first+last.rows)
 	}
 	if slices.ContainsFunc(m.bands, band.quantized) {
-		p.round(x, last.first+last.rows)
+		m.codes = p.round(x, last.first+last.rows)
 	}
 	if e == rounding {
-		p.rounded.next.Resize(last.first+last.rows, dst.width)
+		p.rounded.inner.Resize(last.first+last.rows, dst.width)
 	}
 	p.parallel(m.divide(m.bands, len(m.scratch)), m.task)
 	if e == rounding {
-		p.rounded.advance(dst)
+		p.rounded.offer(dst, &p.rounded.inner)
 	}
 	m.bands = m.bands[:0]
 }
@@ -105,14 +114,14 @@ func (m *product) run(worker, task int) {
 	}
 }
 
-// compute computes a band's outputs in a half panel. If it may take more than one piece, it takes the other
-// half too. It returns how many it took.
-func (m *product) compute(worker int, b band, half, most int) (pieces int) {
+// compute computes a band's outputs in a half panel, or in the whole panel if the task has both its halves left.
+// It returns how many pieces that was.
+func (m *product) compute(worker int, b band, half, piecesLeft int) (pieces int) {
 	parts, column := b.parts, 0
 	for ; half >= parts[0].halves(); parts = parts[1:] {
 		half, column = half-parts[0].halves(), column+parts[0].weights.Out
 	}
-	pieces = min(most, 2-half%2, parts[0].halves()-half)
+	pieces = min(piecesLeft, 2-half%2, parts[0].halves()-half)
 	part := asm.Part{Panel: half / 2, From: half % 2 * asm.HalfLanes, To: (half%2 + pieces) * asm.HalfLanes}
 	column += half * asm.HalfLanes
 	width := min(pieces*asm.HalfLanes, parts[0].weights.Out-half*asm.HalfLanes)
@@ -137,11 +146,11 @@ func (m *product) compute(worker int, b band, half, most int) (pieces int) {
 // multiply applies a part of a layer to a band's inputs.
 func (m *product) multiply(dst []float32, l *linear, b band, part asm.Part) {
 	k := m.pass.kernels
-	switch r := &m.pass.rounded; {
+	switch pairs := &m.pass.rounded.pairs; {
 	case l.quantized():
-		k.MultiplyQuantized(dst, &r.codes, b.first, b.rows, l.weights, part)
+		k.MultiplyQuantized(dst, m.codes, b.first, b.rows, l.weights, part)
 	case l.paired():
-		k.MultiplyPart(dst, r.pairs.data[b.first*r.pairs.width:], b.rows, l.weights, part)
+		k.MultiplyPart(dst, pairs.data[b.first*pairs.width:], b.rows, l.weights, part)
 	default:
 		k.MultiplyPart(dst, m.x.data[b.first*m.x.width:], b.rows, l.weights, part)
 	}
@@ -159,7 +168,7 @@ func (m *product) end(b band, outputs []float32, column, width int) {
 	k := m.pass.kernels
 	if m.ending == rounding {
 		for at := 0; at < width; at += asm.GroupSize {
-			k.QuantizeGroup(&m.pass.rounded.next, (column+at)/asm.GroupSize, b.first, b.rows, outputs[at:])
+			k.QuantizeGroup(&m.pass.rounded.inner, (column+at)/asm.GroupSize, b.first, b.rows, outputs[at:])
 		}
 		return
 	}

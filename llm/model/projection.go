@@ -52,7 +52,7 @@ func (j *projection) halves() (halves int) {
 	return halves
 }
 
-// anyLayer reports whether any of its layers is so.
+// anyLayer reports whether any part, or the gated layer, passes a test.
 func (j *projection) anyLayer(is func(*linear) bool) bool {
 	for i := range j.parts {
 		if is(&j.parts[i]) {
@@ -66,6 +66,7 @@ func (j *projection) quantized() bool { return j.anyLayer((*linear).quantized) }
 
 func (j *projection) paired() bool { return j.anyLayer((*linear).paired) }
 
+// needsFloats reports whether 8-bit inputs alone will not do.
 func (j *projection) needsFloats() bool {
 	return j.anyLayer(func(l *linear) bool { return !l.quantized() })
 }
@@ -73,13 +74,13 @@ func (j *projection) needsFloats() bool {
 // project sets dst to the projection of x.
 func (p *pass) project(dst *buffer, j *projection, x *buffer) *buffer {
 	p.product.includeAll(j)
-	return p.setOutputs(dst, p.rows, j.width(), x, true)
+	return p.setOutputs(dst, p.rows, j.width(), x, setting)
 }
 
 // projectInner returns up's projection of x, for down alone to take next. Up has a single part.
 func (p *pass) projectInner(up, down *projection, x *buffer) *buffer {
 	p.product.includeAll(up)
-	return p.setOutputs(&p.inner, p.rows, up.width(), x, down.needsFloats())
+	return p.setOutputs(&p.inner, p.rows, up.width(), x, endingFor(down.needsFloats()))
 }
 
 // addProjection adds the projection of x to the residual stream.
@@ -89,27 +90,24 @@ func (p *pass) addProjection(j *projection, x *buffer) {
 }
 
 // projectEach is project with a projection for each group of rows, all of one
-// shape. Group i is the rows from bounds[i] up to bounds[i+1]. Floats is as in setOutputs.
-func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buffer, floats bool) *buffer {
+// shape. Group i is the rows from bounds[i] up to bounds[i+1].
+func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buffer, e ending) *buffer {
 	rows := bounds[len(each)]
 	p.product.bands = slices.Grow(p.product.bands, rows) // enough however they are grouped
 	p.product.before = slices.Grow(p.product.before[:0], rows+1)
 	for i := range each {
 		p.product.include(&each[i], bounds[i], bounds[i+1]-bounds[i], 0)
 	}
-	return p.setOutputs(dst, rows, each[0].width(), x, floats)
+	return p.setOutputs(dst, rows, each[0].width(), x, e)
 }
 
-// setOutputs runs the product that has been set up. Without floats, dst is of use only to a quantized
-// product that comes next.
-func (p *pass) setOutputs(dst *buffer, rows, width int, x *buffer, floats bool) *buffer {
-	if floats {
-		dst.resize(rows, width)
-		p.product.start(dst, x, setting)
-	} else {
-		dst.data, dst.width = dst.data[:0], width
-		p.product.start(dst, x, rounding)
+// setOutputs sizes dst, and runs the product that has been set up.
+func (p *pass) setOutputs(dst *buffer, rows, width int, x *buffer, e ending) *buffer {
+	if e == rounding {
+		rows = 0
 	}
+	dst.resize(rows, width)
+	p.product.start(dst, x, e)
 	return dst
 }
 

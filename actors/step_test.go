@@ -268,6 +268,26 @@ func TestCancellationEndsAPhaseBetweenTasks(t *testing.T) {
 	cancel()
 }
 
+func TestAFailureEndsAPhaseInEveryQueue(t *testing.T) {
+	const tasks = 100
+	r := start(t, 16, func(c *actors.Config) { c.Workers = 11 })
+	s := r.fill(0)
+	for failing := range tasks {
+		var running atomic.Int64
+		step := r.begin(s.with(1))
+		require.ErrorAs(t, step.Parallel(tasks, func(_, task int) {
+			running.Add(1)
+			defer running.Add(-1)
+			runtime.Gosched()
+			if task == failing {
+				panic("boom")
+			}
+		}), new(*messages.PanicError))
+		require.Zero(t, running.Load(), "no task outlives its phase")
+		step.Abort()
+	}
+}
+
 func TestTheTasksOfStalledWorkersGoToAnyOther(t *testing.T) {
 	const workers, tasks = 9, 200
 	r := start(t, 16, func(c *actors.Config) { c.Workers = workers })
@@ -354,4 +374,36 @@ func TestStateThatIsNotFiniteIsNeverCommitted(t *testing.T) {
 		require.ErrorContains(t, step.Commit(), refusal)
 		r.requireBlocks(0, 0)
 	}
+}
+
+func TestLargeStatesAreCheckedAndStoredToTheirEnds(t *testing.T) {
+	const numbers = 40_000 // for several tasks
+	r := start(t, 0, func(c *actors.Config) {
+		c.Memory, c.Workers = 16<<20, 3
+		c.Layers = []messages.Layer{{State: []messages.Tensor{
+			{Shape: []int{numbers}, Precision: messages.Float16}, {Shape: []int{5}},
+		}}}
+	})
+	s, want := r.openPrompt(messages.Prompt{}), make([]float32, numbers)
+	for i := range want {
+		want[i] = float32(i % 2039)
+	}
+	var old []float32
+	commit := func(spoil func(large, small []float32)) error {
+		step := r.begin(s.with(1))
+		require.NoError(t, step.Recur(0, 1, func(_, _ int, state *messages.State) {
+			old = slices.Clone(state.Old[0])
+			tensors := state.Kept[0].Tensors
+			copy(tensors[0], want)
+			clear(tensors[1])
+			spoil(tensors[0], tensors[1])
+		}))
+		return step.Commit()
+	}
+	require.NoError(t, commit(func(_, _ []float32) {}))
+	require.ErrorContains(t, commit(func(large, _ []float32) { large[numbers-2] = 1e5 }), "the number 100000,")
+	require.True(t, slices.Equal(want, old))
+	require.ErrorContains(t, commit(func(large, small []float32) {
+		large[numbers/2], large[numbers-2], small[2] = 2e5, 1e5, float32(math.NaN())
+	}), "the number 200000,", "the first of several")
 }

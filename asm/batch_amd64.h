@@ -5,7 +5,8 @@
 //	R15  the stash        DX  the inputs of the tile's first row     BX  the lanes in the row of c
 //
 //	LEFT, RIGHT   the two vectors of a quad, and then their scales
-//	T0, T1        their bases                    T2, T3, ZERO  operands
+//	T0, T1        products, or masks of signs, and then the two vectors' bases
+//	T2, T3, ZERO  operands; ZERO is restored at the end
 //
 // The including file defines BATCH_ROWS, EACH_BATCH_ROW, and the macros that add one row's products
 // with a quad to its two sums. FIRST ones set the sums instead.
@@ -24,8 +25,9 @@
 
 #define FIND_STASH(r) LEAQ (LEVELS_BYTES+63)(SP), r; ANDQ $-64, r
 
-// STASH stashes the vector at AX, and leaves its place in BX.
 #define STASH_QUAD(q, w) VMOVUPS w, SLOT(q)(BX)
+
+// STASH stashes the vector at AX, and leaves its place in BX.
 #define STASH \
 	FIND_STASH(BX);         \
 	MOVQ AX, DX;            \

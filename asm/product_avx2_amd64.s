@@ -36,9 +36,9 @@
 // A tile inverts the inputs of negative codes instead, as XOR runs on more ports than VPSIGNB. That is one
 // less than negating them, so its sums start at the sum of those codes' magnitudes. Masks are in the spare slots.
 #define STASH_MASK(q, w) \
-	VPCMPGTB   SIGNS(q), T3, T2;          \
+	VPCMPGTB   SIGNS(q), T3, T2;            \
 	VMOVDQU    T2, SLOT(SPARE_SLOTS+q)(BX); \
-	VPMADDUBSW T2, w, T2;                 \
+	VPMADDUBSW T2, w, T2;                   \
 	VPSUBW     T2, T0, T0
 
 #define STASH_WIDE \
@@ -62,7 +62,7 @@
 
 #define MORE_WIDE(q, r, left, right) WIDE_PRODUCTS(q, r); VPADDD T3, left, left; VPADDD ZERO, right, right
 #define FIRST_WIDE(q, r, left, right) \
-	WIDE_PRODUCTS(q, r);                     \
+	WIDE_PRODUCTS(q, r);                    \
 	VPADDD SLOT(OTHER_SLOT)(R15), T3, left; \
 	VPADDD (SLOT(OTHER_SLOT)+4*LANES)(R15), ZERO, right
 

@@ -22,7 +22,7 @@
 	VPADDD      Z24, T0, T0;                                  \
 	VPADDD.BCST inputGroup_offset(DX), T0, T0
 
-// Such sums would fill too many registers, so they are never batched.
+// Without VNNI, sums of 8-bit codes would fill too many registers, so they are never batched.
 #define STASH_WIDE UNDEF
 #define LOAD_WIDE(q)
 #define FIRST_WIDE(q, r, left, right)

@@ -27,7 +27,8 @@ func (l *Layout) scaleBytes() int {
 	return 0
 }
 
-// Scratch is one worker's memory for scales. Clearing it on the stack would cost more than a tile of few rows.
+// Scratch is one worker's memory for attention to a Q8 head. On the stack it would be cleared at every call,
+// which costs more than a tile of few rows.
 type Scratch struct {
 	scales  [Segment]float32
 	weights [TileRows * ScoreStride]float32

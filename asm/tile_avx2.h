@@ -4,7 +4,7 @@
 //
 //	SI   the current run            R9   the current strip, 0 to 3
 //	R8   &b[k] in the strip         R10  runs left
-//	R15  in the next strip          R11  the strip in row 0 of c
+//	R15  see below                  R11  the strip in row 0 of c
 //	BX   stride of b                DX   &a[0][k]
 //	R14  the streams' cursor        CX   where DX ends
 //	AX   a stream                   R12, R13, DI  1, 3 and 5 times the stride of a
@@ -12,7 +12,7 @@
 //	4 to 6 rows:  Y0-Y11  sums, two to a row     Y12, Y13  b[k]          Y14  a[row][k]
 //	              R15     b[k] in the following run
 //	1 to 3 rows:  Y0-Y11  sums, four to a row    Y12-Y14   a[row][k]     Y15  b[k]
-//	              R13     b[k] in the following run
+//	              R13     b[k] in the following run                      R15  b[k] in the next strip
 
 	MOVQ t+0(FP), DI
 	MOVQ tile_bStride(DI), BX

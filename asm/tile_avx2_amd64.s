@@ -73,7 +73,7 @@ wide:                                                                \
 
 // DEPTH_LOOP is the loop over k for one run. It is unrolled twice to save instructions, which limit
 // a core whose two threads share a decoder. A run of odd depth enters half way.
-#define DEPTH_LOOP(entry, loop, half, ROWS, START, AHEAD, NEXT_STRIP) \
+#define DEPTH_LOOP(entry, loop, half, ROWS, START, AHEAD, ADVANCE) \
 entry:                                \
 	START;                            \
 	TESTB   $1, run_depth(SI);        \
@@ -84,7 +84,7 @@ loop:                                 \
 half:                                 \
 	AHEAD;                            \
 	ROWS(4, (R8)(BX*1), (R15)(BX*1)); \
-	NEXT_STRIP;                       \
+	ADVANCE;                          \
 	LEAQ    (R8)(BX*2), R8;           \
 	ADDQ    $8, DX;                   \
 	CMPQ    DX, CX;                   \

@@ -103,7 +103,7 @@ TEXT ·tileQ8AVX512(SB), NOSPLIT, $96-40
 // Pairs of bf16 are moved as if they were float32.
 #undef ROW
 #define ROW(a, first, s0, s1, s2, s3) \
-	VBROADCASTSS a, Z28;                                  \
+	VBROADCASTSS a, Z28;                                    \
 	VDPBF16PS_Z28(24, first);   VDPBF16PS_Z28(25, first+1); \
 	VDPBF16PS_Z28(26, first+2); VDPBF16PS_Z28(27, first+3)
 

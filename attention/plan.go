@@ -253,8 +253,10 @@ func (c *Call) bundleHeads() int {
 // addBundles adds a bundle in parts of about p.rows, and cuts those where the chosen keys change.
 func (p *plan) addBundles(c *Call, b bundle) {
 	all, s := b.tokenRange, b.sequence
+	// Scores add up bundle by bundle, so scored bundles must not depend on the number of workers.
+	// Few rows stay in one bundle, which can be split by segments or join a shared-prefix group.
 	rows := p.rows
-	if s.Scores != nil || all.tokens*b.heads <= maxSplitRows { // Scores add up by bundle. Few rows are split instead.
+	if s.Scores != nil || all.tokens*b.heads <= maxSplitRows {
 		rows = bundleRows
 	}
 	tokens := max(rows/b.heads, 1)

@@ -111,10 +111,14 @@ func (o *Operator) attendBundles(s *scratch, t *task, bundles []bundle, after vi
 // readsWhole reports whether there is a visit, and it reads all the blocks of some keys.
 func (v visit) readsWhole() bool { return v.bundle != nil && v.chosen == nil && !v.keys().empty() }
 
-// aim returns what to prefetch during a visit to a head, or nil.
+// aim returns what to prefetch during a visit to a head, or nil. That is the next visit's blocks, or for a single
+// tile of rows two halves: this visit's values, and then the next one's keys.
 func (s *scratch) aim(c *Call, head *asm.Head, v, next visit) *asm.Lookahead {
 	l := &s.lookahead
 	byHalves := v.count <= asm.TileRows && !c.Latent && v.readsWhole()
+	if !byHalves && !next.readsWhole() {
+		return nil
+	}
 	if byHalves {
 		l.AimAtValues(head, v.keys().from, v.keys().to)
 	}
@@ -125,8 +129,6 @@ func (s *scratch) aim(c *Call, head *asm.Head, v, next visit) *asm.Lookahead {
 		} else {
 			l.Aim(&coming, keys.from, keys.to, ceilDiv(v.count, asm.TileRows))
 		}
-	} else if !byHalves {
-		return nil
 	}
 	return l
 }

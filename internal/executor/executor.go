@@ -298,8 +298,8 @@ func (e *Executor) run(do func(worker, task int), worker, task int, count *atomi
 	returned = true
 }
 
-// spinUntil spins, then yields, and reports whether a condition came true within spinTime. It asks for the
-// second only before it yields.
+// spinUntil spins, then yields, and reports whether either condition came true within spinTime. It checks
+// readyElsewhere only before it yields, since that reads cache lines which other workers write.
 func spinUntil(ready, readyElsewhere func() bool) bool {
 	var since time.Time
 	for {

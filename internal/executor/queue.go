@@ -45,7 +45,7 @@ func (q *queue) share(tasks int) int {
 // task returns the phase's number for the queue's nth task.
 func (q *queue) task(n int) int { return n/q.width*q.all + q.first + n%q.width }
 
-// fill starts the queue's share of a phase, of which the first tasks may be claimed already.
+// fill starts the queue's share of a phase. Claimed is how many of its first tasks the caller has taken already.
 func (q *queue) fill(do func(worker, task int), tasks, claimed int) {
 	q.do, q.tasks = do, q.share(tasks)
 	q.unfinished.Store(int64(q.tasks))

@@ -51,9 +51,10 @@ func (r *recurrence) settlePiece(_, task int) {
 
 // fault is a number that must not be committed. It is no error yet, as another call may write it anew.
 type fault struct {
-	exists        bool
-	tensor, piece int
-	number        float32
+	exists bool
+	tensor int
+	piece  int // the index of its first number
+	number float32
 }
 
 // findFault looks at the ends of a tensor, and then through a piece of it.

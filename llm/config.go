@@ -33,7 +33,8 @@ type Config struct {
 	Beside *Model
 	// Progress hears how downloads from the hub advance.
 	Progress func(file string, done, total int64)
-	// LoadProgress hears how many bytes of weights have been read, one call at a time.
+	// LoadProgress hears how many bytes of weights have been read, one call at a time. A DraftModel
+	// is counted apart, and comes first.
 	LoadProgress func(done, total int64)
 	// ChatTemplate is the Jinja source of a template to use instead of the model's own.
 	ChatTemplate string
@@ -117,6 +118,9 @@ func (c Config) String() string {
 	}
 	if c.DraftModel != "" {
 		text += ", draft model " + c.DraftModel
+	}
+	if c.DraftQuantize != "" {
+		text += " quantized to " + c.DraftQuantize
 	}
 	if c.MaxStateBlocks > 0 {
 		text += fmt.Sprintf(", state blocks %d", c.MaxStateBlocks)

@@ -19,25 +19,20 @@ import (
 // one runtime, so a sequence holds the keys and values of both. The budget, the prefix cache, forks and
 // preemption then cover it without knowing of it. A nil draftModel stands for none.
 type draftModel struct {
-	path      string
 	weights   *model.Model         // only its Info, until it is loaded
 	tokenizer *tokenizer.Tokenizer // nil if its files have none; dropped once it is loaded
 	tokens    []int32              // scratch
 }
 
-// findDraftModel describes the draft model that a configuration names, if any. Unless told to download a model
-// on the hub, it fetches only the headers.
-func findDraftModel(ctx context.Context, config Config, download bool) (d *draftModel, err error) {
+// findDraftModel describes the draft model that a configuration names, if any. Of a model on the hub it fetches
+// only the small files and the headers.
+func findDraftModel(ctx context.Context, config Config) (d *draftModel, err error) {
 	if config.DraftModel == "" {
 		return nil, nil
 	}
-	config.Model = config.DraftModel
-	path, err := locate(ctx, config, func(preview string) (err error) {
+	path, err := locateDraftModel(ctx, config, func(preview string) (err error) {
 		d, err = describeDraftModel(preview, config)
-		if err == nil && !download {
-			return errInspected
-		}
-		return err
+		return cmp.Or(err, errInspected)
 	})
 	if err == nil {
 		d, err = describeDraftModel(path, config)
@@ -48,6 +43,11 @@ func findDraftModel(ctx context.Context, config Config, download bool) (d *draft
 	return d, nil
 }
 
+func locateDraftModel(ctx context.Context, config Config, check func(preview string) error) (string, error) {
+	config.Model = config.DraftModel
+	return locate(ctx, config, check)
+}
+
 func describeDraftModel(path string, config Config) (*draftModel, error) {
 	info, err := config.draftLoading().Describe(path)
 	if err != nil {
@@ -56,7 +56,7 @@ func describeDraftModel(path string, config Config) (*draftModel, error) {
 	if info.Task != Generation {
 		return nil, fmt.Errorf("%s is for %s, not for generation", config.DraftModel, info.Task)
 	}
-	d := &draftModel{path: path, weights: &model.Model{Info: info}}
+	d := &draftModel{weights: &model.Model{Info: info}}
 	d.tokenizer, err = loadTokenizer(path, info.Header)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -79,19 +79,20 @@ func (d *draftModel) check(target *Model, config Config) error {
 	case d.weights.Context < cmp.Or(config.MaxContext, target.weights.Context) && !d.hasRoPE():
 		return fmt.Errorf("the draft model has positions for only %d tokens: limit the context to that",
 			d.weights.Context)
-	case config.ContextShift && slices.ContainsFunc(d.weights.Layers, keepsShiftsFromInPlace):
+	case config.ContextShift && slices.ContainsFunc(d.weights.Layers, needsPrefillToShift):
 		return errors.New("context shift needs a draft model whose layers all have full attention with RoPE")
 	}
 	return d.checkVocabulary(target)
 }
 
-// hasRoPE reports whether the model takes any position. Past its context that only makes its guesses worse.
+// hasRoPE reports whether the model can run past its own context, where its guesses only get worse.
 func (d *draftModel) hasRoPE() bool {
 	return slices.ContainsFunc(d.weights.Layers, func(l messages.Layer) bool { return l.RoPE != nil })
 }
 
-// keepsShiftsFromInPlace reports whether a layer could turn a shift in place into a prefill, which gives other bits.
-func keepsShiftsFromInPlace(l messages.Layer) bool {
+// needsPrefillToShift reports whether a layer may be unable to shift in place. The whole sequence would then be
+// prefilled again, which gives the target other keys and values than its own shift in place would.
+func needsPrefillToShift(l messages.Layer) bool {
 	return l.State != nil || l.Window > 0 || l.RoPE == nil
 }
 
@@ -111,22 +112,27 @@ func (d *draftModel) checkVocabulary(target *Model) error {
 	return nil
 }
 
-// load reads the weights, for a target with that context.
-func (d *draftModel) load(ctx context.Context, config Config, context int) error {
+// load reads the weights, and first downloads them if need be. The target's context is in tokens.
+func (d *draftModel) load(ctx context.Context, config Config, targetContext int) error {
 	if d == nil {
 		return nil
 	}
-	weights, err := config.draftLoading().Load(ctx, d.path)
+	path, err := locateDraftModel(ctx, config, func(string) error { return nil }) // It has passed the checks.
+	if err != nil {
+		return fmt.Errorf("the draft model: %w", err)
+	}
+	weights, err := config.draftLoading().Load(ctx, path)
 	if err != nil {
 		return fmt.Errorf("the draft model: %w", err)
 	}
 	d.weights, d.tokenizer = weights, nil
 	if d.hasRoPE() {
-		weights.Context = max(weights.Context, context)
+		weights.Context = max(weights.Context, targetContext)
 	}
 	return nil
 }
 
+// close frees the weights, which must have been loaded.
 func (d *draftModel) close() error {
 	if d == nil {
 		return nil
@@ -134,7 +140,7 @@ func (d *draftModel) close() error {
 	return d.weights.Close()
 }
 
-// forward is that of the weights, for tokens of the target. One that the draft model lacks counts as token 0.
+// forward takes the target's tokens through the draft model. A token that the draft model lacks counts as token 0.
 func (d *draftModel) forward(step *actors.Step, tokens []int32, want []int) ([]float32, error) {
 	d.tokens = append(d.tokens[:0], tokens...)
 	for i, token := range tokens {
@@ -145,7 +151,7 @@ func (d *draftModel) forward(step *actors.Step, tokens []int32, want []int) ([]f
 	return d.weights.Forward(step, d.tokens, want)
 }
 
-// layers returns those of the runtime.
+// layers returns the runtime's layers: the target's, and then any draft model's.
 func (m *Model) layers() []messages.Layer {
 	if m.draftModel == nil {
 		return m.weights.Layers

@@ -1,6 +1,7 @@
 package llm_test
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -138,15 +139,63 @@ func TestDraftModelsThatAreRefused(t *testing.T) {
 		}
 		_, err := llm.Open(t.Context(), config)
 		require.ErrorContains(t, err, message)
-		in, err := llm.Inspect(t.Context(), config)
-		if err == nil {
-			require.Contains(t, in.Refusal, message)
+		if config.DraftModel != "" && config.Eviction.Policy == nil { // Those two are faults of the configuration.
+			require.Equal(t, err.Error(), inspect(t, config).Refusal)
 		}
 	}
 
 	m := open(t, llm.Config{Model: long, DraftModel: "testdata/qwen3"})
 	request := ask(text(1, 510), 10)
 	requireCold(t, openCold(t, long), request, generate(t, m, request))
+}
+
+func TestOpenCanBeCancelledWhileEitherModelLoads(t *testing.T) {
+	for cancelled := range 2 {
+		ctx, cancel := context.WithCancel(t.Context())
+		loaded := 0
+		config := llm.Config{Model: "testdata/llama", DraftModel: "testdata/qwen3"}
+		config.LoadProgress = func(done, total int64) {
+			if loaded == cancelled {
+				cancel()
+			}
+			if done == total {
+				loaded++
+			}
+		}
+		_, err := llm.Open(ctx, config)
+		require.ErrorIs(t, err, context.Canceled)
+		cancel()
+	}
+}
+
+func TestADraftModelIsDownloadedOnlyOnceBothModelsPass(t *testing.T) {
+	h := serveFolder(t, "testdata/llama")
+	for message, config := range map[string]llm.Config{
+		"there is no file":        {Model: "testdata/no/such/model"},
+		"another vocabulary":      {Model: padded(t, 20)},
+		"a context of 513 tokens": {Model: "testdata/llama", MaxContext: 513},
+	} {
+		config.DraftModel = hubName
+		_, err := llm.Open(t.Context(), config)
+		require.ErrorContains(t, err, message)
+		h.assertNoWeights(t)
+	}
+
+	config := llm.Config{Model: "testdata/llama", DraftModel: hubName}
+	require.Empty(t, inspect(t, config).Refusal)
+	h.assertNoWeights(t)
+	m := open(t, config)
+	generate(t, m, ask(text(1, 5), 10))
+	require.Positive(t, m.Counters().AcceptedTokens)
+}
+
+func TestInspectionCountsTheDraftModel(t *testing.T) {
+	target, draft := inspect(t, llm.Config{Model: "testdata/llama"}), inspect(t, llm.Config{Model: "testdata/qwen3"})
+	both := inspect(t, llm.Config{Model: "testdata/llama", DraftModel: "testdata/qwen3"})
+	require.Nil(t, target.Draft)
+	require.Equal(t, &llm.DraftCost{WeightBytes: draft.WeightBytes, Layers: draft.Layers}, both.Draft)
+	require.Equal(t, target.WeightBytes, both.WeightBytes)
+	require.Equal(t, target.Cache.TokenBytes+draft.Cache.TokenBytes, both.Cache.TokenBytes)
 }
 
 // withOtherTokens returns a tiny model whose tokenizer has swapped the ids of small and capital letters.

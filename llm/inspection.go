@@ -38,7 +38,14 @@ type Inspection struct {
 	Context      int         `json:"context,omitempty"`       // the model's own
 	WeightBytes  int64       `json:"weight_bytes,omitempty"`  // in memory
 	ScratchBytes int64       `json:"scratch_bytes,omitempty"` // of an encoder, at its longest step
-	Cache        *CacheCost  `json:"cache,omitempty"`
+	Draft        *DraftCost  `json:"draft_model,omitempty"`
+	Cache        *CacheCost  `json:"cache,omitempty"` // with the layers of any draft model
+}
+
+// DraftCost is what a draft model adds to the model's own weights and layers.
+type DraftCost struct {
+	WeightBytes int64       `json:"weight_bytes"` // in memory
+	Layers      []LayerKind `json:"layers"`
 }
 
 // TensorType counts the tensors of one type.
@@ -83,13 +90,9 @@ func Inspect(ctx context.Context, config Config) (*Inspection, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	draft, err := findDraftModel(ctx, config, false)
-	if err != nil {
-		return nil, err
-	}
 	var previewed *Inspection
 	path, err := locate(ctx, config, func(preview string) error {
-		in, err := inspect(preview, draft, config)
+		in, err := inspect(ctx, preview, config)
 		if err != nil {
 			return err
 		}
@@ -104,16 +107,19 @@ func Inspect(ctx context.Context, config Config) (*Inspection, error) {
 	case err != nil:
 		return nil, err
 	default:
-		return inspect(path, draft, config)
+		return inspect(ctx, path, config)
 	}
 }
 
-func inspect(path string, draft *draftModel, config Config) (*Inspection, error) {
+func inspect(ctx context.Context, path string, config Config) (*Inspection, error) {
 	in := &Inspection{Path: path}
 	if err := in.readHeaders(); err != nil {
 		return nil, err
 	}
-	if err := in.tryOut(draft, config); err != nil {
+	if err := in.tryOut(ctx, config); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
 		in.Refusal = err.Error()
 	}
 	return in, nil
@@ -150,7 +156,7 @@ func headerText(value any) string {
 }
 
 // tryOut makes the checks that Open makes, with the same code, so that the two cannot disagree.
-func (in *Inspection) tryOut(draft *draftModel, config Config) error {
+func (in *Inspection) tryOut(ctx context.Context, config Config) error {
 	info, err := config.loading().Describe(in.Path)
 	if err != nil {
 		return err
@@ -165,6 +171,13 @@ func (in *Inspection) tryOut(draft *draftModel, config Config) error {
 	}
 	in.Vocabulary, in.Context, in.WeightBytes = info.Vocabulary, info.Context, info.WeightBytes
 
+	draft, err := findDraftModel(ctx, config)
+	if err != nil {
+		return err
+	}
+	if draft != nil {
+		in.Draft = &DraftCost{WeightBytes: draft.weights.WeightBytes, Layers: layerKinds(draft.weights.Layers)}
+	}
 	m, err := rehearse(in.Path, info, draft, config)
 	if err != nil {
 		return err

@@ -57,7 +57,7 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	draft, err := findDraftModel(ctx, config, true)
+	draft, err := findDraftModel(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -76,15 +76,16 @@ func Open(ctx context.Context, config Config) (*Model, error) {
 	for _, warning := range m.generation.warnings {
 		logger.Warn("the default sampling differs from the file's", "reason", warning)
 	}
+	// The draft model goes first, so that a failed download does not wait for the larger model to load.
+	if err := draft.load(ctx, config, m.weights.Context); err != nil {
+		return nil, err
+	}
 	m.weights, err = config.loading().Load(ctx, path)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, draft.close())
 	}
 	if config.Pooling != "" {
 		err = m.weights.SetPooling(config.Pooling)
-	}
-	if err == nil {
-		err = draft.load(ctx, config, m.weights.Context)
 	}
 	if err == nil {
 		err = m.start(config)

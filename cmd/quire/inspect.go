@@ -106,6 +106,12 @@ func report(in *llm.Inspection) string {
 	for _, kind := range in.Layers {
 		line("layers", "%d %s: %s", len(kind.Layers), kind.Kind, kind.Shape)
 	}
+	if draft := in.Draft; draft != nil {
+		line("draft model", "%s in memory", size(draft.WeightBytes))
+		for _, kind := range draft.Layers {
+			line("draft model", "%d %s: %s", len(kind.Layers), kind.Kind, kind.Shape)
+		}
+	}
 	if cache := in.Cache; cache != nil {
 		line("cache", "%s in blocks of %d tokens", cache.KVType, cache.BlockSize)
 		line("per token", "%s", size(cache.TokenBytes))

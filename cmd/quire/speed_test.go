@@ -13,6 +13,11 @@ func TestADraftModelChangesNoText(t *testing.T) {
 	require.Equal(t, plain.out, quire(t, "", append(generate, "--draft-model", "../../llm/testdata/llama")...).out)
 }
 
+func TestInspectShowsTheDraftModel(t *testing.T) {
+	got := quire(t, "", "inspect", "../../llm/testdata/llama", "--draft-model=../../llm/testdata/qwen3")
+	require.Regexp(t, `\ndraft model +\d+ KiB in memory\n +\d+ full: `, got.out)
+}
+
 func TestFlagsForSpeedAreRefusedByName(t *testing.T) {
 	for want, args := range map[string][]string{
 		"choose q8_0 or q4_0":                  {"generate", tiny, "--quantize=q5_k", "hi"},

@@ -34,7 +34,7 @@ type reading struct {
 	input       int
 	first, rows int // its range in batch.rows
 	accepted    int // drafts that were right
-	stored      int // drafts that can be committed
+	stored      int // drafts that can be committed: all but a draft model's last guess
 }
 
 func (b *batch) reset() {
@@ -78,7 +78,8 @@ func (b *batch) fill(plan []scheduler.Share[*job], waiting []*job) {
 			r := reading{job: j, input: i, first: len(b.rows), rows: 1 + share.Drafts, stored: share.Drafts}
 			if br.guess != nil && share.Drafts > 0 {
 				r.stored--
-				b.guesses = append(b.guesses, guess{branch: br, ahead: r.stored, row: len(b.tokens) - 2})
+				beforeLast := len(b.tokens) - 2 // The last row holds the placeholder.
+				b.guesses = append(b.guesses, guess{branch: br, ahead: r.stored, row: beforeLast})
 			}
 			for row := len(b.tokens) - r.rows; row < len(b.tokens); row++ {
 				b.rows = append(b.rows, row)
@@ -135,7 +136,7 @@ func (e *engine) runStep(b *batch) error {
 	defer e.noteLosses(step)
 	defer step.Abort()
 	if err := e.guessLast(step, b); err != nil {
-		return err
+		return e.blameDraftModel(err)
 	}
 	logits, err := e.forward(step, b)
 	if err != nil {
@@ -146,7 +147,7 @@ func (e *engine) runStep(b *batch) error {
 			return err
 		}
 	}
-	return step.CommitFirst(b.keep)
+	return e.blameDraftModel(step.CommitFirst(b.keep))
 }
 
 // readLogits hands each reading's logits to its job's strategy, and adds the accepted drafts to b.keep.

@@ -83,3 +83,45 @@ func BenchmarkSampling(b *testing.B) {
 		})
 	}
 }
+
+func TestAGuessFromLogitsThatAreNotFiniteHasNoChance(t *testing.T) {
+	for _, tier := range []asm.Tier{asm.Go, asm.Auto} {
+		kernels, err := asm.Select(tier)
+		require.NoError(t, err)
+		s := sampler{kernels: kernels}
+		for name, sampling := range usualSampling {
+			for _, bad := range []float64{math.NaN(), math.Inf(1)} {
+				for _, at := range []int{0, 50, 99} {
+					logits := likeLanguage(rand.New(rand.NewPCG(1, 2)), 100)
+					logits[at] = float32(bad)
+					_, chance := s.guess(&choice{Sampling: sampling}, logits, nil, nil, 0)
+					require.Zero(t, chance, "%s with %v at %d on %s", name, bad, at, tier)
+				}
+			}
+		}
+	}
+}
+
+func TestDrawsAtTheEdgesOfTheFilters(t *testing.T) {
+	kernels, err := asm.Select(asm.Auto)
+	require.NoError(t, err)
+	s := sampler{kernels: kernels}
+	// Three tokens tie for the highest logit, one is far below them, and the rest are banned.
+	logits := slices.Repeat([]float32{float32(math.Inf(-1))}, 100)
+	logits[10], logits[40], logits[70], logits[99] = 3, 3, 3, -200
+	for name, c := range map[string]struct {
+		Sampling
+		first, last int32
+	}{
+		"no filter":                {Sampling{Temperature: 1}, 10, 70},
+		"top-k cuts a tie":         {Sampling{Temperature: 1, TopK: 2}, 10, 40},
+		"top-k beyond the allowed": {Sampling{Temperature: 1, TopK: 50}, 10, 70},
+		"tiny top-p":               {Sampling{Temperature: 1, TopP: 1e-300}, 10, 10},
+		"top-p just below 1":       {Sampling{Temperature: 1, TopP: math.Nextafter(1, 0)}, 10, 70},
+		"min-p of 1":               {Sampling{Temperature: 100, MinP: 1}, 10, 70},
+		"coldest, last":            {Sampling{Temperature: coldest, MinP: 1e-300, TemperatureLast: true}, 10, 70},
+	} {
+		require.Equal(t, c.first, s.draw(&choice{Sampling: c.Sampling}, logits, 3, 0), name)
+		require.Equal(t, c.last, s.draw(&choice{Sampling: c.Sampling}, logits, 3, math.Nextafter(1, 0)), name)
+	}
+}

@@ -43,6 +43,7 @@ type engine struct {
 	health     health
 
 	layers      []messages.Layer
+	ownLayers   int  // how many of them are not the draft model's
 	checkpoints bool // the model has windows or state, so a prefix is reused only up to a checkpoint
 
 	prefetches []*job // jobs whose reads of the cache folder are under way
@@ -72,7 +73,7 @@ func newEngine(m *Model, kernels asm.Kernels) *engine {
 		inbox:     inbox{limit: config.MaxQueue, ready: make(chan struct{}, 1), tenants: map[string]*tenantJobs{}},
 		health:    health{weightBytes: m.weightBytes()},
 	}
-	e.layers = runtime.Config().Layers
+	e.layers, e.ownLayers = runtime.Config().Layers, len(weights.Layers)
 	e.checkpoints = !config.NoPrefixCache && slices.ContainsFunc(e.layers, func(l messages.Layer) bool {
 		return l.State != nil || l.Window > 0 && !config.KeepWindows
 	})
@@ -146,7 +147,7 @@ func (e *engine) step() bool {
 	}
 	e.health.note(&e.batch, err)
 	if bad, is := errors.AsType[*messages.NotFiniteError](err); is && !e.batch.read {
-		e.end(e.batch.jobOf(bad.Input), err) // The others take the step again.
+		e.handleNotFinite(bad.Input, err)
 		return true
 	}
 	for _, j := range slices.Clone(e.batch.jobs) {
@@ -157,6 +158,17 @@ func (e *engine) step() bool {
 		}
 	}
 	return true
+}
+
+// handleNotFinite deals with an input whose numbers have failed the step, which is then taken again. A wrong draft
+// may be at fault, so the input first loses its drafts. If it has none, its job ends.
+func (e *engine) handleNotFinite(input int, err error) {
+	j, br := e.batch.jobOf(input), e.batch.branches[input]
+	if len(br.drafts) > 0 && !j.certain {
+		br.drafts, br.guess = nil, nil
+		return
+	}
+	e.end(j, err)
 }
 
 func (e *engine) dropCancelled() {

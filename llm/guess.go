@@ -1,11 +1,14 @@
 package llm
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm/internal/scheduler"
+	"github.com/quire/quire/messages"
 )
 
 // A draft model guesses one token in a pass. All passes but the last run in steps of their own, which are
@@ -18,7 +21,7 @@ const (
 	// guessingRows is the most rows that guesses bring a step to. With more the step is bound by arithmetic, and a
 	// guess costs as much as a token.
 	guessingRows = 16
-	// leastChance is how likely the draft model must find all of a branch's guesses, to make another pass for it.
+	// leastChance is the joint probability of a branch's guesses below which it gets only one more.
 	leastChance = 0.5
 )
 
@@ -35,7 +38,8 @@ type guess struct {
 	share  *scheduler.Share[*job]
 }
 
-// lags reports whether the branch's last guess was right, so that two tokens are pending.
+// lags reports whether the branch's last guess was right. Two tokens are then pending: that guess, whose row was
+// not committed, and the token that was drawn after it.
 func (br *branch) lags() bool { return br.guess != nil && br.pending() == 2 }
 
 // guessAhead fills in all but the last draft of each share that the draft model guesses for, and cuts the
@@ -66,7 +70,7 @@ func openGuesses(plan []scheduler.Share[*job]) (open []guess) {
 		if br.guess == nil || share.Drafts == 0 {
 			continue
 		}
-		if br.lags() { // It asked for its second token as a draft, so as to be planned as a decode.
+		if br.lags() { // Undoes what job.Demands did.
 			share.Tokens++
 			share.Drafts--
 		}
@@ -109,6 +113,14 @@ func (e *engine) guessLast(step *actors.Step, b *batch) error {
 	return err
 }
 
+// blameDraftModel names the draft model in an error about numbers that are not finite, if they are in its layers.
+func (e *engine) blameDraftModel(err error) error {
+	if bad, is := errors.AsType[*messages.NotFiniteError](err); is && bad.Layer >= e.ownLayers {
+		return fmt.Errorf("the draft model, whose first layer is number %d: %w", e.ownLayers, err)
+	}
+	return err
+}
+
 // guess makes one pass of the draft model.
 func (e *engine) guess(step *actors.Step, tokens []int32, guesses []guess) error {
 	rows := make([]int, len(guesses))
@@ -119,9 +131,10 @@ func (e *engine) guess(step *actors.Step, tokens []int32, guesses []guess) error
 	if err != nil {
 		return err
 	}
+	width := e.draftModel.weights.Vocabulary
 	return step.Parallel(len(guesses), func(worker, i int) {
 		g, s := &guesses[i], &e.samplers[worker]
-		own := logits[i*len(logits)/len(rows):][:len(logits)/len(rows)]
+		own := logits[i*width:][:width]
 		id, chance := g.branch.guess(s, s.resize(own, e.vocabulary), g.ahead)
 		g.branch.drafts[g.ahead] = id
 		g.chance *= chance
@@ -141,8 +154,9 @@ func (s *sampler) resize(logits []float32, vocabulary int) []float32 {
 	return s.resized
 }
 
-// guess chooses as sample will after that many more tokens. It draws by the same random number, so that the
-// two agree as far as the models do. It leaves out the guide, and the penalties on those tokens.
+// guess chooses the token that follows the answer and ahead earlier drafts. It draws by the random number that
+// sample will use there, so that the two agree as far as the models do. It leaves out the guide, and the
+// penalties on the earlier drafts. Logits that are not finite give a guess with no chance.
 func (s *sampler) guess(c *choice, logits []float32, prompt, answer []int32, ahead int) (id int32, chance float64) {
 	if c.penalizes() || len(c.bias) > 0 {
 		logits = s.penalize(c, logits, prompt, answer)

@@ -144,7 +144,11 @@ func (e *engine) probe() error {
 		return err
 	}
 	defer step.Abort()
-	logits, err := e.forward(step, &batch{tokens: tokens, rows: []int{0}, texts: []model.Text{{To: 1}}})
+	b := &batch{tokens: tokens, rows: []int{0}, texts: []model.Text{{To: 1}}}
+	if err := e.guessLast(step, b); err != nil {
+		return e.blameDraftModel(err)
+	}
+	logits, err := e.forward(step, b)
 	if err != nil {
 		return err
 	}

@@ -118,7 +118,7 @@ func (j *job) Demands(demands []scheduler.Demand) []scheduler.Demand {
 		demand.Pending, demand.Whole = j.chunks.next(br, len(j.prompt))
 		if demand.Pending == br.pending() && !br.replaying() {
 			demand.Drafts = len(br.drafts)
-			if br.lags() {
+			if br.lags() { // Its second token counts as a draft, so that the scheduler still sees a decode.
 				demand.Pending--
 				demand.Drafts++
 			}

@@ -3,6 +3,7 @@ package llm_test
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -66,4 +67,43 @@ func TestANaNInOneRequestsStateSparesItsBatch(t *testing.T) {
 	_, err = m.Generate(t.Context(), spoiled[0])
 	require.ErrorAs(t, err, new(*messages.NotFiniteError), "alone it fails likewise")
 	require.NoError(t, m.Health(t.Context()))
+}
+
+// A draft model with a NaN either cannot store its keys, values and state, or only guesses badly.
+func TestANaNInTheDraftModelIsBlamedOnItOrChangesNoAnswer(t *testing.T) {
+	const target = "testdata/llama"
+	cold, request := openCold(t, target), drawn(ask([]int32{0, 5, 6}, 6), 1)
+	request.Sampling.TopK = 2
+	failures, answers := 0, 0
+	eachTensorSpoiled(t, "qwen3", func(dir, tensor string) {
+		m, err := llm.Open(t.Context(), llm.Config{Model: target, DraftModel: dir, CacheBlocks: 4})
+		require.NoError(t, err)
+		defer func() { require.NoError(t, m.Close()) }()
+		result, err := m.Generate(t.Context(), request)
+		if err == nil {
+			answers++
+			requireCold(t, cold, request, result)
+			require.NoError(t, m.Health(t.Context()), tensor)
+			return
+		}
+		failures++
+		require.ErrorAs(t, err, new(*messages.NotFiniteError), tensor)
+		require.ErrorContains(t, err, "the draft model", tensor)
+		require.ErrorContains(t, m.Health(t.Context()), "the draft model", tensor)
+	})
+	require.Positive(t, failures)
+	require.Positive(t, answers)
+}
+
+// The spoiled embedding is token 0's. The draft model guesses that token, and the answer never has it.
+func TestAWrongDraftThatIsNotFiniteChangesNoAnswer(t *testing.T) {
+	request := ask([]int32{5, 6, 7}, 8)
+	request.LogitBias = map[int32]float64{0: 100}
+	request.AdjustLogits = func(_ int, _ []int32, logits []float32) { logits[0] = float32(math.Inf(-1)) }
+	eachTensorSpoiled(t, "qwen3-next", func(dir, tensor string) {
+		if strings.Contains(tensor, "embed_tokens") {
+			m := open(t, llm.Config{Model: dir, DraftModel: "testdata/llama"})
+			requireCold(t, openCold(t, dir), request, generate(t, m, request))
+		}
+	})
 }

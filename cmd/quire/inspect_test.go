@@ -89,6 +89,14 @@ func TestOnlyALongLoadOnATerminalShowsProgress(t *testing.T) {
 	require.Empty(t, drawn(false, earlier))
 }
 
+func TestEachModelGetsABarOfItsOwn(t *testing.T) {
+	var errOut bytes.Buffer
+	p := progress{console: &console{errOut: &errOut}, terminal: true, loadingSince: time.Now().Add(-time.Minute)}
+	p.load(1000, 1000)
+	p.load(2000, 5000)
+	require.Contains(t, errOut.String(), "loading, 5.0 kB")
+}
+
 func TestInspectTakesOneModel(t *testing.T) {
 	got := quire(t, "", "inspect", tinyGGUF, tiny)
 	require.Equal(t, exitUsage, got.status)

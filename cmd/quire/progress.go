@@ -42,7 +42,7 @@ func (p *progress) load(done, total int64) {
 }
 
 func (p *progress) draw(task string, done, total int64) {
-	if p.bar == nil || task != p.task {
+	if p.bar == nil || task != p.task || total != p.bar.GetMax64() { // Two models have tasks of the same name.
 		p.end()
 		// A bar that starts late would take the earlier bytes as instant, and show a wrong speed.
 		timed := done <= total/100

@@ -156,7 +156,13 @@ func (c Config) check() error {
 	if c.DraftQuantize != "" && c.DraftModel == "" {
 		return errors.New("DraftQuantize needs a DraftModel")
 	}
-	return cmp.Or(c.loading().Check(), c.draftLoading().Check(), c.checkLossy())
+	if err := c.loading().Check(); err != nil {
+		return err
+	}
+	if err := c.draftLoading().Check(); err != nil {
+		return fmt.Errorf("the draft model: %w", err)
+	}
+	return c.checkLossy()
 }
 
 // loading returns the options with which the weights are loaded.

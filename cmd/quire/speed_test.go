@@ -26,6 +26,7 @@ func TestFlagsForSpeedAreRefusedByName(t *testing.T) {
 		"not both":                             {"bench", "cores", tiny, "--bf16-products", "--quantize=q8_0"},
 		"--draft-quantize needs --draft-model": {"generate", tiny, "--draft-quantize=q8_0", "hi"},
 		"the draft model: there is no file":    {"inspect", "../../llm/testdata/llama", "--draft-model=./missing"},
+		"the draft model: weights cannot be":   {"generate", tiny, "--draft-model=x", "--draft-quantize=q3", "hi"},
 		"give --cores in place of --workers":   {"bench", "cores", tiny, "--workers=2"},
 	} {
 		got := quire(t, "", args...)

@@ -18,14 +18,15 @@ const (
 // NextAbove returns the index of the first number, from an index on, that is above floor or NaN.
 // If there is none it returns len(x).
 func (k Kernels) NextAbove(x []float32, from int, floor float32) int {
-	race.Read(x[from:])
 	return from + k.countAtMost(x[from:], floor, allBits)
 }
 
 // countAtMost is scanGo. No tier rounds here, so Go can take the tail.
 func (k Kernels) countAtMost(x []float32, floor float32, mask uint32) int {
 	passed := k.scan(x[:len(x)/scanLanes*scanLanes], floor, mask)
-	return passed + scanGo(x[passed:], floor, mask)
+	passed += scanGo(x[passed:], floor, mask)
+	race.Read(x[:passed])
+	return passed
 }
 
 // scanGo returns how many leading numbers are at most floor, once masked. The kernels round that down to
@@ -53,7 +54,6 @@ func (t Type) largest() float32 {
 // FirstNotFinite returns the index of the first number that is NaN, or infinite once it is stored
 // in a type. It returns -1 if there is none.
 func (k Kernels) FirstNotFinite(x []float32, typ Type) int {
-	race.Read(x)
 	if i := k.countAtMost(x, typ.largest(), magnitudeBits); i < len(x) {
 		return i
 	}

@@ -24,3 +24,6 @@ func (o *Operator) SharedSegments() (segments []int) {
 
 // Tasks returns the number of tasks in which the last call attended.
 func (o *Operator) Tasks() int { return len(o.plan.tasks) }
+
+// SplitRows returns the rows of per-segment results that the last call kept.
+func (o *Operator) SplitRows() int { return o.plan.splitRows }

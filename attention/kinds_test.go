@@ -191,6 +191,19 @@ func TestManyHeadsOnOneLatentAreSplitWithTheSameBits(t *testing.T) {
 	})
 }
 
+func TestManyWorkersCutAPrefillFinerWithTheSameBitsAndNoSplitRows(t *testing.T) {
+	layout := asm.Layout{BlockSize: 32, KeyDim: 4, ValueDim: 2}
+	onEveryTier(t, func(t *testing.T, op *attention.Operator, _ *rand.Rand) {
+		s := stored(t, op, attention.Shape{Heads: 4, KVHeads: 1, Layout: layout}, 1100, 48, 1)
+		alone, many := callFor([]*stream{s}, 48), callFor([]*stream{s}, 48)
+		require.NoError(t, op.Attend(alone, nil))
+		require.NoError(t, op.Attend(many, goroutines(16)))
+		require.Equal(t, 8, op.Tasks())
+		require.Zero(t, op.SplitRows())
+		require.True(t, slices.Equal(alone.Output.Data, many.Output.Data))
+	})
+}
+
 func TestSomeQueriesGetTheBitsThatAllDo(t *testing.T) {
 	onEveryTier(t, func(t *testing.T, op *attention.Operator, rng *rand.Rand) {
 		for trial := range trials(18, 6) {

@@ -139,7 +139,7 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 			heads = c.Heads / b.heads
 		}
 		switch rows := b.rows(); {
-		case workers > 1 && rows <= maxSplitRows && heads*b.cost() >= 2*max(p.nextTaskCost(), minTaskCost):
+		case p.maySplit(b) && heads*b.cost() >= 2*max(p.nextTaskCost(), minTaskCost):
 			p.splitBundles(i, heads, rows)
 			i, room = i+heads-1, 0
 			continue
@@ -152,6 +152,13 @@ func (p *plan) make(c *Call, m *masks, workers int) {
 		room, p.left = room-b.cost(), p.left-b.cost()
 	}
 	p.dropLocalScoreSums()
+}
+
+// maySplit reports whether a bundle may be split. Those that are small only because the workers are many may not,
+// as the results of all their segments would take too much memory.
+func (p *plan) maySplit(b *bundle) bool {
+	cutFiner := p.rows < bundleRows && b.sequence.New*b.heads > maxSplitRows
+	return p.workers > 1 && b.rows() <= maxSplitRows && !cutFiner
 }
 
 // nextTaskCost returns the cost of the next task. Tasks shrink towards the end, so that

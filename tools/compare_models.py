@@ -11,12 +11,12 @@ all sides. The models with random weights, and the plot, are written beside the 
 
 import argparse
 import statistics
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import measuring
 import model_report
-import random_model
 from measuring import Failure, Record, Results, progress
 from model_cases import ROWS, Case
 from model_runners import REPEATS, GenAI, LlamaCpp, Quire, Runner
@@ -77,15 +77,19 @@ class Comparison:
                 self.record(runner, model, case, run)
 
 
+def random_model(shape: str, results: Path) -> Path:
+    """Writes it if need be, in another process: the peers would inherit this one's peak memory."""
+    model = results.absolute().with_name(f"{shape}-Q4_0.gguf")
+    if not model.exists():
+        script = Path(__file__).with_name("random_model.py")
+        measuring.execute(sys.executable, script, shape, DONOR, model, "--type=Q4_0")
+    return model
+
+
 def plan(arguments: argparse.Namespace) -> list[tuple[Path, Case]]:
-    """Also writes the models with random weights that are wanted and missing."""
     cases = []
     for row in (row for row in ROWS if row.key in arguments.rows):
-        models = arguments.models
-        if row.shape:
-            models = [arguments.results.absolute().with_name(f"{row.shape}-Q4_0.gguf")]
-            if not models[0].exists():
-                random_model.write(row.shape, DONOR, models[0], "Q4_0")
+        models = [random_model(row.shape, arguments.results)] if row.shape else arguments.models
         cases += [(model, row.case) for model in models if row.runs_on(model.name)]
     return cases
 

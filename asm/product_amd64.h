@@ -140,6 +140,8 @@ loop:                              \
 
 // The frame is LEVELS_BYTES, 64 to align the stash, and the largest stash: 10 slots of 128 bytes in AVX-512.
 //
+#define NOP8 NOPL 0x100(AX)(AX*1) // eight bytes long
+
 // func product(p *product)
 TEXT PRODUCT(SB), 0, $1856-8
 	MOVQ         p+0(FP), DI
@@ -156,6 +158,10 @@ TEXT PRODUCT(SB), 0, $1856-8
 	ADDQ         product_c(DI), R12
 	VBROADCASTSS product_lessZero(DI), ZERO
 	VMOVUPS      ·constants+constantTable_wordOnes(SB), ONES
+
+	// Where the branches fall in cache lines moves a lone row's speed by up to 8%, so the linker must not decide that.
+	PCALIGN $64
+	NOP8; NOP8; NOP8; NOP8
 
 group:
 	MOVQ   product_from(DI), SI

@@ -51,6 +51,12 @@ func (p *Pool) handle(request any) (any, error) {
 		return p.listHoles(), nil
 	case *private.NextWriteBack:
 		return p.nextWriteBack(m), nil
+	case *private.ListHit:
+		return p.listHit(m), nil
+	case *private.ListedBlock:
+		return p.lendListed(m)
+	case *private.ListValuable:
+		return p.listValuable(m), nil
 	case *private.ListBlocks:
 		return p.listBlocks(m.Filter), nil
 	case *private.MapBlocks:
@@ -85,6 +91,8 @@ func (p *Pool) apply(request any) error {
 		p.endWriteBack()
 	case *private.RetryWriteBack:
 		p.writeBack.retry()
+	case *private.WatchPrefixes:
+		p.index.setWatch(m.Watch)
 	case *private.CountSparse:
 		p.sparseTokens += int64(m.Tokens)
 	case *messages.Forget:

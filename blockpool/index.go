@@ -1,16 +1,21 @@
 package blockpool
 
 import (
+	"iter"
+	"maps"
 	"slices"
 
+	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
 
 // index is the prefix index: a tree of published blocks for each salt.
 type index struct {
-	groups int
-	roots  map[string]*node
-	ends   map[[32]byte]int // how many nodes have an end with that digest
+	groups    int
+	blockSize int
+	roots     map[string]*node
+	ends      map[[32]byte]int           // how many nodes have an end with that digest
+	watch     func(messages.PrefixEvent) // or nil
 }
 
 // child returns the node with exactly these tokens at a logical block of an account's path,
@@ -33,6 +38,7 @@ func (x *index) under(parent *node, tokens []private.KeyedToken, kind nodeKind) 
 		*siblings = slices.Insert(*siblings, at, &node{
 			parent: parent, kind: kind, depth: parent.depth + 1, tokens: tokens, copies: make([][]*block, x.groups),
 		})
+		x.report((*siblings)[at], true)
 	}
 	return (*siblings)[at]
 }
@@ -78,8 +84,37 @@ func (x *index) prune(n *node) {
 			return
 		}
 		x.removeEnds(n)
+		x.report(n, false)
 		siblings := n.parent.below(n.kind)
 		at, _ := search(*siblings, n.tokens)
 		*siblings = slices.Delete(*siblings, at, at+1)
+	}
+}
+
+// nodes yields every node but the roots, each after its parent.
+func (x *index) nodes() iter.Seq[*node] {
+	return func(yield func(*node) bool) {
+		stack := slices.Collect(maps.Values(x.roots))
+		for len(stack) > 0 {
+			n := stack[len(stack)-1]
+			stack = append(append(stack[:len(stack)-1], n.children...), n.checkpoints...)
+			if n.parent != nil && !yield(n) {
+				return
+			}
+		}
+	}
+}
+
+func (x *index) setWatch(watch func(messages.PrefixEvent)) {
+	x.watch = watch
+	for n := range x.nodes() {
+		x.report(n, true)
+	}
+}
+
+// report tells the watcher of a node that has been added or removed, if that is a full block's.
+func (x *index) report(n *node, gained bool) {
+	if x.watch != nil && n.kind == kvNode && len(n.tokens) == x.blockSize {
+		x.watch(messages.PrefixEvent{Digest: n.digest(), Tokens: n.depth * x.blockSize, Gained: gained})
 	}
 }

@@ -26,6 +26,7 @@ func (p *Pool) match(m *private.Match) *private.Matched {
 	if m.Purpose == private.NewSequence {
 		p.promptTokens += int64(len(m.Prompt.Tokens))
 		p.reusedTokens += int64(h.Tokens)
+		p.countHit(&h)
 		for b := range a.holds {
 			p.groups[b.group].Hits++
 		}

@@ -31,6 +31,7 @@ type node struct {
 	ends   []end
 	branch []*block // the window and state blocks of a branch point at the end of this block, or in the next
 
+	hits        int       // new sequences whose hit had this checkpoint, or else this as its last full block
 	pathEnds    int       // accounts whose path ends here; they keep the node even if it has no blocks
 	queued      int       // entries in the queue of write-back
 	sentParent  bool      // write-back has already queued its parent again for it

@@ -41,7 +41,9 @@ func New(plan *layout.Plan, budget int64, published chan<- struct{}) (*Pool, err
 	p := &Pool{
 		plan: plan, memory: memory, writeBack: writeBack{wake: published},
 		accounts: map[*private.Holder]*account{}, withHoles: map[*private.Holder]bool{},
-		index: index{groups: len(plan.All()), roots: map[string]*node{}, ends: map[[32]byte]int{}},
+		index: index{
+			groups: len(plan.All()), blockSize: plan.BlockSize, roots: map[string]*node{}, ends: map[[32]byte]int{},
+		},
 	}
 	for g, group := range plan.All() {
 		stats := messages.GroupStats{Name: group.Name, Layers: group.Layers, BlockBytes: group.BlockBytes}

@@ -77,6 +77,13 @@ func (w *writeBack) pop() *node {
 	return nil
 }
 
+// lend keeps a block's memory from being reused until endWriteBack, and returns it.
+func (w *writeBack) lend(b *block) []byte {
+	b.saving = true
+	w.blocks = append(w.blocks, b)
+	return b.page.memory
+}
+
 func (p *Pool) nextWriteBack(m *private.NextWriteBack) *private.WriteBack {
 	w := &p.writeBack
 	p.endWriteBack()
@@ -94,9 +101,7 @@ func (p *Pool) nextWriteBack(m *private.NextWriteBack) *private.WriteBack {
 	}
 	for g, copies := range n.copies {
 		if len(copies) > 0 {
-			copies[0].saving = true
-			next.Memory[g] = copies[0].page.memory
-			w.blocks = append(w.blocks, copies[0])
+			next.Memory[g] = w.lend(copies[0])
 		}
 	}
 	for _, e := range n.ends {

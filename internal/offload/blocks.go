@@ -1,5 +1,5 @@
 // Package offload moves blocks between the pool and saved files: whole sequences at a caller's
-// request, and cached prefixes to and from a store.
+// request, and cached prefixes to and from a store or another runtime.
 package offload
 
 import (
@@ -28,6 +28,29 @@ func copyOut(rt *core.Runtime, buffer []byte, group int, block []byte, pieces []
 		}
 		return nil
 	})
+}
+
+// copyLent sends the pool a request for blocks, and returns a copy of those in the buffers, or nil if there are
+// none. It does no I/O, since steps that are short of memory wait for it.
+func copyLent(rt *core.Runtime, buffers [][]byte, request any) (*private.WriteBack, error) {
+	rt.WriteBackCopy.Lock()
+	defer rt.WriteBackCopy.Unlock()
+	blocks, err := private.Await[private.WriteBack](rt.Pool.Send(request))
+	if err != nil || len(blocks.Tokens) == 0 {
+		return nil, err
+	}
+	defer rt.Pool.Send(&private.EndWriteBack{})
+	for g, block := range blocks.Memory {
+		if block == nil {
+			continue
+		}
+		buffers[g], err = copyOut(rt, buffers[g], g, block, []attention.Run{{Count: len(blocks.Tokens)}})
+		if err != nil {
+			return nil, err
+		}
+		blocks.Memory[g] = buffers[g]
+	}
+	return blocks, nil
 }
 
 // incoming is blocks on their way into the pool, without a sequence actor's help.

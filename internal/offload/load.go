@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/quire/quire/internal/core"
 	"github.com/quire/quire/internal/layout"
 	"github.com/quire/quire/internal/store"
 	"github.com/quire/quire/messages"
@@ -17,7 +18,8 @@ var errChanged = errors.New("what memory has of the prompt has changed")
 
 // load is a search of the store for one prompt. Explain and Load take the same steps, so that they agree.
 type load struct {
-	*Prefixes
+	rt     *core.Runtime
+	store  *store.Store
 	plan   *layout.Plan
 	prompt *messages.Prompt
 	lookup *store.Lookup
@@ -31,16 +33,16 @@ type storedHit struct {
 	checkpoint *store.File
 }
 
-func (p *Prefixes) newLoad(ctx context.Context, prompt *messages.Prompt) *load {
-	return &load{Prefixes: p, plan: p.rt.Plan, prompt: prompt, lookup: p.store.LookUp(ctx, prompt)}
+func newLoad(ctx context.Context, rt *core.Runtime, s *store.Store, prompt *messages.Prompt) *load {
+	return &load{rt: rt, store: s, plan: rt.Plan, prompt: prompt, lookup: s.LookUp(ctx, prompt)}
 }
 
 // Explain returns what Open would reuse after Load. It reads the files, as any may have been damaged.
 func (p *Prefixes) Explain(ctx context.Context, prompt *messages.Prompt) (messages.Reuse, error) {
 	reading, cancel := p.whileOpen(ctx)
 	defer cancel()
-	l := p.newLoad(reading, prompt)
-	inMemory, err := l.peek(ctx)
+	l := newLoad(reading, p.rt, p.store, prompt)
+	inMemory, err := peek(ctx, p.rt, prompt)
 	if err != nil {
 		return messages.Reuse{}, err
 	}
@@ -75,14 +77,14 @@ func (l *load) describe(length int, inMemory messages.Reuse) messages.Reuse {
 func (p *Prefixes) Load(ctx context.Context, prompt *messages.Prompt) {
 	ctx, cancel := p.whileOpen(ctx)
 	defer cancel()
-	l := p.newLoad(ctx, prompt)
+	l := newLoad(ctx, p.rt, p.store, prompt)
 	for range maxAttempts {
-		inMemory, err := l.peek(ctx)
+		inMemory, err := peek(ctx, p.rt, prompt)
 		if err != nil {
 			return
 		}
 		hit, worthwhile := l.find(inMemory)
-		l.markUsed(max(hit.length, inMemory.Tokens))
+		p.markUsed(l.lookup, max(hit.length, inMemory.Tokens))
 		if !worthwhile {
 			return
 		}
@@ -92,16 +94,16 @@ func (p *Prefixes) Load(ctx context.Context, prompt *messages.Prompt) {
 	}
 }
 
-func (l *load) peek(ctx context.Context) (*private.Peeked, error) {
-	l.rt.WriteBackCopy.Lock()
-	defer l.rt.WriteBackCopy.Unlock()
-	return private.Ask[private.Peeked](ctx, l.rt.Pool, &private.Peek{Prompt: *l.prompt})
+func peek(ctx context.Context, rt *core.Runtime, prompt *messages.Prompt) (*private.Peeked, error) {
+	rt.WriteBackCopy.Lock()
+	defer rt.WriteBackCopy.Unlock()
+	return private.Ask[private.Peeked](ctx, rt.Pool, &private.Peek{Prompt: *prompt})
 }
 
-func (l *load) markUsed(length int) {
-	l.lookup.MarkUsed(length)
+func (p *Prefixes) markUsed(lookup *store.Lookup, length int) {
+	lookup.MarkUsed(length)
 	select {
-	case l.wake <- struct{}{}:
+	case p.wake <- struct{}{}:
 	default:
 	}
 }

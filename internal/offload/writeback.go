@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quire/quire/attention"
 	"github.com/quire/quire/internal/core"
 	"github.com/quire/quire/internal/store"
 	"github.com/quire/quire/messages"
@@ -53,6 +52,9 @@ func (p *Prefixes) Published() chan<- struct{} { return p.wake }
 
 // Stats returns the store's figures.
 func (p *Prefixes) Stats() messages.FolderStats { return p.store.Stats() }
+
+// Watch is Store.Watch.
+func (p *Prefixes) Watch(watch func(messages.PrefixEvent)) { p.store.Watch(watch) }
 
 // Finish saves what is left, for up to finishTimeout.
 func (p *Prefixes) Finish() {
@@ -116,7 +118,7 @@ func (p *Prefixes) saveQueued(last bool) (failed bool) {
 		var blocks *private.WriteBack
 		err := p.write(p.ctx, func() (err error) {
 			p.store.FlushUses(p.ctx)
-			blocks, err = p.copyNext(parentFirst && !failed)
+			blocks, err = copyLent(p.rt, p.buffers, &private.NextWriteBack{ParentFirst: parentFirst && !failed})
 			if blocks == nil {
 				return err
 			}
@@ -134,29 +136,6 @@ func (p *Prefixes) saveQueued(last bool) (failed bool) {
 	}
 	p.rt.Pool.Send(&private.RetryWriteBack{})
 	return true
-}
-
-// copyNext returns a copy of the next blocks to save, or nil. It does no I/O, since
-// steps that are short of memory wait for it.
-func (p *Prefixes) copyNext(parentFirst bool) (*private.WriteBack, error) {
-	p.rt.WriteBackCopy.Lock()
-	defer p.rt.WriteBackCopy.Unlock()
-	blocks, err := private.Await[private.WriteBack](p.rt.Pool.Send(&private.NextWriteBack{ParentFirst: parentFirst}))
-	if err != nil || len(blocks.Tokens) == 0 {
-		return nil, err
-	}
-	defer p.rt.Pool.Send(&private.EndWriteBack{})
-	for g, block := range blocks.Memory {
-		if block == nil {
-			continue
-		}
-		p.buffers[g], err = copyOut(p.rt, p.buffers[g], g, block, []attention.Run{{Count: len(blocks.Tokens)}})
-		if err != nil {
-			return nil, err
-		}
-		blocks.Memory[g] = p.buffers[g]
-	}
-	return blocks, nil
 }
 
 // Purge removes saved prefixes. The pool must have dropped them already.

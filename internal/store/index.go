@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/quire/quire/internal/store/archive"
+	"github.com/quire/quire/messages"
 	"github.com/quire/quire/messages/private"
 )
 
@@ -75,12 +76,15 @@ type index struct {
 
 	ends map[[32]byte]int // how many files have an end with that digest
 	used map[*File]bool   // since their times were last set
+
+	depths map[[32]byte]int           // of the files of full blocks, in blocks, as far as they are known
+	watch  func(messages.PrefixEvent) // or nil
 }
 
 func newIndex() *index {
 	return &index{
 		files: map[[32]byte]*File{}, children: map[[32]byte][]*File{}, checkpoints: map[[32]byte]int{},
-		ends: map[[32]byte]int{}, used: map[*File]bool{},
+		ends: map[[32]byte]int{}, used: map[*File]bool{}, depths: map[[32]byte]int{},
 	}
 }
 
@@ -137,6 +141,8 @@ func (x *index) unlink(digest [32]byte) {
 	}
 	delete(x.files, digest)
 	delete(x.used, file)
+	x.report(file, false)
+	delete(x.depths, digest)
 	for _, end := range file.ends {
 		count(x.ends, file.prefixDigest(end), -1)
 	}

@@ -72,6 +72,9 @@ func (s *Store) Stats() messages.FolderStats {
 	}
 }
 
+// KnowsAny reports whether any of this runtime's files has been found.
+func (s *Store) KnowsAny() bool { return len(s.index.all()) > 0 }
+
 // CountHit counts tokens that were read back into memory.
 func (s *Store) CountHit(tokens int) { s.hitTokens.Add(int64(tokens)) }
 

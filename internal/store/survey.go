@@ -75,6 +75,7 @@ func (s *Store) list(ctx context.Context) ([]*entry, error) {
 		}
 	}
 	s.index.addAll(added)
+	s.noteDepths(s.index.firstBlocks(), 1)
 	s.bytes.Store(bytes)
 	return entries, ctx.Err()
 }

@@ -53,6 +53,7 @@ func (s *Store) Save(ctx context.Context, blocks *private.WriteBack) bool {
 	s.savedBytes.Add(file.bytes)
 	s.bytes.Add(file.bytes)
 	s.index.add(file)
+	s.noteDepths([]*File{file}, blocks.Logical+1)
 	for _, needless := range s.index.coveredBy(file) {
 		// If it stays, the next survey finds it again.
 		_ = s.remove(ctx, &entry{Object: Object{Name: s.name(needless.digest), Bytes: needless.bytes}, file: needless})
@@ -65,7 +66,7 @@ func (s *Store) Save(ctx context.Context, blocks *private.WriteBack) bool {
 
 // put writes a file, and sets its size.
 func (s *Store) put(ctx context.Context, file *File, blocks *private.WriteBack) error {
-	data, err := s.encode(blocks)
+	data, err := s.Encode(blocks)
 	if err != nil {
 		return err
 	}
@@ -82,7 +83,18 @@ func (s *Store) put(ctx context.Context, file *File, blocks *private.WriteBack) 
 	return s.Storage.Put(ctx, s.name(file.digest), data)
 }
 
-func (s *Store) encode(blocks *private.WriteBack) ([]byte, error) {
+// Header returns the name and size of the file for some blocks, and its bytes before the first block.
+// It does not read their memory.
+func (s *Store) Header(blocks *private.WriteBack) (name string, size int64, header []byte, err error) {
+	h, file := s.header, s.describe(blocks)
+	h.Block = archive.DescribeBlock(blocks)
+	var data bytes.Buffer
+	_, err = archive.Write(&data, &h)
+	return s.name(file.digest), int64(data.Len()) + file.bytes, data.Bytes(), err
+}
+
+// Encode returns the file for some blocks. It is valid until the next call of Encode or Save.
+func (s *Store) Encode(blocks *private.WriteBack) ([]byte, error) {
 	header, data := s.header, bytes.NewBuffer(s.buffer[:0])
 	header.Block = archive.DescribeBlock(blocks)
 	w, err := archive.Write(data, &header)

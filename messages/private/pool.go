@@ -170,6 +170,37 @@ type (
 	RetryWriteBack struct{}
 )
 
+// To the pool, about prefixes that move between runtimes.
+type (
+	// WatchPrefixes has Watch called for the full blocks in the index, and then for each change. Nil ends that.
+	WatchPrefixes struct{ Watch func(messages.PrefixEvent) }
+
+	// ListHit asks for the blocks of a prompt's hit, if that has more than some tokens. The answer is ListedHit.
+	ListHit struct {
+		Prompt messages.Prompt
+		Have   int
+	}
+
+	// ListedHit has any checkpoint, and then the logical blocks from the one in which those tokens end.
+	ListedHit struct{ Blocks []ListedBlock }
+
+	// ListedBlock is not held, so its Memory only shows which groups have a block. Sending it to the pool
+	// is like NextWriteBack for this block, and fails if that has been evicted since.
+	ListedBlock struct {
+		WriteBack
+		Under any // the node of its parent
+	}
+
+	// ListValuable asks for the prefixes that are most worth keeping. The answer is Valuable.
+	ListValuable struct {
+		Count int
+		Bytes int64
+	}
+
+	// Valuable has a prompt for each prefix, whose hit is that prefix. The most valuable comes first.
+	Valuable struct{ Prompts []messages.Prompt }
+)
+
 // To the pool, about statistics and dumps.
 type (
 	// CountSparse counts tokens that were prefilled sparsely.

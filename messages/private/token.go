@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/quire/quire/messages"
 )
@@ -66,4 +67,18 @@ func Digest(parent [32]byte, keyed []KeyedToken) [32]byte {
 		text = append(binary.LittleEndian.AppendUint32(text, uint32(len(s.Keys))), s.Keys...)
 	}
 	return sha256.Sum256(text)
+}
+
+// WithoutKeys undoes WithKeys for the tokens of a whole prefix.
+func WithoutKeys(keyed []KeyedToken) (tokens []int32, keys []messages.Key) {
+	for i, token := range keyed {
+		tokens = append(tokens, token.ID)
+		for rest := token.Keys; rest != ""; {
+			digits, text, _ := strings.Cut(rest, ":")
+			length, _ := strconv.Atoi(digits) // WithKeys has written it.
+			keys = append(keys, messages.Key{From: i, To: i + 1, Key: text[:length]})
+			rest = text[length:]
+		}
+	}
+	return tokens, keys
 }

@@ -97,7 +97,7 @@ func TestModelsUseOnlyTheRuntimesPublicAPI(t *testing.T) {
 	allowed := []string{
 		"actors", "messages", "attention", "recurrent", "eviction", "asm",
 		// These know nothing of the cache.
-		"internal/interrupt", "internal/logqueue", "internal/safetensors", "internal/vmem",
+		"internal/interrupt", "internal/logqueue", "internal/safetensors", "internal/vmem", "internal/wire",
 	}
 	for _, s := range sources(t) {
 		for _, imported := range s.imports {

@@ -25,7 +25,9 @@ func (e *engine) admit() {
 		if ready := e.prefetch(j); !ready {
 			continue
 		}
-		if err := e.tryToStart(j); err != nil {
+		if j.onlyFetches != nil {
+			e.end(j, io.EOF)
+		} else if err := e.tryToStart(j); err != nil {
 			e.end(j, err)
 		}
 	}

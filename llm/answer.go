@@ -102,7 +102,7 @@ func (m *Model) newAnswer(r *Request, index int, rules *reply.Rules, ids *callID
 		a.parts.marked = m.tokenizer.NewStream(r.Tokens)
 		a.parts.marked.Show(append(markers, r.ShowSpecial...))
 	}
-	if r.LogProbs || r.TopLogProbs > 0 {
+	if r.scoresContent() {
 		a.parts.scored = &contentTokens{tokenizer: m.tokenizer}
 	}
 	return a

@@ -12,6 +12,8 @@ type Counters struct {
 	Preemptions     int64
 	EvictedTokens   int64 // taken from running sequences by an eviction policy
 	ReleasedPins    int64 // pins that gave way to a request
+	ImportedTokens  int64 // that came from a Source
+	FailedImports   int64
 
 	// Requests now: those in the current step, and all others.
 	Running, Waiting int64
@@ -25,12 +27,15 @@ func (m *Model) Counters() Counters {
 		Steps: c.steps.Load(), ComputedTokens: c.computed.Load(),
 		DraftedTokens: c.drafted.Load(), AcceptedTokens: c.accepted.Load(), Preemptions: c.preemptions.Load(),
 		EvictedTokens: c.evicted.Load(), GeneratedTokens: c.generated.Load(),
+		ImportedTokens: c.imported.Load(), FailedImports: c.failedImports.Load(),
 		ReleasedPins: c.releasedPins.Load(), Running: int64(running), Waiting: int64(waiting),
 	}
 }
 
 type counters struct {
 	steps, computed, generated, drafted, accepted, preemptions, evicted, releasedPins atomic.Int64
+
+	imported, failedImports atomic.Int64
 }
 
 func (c *counters) count(b *batch) {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/asm"
+	"github.com/quire/quire/internal/logqueue"
 	"github.com/quire/quire/llm/internal/scheduler"
 	"github.com/quire/quire/llm/model"
 	"github.com/quire/quire/messages"
@@ -46,7 +48,11 @@ type engine struct {
 	ownLayers   int  // how many of them are not the draft model's
 	checkpoints bool // the model has windows or state, so a prefix is reused only up to a checkpoint
 
-	prefetches []*job // jobs whose reads of the cache folder are under way
+	identity   string
+	logger     *slog.Logger
+	prefetches []*job      // jobs whose prefetches were under way when the step began
+	errands    chan func() // of other goroutines, which need the model between steps
+	speed      speed
 	batch      batch
 	samplers   []sampler // by worker
 
@@ -67,7 +73,8 @@ func newEngine(m *Model, kernels asm.Kernels) *engine {
 	}
 	e := &engine{
 		forward: networkOf(weights), draftModel: m.draftModel, vocabulary: weights.Vocabulary,
-		runtime: runtime, stopped: make(chan struct{}),
+		runtime: runtime, stopped: make(chan struct{}), errands: make(chan func(), 1),
+		identity: m.identity(), logger: slog.New(logqueue.Wrap(config.Logger)),
 		samplers:  slices.Repeat([]sampler{{kernels: kernels}}, config.Workers),
 		scheduler: scheduler.New[*job](limits),
 		inbox:     inbox{limit: config.MaxQueue, ready: make(chan struct{}, 1), tenants: map[string]*tenantJobs{}},
@@ -85,6 +92,9 @@ func (e *engine) run() {
 	defer close(e.stopped)
 	for e.ctx.Err() == nil {
 		e.probeIfAsked()
+		for len(e.errands) > 0 {
+			(<-e.errands)()
+		}
 		if worked := e.step(); worked {
 			continue
 		}
@@ -98,6 +108,23 @@ func (e *engine) run() {
 	e.cancelPrefetches()
 	for _, j := range e.jobs() {
 		e.end(j, errClosed)
+	}
+}
+
+// between has the engine call a function between two steps, and waits for that.
+func (e *engine) between(ctx context.Context, errand func() error) error {
+	done := make(chan error, 1)
+	for errands := e.errands; ; errands = nil {
+		select {
+		case errands <- func() { done <- errand() }:
+			signal(e.inbox.ready)
+		case err := <-done:
+			return err
+		case <-e.stopped:
+			return errClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 
@@ -124,6 +151,7 @@ func (e *engine) step() bool {
 	e.scheduler.Add(e.inbox.take()...)
 	e.dropCancelled()
 	e.admit()
+	e.dropFinishedPrefetches()
 	e.batch.reset()
 	plan := e.scheduler.Plan()
 	e.guessAhead(plan)
@@ -135,12 +163,16 @@ func (e *engine) step() bool {
 	for _, j := range e.batch.jobs {
 		if !j.begun {
 			j.begun = true
-			j.usage.CachedTokens = j.branches[0].computed
+			j.usage.CachedTokens = min(j.branches[0].computed, len(j.prompt))
 			j.usage.Queued = time.Since(j.started)
 		}
 	}
 
+	started := time.Now()
 	err := e.compute(&e.batch)
+	if err == nil {
+		e.speed.note(len(e.batch.tokens), time.Since(started))
+	}
 	if _, short := errors.AsType[*messages.ShortageError](err); short && !e.batch.read {
 		e.relieve(err)
 		return true

@@ -121,7 +121,7 @@ func (e *engine) probeIfAsked() {
 	if !e.health.asked() {
 		return
 	}
-	err := e.probe()
+	_, err := e.probe(1)
 	if _, short := errors.AsType[*messages.ShortageError](err); short { // Others are being served.
 		err = nil
 	} else if err != nil {
@@ -130,30 +130,34 @@ func (e *engine) probeIfAsked() {
 	e.health.decide(err)
 }
 
-// probe takes one token through the model, and leaves no trace in the cache or the counters.
-func (e *engine) probe() error {
-	defer e.health.watch(1)()
+// probe takes some tokens through the model, and returns the logits after them, which are valid until the next
+// step. It leaves no trace in the cache or the counters.
+func (e *engine) probe(count int) ([]float32, error) {
+	defer e.health.watch(count)()
 	sequence, err := e.runtime.Resume(e.ctx, messages.Prompt{Label: "health", Exact: true, MemoryOnly: true})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer sequence.Close()
-	tokens := []int32{0}
+	tokens := make([]int32, count)
+	for i := range tokens {
+		tokens[i] = int32(i % e.vocabulary)
+	}
 	step, err := e.runtime.Begin(e.ctx, []actors.Input{{Sequence: sequence, Tokens: tokens}})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer step.Abort()
-	b := &batch{tokens: tokens, rows: []int{0}, texts: []model.Text{{To: 1}}}
+	b := &batch{tokens: tokens, rows: []int{count - 1}, texts: []model.Text{{To: count}}}
 	if err := e.guessLast(step, b); err != nil {
-		return e.blameDraftModel(err)
+		return nil, e.blameDraftModel(err)
 	}
 	logits, err := e.forward(step, b)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if _, finite := argmax(e.samplers[0].kernels, logits); !finite {
-		return errNotFinite
+		return nil, errNotFinite
 	}
-	return nil
+	return logits, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm/internal/scheduler"
+	"github.com/quire/quire/messages"
 )
 
 // job is a request in the engine. Only the engine's goroutine touches it, except for the outbox.
@@ -30,8 +31,11 @@ type job struct {
 	// promptEnd, if above 0, is where the cache is told that the prompt ends. A hit may end there for anyone.
 	promptEnd int
 
-	hasFolder bool      // the model has a cache folder
-	prefetch  *prefetch // the read of that folder since the job last had memory, or nil
+	hasFolder bool            // the model has a cache folder
+	source    messages.Source // of the prompt's blocks, until it has been asked
+	prefetch  *prefetch       // the read of those two since the job last had memory, or nil
+	// onlyFetches, if set, is a prompt that the job prefetches. It ends after that, and is never admitted.
+	onlyFetches *messages.Prompt
 
 	// It starts with one branch, for the prompt, and is done when it has none.
 	branches []*branch

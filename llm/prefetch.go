@@ -13,8 +13,8 @@ const (
 	sharedRead = 256
 )
 
-// prefetch is a read of the cache folder for one job. It runs beside the engine, so that a slow
-// disk holds up that job alone.
+// prefetch is a read of the cache folder for one job, and then of its source. It runs beside the engine, so
+// that a slow disk or peer holds up that job alone.
 type prefetch struct {
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -29,16 +29,14 @@ func (p *prefetch) finished() bool {
 	}
 }
 
-// prefetch reports whether the cache folder has been read for a job, and starts the read if need be.
+// prefetch reports whether a job's prefetch is done, and starts it if need be.
 func (e *engine) prefetch(j *job) (ready bool) {
-	if !j.hasFolder {
-		return true
-	} else if j.prefetch != nil {
+	if j.prefetch != nil {
 		return j.prefetch.finished()
+	} else if !j.hasFolder && j.source == nil {
+		return true
 	}
-	e.prefetches = slices.DeleteFunc(e.prefetches, func(other *job) bool {
-		return other.prefetch == nil || other.prefetch.finished()
-	})
+	e.dropFinishedPrefetches()
 	if !e.mayPrefetch(j) {
 		return false
 	}
@@ -46,12 +44,26 @@ func (e *engine) prefetch(j *job) (ready bool) {
 	ctx, cancel := context.WithCancel(j.ctx)
 	p := &prefetch{cancel, make(chan struct{})}
 	prompt := j.promptOf(j.branches[0], slices.Clone(j.branches[0].tokens))
+	if j.onlyFetches != nil {
+		prompt = *j.onlyFetches
+	}
+	source := j.source
+	j.source = nil
 	j.prefetch, e.prefetches = p, append(e.prefetches, j)
 	go func() {
 		defer signal(e.inbox.ready)
 		defer close(p.done)
 		defer cancel()
 		e.runtime.Prefetch(ctx, prompt)
+		if source == nil {
+			return
+		}
+		tokens, err := e.runtime.Import(ctx, source, prompt, e.identity)
+		e.counters.imported.Add(int64(tokens))
+		if err != nil && ctx.Err() == nil {
+			e.counters.failedImports.Add(1)
+			e.logger.Warn("computing blocks that a peer did not deliver", "error", err)
+		}
 	}()
 	if len(e.prefetches) == 1 {
 		select {
@@ -60,6 +72,12 @@ func (e *engine) prefetch(j *job) (ready bool) {
 		}
 	}
 	return p.finished()
+}
+
+func (e *engine) dropFinishedPrefetches() {
+	e.prefetches = slices.DeleteFunc(e.prefetches, func(j *job) bool {
+		return j.prefetch == nil || j.prefetch.finished()
+	})
 }
 
 // mayPrefetch reports whether a job's read may start beside those under way. It must not share a long prefix
@@ -81,11 +99,11 @@ func (e *engine) mayPrefetch(j *job) bool {
 	return shortest || err != nil || bytes <= stats.Free+stats.Evictable
 }
 
-// cancelPrefetches ends the reads that are under way, which is quick even if they hang, and reports whether
-// there were any. Their jobs go on with what they have.
+// cancelPrefetches ends the reads that are under way, which is quick even if they hang. Their jobs go on with what
+// they have. It reports whether any may have held blocks during the last step, as one that has just ended may.
 func (e *engine) cancelPrefetches() (cancelled bool) {
 	for _, j := range e.prefetches {
-		if p := j.prefetch; p != nil && !p.finished() {
+		if p := j.prefetch; p != nil {
 			p.cancel()
 			<-p.done
 			cancelled = true

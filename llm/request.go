@@ -9,6 +9,7 @@ import (
 
 	"github.com/quire/quire/llm/internal/reply"
 	"github.com/quire/quire/llm/tokenizer"
+	"github.com/quire/quire/messages"
 )
 
 // Limits that keep one request from slowing all the others.
@@ -76,7 +77,7 @@ type Request struct {
 	// AdjustLogits may change the logits for the token after the answer so far; −∞ bans a token. It is called
 	// once for each token, after the bias and the penalties and before a constraint. It holds up the whole
 	// batch, may run for several samples at once, and must not keep its arguments or change the answer.
-	AdjustLogits func(sample int, answer []int32, logits []float32)
+	AdjustLogits func(sample int, answer []int32, logits []float32) `cbor:"-"`
 	// ShowSpecial lists special tokens whose text is part of the answer. That of others is left out.
 	ShowSpecial []int32
 
@@ -115,6 +116,12 @@ type Request struct {
 
 	// Label names its sequences in dumps; those of further samples and beams get "/2" and so on.
 	Label string
+
+	// Resume has, by sample, what an earlier run of this request with the same Seed has answered. The answers go
+	// on from there, and only the further tokens are returned. Where the bits are the same, so are those tokens.
+	Resume []Progress
+	// Source, if set, is asked for the prompt's blocks before they are computed. See Replica.
+	Source messages.Source `cbor:"-"`
 
 	// What Prepare has found out about Tokens.
 	templated        bool              // they are a chat's
@@ -179,7 +186,7 @@ func (m *Model) check(r *Request) error {
 			return refuse("stop_token_ids", "stop token %d is outside the vocabulary of %d", id, m.weights.Vocabulary)
 		}
 	}
-	return cmp.Or(m.checkBias(r), r.Sampling.check(), m.checkTop(r), m.checkWidth(r))
+	return cmp.Or(m.checkBias(r), r.Sampling.check(), m.checkTop(r), m.checkWidth(r), m.checkResume(r))
 }
 
 func (m *Model) checkTop(r *Request) error {

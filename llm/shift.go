@@ -95,6 +95,21 @@ func (s *shift) rewind(br *branch) {
 	}
 }
 
+// retrace takes a new branch, whose tokens are a prompt and its answer, to its last prefill. It is then
+// ready to replay the shifts since. It returns how many tokens all the answer's shifts drop.
+func (s *shift) retrace(br *branch) (dropped int) {
+	if s == nil {
+		return 0
+	}
+	_, dropped = s.fit(br.tokens)
+	beforePrefill := dropped - dropped%(prefillPeriod*s.drop)
+	if beforePrefill > 0 {
+		br.tokens, br.keptAtShift = slices.Delete(br.tokens, s.keep, s.keep+beforePrefill), s.keep
+	}
+	s.setTokens(br, br.tokens)
+	return dropped
+}
+
 // setTokens gives a branch the tokens that come before its next shift, and leaves the rest in its backlog.
 func (s *shift) setTokens(br *branch, tokens []int32) {
 	n := min(len(tokens), s.context-1)

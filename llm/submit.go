@@ -19,7 +19,8 @@ func (m *Model) newJob(ctx context.Context, r *Request) (*job, error) {
 	j := &job{
 		ctx: ctx, runtime: m.runtime, prompt: p.tokens, scope: p.scope, label: r.Label,
 		owner:  scheduler.Owner{Tenant: r.Tenant, User: r.User, Priority: r.Priority},
-		shares: !m.config.NoPrefixCache, hasFolder: m.config.CacheDir != "", chunks: m.chunks, shift: m.shift,
+		shares: !m.config.NoPrefixCache, hasFolder: m.config.CacheDir != "", source: r.Source,
+		chunks: m.chunks, shift: m.shift,
 		started: time.Now(), usage: Usage{PromptTokens: len(p.tokens), DroppedTokens: p.dropped},
 		outbox: outbox{limit: r.MaxUnread, ready: make(chan struct{}, 1)},
 	}
@@ -97,6 +98,11 @@ func (m *Model) strategy(j *job, r *Request) (strategy, error) {
 	guide := m.newGuide(r, g)
 	for _, a := range answers {
 		s.later = append(s.later, &sample{answer: a, guide: guide.clone()})
+	}
+	if len(r.Resume) > 0 {
+		if err := s.resume(j, r.Resume); err != nil {
+			return nil, err
+		}
 	}
 	s.most = max(waveTokens/len(j.prompt), 1)
 	j.waves = &s.waves

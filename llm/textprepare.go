@@ -32,9 +32,11 @@ func (m *Model) PrepareTexts(ctx context.Context, r TextRequest) (_ TextRequest,
 			own.Tokens[i] = slices.Clone(ids)
 		}
 		r.prepared, err = interrupt.Do(ctx, func() ([]encodedText, error) { return m.encodeTexts(ctx, &own) })
-		if err != nil {
-			return TextRequest{}, 0, err
-		}
+	} else if r.preparedBy == nil {
+		err = m.checkPrepared(r.prepared)
+	}
+	if err != nil {
+		return TextRequest{}, 0, err
 	}
 	r.preparedBy = m
 	r.Texts, r.Tokens, r.Query, r.Prompt, r.PromptName = nil, nil, "", "", ""
@@ -70,6 +72,17 @@ func (m *Model) checkTextRequest(r *TextRequest) error {
 			r.MaxTokens, m.context.tokens, m.context.by)
 	case r.MaxTotalTokens < 0:
 		return refuse("input", "the limit on all tokens is %d, but cannot be negative", r.MaxTotalTokens)
+	}
+	return nil
+}
+
+// checkPrepared checks the texts that another replica has encoded.
+func (m *Model) checkPrepared(texts []encodedText) error {
+	for i, text := range texts {
+		_, tooLong := m.fitTokens(text.IDs, m.context.tokens, false)
+		if err := m.checkText(i, text.Input, m.context, tooLong); err != nil {
+			return err
+		}
 	}
 	return nil
 }

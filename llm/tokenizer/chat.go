@@ -84,6 +84,7 @@ func (t *Tokenizer) TemplateMentions(text string) bool {
 func (t *Tokenizer) WithTemplate(origin, source string) (*Tokenizer, error) {
 	changed := *t
 	changed.template = t.newTemplate(origin, strings.TrimPrefix(source, "\uFEFF"))
+	changed.origin.Template = source
 	if _, err := changed.template.compile(); err != nil {
 		return nil, err
 	}

@@ -18,18 +18,28 @@ const (
 // The file does not list the stages, so they are those of the tokenizer.json
 // that files of its kind are converted from.
 func LoadGGUF(path string) (*Tokenizer, error) {
+	file, err := readHeader(path)
+	if err != nil {
+		return nil, err
+	}
+	return fromMetadata(file.Path, file.Metadata)
+}
+
+func readHeader(path string) (*gguf.File, error) {
 	file, err := gguf.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := file.Close(); err != nil {
-		return nil, err
-	}
-	t, err := fromGGUF(&ggufKeys{metadata: file.Metadata})
+	return file, file.Close()
+}
+
+func fromMetadata(path string, metadata gguf.Metadata) (*Tokenizer, error) {
+	t, err := fromGGUF(&ggufKeys{metadata: metadata})
 	if err != nil {
-		return nil, inFile(file.Path, err)
+		return nil, inFile(path, err)
 	}
-	t.template = t.ggufTemplate(file.Path, file.Metadata)
+	t.template = t.ggufTemplate(path, metadata)
+	t.origin = origin{Path: path, GGUF: true}
 	return t, nil
 }
 

@@ -19,6 +19,8 @@ const (
 	templateFile      = "chat_template.jinja"
 	templateJSONFile  = "chat_template.json"
 	moreTemplatesDir  = "additional_chat_templates"
+	usualTemplateFile = "default.jinja"
+	toolsTemplateFile = "tool_use.jinja"
 
 	maxFileSize = 100_000_000 // three times Gemma 3's tokenizer.json
 )
@@ -29,13 +31,21 @@ const (
 // Kimi's tiktoken.model can stand for tokenizer.json. Without either, the error wraps [fs.ErrNotExist].
 //
 // A faulty chat template is not an error until [Tokenizer.EncodeChat] needs it.
-func Load(dir string) (*Tokenizer, error) {
-	path := filepath.Join(dir, tokenizerFile)
+func Load(dir string) (*Tokenizer, error) { return folder{dir, readText}.load() }
+
+// folder is a model's folder, and a way to read its files.
+type folder struct {
+	dir  string
+	read func(path string) (string, error)
+}
+
+func (f folder) load() (*Tokenizer, error) {
+	path := filepath.Join(f.dir, tokenizerFile)
 	parse := func(text string, _ *config) (*definition, error) { return parseTokenizerJSON(text) }
-	text, err := readText(path)
+	text, err := f.read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		other := filepath.Join(dir, tiktokenFile)
-		if ranks, otherErr := readText(other); !errors.Is(otherErr, fs.ErrNotExist) {
+		other := filepath.Join(f.dir, tiktokenFile)
+		if ranks, otherErr := f.read(other); !errors.Is(otherErr, fs.ErrNotExist) {
 			path = other
 			parse = parseTiktoken
 			text, err = ranks, otherErr
@@ -44,7 +54,7 @@ func Load(dir string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg, err := loadConfig(dir)
+	cfg, err := f.loadConfig()
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +67,7 @@ func Load(dir string) (*Tokenizer, error) {
 		return nil, inFile(path, err)
 	}
 	if err := cfg.extend(vocab); err != nil {
-		return nil, inFile(filepath.Join(dir, configFile), err)
+		return nil, inFile(filepath.Join(f.dir, configFile), err)
 	}
 	t, err := def.build(vocab)
 	if err != nil {
@@ -65,46 +75,47 @@ func Load(dir string) (*Tokenizer, error) {
 	}
 	t.truncatesLeft = strings.EqualFold(cmp.Or(cfg.truncationSide, def.truncation.Direction), "left")
 	t.named = cfg.tokenNames()
-	t.template = t.loadTemplate(dir, cfg)
+	t.template = t.loadTemplate(f, cfg)
+	t.origin = origin{Path: f.dir}
 	return t, nil
 }
 
-func loadConfig(dir string) (*config, error) {
+func (f folder) loadConfig() (*config, error) {
 	cfg := new(config)
-	if err := parseOptional(filepath.Join(dir, configFile), cfg.parse); err != nil {
+	if err := f.parseOptional(filepath.Join(f.dir, configFile), cfg.parse); err != nil {
 		return nil, err
 	}
 	if cfg.added != nil { // this field replaced the older file, which transformers then leaves unread
 		return cfg, nil
 	}
-	return cfg, parseOptional(filepath.Join(dir, specialTokensFile), cfg.parse)
+	return cfg, f.parseOptional(filepath.Join(f.dir, specialTokensFile), cfg.parse)
 }
 
 // loadTemplate returns the model's chat template, or nil. As in transformers, Jinja files
 // replace all the templates in tokenizer_config.json.
-func (t *Tokenizer) loadTemplate(dir string, cfg *config) *template {
-	usual := t.templateIn(filepath.Join(dir, moreTemplatesDir, "default.jinja"))
+func (t *Tokenizer) loadTemplate(f folder, cfg *config) *template {
+	usual := t.templateIn(f, filepath.Join(f.dir, moreTemplatesDir, usualTemplateFile))
 	if usual == nil {
-		usual = t.templateIn(filepath.Join(dir, templateFile))
+		usual = t.templateIn(f, filepath.Join(f.dir, templateFile))
 	}
-	forTools := t.templateIn(filepath.Join(dir, moreTemplatesDir, "tool_use.jinja"))
+	forTools := t.templateIn(f, filepath.Join(f.dir, moreTemplatesDir, toolsTemplateFile))
 	if found := paired(usual, forTools); found != nil {
 		return found
 	}
-	if found := t.configTemplate(filepath.Join(dir, configFile), cfg); found != nil {
+	if found := t.configTemplate(filepath.Join(f.dir, configFile), cfg); found != nil {
 		return found
 	}
 	var file config
-	path := filepath.Join(dir, templateJSONFile)
-	if err := parseOptional(path, file.parse); err != nil {
+	path := filepath.Join(f.dir, templateJSONFile)
+	if err := f.parseOptional(path, file.parse); err != nil {
 		return brokenTemplate(err)
 	}
 	return t.configTemplate(path, &file)
 }
 
 // templateIn returns the template in a Jinja file, or nil if there is none.
-func (t *Tokenizer) templateIn(path string) *template {
-	source, err := readText(path)
+func (t *Tokenizer) templateIn(f folder, path string) *template {
+	source, err := f.read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -123,8 +134,8 @@ func (t *Tokenizer) configTemplate(path string, cfg *config) *template {
 }
 
 // parseOptional calls parse on a file's text, if the file exists.
-func parseOptional(path string, parse func(text string) error) error {
-	text, err := readText(path)
+func (f folder) parseOptional(path string, parse func(text string) error) error {
+	text, err := f.read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -31,6 +31,7 @@ type Tokenizer struct {
 	named       map[string]string // "bos_token" and the like
 	turnEnds    []int32           // what ends generation besides EOS, if the file tells
 	template    *template         // nil if the model has none
+	origin      origin
 
 	joins              func() *joins        // built on first use; nil unless the model is BPE
 	callMovers         map[string]*template // by the marker that opens calls

@@ -224,7 +224,7 @@ func checkRendering(t *testing.T, f *Format) {
 
 	rules := &Rules{Tools: shipping, Callable: shipping, MustCall: true}
 	if f.calls == nil {
-		rules.Start.state = starting
+		rules.Start.State = starting
 	}
 	if f.name() != "LFM2" || !strings.Contains(text, "'") { // Some of its templates write strings with apostrophes.
 		text = acceptedStart(t, f, rules, text)

@@ -77,7 +77,7 @@ func (f *Format) Thinks() bool { return f.layout.endOfThinking() != "" }
 // that the reply follows [Format.Grammar] if the rules need that.
 func (f *Format) NewParser(r *Rules) *Parser {
 	out := &output{special: f.special, verbatim: r.Content != nil && !r.MustCall, mayCall: len(r.Callable) > 0}
-	out.reasoning.trimsStart = !r.Start.continued
+	out.reasoning.trimsStart = !r.Start.Continued
 	out.calls.onlyOne = r.OneCall
 	return &Parser{out: out, reader: f.layout.newReader(r, f.NeedsGrammar(r), out)}
 }

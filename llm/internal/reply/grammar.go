@@ -79,7 +79,7 @@ func (g *grammarBuilder) freeText(s *syntax) *grammar.Expr {
 // wholeAnswer narrows text to what may be all of an answer. A model that could call must say something, since
 // a call within its thinking does not count under a grammar.
 func (g *grammarBuilder) wholeAnswer(text *grammar.Expr) *grammar.Expr {
-	if len(g.rules.Callable) == 0 || g.rules.Start.continued {
+	if len(g.rules.Callable) == 0 || g.rules.Start.Continued {
 		return text
 	}
 	return g.Subtract(text, g.anySpace())

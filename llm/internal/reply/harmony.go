@@ -69,9 +69,9 @@ func (h harmony) grammar(g *grammarBuilder) (*grammar.Expr, error) {
 	}
 	answer := g.Group(g.Choice(g.Sequence(g.markup(harmonyHeader("final")), content), call))
 	switch {
-	case g.rules.Start.state == thinking:
+	case g.rules.Start.State == thinking:
 		return g.Sequence(text, next, answer), nil
-	case g.rules.Start.state == starting:
+	case g.rules.Start.State == starting:
 		return g.Sequence(g.Optional(g.Sequence(g.markup(harmonyHeader("analysis")), text, next)), answer), nil
 	case g.rules.MustCall:
 		return g.Sequence(next, call), nil
@@ -105,7 +105,7 @@ func (harmony) call(g *grammarBuilder) (*grammar.Expr, error) {
 }
 
 func (harmony) newReader(r *Rules, _ bool, out *output) reader {
-	return &harmonyReader{out: out, tools: r.toolbox(), state: r.Start.state}
+	return &harmonyReader{out: out, tools: r.toolbox(), state: r.Start.State}
 }
 
 // harmonyReader reads a reply in harmony. Its state is starting within a header.

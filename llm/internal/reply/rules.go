@@ -21,8 +21,8 @@ const (
 
 // Start is where a prompt leaves the reply. It is comparable, and prints with %v.
 type Start struct {
-	state     state
-	continued bool // the reply goes on from a message's text
+	State     state
+	Continued bool // the reply goes on from a message's text
 }
 
 // Start looks at the end of a chat's prompt.
@@ -30,7 +30,7 @@ func (f *Format) Start(prompt []int32) Start {
 	if f.tokenizer == nil {
 		return Start{}
 	}
-	return Start{state: f.layout.start(f.tokenizer.Excerpt(prompt[max(0, len(prompt)-promptEnd):]))}
+	return Start{State: f.layout.start(f.tokenizer.Excerpt(prompt[max(0, len(prompt)-promptEnd):]))}
 }
 
 // StartWithin is Start for a prompt that ends within the last message of an adapted chat.

@@ -51,16 +51,16 @@ func (t *tagged) grammar(g *grammarBuilder) (*grammar.Expr, error) {
 	if g.allowsFreeText() {
 		text := g.freeText(t.calls)
 		afterThinking = g.Choice(t.freeAnswer(g, text, calls), g.Sequence(gap, calls))
-		if g.rules.Start.state == starting {
+		if g.rules.Start.State == starting {
 			text = g.Subtract(text, g.Sequence(g.anySpace(), g.Literal(t.tags.opener), g.AnyText(nil)))
 		}
 		direct = t.freeAnswer(g, text, calls)
 	}
-	if g.rules.Start.state == answering {
+	if g.rules.Start.State == answering {
 		return direct, nil
 	}
 	rest := g.Sequence(g.TextWithout(t.tags.closer), g.markup(t.tags.closer), afterThinking)
-	if g.rules.Start.state == thinking {
+	if g.rules.Start.State == thinking {
 		return rest, nil
 	}
 	return g.Choice(direct, g.Sequence(blank, g.markup(t.tags.opener), rest)), nil
@@ -75,7 +75,7 @@ func (t *tagged) freeAnswer(g *grammarBuilder, text, calls *grammar.Expr) *gramm
 }
 
 func (t *tagged) newReader(r *Rules, constrained bool, out *output) reader {
-	tr := &taggedReader{tags: t.tags, state: r.Start.state, out: out}
+	tr := &taggedReader{tags: t.tags, state: r.Start.State, out: out}
 	if len(r.Callable) > 0 {
 		rules := newCallRules(t.calls, r, constrained)
 		tr.answer = &finder{callRules: rules, sink: out}

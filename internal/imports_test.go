@@ -97,7 +97,8 @@ func TestModelsUseOnlyTheRuntimesPublicAPI(t *testing.T) {
 	allowed := []string{
 		"actors", "messages", "attention", "recurrent", "eviction", "asm",
 		// These know nothing of the cache.
-		"internal/interrupt", "internal/logqueue", "internal/safetensors", "internal/vmem", "internal/wire",
+		"internal/interrupt", "internal/logqueue", "internal/safetensors", "internal/vmem",
+		"internal/serving", "internal/wire",
 	}
 	for _, s := range sources(t) {
 		for _, imported := range s.imports {

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/quire/quire/llm/internal/scheduler"
 	"github.com/quire/quire/messages"
@@ -40,10 +39,7 @@ func (m *Model) Replica(ctx context.Context) (*Replica, error) {
 			return err
 		}
 		r.Kind = m.kind(r.Family, logits)
-		tokens, started := min(calibrationTokens, m.longest.tokens, m.config.MaxBatchTokens), time.Now()
-		_, err = m.engine.probe(tokens)
-		m.engine.speed.note(tokens, time.Since(started))
-		return err
+		return m.engine.calibrate(min(calibrationTokens, m.longest.tokens, m.config.MaxBatchTokens))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("the model cannot compute a token: %w", err)

@@ -68,7 +68,7 @@ func (s *samples) resume(j *job, progress []Progress) error {
 			begun = append(begun, sample)
 		}
 	}
-	s.later = append(begun, others...)
+	s.later = slices.Concat(begun, others)
 	j.opened = len(begun) > 0
 	return nil
 }

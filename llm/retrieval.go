@@ -45,6 +45,9 @@ type TextRequest struct {
 	preparedBy *Model
 }
 
+// Len returns the number of the request's texts, prepared or not.
+func (r *TextRequest) Len() int { return len(r.Texts) + len(r.Tokens) + len(r.prepared) }
+
 // Embeddings is the result of Embed.
 type Embeddings struct {
 	Vectors [][]float32 // in the order of the texts

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -32,4 +33,19 @@ func (s *speed) tokensPerSecond() float64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.tokens / s.seconds
+}
+
+// calibrate gives the speed its first value, from the fastest of some probes. The first ones meet cold memory.
+func (e *engine) calibrate(tokens int) error {
+	const probes, enough = 8, 200 * time.Millisecond
+	var took []time.Duration
+	for begun := time.Now(); len(took) == 0 || len(took) < probes && time.Since(begun) < enough; {
+		started := time.Now()
+		if _, err := e.probe(tokens); err != nil {
+			return err
+		}
+		took = append(took, time.Since(started))
+	}
+	e.speed.note(tokens, slices.Min(took))
+	return nil
 }

@@ -17,14 +17,14 @@ func flattenAnthropic(b *body) {
 	b.flatten("metadata")
 }
 
-func (s *Server) createMessage(x *exchange, b *body) error {
+func (s *modelServer) createMessage(x *exchange, b *body) error {
 	flattenAnthropic(b)
 	g := s.readOptions(x, b, 0, 0)
 	b.refuse(unsupportedInChatAnswer, unsupportedInBlocks)
 	chat := readAnthropicChat(b, g.options)
 	b.only("thinking.display", "summarized", "omitted")
 	m := &anthropicMessage{
-		exchange: x, generation: g, id: "msg_" + rand.Text(), context: s.model.ContextLength(),
+		exchange: x, generation: g, id: "msg_" + rand.Text(), context: s.model.Context,
 		omitsThinking: oneOf(`"omitted"`).contain(b, "thinking.display"),
 	}
 	if err := s.prepareChat(b, g, chat.request); err != nil {
@@ -40,7 +40,7 @@ func (s *Server) createMessage(x *exchange, b *body) error {
 	return x.answer(m.describe(m.describeStop()))
 }
 
-func (s *Server) countTokens(x *exchange, b *body) error {
+func (s *modelServer) countTokens(x *exchange, b *body) error {
 	flattenAnthropic(b)
 	options := readScope(x, b)
 	readConstraint(b, &options)

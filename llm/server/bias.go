@@ -19,7 +19,7 @@ const (
 type biasEntry struct{ target, amount any }
 
 // readBias reads logit_bias. A token's entries add up. The sum is clamped to ±maxBias, unless it is a ban.
-func (s *Server) readBias(b *body) map[int32]float64 {
+func (s *modelServer) readBias(b *body) map[int32]float64 {
 	bias := map[int32]float64{}
 	textBytes := 0
 	for _, entry := range readBiasEntries(b) {
@@ -87,8 +87,8 @@ func biasAmount(b *body, decoded any) float64 {
 }
 
 // biasTokens returns the token that an id names, or the tokens of a text.
-func (s *Server) biasTokens(b *body, target any) []int32 {
-	if id, ok := target.(float64); ok && id == math.Trunc(id) && id >= 0 && id < float64(s.model.Vocabulary()) {
+func (s *modelServer) biasTokens(b *body, target any) []int32 {
+	if id, ok := target.(float64); ok && id == math.Trunc(id) && id >= 0 && id < float64(s.model.Vocabulary) {
 		return []int32{int32(id)}
 	}
 	if text, ok := target.(string); ok && text != "" && s.model.Tokenizer() != nil {
@@ -98,7 +98,7 @@ func (s *Server) biasTokens(b *body, target any) []int32 {
 		}
 		return tokens
 	}
-	b.fail("logit_bias", "has %s, which names none of the %d tokens", excerpt(target), s.model.Vocabulary())
+	b.fail("logit_bias", "has %s, which names none of the %d tokens", excerpt(target), s.model.Vocabulary)
 	return nil
 }
 

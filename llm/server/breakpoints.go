@@ -6,13 +6,12 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/llm"
-	"github.com/quire/quire/messages"
 )
 
 // These are Anthropic's.
@@ -59,8 +58,8 @@ func (c *anthropicChat) readMark(b *body, mark cacheMark) {
 
 // findBreakpoints returns where a chat's marks are in its tokens, in rising order. Only the template knows
 // that, so it changes the chat right after each mark and sees where the tokens begin to differ.
-func (s *Server) findBreakpoints(c *anthropicChat, tokens []int32) (points []breakpoint) {
-	if s.model.Config().NoPrefixCache {
+func (s *modelServer) findBreakpoints(c *anthropicChat, tokens []int32) (points []breakpoint) {
+	if s.model.NoPrefixCache {
 		return nil
 	}
 	for _, mark := range c.marks {
@@ -97,7 +96,7 @@ func (c *anthropicChat) changedAfter(mark cacheMark) llm.Request {
 
 // pinBreakpoints computes and pins the breakpoints of a prepared request, or renews their pins.
 // It returns how many tokens of the prompt were cached before.
-func (s *Server) pinBreakpoints(ctx context.Context, r llm.Request, points []breakpoint) (cached int, err error) {
+func (s *modelServer) pinBreakpoints(ctx context.Context, r llm.Request, points []breakpoint) (cached int, err error) {
 	reuse, err := s.model.Explain(ctx, r)
 	if err != nil {
 		return 0, err
@@ -105,14 +104,7 @@ func (s *Server) pinBreakpoints(ctx context.Context, r llm.Request, points []bre
 	tokens := r.Tokens
 	for _, point := range points {
 		r.Tokens = tokens[:point.tokens]
-		p := &pin{id: prefixID(&r), bytes: s.model.CacheBytes(point.tokens), lifetime: point.lifetime}
-		if renewed := s.pins.renew(r.Tenant, p); renewed {
-			continue
-		}
-		// Past the tenant's limit the pin ends at once, and leaves its checkpoint in the cache.
-		_ = s.pins.reserve(r.Tenant, p, s.pinLimit())
-		err := s.computePin(ctx, r, p)
-		if _, short := errors.AsType[*messages.ShortageError](err); err != nil && !short {
+		if _, err := s.model.Pin(ctx, r, serving.Pin{ID: prefixID(&r), Lifetime: point.lifetime}); err != nil {
 			return 0, err
 		}
 	}

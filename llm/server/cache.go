@@ -1,10 +1,13 @@
 package server
 
 import (
+	"cmp"
+	"context"
 	"crypto/subtle"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/quire/quire/actors"
 	"github.com/quire/quire/llm/server/internal/page"
@@ -22,7 +25,7 @@ func (s *Server) ownedBy(x *exchange) func(label string) bool {
 		request, _, _ := strings.Cut(label, "/")
 		stored, _ := s.salts.Load(request)
 		own, salted := stored.(saltOf)
-		return salted && own.tenant == x.caller.tenant && subtle.ConstantTimeCompare(viewer, []byte(own.salt)) == 1
+		return salted && own.tenant == x.caller.Tenant && subtle.ConstantTimeCompare(viewer, []byte(own.salt)) == 1
 	}
 }
 
@@ -37,7 +40,7 @@ func viewBytes(stats messages.Stats, blockBytes, sequenceBytes int) int64 {
 
 // holdBlockMap takes the memory for a block map, which is never refused for its size.
 func (s *Server) holdBlockMap(x *exchange) error {
-	stats, err := s.model.Stats(x.ctx)
+	stats, err := s.own.Stats(x.ctx)
 	if err != nil {
 		return err
 	}
@@ -53,7 +56,7 @@ func (s *Server) holdDump(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	bytes := x.reply.bytes + viewBytes(blocks.Stats, 1024+64*s.model.Config().BlockSize, 64<<10)
+	bytes := x.reply.bytes + viewBytes(blocks.Stats, 1024+64*s.own.Config().BlockSize, 64<<10)
 	x.reply.release()
 	return s.hold(x, "", bytes)
 }
@@ -63,10 +66,10 @@ func (s *Server) dump(x *exchange) (err error) {
 		return err
 	}
 	var dump *actors.Dump
-	if x.caller.admin {
-		dump, err = s.model.Dump(x.ctx)
+	if x.caller.Admin {
+		dump, err = s.own.Dump(x.ctx)
 	} else {
-		dump, err = s.model.DumpOf(x.ctx, x.caller.tenant)
+		dump, err = s.own.DumpOf(x.ctx, x.caller.Tenant)
 	}
 	if err != nil {
 		return err
@@ -107,10 +110,10 @@ func conceal(dump *actors.Dump, visible func(label string) bool) {
 }
 
 func (s *Server) blockMap(x *exchange, lastTokens int) (*actors.BlockMap, error) {
-	if x.caller.admin {
-		return s.model.BlockMap(x.ctx, lastTokens)
+	if x.caller.Admin {
+		return s.own.BlockMap(x.ctx, lastTokens)
 	}
-	return s.model.BlockMapOf(x.ctx, x.caller.tenant, lastTokens)
+	return s.own.BlockMapOf(x.ctx, x.caller.Tenant, lastTokens)
 }
 
 func (s *Server) live(x *exchange) error {
@@ -121,18 +124,18 @@ func (s *Server) live(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	counters := s.model.Counters()
-	if !x.caller.admin {
-		own := s.metrics.tokensOf(x.caller.tenant)
+	counters := s.own.Counters()
+	if !x.caller.Admin {
+		own := s.metrics.tokensOf(x.caller.Tenant)
 		blocks.Stats.PromptTokens, blocks.Stats.ReusedTokens = own.prompt.Load(), own.cached.Load()
 		counters = own.counters(len(blocks.Sequences))
 	}
 	owns := s.ownedBy(x)
 	sees := func(label string) bool { return s.options.ShowTokens || owns(label) }
-	return x.answer(page.Snapshot(s.model, blocks, counters, page.Viewer{Owns: owns, Sees: sees}))
+	return x.answer(page.Snapshot(s.own, blocks, counters, page.Viewer{Owns: owns, Sees: sees}))
 }
 
-func (s *Server) explain(x *exchange, b *body) error {
+func (s *modelServer) explain(x *exchange, b *body) error {
 	request, err := s.readPrompt(x, b, s.model.Prepare)
 	if err != nil {
 		return err
@@ -148,24 +151,29 @@ func (s *Server) explain(x *exchange, b *body) error {
 	}{len(request.Tokens), reuse, reuse.Reason.String()})
 }
 
-func (s *Server) clear(x *exchange, _ *body) (err error) {
+func (s *Server) clear(x *exchange, _ *body) error {
 	if err := s.holdBlockMap(x); err != nil {
 		return err
 	}
-	s.forget(func(tenant string) bool { return x.caller.admin || tenant == x.caller.tenant })
-	for _, m := range s.models {
-		if x.caller.admin {
-			err = m.PurgeAll(x.ctx)
-		} else {
-			err = m.Purge(x.ctx, x.caller.tenant)
-		}
-		if err != nil {
-			return err
-		}
+	here := clustered{s}.Clear(x.ctx, x.caller, time.Now())
+	if err := cmp.Or(here, s.cluster.Clear(x.ctx, x.caller)); err != nil {
+		return err
 	}
 	blocks, err := s.blockMap(x, 0)
 	if err != nil {
 		return err
 	}
 	return x.answer(blocks.Stats)
+}
+
+func (m clustered) Clear(ctx context.Context, by caller, given time.Time) (err error) {
+	m.forget(func(tenant string) bool { return by.Admin || tenant == by.Tenant }, given)
+	for i := 0; i < len(m.models) && err == nil; i++ {
+		if by.Admin {
+			err = m.models[i].PurgeAll(ctx)
+		} else {
+			err = m.models[i].Purge(ctx, by.Tenant)
+		}
+	}
+	return err
 }

@@ -14,7 +14,7 @@ type chatCall struct {
 	} `json:"function"`
 }
 
-func (s *Server) chat(x *exchange, b *body) error {
+func (s *modelServer) chat(x *exchange, b *body) error {
 	g := s.readOptions(x, b, 0, 1)
 	g.options.LogProbs = b.flag("logprobs")
 	b.count("top_logprobs", &g.options.TopLogProbs, 0, maxTopLogProbs)
@@ -34,7 +34,7 @@ func (s *Server) chat(x *exchange, b *body) error {
 	choice := func(p piece, first bool) object {
 		var logProbs any
 		if g.options.LogProbs {
-			logProbs = object{{"content", s.chatLogProbs(p.scored)}}
+			logProbs = object{{"content", chatLogProbs(s.model.Tokenizer(), p.scored)}}
 		}
 		return append(g.head(p), member{messageField, chatMessage(p, first, g.streams)}, member{"logprobs", logProbs})
 	}
@@ -43,7 +43,7 @@ func (s *Server) chat(x *exchange, b *body) error {
 }
 
 // prepareChat makes a conversation the prompt of a generation, unless the body has had an error.
-func (s *Server) prepareChat(b *body, g *generation, chat llm.Request) error {
+func (s *modelServer) prepareChat(b *body, g *generation, chat llm.Request) error {
 	if b.err() != nil {
 		return b.err()
 	}

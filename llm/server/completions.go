@@ -14,7 +14,7 @@ const (
 	maxLogProbs = 1024
 )
 
-func (s *Server) complete(x *exchange, b *body) (err error) {
+func (s *modelServer) complete(x *exchange, b *body) (err error) {
 	echo := b.flag("echo")
 	least := 1
 	if echo {
@@ -25,7 +25,7 @@ func (s *Server) complete(x *exchange, b *body) (err error) {
 	g.options.LogProbs = b.count("logprobs", &g.options.TopLogProbs, 0, maxLogProbs)
 	readProbs(b, &g.options, "logprobs", maxLogProbs)
 	encode := encoder(s.model.Prepare)
-	if echo && s.model.Config().ContextShift { // An echo is of the whole prompt.
+	if echo && s.model.ContextShift { // An echo is of the whole prompt.
 		encode = encodeWhole(s.model)
 	}
 	g.prompts, err = readPrompts(b, g.options, encode)
@@ -119,7 +119,7 @@ func (r *run) echoOf(ctx context.Context, p prompt) (*echo, error) {
 	e := &echo{text: textOf(p.text), runes: utf8.RuneCountInString(p.text)}
 	tokens := p.request.Tokens
 	if r.options.LogProbs {
-		scored, err := r.scorer.score(ctx, p.request)
+		scored, err := r.scorer.score(ctx, r.model, p.request)
 		if err != nil {
 			return nil, err
 		}

@@ -59,7 +59,7 @@ func (g *generation) tokenBytes() int {
 
 // check validates every prompt before any is answered, and lowers MaxTokens to
 // what a reply can hold.
-func (s *Server) check(ctx context.Context, g *generation) error {
+func (s *modelServer) check(ctx context.Context, g *generation) error {
 	room := 4 * maxReplyTokens / (4 + g.options.TopLogProbs)
 	if g.keeps() {
 		room = min(room, maxReplyBytes/g.tokenBytes())
@@ -68,9 +68,9 @@ func (s *Server) check(ctx context.Context, g *generation) error {
 	for i, p := range g.prompts {
 		request, tokens := unconstrained(g.options), len(p.request.Tokens)
 		request.Tokens = p.request.Tokens
-		if g.echo && tokens > s.model.ContextLength() {
+		if g.echo && tokens > s.model.Context {
 			reason := fmt.Sprintf("the prompt has %d tokens, but echo takes at most the context's %d",
-				tokens, s.model.ContextLength())
+				tokens, s.model.Context)
 			err := &llm.RequestError{Field: "prompt", Reason: reason, Code: llm.ContextLengthExceeded}
 			return inList(err, i, len(g.prompts))
 		}
@@ -101,7 +101,7 @@ func unconstrained(r llm.Request) llm.Request {
 
 // reserve takes a generation's memory, and returns the part that is needed regardless of the answers' lengths.
 // It compiles the grammar under that lease, as a client decides how long that takes, and then adds the grammar's bytes.
-func (s *Server) reserve(x *exchange, g *generation) (fixed int64, err error) {
+func (s *modelServer) reserve(x *exchange, g *generation) (fixed int64, err error) {
 	hold := func() error {
 		var answers int64
 		fixed, answers = s.plan(g)
@@ -120,8 +120,8 @@ func (s *Server) reserve(x *exchange, g *generation) (fixed int64, err error) {
 
 // plan sets how many of a generation's prompts run at once, and how far ahead of the client. It returns the bytes
 // needed regardless of the answers' lengths, and the bytes for the first reservedTokens of each answer.
-func (s *Server) plan(g *generation) (fixed, answers int64) {
-	config := s.model.Config()
+func (s *modelServer) plan(g *generation) (fixed, answers int64) {
+	config := s.model.Card
 	samples := g.options.Samples
 	unreadToken := engineTokenBytes + alternativeBytes*g.options.TopLogProbs
 	drafts := config.Speculate

@@ -15,7 +15,7 @@ func (s *Server) embed(x *exchange, b *body) error {
 		return err
 	}
 	readInput(b, r)
-	dimensions, normalized := r.model.Dimensions()
+	dimensions, normalized := r.model.Dimensions, r.model.Normalized
 	b.count(b.nameOf("dimensions", "output_dimension"), &r.Dimensions, 1, dimensions)
 	normalize := b.nameOf("normalize", "normalized")
 	r.Normalize = b.flag(normalize) && !normalized

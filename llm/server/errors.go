@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/llm"
 	"github.com/quire/quire/messages"
 )
@@ -55,6 +56,8 @@ func describe(err error) (status int, f failure) {
 		status, e.Code, e.Param = http.StatusBadRequest, cmp.Or(bad.Code, invalidValue), &bad.Field
 	} else if bad, ok := errors.AsType[*statusError](err); ok {
 		status, e.Code = bad.status, bad.code
+	} else if remote, ok := errors.AsType[*serving.Failure](err); ok {
+		status, e.Code = remote.Status, remote.Code
 	} else if _, full := errors.AsType[*llm.QueueFullError](err); full {
 		status, e.Code = http.StatusTooManyRequests, rateLimited
 	} else if _, short := errors.AsType[*messages.ShortageError](err); short || errors.Is(err, messages.ErrClosed) {

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/quire/quire/internal/serving"
 )
 
 // exchange is one request and its reply. It sets a deadline on each read and write,
@@ -23,10 +25,12 @@ type exchange struct {
 	control *http.ResponseController
 	timeout time.Duration
 	caller  caller
+	route   serving.Route // to its model, once that is chosen
 
 	bodyBytes      int
 	bodyShape      shape
 	parsing, reply *lease
+	impatient      bool // it never waits for memory
 
 	json      *bufio.Writer // writes to the exchange; nil until the first JSON
 	status    int           // 0 until the headers are sent
@@ -94,8 +98,11 @@ func (s *Server) serve(route string, access access, handle handler) http.Handler
 			slog.Duration("took", rounded(time.Since(started))),
 			slog.String("request_id", w.Header().Get(requestIDHeader)),
 		}
-		if x.caller.tenant != "" {
-			logAttrs = append(logAttrs, slog.String("tenant", x.caller.tenant))
+		if x.caller.Tenant != "" {
+			logAttrs = append(logAttrs, slog.String("tenant", x.caller.Tenant))
+		}
+		if node := x.node(); node != "" {
+			logAttrs = append(logAttrs, slog.String("node", node))
 		}
 		s.options.Logger.LogAttrs(x.ctx, level, "request", append(logAttrs, x.logAttrs...)...)
 	}
@@ -153,9 +160,20 @@ func (x *exchange) conclude(err error) int {
 	return status
 }
 
+// node returns the name of the node that has begun to compute the request, if one of a cluster has.
+func (x *exchange) node() string {
+	if x.route == nil {
+		return ""
+	}
+	return x.route.Node()
+}
+
 // WriteHeader implements http.ResponseWriter.
 func (x *exchange) WriteHeader(status int) {
 	x.status = status
+	if node := x.node(); node != "" {
+		x.Header().Set(nodeHeader, node)
+	}
 	x.ResponseWriter.WriteHeader(status)
 }
 

@@ -62,7 +62,7 @@ type usage struct {
 // run is a generation under way.
 type run struct {
 	*generation
-	model   *llm.Model
+	model   served
 	scorer  *scorer
 	metrics *metrics
 	counts  *tokenCounts
@@ -80,7 +80,10 @@ type run struct {
 }
 
 // generate emits the pieces of all choices, one at a time, each with the usage so far.
-func (s *Server) generate(x *exchange, g *generation, emit func(piece, usage) error) (usage, error) {
+func (s *modelServer) generate(x *exchange, g *generation, emit func(piece, usage) error) (usage, error) {
+	if s.inCluster() && g.chat && g.options.LogProbs { // Resuming the answer on another node takes them.
+		g.keepsAnswer = true
+	}
 	if err := s.check(x.ctx, g); err != nil {
 		return usage{}, err
 	}

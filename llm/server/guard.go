@@ -65,7 +65,7 @@ func (g *guard) admit(x *exchange, needsKey bool) (answered bool, err error) {
 			"the request comes from another site's page; --allow-origin admits it"}
 	case shared:
 		header.Set("Access-Control-Allow-Origin", origin)
-		header.Set("Access-Control-Expose-Headers", "Retry-After, Request-Id, "+requestIDHeader)
+		header.Set("Access-Control-Expose-Headers", "Retry-After, Request-Id, "+requestIDHeader+", "+nodeHeader)
 	}
 	if shared && r.Method == http.MethodOptions { // A preflight never carries the key.
 		header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")

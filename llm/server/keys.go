@@ -10,9 +10,12 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/quire/quire/internal/serving"
 )
 
 // Key is an API key. Its holder is a tenant, who shares nothing with other tenants.
@@ -86,11 +89,8 @@ func parseKey(words []string) (Key, error) {
 	return key, key.check()
 }
 
-// caller is who has sent a request.
-type caller struct {
-	tenant string // empty on a server that has only one
-	admin  bool
-}
+// caller is who has sent a request. On a server that has only one tenant, that is unnamed.
+type caller = serving.Caller
 
 // keyring finds the holder of a key by its hash, so that the time of a lookup tells nothing of any key.
 type keyring struct {
@@ -109,19 +109,19 @@ func newKeyring(keys []Key, old *keyring) (*keyring, error) {
 		}
 		hash := sha256.Sum256([]byte(key.Secret))
 		// The name comes from a second hash, as the log shows it.
-		holder := caller{cmp.Or(key.Name, fmt.Sprintf("key:%.12x", sha256.Sum256(hash[:]))), key.Admin}
+		holder := caller{Tenant: cmp.Or(key.Name, fmt.Sprintf("key:%.12x", sha256.Sum256(hash[:]))), Admin: key.Admin}
 		if other, taken := k.holders[hash]; taken && other != holder {
 			return nil, fmt.Errorf("one key is given twice, with different rights: as %s and as %s",
-				other.tenant, holder.tenant)
+				other.Tenant, holder.Tenant)
 		}
-		k.holders[hash], k.tenants[holder.tenant] = holder, true
+		k.holders[hash], k.tenants[holder.Tenant] = holder, true
 	}
 	if len(keys) > 0 {
 		k.lone = keys[0].Name
 	}
 	if len(k.holders) <= 1 && (old == nil || old.tenants[""] && (old.lone == k.lone || len(old.holders) == 0)) {
 		for hash := range k.holders {
-			k.holders[hash] = caller{admin: true}
+			k.holders[hash] = caller{Admin: true}
 		}
 		k.tenants = map[string]bool{"": true}
 	}
@@ -131,7 +131,7 @@ func newKeyring(keys []Key, old *keyring) (*keyring, error) {
 // find returns the holder of the key in the header Authorization, or else in X-Api-Key.
 func (k *keyring) find(header http.Header) (_ caller, known bool) {
 	if len(k.holders) == 0 {
-		return caller{admin: true}, true
+		return caller{Admin: true}, true
 	}
 	scheme, bearer, _ := strings.Cut(header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -160,6 +160,6 @@ func (s *Server) SetKeys(keys []Key) error {
 	}
 	s.guard.keys.Store(ring)
 	s.pins.remove(func(tenant string, _ *pin) bool { return !ring.tenants[tenant] })
-	s.forget(func(tenant string) bool { return !ring.tenants[tenant] })
+	s.forget(func(tenant string) bool { return !ring.tenants[tenant] }, time.Now())
 	return nil
 }

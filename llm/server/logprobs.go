@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/tokenizer"
 )
 
 // scoredToken is what logprobs need of a token.
@@ -21,7 +22,7 @@ func scoredOf(token llm.Token) scoredToken {
 }
 
 // listLogProbs returns logprobs in the format of /v1/completions.
-func (s *Server) listLogProbs(p piece) object {
+func (s *modelServer) listLogProbs(p piece) object {
 	echoed := p.echo.scored()
 	column := func(cell func(token *scoredToken, first bool) any) list {
 		return listOf(len(echoed)+len(p.scored), func(i int) any {
@@ -41,17 +42,17 @@ func (s *Server) listLogProbs(p piece) object {
 		})
 	}
 	return object{
-		{"tokens", column(func(token *scoredToken, _ bool) any { return tokenName(s.model, token.id) })},
+		{"tokens", column(func(token *scoredToken, _ bool) any { return tokenName(s.model.Tokenizer(), token.id) })},
 		{"token_logprobs", ifScored(func(token *scoredToken) any { return token.logProb })},
 		{"top_logprobs", ifScored(s.alternatives)},
 		{"text_offset", column(func(token *scoredToken, _ bool) any { return token.offset })},
 	}
 }
 
-func (s *Server) alternatives(token *scoredToken) any {
-	top := map[string]float64{tokenName(s.model, token.id): token.logProb}
+func (s *modelServer) alternatives(token *scoredToken) any {
+	top := map[string]float64{tokenName(s.model.Tokenizer(), token.id): token.logProb}
 	for _, candidate := range token.top {
-		name := tokenName(s.model, candidate.ID)
+		name := tokenName(s.model.Tokenizer(), candidate.ID)
 		if _, taken := top[name]; taken && candidate.ID != token.id { // Two tokens can have one text.
 			name = idName(candidate.ID)
 		}
@@ -68,7 +69,7 @@ type chatLogProb struct {
 }
 
 // chatLogProbs returns logprobs in the format of /v1/chat/completions and /v1/responses.
-func (s *Server) chatLogProbs(tokens []scoredToken) list {
+func chatLogProbs(vocabulary *tokenizer.Tokenizer, tokens []scoredToken) list {
 	entry := func(name string, bytes []byte, logProb float64) chatLogProb {
 		e := chatLogProb{Token: name, LogProb: logProb}
 		for _, b := range bytes {
@@ -78,20 +79,20 @@ func (s *Server) chatLogProbs(tokens []scoredToken) list {
 	}
 	return listOf(len(tokens), func(i int) any {
 		token := &tokens[i]
-		e := entry(tokenName(s.model, token.id), pieceOf(s.model, token.id), token.logProb)
+		e := entry(tokenName(vocabulary, token.id), pieceOf(vocabulary, token.id), token.logProb)
 		if token.part != "" {
 			e = entry(token.part, []byte(token.part), token.logProb)
 		}
 		e.Top = make([]chatLogProb, len(token.top))
 		for j, candidate := range token.top {
-			e.Top[j] = entry(tokenName(s.model, candidate.ID), pieceOf(s.model, candidate.ID), candidate.LogProb)
+			e.Top[j] = entry(tokenName(vocabulary, candidate.ID), pieceOf(vocabulary, candidate.ID), candidate.LogProb)
 		}
 		return e
 	})
 }
 
-func pieceOf(model *llm.Model, id int32) []byte {
-	if vocabulary := model.Tokenizer(); vocabulary != nil {
+func pieceOf(vocabulary *tokenizer.Tokenizer, id int32) []byte {
+	if vocabulary != nil {
 		return vocabulary.Piece(id)
 	}
 	return nil
@@ -99,8 +100,8 @@ func pieceOf(model *llm.Model, id int32) []byte {
 
 // tokenName returns a token's text. For part of a character it returns the bytes in OpenAI's
 // notation, and for a token without text its id in vLLM's.
-func tokenName(model *llm.Model, id int32) string {
-	piece := pieceOf(model, id)
+func tokenName(vocabulary *tokenizer.Tokenizer, id int32) string {
+	piece := pieceOf(vocabulary, id)
 	if len(piece) == 0 {
 		return idName(id)
 	} else if utf8.Valid(piece) {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -71,11 +72,11 @@ func newMetrics(s *Server) *metrics {
 
 // serve gives an admin all metrics. A tenant gets only its own tokens, as the rest would reveal others' activity.
 func (m *metrics) serve(x *exchange) error {
-	if x.caller.admin {
+	if x.caller.Admin {
 		m.handler.ServeHTTP(x, x.request)
 		return nil
 	}
-	own := m.tokensOf(x.caller.tenant)
+	own := m.tokensOf(x.caller.Tenant)
 	registry := prometheus.NewRegistry()
 	for name, count := range map[string]*atomic.Int64{
 		"prompt": &own.prompt, "cached": &own.cached, "generated": &own.generated,
@@ -114,10 +115,33 @@ func reporterTo(out chan<- prometheus.Metric, common prometheus.Labels) reporter
 // Collect implements prometheus.Collector. The figures of a model beside the server's own have its task as a label.
 func (c modelCollector) Collect(out chan<- prometheus.Metric) {
 	c.reportServer(reporterTo(out, nil))
-	reportModel(reporterTo(out, nil), c.model)
+	reportModel(reporterTo(out, nil), c.own)
+	c.reportToRouters(out)
 	for _, m := range c.models[1:] {
 		reportModel(reporterTo(out, prometheus.Labels{"task": string(m.Task())}), m.Model)
 	}
+}
+
+// reportToRouters sends the gauges that llm-d and Kubernetes' inference gateway read, under vLLM's names.
+func (c modelCollector) reportToRouters(out chan<- prometheus.Metric) {
+	send := func(name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("vllm:"+name, help, nil, labels), gauge, value)
+	}
+	labels := prometheus.Labels{"model_name": strings.ToValidUTF8(c.models[0].card.Name, "?")}
+	engine := c.own.Counters()
+	send("num_requests_running", "Requests that are being computed.", float64(engine.Running), labels)
+	send("num_requests_waiting", "Requests that wait, to start or for their turn.", float64(engine.Waiting), labels)
+	stats, err := c.own.Stats(context.Background())
+	if err != nil { // The model is closed.
+		return
+	}
+	send("kv_cache_usage_perc", "The share of the cache that sequences and pins hold, from 0 to 1.",
+		float64(stats.Held)/float64(stats.Budget), labels)
+	blockSize := c.own.Config().BlockSize
+	send("cache_config_info", "The size of the cache, in its labels.", 1, prometheus.Labels{
+		"block_size":     strconv.Itoa(blockSize),
+		"num_gpu_blocks": strconv.FormatInt(stats.Budget/c.own.CacheBytes(blockSize), 10),
+	})
 }
 
 func (c modelCollector) reportServer(report reporter) {
@@ -139,7 +163,15 @@ func (c modelCollector) reportServer(report reporter) {
 		report(gauge, "stored_bytes", "Memory that is kept between requests.", bytes, prometheus.Labels{"kind": kind})
 	}
 
-	folder := c.model.FolderStats()
+	for _, m := range c.cluster.Metrics() {
+		kind := gauge
+		if strings.HasSuffix(m.Name, "_total") {
+			kind = counter
+		}
+		report(kind, "cluster_"+m.Name, m.Help, m.Value, nil)
+	}
+
+	folder := c.own.FolderStats()
 	report(gauge, "folder_bytes", "The size of the cache folder.", folder.Bytes, nil)
 	report(counter, "folder_hit_tokens_total", "Tokens read back from the cache folder.", folder.HitTokens, nil)
 	report(counter, "folder_saved_bytes_total", "Bytes saved to the cache folder.", folder.SavedBytes, nil)

@@ -5,52 +5,44 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
+	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/llm"
 )
 
-// served is a model with its name in /v1/models.
+// served is a model as one request uses it.
 type served struct {
-	*llm.Model
-	name string
+	serving.Card
+	serving.Model
 }
 
-// servedModels returns the server's own model, and then those beside it. No two have the same task.
-func servedModels(own *llm.Model, options *Options) ([]served, error) {
-	models := []served{{own, cmp.Or(options.Name, own.Config().Model)}}
-	for _, beside := range []struct {
-		*llm.Model
-		task llm.Task
-	}{{options.Embedder, llm.Embedding}, {options.Reranker, llm.Reranking}} {
-		switch {
-		case beside.Model == nil:
-		case beside.Task() != beside.task:
-			return nil, fmt.Errorf("%s is for %s, not for %s", beside.Config().Model, beside.Task(), beside.task)
-		case beside.task == own.Task():
-			return nil, fmt.Errorf("%s and %s are both for %s, but a server has one model for each task",
-				own.Config().Model, beside.Config().Model, beside.task)
-		default:
-			models = append(models, served{beside.Model, beside.Config().Model})
+// modelServer is a server with the model that a request has chosen.
+type modelServer struct {
+	*Server
+	model served
+}
+
+// cards returns the server's own models, and then those that only other nodes have. No two have one name.
+func (s *Server) cards() (cards []serving.Card) {
+	for _, m := range s.models {
+		cards = append(cards, m.card)
+	}
+	present, _ := s.cluster.Cards()
+	for _, card := range present {
+		if _, found := named(cards, card.Name); !found {
+			cards = append(cards, card)
 		}
 	}
-	return models, nil
+	return cards
 }
 
-// named returns the model that has a name, if there is one.
-func (s *Server) named(name string) (_ served, found bool) {
-	i := slices.IndexFunc(s.models, func(m served) bool { return m.name == name })
+func named(cards []serving.Card, name string) (_ serving.Card, found bool) {
+	i := slices.IndexFunc(cards, func(card serving.Card) bool { return card.Name == name })
 	if i < 0 {
-		return served{}, false
+		return serving.Card{}, false
 	}
-	return s.models[i], true
-}
-
-// namedIn returns the model that a body names, or for any other name the server's own.
-func (s *Server) namedIn(b *body) *llm.Model {
-	var name string
-	b.is("model", &name)
-	m, _ := s.named(name)
-	return cmp.Or(m.Model, s.model)
+	return cards[i], true
 }
 
 var (
@@ -62,60 +54,112 @@ var (
 	}
 )
 
-// modelFor returns the model for a task. It answers under any name but that of a model for another task.
-func (s *Server) modelFor(task llm.Task, b *body) (served, error) {
+// choose returns the model for a task that a name stands for. A task's only model answers under any name but
+// that of another model. Among several, a request without a name gets the server's own.
+func (s *Server) choose(task llm.Task, name string) (serving.Card, error) {
 	wrong := func(format string, args ...any) error {
 		return &llm.RequestError{Field: "model", Reason: fmt.Sprintf(format, args...), Code: llm.WrongTask}
 	}
-	i := slices.IndexFunc(s.models, func(m served) bool { return m.Task() == task })
-	if i < 0 {
-		return served{}, wrong("the server has no model for %s, which %s would give it; %s is for %s, at %s",
-			task, taskFlags[task], s.name, s.model.Task(), taskRoutes[s.model.Task()])
+	all := s.cards()
+	fit := slices.DeleteFunc(slices.Clone(all), func(card serving.Card) bool { return card.Task != task })
+	if card, found := named(fit, name); found {
+		return card, nil
 	}
-	var name string
+	_, absent := s.cluster.Cards()
+	other, exists := named(all, name)
+	if card, found := named(absent, name); found && !exists && card.Task == task {
+		return card, nil // Its route waits a moment for a node, and then says that there is none.
+	}
+	switch own := all[0]; {
+	case len(fit) == 0:
+		return serving.Card{}, wrong("the server has no model for %s, which %s would give it; %s is for %s, at %s",
+			task, taskFlags[task], own.Name, own.Task, taskRoutes[own.Task])
+	case exists:
+		return serving.Card{}, wrong("%s is for %s, at %s; the model for %s is %s",
+			name, other.Task, taskRoutes[other.Task], task, namesOf(fit))
+	case len(fit) == 1, name == "" && s.hosting(fit[0]) != nil:
+		return fit[0], nil
+	}
+	return serving.Card{}, &statusError{http.StatusNotFound, "model_not_found",
+		fmt.Sprintf("the cluster has several models for %s, so model must be %s", task, namesOf(fit))}
+}
+
+func namesOf(cards []serving.Card) string {
+	var names []string
+	for _, card := range cards {
+		names = append(names, card.Name)
+	}
+	return strings.Join(names, " or ")
+}
+
+// hosting returns the server's own model with a card, or nil.
+func (s *Server) hosting(card serving.Card) *hosted {
+	for _, m := range s.models {
+		if m.card.Name == card.Name && m.card.Task == card.Task {
+			return m
+		}
+	}
+	return nil
+}
+
+func nameIn(b *body) (name string) {
 	b.is("model", &name)
-	if other, found := s.named(name); found && name != s.models[i].name {
-		return served{}, wrong("%s is for %s, at %s; the model for %s is %s",
-			name, other.Task(), taskRoutes[other.Task()], task, s.models[i].name)
+	return name
+}
+
+// modelFor returns the model for a task that a name stands for, ready for the calls of an exchange.
+func (s *Server) modelFor(x *exchange, task llm.Task, name string) (served, error) {
+	card, err := s.choose(task, name)
+	if err != nil {
+		return served{}, err
 	}
-	return s.models[i], nil
+	x.route, err = s.cluster.Route(x.ctx, card)
+	return served{card, x.route}, err
+}
+
+// anyModel is modelFor on a route that suits every task. An unknown name counts as one for the server's own task.
+func (s *Server) anyModel(x *exchange, name string) (served, error) {
+	card, _ := named(s.cards(), name)
+	return s.modelFor(x, cmp.Or(card.Task, s.own.Task()), name)
 }
 
 // generating is withBody for a route that needs a model that generates.
-func (s *Server) generating(handle func(*exchange, *body) error) handler {
+func (s *Server) generating(handle func(*modelServer, *exchange, *body) error) handler {
 	return s.withBody(func(x *exchange, b *body) error {
-		if _, err := s.modelFor(llm.Generation, b); err != nil {
+		model, err := s.modelFor(x, llm.Generation, nameIn(b))
+		if err != nil {
 			return err
 		}
-		return handle(x, b)
+		return handle(&modelServer{s, model}, x, b)
 	})
 }
 
-func (s *Server) describeModel(m served) map[string]any {
+func (s *Server) describeModel(card serving.Card) map[string]any {
 	description := map[string]any{
-		"id":            m.name,
+		"id":            card.Name,
 		"object":        "model",
 		"created":       s.started.Unix(),
 		"owned_by":      "quire",
-		"max_model_len": m.ContextLength(),
-		"task":          m.Task(),
+		"max_model_len": card.Context,
+		"task":          card.Task,
 	}
-	if m.Task() == llm.Embedding {
-		description["dimensions"], _ = m.Dimensions()
+	if card.Task == llm.Embedding {
+		description["dimensions"] = card.Dimensions
 	}
 	return description
 }
 
 func (s *Server) listModels(x *exchange) error {
-	data := listOf(len(s.models), func(i int) any { return s.describeModel(s.models[i]) })
+	cards := s.cards()
+	data := listOf(len(cards), func(i int) any { return s.describeModel(cards[i]) })
 	return x.answer(object{{"object", "list"}, {"data", data}})
 }
 
 func (s *Server) showModel(x *exchange) error {
-	m, found := s.named(x.request.PathValue("name"))
+	card, found := named(s.cards(), x.request.PathValue("name"))
 	if !found {
 		return &statusError{http.StatusNotFound, "model_not_found",
 			"there is no such model; /v1/models lists those that are served"}
 	}
-	return x.answer(s.describeModel(m))
+	return x.answer(s.describeModel(card))
 }

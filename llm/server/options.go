@@ -15,11 +15,11 @@ const maxNameBytes = 4096 // Every chunk of a stream repeats the name.
 
 // readOptions reads the fields that all routes for answers share. They differ in the
 // default of max_tokens and in its minimum, which are maxTokens and least.
-func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *generation {
+func (s *modelServer) readOptions(x *exchange, b *body, maxTokens, least int) *generation {
 	g := &generation{usageAt: withLastChoice}
 	g.withIDs = b.flag("return_token_ids")
 	g.streams = b.flag("stream")
-	g.name = readModelName(b, s.name)
+	g.name = readModelName(b, s.model.Name)
 	options := b.object("stream_options")
 	g.usageInEveryChunk = options.flag("continuous_usage_stats")
 	if options.flag("include_usage") {
@@ -34,10 +34,12 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 	r.Samples = 1
 	r.Sampling = s.readSampling(b)
 	readLength(b, g, least)
-	if ceiling := s.options.MaxTokens; ceiling > 0 {
-		r.MaxTokens = min(cmp.Or(r.MaxTokens, ceiling), ceiling)
+	for _, ceiling := range []int{s.options.MaxTokens, s.model.MaxTokens} { // The model may be another node's.
+		if ceiling > 0 {
+			r.MaxTokens = min(cmp.Or(r.MaxTokens, ceiling), ceiling)
+		}
 	}
-	b.count(b.nameOf("n", "n_cmpl"), &r.Samples, 1, s.model.Config().MaxSequences)
+	b.count(b.nameOf("n", "n_cmpl"), &r.Samples, 1, s.model.MaxSequences)
 	b.only("best_of", float64(r.Samples))
 	r.Seed = readSeed(b)
 	r.Stop = make([]string, 1)
@@ -50,7 +52,7 @@ func (s *Server) readOptions(x *exchange, b *body, maxTokens, least int) *genera
 	r.LogitBias = s.readBias(b)
 	readConstraint(b, r)
 	b.refuse(unsupportedInAnswer)
-	if s.model.Config().ContextShift {
+	if s.model.ContextShift {
 		b.refuse(unsupportedWithShift)
 	}
 	return g

@@ -49,7 +49,7 @@ type splitter struct {
 }
 
 // generateBlocks fills an output with the one answer of a chat. It tells the listener only if the reply is streamed.
-func (s *Server) generateBlocks(x *exchange, g *generation, o *output, l listener) (err error) {
+func (s *modelServer) generateBlocks(x *exchange, g *generation, o *output, l listener) (err error) {
 	if !g.streams {
 		l = unheard{}
 	}

@@ -1,10 +1,7 @@
 package server
 
 import (
-	"context"
-	"crypto/rand"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -32,6 +29,8 @@ type pin struct {
 	id    string
 	bytes int64
 	held  *llm.Pin // nil while it is being computed
+	// request is kept in a cluster, to pin it again on another node.
+	request *llm.Request
 
 	// A pin with a lifetime expires, and makes way for newer pins.
 	lifetime time.Duration
@@ -66,7 +65,7 @@ func (ps *pins) reserve(tenant string, p *pin, limit int64) error {
 		case other.expires():
 			expiring = append(expiring, other)
 		case other.gaveWay():
-			ended = append(ended, other)
+			ended, other.request = append(ended, other), nil
 		default:
 			bytes += other.bytes
 		}
@@ -150,62 +149,16 @@ func (ps *pins) remove(chosen func(tenant string, p *pin) bool) (count, tokens i
 	return count, tokens
 }
 
-func (s *Server) pin(x *exchange, b *body) error {
-	field := promptField(b)
-	request, err := s.readPrompt(x, b, s.model.Prepare)
-	if err != nil {
-		return err
-	} else if s.model.Config().NoPrefixCache {
-		return &statusError{http.StatusBadRequest, unsupportedValue,
-			"nothing can be pinned: the server has no prefix cache"}
+// movable returns copies of the pins that hold, and that have their requests.
+func (ps *pins) movable() (copies []pin) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, all := range ps.byTenant {
+		for _, p := range all {
+			if p.request != nil && p.held != nil && p.held.Held() {
+				copies = append(copies, *p)
+			}
+		}
 	}
-	if err := s.hold(x, request.User, requestBytes+promptTokenBytes*int64(len(request.Tokens))); err != nil {
-		return err
-	}
-	p := &pin{id: "pin-" + rand.Text(), bytes: s.model.CacheBytes(len(request.Tokens))}
-	if err := s.pins.reserve(request.Tenant, p, s.pinLimit()); err != nil {
-		return renamed(err, field)
-	}
-	if err := s.computePin(x.ctx, request, p); err != nil {
-		return renamed(err, field)
-	}
-	err = x.answer(map[string]any{"id": p.id, "tokens": p.held.Tokens()})
-	if err != nil {
-		s.pins.remove(func(_ string, other *pin) bool { return other == p })
-	}
-	return err
-}
-
-// pinLimit returns the bytes that each tenant's pins may take.
-func (s *Server) pinLimit() int64 {
-	return s.model.Config().CacheMemory / 2 / int64(len(s.guard.keys.Load().tenants))
-}
-
-// computePin fills a reserved pin, or removes it.
-func (s *Server) computePin(ctx context.Context, request llm.Request, p *pin) error {
-	held, err := s.model.Pin(ctx, request)
-	if err != nil {
-		s.pins.remove(func(_ string, other *pin) bool { return other == p })
-		return err
-	}
-	s.pins.fill(request.Tenant, p, held)
-	return nil
-}
-
-func (s *Server) unpin(x *exchange, b *body) error {
-	all := b.flag("all") // for a client that has lost its ids
-	var id string
-	if !all {
-		id = b.text("id")
-	}
-	if b.err() != nil {
-		return b.err()
-	}
-	count, tokens := s.pins.remove(func(tenant string, p *pin) bool {
-		return (x.caller.admin || tenant == x.caller.tenant) && (all || p.id == id)
-	})
-	if count == 0 && !all {
-		return &statusError{http.StatusNotFound, "pin_not_found", "there is no pin with that id"}
-	}
-	return x.answer(map[string]int{"tokens": tokens})
+	return copies
 }

@@ -55,7 +55,7 @@ func (s *Server) readBody(x *exchange) (*body, error) {
 }
 
 func (s *Server) holdParsing(x *exchange, mayWait bool) (err error) {
-	whose := parsingOwner(x.caller.tenant, x.bodyBytes)
+	whose := parsingOwner(x.caller.Tenant, x.bodyBytes)
 	bytes := s.budget.parsingBytes(whose, x.bodyBytes, x.bodyShape)
 	x.parsing, err = s.budget.parsing.acquire(x.ctx, whose, bytes, mayWait)
 	return err
@@ -102,7 +102,7 @@ func (s *Server) receive(x *exchange) (text []byte, held *lease, err error) {
 	if x.request.ContentLength > maxBodyBytes {
 		return nil, nil, errTooLarge
 	}
-	markTenant(x.ctx, x.caller.tenant)
+	markTenant(x.ctx, x.caller.Tenant)
 	sizes := []int{min(length, smallBody), length}
 	if length < 0 {
 		sizes = []int{smallBody, largeBody, maxBodyBytes}
@@ -110,7 +110,7 @@ func (s *Server) receive(x *exchange) (text []byte, held *lease, err error) {
 	for _, size := range sizes {
 		if size > smallBody {
 			// Only a request without a lease may wait for one.
-			larger, err := s.budget.bodies.acquire(x.ctx, owner{tenant: x.caller.tenant}, int64(size), held == nil)
+			larger, err := s.budget.bodies.acquire(x.ctx, owner{tenant: x.caller.Tenant}, int64(size), held == nil)
 			held.release()
 			held = larger
 			if err != nil {
@@ -199,11 +199,11 @@ func (x *exchange) bodyArrived() {
 // hold swaps the lease for parsing for one of the replies stage, for a reply or a prompt in the engine.
 // A request with a large body does not wait for it, as its tokens would take memory meanwhile.
 func (s *Server) hold(x *exchange, user string, bytes int64) (err error) {
-	mayWait := x.bodyBytes <= smallBody
+	mayWait := x.bodyBytes <= smallBody && !x.impatient
 	if mayWait {
 		x.parsing.release()
 	}
-	x.reply, err = s.budget.replies.acquire(x.ctx, owner{x.caller.tenant, user}, bytes, mayWait)
+	x.reply, err = s.budget.replies.acquire(x.ctx, owner{x.caller.Tenant, user}, bytes, mayWait)
 	x.parsing.release()
 	return err
 }

@@ -48,7 +48,7 @@ func (g *generation) head(p piece) object {
 	return head
 }
 
-func (s *Server) respond(x *exchange, g *generation, f form) error {
+func (s *modelServer) respond(x *exchange, g *generation, f form) error {
 	e := &envelope{id: f.idPrefix + rand.Text(), object: f.object, created: time.Now().Unix(), model: g.name}
 	if g.streams {
 		e.object = f.chunkObject
@@ -98,7 +98,7 @@ func (j *joined) whole() piece {
 	return j.piece
 }
 
-func (s *Server) stream(x *exchange, g *generation, f form, e *envelope) error {
+func (s *modelServer) stream(x *exchange, g *generation, f form, e *envelope) error {
 	begun := make([]bool, len(g.prompts)*g.options.Samples)
 	unfinished := len(begun)
 	total, err := s.generate(x, g, func(p piece, soFar usage) error {

@@ -2,6 +2,9 @@ package server
 
 import (
 	"cmp"
+	"context"
+	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,20 +12,28 @@ import (
 
 // inputReader reads the conversation of a request to /v1/responses, part of which may come from the store.
 type inputReader struct {
-	store    *store[*response]
+	server   *Server
+	ctx      context.Context
 	scope    scope
 	recalled int // bytes that came from the store
+
+	found      map[string]*response // by id, so that another node is asked once
+	foundBytes int64
+	err        error // of a search
 }
 
 // readInput sets a response's input, and returns the whole conversation.
 func (s *Server) readInput(x *exchange, b *body, r *response) ([]block, error) {
-	reader := inputReader{store: s.responses, scope: r.scope}
+	reader := inputReader{server: s, ctx: x.ctx, scope: r.scope}
 	history, input := reader.read(b, r.previous)
-	if b.err() == nil && reader.recalled > 0 {
+	if reader.err == nil && b.err() == nil && reader.recalled > 0 {
 		if err := s.enlargeBody(x, reader.recalled); err != nil {
 			return nil, err
 		}
 		history, input = reader.read(b, r.previous) // A request that waits must not keep evicted blocks in memory.
+	}
+	if reader.err != nil {
+		return nil, reader.err
 	}
 	if len(history)+len(input) == 0 {
 		b.missing("input")
@@ -36,6 +47,8 @@ func (s *Server) readInput(x *exchange, b *body, r *response) ([]block, error) {
 }
 
 func (r *inputReader) read(b *body, previous string) (history, input []block) {
+	r.found, r.foundBytes = map[string]*response{}, 0
+	defer clear(r.found)
 	history = r.history(b, previous)
 	var text string
 	if b.is("input", &text) {
@@ -49,9 +62,22 @@ func (r *inputReader) read(b *body, previous string) (history, input []block) {
 
 // find returns a stored response of the request's own tenant, salt and user, or nil.
 func (r *inputReader) find(id string) *response {
-	stored, found := r.store.get(r.scope.tenant, id)
-	if !found || stored.scope.salt != r.scope.salt || stored.scope.user != r.scope.user {
-		return nil
+	stored, known := r.found[id]
+	if known || r.err != nil {
+		return stored
+	}
+	stored, r.err = r.server.findResponse(r.ctx, recall{Tenant: r.scope.tenant, Salt: r.scope.salt, ID: id})
+	if stored != nil && stored.scope.user != r.scope.user {
+		stored = nil
+	}
+	r.found[id] = stored
+	r.foundBytes += storedBytes
+	if stored != nil {
+		r.foundBytes += stored.size()
+	}
+	if r.server.inCluster() && r.foundBytes > responseStoreBytes { // One server's store is no larger.
+		r.err = &statusError{http.StatusRequestEntityTooLarge, tooLarge,
+			fmt.Sprintf("the request refers to more than %d bytes of stored responses", responseStoreBytes)}
 	}
 	return stored
 }
@@ -150,6 +176,9 @@ func (r *inputReader) findItem(id string) (_ block, found bool) {
 	_, rest, _ := strings.Cut(id, "_")
 	key, number, _ := strings.Cut(rest, "_")
 	index, _ := strconv.Atoi(number) // A wrong id fails the comparison below.
+	if key == "" {
+		return block{}, false
+	}
 	stored := r.find(responsePrefix + key)
 	if stored == nil || index < 0 || index >= len(stored.blocks) || stored.itemID(stored.blocks[index]) != id {
 		return block{}, false

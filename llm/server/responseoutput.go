@@ -18,8 +18,8 @@ func (r *response) status() string {
 	return "completed"
 }
 
-// describeResponse returns a response that has either ended or not yet begun.
-func (s *Server) describeResponse(r *response) object {
+// describe returns a response that has either ended or not yet begun.
+func (r *response) describe() object {
 	var completed, incomplete, used any
 	switch r.status() {
 	case "completed":
@@ -37,16 +37,16 @@ func (s *Server) describeResponse(r *response) object {
 	return slices.Concat(object{
 		{"id", r.id}, {"object", "response"}, {"created_at", r.created}, {"completed_at", completed},
 		{"status", r.status()}, {"error", nil}, {"incomplete_details", incomplete}, {"store", r.stored},
-		{"output", listOf(len(r.blocks), func(i int) any { return s.describeItem(r, r.blocks[i], true) })},
+		{"output", listOf(len(r.blocks), func(i int) any { return r.describeItem(r.blocks[i], true) })},
 		{"usage", used},
 	}, r.settings)
 }
 
 // describeItem returns a block of the output, which has either ended or has no text yet.
-func (s *Server) describeItem(r *response, b *outputBlock, ended bool) object {
+func (r *response) describeItem(b *outputBlock, ended bool) object {
 	status, content := "in_progress", noElements
 	if ended {
-		status, content = "completed", listOf(1, func(int) any { return s.describePart(b) })
+		status, content = "completed", listOf(1, func(int) any { return r.describePart(b) })
 	}
 	if b.cutOff {
 		status = "incomplete"
@@ -67,19 +67,18 @@ func (s *Server) describeItem(r *response, b *outputBlock, ended bool) object {
 }
 
 // describePart returns the one part of a text or of reasoning.
-func (s *Server) describePart(b *outputBlock) object {
+func (r *response) describePart(b *outputBlock) object {
 	if b.kind == reasoningBlock {
 		return object{{"type", "reasoning_text"}, {"text", textOf(b.text)}}
 	}
 	return object{
 		{"type", "output_text"}, {"text", textOf(b.text)}, {"annotations", noElements},
-		{"logprobs", s.chatLogProbs(b.scored)},
+		{"logprobs", chatLogProbs(r.vocabulary, b.scored)},
 	}
 }
 
 // responseEvents is the listener that streams a response.
 type responseEvents struct {
-	server   *Server
 	exchange *exchange
 	response *response
 	sent     int
@@ -98,11 +97,11 @@ func (e *responseEvents) send(name string, members ...member) error {
 }
 
 func (e *responseEvents) sendResponse(name string) error {
-	return e.send(name, member{"response", e.server.describeResponse(e.response)})
+	return e.send(name, member{"response", e.response.describe()})
 }
 
 func (e *responseEvents) sendItem(name string, b *outputBlock, ended bool) error {
-	return e.send(name, member{"output_index", b.index}, member{"item", e.server.describeItem(e.response, b, ended)})
+	return e.send(name, member{"output_index", b.index}, member{"item", e.response.describeItem(b, ended)})
 }
 
 // sendAbout sends an event about what is in a block.
@@ -118,13 +117,13 @@ func (e *responseEvents) sendPart(name string, b *outputBlock) error {
 	if b.kind == callBlock {
 		return nil
 	}
-	return e.sendAbout(name, b, member{"part", e.server.describePart(b)})
+	return e.sendAbout(name, b, member{"part", e.response.describePart(b)})
 }
 
 func (e *responseEvents) sendText(suffix string, b *outputBlock, text member, scored []scoredToken) error {
 	members := object{text}
 	if b.kind == textBlock {
-		members = append(members, member{"logprobs", e.server.chatLogProbs(scored)})
+		members = append(members, member{"logprobs", chatLogProbs(e.response.vocabulary, scored)})
 	}
 	return e.sendAbout(textEvents[b.kind]+suffix, b, members...)
 }

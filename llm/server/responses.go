@@ -3,11 +3,11 @@ package server
 import (
 	"crypto/rand"
 	"encoding/json"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/tokenizer"
 )
 
 const (
@@ -22,6 +22,9 @@ type response struct {
 	settings     object  // that the reply repeats
 	input        []block // without those of earlier responses
 	output
+	vocabulary *tokenizer.Tokenizer // for logprobs
+	// rendered is its JSON, if it has come from another server. Its other fields then only serve later turns.
+	rendered []byte
 
 	created, completed int64
 	stored             bool
@@ -29,7 +32,7 @@ type response struct {
 	bytes              int // of all but the output
 }
 
-func (s *Server) createResponse(x *exchange, b *body) error {
+func (s *modelServer) createResponse(x *exchange, b *body) error {
 	b.flatten("text")
 	g := s.readOptions(x, b, 0, 1)
 	b.refuse(unsupportedInChatAnswer, unsupportedInBlocks, unsupportedInResponse)
@@ -49,7 +52,7 @@ func (s *Server) createResponse(x *exchange, b *body) error {
 	r.bytes += bytesOf(r.input...)
 	g.keptBytes = 2 * r.bytes // Encoding the settings copies them.
 
-	events := &responseEvents{server: s, exchange: x, response: r}
+	events := &responseEvents{exchange: x, response: r}
 	if err := s.generateBlocks(x, g, &r.output, events); err != nil {
 		return renamed(err, "input")
 	}
@@ -61,14 +64,14 @@ func (s *Server) createResponse(x *exchange, b *body) error {
 	if g.streams {
 		return events.ended()
 	}
-	return x.answer(s.describeResponse(r))
+	return x.answer(r.describe())
 }
 
 // readResponse starts a response with the fields that no other route has.
-func (s *Server) readResponse(b *body, g *generation) *response {
+func (s *modelServer) readResponse(b *body, g *generation) *response {
 	r := &response{
-		id: responsePrefix + rand.Text(), scope: scopeOf(&g.options), created: time.Now().Unix(),
-		stored: !b.has("store") || b.flag("store"),
+		id: responsePrefix + s.cluster.ID() + rand.Text(), scope: scopeOf(&g.options), created: time.Now().Unix(),
+		stored: !b.has("store") || b.flag("store"), vocabulary: s.model.Tokenizer(),
 	}
 	b.read("previous_response_id", &r.previous, "a string")
 	b.object("metadata")
@@ -80,7 +83,7 @@ func (s *Server) readResponse(b *body, g *generation) *response {
 	g.options.LogProbs = g.options.TopLogProbs > 0 || slices.Contains(include, "message.output_text.logprobs")
 
 	truncation := "disabled"
-	if s.model.Config().ContextShift {
+	if s.model.ContextShift {
 		truncation = "auto"
 	}
 	r.settings = object{
@@ -116,51 +119,12 @@ func topPOf(sampling *llm.Sampling) float64 {
 
 // size estimates a response's memory.
 func (r *response) size() int64 {
-	bytes := r.bytes
+	bytes := r.bytes + len(r.rendered)
 	for _, b := range r.blocks {
-		bytes += bytesOf(b.block) + b.grown.Cap() - len(b.text)
+		bytes += bytesOf(b.block) + max(b.grown.Cap()-len(b.text), 0)
 		for _, token := range b.scored {
 			bytes += scoredTokenBytes + alternativeBytes*len(token.top)
 		}
 	}
 	return int64(bytes)
-}
-
-var errNoResponse = &statusError{http.StatusNotFound, "response_not_found", "there is no stored response with that id"}
-
-// storedResponse returns the response that a path names. Such a request names no user, so the id is its proof.
-func (s *Server) storedResponse(x *exchange) (*response, error) {
-	r, found := s.responses.get(x.caller.tenant, x.request.PathValue("id"))
-	if !found || r.scope.salt != x.request.Header.Get(saltHeader) {
-		return nil, errNoResponse
-	}
-	return r, nil
-}
-
-func (s *Server) showResponse(x *exchange) error {
-	if stream := x.request.URL.Query().Get("stream"); stream != "" && stream != "false" {
-		const reason = "a stored response cannot be streamed"
-		return &llm.RequestError{Field: "stream", Reason: reason, Code: unsupportedValue}
-	}
-	r, err := s.storedResponse(x)
-	if err != nil {
-		return err
-	}
-	if err := s.hold(x, r.scope.user, requestBytes+2*r.size()); err != nil {
-		return err
-	}
-	r, err = s.storedResponse(x) // A request that waits must not keep an evicted response in memory.
-	if err != nil {
-		return err
-	}
-	return x.answer(s.describeResponse(r))
-}
-
-func (s *Server) deleteResponse(x *exchange) error {
-	r, err := s.storedResponse(x)
-	if err != nil {
-		return err
-	}
-	s.responses.remove(x.caller.tenant, r.id)
-	return x.answer(object{{"id", r.id}, {"object", "response"}, {"deleted", true}})
 }

@@ -29,13 +29,13 @@ func (s *Server) routes() *http.ServeMux {
 		access
 		handler
 	}{
-		{"POST /v1/chat/completions", keyed, s.generating(s.chat)},
-		{"POST /v1/completions", keyed, s.generating(s.complete)},
-		{"POST /v1/responses", keyed, s.generating(s.createResponse)},
+		{"POST /v1/chat/completions", keyed, s.generating((*modelServer).chat)},
+		{"POST /v1/completions", keyed, s.generating((*modelServer).complete)},
+		{"POST /v1/responses", keyed, s.generating((*modelServer).createResponse)},
 		{"GET /v1/responses/{id}", keyed, s.showResponse},
 		{"DELETE /v1/responses/{id}", keyed, s.deleteResponse},
-		{"POST " + anthropicRoute, keyed, s.generating(s.createMessage)},
-		{"POST " + anthropicRoute + "/count_tokens", keyed, s.generating(s.countTokens)},
+		{"POST " + anthropicRoute, keyed, s.generating((*modelServer).createMessage)},
+		{"POST " + anthropicRoute + "/count_tokens", keyed, s.generating((*modelServer).countTokens)},
 		{"POST " + embeddingsRoute, keyed, s.withBody(s.embed)},
 		{"POST " + rerankRoute, keyed, s.withBody(s.rerank)},
 		{"POST /v2/rerank", keyed, s.withBody(s.rerank)},
@@ -48,11 +48,12 @@ func (s *Server) routes() *http.ServeMux {
 
 		{"GET /cache", keyed, s.dump},
 		{"GET /cache/live", polled, s.live},
-		{"POST /cache/explain", keyed, s.generating(s.explain)},
-		{"POST /cache/pin", keyed, s.generating(s.pin)},
+		{"POST /cache/explain", keyed, s.generating((*modelServer).explain)},
+		{"POST /cache/pin", keyed, s.generating((*modelServer).pin)},
 		{"POST /cache/unpin", keyed, s.withBody(s.unpin)},
 		{"POST /cache/clear", keyed, s.withBody(s.clear)},
 
+		{"GET /cluster", polled, s.showCluster},
 		{"GET /metrics", polled, s.metrics.serve},
 		{"GET /health", public, s.health},
 		{"GET /ready", public, s.ready},
@@ -80,6 +81,9 @@ var errNoRoute = &statusError{http.StatusNotFound, "unknown_url", "there is no s
 // ServeHTTP implements http.Handler.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(requestIDHeader, requestID(r))
+	if s.inCluster() {
+		w.Header().Set(nodeHeader, s.cluster.Name())
+	}
 	s.mux.ServeHTTP(w, r)
 }
 
@@ -90,7 +94,7 @@ func (s *Server) health(x *exchange) error {
 		switch err := m.Health(x.ctx); {
 		case x.ctx.Err() != nil:
 			return x.ctx.Err()
-		case err != nil && m.Model == s.model:
+		case err != nil && m.Model == s.own:
 			return &statusError{http.StatusServiceUnavailable, unavailable, err.Error()}
 		case err != nil: // The route is public, so it does not name the model.
 			return &statusError{http.StatusServiceUnavailable, unavailable, fmt.Sprintf("%s: %v", m.Task(), err)}

@@ -9,8 +9,8 @@ import (
 )
 
 // readSampling returns the server's default sampling, with what a request changes.
-func (s *Server) readSampling(b *body) *llm.Sampling {
-	sampling := s.sampling
+func (s *modelServer) readSampling(b *body) *llm.Sampling {
+	sampling := s.model.Sampling
 	b.read("temperature", &sampling.Temperature, number)
 	b.read("top_k", &sampling.TopK, integer)
 	if sampling.TopK == -1 { // vLLM's way to say off

@@ -15,7 +15,7 @@ const saltHeader = "X-Cache-Salt"
 
 // readScope returns a request with only the fields that say whose it is, and so what it may reuse.
 func readScope(x *exchange, b *body) llm.Request {
-	r := llm.Request{Tenant: x.caller.tenant, User: readNames(b, "user", "safety_identifier", "metadata.user_id")}
+	r := llm.Request{Tenant: x.caller.Tenant, User: readNames(b, "user", "safety_identifier", "metadata.user_id")}
 	r.CacheKey = readNames(b, "prompt_cache_key")
 	b.count("priority", &r.Priority, math.MinInt, math.MaxInt)
 

@@ -17,13 +17,13 @@ const (
 // scorer scores the prompts of echoes. The cache has no logits, so it keeps the scores of recent prompts, and
 // a prompt takes those of its first tokens from one with the same start.
 type scorer struct {
-	model  *llm.Model
 	mu     sync.Mutex // makes one step of finding a source and becoming one
 	recent *store[*scoredPrompt]
 }
 
 type scoredPrompt struct {
 	id     string
+	model  string
 	scope  scope
 	label  string // of its request
 	top    int    // alternatives for each token
@@ -34,12 +34,16 @@ type scoredPrompt struct {
 }
 
 // score returns the scores of a prepared request's tokens, of which the first has none. They are read-only.
-func (s *scorer) score(ctx context.Context, r llm.Request) ([]scoredToken, error) {
+func (s *scorer) score(ctx context.Context, model served, r llm.Request) ([]scoredToken, error) {
 	p := &scoredPrompt{
-		id: rand.Text(), scope: scopeOf(&r), label: r.Label, top: r.TopLogProbs, tokens: r.Tokens,
+		id: rand.Text(), model: model.Name, scope: scopeOf(&r), label: r.Label, top: r.TopLogProbs, tokens: r.Tokens,
 		done: make(chan struct{}),
 	}
-	source, shared := s.add(p, &r)
+	var source *scoredPrompt
+	var shared int
+	if !model.NoPrefixCache {
+		source, shared = s.add(p, &r)
+	}
 	defer func() {
 		if p.scored == nil {
 			s.recent.remove(r.Tenant, p.id)
@@ -58,7 +62,7 @@ func (s *scorer) score(ctx context.Context, r llm.Request) ([]scoredToken, error
 			scored = append(scored, source.scored[1:shared]...)
 		}
 	}
-	rest, err := s.model.ScorePrompt(ctx, r, len(scored))
+	rest, err := model.ScorePrompt(ctx, r, len(scored))
 	if err != nil {
 		return nil, err
 	}
@@ -71,9 +75,6 @@ func (s *scorer) score(ctx context.Context, r llm.Request) ([]scoredToken, error
 
 // add stores a prompt that is yet to be scored. It returns the earlier one that it shares most tokens with, if any.
 func (s *scorer) add(p *scoredPrompt, r *llm.Request) (source *scoredPrompt, shared int) {
-	if s.model.Config().NoPrefixCache {
-		return nil, 0
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	shared = 1
@@ -93,7 +94,7 @@ func (s *scorer) add(p *scoredPrompt, r *llm.Request) (source *scoredPrompt, sha
 // reusable returns how many scores a prompt may take from an earlier one. Between requests the cache's rules hold,
 // since the time of a reply shows what was skipped.
 func (p *scoredPrompt) reusable(earlier *scoredPrompt, coarse bool) int {
-	if p.scope != earlier.scope || p.top != earlier.top {
+	if p.model != earlier.model || p.scope != earlier.scope || p.top != earlier.top {
 		return 0
 	}
 	n := commonPrefix(p.tokens, earlier.tokens)

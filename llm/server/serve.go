@@ -55,6 +55,7 @@ func ServeLoading(ctx context.Context, listener net.Listener, options Options, l
 	case <-ctx.Done():
 	}
 
+	s.cluster.Drain()
 	select {
 	case <-s.inFlight.close():
 	case <-time.After(s.options.DrainTimeout):

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/quire/quire/internal/logqueue"
+	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/llm"
 )
 
@@ -55,12 +56,11 @@ const defaultTimeout = 30 * time.Second
 
 // Server is an http.Handler for a model, and any beside it. It may be mounted under a prefix, with http.StripPrefix.
 type Server struct {
-	model    *llm.Model
-	models   []served // that one first
-	options  Options
-	name     string
-	sampling llm.Sampling
-	started  time.Time
+	own     *llm.Model
+	models  []*hosted // that one first
+	cluster serving.Cluster
+	options Options
+	started time.Time
 
 	guard     *guard
 	mux       *http.ServeMux
@@ -86,32 +86,30 @@ func New(model *llm.Model, options Options) (*Server, error) {
 	}
 	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
 	options.DrainTimeout = cmp.Or(options.DrainTimeout, defaultTimeout)
-	models, err := servedModels(model, &options)
-	if err != nil {
-		return nil, err
-	}
 	log := logqueue.Wrap(options.Logger)
 	options.Logger = slog.New(log)
 	s := &Server{
-		model:     model,
-		models:    models,
+		own:       model,
 		options:   options,
-		name:      models[0].name,
-		sampling:  *cmp.Or(options.Sampling, new(DefaultSampling(model))),
 		started:   time.Now(),
 		pins:      pins{byTenant: map[string][]*pin{}},
-		scorer:    scorer{model: model, recent: newStore[*scoredPrompt](scoreStoreBytes)},
+		scorer:    scorer{recent: newStore[*scoredPrompt](scoreStoreBytes)},
 		responses: newStore[*response](responseStoreBytes),
 		budget:    newBudget(options.Timeout),
 		log:       log,
 	}
+	s.cluster = alone{s}
+	if err := s.hostModels(); err != nil {
+		return nil, err
+	}
 	s.metrics = newMetrics(s)
 	if model.Task() == llm.Generation {
-		request := llm.Request{Tokens: []int32{0}, Sampling: &s.sampling}
+		request := llm.Request{Tokens: []int32{0}, Sampling: &s.models[0].card.Sampling}
 		if err := model.Check(context.Background(), request); err != nil {
 			return nil, fmt.Errorf("the server's defaults: %w", err)
 		}
 	}
+	var err error
 	s.guard, err = newGuard(&options)
 	if err != nil {
 		return nil, err
@@ -129,10 +127,11 @@ func (s *Server) newLabel(tenant, salt string) (label string, forget func()) {
 	return label, func() { s.salts.Delete(label) }
 }
 
-// forget drops what the server has kept of the chosen tenants' requests, except the pins that they hold by id.
-func (s *Server) forget(chosen func(tenant string) bool) {
-	s.scorer.recent.clear(chosen)
-	s.responses.clear(chosen)
+// forget drops what the server has kept of the chosen tenants' requests, except the pins that they hold by id
+// and what was stored after some time.
+func (s *Server) forget(chosen func(tenant string) bool, until time.Time) {
+	s.scorer.recent.clear(chosen, until)
+	s.responses.clear(chosen, until)
 	s.pins.remove(func(tenant string, p *pin) bool { return chosen(tenant) && p.expires() })
 }
 

@@ -3,7 +3,10 @@ package server
 import (
 	linked "container/list"
 	"iter"
+	"maps"
+	"slices"
 	"sync"
+	"time"
 )
 
 // storedBytes estimates what an entry takes in a store, beside its value.
@@ -30,6 +33,7 @@ type tenantStore[V any] struct {
 type stored[V any] struct {
 	id, user string
 	bytes    int64
+	added    time.Time
 	value    V
 }
 
@@ -52,7 +56,7 @@ func (s *store[V]) put(o owner, id string, value V, bytes int64) {
 		t = &tenantStore[V]{byID: map[string]*linked.Element{}, byUser: map[string]int64{}}
 		s.byTenant[o.tenant] = t
 	}
-	entry := &stored[V]{id, o.user, storedBytes + bytes, value}
+	entry := &stored[V]{id, o.user, storedBytes + bytes, time.Now(), value}
 	t.byID[id] = t.order.PushBack(entry)
 	s.charge(t, entry.user, entry.bytes)
 	s.evict(t, entry)
@@ -138,6 +142,12 @@ func (s *store[V]) all(tenant string) iter.Seq[V] {
 	}
 }
 
+func (s *store[V]) tenants() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.byTenant))
+}
+
 func (s *store[V]) remove(tenant, id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -146,13 +156,20 @@ func (s *store[V]) remove(tenant, id string) {
 	}
 }
 
-// clear removes all values of the tenants that are chosen.
-func (s *store[V]) clear(chosen func(tenant string) bool) {
+// clear removes the values that the chosen tenants have put until some time.
+func (s *store[V]) clear(chosen func(tenant string) bool, until time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for tenant, t := range s.byTenant {
-		if chosen(tenant) {
-			s.used -= t.used
+		if !chosen(tenant) {
+			continue
+		}
+		for _, e := range t.byID {
+			if !e.Value.(*stored[V]).added.After(until) {
+				s.drop(t, e)
+			}
+		}
+		if len(t.byID) == 0 {
 			delete(s.byTenant, tenant)
 		}
 	}

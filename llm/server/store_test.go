@@ -31,7 +31,7 @@ func TestAFloodOfTheStoreEvictsTheFloodersOwn(t *testing.T) {
 	}
 	require.Equal(t, "user 81", slices.Collect(s.all("b"))[0], "among many users, the oldest value goes")
 	s.put(owner{"a", ""}, "large", "large", s.size/4)
-	s.clear(func(tenant string) bool { return tenant == "b" })
+	s.clear(func(tenant string) bool { return tenant == "b" }, time.Now())
 	require.EqualValues(t, entry, s.usedBytes())
 }
 

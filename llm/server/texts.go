@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/llm"
 )
 
@@ -36,12 +37,12 @@ type textsRequest struct {
 
 // readTexts reads the fields that both routes share. The caller reads the texts, which are in field.
 func (s *Server) readTexts(x *exchange, b *body, task llm.Task, field string) (*textsRequest, error) {
-	model, err := s.modelFor(task, b)
+	model, err := s.modelFor(x, task, nameIn(b))
 	if err != nil {
 		return nil, err
 	}
 	whose := readScope(x, b)
-	r := &textsRequest{model: model, name: readModelName(b, model.name)}
+	r := &textsRequest{model: model, name: readModelName(b, model.Name)}
 	r.TextRequest = llm.TextRequest{
 		Tenant: whose.Tenant, User: whose.User, CacheKey: whose.CacheKey, Salt: whose.Salt,
 		CoarseReuse: whose.CoarseReuse, Priority: whose.Priority, MaxTotalTokens: maxTextTokens,
@@ -70,7 +71,7 @@ func readTruncation(b *body, r *textsRequest) {
 	}
 	r.Truncate = true
 	if !oneOf(`-1`).contain(b, lengthField) {
-		b.count(lengthField, &r.MaxTokens, 1, r.model.ContextLength())
+		b.count(lengthField, &r.MaxTokens, 1, r.model.Context)
 	}
 }
 
@@ -96,9 +97,15 @@ func (s *Server) countRepeats(x *exchange, texts, bytesEach int) error {
 	return s.enlargeBody(x, min(repeated+texts*templateBytes, maxBodyBytes-x.bodyBytes))
 }
 
+// textsBytes estimates the memory of texts in the engine, and of their outputs.
+func textsBytes(model serving.Card, texts, tokens int) int {
+	running := min(texts, model.MaxSequences)
+	return texts*(textBytes+4*model.Dimensions) + tokens*textTokenBytes + running*sequenceBytes
+}
+
 // compute encodes a request's texts, takes its memory, and has run call the model.
 func (s *Server) compute(x *exchange, r *textsRequest, run func(llm.TextRequest) (llm.TextUsage, error)) error {
-	texts := len(r.Texts) + len(r.Tokens)
+	texts := r.Len()
 	if err := s.countRepeats(x, texts, len(r.Query)+len(r.Prompt)); err != nil {
 		return err
 	}
@@ -108,9 +115,7 @@ func (s *Server) compute(x *exchange, r *textsRequest, run func(llm.TextRequest)
 		return err
 	}
 	r.TextRequest = prepared
-	dimensions, _ := r.model.Dimensions()
-	running := min(texts, r.model.Config().MaxSequences)
-	bytes := requestBytes + r.keptBytes + texts*(textBytes+4*dimensions) + tokens*textTokenBytes + running*sequenceBytes
+	bytes := requestBytes + r.keptBytes + textsBytes(r.model.Card, texts, tokens)
 	if err := s.hold(x, r.User, int64(bytes)); err != nil {
 		return err
 	}
@@ -131,7 +136,7 @@ func (s *Server) compute(x *exchange, r *textsRequest, run func(llm.TextRequest)
 	counts.prompt.Add(int64(usage.Tokens))
 	counts.cached.Add(int64(usage.CachedTokens))
 	s.metrics.queue.Observe(usage.Queued.Seconds())
-	s.metrics.texts.WithLabelValues(string(r.model.Task())).Add(float64(texts))
+	s.metrics.texts.WithLabelValues(string(r.model.Task)).Add(float64(texts))
 	return nil
 }
 

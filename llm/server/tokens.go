@@ -18,7 +18,7 @@ func (e encoder) run(request llm.Request) (llm.Request, error) {
 }
 
 // encodeWhole returns the encoder that neither refuses a long prompt nor cuts it.
-func encodeWhole(model *llm.Model) encoder {
+func encodeWhole(model served) encoder {
 	return func(ctx context.Context, request llm.Request) (llm.Request, error) {
 		tokens, err := model.Encode(ctx, request)
 		request.Tokens, request.Text, request.Messages = tokens, "", nil
@@ -63,7 +63,10 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 	named := b.flag("return_token_strs")
 	contentAsPrompt(b)
 	b.refuse(unsupportedInTokenize)
-	model := s.namedIn(b)
+	model, err := s.anyModel(x, nameIn(b))
+	if err != nil {
+		return err
+	}
 	request, err := s.readPrompt(x, b, encodeWhole(model))
 	if err != nil {
 		return err
@@ -72,9 +75,9 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 	if err := s.hold(x, request.User, requestBytes+4*int64(len(tokens))); err != nil {
 		return err
 	}
-	answer := object{{"count", len(tokens)}, {"max_model_len", model.ContextLength()}, {"tokens", listOfIDs(tokens)}}
+	answer := object{{"count", len(tokens)}, {"max_model_len", model.Context}, {"tokens", listOfIDs(tokens)}}
 	if named {
-		names := listOf(len(tokens), func(i int) any { return tokenName(model, tokens[i]) })
+		names := listOf(len(tokens), func(i int) any { return tokenName(model.Tokenizer(), tokens[i]) })
 		answer = append(answer, member{"token_strs", names})
 	}
 	return x.answer(answer)
@@ -82,11 +85,15 @@ func (s *Server) tokenize(x *exchange, b *body) error {
 
 // tokenizerInfo answers as vLLM does, with the part of tokenizer_config.json that clients read.
 func (s *Server) tokenizerInfo(x *exchange) error {
-	vocabulary := s.model.Tokenizer()
+	model, err := s.anyModel(x, x.request.URL.Query().Get("model"))
+	if err != nil {
+		return err
+	}
+	vocabulary := model.Tokenizer()
 	if vocabulary == nil {
 		return &statusError{http.StatusNotFound, "tokenizer_not_found", "the model has no tokenizer"}
 	}
-	info := object{{"model_max_length", s.model.ContextLength()}}
+	info := object{{"model_max_length", model.Context}}
 	for _, name := range []string{"bos_token", "eos_token", "pad_token", "unk_token"} {
 		info = append(info, member{name, textOrNull(vocabulary.Named(name))})
 	}
@@ -96,7 +103,10 @@ func (s *Server) tokenizerInfo(x *exchange) error {
 func listOfIDs(ids []int32) list { return listOf(len(ids), func(i int) any { return ids[i] }) }
 
 func (s *Server) detokenize(x *exchange, b *body) error {
-	model := s.namedIn(b)
+	model, err := s.anyModel(x, nameIn(b))
+	if err != nil {
+		return err
+	}
 	var ids tokenIDs
 	b.read("tokens", &ids, "a list of token ids")
 	if !b.has("tokens") {
@@ -105,8 +115,8 @@ func (s *Server) detokenize(x *exchange, b *body) error {
 		b.fail("tokens", "cannot be decoded: the model has no tokenizer")
 	}
 	for i, id := range ids {
-		if id < 0 || int(id) >= model.Vocabulary() {
-			b.fail("tokens", "has %d at index %d, outside the vocabulary of %d", id, i, model.Vocabulary())
+		if id < 0 || int(id) >= model.Vocabulary {
+			b.fail("tokens", "has %d at index %d, outside the vocabulary of %d", id, i, model.Vocabulary)
 		}
 	}
 	if b.err() != nil {

@@ -23,6 +23,7 @@ type commands struct {
 	Generate generateCommand `cmd:"" help:"Answer one prompt."`
 	Chat     chatCommand     `cmd:"" help:"Hold a conversation."`
 	Serve    serveCommand    `cmd:"" help:"Serve an OpenAI-compatible API."`
+	Cluster  clusterCommand  `cmd:"" help:"Look at a cluster of servers, or make its key and certificates."`
 	Inspect  inspectCommand  `cmd:"" help:"Show a model's layers, tensor types and cache needs, without loading it."`
 	Demo     demoCommand     `cmd:"" help:"Tour the cache, or run a script on it. Needs no model."`
 	Eval     evalCommand     `cmd:"" help:"Measure what a cache setting costs in quality."`

@@ -32,6 +32,7 @@ type serveCommand struct {
 	Sampling  samplingFlags  `embed:"" group:"Requests"`
 	Model     modelFlags     `embed:"" group:"Model"`
 	Retrieval retrievalFlags `embed:"" group:"Embedding and reranking"`
+	Node      nodeFlags      `embed:"" group:"Cluster"`
 }
 
 // Validate refuses a duration of 0, which the library would replace with its default.
@@ -63,6 +64,11 @@ func (s *serveCommand) Run(c *console) error {
 	reloads := s.Keys.watch(options.Logger)
 	defer reloads.stop()
 
+	node, err := s.Node.start(options.Logger)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+
 	var models servedModels
 	err = server.ServeLoading(c.ctx, listener, options, func() (*server.Server, error) {
 		if err := models.open(c, &s.Model, &s.Retrieval, slog.New(warningsOnly{log})); err != nil {
@@ -76,6 +82,12 @@ func (s *serveCommand) Run(c *console) error {
 		if err != nil {
 			return nil, err
 		}
+		if node != nil {
+			if err := node.Attach(c.ctx, handler); err != nil {
+				return nil, err
+			}
+			options.Logger.Info("in the cluster", "node", node.Name(), "hub", node.Address())
+		}
 		reloads.applyTo(handler)
 		limitHeap()
 		config := model.Config()
@@ -87,6 +99,9 @@ func (s *serveCommand) Run(c *console) error {
 		}
 		return handler, nil
 	})
+	if node != nil {
+		node.Close()
+	}
 	return errors.Join(err, models.close())
 }
 

@@ -1,0 +1,162 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/quire/quire/internal/routing"
+	"github.com/quire/quire/internal/serving"
+	"github.com/quire/quire/llm"
+	"github.com/quire/quire/llm/tokenizer"
+	"github.com/quire/quire/messages"
+)
+
+// route is a model for the calls of one request. It is a serving.Route.
+type route struct {
+	node      *Node
+	card      serving.Card
+	model     string
+	own       *model // nil if only other nodes have it
+	tokenizer *tokenizer.Tokenizer
+
+	mu     sync.Mutex
+	began  string // the name of the first node that has computed for it
+	reader *bid   // the node that has read the request so far, without own
+	texts  int    // tokens, once they are prepared
+}
+
+func (m member) Route(ctx context.Context, card serving.Card) (_ serving.Route, err error) {
+	r := m.newRoute(card)
+	if r.own != nil {
+		r.tokenizer = r.own.Engine.Tokenizer()
+		return r, nil
+	}
+	r.tokenizer, err = m.catalog.tokenizerOf(ctx, r)
+	return r, err
+}
+
+func (n *Node) newRoute(card serving.Card) *route {
+	for _, own := range n.models {
+		// The server does not know the families of its own models.
+		if card.Family == "" && own.Card.Name == card.Name && own.Card.Task == card.Task {
+			card = own.Card
+		}
+	}
+	return &route{node: n, card: card, model: modelID(card), own: n.model(modelID(card))}
+}
+
+func (r *route) Node() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.began
+}
+
+func (r *route) noteBegun(node string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.began = cmp.Or(r.began, node)
+}
+
+func (r *route) Tokenizer() *tokenizer.Tokenizer { return r.tokenizer }
+
+// read makes a call that any node with the model can answer at once: this one, or else the same other one each time.
+func (r *route) read(ctx context.Context, c call) (result, error) {
+	if r.own != nil {
+		return r.own.execute(ctx, r.own.Own, &c, listener{})
+	}
+	p := &placement{route: r, call: &c}
+	r.mu.Lock()
+	if r.reader != nil {
+		p.bids = []bid{*r.reader}
+	}
+	r.mu.Unlock()
+	last, err := p.run(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil {
+		r.reader = &p.winner
+	}
+	return last, err
+}
+
+func (r *route) Encode(ctx context.Context, request llm.Request) ([]int32, error) {
+	last, err := r.read(ctx, call{Method: encodeMethod, Request: &request})
+	return last.Tokens, err
+}
+
+func (r *route) Prepare(ctx context.Context, request llm.Request) (llm.Request, error) {
+	last, err := r.read(ctx, call{Method: prepareMethod, Request: &request})
+	return orZero(last.Request), err
+}
+
+func (r *route) Check(ctx context.Context, request llm.Request) error {
+	_, err := r.read(ctx, call{Method: checkMethod, Request: &request})
+	return err
+}
+
+func (r *route) GrammarBytes(ctx context.Context, request llm.Request) (int, error) {
+	last, err := r.read(ctx, call{Method: grammarMethod, Request: &request})
+	return last.Count, err
+}
+
+func (r *route) PrepareTexts(ctx context.Context, request llm.TextRequest) (llm.TextRequest, int, error) {
+	last, err := r.read(ctx, call{Method: prepareTextsMethod, Texts: &request})
+	r.texts = last.Count
+	return orZero(last.Texts), last.Count, err
+}
+
+// place returns the placement of a call with a prepared request.
+func (r *route) place(ctx context.Context, c call) (*placement, error) {
+	last, err := r.read(ctx, call{Method: keysMethod, Request: c.Request})
+	return &placement{route: r, call: &c, job: orZero(last.Job), context: len(c.Request.Tokens)}, err
+}
+
+// compute makes a call with a prepared request on the best node for it.
+func (r *route) compute(ctx context.Context, c call) (result, error) {
+	p, err := r.place(ctx, c)
+	if err != nil {
+		return result{}, err
+	}
+	return p.run(ctx)
+}
+
+func (r *route) Explain(ctx context.Context, request llm.Request) (messages.Reuse, error) {
+	last, err := r.compute(ctx, call{Method: explainMethod, Request: &request})
+	return orZero(last.Reuse), err
+}
+
+func (r *route) ScorePrompt(ctx context.Context, request llm.Request, known int) ([]llm.Token, error) {
+	last, err := r.compute(ctx, call{Method: scoreMethod, Request: &request, Known: known})
+	return last.Scored, err
+}
+
+func (r *route) Pin(ctx context.Context, request llm.Request, pin serving.Pin) (int, error) {
+	last, err := r.compute(ctx, call{Method: pinMethod, Request: &request, Pin: &pin})
+	return last.Count, err
+}
+
+// pool makes a call with prepared texts. Those are placed by load alone.
+func (r *route) pool(ctx context.Context, m method, request llm.TextRequest) (result, error) {
+	p := &placement{
+		route: r, call: &call{Method: m, Texts: &request}, job: routing.Job{Prompt: r.texts}, context: r.card.Context,
+	}
+	return p.run(ctx)
+}
+
+func (r *route) Embed(ctx context.Context, request llm.TextRequest) (llm.Embeddings, error) {
+	last, err := r.pool(ctx, embedMethod, request)
+	return orZero(last.Embeddings), err
+}
+
+func (r *route) Rerank(ctx context.Context, request llm.TextRequest) (llm.Ranking, error) {
+	last, err := r.pool(ctx, rerankMethod, request)
+	return orZero(last.Ranking), err
+}
+
+func orZero[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}

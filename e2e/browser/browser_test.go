@@ -59,7 +59,7 @@ var startBrowser = sync.OnceValues(func() (context.Context, error) {
 type site struct {
 	url      string
 	model    *llm.Model
-	handler  http.Handler
+	handler  *server.Server
 	replaced sync.Map // handlers, by route
 }
 

@@ -187,11 +187,11 @@ func TestAPhoneGetsAnIntroductionAndOneColumn(t *testing.T) {
 	b.awaitText("#about", `[^.]+ cache[^.]+\.[^.]+\.`)
 	b.awaitText("#legend li", `(\d+ \w+ [^|]+\|?){5}`)
 	for question, want := range map[string]string{
-		`$("#about").getBoundingClientRect().bottom < innerHeight`:                        "true",
-		`new Set($$("main .card").map(e => e.offsetLeft + " " + e.offsetWidth)).size`:     "1",
-		`$$("html, .card, .scroll, #tokens").some(e => e.scrollWidth > e.clientWidth)`:    "false",
-		`$$("main button").every(e => e.offsetHeight >= 44)`:                              "true",
-		`parseFloat(getComputedStyle($("#prompt")).fontSize) >= 16 /* or Safari zooms */`: "true",
+		`$("#about").getBoundingClientRect().bottom < innerHeight`:                                  "true",
+		`new Set($$("main .card:not([hidden])").map(e => e.offsetLeft + " " + e.offsetWidth)).size`: "1",
+		`$$("html, .card, .scroll, #tokens").some(e => e.scrollWidth > e.clientWidth)`:              "false",
+		`$$("main button").every(e => e.offsetHeight >= 44)`:                                        "true",
+		`parseFloat(getComputedStyle($("#prompt")).fontSize) >= 16 /* or Safari zooms */`:           "true",
 	} {
 		b.await(question, want)
 	}

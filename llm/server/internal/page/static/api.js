@@ -12,6 +12,11 @@ export function setKey(key) {
 
 export const hasKey = () => "Authorization" in headers;
 
+export const authorization = () => headers.Authorization ?? "";
+
+// nodeOf returns the name of the node that began a response, or null if the server is in no cluster.
+const nodeOf = (response) => response.headers.get("X-Quire-Node");
+
 async function send(path, options) {
   const response = await fetch(path, { cache: "no-store", headers, ...options }).catch((cause) => {
     throw new Error("no answer from the server", { cause });
@@ -25,11 +30,16 @@ async function send(path, options) {
 const sendJSON = (path, body, signal) =>
   send(path, { method: "POST", headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body), signal });
 
-export const get = async (path) => (await send(path, { signal: AbortSignal.timeout(10_000) })).json();
+export async function getWithNode(path) {
+  const response = await send(path, { signal: AbortSignal.timeout(10_000) });
+  return { body: await response.json(), node: nodeOf(response) };
+}
+
+export const get = async (path) => (await getWithNode(path)).body;
 
 export const post = async (path, body, signal) => (await sendJSON(path, body, signal)).json();
 
-// stream yields the server-sent events of a completion.
+// stream yields the server-sent events of a completion, each with the node that began it.
 export async function* stream(path, body, signal) {
   const response = await sendJSON(path, { ...body, stream: true }, signal);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -43,7 +53,7 @@ export async function* stream(path, body, signal) {
       if ((complete = data === "[DONE]")) break;
       const event = JSON.parse(data);
       if (event.error) throw new Error(event.error.message);
-      yield event;
+      yield { ...event, node: nodeOf(response) };
     }
   }
   if (!complete) throw new Error("the answer broke off");

@@ -20,6 +20,10 @@ export const number = (n) => numbers.format(n);
 
 export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
+export const percent = (part, whole) => (whole > 0 ? `${number(100 * part / whole)}%` : "–");
+
+export const sum = (items, field) => items.reduce((total, item) => total + item[field], 0);
+
 export const oneLine = (text) => text.replaceAll("\n", "↵");
 
 export function size(bytes) {

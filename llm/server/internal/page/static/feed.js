@@ -1,6 +1,6 @@
 // Polls the server while the page is visible, and asks for the key if it wants one.
 
-import { get, hasKey, setKey } from "./api.js";
+import { get, getWithNode, hasKey, setKey } from "./api.js";
 import { byId, setText } from "./dom.js";
 import { unpack } from "./snapshot.js";
 
@@ -57,7 +57,8 @@ async function poll() {
 async function refresh(served) {
   const model = connected ? null : (await get("v1/models")).data[0];
   const started = performance.now();
-  const snapshot = unpack(await get("cache/live"));
+  const { body, node } = await getWithNode("cache/live");
+  const snapshot = { ...unpack(body), node };
   if (model) {
     connected = true;
     lock(false);

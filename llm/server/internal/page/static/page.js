@@ -1,6 +1,7 @@
 // Joins the feed to the parts of the page.
 
 import { restartCharts, showCharts } from "./charts.js";
+import { followCluster } from "./cluster.js";
 import { byId, setText } from "./dom.js";
 import "./drop.js";
 import { follow } from "./feed.js";
@@ -21,6 +22,7 @@ function show(snapshot) {
   showCharts(snapshot);
   showProgress(snapshot);
   checkMarks(snapshot);
+  followCluster(snapshot);
 }
 
 follow(connect, show);

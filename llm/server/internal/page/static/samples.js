@@ -31,11 +31,11 @@ export async function sample(request, promptTokens, signal) {
 
   const route = request.messages ? "v1/chat/completions" : "v1/completions";
   try {
-    for await (const { choices, usage } of stream(route, { ...request, stream_options: { continuous_usage_stats: true } }, signal)) {
+    for await (const { choices, usage, node } of stream(route, { ...request, stream_options: { continuous_usage_stats: true } }, signal)) {
       signal.throwIfAborted();
       if (awaited > 0) begin();
       for (const choice of choices) extend(lines[choice.index], choice);
-      if (usage) showUsage(usage);
+      if (usage) showUsage(usage, node);
     }
   } finally {
     for (const line of lines) line.dataset.end ??= "stopped";
@@ -44,8 +44,9 @@ export async function sample(request, promptTokens, signal) {
   }
 }
 
-function showUsage({ prompt_tokens: total, prompt_tokens_details: { cached_tokens: reused } }) {
-  setText(byId("result"), `These samples reused ${number(reused)} of ${counted(total, "prompt token")}`);
+function showUsage({ prompt_tokens: total, prompt_tokens_details: { cached_tokens: reused } }, node) {
+  const place = node === null ? "" : `, on node ${node}`;
+  setText(byId("result"), `These samples reused ${number(reused)} of ${counted(total, "prompt token")}${place}`);
 }
 
 function extend(line, { text, delta, finish_reason: finish }) {

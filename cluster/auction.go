@@ -53,6 +53,7 @@ func (n *Node) auction(ctx context.Context, model string, job *routing.Job, kind
 	}
 	replies, stop := n.ask(subjects, encode(tender{model, *job}), len(subjects))
 	defer stop()
+	n.counters.tenders.Add(int64(len(subjects)))
 	if own := n.model(model); own != nil {
 		bids = append(bids, own.bid(job))
 	}

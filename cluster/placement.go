@@ -24,6 +24,8 @@ const (
 	// kindPatience is how long an answer waits for a node with the bits that it began with, as when all are
 	// reconnecting to another hub. Then it goes on with other bits.
 	kindPatience = 500 * time.Millisecond
+	// absentPatience is how long a new call waits for a model that has not been heard of lately.
+	absentPatience = 2 * time.Second
 	// resumePatience is how long a call that has been under way waits for any node.
 	resumePatience = 30 * time.Second
 )
@@ -164,7 +166,7 @@ func (p *placement) take(token llm.Token) bool {
 
 func (p *placement) noteBegun() {
 	p.route.noteBegun(p.winner.Name)
-	if p.winner.Node != p.node.link.ID() {
+	if p.winner.Node != p.node.link.ID() && p.call.Method != explainMethod {
 		p.node.counters.forwarded.Add(1)
 	}
 }
@@ -224,7 +226,8 @@ func (p *placement) wait(ctx context.Context) error {
 	case !p.auctioned:
 		p.bids = nil
 		return nil
-	case fresh && (p.refusal != nil || !p.node.catalog.has(p.model)),
+	case fresh && p.refusal != nil,
+		fresh && !p.node.catalog.has(p.model) && time.Since(p.started) > absentPatience,
 		time.Since(cmp.Or(p.interrupted, p.started)) > resumePatience,
 		p.breaks >= maxBreaks && p.own == nil:
 		return cmp.Or(p.refusal, p.errNoNode())

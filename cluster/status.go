@@ -63,6 +63,7 @@ type ModelStatus struct {
 
 type counters struct {
 	forwarded, failovers, handedOver atomic.Int64
+	tenders                          atomic.Int64
 	offered                          atomic.Int64 // streams, for handover
 	pulledBytes, pullTime, sentBytes atomic.Int64
 }
@@ -135,6 +136,7 @@ func (m member) Metrics() []serving.Metric {
 	add("connected", connected, "1 while the node reaches a hub.")
 	add("streams", int64(m.link.Streams()), "Open calls and pulls, to and from other nodes.")
 	add("advertised_prefixes", int64(own.Prefixes), "Prefixes that other nodes can find here.")
+	add("tenders_total", m.counters.tenders.Load(), "Questions for bids, each of which has one reply.")
 	add("forwarded_total", s.Forwarded, "Requests that another node began.")
 	add("failovers_total", s.Failovers, "Times that a request went on elsewhere after its node had failed.")
 	add("handovers_total", s.HandedOver, "Times that a request went on elsewhere as its node was leaving.")

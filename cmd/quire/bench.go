@@ -16,6 +16,8 @@ type benchCommand struct {
 	Model     benchModelCommand     `cmd:"" help:"Measure the prefill and decode of a model, at depths and for numbers of sequences."`
 	Cores     benchCoresCommand     `cmd:"" help:"Model the same cases on many cores, from the times of their tasks on one."`
 	Serve     benchServeCommand     `cmd:"" help:"Measure the throughput and latency of any OpenAI-compatible server."`
+	Trace     benchTraceCommand     `cmd:"" help:"Replay a trace on a cluster, real or simulated, beside other ways to route."`
+	Cluster   benchClusterCommand   `cmd:"" help:"Measure what a cluster adds to a request, how soon streams resume, and how fast blocks move."`
 }
 
 func (f *runtimeFlags) benchOptions() bench.Options {

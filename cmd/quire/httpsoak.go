@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -19,12 +20,14 @@ type httpSoakFlags struct {
 	Only        []string `env:"-" placeholder:"NAME" help:"Play one round, with these floods and faults, or with all."`
 }
 
-func (f *httpSoakFlags) run(c *console, seed uint64, duration time.Duration) error {
+type serverSoak func(context.Context, httpsoak.Options) (httpsoak.Report, error)
+
+func (f *httpSoakFlags) run(c *console, soak serverSoak, seed uint64, duration time.Duration) error {
 	executable, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	report, err := httpsoak.Run(c.ctx, httpsoak.Options{
+	report, err := soak(c.ctx, httpsoak.Options{
 		Executable: executable, Model: f.Model, CacheMemory: int64(f.CacheMemory),
 		Seed: seed, Duration: duration, Only: f.Only,
 		Progress: func(r httpsoak.Round) {

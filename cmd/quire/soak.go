@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/quire/quire/soak"
+	"github.com/quire/quire/soak/httpsoak"
 )
 
 type soakCommand struct {
@@ -19,17 +20,18 @@ type soakCommand struct {
 	Seed     *uint64       `placeholder:"N" help:"Seed of the first round (default: random)."`
 	Users    count         `placeholder:"N" help:"Goroutines (default 200)."`
 
-	HTTP   bool          `name:"http" help:"Soak a server instead, through HTTP."`
-	Server httpSoakFlags `embed:"" group:"With --http"`
+	HTTP    bool          `name:"http" help:"Soak a server instead, through HTTP."`
+	Cluster bool          `env:"-" help:"Soak a cluster instead, whose nodes are killed, frozen and cut off."`
+	Server  httpSoakFlags `embed:"" group:"With --http or --cluster"`
 }
 
-// Validate refuses a flag that belongs to the other kind of soak, with or without --http.
+// Validate refuses a flag that belongs to another kind of soak.
 func (s *soakCommand) Validate() error {
-	switch {
-	case s.HTTP && s.Users != 0:
-		return errors.New("--users does not go with --http")
-	case !s.HTTP && (s.Server.Model != "" || s.Server.CacheMemory != 0 || len(s.Server.Only) > 0):
-		return errors.New("--model, --cache-memory and --only need --http")
+	switch servers := s.HTTP || s.Cluster; {
+	case servers && s.Users != 0:
+		return errors.New("--users does not go with --http or --cluster")
+	case !servers && (s.Server.Model != "" || s.Server.CacheMemory != 0 || len(s.Server.Only) > 0):
+		return errors.New("--model, --cache-memory and --only need --http or --cluster")
 	}
 	return nil
 }
@@ -41,8 +43,10 @@ func (s *soakCommand) Run(c *console) error {
 		seed = *s.Seed
 	}
 	c.note("soaking for %v from seed %d", s.Duration, seed) // First, since a crash would not print the seed.
-	if s.HTTP {
-		return s.Server.run(c, seed, s.Duration)
+	if s.Cluster {
+		return s.Server.run(c, httpsoak.RunCluster, seed, s.Duration)
+	} else if s.HTTP {
+		return s.Server.run(c, httpsoak.Run, seed, s.Duration)
 	}
 	start := time.Now()
 	next := interval

@@ -25,7 +25,7 @@ func roundOn(t *testing.T, handler http.HandlerFunc) *round {
 	c.address = fake.Listener.Addr().String()
 	return &round{
 		soak:   &soak{vocabulary: 100, context: 100, events: events{counts: map[string]int{}}},
-		server: &child{client: c}, random: rand.New(rand.NewPCG(1, 1)), probes: newProbes(),
+		server: &server{client: c}, random: rand.New(rand.NewPCG(1, 1)), probes: newProbes(),
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"strings"
+
+	"github.com/quire/quire/soak/tiny"
 )
 
 const pinRoute = "/cache/pin"
@@ -38,7 +40,7 @@ func (s *soak) tokens(random *rand.Rand, count int) []int {
 
 // words returns random text.
 func words(random *rand.Rand, bytes int) string {
-	const alphabet = letters + "     "
+	const alphabet = tiny.Letters + "     "
 	var text strings.Builder
 	text.Grow(bytes)
 	for range bytes {

@@ -40,7 +40,7 @@ func (r *round) savePrompt(ctx context.Context) (_ *savedPrompt, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer server.close()
+	defer server.Close()
 	saved := &savedPrompt{request: r.freshPrompt()}
 	saved.answer, err = server.choices(ctx, saved.request)
 	if err := errors.Join(err, server.stop(ctx)); err != nil {

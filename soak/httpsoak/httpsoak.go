@@ -5,6 +5,7 @@ package httpsoak
 import (
 	"cmp"
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/quire/quire/llm"
+	"github.com/quire/quire/soak/tiny"
 )
 
 // Options describe a soak. It runs in rounds, each on a new server.
@@ -47,7 +49,6 @@ type Report struct {
 const (
 	// overheadBytes is the resident memory that a server may take beyond its weights and cache.
 	overheadBytes = 256 << 20
-	maxContext    = 8192
 
 	// A server's timeout for any reply or exit is minTimeout, plus a second for every
 	// bytesPerSecond of weights, as a larger model's steps take longer.
@@ -60,7 +61,8 @@ const (
 // soak is what all rounds share.
 type soak struct {
 	Options
-	dir string // for its files
+	dir    string // for its files
+	secret string // the suffix of every API key
 
 	vocabulary, context int
 	boundBytes          int64
@@ -71,22 +73,15 @@ type soak struct {
 
 // Run soaks the server. An error names the seed and the round's floods and faults.
 func Run(ctx context.Context, options Options) (report Report, err error) {
-	if options.Duration < 0 {
-		return Report{}, fmt.Errorf("a soak takes a duration from 0 up, not %v", options.Duration)
-	}
 	chosen, err := planOf(options.Only)
 	if err != nil {
 		return Report{}, err
 	}
-	s := &soak{Options: options, events: events{counts: map[string]int{}}}
-	s.dir, err = os.MkdirTemp("", "quire-soak-")
+	s, err := newSoak(ctx, options)
 	if err != nil {
 		return Report{}, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
-	if err := s.prepareModel(ctx); err != nil {
-		return Report{}, err
-	}
 
 	report.Events = s.events.counts
 	random := rand.New(rand.NewPCG(s.Seed, 0))
@@ -105,11 +100,27 @@ func Run(ctx context.Context, options Options) (report Report, err error) {
 	}
 }
 
+// newSoak prepares a soak and its model. Remove its folder when done.
+func newSoak(ctx context.Context, options Options) (_ *soak, err error) {
+	if options.Duration < 0 {
+		return nil, fmt.Errorf("a soak takes a duration from 0 up, not %v", options.Duration)
+	}
+	s := &soak{Options: options, secret: cryptorand.Text(), events: events{counts: map[string]int{}}}
+	s.dir, err = os.MkdirTemp("", "quire-soak-")
+	if err != nil {
+		return nil, err
+	}
+	if err := s.prepareModel(ctx); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(s.dir))
+	}
+	return s, nil
+}
+
 // prepareModel writes or downloads the model, and works out what depends on its size.
 func (s *soak) prepareModel(ctx context.Context) error {
 	if s.Model == "" {
 		s.Model = filepath.Join(s.dir, "model")
-		if err := writeModel(s.Model, tinyWeights()); err != nil {
+		if err := tiny.Write(s.Model, tiny.Weights()); err != nil {
 			return err
 		}
 	}
@@ -119,7 +130,7 @@ func (s *soak) prepareModel(ctx context.Context) error {
 	} else if in.Refusal != "" {
 		return errors.New("this model cannot run: " + in.Refusal)
 	}
-	s.vocabulary, s.context = in.Vocabulary, min(in.Context, maxContext)
+	s.vocabulary, s.context = in.Vocabulary, min(in.Context, tiny.Context)
 	s.CacheMemory = cmp.Or(s.CacheMemory, 2*(in.Cache.TokenBytes*int64(s.context)+in.Cache.FixedBytes))
 	s.boundBytes = in.WeightBytes + s.CacheMemory + overheadBytes
 	s.timeout = minTimeout + time.Duration(in.WeightBytes/bytesPerSecond)*time.Second
@@ -149,8 +160,10 @@ type events struct {
 	counts map[string]int
 }
 
-func (e *events) add(format string, args ...any) {
+func (e *events) add(format string, args ...any) { e.addMany(fmt.Sprintf(format, args...), 1) }
+
+func (e *events) addMany(name string, count int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.counts[fmt.Sprintf(format, args...)]++
+	e.counts[name] += count
 }

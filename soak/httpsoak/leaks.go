@@ -45,6 +45,9 @@ func findLeak(before, now map[string]float64) error {
 			return fmt.Errorf("%s is %.0f after the floods, and was %.0f before", metric, value, before[metric])
 		}
 	}
+	if streams := now["quire_cluster_streams"]; streams > 0 {
+		return fmt.Errorf("%.0f streams to other nodes are open after the floods", streams)
+	}
 	for metric, value := range now { // Those of the models beside the server's own have a label.
 		name, _, beside := strings.Cut(metric, "{task=")
 		if beside && slices.Contains(loadMetrics, name) && value > 0 {

@@ -6,21 +6,23 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+
+	"github.com/quire/quire/soak/tiny"
 )
 
 // serveNaN checks a server of its own, on the tiny model with a NaN in its weights.
 func (s *soak) serveNaN(ctx context.Context) error {
 	dir := filepath.Join(s.dir, "nan")
-	weights := tinyWeights()
+	weights := tiny.Weights()
 	copy(weights["model.layers.0.mlp.up_proj.weight"].Data, "\xff\xff\xff\xff")
-	if err := writeModel(dir, weights); err != nil {
+	if err := tiny.Write(dir, weights); err != nil {
 		return err
 	}
 	server, err := s.start(ctx, "--model="+dir)
 	if err != nil {
 		return err
 	}
-	defer server.close()
+	defer server.Close()
 	if err := server.checkBroken(ctx); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ type round struct {
 	*soak
 	plan
 	random       *rand.Rand // for the goroutine that plays the round
-	server       *child
+	server       *server
 	folder       string // the server's cache folder, if a fault needs one
 	probes       []*probe
 	encoderFlags []string // if a flood needs encoders
@@ -63,11 +63,11 @@ func (s *soak) play(ctx context.Context, p plan, number uint64, length time.Dura
 		return Round{}, err
 	}
 	err = r.run(ctx, saved, length)
-	r.server.close()
-	r.result.PeakBytes = r.server.peakBytes.Load()
+	r.server.Close()
+	r.result.PeakBytes = r.server.PeakBytes()
 	err = errors.Join(checkPeak(r.result.PeakBytes, r.result.BoundBytes), err)
-	if err != nil && r.server.log.notes() != "" {
-		err = fmt.Errorf("%w\nthe server logged:\n%s", err, r.server.log.notes())
+	if err != nil && r.server.Notes() != "" {
+		err = fmt.Errorf("%w\nthe server logged:\n%s", err, r.server.Notes())
 	}
 	return r.result, err
 }

@@ -16,7 +16,7 @@ import (
 const hasSignals = runtime.GOOS != "windows"
 
 // stop sends SIGTERM, after which the server must exit cleanly and in time.
-func (c *child) stop(ctx context.Context) error {
+func (c *server) stop(ctx context.Context) error {
 	if !hasSignals {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (c *child) stop(ctx context.Context) error {
 }
 
 // drain is stop with a request that does not end. Meanwhile /ready must answer 503.
-func (c *child) drain(ctx context.Context) error {
+func (c *server) drain(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := c.beginRequest(ctx); err != nil {
@@ -64,21 +64,20 @@ func (c *client) beginRequest(ctx context.Context) error {
 	return err
 }
 
-func (c *child) terminate() error {
-	c.notePeak()
-	return c.process.Signal(syscall.SIGTERM)
+func (c *server) terminate() error {
+	return c.Signal(syscall.SIGTERM)
 }
 
-func (c *child) awaitExit(ctx context.Context) error {
+func (c *server) awaitExit(ctx context.Context) error {
 	select {
-	case <-c.exited:
+	case <-c.Exited():
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(drainTimeout + c.timeout):
 		return fmt.Errorf("the server still runs %v after SIGTERM", drainTimeout+c.timeout)
 	}
-	if c.exitErr != nil {
-		return fmt.Errorf("after SIGTERM the server ended with %w", c.exitErr)
+	if c.ExitErr() != nil {
+		return fmt.Errorf("after SIGTERM the server ended with %w", c.ExitErr())
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/quire/quire/soak/tiny"
 )
 
 const embeddingRoute, rerankRoute = "/v1/embeddings", "/v1/rerank"
@@ -24,11 +26,11 @@ func (s *soak) writeEncoders() (flags []string, err error) {
 	} {
 		weights := encoderWeights()
 		if task == "rerank" {
-			weights.addLayer("pooler.dense", tinyHidden, tinyHidden)
-			weights.addLayer("classifier", 1, tinyHidden)
+			weights.AddLayer("pooler.dense", tiny.Hidden, tiny.Hidden)
+			weights.AddLayer("classifier", 1, tiny.Hidden)
 		}
 		dir := filepath.Join(s.dir, task)
-		if err := writeFolder(dir, encoderFiles(architecture), weights.tensors); err != nil {
+		if err := tiny.WriteFolder(dir, encoderFiles(architecture), weights.Tensors); err != nil {
 			return nil, err
 		}
 		flags = append(flags, fmt.Sprintf("--%s-model=%s", task, dir),
@@ -38,34 +40,34 @@ func (s *soak) writeEncoders() (flags []string, err error) {
 }
 
 func encoderFiles(architecture string) map[string]object {
-	tokenizer := tinyTokenizer()
+	tokenizer := tiny.Tokenizer()
 	tokenizer["post_processor"] = object{
 		"type": "BertProcessing", "cls": []any{"<|im_start|>", 1}, "sep": []any{"<|im_end|>", 2},
 	}
 	return map[string]object{
 		"tokenizer.json": tokenizer,
 		"config.json": {
-			"model_type": "bert", "architectures": []string{architecture}, "vocab_size": tinyVocabulary,
-			"max_position_embeddings": encoderContext, "num_hidden_layers": 1, "num_attention_heads": tinyHeads,
-			"hidden_size": tinyHidden, "intermediate_size": tinyInner,
+			"model_type": "bert", "architectures": []string{architecture}, "vocab_size": tiny.Vocabulary,
+			"max_position_embeddings": encoderContext, "num_hidden_layers": 1, "num_attention_heads": tiny.Heads,
+			"hidden_size": tiny.Hidden, "intermediate_size": tiny.Inner,
 		},
 	}
 }
 
-func encoderWeights() *randomWeights {
-	w := newRandomWeights()
-	w.add("embeddings.word_embeddings.weight", tinyVocabulary, tinyHidden)
-	w.add("embeddings.position_embeddings.weight", encoderContext, tinyHidden)
-	w.add("embeddings.token_type_embeddings.weight", 2, tinyHidden)
-	w.addLayer("embeddings.LayerNorm", tinyHidden)
+func encoderWeights() *tiny.RandomWeights {
+	w := tiny.NewRandomWeights()
+	w.Add("embeddings.word_embeddings.weight", tiny.Vocabulary, tiny.Hidden)
+	w.Add("embeddings.position_embeddings.weight", encoderContext, tiny.Hidden)
+	w.Add("embeddings.token_type_embeddings.weight", 2, tiny.Hidden)
+	w.AddLayer("embeddings.LayerNorm", tiny.Hidden)
 	const layer = "encoder.layer.0."
 	for _, name := range []string{"self.query", "self.key", "self.value", "output.dense"} {
-		w.addLayer(layer+"attention."+name, tinyHidden, tinyHidden)
+		w.AddLayer(layer+"attention."+name, tiny.Hidden, tiny.Hidden)
 	}
-	w.addLayer(layer+"attention.output.LayerNorm", tinyHidden)
-	w.addLayer(layer+"intermediate.dense", tinyInner, tinyHidden)
-	w.addLayer(layer+"output.dense", tinyHidden, tinyInner)
-	w.addLayer(layer+"output.LayerNorm", tinyHidden)
+	w.AddLayer(layer+"attention.output.LayerNorm", tiny.Hidden)
+	w.AddLayer(layer+"intermediate.dense", tiny.Inner, tiny.Hidden)
+	w.AddLayer(layer+"output.dense", tiny.Hidden, tiny.Inner)
+	w.AddLayer(layer+"output.LayerNorm", tiny.Hidden)
 	return w
 }
 

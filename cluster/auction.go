@@ -62,7 +62,7 @@ func (n *Node) auction(ctx context.Context, model string, job *routing.Job, kind
 	timer := time.NewTimer(longestPatience)
 	defer timer.Stop()
 	for range subjects {
-		timer.Reset(patience(job, bids) - time.Since(started))
+		timer.Reset(patience(job, bids, kind) - time.Since(started))
 		var b bid
 		select {
 		case m := <-replies:
@@ -92,8 +92,9 @@ func (n *Node) ask(subjects []link.Subject, question []byte, unread int) (_ <-ch
 	})
 }
 
-func patience(job *routing.Job, bids []bid) time.Duration {
-	offers := rank(job, bids)
+// patience returns how long an auction may take, given the bids so far and the kind that it prefers.
+func patience(job *routing.Job, bids []bid, kind string) time.Duration {
+	offers := slices.DeleteFunc(rank(job, bids), func(o routing.Offer) bool { return kind != "" && o.Kind != kind })
 	if len(offers) == 0 {
 		return longestPatience
 	}

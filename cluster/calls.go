@@ -34,7 +34,6 @@ const (
 	encodeMethod method = iota
 	prepareMethod
 	checkMethod
-	grammarMethod
 	prepareTextsMethod
 	keysMethod
 	tokenizerMethod

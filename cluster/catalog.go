@@ -43,6 +43,8 @@ type catalog struct {
 type listed struct {
 	card  serving.Card
 	heard time.Time
+	// reader is the node that has last answered a call, or nil. It reads the next request without an auction.
+	reader *bid
 
 	loading   chan struct{} // holds a value while the tokenizer is being fetched
 	loaded    bool
@@ -134,6 +136,25 @@ func (c *catalog) has(model string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.listed[model] != nil && c.listed[model].present()
+}
+
+func (c *catalog) noteReader(model string, node bid) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.listed[model]; l != nil {
+		l.reader = &node
+	}
+}
+
+// reader returns the bid of a model's reader, or nil. It forgets that until the reader has answered again, so
+// a frozen one holds up a single request.
+func (c *catalog) reader(model string) (bids []bid) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.listed[model]; l != nil && l.reader != nil {
+		bids, l.reader = []bid{*l.reader}, nil
+	}
+	return bids
 }
 
 func (m member) Cards() (present, absent []serving.Card) {

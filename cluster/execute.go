@@ -17,10 +17,11 @@ func (m *model) execute(ctx context.Context, via serving.Model, c *call, l liste
 	case prepareMethod:
 		r.Request = new(llm.Request)
 		*r.Request, err = via.Prepare(ctx, *c.Request)
+		if err == nil { // It saves the caller a round trip.
+			r.Job, err = m.jobOf(*r.Request)
+		}
 	case checkMethod:
 		err = via.Check(ctx, *c.Request)
-	case grammarMethod:
-		r.Count, err = via.GrammarBytes(ctx, *c.Request)
 	case prepareTextsMethod:
 		r.Texts = new(llm.TextRequest)
 		*r.Texts, r.Count, err = via.PrepareTexts(ctx, *c.Texts)

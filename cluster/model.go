@@ -84,6 +84,8 @@ type bid struct {
 	routing.Bid
 	Name    string
 	Context int
+
+	busy bool // it has since refused the job for a full queue or budget
 }
 
 func (m *model) bid(job *routing.Job) bid {
@@ -101,7 +103,7 @@ func (m *model) bid(job *routing.Job) bid {
 	if m.Card.NoPrefixCache {
 		b.PullPerToken = b.PerToken
 	}
-	return bid{b, n.name, m.Card.Context}
+	return bid{Bid: b, Name: n.name, Context: m.Card.Context}
 }
 
 // terms are what a node is given a job on.

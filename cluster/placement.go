@@ -102,7 +102,8 @@ func (p *placement) offers() []routing.Offer {
 	keep(p.own != nil, func(b bid) bool { return b.Context >= p.context })
 	keep(true, func(b bid) bool { return p.breaks < maxBreaks || b.Node == self })
 	if p.kind != "" {
-		keep(time.Since(p.interrupted) < kindPatience, func(b bid) bool { return b.Kind == p.kind })
+		busy := slices.ContainsFunc(bids, func(b bid) bool { return b.Kind == p.kind && b.busy })
+		keep(busy || time.Since(p.interrupted) < kindPatience, func(b bid) bool { return b.Kind == p.kind })
 	}
 	if p.call.Method == explainMethod { // It reports what a node holds, and pulls nothing.
 		most := 0
@@ -191,6 +192,9 @@ func (p *placement) judge(ctx context.Context, last result, err error) (settled 
 		return false
 	case errors.Is(err, errHandedOver):
 		n.counters.handedOver.Add(1)
+	case err != nil && !p.auctioned: // The reader is no longer there.
+		p.bids = nil
+		return false
 	case err != nil:
 		p.breaks++
 		n.counters.failovers.Add(1)
@@ -201,14 +205,19 @@ func (p *placement) judge(ctx context.Context, last result, err error) (settled 
 		return false
 	case f != nil && (f.Status == http.StatusTooManyRequests || f.Status == http.StatusServiceUnavailable):
 		p.refusal = f
-		p.bidOf(p.winner.Node).Unavailable = true
+		refused := p.bidOf(p.winner.Node)
+		refused.Unavailable, refused.busy = true, f.Status == http.StatusTooManyRequests
 		if !p.progressed {
 			return false
 		}
+	case f != nil && p.own != nil && p.winner.Node != n.link.ID():
+		// The other node may be at fault, or have lower limits. If the request is, this node will say so too.
+		p.breaks = maxBreaks
 	default:
 		if p.kind == "" && p.call.Method >= explainMethod {
 			p.noteBegun()
 		}
+		n.catalog.noteReader(p.model, p.winner)
 		return true
 	}
 	p.bids, p.interrupted = nil, time.Now()

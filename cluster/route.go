@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/quire/quire/internal/routing"
@@ -20,10 +21,10 @@ type route struct {
 	own       *model // nil if only other nodes have it
 	tokenizer *tokenizer.Tokenizer
 
-	mu     sync.Mutex
-	began  string // the name of the first node that has computed for it
-	reader *bid   // the node that has read the request so far, without own
-	texts  int    // tokens, once they are prepared
+	mu       sync.Mutex
+	began    string // the name of the first node that has computed for it
+	prepared result // of the last prompt, with its job
+	texts    int    // tokens, once they are prepared
 }
 
 func (m member) Route(ctx context.Context, card serving.Card) (_ serving.Route, err error) {
@@ -60,24 +61,14 @@ func (r *route) noteBegun(node string) {
 
 func (r *route) Tokenizer() *tokenizer.Tokenizer { return r.tokenizer }
 
-// read makes a call that any node with the model can answer at once: this one, or else the same other one each time.
+// read makes a call that any node with the model can answer at once: this one, or else the one that has
+// answered last.
 func (r *route) read(ctx context.Context, c call) (result, error) {
 	if r.own != nil {
 		return r.own.execute(ctx, r.own.Own, &c, listener{})
 	}
-	p := &placement{route: r, call: &c}
-	r.mu.Lock()
-	if r.reader != nil {
-		p.bids = []bid{*r.reader}
-	}
-	r.mu.Unlock()
-	last, err := p.run(ctx)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err == nil {
-		r.reader = &p.winner
-	}
-	return last, err
+	p := &placement{route: r, call: &c, bids: r.node.catalog.reader(r.model)}
+	return p.run(ctx)
 }
 
 func (r *route) Encode(ctx context.Context, request llm.Request) ([]int32, error) {
@@ -87,6 +78,9 @@ func (r *route) Encode(ctx context.Context, request llm.Request) ([]int32, error
 
 func (r *route) Prepare(ctx context.Context, request llm.Request) (llm.Request, error) {
 	last, err := r.read(ctx, call{Method: prepareMethod, Request: &request})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.prepared = last
 	return orZero(last.Request), err
 }
 
@@ -95,9 +89,12 @@ func (r *route) Check(ctx context.Context, request llm.Request) error {
 	return err
 }
 
+// GrammarBytes is 0 without the model, as only the node that computes the answer compiles the grammar.
 func (r *route) GrammarBytes(ctx context.Context, request llm.Request) (int, error) {
-	last, err := r.read(ctx, call{Method: grammarMethod, Request: &request})
-	return last.Count, err
+	if r.own == nil {
+		return 0, nil
+	}
+	return r.own.Own.GrammarBytes(ctx, request)
 }
 
 func (r *route) PrepareTexts(ctx context.Context, request llm.TextRequest) (llm.TextRequest, int, error) {
@@ -108,8 +105,18 @@ func (r *route) PrepareTexts(ctx context.Context, request llm.TextRequest) (llm.
 
 // place returns the placement of a call with a prepared request.
 func (r *route) place(ctx context.Context, c call) (*placement, error) {
+	tokens := c.Request.Tokens
+	p := &placement{route: r, call: &c, context: min(len(tokens)+1, r.card.Context)}
+	r.mu.Lock()
+	prepared := r.prepared
+	r.mu.Unlock()
+	if prepared.Job != nil && slices.Equal(prepared.Request.Tokens, tokens) { // A request's prompts have one scope.
+		p.job = *prepared.Job
+		return p, nil
+	}
 	last, err := r.read(ctx, call{Method: keysMethod, Request: c.Request})
-	return &placement{route: r, call: &c, job: orZero(last.Job), context: len(c.Request.Tokens)}, err
+	p.job = orZero(last.Job)
+	return p, err
 }
 
 // compute makes a call with a prepared request on the best node for it.

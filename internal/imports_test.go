@@ -132,6 +132,16 @@ func TestUsersInheritNoBrowserDriverOrVendorsClient(t *testing.T) {
 	assert.NotRegexp(t, `(?m)^replace\b`, string(text), "go install refuses a module with a replace directive")
 }
 
+func TestOnlyTheClusterLinksNATS(t *testing.T) {
+	for _, s := range sources(t) {
+		for _, imported := range s.imports {
+			if within(imported, "github.com/nats-io") {
+				assert.Equal(t, "cluster/internal/link", s.pkg, s.name) // Only what stands above it can import it.
+			}
+		}
+	}
+}
+
 func TestActorsStateHasNoMutex(t *testing.T) {
 	for _, s := range sources(t) {
 		if s.pkg != "seqactor" && s.pkg != "blockpool" {

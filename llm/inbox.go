@@ -42,6 +42,7 @@ func (in *inbox) put(jobs ...*job) error {
 	switch {
 	case in.closed:
 		return errClosed
+	case jobs[0].onlyFetches != nil: // Peers need a busy model's blocks most, and bound their number.
 	case in.total-in.running+len(jobs) > in.limit && !in.withinShare(jobs[0].owner, len(jobs)):
 		return &QueueFullError{Limit: in.limit}
 	}

@@ -76,12 +76,6 @@ func (g guest) PrepareTexts(ctx context.Context, r llm.TextRequest) (_ llm.TextR
 	return r, tokens, err
 }
 
-func (g guest) GrammarBytes(ctx context.Context, r llm.Request) (int, error) {
-	return computed(ctx, g, scopeOf(&r), 4*g.requestBytes+constraintBytes(&r), func(string) (int, error) {
-		return g.hosted.GrammarBytes(ctx, r)
-	})
-}
-
 func (g guest) Pin(ctx context.Context, r llm.Request, p serving.Pin) (int, error) {
 	return computed(ctx, g, scopeOf(&r), promptTokenBytes*len(r.Tokens), func(label string) (int, error) {
 		r.Label = label

@@ -19,7 +19,7 @@ func (s *modelServer) readOptions(x *exchange, b *body, maxTokens, least int) *g
 	g := &generation{usageAt: withLastChoice}
 	g.withIDs = b.flag("return_token_ids")
 	g.streams = b.flag("stream")
-	g.name = readModelName(b, s.model.Name)
+	g.name = s.readModelName(b, s.model.Name)
 	options := b.object("stream_options")
 	g.usageInEveryChunk = options.flag("continuous_usage_stats")
 	if options.flag("include_usage") {
@@ -58,11 +58,16 @@ func (s *modelServer) readOptions(x *exchange, b *body, maxTokens, least int) *g
 	return g
 }
 
-// readModelName returns the name that a request gives, which its reply repeats, or else the model's own.
-func readModelName(b *body, name string) string {
+// readModelName returns the name for a reply: the request's, or else the model's own. In a cluster it is always
+// the model's own, as the request's may be that of a model that has yet to join.
+func (s *Server) readModelName(b *body, own string) string {
+	name := own
 	b.read("model", &name, "a string")
 	if len(name) > maxNameBytes {
 		b.fail("model", "has %d bytes, but at most %d are allowed", len(name), maxNameBytes)
+	}
+	if s.inCluster() {
+		return own
 	}
 	return name
 }

@@ -42,7 +42,7 @@ func (s *Server) readTexts(x *exchange, b *body, task llm.Task, field string) (*
 		return nil, err
 	}
 	whose := readScope(x, b)
-	r := &textsRequest{model: model, name: readModelName(b, model.Name)}
+	r := &textsRequest{model: model, name: s.readModelName(b, model.Name)}
 	r.TextRequest = llm.TextRequest{
 		Tenant: whose.Tenant, User: whose.User, CacheKey: whose.CacheKey, Salt: whose.Salt,
 		CoarseReuse: whose.CoarseReuse, Priority: whose.Priority, MaxTotalTokens: maxTextTokens,

@@ -77,6 +77,9 @@ func (s *Server) Signal(signal os.Signal) error {
 	return s.process.Signal(signal)
 }
 
+// PID returns the id of the server's process.
+func (s *Server) PID() int { return s.process.Pid }
+
 // Exited is closed when the server has exited.
 func (s *Server) Exited() <-chan struct{} { return s.exited }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,7 +25,7 @@ import (
 // forwards every request. A server outside it gives the right answers.
 
 const (
-	clusterClients = 6
+	clusterClients = 12
 	modelName      = "soaked"
 	routeOffset    = 1000 // from a hub's port to the one for other hubs
 )
@@ -39,6 +40,7 @@ type node struct {
 	server *server
 	idle   map[string]float64 // its metrics at its start
 	ending *server            // the last one that has been told to end
+	frozen atomic.Bool        // Clients then go to the others, which have more to do.
 }
 
 // current returns the node's server, or nil while that is ending.
@@ -87,7 +89,7 @@ func RunCluster(ctx context.Context, options Options) (report Report, err error)
 }
 
 func (c *clusterSoak) start(ctx context.Context) (err error) {
-	c.single, err = c.soak.start(ctx, "--name="+modelName)
+	c.single, err = c.soak.start(ctx, "--name="+modelName, "--workers=1")
 	if err == nil {
 		err = c.plan()
 	}

@@ -90,6 +90,8 @@ func (c *clusterSoak) terminate(ctx context.Context, n *node, _ time.Duration) e
 }
 
 func (*clusterSoak) freeze(ctx context.Context, n *node, outage time.Duration) error {
+	n.frozen.Store(true)
+	defer n.frozen.Store(false)
 	if err := n.server.Freeze(); err != nil {
 		return err
 	}

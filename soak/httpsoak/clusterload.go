@@ -27,7 +27,7 @@ func (c *clusterSoak) load(ctx, loading context.Context, random *rand.Rand) erro
 			return fmt.Errorf("the single server: %w", err)
 		}
 		entry := n.current()
-		if entry == nil {
+		if entry == nil || n.frozen.Load() {
 			continue
 		}
 		reply, err := entry.expect(ctx, r, http.StatusOK)
@@ -119,7 +119,8 @@ func compareAnswers(want, got []string) error {
 	for i := range min(len(want), len(got)) {
 		if want[i] != got[i] {
 			from := max(commonPrefix(got[i], want[i])-100, 0)
-			return fmt.Errorf("event %d differs from a single server's:\n%.300s\n%.300s", i, got[i][from:], want[i][from:])
+			return fmt.Errorf("event %d differs from a single server's:\n%.300s\n%.300s",
+				i, got[i][from:], want[i][from:])
 		}
 	}
 	if len(want) != len(got) {

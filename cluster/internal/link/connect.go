@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,22 +50,18 @@ func parseJoin(c *Config) (hubs []address, err error) {
 // dialer returns the function that connects to the configured hubs, or to the operator's NATS.
 func (l *Link) dialer(c *Config, hubs []address, mutual *tls.Config) (func(...nats.Option) (*nats.Conn, error), error) {
 	urls := c.Join
-	access := []nats.Option{nats.Secure(mutual), nats.TLSHandshakeFirst()}
+	var access []nats.Option
 	if len(hubs) > 0 {
-		urls = nil
+		urls, access = nil, []nats.Option{nats.Secure(mutual), nats.TLSHandshakeFirst()}
 		for _, a := range hubs {
 			urls = append(urls, "tls://"+a.String())
 		}
-	} else {
+	} else if slices.ContainsFunc(urls, func(u string) bool { return strings.HasPrefix(strings.ToLower(u), "tls:") }) {
 		config, err := l.key.externalTLS()
 		if err != nil {
 			return nil, err
 		}
-		// Unlike nats.Secure, this leaves it to the URL and the server whether there is TLS.
-		access = []nats.Option{func(o *nats.Options) error {
-			o.TLSConfig = config
-			return nil
-		}}
+		access = []nats.Option{nats.Secure(config)}
 	}
 	if c.Credentials != "" {
 		access = append(access, nats.UserCredentials(c.Credentials))
@@ -101,8 +98,11 @@ func refusal(err error, toHub bool) error {
 	case notTLS && toHub:
 		return errors.New("what listens there is no hub: give the address of a node's --cluster, " +
 			"or an external NATS as nats://HOST:PORT")
-	case untrusted, errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrSecureConnWanted):
-		return fmt.Errorf("NATS refuses this node, or is not trusted: %w", err)
+	case untrusted:
+		return fmt.Errorf("NATS is not trusted; a certificate from the cluster's key needs that key, "+
+			"and a tls:// URL with one of its hosts: %w", err)
+	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrSecureConnWanted):
+		return err
 	}
 	return nil
 }

@@ -110,6 +110,16 @@ func startHub(c *Config, id string, others []address, mutual *tls.Config) (*hub,
 	return h, nil
 }
 
+// awaitRoute waits a moment for the link to another hub, so that the node starts as a part of the cluster.
+func (h *hub) awaitRoute(logger *slog.Logger) {
+	for deadline := time.Now().Add(dialTimeout); h.NumRoutes() == 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			logger.Warn("cannot reach another hub on its port for hubs, and keep trying", "port_offset", routeOffset)
+			return
+		}
+	}
+}
+
 func (h *hub) stop() {
 	if h != nil {
 		h.Shutdown()

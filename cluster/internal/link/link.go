@@ -135,10 +135,14 @@ func (l *Link) connect(c *Config) (*nats.Conn, error) {
 		return conn, nil
 	}
 
+	reached := conn != nil
 	conn.Close()
 	l.hub, err = startHub(c, l.id, hubs, mutual)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for the cluster: %w", err)
+	}
+	if reached {
+		l.hub.awaitRoute(l.logger)
 	}
 	l.dial = func(options ...nats.Option) (*nats.Conn, error) {
 		return nats.Connect("", append(options, nats.InProcessServer(l.hub))...)

@@ -138,10 +138,10 @@ loop:                              \
 	CMPQ    DX, R9;                \
 	JNE     loop
 
-// The frame is LEVELS_BYTES, 64 to align the stash, and the largest stash: 10 slots of 128 bytes in AVX-512.
-//
 #define NOP8 NOPL 0x100(AX)(AX*1) // eight bytes long
 
+// The frame is LEVELS_BYTES, 64 to align the stash, and the largest stash: 10 slots of 128 bytes in AVX-512.
+//
 // func product(p *product)
 TEXT PRODUCT(SB), 0, $1856-8
 	MOVQ         p+0(FP), DI

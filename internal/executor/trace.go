@@ -62,14 +62,6 @@ func (t *Trace) Elapsed() time.Duration { return t.elapsed }
 // Phases returns the number of phases.
 func (t *Trace) Phases() int { return len(t.phases) }
 
-// Work returns the time of all tasks.
-func (t *Trace) Work() (total time.Duration) {
-	for _, times := range t.phases {
-		total += sum(times)
-	}
-	return total
-}
-
 func sum(times []time.Duration) (total time.Duration) {
 	for _, task := range times {
 		total += task

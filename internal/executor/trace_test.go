@@ -46,6 +46,6 @@ func TestReplay(t *testing.T) {
 func TestKeepShorter(t *testing.T) {
 	trace := &Trace{phases: [][]time.Duration{{5, 1}, {7}}}
 	require.True(t, trace.KeepShorter(&Trace{phases: [][]time.Duration{{2, 3}, {9}}}))
-	require.EqualValues(t, 2+1+7, trace.Work())
+	require.Equal(t, [][]time.Duration{{2, 1}, {7}}, trace.phases)
 	require.False(t, trace.KeepShorter(&Trace{phases: [][]time.Duration{{2}, {9}}}))
 }

@@ -201,6 +201,9 @@ func (c *catalog) tokenizerOf(ctx context.Context, r *route) (*tokenizer.Tokeniz
 		if err != nil {
 			return nil, fmt.Errorf("the tokenizer of %s: %w", r.card.Name, err)
 		}
+		if r.node.loaded != nil {
+			r.node.loaded()
+		}
 	}
 	l.loaded = true
 	return l.tokenizer, nil

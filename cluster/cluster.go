@@ -39,6 +39,9 @@ type Config struct {
 	Credentials string
 	// Name names the node to people. The default is the host's name and some random letters.
 	Name string
+	// Loaded, if set, is called when the node has loaded the tokenizer of another node's model, which it keeps.
+	// A program that limits its heap can then raise the limit.
+	Loaded func()
 	// Logger hears of connections, failovers and handovers. With nil nothing is logged.
 	Logger *slog.Logger
 }
@@ -48,6 +51,7 @@ type Node struct {
 	name   string
 	link   *link.Link
 	logger *slog.Logger
+	loaded func() // or nil
 
 	// These are set by Attach.
 	server serving.Server
@@ -95,6 +99,7 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n.name = cmp.Or(config.Name, defaultName(n.link.ID()))
+	n.loaded = config.Loaded
 	n.pulls.init()
 	n.clears.init()
 	n.ctx, n.stop = context.WithCancel(context.Background())

@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -46,26 +45,19 @@ func ReadKey(path string) ([]byte, error) {
 
 // CreateKey writes a file with a new key that only its owner can read, unless there is one. It reports whether it did.
 func CreateKey(path string) (created bool, err error) {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
-	// The file gets its name once it is whole, so that a node that starts beside this one never reads half of it.
-	file, err := os.CreateTemp(filepath.Dir(path), ".key-")
-	if err != nil {
-		return false, fmt.Errorf("cannot create %s: %w", path, errors.Unwrap(err))
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
 	key := make([]byte, keyBytes)
 	_, _ = rand.Read(key) // It never fails.
 	_, err = fmt.Fprintf(file, "%x\n", key)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return false, err
+		return false, errors.Join(err, os.Remove(path))
 	}
-	err = os.Link(file.Name(), path)
-	if errors.Is(err, fs.ErrExist) {
-		return false, nil
-	}
-	return err == nil, err
+	return true, nil
 }
 
 func checkKey(key []byte) error {

@@ -77,7 +77,8 @@ func (f *nodeFlags) start(logger *slog.Logger) (*cluster.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Listen, config.Advertise, config.Name, config.Logger = f.Cluster, f.Advertise, f.NodeName, logger
+	config.Listen, config.Advertise, config.Name = f.Cluster, f.Advertise, f.NodeName
+	config.Logger, config.Loaded = logger, limitHeap
 	return cluster.Start(config)
 }
 

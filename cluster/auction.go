@@ -7,6 +7,7 @@ import (
 
 	"github.com/quire/quire/cluster/internal/link"
 	"github.com/quire/quire/internal/routing"
+	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/internal/wire"
 )
 
@@ -41,55 +42,42 @@ func encode(value any) []byte {
 	return data
 }
 
-// auction returns the bids for a job, one for each node and its own among them. If a kind is given, it also
-// asks nodes of that kind.
-func (n *Node) auction(ctx context.Context, model string, job *routing.Job, kind string) (bids []bid) {
+// auction returns the bids for a job, one for each node. Its own comes first, if it has the model, and otherwise
+// it also asks a node with just that card. If a kind is given, it also asks nodes of that kind.
+func (n *Node) auction(ctx context.Context, card serving.Card, job *routing.Job, kind string) (bids []bid) {
+	model, started := modelID(card), time.Now()
+	own := n.model(model)
 	subjects := slices.Repeat([]link.Subject{anyBidder(n.link, model)}, routing.RandomBidders)
+	if own == nil {
+		subjects = append(subjects, bidderWith(n.link, card))
+	}
 	if kind != "" {
 		subjects = append(subjects, slices.Repeat([]link.Subject{bidderOfKind(n.link, model, kind)}, 2)...)
 	}
 	for _, key := range job.Asked() {
 		subjects = append(subjects, holderOf(n.link, model, key))
 	}
-	replies, stop := n.ask(subjects, encode(tender{model, *job}), len(subjects))
-	defer stop()
+	replies := n.link.Ask(encode(tender{model, *job}), subjects...)
+	defer replies.Close()
 	n.counters.tenders.Add(int64(len(subjects)))
-	if own := n.model(model); own != nil {
+	if own != nil {
 		bids = append(bids, own.bid(job))
 	}
 
-	started := time.Now()
-	timer := time.NewTimer(longestPatience)
-	defer timer.Stop()
 	for range subjects {
-		timer.Reset(patience(job, bids, kind) - time.Since(started))
+		m, ok := replies.Next(ctx, started.Add(patience(job, bids, kind)))
+		if !ok {
+			break
+		}
 		var b bid
-		select {
-		case m := <-replies:
-			if m.Undelivered || wire.Unmarshal(m.Data, &b) != nil {
-				continue
-			}
-		case <-timer.C:
-			return bids
-		case <-ctx.Done():
-			return bids
+		if m.Undelivered || wire.Unmarshal(m.Data, &b) != nil {
+			continue
 		}
 		if !slices.ContainsFunc(bids, func(other bid) bool { return other.Node == b.Node }) {
 			bids = append(bids, b)
 		}
 	}
 	return bids
-}
-
-// ask returns the replies to a question, of which it drops those beyond some that are unread.
-func (n *Node) ask(subjects []link.Subject, question []byte, unread int) (_ <-chan link.Message, stop func()) {
-	replies := make(chan link.Message, unread)
-	return replies, n.link.Ask(subjects, question, func(m link.Message) {
-		select {
-		case replies <- m:
-		default:
-		}
-	})
 }
 
 // patience returns how long an auction may take, given the bids so far and the kind that it prefers.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/quire/quire/cluster/internal/link"
 	"github.com/quire/quire/internal/routing"
@@ -53,6 +54,11 @@ const (
 	inheritMethod
 )
 
+// computes reports whether a method takes a request through the model.
+func (m method) computes() bool {
+	return slices.Contains([]method{streamMethod, scoreMethod, pinMethod, embedMethod, rerankMethod}, m)
+}
+
 // call has the arguments of every method.
 type call struct {
 	Method  method
@@ -64,6 +70,7 @@ type call struct {
 	Pin     *serving.Pin     `cbor:",omitempty"`
 	Known   int              `cbor:",omitempty"` // tokens that are scored, or that the caller has
 	Wanted  int              `cbor:",omitempty"` // tokens that the caller hopes for
+	Clears  []string         `cbor:",omitempty"` // the ids of the orders to clear that the caller has carried out
 	Keeper  string           `cbor:",omitempty"`
 	Data    []byte           `cbor:",omitempty"`
 }

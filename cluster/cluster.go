@@ -14,7 +14,9 @@ import (
 	"regexp"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/quire/quire/cluster/internal/link"
@@ -63,12 +65,15 @@ type Node struct {
 	counters counters
 	arriving *semaphore.Weighted // bytes of other nodes' calls that are being received
 	status   statusCache
+	ordering sync.Map                      // by tenant, a channel with a value for each order under way
+	missing  *lru.Cache[string, time.Time] // when each keeper was first found to be gone
 
-	draining context.Context // ends when the node begins to leave
-	drain    context.CancelFunc
-	leaving  sync.Once
-	attached atomic.Bool
-	close    func()
+	draining   context.Context // ends when the node begins to leave
+	drain      context.CancelFunc
+	leaving    sync.Once
+	movingPins atomic.Bool // so what it places must go to another node
+	attached   atomic.Bool
+	close      func()
 
 	ctx     context.Context // ends when the node has left
 	stop    context.CancelFunc
@@ -100,8 +105,10 @@ func Start(config Config) (*Node, error) {
 	}
 	n.name = cmp.Or(config.Name, defaultName(n.link.ID()))
 	n.loaded = config.Loaded
+	n.catalog.init()
 	n.pulls.init()
 	n.clears.init()
+	n.missing, _ = lru.New[string, time.Time](maxMissing) // The size is valid.
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.draining, n.drain = context.WithCancel(n.ctx)
 	n.close = sync.OnceFunc(n.leave)
@@ -128,7 +135,7 @@ func (n *Node) Attach(ctx context.Context, s *server.Server) error {
 	if was := n.attached.Swap(true); was {
 		return errors.New("the node has a server already")
 	}
-	return s.Attach(func(host serving.Server) (serving.Cluster, error) {
+	err := s.Attach(func(host serving.Server) (serving.Cluster, error) {
 		var models []*model
 		for _, hosted := range host.Models() {
 			m, err := n.newModel(ctx, hosted)
@@ -138,11 +145,17 @@ func (n *Node) Attach(ctx context.Context, s *server.Server) error {
 			models = append(models, m)
 		}
 		n.server, n.models = host, models
-		n.listen()
-		n.introduce(ctx)
-		n.working.Go(n.keepLooking)
 		return member{n}, nil
 	})
+	if err != nil {
+		return err
+	}
+	n.clears.load(n.models[0].Engine.Config().CacheDir, n.logger)
+	n.listen()
+	n.link.Tell(n.link.Subject(orderTopic, ""), encode(order{Cards: n.ownCards()}))
+	n.catchUp(ctx)
+	n.working.Go(n.keepLooking)
+	return nil
 }
 
 // The topics of subjects.

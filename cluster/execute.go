@@ -79,6 +79,9 @@ func (m *model) compute(ctx context.Context, via serving.Model, c *call, l liste
 		r.Ranking = new(llm.Ranking)
 		*r.Ranking, err = via.Rerank(ctx, *c.Texts)
 	case importMethod:
+		if !m.node.clears.allAmong(c.Clears) {
+			return r, unavailable("the prefix may have been cleared while its node was away")
+		}
 		return r, m.replica.Import(ctx, m.source(&t), *c.Prompt)
 	default:
 		return r, fmt.Errorf("there is no method %d", c.Method)

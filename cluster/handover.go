@@ -2,14 +2,12 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/quire/quire/cluster/internal/link"
 	"github.com/quire/quire/internal/routing"
 )
 
@@ -45,7 +43,9 @@ func (n *Node) leave() {
 		ctx, cancel := context.WithTimeout(n.ctx, handoverTimeout)
 		defer cancel()
 		n.handOverResponses(ctx)
+		n.movingPins.Store(true)
 		n.server.MovePins(ctx)
+		n.movingPins.Store(false)
 		n.awaitPulls(ctx, started)
 		for _, m := range n.models {
 			_ = m.replica.Watch(ctx, nil) // It fails only if the model is closed.
@@ -66,7 +66,7 @@ func (n *Node) awaitPulls(ctx context.Context, since time.Time) {
 
 // successors returns the other nodes that take requests for the model and have its bits.
 func (m *model) successors(ctx context.Context) []routing.Offer {
-	bids := m.node.auction(ctx, modelID(m.Card), &routing.Job{}, m.replica.Kind)
+	bids := m.node.auction(ctx, m.Card, &routing.Job{}, m.replica.Kind)
 	bids = slices.DeleteFunc(bids, func(b bid) bool { return b.Kind != m.replica.Kind })
 	return rank(&routing.Job{}, bids)
 }
@@ -80,6 +80,7 @@ func (m *model) handOverPrefixes() {
 	if len(heirs) == 0 {
 		return
 	}
+	n.catchUp(ctx)
 	prompts, err := m.replica.Valuable(ctx, handedPrefixes, m.Engine.Config().CacheMemory/handedShare)
 	if err != nil {
 		return
@@ -90,7 +91,8 @@ func (m *model) handOverPrefixes() {
 			for next := i; next < len(prompts); next += len(heirs) {
 				t := &terms{LongestWait: math.Inf(1), Source: n.link.ID(), Reused: len(prompts[next].Tokens) - 1}
 				c := &call{Method: importMethod, Model: modelID(m.Card), Terms: t, Prompt: &prompts[next]}
-				if _, err := n.callPeer(ctx, heir.Node, c, listener{}); err != nil {
+				c.Clears = n.clears.done()
+				if err := n.tell(ctx, heir.Node, c); err != nil {
 					return err
 				}
 			}
@@ -112,13 +114,10 @@ func (n *Node) handOverResponses(ctx context.Context) {
 			heir = n.findHeir(ctx)
 		}
 		if heir == "" {
+			n.logger.Warn("no other node has taken the stored responses")
 			return
 		}
-		last, err := n.callPeer(ctx, heir, &call{Method: inheritMethod, Keeper: keeper, Data: record}, listener{})
-		if err == nil && last.Failure != nil {
-			err = last.Failure
-		}
-		if err != nil {
+		if err := n.tell(ctx, heir, &call{Method: inheritMethod, Keeper: keeper, Data: record}); err != nil {
 			n.logger.Warn("not all stored responses were handed over", "error", err)
 			return
 		}
@@ -128,53 +127,19 @@ func (n *Node) handOverResponses(ctx context.Context) {
 // findHeir returns a node with any model that is not leaving, or "".
 func (n *Node) findHeir(ctx context.Context) string {
 	present, _ := member{n}.Cards()
-	for _, m := range n.models {
-		present = append(present, m.Card)
-	}
-	for _, card := range present {
-		if offers := rank(&routing.Job{}, n.auction(ctx, modelID(card), &routing.Job{}, "")); len(offers) > 0 {
+	for _, card := range append(present, n.ownCards()...) {
+		if offers := rank(&routing.Job{}, n.auction(ctx, card, &routing.Job{}, "")); len(offers) > 0 {
 			return offers[0].Node
 		}
 	}
 	return ""
 }
 
-func (n *Node) inherit(keeper string, record []byte) error {
-	n.link.Listen(n.link.Subject(heirTopic, keeper), oneOfMany)
-	return n.server.Inherit(record)
-}
-
-func (m member) Recall(ctx context.Context, keeper string, query []byte) ([]byte, error) {
-	c := &call{Method: recallMethod, Data: query}
-	last, err := m.callPeer(ctx, keeper, c, listener{})
-	if errors.Is(err, link.ErrGone) {
-		var heir string
-		heir, err = m.heirOf(ctx, keeper)
-		if heir != "" {
-			last, err = m.callPeer(ctx, heir, c, listener{})
-		}
+// tell makes a call that has no result but its error.
+func (n *Node) tell(ctx context.Context, node string, c *call) error {
+	last, err := n.callPeer(ctx, node, c, listener{})
+	if err == nil && last.Failure != nil {
+		return last.Failure
 	}
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case err != nil && !errors.Is(err, link.ErrGone):
-		return nil, unavailable("the node that has stored the response cannot be reached: %v", err)
-	case last.Failure != nil:
-		return nil, last.Failure.Err()
-	}
-	return last.Data, nil
-}
-
-// heirOf returns the node that has inherited from a keeper, or "" if none has.
-func (n *Node) heirOf(ctx context.Context, keeper string) (string, error) {
-	replies, stop := n.ask([]link.Subject{n.link.Subject(heirTopic, keeper)}, nil, 1)
-	defer stop()
-	select {
-	case m := <-replies:
-		return string(m.Data), nil
-	case <-time.After(2 * time.Second):
-		return "", errors.New("it does not answer")
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
+	return err
 }

@@ -59,7 +59,15 @@ func (n *Node) model(id string) *model {
 	return nil
 }
 
-// The subjects for bids: from any node with a model, from one of a kind, and from one that holds a prefix.
+// cardID is the same for cards that agree in everything.
+func cardID(card serving.Card) string { return string(encode(card)) }
+
+// The subjects for bids: from any node with a model, from one with a card, from one of a kind, and from one that
+// holds a prefix.
+
+func bidderWith(l *link.Link, card serving.Card) link.Subject {
+	return l.Subject(bidTopic, "card "+cardID(card))
+}
 
 func anyBidder(l *link.Link, model string) link.Subject { return l.Subject(bidTopic, "model "+model) }
 
@@ -76,16 +84,31 @@ func (m *model) setListed(set func(link.Subject, string)) {
 	l, id := m.node.link, modelID(m.Card)
 	set(anyBidder(l, id), oneOfMany)
 	set(bidderOfKind(l, id, m.replica.Kind), oneOfMany)
-	set(l.Subject(catalogTopic, ""), string(anyBidder(l, id))) // A poll reaches one node for each model.
+	set(bidderWith(l, m.Card), oneOfMany)
+	set(l.Subject(catalogTopic, ""), string(bidderWith(l, m.Card))) // A poll reaches one node for each card.
 }
 
 // bid is a node's answer to a tender.
 type bid struct {
 	routing.Bid
-	Name    string
-	Context int
+	Name   string
+	Limits limits
 
 	busy bool // it has since refused the job for a full queue or budget
+}
+
+// limits are what a node can do, or what a call needs.
+type limits struct {
+	Context, Sequences int
+	PrefixCache        bool
+}
+
+func limitsOf(card serving.Card) limits {
+	return limits{card.Context, card.MaxSequences, !card.NoPrefixCache}
+}
+
+func (l limits) cover(needs limits) bool {
+	return l.Context >= needs.Context && l.Sequences >= needs.Sequences && (l.PrefixCache || !needs.PrefixCache)
 }
 
 func (m *model) bid(job *routing.Job) bid {
@@ -103,7 +126,7 @@ func (m *model) bid(job *routing.Job) bid {
 	if m.Card.NoPrefixCache {
 		b.PullPerToken = b.PerToken
 	}
-	return bid{Bid: b, Name: n.name, Context: m.Card.Context}
+	return bid{Bid: b, Name: n.name, Limits: limitsOf(m.Card)}
 }
 
 // terms are what a node is given a job on.

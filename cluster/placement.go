@@ -17,13 +17,10 @@ import (
 const (
 	// maxOutbids is how often a call may be handed back for a node's wait, before one must take it.
 	maxOutbids = 3
-	// maxBreaks is how many streams may break in a row, without a token, before a call stays on its own node or fails.
-	maxBreaks = 5
+	// searchAuctions is how many are held to find one more node, as each asks only a few.
+	searchAuctions = 10
 	// retryPause lies between auctions that find no node.
 	retryPause = 50 * time.Millisecond
-	// kindPatience is how long an answer waits for a node with the bits that it began with, as when all are
-	// reconnecting to another hub. Then it goes on with other bits.
-	kindPatience = 500 * time.Millisecond
 	// absentPatience is how long a new call waits for a model that has not been heard of lately.
 	absentPatience = 2 * time.Second
 	// resumePatience is how long a call that has been under way waits for any node.
@@ -35,24 +32,33 @@ var errHandedOver = errors.New("the node is leaving, and another can take the ca
 // placement finds a node for a call, and another each time that one fails.
 type placement struct {
 	*route
-	call    *call
-	job     routing.Job
-	context int                  // that a node needs to answer in full
-	token   func(llm.Token) bool // takes a stream's tokens
+	call  *call
+	job   routing.Job
+	needs limits
+	token func(llm.Token) bool // takes a stream's tokens
 
-	bids   []bid     // that are left of the last auction
-	winner bid       // the node that has the call, or has had it last
-	given  time.Time // when it got the call
-	kind   string    // of the node that gave the last token
+	bids     []bid // of the last auction, with what has been learned since; nil asks for a new one
+	auctions int   // so far; 0 while the bids are only the model's reader
 
-	progressed bool // the winner has given a token
-	lastResort bool // the first bid is this node's own, and is unavailable
+	// The latest try.
+	winner     bid
+	given      time.Time
+	progressed bool // it has given a token
 
+	history
+}
+
+// history is what has become of a call so far.
+type history struct {
+	started     time.Time
+	interrupted time.Time // when a node last lost the call, if one has
+	kind        string    // of the node that gave the last token
+
+	// Since the last token: how often the call was handed back, and how often its stream broke.
 	outbids, breaks int
-	auctioned       bool
-	started         time.Time
-	interrupted     time.Time        // when a node last lost the call, if one has
-	refusal         *serving.Failure // the last one
+	refusal         *serving.Failure // the last 429 or 503
+	failure         *serving.Failure // the last other error
+	failed          []string         // the nodes that gave such errors
 }
 
 // run returns the call's last result.
@@ -60,7 +66,8 @@ func (p *placement) run(ctx context.Context) (result, error) {
 	p.call.Model, p.started = p.model, time.Now()
 	for ctx.Err() == nil {
 		if p.bids == nil {
-			p.holdAuction(ctx)
+			p.bids = p.node.auction(ctx, p.card, &p.job, p.kind)
+			p.auctions++
 		}
 		offers := p.offers()
 		if len(offers) == 0 {
@@ -70,68 +77,42 @@ func (p *placement) run(ctx context.Context) (result, error) {
 			continue
 		}
 		last, err := p.try(ctx, offers)
-		if settled := p.judge(ctx, last, err); settled && last.Failure != nil {
-			return result{}, last.Failure.Err()
-		} else if settled {
+		switch {
+		case err != nil && ctx.Err() != nil:
+		case err != nil:
+			p.noteLoss(err)
+		case last.Outbid > 0:
+			p.outbids++
+			p.bidOf(p.winner.Node).Wait = last.Outbid
+		case last.Failure == nil:
+			p.noteBegun()
+			p.node.catalog.noteReader(p.card, p.winner)
 			return last, nil
-		}
-	}
-	return result{}, ctx.Err()
-}
-
-// holdAuction gets new bids. A node that is leaving or unhealthy computes its own requests if no other will.
-func (p *placement) holdAuction(ctx context.Context) {
-	p.bids = p.node.auction(ctx, p.model, &p.job, p.kind)
-	p.auctioned = true
-	p.lastResort = p.own != nil && p.bids[0].Unavailable
-}
-
-// offers returns those of the nodes that may take the call now, the best first.
-func (p *placement) offers() []routing.Offer {
-	self := p.node.link.ID()
-	bids := slices.Clone(p.bids)
-	// keep makes the other nodes unavailable, which leaves their blocks to be pulled. Unless it must, it
-	// does not if that would leave no node.
-	keep := func(must bool, suits func(bid) bool) {
-		if must || slices.ContainsFunc(bids, func(b bid) bool { return !b.Unavailable && suits(b) }) {
-			for i := range bids {
-				bids[i].Unavailable = bids[i].Unavailable || !suits(bids[i])
+		default:
+			if final := p.noteFailure(last.Failure); final {
+				return result{}, last.Failure.Err()
 			}
 		}
 	}
-	keep(p.own != nil, func(b bid) bool { return b.Context >= p.context })
-	keep(true, func(b bid) bool { return p.breaks < maxBreaks || b.Node == self })
-	if p.kind != "" {
-		busy := slices.ContainsFunc(bids, func(b bid) bool { return b.Kind == p.kind && b.busy })
-		keep(busy || time.Since(p.interrupted) < kindPatience, func(b bid) bool { return b.Kind == p.kind })
-	}
-	if p.call.Method == explainMethod { // It reports what a node holds, and pulls nothing.
-		most := 0
-		for _, b := range bids {
-			most = max(most, b.Held)
-		}
-		keep(false, func(b bid) bool { return b.Held == most })
-	}
-	return rank(&p.job, bids)
+	return result{}, ctx.Err()
 }
 
 // try gives the call to the first of some offers.
 func (p *placement) try(ctx context.Context, offers []routing.Offer) (result, error) {
 	o := offers[0]
 	t := &terms{LongestWait: math.Inf(1), Source: o.Source, Reused: o.Reused}
-	if p.call.Method != explainMethod {
+	if p.call.Method.computes() {
 		t.Prompt, t.Answers = p.job.Work(o.Reused)
-	}
-	if len(offers) > 1 && p.outbids < maxOutbids {
-		t.LongestWait = o.LongestWait(offers[1])
+		if len(offers) > 1 && p.outbids < maxOutbids {
+			t.LongestWait = o.LongestWait(offers[1])
+		}
 	}
 	p.call.Terms = t
 	p.winner, p.given, p.progressed = *p.bidOf(o.Node), time.Now(), false
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	l := listener{token: p.take, leaving: p.onLeaving(ctx, cancel)}
-	last, err := p.callWinner(ctx, l)
+	last, err := p.callWinner(ctx, listener{token: p.take, leaving: p.onLeaving(ctx, cancel)})
 	if err != nil && ctx.Err() != nil {
 		return result{}, context.Cause(ctx)
 	}
@@ -142,32 +123,36 @@ func (p *placement) bidOf(node string) *bid {
 	return &p.bids[slices.IndexFunc(p.bids, func(b bid) bool { return b.Node == node })]
 }
 
+func (p *placement) isOwn(b bid) bool { return b.Node == p.node.link.ID() }
+
 func (p *placement) callWinner(ctx context.Context, l listener) (result, error) {
-	n := p.node
-	if p.winner.Node != n.link.ID() {
-		return n.callPeer(ctx, p.winner.Node, p.call, l)
+	if !p.isOwn(p.winner) {
+		return p.node.callPeer(ctx, p.winner.Node, p.call, l)
 	}
 	last, err := p.own.execute(ctx, p.own.Own, p.call, l)
 	if err != nil && ctx.Err() == nil {
-		return result{Failure: n.server.Describe(err)}, nil
+		return result{Failure: p.node.server.Describe(err)}, nil
 	}
 	return last, err
 }
 
 // take notes that the winner makes progress, and passes its token on.
 func (p *placement) take(token llm.Token) bool {
-	if p.kind == "" {
-		p.noteBegun()
-	}
+	p.noteBegun()
 	p.kind, p.progressed = p.winner.Kind, true
 	p.breaks, p.outbids = 0, 0
 	p.job.Prompt++
 	return p.token(token)
 }
 
+// noteBegun names the winner as the node that began the request, unless the call has had a token.
 func (p *placement) noteBegun() {
+	computes := p.call.Method.computes()
+	if p.kind != "" || !computes && p.call.Method != explainMethod {
+		return
+	}
 	p.route.noteBegun(p.winner.Name)
-	if p.winner.Node != p.node.link.ID() && p.call.Method != explainMethod {
+	if computes && !p.isOwn(p.winner) {
 		p.node.counters.forwarded.Add(1)
 	}
 }
@@ -175,73 +160,67 @@ func (p *placement) noteBegun() {
 // onLeaving returns the function that ends the winner's call if another node can go on with the same bits.
 // Otherwise the winner goes on for as long as it lives.
 func (p *placement) onLeaving(ctx context.Context, cancel context.CancelCauseFunc) func() {
-	n, model, kind, needed := p.node, p.model, p.winner.Kind, p.context
-	suits := func(b bid) bool { return !b.Unavailable && b.Kind == kind && b.Context >= needed }
+	n, card, kind, needs := p.node, p.card, p.winner.Kind, p.needs
+	suits := func(b bid) bool { return !b.Unavailable && b.Kind == kind && b.Limits.cover(needs) }
 	return func() {
-		if slices.ContainsFunc(n.auction(ctx, model, &routing.Job{}, kind), suits) {
+		if slices.ContainsFunc(n.auction(ctx, card, &routing.Job{}, kind), suits) {
 			cancel(errHandedOver)
 		}
 	}
 }
 
-// judge reports whether a try has settled the call. If not, it prepares the next.
-func (p *placement) judge(ctx context.Context, last result, err error) (settled bool) {
+// noteLoss prepares a new auction after the winner has lost the call.
+func (p *placement) noteLoss(cause error) {
 	n := p.node
-	switch f := last.Failure; {
-	case err != nil && ctx.Err() != nil:
-		return false
-	case errors.Is(err, errHandedOver):
+	p.bids = nil
+	switch {
+	case p.auctions == 0: // The reader is no longer there.
+		return
+	case errors.Is(cause, errHandedOver):
 		n.counters.handedOver.Add(1)
-	case err != nil && !p.auctioned: // The reader is no longer there.
-		p.bids = nil
-		return false
-	case err != nil:
+	default:
 		p.breaks++
 		n.counters.failovers.Add(1)
-		n.logger.Warn("going on with a request on another node", "from", p.winner.Name, "error", err)
-	case last.Outbid > 0:
-		p.outbids++
-		p.bidOf(p.winner.Node).Wait = last.Outbid
-		return false
-	case f != nil && (f.Status == http.StatusTooManyRequests || f.Status == http.StatusServiceUnavailable):
-		p.refusal = f
-		refused := p.bidOf(p.winner.Node)
-		refused.Unavailable, refused.busy = true, f.Status == http.StatusTooManyRequests
-		if !p.progressed {
-			return false
-		}
-	case f != nil && p.own != nil && p.winner.Node != n.link.ID():
-		// The other node may be at fault, or have lower limits. If the request is, this node will say so too.
-		p.breaks = maxBreaks
-	default:
-		if p.kind == "" && p.call.Method >= explainMethod {
-			p.noteBegun()
-		}
-		n.catalog.noteReader(p.model, p.winner)
-		return true
+		n.logger.Warn("going on with a request on another node", "from", p.winner.Name, "error", cause)
 	}
-	p.bids, p.interrupted = nil, time.Now()
+	p.interrupted = time.Now()
+}
+
+// noteFailure takes the winner's error, and reports whether that is the call's. Another node may have room, or
+// higher limits, or no fault. But a request that cannot be read is wrong anywhere.
+func (p *placement) noteFailure(f *serving.Failure) (final bool) {
+	refused := p.bidOf(p.winner.Node)
+	refused.Unavailable = true
+	switch {
+	case f.Status == http.StatusTooManyRequests || f.Status == http.StatusServiceUnavailable:
+		p.refusal, refused.busy = f, f.Status == http.StatusTooManyRequests || p.isOwn(*refused)
+	case p.isOwn(*refused) || !p.call.Method.computes():
+		return true
+	default:
+		p.failure, p.failed = f, append(p.failed, refused.Node)
+	}
+	if p.progressed {
+		p.bids, p.interrupted = nil, time.Now()
+	}
 	return false
 }
 
-// wait prepares another try after all bidders have refused, or returns why there will be none.
+// wait prepares a new auction after the last has left no node, or returns why there will be none.
 func (p *placement) wait(ctx context.Context) error {
-	if p.lastResort {
-		p.lastResort, p.bids[0].Unavailable = false, false
-		return nil
-	}
+	p.bids = nil
 	fresh := p.interrupted.IsZero() // No node has had the call yet, so refusing it loses no work.
+	needsAnother := p.failure != nil && p.own == nil || p.node.movingPins.Load()
 	switch {
-	case !p.auctioned:
-		p.bids = nil
+	case p.auctions == 0, needsAnother && p.auctions < searchAuctions:
 		return nil
+	case needsAnother:
+		return cmp.Or(p.failure, p.refusal, p.errNoNode()).Err()
 	case fresh && p.refusal != nil,
-		fresh && !p.node.catalog.has(p.model) && time.Since(p.started) > absentPatience,
+		fresh && !p.node.catalog.has(p.card) && time.Since(p.started) > absentPatience,
 		time.Since(cmp.Or(p.interrupted, p.started)) > resumePatience,
 		p.breaks >= maxBreaks && p.own == nil:
 		return cmp.Or(p.refusal, p.errNoNode())
 	}
-	p.bids = nil
 	select {
 	case <-time.After(retryPause):
 	case <-ctx.Done():

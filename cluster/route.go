@@ -28,24 +28,34 @@ type route struct {
 }
 
 func (m member) Route(ctx context.Context, card serving.Card) (_ serving.Route, err error) {
-	r := m.newRoute(card)
-	if r.own != nil {
-		r.tokenizer = r.own.Engine.Tokenizer()
-		return r, nil
+	for _, own := range m.models {
+		if own.Card.Name == card.Name && own.Card.Task == card.Task {
+			return &route{
+				node: m.Node, card: own.Card, model: modelID(own.Card), own: own, tokenizer: own.Engine.Tokenizer(),
+			}, nil
+		}
 	}
+	card = m.liveCard(ctx, card)
+	r := &route{node: m.Node, card: card, model: modelID(card)}
 	r.tokenizer, err = m.catalog.tokenizerOf(ctx, r)
 	return r, err
 }
 
-func (n *Node) newRoute(card serving.Card) *route {
-	for _, own := range n.models {
-		// The server does not know the families of its own models.
-		if card.Family == "" && own.Card.Name == card.Name && own.Card.Task == card.Task {
-			card = own.Card
+// liveCard returns the first card with the same name and task that a node still answers for. It takes a
+// while until a card counts as absent, as when a cluster changes over to another template.
+func (m member) liveCard(ctx context.Context, card serving.Card) serving.Card {
+	alike, _ := m.Cards()
+	alike = slices.DeleteFunc(alike, func(c serving.Card) bool { return c.Name != card.Name || c.Task != card.Task })
+	for i := 0; i < len(alike) && len(alike) > 1; i++ {
+		answers := func(b bid) bool { return !b.Unavailable && b.Limits.cover(limitsOf(alike[i])) }
+		if slices.ContainsFunc(m.auction(ctx, alike[i], &routing.Job{}, ""), answers) {
+			return alike[i]
 		}
 	}
-	return &route{node: n, card: card, model: modelID(card), own: n.model(modelID(card))}
+	return card
 }
+
+func (r *route) Card() serving.Card { return r.card }
 
 func (r *route) Node() string {
 	r.mu.Lock()
@@ -67,7 +77,7 @@ func (r *route) read(ctx context.Context, c call) (result, error) {
 	if r.own != nil {
 		return r.own.execute(ctx, r.own.Own, &c, listener{})
 	}
-	p := &placement{route: r, call: &c, bids: r.node.catalog.reader(r.model)}
+	p := &placement{route: r, call: &c, needs: limitsOf(r.card), bids: r.node.catalog.reader(r.card)}
 	return p.run(ctx)
 }
 
@@ -106,7 +116,8 @@ func (r *route) PrepareTexts(ctx context.Context, request llm.TextRequest) (llm.
 // place returns the placement of a call with a prepared request.
 func (r *route) place(ctx context.Context, c call) (*placement, error) {
 	tokens := c.Request.Tokens
-	p := &placement{route: r, call: &c, context: min(len(tokens)+1, r.card.Context)}
+	p := &placement{route: r, call: &c}
+	p.needs = limits{Context: min(len(tokens)+1, r.card.Context), PrefixCache: c.Method == pinMethod}
 	r.mu.Lock()
 	prepared := r.prepared
 	r.mu.Unlock()
@@ -145,9 +156,8 @@ func (r *route) Pin(ctx context.Context, request llm.Request, pin serving.Pin) (
 
 // pool makes a call with prepared texts. Those are placed by load alone.
 func (r *route) pool(ctx context.Context, m method, request llm.TextRequest) (result, error) {
-	p := &placement{
-		route: r, call: &call{Method: m, Texts: &request}, job: routing.Job{Prompt: r.texts}, context: r.card.Context,
-	}
+	p := &placement{route: r, call: &call{Method: m, Texts: &request}}
+	p.job.Prompt, p.needs.Context = r.texts, r.card.Context
 	return p.run(ctx)
 }
 

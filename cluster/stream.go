@@ -53,7 +53,8 @@ func (s *stream) run(ctx context.Context, r *route) (err error) {
 	if err != nil {
 		return err
 	}
-	s.placement, p.token, p.context = p, s.take, len(request.Tokens)+answer
+	s.placement, p.token = p, s.take
+	p.needs = limits{Context: len(request.Tokens) + answer, Sequences: s.unfinished}
 	p.job.Answer = s.unfinished * answer
 	_, err = p.run(ctx)
 	return err

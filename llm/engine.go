@@ -114,17 +114,19 @@ func (e *engine) run() {
 // between has the engine call a function between two steps, and waits for that.
 func (e *engine) between(ctx context.Context, errand func() error) error {
 	done := make(chan error, 1)
-	for errands := e.errands; ; errands = nil {
-		select {
-		case errands <- func() { done <- errand() }:
-			signal(e.inbox.ready)
-		case err := <-done:
-			return err
-		case <-e.stopped:
-			return errClosed
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	select {
+	case e.errands <- func() { done <- errand() }:
+		signal(e.inbox.ready)
+	case <-e.stopped:
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-e.stopped:
+		return errClosed
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

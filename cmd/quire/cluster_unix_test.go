@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -307,14 +308,17 @@ func (n *node) listening() (addresses []string) {
 	return addresses
 }
 
+func forHubs(hub string) string {
+	return fmt.Sprint("127.0.0.1:", netip.MustParseAddrPort(hub).Port()+1000)
+}
+
 func TestOnlyAHubListensAndOnlyWhereItIsTold(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("it reads /proc")
 	}
 	c := newNodes(t)
 	single, hub, a := c.alone(), c.start("hub"), c.start("a")
-	forHubs := fmt.Sprint("127.0.0.1:", netip.MustParseAddrPort(hub.Hub).Port()+1000)
-	require.ElementsMatch(t, []string{hub.Address, hub.Hub, forHubs}, hub.listening())
+	require.ElementsMatch(t, []string{hub.Address, hub.Hub, forHubs(hub.Hub)}, hub.listening())
 	require.Equal(t, []string{a.Address}, a.listening())
 	require.Equal(t, []string{single.Address}, single.listening())
 }
@@ -329,6 +333,8 @@ func TestMistakesAboutAClusterAreNamedBeforeTheModelLoads(t *testing.T) {
 		"the hub has another key":      {"--join", hub.Hub, "--cluster-key", other},
 		"cannot join: the hub has":     {"--join", hub.Hub, "--cluster-key", other, "--cluster=127.0.0.1:0"},
 		"what listens there is no hub": {"--join", hub.Address, key},
+		"the port for other hubs":      {"--join", forHubs(hub.Hub), key},
+		"the credentials for NATS":     {"--join=nats://" + hub.Hub, "--nats-credentials=" + other + "-missing", key},
 		"there is no key file":         {"--join", hub.Hub, key + "-missing"},
 		"address already in use":       {"--cluster", hub.Hub, key},
 		"is not a host and a port":     {"--cluster=7400", key},
@@ -370,4 +376,48 @@ func TestBenchTrace(t *testing.T) {
 
 	require.NoError(t, os.WriteFile(path, []byte(`{"input_length": 513, "hash_ids": [1]}`), 0o600))
 	require.Contains(t, quire(t, "", "bench", "trace", path).errOut, "request 1: it has 1 hash_ids, but")
+}
+
+func TestNodesWithLowerLimitsChangeNoAnswer(t *testing.T) {
+	c := newNodes(t)
+	single, front := c.alone(), c.front()
+	c.start("short", "--max-context=256")
+	c.start("narrow", "--max-sequences=2")
+	c.start("forgetful", "--no-prefix-cache")
+	c.start("whole")
+	for i := range 12 {
+		for _, request := range []object{
+			completion(tokens(i, 400), 1), completion(tokens(i, 200), 100),
+			with(completion(tokens(i, 9), 2), object{"n": 4}),
+		} {
+			requireSame(t, single.ok(completions, request), front.ok(completions, request))
+		}
+		require.NotEqual(t, "forgetful", front.ok("/cache/pin", object{"model": "tiny", "prompt": tokens(i, 50)}).node)
+		require.Equal(t, "8192", front.ok("/v1/models/tiny", nil).field("max_model_len"))
+	}
+}
+
+func TestANameMayChangeItsFamily(t *testing.T) {
+	c := newNodes(t)
+	front := c.front()
+	families := map[string]*node{"x": c.start("x"), "y": c.start("y", "--context-shift")}
+	request := completion(tokens(1, 5), 1)
+	first := front.ok(completions, request).node
+	families[first].terminate()
+	require.NotEqual(t, first, front.ok(completions, request).node)
+	front.Close()
+	require.Contains(t, front.Notes(), "cannot take each other's requests")
+}
+
+func TestLargeBodiesWaitOnTheNodeThatReadsThem(t *testing.T) {
+	c := newNodes(t)
+	entries := []*node{c.start("a"), c.front()}
+	var group sync.WaitGroup
+	for i := range 10 {
+		group.Go(func() {
+			r := entries[i%2].call("/tokenize", object{"model": "tiny", "prompt": strings.Repeat("é", 140_000)})
+			assert.Equal(t, http.StatusOK, r.status, "%.200s", r.text)
+		})
+	}
+	group.Wait()
 }

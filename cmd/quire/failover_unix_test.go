@@ -153,7 +153,7 @@ func TestANodeThatIsCutOffServesAloneAndRejoins(t *testing.T) {
 	hub.ok("/cache/clear", object{})
 	later := a.ok("/v1/responses", object{"model": "tiny", "input": "hello", "max_output_tokens": 1})
 	require.Equal(t, 199, a.ok(completions, secret).cached())
-	require.Equal(t, http.StatusServiceUnavailable, a.call("/v1/responses/resp_ELSEWHERE", nil).status)
+	require.Equal(t, http.StatusServiceUnavailable, a.call("/v1/responses/resp_"+strings.Repeat("A", 38), nil).status)
 
 	gate.Reset()
 	gate.Shut(false)
@@ -161,6 +161,71 @@ func TestANodeThatIsCutOffServesAloneAndRejoins(t *testing.T) {
 	await(t, "a clears it too", func() bool { return a.ok("/cache/explain", secret).field("tokens") == "0" })
 	require.Equal(t, "a", hub.ok(completions, secret).node)
 	hub.ok("/v1/responses/"+later.field("id"), nil)
+}
+
+func TestWhatWasClearedIsNotHandedOver(t *testing.T) {
+	t.Parallel()
+	c := newNodes(t)
+	hub := c.start("hub", "--name=other")
+	b := c.start("b")
+	secret := completion(tokens(1, 200), 1)
+	b.ok(completions, secret)
+	stored := b.ok("/v1/responses", object{"model": "tiny", "input": "hello", "max_output_tokens": 1})
+	path := "/v1/responses/" + stored.field("id")
+	a := c.start("a")
+
+	require.NoError(t, b.Freeze())
+	for range 2 { // The hub drops it meanwhile, but it is not known to be lost.
+		require.Equal(t, http.StatusServiceUnavailable, a.call(path, nil).status)
+	}
+	a.ok("/cache/clear", object{})
+	require.NoError(t, b.Thaw())
+	await(t, "b is back", func() bool { return hub.call(path, nil).status != http.StatusServiceUnavailable })
+	b.terminate()
+	require.NotEqual(t, http.StatusOK, a.call(path, nil).status)
+	require.Equal(t, "0", a.ok("/cache/explain", secret).field("tokens"))
+}
+
+func TestAFolderIsClearedOnceAndRemembersTheOrder(t *testing.T) {
+	t.Parallel()
+	c := newNodes(t)
+	hub := c.start("hub", "--name=other")
+	start := func(name string) *node { return c.start(name, "--cache-dir="+filepath.Join(c.dir, name)) }
+	onDisk := func(n *node, request object) string { return n.ok("/cache/explain", request).field("tokens") }
+	before, after := completion(tokens(1, 200), 1), completion(tokens(2, 200), 1)
+	away := start("away")
+	away.ok(completions, before)
+	away.terminate()
+
+	a := start("a")
+	hub.ok("/cache/clear", object{})
+	a.ok(completions, after)
+	a.terminate()
+	hub.Close()
+	c.hub = ""
+	a = start("a") // Only its folder knows of the order now.
+	require.Equal(t, "199", onDisk(a, after))
+	require.Equal(t, "0", onDisk(start("away"), before))
+	require.Equal(t, "199", onDisk(a, after))
+}
+
+func TestPinsMovePastANodeThatCannotTakeThem(t *testing.T) {
+	t.Parallel()
+	c := newNodes(t)
+	front, leaving := c.front(), c.start("leaving")
+	for i := range 7 {
+		front.ok("/cache/pin", object{"model": "tiny", "prompt": tokens(i, 1000)})
+	}
+	c.start("forgetful", "--no-prefix-cache")
+	c.start("small", "--cache-memory=300KiB")
+	last := c.start("last")
+	leaving.terminate()
+	require.Equal(t, "7000", front.ok("/cache/unpin", object{"all": true}).field("tokens"))
+
+	last.ok("/cache/pin", object{"model": "tiny", "prompt": tokens(1, 1000)})
+	last.terminate()
+	last.Close()
+	require.Contains(t, last.Notes(), "no other node has taken some pins")
 }
 
 func TestNodesMayStartInAnyOrder(t *testing.T) {

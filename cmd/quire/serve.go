@@ -86,7 +86,7 @@ func (s *serveCommand) Run(c *console) error {
 			if err := node.Attach(c.ctx, handler); err != nil {
 				return nil, err
 			}
-			options.Logger.Info("in the cluster", "node", node.Name(), "hub", node.Address())
+			options.Logger.Info("serving as a node", "node", node.Name(), "hub", node.Address())
 		}
 		reloads.applyTo(handler)
 		limitHeap()

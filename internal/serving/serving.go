@@ -110,7 +110,8 @@ type Server interface {
 	Recall(ctx context.Context, query []byte) ([]byte, error)
 	// Records yields each stored response for another server's Inherit, with the keeper that its id names.
 	Records() iter.Seq2[string, []byte]
-	Inherit(record []byte) error
+	// Inherit drops a response that is older than the last time that its tenant's were cleared.
+	Inherit(record []byte, cleared func(tenant string) time.Time) error
 }
 
 // Cluster is a node, as its server uses it.
@@ -118,9 +119,10 @@ type Cluster interface {
 	// Name is for people. ID is random, has IDLength letters and digits, and names the node as a keeper.
 	Name() string
 	ID() string
-	// Cards returns the models of the other nodes, and then those that they no longer have.
+	// Cards returns the models of the other nodes, the most capable of a name first,
+	// and those that they no longer have.
 	Cards() (present, absent []Card)
-	// Route returns a model for the calls of one request.
+	// Route returns a model for the calls of one request. If nodes differ, its card may be another of the same name.
 	Route(context.Context, Card) (Route, error)
 
 	// Clear and Unpin reach all other nodes.
@@ -142,6 +144,7 @@ const IDLength = 12
 // Route is a model whose calls each go to the node that suits them.
 type Route interface {
 	Model
+	Card() Card
 	// Node returns the name of the first node that has computed for it, or "".
 	Node() string
 }

@@ -54,7 +54,8 @@ func (a alone) Route(_ context.Context, card serving.Card) (serving.Route, error
 
 type localRoute struct{ *hosted }
 
-func (localRoute) Node() string { return "" }
+func (r localRoute) Card() serving.Card { return r.card }
+func (localRoute) Node() string         { return "" }
 
 // clustered is the server as its node uses it. The rest of its methods are with what they are about.
 type clustered struct{ *Server }

@@ -2,14 +2,16 @@ package server
 
 import (
 	"context"
+	"errors"
 	"iter"
+	"time"
 
 	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/llm"
 )
 
 // guest is a model for a request that another node has sent. Its calls are charged to their tenant and user as the
-// server's own requests are, and count for draining. They do not wait for memory, as another node may have some.
+// server's own requests are, and count for draining. They do not wait to compute, as another node may have room.
 type guest struct {
 	*hosted
 	requestBytes int
@@ -36,10 +38,31 @@ func parsed[T any](ctx context.Context, g guest, tenant string, work func(contex
 		return none, err
 	}
 	defer leave()
-	if err := g.server.holdParsing(x, false); err != nil {
+	if err := g.holdParsing(x); err != nil {
 		return none, err
 	}
 	return work(context.WithoutCancel(ctx)) // As in encoder.run.
+}
+
+// holdParsing waits for a lease, but not for long. The other node holds one too, and two may wait for each other.
+func (g guest) holdParsing(x *exchange) (err error) {
+	const patience = 5 * time.Second
+	b, whose := g.server.budget, parsingOwner(x.caller.Tenant, x.bodyBytes)
+	if x.bodyBytes > smallBody {
+		body, err := b.bodies.acquire(x.ctx, whose, int64(min(x.bodyBytes, maxBodyBytes)), false)
+		if err != nil {
+			return err
+		}
+		defer body.release()
+	}
+	whose.user += " guest"
+	ctx, cancel := context.WithTimeout(x.ctx, patience)
+	defer cancel()
+	x.parsing, err = b.parsing.acquire(ctx, whose, b.parsingBytes(whose, x.bodyBytes, shape{}), true)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errBusy
+	}
+	return err
 }
 
 // computed runs work that takes some bytes of the replies stage, and gives it a label.

@@ -66,12 +66,16 @@ func (s *Server) choose(task llm.Task, name string) (serving.Card, error) {
 		return card, nil
 	}
 	_, absent := s.cluster.Cards()
+	absent = slices.DeleteFunc(absent, func(card serving.Card) bool { return card.Task != task })
 	other, exists := named(all, name)
-	if card, found := named(absent, name); found && !exists && card.Task == task {
-		return card, nil // Its route waits a moment for a node, and then says that there is none.
-	}
-	switch own := all[0]; {
+	// The route of an absent model waits a moment for a node, and then says that there is none.
+	switch lost, wasThere := named(absent, name); {
+	case wasThere && !exists:
+		return lost, nil
+	case len(fit) == 0 && len(absent) > 0 && !exists:
+		return absent[0], nil
 	case len(fit) == 0:
+		own := all[0]
 		return serving.Card{}, wrong("the server has no model for %s, which %s would give it; %s is for %s, at %s",
 			task, taskFlags[task], own.Name, own.Task, taskRoutes[own.Task])
 	case exists:
@@ -114,7 +118,10 @@ func (s *Server) modelFor(x *exchange, task llm.Task, name string) (served, erro
 		return served{}, err
 	}
 	x.route, err = s.cluster.Route(x.ctx, card)
-	return served{card, x.route}, err
+	if err != nil {
+		return served{}, err
+	}
+	return served{x.route.Card(), x.route}, nil
 }
 
 // anyModel is modelFor on a route that suits every task. An unknown name counts as one for the server's own task.

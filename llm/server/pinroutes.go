@@ -105,6 +105,7 @@ func (m clustered) Unpin(order serving.Unpin) (ended serving.Unpinned) {
 }
 
 func (m clustered) MovePins(ctx context.Context) {
+	var failures []error
 	for _, p := range m.pins.movable() {
 		wanted := serving.Pin{ID: p.id}
 		if p.expires() {
@@ -115,12 +116,15 @@ func (m clustered) MovePins(ctx context.Context) {
 			_, err = route.Pin(ctx, *p.request, wanted)
 		}
 		if err != nil {
-			m.options.Logger.Warn("no other node has taken a pin", "error", err)
+			failures = append(failures, err)
 			continue
 		}
 		if ended, _ := m.pins.remove(func(_ string, other *pin) bool { return other.id == p.id }); ended == 0 {
 			// It was unpinned meanwhile.
 			_, _ = m.cluster.Unpin(ctx, serving.Unpin{Caller: caller{Tenant: p.request.Tenant}, ID: p.id})
 		}
+	}
+	if len(failures) > 0 {
+		m.options.Logger.Warn("no other node has taken some pins", "pins", len(failures), "error", failures[0])
 	}
 }

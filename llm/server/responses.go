@@ -27,6 +27,7 @@ type response struct {
 	rendered []byte
 
 	created, completed int64
+	ended              time.Time
 	stored             bool
 	packsReasoning     bool
 	bytes              int // of all but the output
@@ -56,7 +57,8 @@ func (s *modelServer) createResponse(x *exchange, b *body) error {
 	if err := s.generateBlocks(x, g, &r.output, events); err != nil {
 		return renamed(err, "input")
 	}
-	r.completed = time.Now().Unix()
+	r.ended = time.Now()
+	r.completed = r.ended.Unix()
 	r.stored = r.stored && s.responses.takes(r.size())
 	if r.stored {
 		s.responses.put(owner{r.scope.tenant, r.scope.user}, r.id, r, r.size())

@@ -46,6 +46,11 @@ func (s *store[V]) takes(bytes int64) bool { return storedBytes+bytes <= s.size/
 
 // put adds a value under a new id, unless it is too large.
 func (s *store[V]) put(o owner, id string, value V, bytes int64) {
+	s.putAsOf(time.Now(), o, id, value, bytes)
+}
+
+// putAsOf is put for a value that was first stored at some time.
+func (s *store[V]) putAsOf(added time.Time, o owner, id string, value V, bytes int64) {
 	if !s.takes(bytes) {
 		return
 	}
@@ -56,7 +61,7 @@ func (s *store[V]) put(o owner, id string, value V, bytes int64) {
 		t = &tenantStore[V]{byID: map[string]*linked.Element{}, byUser: map[string]int64{}}
 		s.byTenant[o.tenant] = t
 	}
-	entry := &stored[V]{id, o.user, storedBytes + bytes, time.Now(), value}
+	entry := &stored[V]{id, o.user, storedBytes + bytes, added, value}
 	t.byID[id] = t.order.PushBack(entry)
 	s.charge(t, entry.user, entry.bytes)
 	s.evict(t, entry)

@@ -5,10 +5,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"net/http"
+	"regexp"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/quire/quire/internal/serving"
 	"github.com/quire/quire/internal/wire"
@@ -19,9 +21,15 @@ import (
 
 var errNoResponse = &statusError{http.StatusNotFound, "response_not_found", "there is no stored response with that id"}
 
+// keptID matches the id of a response in a cluster, whose random part is that of rand.Text.
+var keptID = regexp.MustCompile(fmt.Sprintf(`^%s([A-Z2-7]{%d})[A-Z2-7]{26,64}$`, responsePrefix, serving.IDLength))
+
+// keeperOf returns the keeper that an id names, or "".
 func keeperOf(id string) string {
-	rest := strings.TrimPrefix(id, responsePrefix)
-	return rest[:min(len(rest), serving.IDLength)]
+	if match := keptID.FindStringSubmatch(id); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // recall is a query about a stored response. It names no user, so the id is its proof.
@@ -44,14 +52,15 @@ func (s *Server) ownResponse(q recall) *response {
 
 // findResponse answers a query from the server's own store or from the keeper's, or returns nil.
 func (s *Server) findResponse(ctx context.Context, q recall) (*response, error) {
-	if r := s.ownResponse(q); r != nil || keeperOf(q.ID) == s.cluster.ID() {
+	keeper := keeperOf(q.ID)
+	if r := s.ownResponse(q); r != nil || keeper == "" || keeper == s.cluster.ID() {
 		return r, nil
 	}
 	query, err := wire.Marshal(q)
 	if err != nil {
 		return nil, err
 	}
-	data, err := s.cluster.Recall(ctx, keeperOf(q.ID), query)
+	data, err := s.cluster.Recall(ctx, keeper, query)
 	if len(data) == 0 {
 		return nil, err
 	}
@@ -108,6 +117,7 @@ type record struct {
 	ID, Previous, Tenant, Salt, User string
 	Input, Output                    []recordBlock
 	Rendered                         []byte
+	Age                              time.Duration
 }
 
 type recordBlock struct {
@@ -124,6 +134,7 @@ func (b recordBlock) block() block { return block{b.Kind, b.Role, b.Text, b.Call
 
 func (r *response) encode(render bool) ([]byte, error) {
 	rec := record{ID: r.id, Previous: r.previous, Tenant: r.scope.tenant, Salt: r.scope.salt, User: r.scope.user}
+	rec.Age = time.Since(r.ended)
 	for _, b := range r.input {
 		rec.Input = append(rec.Input, b.record())
 	}
@@ -148,7 +159,7 @@ func decodeResponse(data []byte) (*response, error) {
 	}
 	r := &response{
 		id: rec.ID, previous: rec.Previous, scope: scope{tenant: rec.Tenant, salt: rec.Salt, user: rec.User},
-		rendered: rec.Rendered,
+		rendered: rec.Rendered, ended: time.Now().Add(-rec.Age),
 	}
 	for _, b := range rec.Input {
 		r.input = append(r.input, b.block())
@@ -193,12 +204,15 @@ func (m clustered) Records() iter.Seq2[string, []byte] {
 	}
 }
 
-func (m clustered) Inherit(record []byte) error {
+func (m clustered) Inherit(record []byte, cleared func(tenant string) time.Time) error {
 	r, err := decodeResponse(record)
 	if err != nil {
 		return err
 	}
 	m.responses.remove(r.scope.tenant, r.id) // It may have been sent before.
-	m.responses.put(owner{r.scope.tenant, r.scope.user}, r.id, r, r.size())
+	m.responses.putAsOf(r.ended, owner{r.scope.tenant, r.scope.user}, r.id, r, r.size())
+	if !r.ended.After(cleared(r.scope.tenant)) { // It is tested after the put, so that no order slips between the two.
+		m.responses.remove(r.scope.tenant, r.id)
+	}
 	return nil
 }

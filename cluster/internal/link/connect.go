@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +65,9 @@ func (l *Link) dialer(c *Config, hubs []address, mutual *tls.Config) (func(...na
 		access = []nats.Option{nats.Secure(config)}
 	}
 	if c.Credentials != "" {
+		if _, err := os.ReadFile(c.Credentials); err != nil { // NATS's client would read it only once it connects.
+			return nil, fmt.Errorf("the credentials for NATS: %w", err)
+		}
 		access = append(access, nats.UserCredentials(c.Credentials))
 	}
 	return func(more ...nats.Option) (*nats.Conn, error) {
@@ -88,8 +92,14 @@ func (l *Link) options() []nats.Option {
 	}
 }
 
-// refusal returns the error for a failed connection that trying again would not mend, and otherwise nil.
-func refusal(err error, toHub bool) error {
+// refusal returns the error for a connection, or its failure, that trying again would not mend. Otherwise it is nil.
+func refusal(conn *nats.Conn, err error, toHub bool) error {
+	if err == nil && toHub {
+		if _, err := conn.GetClientID(); errors.Is(err, nats.ErrClientIDNotSupported) {
+			conn.Close()
+			return fmt.Errorf("that is the port for other hubs: give the one of --cluster, %d lower", routeOffset)
+		}
+	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {

@@ -41,11 +41,12 @@ type Link struct {
 	hub    *hub // or nil
 	dial   func(...nats.Option) (*nats.Conn, error)
 
-	connected  atomic.Bool
-	maxPayload atomic.Int64
-	in, out    chan *nats.Msg
-	wake       chan struct{} // tells the sender that the subscriptions or the connection have changed
-	mailboxes  atomic.Uint64 // how many have been opened
+	connected   atomic.Bool
+	maxPayload  atomic.Int64
+	in, out     chan *nats.Msg
+	wake        chan struct{} // tells the sender that the subscriptions or the connection have changed
+	reconnected chan struct{}
+	mailboxes   atomic.Uint64 // how many have been opened
 
 	mu       sync.Mutex
 	topics   map[string]Handler
@@ -85,7 +86,8 @@ func Open(c Config) (_ *Link, err error) {
 	l := &Link{
 		id: rand.Text()[:serving.IDLength], key: c.Key, logger: c.Logger,
 		in: make(chan *nats.Msg, queueLength), out: make(chan *nats.Msg, queueLength), wake: make(chan struct{}, 1),
-		topics: map[string]Handler{}, boxes: map[string]func(Message){}, conns: map[*Conn]bool{},
+		reconnected: make(chan struct{}, 1),
+		topics:      map[string]Handler{}, boxes: map[string]func(Message){}, conns: map[*Conn]bool{},
 		interest: map[subscription]bool{}, changed: map[subscription]bool{},
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
@@ -125,10 +127,14 @@ func (l *Link) connect(c *Config) (*nats.Conn, error) {
 			options = []nats.Option{nats.Timeout(dialTimeout)}
 		}
 		conn, err = l.dial(options...)
-		if refused := refusal(err, len(hubs) > 0); refused != nil {
+		if refused := refusal(conn, err, len(hubs) > 0); refused != nil {
 			return nil, fmt.Errorf("cannot join: %w", refused)
+		}
+		if err != nil && len(hubs) > 0 {
+			l.logger.Warn("cannot reach a hub yet, and keep trying", "error", err)
 		} else if err != nil {
-			l.logger.Warn("cannot reach the cluster yet, and keep trying", "error", err)
+			l.logger.Warn("cannot reach NATS yet, and keep trying; a node's hub is joined without a scheme",
+				"error", err)
 		}
 	}
 	if c.Listen == "" {
@@ -176,12 +182,16 @@ func (l *Link) Address() string {
 // Connected reports whether the link is up. On a hub it always is.
 func (l *Link) Connected() bool { return l.connected.Load() }
 
+// Reconnected is signalled each time that the link is up again.
+func (l *Link) Reconnected() <-chan struct{} { return l.reconnected }
+
 func (l *Link) setConnected(connected bool, cause error) {
 	if was := l.connected.Swap(connected); was == connected || l.ctx.Err() != nil {
 		return
 	}
 	if connected {
 		l.logger.Info("connected to the cluster")
+		signal(l.reconnected)
 		return
 	}
 	l.logger.Warn("cut off from the cluster, and serving alone", "error", cause)
@@ -212,25 +222,6 @@ func (l *Link) mailbox(node, box string) string {
 
 // newBox returns a name that no other node uses.
 func (l *Link) newBox() string { return l.id + strconv.FormatUint(l.mailboxes.Add(1), 36) }
-
-// Ask sends a question to some subjects, and passes on the replies until stop is called. If the
-// link is down, each is Undelivered at once.
-func (l *Link) Ask(subjects []Subject, question []byte, replies Handler) (stop func()) {
-	box := l.mailbox(l.id, l.newBox())
-	l.mu.Lock()
-	l.boxes[box] = replies
-	l.mu.Unlock()
-	for _, subject := range subjects {
-		if queued := l.send(string(subject), box, question); !queued {
-			replies(Message{Undelivered: true})
-		}
-	}
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.boxes, box)
-	}
-}
 
 // Tell sends a message that wants no reply.
 func (l *Link) Tell(subject Subject, data []byte) { l.send(string(subject), "", data) }

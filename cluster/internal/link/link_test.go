@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"io"
@@ -54,14 +55,10 @@ func awaitListener(t testing.TB, from, to *Link) {
 }
 
 func askOnce(l *Link, subject Subject) Message {
-	replies := make(chan Message, 1)
-	defer l.Ask([]Subject{subject}, nil, func(m Message) { replies <- m })()
-	select {
-	case m := <-replies:
-		return m
-	case <-time.After(time.Second):
-		return Message{}
-	}
+	replies := l.Ask(nil, subject)
+	defer replies.Close()
+	m, _ := replies.Next(context.Background(), time.Now().Add(time.Second))
+	return m
 }
 
 func TestAStreamCarriesMoreThanAMessageBothWays(t *testing.T) {

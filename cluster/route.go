@@ -24,6 +24,7 @@ type route struct {
 	mu       sync.Mutex
 	began    string // the name of the first node that has computed for it
 	prepared result // of the last prompt, with its job
+	prompts  int    // that have been prepared
 	texts    int    // tokens, once they are prepared
 }
 
@@ -91,10 +92,26 @@ func (r *route) Prepare(ctx context.Context, request llm.Request) (llm.Request, 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.prepared = last
+	r.prompts++
 	return orZero(last.Request), err
 }
 
+// lastPrepared returns the job of the prompt that was prepared last if that has some tokens, and else nil. A request's
+// prompts all have one scope. It also returns how many have been prepared.
+func (r *route) lastPrepared(tokens []int32) (_ *routing.Job, prompts int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.prepared.Job == nil || !slices.Equal(r.prepared.Request.Tokens, tokens) {
+		return nil, r.prompts
+	}
+	return r.prepared.Job, r.prompts
+}
+
+// Check saves the round trip to another node for a request's only prompt, as Stream will give the same error.
 func (r *route) Check(ctx context.Context, request llm.Request) error {
+	if job, prompts := r.lastPrepared(request.Tokens); r.own == nil && job != nil && prompts == 1 {
+		return nil
+	}
 	_, err := r.read(ctx, call{Method: checkMethod, Request: &request})
 	return err
 }
@@ -118,11 +135,8 @@ func (r *route) place(ctx context.Context, c call) (*placement, error) {
 	tokens := c.Request.Tokens
 	p := &placement{route: r, call: &c}
 	p.needs = limits{Context: min(len(tokens)+1, r.card.Context), PrefixCache: c.Method == pinMethod}
-	r.mu.Lock()
-	prepared := r.prepared
-	r.mu.Unlock()
-	if prepared.Job != nil && slices.Equal(prepared.Request.Tokens, tokens) { // A request's prompts have one scope.
-		p.job = *prepared.Job
+	if job, _ := r.lastPrepared(tokens); job != nil {
+		p.job = *job
 		return p, nil
 	}
 	last, err := r.read(ctx, call{Method: keysMethod, Request: c.Request})

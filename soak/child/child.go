@@ -37,7 +37,7 @@ func Start(ctx context.Context, executable string, limitBytes int64, flags ...st
 	if err != nil {
 		return nil, err
 	}
-	command.Stderr = writer
+	command.Stderr, command.SysProcAttr = writer, withParent()
 	err = command.Start()
 	_ = writer.Close() // The child has its own.
 	if err != nil {

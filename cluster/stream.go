@@ -54,7 +54,7 @@ func (s *stream) run(ctx context.Context, r *route) (err error) {
 		return err
 	}
 	s.placement, p.token = p, s.take
-	p.needs = limits{Context: len(request.Tokens) + answer, Sequences: s.unfinished}
+	p.needs = limits{Context: min(len(request.Tokens)+answer, r.card.Context), Sequences: s.unfinished}
 	p.job.Answer = s.unfinished * answer
 	_, err = p.run(ctx)
 	return err

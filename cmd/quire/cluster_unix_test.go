@@ -333,7 +333,6 @@ func TestMistakesAboutAClusterAreNamedBeforeTheModelLoads(t *testing.T) {
 		"the hub has another key":      {"--join", hub.Hub, "--cluster-key", other},
 		"cannot join: the hub has":     {"--join", hub.Hub, "--cluster-key", other, "--cluster=127.0.0.1:0"},
 		"what listens there is no hub": {"--join", hub.Address, key},
-		"the port for other hubs":      {"--join", forHubs(hub.Hub), key},
 		"the credentials for NATS":     {"--join=nats://" + hub.Hub, "--nats-credentials=" + other + "-missing", key},
 		"there is no key file":         {"--join", hub.Hub, key + "-missing"},
 		"address already in use":       {"--cluster", hub.Hub, key},

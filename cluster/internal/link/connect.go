@@ -92,14 +92,8 @@ func (l *Link) options() []nats.Option {
 	}
 }
 
-// refusal returns the error for a connection, or its failure, that trying again would not mend. Otherwise it is nil.
-func refusal(conn *nats.Conn, err error, toHub bool) error {
-	if err == nil && toHub {
-		if _, err := conn.GetClientID(); errors.Is(err, nats.ErrClientIDNotSupported) {
-			conn.Close()
-			return fmt.Errorf("that is the port for other hubs: give the one of --cluster, %d lower", routeOffset)
-		}
-	}
+// refusal returns the error for a failed connection that trying again would not mend, and otherwise nil.
+func refusal(err error, toHub bool) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {

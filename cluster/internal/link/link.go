@@ -127,7 +127,7 @@ func (l *Link) connect(c *Config) (*nats.Conn, error) {
 			options = []nats.Option{nats.Timeout(dialTimeout)}
 		}
 		conn, err = l.dial(options...)
-		if refused := refusal(conn, err, len(hubs) > 0); refused != nil {
+		if refused := refusal(err, len(hubs) > 0); refused != nil {
 			return nil, fmt.Errorf("cannot join: %w", refused)
 		}
 		if err != nil && len(hubs) > 0 {

@@ -148,6 +148,7 @@ func TestNodesWithOtherBitsExchangeNoBlocks(t *testing.T) {
 }
 
 func TestModelChoosesAmongSeveral(t *testing.T) {
+	t.Parallel()
 	c := newNodes(t)
 	a := c.start("a")
 	request := completion(tokens(1, 5), 3)

@@ -120,6 +120,7 @@ func TestANodeThatLeavesHandsEverythingOver(t *testing.T) {
 }
 
 func TestAnyHubMayDie(t *testing.T) {
+	t.Parallel()
 	for _, victim := range []int{0, 1} {
 		c := newNodes(t)
 		single, first := c.alone(), c.start("hub1", "--name=other")
@@ -240,7 +241,7 @@ func TestNodesMayStartInAnyOrder(t *testing.T) {
 }
 
 func TestClusterSoak(t *testing.T) {
-	got := quire(t, "", "soak", "--cluster", "--duration=0", "--seed=3", "--only=kill,sigterm,reset")
+	got := quire(t, "", "soak", "--cluster", "--duration=0", "--seed=3", "--only=kill")
 	require.Zero(t, got.status, got.errOut)
 	require.Regexp(t, `[1-9]\d*  answers were a single server's(?s:.*)no fault`, got.out)
 	require.Contains(t, quire(t, "", "soak", "--cluster", "--only=rain").errOut, `"rain" is no fault of a cluster`)

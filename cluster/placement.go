@@ -63,7 +63,7 @@ type history struct {
 
 // run returns the call's last result.
 func (p *placement) run(ctx context.Context) (result, error) {
-	p.call.Model, p.started = p.model, time.Now()
+	p.call.Model, p.started = modelID(p.card), time.Now()
 	for ctx.Err() == nil {
 		if p.bids == nil {
 			p.bids = p.node.auction(ctx, p.card, &p.job, p.kind)

@@ -17,7 +17,6 @@ import (
 type route struct {
 	node      *Node
 	card      serving.Card
-	model     string
 	own       *model // nil if only other nodes have it
 	tokenizer *tokenizer.Tokenizer
 
@@ -31,13 +30,10 @@ type route struct {
 func (m member) Route(ctx context.Context, card serving.Card) (_ serving.Route, err error) {
 	for _, own := range m.models {
 		if own.Card.Name == card.Name && own.Card.Task == card.Task {
-			return &route{
-				node: m.Node, card: own.Card, model: modelID(own.Card), own: own, tokenizer: own.Engine.Tokenizer(),
-			}, nil
+			return &route{node: m.Node, card: own.Card, own: own, tokenizer: own.Engine.Tokenizer()}, nil
 		}
 	}
-	card = m.liveCard(ctx, card)
-	r := &route{node: m.Node, card: card, model: modelID(card)}
+	r := &route{node: m.Node, card: m.liveCard(ctx, card)}
 	r.tokenizer, err = m.catalog.tokenizerOf(ctx, r)
 	return r, err
 }

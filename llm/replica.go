@@ -97,7 +97,7 @@ func (r *Replica) Export(ctx context.Context, w io.Writer, prompt messages.Promp
 	if err != nil {
 		return err
 	}
-	return m.runtime.Export(ctx, w, prompt, have, m.identity())
+	return m.runtime.Export(ctx, w, prompt, have, m.engine.identity)
 }
 
 // Import brings a prompt into the prefix cache from the cache folder, and then from a source unless that is nil.

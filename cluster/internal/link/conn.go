@@ -15,7 +15,7 @@ import (
 
 // A stream's frames are numbered, so a lost one is noticed. Each also tells the other end how many bytes it may
 // send in all, which paces it. An end that has nothing to send sends heartbeats. NATS answers those itself once
-// the peer's connection is gone, so a killed node is noticed within one beat, and a frozen one by its silence.
+// the peer's connection is gone, so a killed node is noticed within two beats, and a frozen one by its silence.
 
 const (
 	beatInterval = 200 * time.Millisecond

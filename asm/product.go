@@ -23,8 +23,10 @@ type inputGroup struct {
 	sum      float32 // of the codes
 	halfSums [2]float32
 	// NEON does without these.
-	total  float32 // scale · sum
-	offset int32   // −128 · sum, which corrects for reading 8-bit weights as unsigned
+	total     float32 // scale · sum
+	offset    int32   // −128 · sum, which corrects for reading 8-bit weights as unsigned
+	negatives int32   // the sum of the negative codes' magnitudes, which corrects for inverting 8-bit weights
+	_         int32   // A group fills a cache line.
 }
 
 // QuantizedBytes returns the size of a row of Quantized.
@@ -35,11 +37,8 @@ func (q *Quantized) Resize(rows, width int) {
 	if width%GroupSize != 0 || width <= 0 {
 		panic("asm: quantized inputs come in whole groups")
 	}
-	const aligned = 8 // the fewest groups that fill whole cache lines
-	q.rows, q.stride, q.width = rows, rows, width
-	if rows > aligned {
-		q.stride = roundUp(rows, aligned) | aligned // An odd multiple spreads a row over the cache's sets.
-	}
+	q.rows, q.width = rows, width
+	q.stride = rows | 1 // An odd stride spreads a row over the cache's sets.
 	n := q.stride * width / GroupSize
 	q.groups = slices.Grow(q.groups[:0], n)[:n]
 }
@@ -86,11 +85,15 @@ func (k Kernels) MultiplyQuantized(dst []float32, x *Quantized, first, rows int,
 
 	for done := 0; done < rows; done += p.rows {
 		p.rows = min(productRows, rows-done)
-		batched := k.batched(p.rows, p.summing)
+		batched := k.batched(p.rows, &p.format)
 		p.rows, p.batched = cmp.Or(batched, p.rows), batched > 0
 		p.c = unsafe.Pointer(&dst[done*TileLanes])
-		for group := 0; group < groups; group += nestGroups {
-			p.groups, p.x = min(nestGroups, groups-group), &x.groups[group*x.stride+first+done]
+		perCall := nestGroups
+		if p.headerBytes == 0 { // It has no nests, so few rows can go further.
+			perCall *= productRows / p.rows
+		}
+		for group := 0; group < groups; group += perCall {
+			p.groups, p.x = min(perCall, groups-group), &x.groups[group*x.stride+first+done]
 			p.planes = unsafe.Pointer(&strip[group*p.bits*planeBytes])
 			p.nest = unsafe.Pointer(&scales[p.scaleBytes(group)])
 			k.product(&p)
@@ -154,9 +157,10 @@ func quantizeGo(groups []inputGroup, stride int, x []float32, xStride int) {
 	for i := 0; i*xStride < len(x); i++ {
 		g := &groups[i*stride]
 		g.scale = toCodes(g.codes[:], x[i*xStride:][:GroupSize])
-		g.halfSums = [2]float32{}
+		g.halfSums, g.negatives = [2]float32{}, 0
 		for j, code := range g.codes {
 			g.halfSums[j/(GroupSize/2)] += float32(code)
+			g.negatives -= int32(min(code, 0))
 		}
 		g.sum = g.halfSums[0] + g.halfSums[1]
 		g.total, g.offset = g.scale*g.sum, -128*int32(g.sum)

@@ -5,9 +5,11 @@ package asm
 // The rows in a tile of a batch.
 const batchRowsAVX2, batchRowsAVX512 = BatchRows / 2, BatchRows
 
-// batched returns how many of the rows go in tiles, for a way of summing.
-func (k Kernels) batched(rows int, s summing) int {
-	switch {
+// batched returns how many of the rows go in tiles, for a format.
+func (k Kernels) batched(rows int, f *format) int {
+	switch s := f.summing; {
+	case k.byRows(f) && f.bits == 8:
+		return 0
 	case k.Tier() == Go, s > whole8:
 		return 0
 	case !k.dotProducts && s == whole5:
@@ -20,8 +22,15 @@ func (k Kernels) batched(rows int, s summing) int {
 	return rows - rows%batchRowsAVX2
 }
 
+// byRows reports whether rowProductAVX2 knows a format, and suits the processor.
+func (k Kernels) byRows(f *format) bool {
+	return k.tier == AVX2 && !k.dotProducts && !f.hasLevels && (f.bits == 4 || f.bits == 8)
+}
+
 func (k Kernels) product(p *product) {
 	switch {
+	case k.byRows(&p.format) && !p.batched:
+		rowProductAVX2(p)
 	case k.tier == AVX512 && k.dotProducts:
 		productAVX512VNNI(p)
 	case k.tier == AVX512:
@@ -46,6 +55,9 @@ func (k Kernels) quantize(groups []inputGroup, stride int, x []float32, xStride 
 
 //go:noescape
 func productAVX2(p *product)
+
+//go:noescape
+func rowProductAVX2(p *product)
 
 //go:noescape
 func productAVX2VNNI(p *product)

@@ -7,9 +7,9 @@ import "golang.org/x/sys/cpu"
 // leastBatch is the fewest rows that make up for rearranging the codes for SMMLA, by the count of instructions.
 const leastBatch = 8
 
-// batched returns how many of the rows go through SMMLA in twos, for a way of summing.
-func (k Kernels) batched(rows int, s summing) int {
-	if !k.dotProducts || !hasI8MM || s > whole8 || rows < leastBatch {
+// batched returns how many of the rows go through SMMLA in twos, for a format.
+func (k Kernels) batched(rows int, f *format) int {
+	if !k.dotProducts || !hasI8MM || f.summing > whole8 || rows < leastBatch {
 		return 0
 	}
 	return rows - rows%2

@@ -62,30 +62,29 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 }
 
 // Values sums the values with indices in [from, to), which lie in one segment, under
-// weights laid out like scores. Rows of sums are SumWidth long. With resume it adds to
-// the existing sums, which gives the same bits as one call over both ranges.
-func (k Kernels) Values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
+// weights laid out like scores. Rows of sums are SumWidth long, and stride apart. With resume it
+// adds to the existing sums, which gives the same bits as one call over both ranges.
+func (k Kernels) Values(sums []float32, stride int, weights []float32, rows int, h *Head, from, to int, resume bool) {
 	checkSegment(from, to)
 	h.Ahead.reachValues()
 	if h.Type == Q8 {
-		k.scaledValues(sums, weights, rows, h, from, to, resume)
-	} else {
-		k.values(sums, weights, rows, h, from, to, resume)
+		weights = k.scaleWeights(weights, rows, h, from, to)
 	}
-}
-
-func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
 	size, width, keyBytes, headBytes := h.Type.Size(), h.SumWidth(), h.keyBytes(), h.numberBytes()
 	t := tile{
 		a: grid(weights, rows, Segment, ScoreStride), aStride: 4 * ScoreStride,
 		bStride: h.valueStride(),
-		cStride: 4 * width, cStrip: 4 * stripLanes,
+		cStride: 4 * stride, cStrip: 4 * stripLanes,
 		rows: rows, resume: resume,
 	}
 	// A kernel call takes as many runs as the lookahead has streams, which are replaced between calls.
 	var runs [streamCount]run
 	var values [len(runs)]unsafe.Pointer
-	for at, longest := from, min(h.BlockSize, streamTokens); at < to; t.resume = true {
+	longest := h.BlockSize
+	if h.Ahead != nil {
+		longest = min(longest, streamTokens)
+	}
+	for at := from; at < to; t.resume = true {
 		n := 0
 		for ; n < len(runs) && at < to; n++ {
 			runs[n].first, runs[n].depth = at%Segment, min(to-at, longest-at&(longest-1))
@@ -104,14 +103,16 @@ func (k Kernels) values(sums, weights []float32, rows int, h *Head, from, to int
 				runs[i].precede(runs[i+1].strips[0], runs[i+1].strips[2])
 			}
 			runs[n-1].following = [2]int{}
-			t.c = grid(sums[pass:], rows, TileLanes, width)
+			t.c = grid(sums[pass:], rows, TileLanes, stride)
 			k.tileAhead(h.Type, &t, runs[:n], h.Ahead)
 		}
 	}
 	if race.Enabled {
 		h.reportRead(from, to)
 		race.Read(weights[:(rows-1)*ScoreStride+Segment])
-		race.Write(sums[:rows*width])
+		for r := range rows {
+			race.Write(sums[r*stride:][:width])
+		}
 	}
 }
 

@@ -87,12 +87,12 @@ func TestValuesMatchFloat64AndResumeExactly(t *testing.T) {
 				copy(weights[r*asm.ScoreStride+c.from%asm.Segment:], random(rng, c.to-c.from, 0.2))
 			}
 			sums, resumed := random(rng, rows*width, 1), random(rng, rows*width, 1)
-			k.Values(sums, weights, rows, &c.Head, c.from, c.to, false)
+			k.Values(sums, c.SumWidth(), weights, rows, &c.Head, c.from, c.to, false)
 
 			cut := c.from + 1 + rng.IntN(c.to-c.from)
-			k.Values(resumed, weights, rows, &c.Head, c.from, cut, false)
+			k.Values(resumed, c.SumWidth(), weights, rows, &c.Head, c.from, cut, false)
 			if cut < c.to {
-				k.Values(resumed, weights, rows, &c.Head, cut, c.to, true)
+				k.Values(resumed, c.SumWidth(), weights, rows, &c.Head, cut, c.to, true)
 			}
 			for r := range rows {
 				want := make([]float64, c.ValueDim)

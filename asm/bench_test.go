@@ -46,7 +46,7 @@ func BenchmarkSegment(b *testing.B) {
 			work := rows * dim * asm.Segment
 			runFlops(b, "scores"+name, work, func() { k.Scores(scores, queries, rows, &h, 0, asm.Segment) })
 			runFlops(b, "softmax"+name, 0, func() { k.Softmax(stats, scores, asm.ScoreStride, 0, asm.Segment) })
-			runFlops(b, "values"+name, work, func() { k.Values(sums, scores, rows, &h, 0, asm.Segment, false) })
+			runFlops(b, "values"+name, work, func() { k.Values(sums, dim, scores, rows, &h, 0, asm.Segment, false) })
 		}
 	}
 }

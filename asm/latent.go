@@ -6,51 +6,51 @@ import (
 	"github.com/quire/quire/internal/race"
 )
 
-// A latent head stores only keys, with tokens along the lanes. Values need their dimensions along the
-// lanes, so a worker transposes each segment into scratch memory, once for up to 96 query rows.
+// A latent head stores only keys, with tokens along the lanes. Values need their dimensions along the lanes, so a
+// worker transposes each segment into scratch memory, once for up to 96 query rows. It takes a panel of TileLanes
+// dimensions at a time, which stays in the nearest caches while all those rows read it.
 
-// ValueLayout returns the layout that ExtractValues writes: the head's values, and no keys.
-func (l *Layout) ValueLayout() Layout {
-	return Layout{Type: l.Type, BlockSize: l.BlockSize, ValueDim: l.ValueDim}
+// PanelLayout returns the layout that ExtractValues writes: up to TileLanes dimensions of the head's values
+// from dim on, no keys, and a segment in one block.
+func (l *Layout) PanelLayout(dim int) Layout {
+	return Layout{Type: l.Type, BlockSize: Segment, ValueDim: min(TileLanes, l.ValueDim-dim)}
 }
 
-// ExtractValues writes the values of n slots of a latent head's memory to the same slots of dst, which has
-// the ValueLayout. It may write the values of neighbouring slots too.
-func (k Kernels) ExtractValues(l *Layout, dst, src []byte, slot, n int) {
-	values := l.ValueLayout()
-	dst, src = dst[:values.Bytes()], src[:l.Bytes()]
-	size, stride := l.Type.Size(), values.valueStride()
-	race.Read(src[slot*size:][:n*size]) // The first dimension stands for all.
-	if l.Type == Q8 {
-		_, to := values.scales(dst)
-		from, _ := l.scales(src)
-		copy(to[slot:][:n], from[slot:])
+// ExtractValues writes the values of a latent head's tokens in [from, to) to a head with the PanelLayout for dim.
+// It may write the values of other tokens in their blocks too.
+func (k Kernels) ExtractValues(panel, latent *Head, dim, from, to int) {
+	checkSegment(from, to)
+	size, dims := latent.Type.Size(), panel.ValueDim
+	t := transposition{dstStride: panel.valueStride(), srcStride: latent.keyStride(), size: size}
+	lanes := transposedBytes / size
+	if latent.BlockSize >= lanes {
+		t.rows = dims / transposedRows * transposedRows
 	}
-
-	done := 0 // dimensions
-	if lanes := transposedBytes / size; l.BlockSize >= lanes && l.ValueDim >= transposedRows {
-		done = l.ValueDim / transposedRows * transposedRows
-		t := transposition{dstStride: stride, srcStride: l.keyStride(), size: size}
-		for dim := 0; dim < done; dim += transposedDims {
-			t.rows = min(transposedDims, done-dim)
-			for first := slot / lanes * lanes; first < slot+n; first += lanes {
-				t.dst = unsafe.Pointer(&dst[first*stride+dim*size])
-				t.src = unsafe.Pointer(&src[dim*t.srcStride+first*size])
-				k.transposeStrip(&t)
-			}
+	memory, _ := panel.locate(from)
+	if latent.Type == Q8 {
+		_, scales := panel.scales(memory)
+		latent.gatherScales(scales, 0, from, to)
+	}
+	for at := from; at < to; {
+		keys, slot := latent.locate(at)
+		n := min(to-at, latent.BlockSize-slot)
+		race.Read(keys[slot*size:][:n*size]) // The first dimension stands for all.
+		src := keys[dim*t.srcStride:][:dims*t.srcStride]
+		dst := panel.value(memory, at%Segment-slot)[:latent.BlockSize*t.dstStride]
+		for first := slot / lanes * lanes; t.rows > 0 && first < slot+n; first += lanes {
+			t.dst, t.src = unsafe.Pointer(&dst[first*t.dstStride]), unsafe.Pointer(&src[first*size])
+			k.transposeStrip(&t)
 		}
-	}
-	if done < l.ValueDim {
-		transpose(l.Type, dst[slot*stride+done*size:], stride/size,
-			src[done*l.keyStride()+slot*size:], l.BlockSize, l.ValueDim-done, n)
+		if t.rows < dims {
+			transpose(latent.Type, dst[slot*t.dstStride+t.rows*size:], t.dstStride/size,
+				src[t.rows*t.srcStride+slot*size:], latent.BlockSize, dims-t.rows, n)
+		}
+		at += n
 	}
 }
 
 // The transposing kernel takes a strip of transposedBytes from each of a multiple of transposedRows rows.
 const transposedBytes, transposedRows = 16, 16
-
-// transposedDims is how many dimensions of a block stay in the first-level cache while all its strips are taken.
-const transposedDims = 128
 
 // transposition holds the arguments of transposeStripGo. Strides are in bytes.
 type transposition struct {

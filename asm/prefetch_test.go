@@ -65,7 +65,7 @@ func TestReadingASegmentTakesTheStreamsToTheirEnds(t *testing.T) {
 			k, scores := Kernels{tier: tier}, make([]float32, ScoreStride)
 			k.Scores(scores, make([]float32, h.KeyDim), 1, &h, 0, Segment)
 			require.NotZero(t, h.Ahead.next().pace, "half is left after the keys")
-			k.Values(make([]float32, h.ValueDim), scores, 1, &h, 0, Segment, false)
+			k.Values(make([]float32, h.ValueDim), h.SumWidth(), scores, 1, &h, 0, Segment, false)
 			require.Zero(t, h.Ahead.next().pace, "%v, blocks of %d", tier, blockSize)
 		}
 	}
@@ -85,7 +85,7 @@ func TestASingleTilePrefetchesItsValuesAndThenTheNextKeys(t *testing.T) {
 		k, scores := Kernels{tier: tier}, make([]float32, ScoreStride)
 		k.Scores(scores, make([]float32, h.KeyDim), 1, &h, 0, Segment)
 		require.Equal(t, uintptr(unsafe.Pointer(&h.Blocks[0][0]))+uintptr(h.Bytes()), reached())
-		k.Values(make([]float32, h.ValueDim), scores, 1, &h, 0, Segment, false)
+		k.Values(make([]float32, h.ValueDim), h.SumWidth(), scores, 1, &h, 0, Segment, false)
 		require.Equal(t, uintptr(unsafe.Pointer(&next.Blocks[0][h.keyBytes()])), reached())
 	}
 }

@@ -69,9 +69,9 @@ func (k Kernels) scaleScores(scores []float32, rows int, h *Head, from, to int) 
 	}
 }
 
-// scaledValues is Values for Q8. It leaves the weights as they are, since they
+// scaleWeights returns rows of weights times their values' scales. It leaves the weights as they are, since they
 // may also be needed as scores.
-func (k Kernels) scaledValues(sums, weights []float32, rows int, h *Head, from, to int, resume bool) {
+func (k Kernels) scaleWeights(weights []float32, rows int, h *Head, from, to int) []float32 {
 	s := h.scratch()
 	h.gatherScales(s.scales[:], h.BlockSize, from, to)
 	for r := range rows {
@@ -79,7 +79,7 @@ func (k Kernels) scaledValues(sums, weights []float32, rows int, h *Head, from, 
 		copy(s.weights[at:][:to-from], s.scales[from%Segment:])
 		k.Mul(s.weights[at:][:to-from], weights[at:])
 	}
-	k.values(sums, s.weights[:], rows, h, from, to, resume)
+	return s.weights[:]
 }
 
 func fromCodes(x []float32, stored []byte, scale float32) {

@@ -34,7 +34,7 @@ func (g *gathered) head(l asm.Layout, keys interval) asm.Head {
 func (s *scratch) slots(keys interval, blockSize int) iter.Seq2[int, interval] {
 	return func(yield func(int, interval) bool) {
 		for _, filled := range s.filled {
-			for rest := (interval{s.start + filled.from, s.start + filled.to}).clamp(keys); !rest.empty(); {
+			for rest := filled.moved(s.start).clamp(keys); !rest.empty(); {
 				slot := rest.from % blockSize
 				n := min(rest.to-rest.from, blockSize-slot)
 				if !yield(rest.from/blockSize, interval{slot, slot + n}) {
@@ -68,12 +68,14 @@ func (s *scratch) pathOf(stored *asm.Head, v visit) asm.Head {
 	return path
 }
 
-// valuesOf returns a head that has the values of a latent one, for some keys.
-func (s *scratch) valuesOf(k asm.Kernels, latent *asm.Head, keys interval) asm.Head {
-	values := s.values.head(latent.ValueLayout(), keys)
-	for logical, slots := range s.slots(keys, latent.BlockSize) {
-		k.ExtractValues(&latent.Layout, values.Blocks[logical], latent.Blocks[logical][latent.Offset:],
-			slots.from, slots.to-slots.from)
+// panelOf returns a head that has a panel of a latent one's values for some keys, from a dimension on.
+func (s *scratch) panelOf(k asm.Kernels, latent *asm.Head, dim int, keys interval) asm.Head {
+	panel := s.values.head(latent.PanelLayout(dim), keys)
+	panel.Scratch = latent.Scratch
+	for _, filled := range s.filled {
+		if seen := filled.moved(s.start).clamp(keys); !seen.empty() {
+			k.ExtractValues(&panel, latent, dim, seen.from, seen.to)
+		}
 	}
-	return values
+	return panel
 }

@@ -133,7 +133,7 @@ func (s *scratch) aim(c *Call, head *asm.Head, v, next visit) *asm.Lookahead {
 	return l
 }
 
-// attendVisit runs a visit tile by tile while it prefetches the next. It merges the results into the
+// attendVisit runs a visit band by band while it prefetches the next. It merges the results into the
 // rows' totals, or for a split bundle leaves them in splitResults.
 func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 	c, k := o.call, o.kernels
@@ -146,14 +146,10 @@ func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 	if v.branches() && v.keys().to > v.sequence.Past {
 		head = s.pathOf(&head, v)
 	}
-	values := head
-	if c.Latent {
-		values = s.valuesOf(k, &head, v.keys())
-	}
-	head.Scratch, values.Scratch = &s.forKernels, &s.forKernels
+	head.Scratch = &s.forKernels
 	firstSegment, _ := v.segments()
-	for done := 0; done < v.count; done += asm.TileRows {
-		n := min(asm.TileRows, v.count-done)
+	for done, band := 0, c.bandRows(v.count); done < v.count; done += band {
+		n := min(band, v.count-done)
 		part, scores := s.part.slice(0, n), s.scores
 		if v.splitRow != notSplit {
 			part = o.splitResults.slice(v.splitRow+(v.segment-firstSegment)*v.count+done, n)
@@ -161,14 +157,21 @@ func (o *Operator) attendVisit(s *scratch, v, next visit, kept weights) {
 		if v.partial != unscored {
 			scores = kept.exponentials[done*asm.ScoreStride:]
 		}
-		seen := s.attend(k, &head, &values, v.first+done, scores, part)
-		if seen.empty() {
-			part.reset()
-		} else if v.splitRow == notSplit {
+		s.attend(k, &head, v.keys(), v.first+done, scores, part)
+		if v.splitRow == notSplit {
 			s.total.slice(v.first+done, n).merge(k, part)
 		}
-		if v.partial != unscored {
-			kept.keep(done, part.stats, seen)
+		for i := 0; v.partial != unscored && i < len(s.tiles); i++ {
+			kept.keep(done+i*asm.TileRows, s.tiles[i].out.stats, s.tiles[i].seen)
 		}
 	}
+}
+
+// bandRows returns how many of a visit's rows are scored before their values are weighed. One tile keeps its scores
+// in the first-level cache. A latent head takes all, as its values are transposed for each band.
+func (c *Call) bandRows(rows int) int {
+	if c.Latent {
+		return rows
+	}
+	return asm.TileRows
 }

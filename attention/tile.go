@@ -57,6 +57,8 @@ type interval struct{ from, to int }
 
 func (s interval) empty() bool { return s.from >= s.to }
 
+func (s interval) moved(by int) interval { return interval{s.from + by, s.to + by} }
+
 // clamp returns the interval with both ends moved into another.
 func (s interval) clamp(to interval) interval {
 	return interval{min(max(s.from, to.from), to.to), min(max(s.to, to.from), to.to)}
@@ -66,8 +68,9 @@ func (s interval) clamp(to interval) interval {
 type scratch struct {
 	queries []float32 // [bundle row][KeyDim], scaled
 	views   []view    // [bundle row]
-	scores  []float32 // [tile row][ScoreStride]
-	part    results   // of one tile in one segment
+	scores  []float32 // [band row][ScoreStride]
+	tiles   []tile    // of the current band
+	part    results   // of one band in one segment
 	total   results   // of the current bundles, over the segments so far
 	weights weights   // of its scored bundles that are not yet summed
 	factors []float32 // [bundle row]
@@ -91,8 +94,8 @@ func (s *scratch) load(k asm.Kernels, c *Call, bundles []bundle) (rows int) {
 		rows += bundles[i].rows()
 	}
 	s.queries, s.views = grow(s.queries, rows*c.KeyDim), grow(s.views, rows)
-	s.scores = grow(s.scores, asm.TileRows*asm.ScoreStride)
-	s.part.grow(asm.TileRows, c.SumWidth())
+	s.scores = grow(s.scores, c.bandRows(rows)*asm.ScoreStride)
+	s.part.grow(c.bandRows(rows), c.SumWidth())
 	s.total.grow(rows, c.SumWidth())
 	for i, row := 0, 0; i < len(bundles); i, row = i+1, row+bundles[i].rows() {
 		s.loadQueries(k, c, &bundles[i], row)
@@ -122,41 +125,78 @@ func (s *scratch) loadQueries(k asm.Kernels, c *Call, b *bundle, row int) {
 	}
 }
 
-// attend runs a tile of rows, from first on, over the current segment. It returns an interval that covers
-// all keys that the rows see, and leaves e^(score − Max) in that interval of scores.
-// A row that sees nothing gets a sum of zero, which Merge skips.
-func (s *scratch) attend(k asm.Kernels, head, values *asm.Head, first int, scores []float32, out results) interval {
-	if len(s.filled) == 0 {
-		return interval{}
-	}
-	var tile [asm.TileRows]interval
-	rows := tile[:len(out.stats)]
-	filled := interval{s.filled[0].from, s.filled[len(s.filled)-1].to}
-	for r, view := range s.views[first:][:len(rows)] {
-		rows[r] = interval{view.from - s.start, view.to - s.start}.clamp(filled)
-	}
-	all := interval{rows[0].from, rows[len(rows)-1].to}
-	dense := len(s.filled) == 1
-	if all.empty() {
-		return all
-	}
+// tile is up to TileRows rows on their way through the current segment.
+type tile struct {
+	scores []float32
+	out    results
+	rows   [asm.TileRows]interval // the keys that each sees
+	seen   interval               // covers those
+}
 
+// attend runs a band of rows, from first on, over some keys of the current segment. It leaves the band's tiles in
+// s.tiles, each with e^(score − Max) in the interval of scores that it has seen.
+// A row that sees nothing gets a sum of zero, which Merge skips.
+func (s *scratch) attend(k asm.Kernels, head *asm.Head, keys interval, first int, scores []float32, out results) {
+	s.tiles = grow(s.tiles, ceilDiv(len(out.stats), asm.TileRows))
+	for i := range s.tiles {
+		t, row := &s.tiles[i], i*asm.TileRows
+		t.scores, t.out = scores[row*asm.ScoreStride:], out.slice(row, min(asm.TileRows, len(out.stats)-row))
+		s.locate(t, first+row)
+		if t.seen.empty() {
+			t.out.reset()
+		} else {
+			s.score(k, head, t, first+row)
+		}
+	}
+	if !head.Latent {
+		s.weighTiles(k, head, 0)
+		return
+	}
+	for dim := 0; dim < head.ValueDim; dim += asm.TileLanes {
+		panel := s.panelOf(k, head, dim, keys)
+		s.weighTiles(k, &panel, dim)
+	}
+}
+
+func (s *scratch) weighTiles(k asm.Kernels, values *asm.Head, dim int) {
+	for i := range s.tiles {
+		if t := &s.tiles[i]; !t.seen.empty() {
+			s.weigh(k, values, t, dim)
+		}
+	}
+}
+
+// locate finds the keys that a tile's rows see.
+func (s *scratch) locate(t *tile, first int) {
+	if len(s.filled) == 0 {
+		t.seen = interval{}
+		return
+	}
+	rows := t.rows[:len(t.out.stats)]
+	filled := interval{s.filled[0].from, s.filled[len(s.filled)-1].to}
+	for r := range rows {
+		rows[r] = s.views[first+r].moved(-s.start).clamp(filled)
+	}
+	t.seen = interval{rows[0].from, rows[len(rows)-1].to}
+}
+
+// score sets a tile's stats, and its scores to their exponentials.
+func (s *scratch) score(k asm.Kernels, head *asm.Head, t *tile, first int) {
+	rows := t.rows[:len(t.out.stats)]
 	if s.shifted.inSegment() {
-		s.multiplyShifted(k, head, scores, first, len(rows), all)
+		s.multiplyShifted(k, head, t.scores, first, len(rows), t.seen)
 	} else {
-		s.multiply(k, head, scores, s.queries[first*head.KeyDim:], len(rows), all)
+		s.multiply(k, head, t.scores, s.queries[first*head.KeyDim:], len(rows), t.seen)
 	}
 	for r, row := range rows {
 		if s.transform.on() {
-			s.transform.apply(k, scores[r*asm.ScoreStride:], row, s.views[first+r])
+			s.transform.apply(k, t.scores[r*asm.ScoreStride:], row, s.views[first+r])
 		}
-		if row != all || !dense {
-			s.hide(scores[r*asm.ScoreStride:], row, all)
+		if row != t.seen || len(s.filled) > 1 {
+			s.hide(t.scores[r*asm.ScoreStride:], row, t.seen)
 		}
 	}
-	k.Softmax(out.stats, scores, asm.ScoreStride, all.from, all.to)
-	s.weigh(k, values, scores, rows, out, dense && rows[len(rows)-1].from == all.from)
-	return all
+	k.Softmax(t.out.stats, t.scores, asm.ScoreStride, t.seen.from, t.seen.to)
 }
 
 // multiply scores the keys in an interval, skipping tiles whose keys are all hidden. Filled intervals that
@@ -186,14 +226,16 @@ func (s *scratch) hide(scores []float32, row, all interval) {
 	asm.Hide(scores[at:all.to])
 }
 
-// weigh computes the weighted sums of the values. A weight of zero does not hide a value, as 0 × NaN is NaN.
-// So it goes through the keys in order, and takes each range with only the rows that see it.
-// If together is set all rows see the first range, which then initializes their sums.
-func (s *scratch) weigh(k asm.Kernels, head *asm.Head, weights []float32, rows []interval, out results, together bool) {
-	if !together {
-		clear(out.sums)
+// weigh computes a tile's weighted sums of some values, which are the dimensions from dim on. A weight of zero does
+// not hide a value, as 0 × NaN is NaN. So it goes through the keys in order, and takes each range with only the rows
+// that see it.
+func (s *scratch) weigh(k asm.Kernels, values *asm.Head, t *tile, dim int) {
+	rows, sums, stride := t.rows[:len(t.out.stats)], t.out.sums[dim:], t.out.width
+	// If all rows see the first range, that initializes their sums.
+	resume := len(s.filled) > 1 || rows[len(rows)-1].from != t.seen.from
+	if resume && dim == 0 {
+		clear(sums)
 	}
-	resume := !together
 	first, end := 0, 0 // the range of rows that see the current key
 	for _, filled := range s.filled {
 		for at := filled.from; at < filled.to; {
@@ -209,8 +251,8 @@ func (s *scratch) weigh(k asm.Kernels, head *asm.Head, weights []float32, rows [
 			}
 			if first < end {
 				to = min(to, rows[first].to)
-				k.Values(out.sums[first*out.width:], weights[first*asm.ScoreStride:], end-first,
-					head, s.start+at, s.start+to, resume)
+				k.Values(sums[first*stride:], stride, t.scores[first*asm.ScoreStride:], end-first,
+					values, s.start+at, s.start+to, resume)
 				resume = true
 			}
 			at = to

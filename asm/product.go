@@ -75,7 +75,7 @@ func (k Kernels) MultiplyQuantized(dst []float32, x *Quantized, first, rows int,
 	}
 	part.check(m)
 	clear(written(read(dst, rows*TileLanes)))
-	p := product{format: formats[m.Coding], from: part.From, to: part.To}
+	p := product{format: formats[m.Coding], coding: m.Coding, from: part.From, to: part.To}
 	p.xStride, p.lessZero = x.stride*int(unsafe.Sizeof(inputGroup{})), -float32(p.zero)
 	groups := m.In / GroupSize
 	stripBytes, scaleBytes := groups*p.bits*planeBytes, p.scaleBytes(groups)
@@ -85,7 +85,7 @@ func (k Kernels) MultiplyQuantized(dst []float32, x *Quantized, first, rows int,
 
 	for done := 0; done < rows; done += p.rows {
 		p.rows = min(productRows, rows-done)
-		batched := k.batched(p.rows, &p.format)
+		batched := k.batched(&p)
 		p.rows, p.batched = cmp.Or(batched, p.rows), batched > 0
 		p.c = unsafe.Pointer(&dst[done*TileLanes])
 		perCall := nestGroups
@@ -110,17 +110,18 @@ type product struct {
 	planes      unsafe.Pointer // of the first group in the first strip; the kernel may move it
 	stripStride int
 	nest        unsafe.Pointer // the nest's scales
-	groups      int            // in the nest, at least 1
+	groups      int            // at least 1; all in the nest, if the format has a header
 	x           *inputGroup    // of the first group and row; the other rows' follow
 	xStride     int            // from group to group
 	from, to    int            // lanes
 	c           unsafe.Pointer // [rows][TileLanes]float32, which begin with the lane from
 	rows        int            // at least 1
 	lessZero    float32        // −zero
+	coding      Coding         // which has the format
 	batched     bool           // the rows go in whole tiles, which changes no bit
 }
 
-// productGo adds the products with one nest of a panel to c, group by group.
+// productGo adds the products with some groups of a panel to c, group by group.
 // Within a group the sums are integers, and so exact in any order.
 func productGo(p *product) {
 	nest := unsafe.Slice((*byte)(p.nest), p.scaleBytes(p.groups))

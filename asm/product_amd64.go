@@ -5,12 +5,11 @@ package asm
 // The rows in a tile of a batch.
 const batchRowsAVX2, batchRowsAVX512 = BatchRows / 2, BatchRows
 
-// batched returns how many of the rows go in tiles, for a format.
-func (k Kernels) batched(rows int, f *format) int {
-	switch s := f.summing; {
-	case k.byRows(f) && f.bits == 8:
-		return 0
-	case k.Tier() == Go, s > whole8:
+// batched returns how many of a product's rows go in tiles.
+func (k Kernels) batched(p *product) int {
+	rows, s := p.rows, p.summing
+	switch {
+	case k.Tier() == Go, s > whole8, k.byRows(p):
 		return 0
 	case !k.dotProducts && s == whole5:
 		return 0
@@ -22,14 +21,32 @@ func (k Kernels) batched(rows int, f *format) int {
 	return rows - rows%batchRowsAVX2
 }
 
-// byRows reports whether rowProductAVX2 knows a format, and suits the processor.
-func (k Kernels) byRows(f *format) bool {
-	return k.tier == AVX2 && !k.dotProducts && !f.hasLevels && (f.bits == 4 || f.bits == 8)
+// byRows reports whether the row kernel knows a product's coding, and is the faster. It unpacks the codes again
+// for each row, unless they are bytes.
+func (k Kernels) byRows(p *product) bool {
+	if k.tier != AVX2 || k.dotProducts {
+		return false
+	}
+	switch p.coding {
+	case Symmetric8:
+		return true
+	case Symmetric4, Affine4, Nested4, MXFP4, IQ4NL, IQ4XS:
+		return p.rows < batchRowsAVX2
+	}
+	return false
+}
+
+func rowProductAVX2(p *product) {
+	if p.to-p.from == TileLanes {
+		rowProductWholeAVX2(p)
+	} else {
+		rowProductHalfAVX2(p)
+	}
 }
 
 func (k Kernels) product(p *product) {
 	switch {
-	case k.byRows(&p.format) && !p.batched:
+	case k.byRows(p):
 		rowProductAVX2(p)
 	case k.tier == AVX512 && k.dotProducts:
 		productAVX512VNNI(p)
@@ -57,7 +74,10 @@ func (k Kernels) quantize(groups []inputGroup, stride int, x []float32, xStride 
 func productAVX2(p *product)
 
 //go:noescape
-func rowProductAVX2(p *product)
+func rowProductWholeAVX2(p *product)
+
+//go:noescape
+func rowProductHalfAVX2(p *product)
 
 //go:noescape
 func productAVX2VNNI(p *product)

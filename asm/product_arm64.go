@@ -7,12 +7,12 @@ import "golang.org/x/sys/cpu"
 // leastBatch is the fewest rows that make up for rearranging the codes for SMMLA, by the count of instructions.
 const leastBatch = 8
 
-// batched returns how many of the rows go through SMMLA in twos, for a format.
-func (k Kernels) batched(rows int, f *format) int {
-	if !k.dotProducts || !hasI8MM || f.summing > whole8 || rows < leastBatch {
+// batched returns how many of a product's rows go through SMMLA in twos.
+func (k Kernels) batched(p *product) int {
+	if !k.dotProducts || !hasI8MM || p.summing > whole8 || p.rows < leastBatch {
 		return 0
 	}
-	return rows - rows%2
+	return p.rows - p.rows%2
 }
 
 var hasI8MM = cpu.ARM64.HasI8MM

@@ -8,4 +8,4 @@ func (Kernels) quantize(groups []inputGroup, stride int, x []float32, xStride in
 	quantizeGo(groups, stride, x, xStride)
 }
 
-func (Kernels) batched(int, *format) int { return 0 }
+func (Kernels) batched(*product) int { return 0 }

@@ -63,11 +63,12 @@ group:
 	VPERMD    Y0, Y15, Y0
 	VMOVDQU   Y0, inputGroup_codes(DI)
 
+	// Against zero, VPSADBW sums each eight bytes.
 	VPXOR        Y5, Y5, Y5
 	VPMINSB      Y5, Y0, Y0
 	VPABSB       Y0, Y0
 	VPSADBW      Y5, Y0, Y0
-	VEXTRACTI128 $1, Y0, X5; VPADDD X5, X0, X0
+	VEXTRACTI128 $1, Y0, X5;    VPADDD X5, X0, X0
 	VPSHUFD      $0x4e, X0, X5; VPADDD X5, X0, X0
 	VMOVD        X0, inputGroup_negatives(DI)
 

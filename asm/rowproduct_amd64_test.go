@@ -23,7 +23,7 @@ func TestTheRowKernelGivesTheBitsOfTheGeneralOne(t *testing.T) {
 	}
 	compared := 0
 	for coding := Symmetric4; coding <= IQ1; coding++ {
-		if !k.byRows(&formats[coding]) {
+		if !k.byRows(&product{coding: coding, rows: rows}) {
 			continue
 		}
 		compared++
@@ -32,15 +32,15 @@ func TestTheRowKernelGivesTheBitsOfTheGeneralOne(t *testing.T) {
 		for i := range m.Data {
 			m.Data[i] = byte(rng.Uint32())
 		}
-		for i, scales := 1, m.scales(0); i < len(scales); i += 2 {
-			scales[i] &^= 0x40 // No f16 is infinite.
+		for i := range m.scales(0) {
+			m.scales(0)[i] &^= 0x40 // No scale is infinite.
 		}
 		for _, part := range []Part{Whole(0), {0, 0, HalfLanes}, {0, HalfLanes, TileLanes}} {
 			before := normals(rng, rows*TileLanes)
 			run := func(kernel func(*product)) []float32 {
 				c := slices.Clone(before)
 				kernel(&product{
-					format: formats[coding], lessZero: -float32(formats[coding].zero),
+					format: formats[coding], coding: coding, lessZero: -float32(formats[coding].zero),
 					planes: unsafe.Pointer(&m.Data[0]), stripStride: m.stripBytes(),
 					nest: unsafe.Pointer(&m.scales(0)[0]), groups: nestGroups,
 					x: &q.groups[0], xStride: q.stride * int(unsafe.Sizeof(inputGroup{})),

@@ -25,11 +25,11 @@ type division struct {
 	least   int   // cost of a task, unless there is too little
 }
 
-// divide returns the number of tasks.
-func (d *division) divide(bands []band, workers int) (tasks int) {
+// divide cuts up that many half panels of each band, and returns the number of tasks.
+func (d *division) divide(bands []band, halves, workers int) (tasks int) {
 	weights := bands[0].parts[0].weights
 	halfBytes := len(weights.Data) / weights.Panels() / 2
-	d.halves, d.before, d.least = bands[0].halves(), append(d.before[:0], 0), leastTaskCost
+	d.halves, d.before, d.least = halves, append(d.before[:0], 0), leastTaskCost
 	for i, b := range bands {
 		cost := max(halfBytes, b.rows*weights.In*asm.HalfLanes/multiplyAddsPerByte)
 		d.before, d.least = append(d.before, d.before[i]+cost), max(d.least, cost)

@@ -19,7 +19,7 @@ func TestTasksCoverEveryPieceOnceAndRoundsAreEven(t *testing.T) {
 			bands[i] = band{projection: new(project(linear{weights: m})), rows: 1 + rng.IntN(maxBandRows)}
 		}
 		var d division
-		tasks, next := d.divide(bands, 1+rng.IntN(64)), 0
+		tasks, next := d.divide(bands, bands[0].halves(), 1+rng.IntN(64)), 0
 		costs, dearest := make([]int, d.workers), 0 // by worker, if each takes its own tasks
 		for task := range tasks {
 			first, end := d.piecesOf(task)

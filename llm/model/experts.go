@@ -22,8 +22,10 @@ type mixing struct {
 	x *buffer
 	// grouped has a row for each choice, and an expert's are neighbours, so that its
 	// weights are read once. Expert i's are from bounds[i] up to bounds[i+1].
-	grouped buffer // [hidden]
+	grouped buffer // [hidden] of inputs that stay floats, and then some columns of the outputs
 	bounds  []int
+	column  int    // the first of those
+	common  buffer // [hidden], the shared expert's outputs
 }
 
 // The operations on a token's row.
@@ -45,20 +47,21 @@ func (p *pass) mix(e *experts, x *buffer) *buffer {
 	}
 	m := &p.mixing
 	m.experts, m.x = e, x
+	if e.shared != nil {
+		p.project(&m.common, &e.shared.down, e.shared.inner(p, x))
+	}
 	m.group(p.routing.choices)
 	m.scatter(p)
 	inner := p.projectEach(&p.inner, e.up, m.bounds, &m.grouped, endingFor(e.downNeedsFloats))
-	p.projectEach(&m.grouped, e.down, m.bounds, inner, setting)
-	if e.shared != nil {
-		p.project(x, &e.shared.down, e.shared.inner(p, x))
-	}
-	p.eachRow((*gather)(m))
+	p.projectEachInSlices(&m.grouped, e.down, m.bounds, inner, func(column int) {
+		m.column = column
+		p.eachRow((*gather)(m))
+	})
 	return x
 }
 
 // group gives each choice its row, by a counting sort.
 func (m *mixing) group(choices []choice) {
-	m.grouped.resize(len(choices), m.x.width)
 	m.bounds = resized(m.bounds, len(m.up)+1)
 	clear(m.bounds)
 	for _, c := range choices {
@@ -76,6 +79,7 @@ func (m *mixing) group(choices []choice) {
 // scatter hands the tokens to their experts, as floats or rounded.
 func (m *mixing) scatter(p *pass) {
 	if m.upNeedsFloats {
+		m.grouped.resize(len(p.routing.choices), m.x.width)
 		p.eachRow((*scatter)(m))
 		return
 	}
@@ -96,12 +100,14 @@ func (s *scatter) apply(p *pass, row int) {
 
 // apply adds up the outputs of a token's experts, in an order that does not depend on other tokens.
 func (g *gather) apply(p *pass, row int) {
-	sum := g.x.row(row) // the shared expert's
+	sum := g.x.row(row)[g.column:][:g.grouped.width]
 	switch {
 	case g.shared == nil:
 		clear(sum)
 	case g.gatesShared:
-		p.kernels.Scale(sum, sum, sigmoid(p.routing.scores.row(row)[len(g.up)]))
+		p.kernels.Scale(sum, g.common.row(row)[g.column:], sigmoid(p.routing.scores.row(row)[len(g.up)]))
+	default:
+		copy(sum, g.common.row(row)[g.column:])
 	}
 	for _, c := range p.routing.of(row) {
 		output := g.grouped.row(c.row)

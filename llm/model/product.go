@@ -22,6 +22,8 @@ type product struct {
 	dst, x *buffer
 	codes  *asm.Quantized // the rows of x, if any weights are quantized
 	ending ending
+	// firstHalf is where the columns of the phase begin. It is even, and 0 if there are several parts.
+	firstHalf int
 }
 
 // ending is what a product does with its outputs.
@@ -89,35 +91,52 @@ func (m *product) start(dst, x *buffer, e ending) {
 	if len(m.bands) == 0 {
 		return
 	}
-	p, last := m.pass, m.bands[len(m.bands)-1]
-	m.scratch = resized(m.scratch, p.step.Workers())
-	m.dst, m.x, m.ending = dst, x, e
-	if slices.ContainsFunc(m.bands, band.paired) {
-		p.pair(x, last.first+last.rows)
-	}
-	if slices.ContainsFunc(m.bands, band.quantized) {
-		m.codes = p.round(x, last.first+last.rows)
-	}
+	p := m.pass
+	m.prepare(x)
 	if e == rounding {
-		p.rounded.inner.Resize(last.first+last.rows, dst.width)
+		p.rounded.inner.Resize(m.rows(), dst.width)
 	}
-	p.parallel(m.divide(m.bands, len(m.scratch)), m.task)
+	m.computeColumns(dst, e, 0, m.bands[0].halves())
 	if e == rounding {
 		p.rounded.offer(dst, &p.rounded.inner)
 	}
 	m.bands = m.bands[:0]
 }
 
+// rows returns where the included rows end.
+func (m *product) rows() int {
+	last := m.bands[len(m.bands)-1]
+	return last.first + last.rows
+}
+
+// prepare rounds the inputs as the included weights need them.
+func (m *product) prepare(x *buffer) {
+	m.x = x
+	if slices.ContainsFunc(m.bands, band.paired) {
+		m.pass.pair(x, m.rows())
+	}
+	if slices.ContainsFunc(m.bands, band.quantized) {
+		m.codes = m.pass.round(x, m.rows())
+	}
+}
+
+// computeColumns runs the phase for a range of half panels. The first of them goes to the start of dst's rows.
+func (m *product) computeColumns(dst *buffer, e ending, firstHalf, halves int) {
+	m.scratch = resized(m.scratch, m.pass.step.Workers())
+	m.dst, m.ending, m.firstHalf = dst, e, firstHalf
+	m.pass.parallel(m.divide(m.bands, halves, len(m.scratch)), m.task)
+}
+
 func (m *product) run(worker, task int) {
 	for piece, end := m.piecesOf(task); piece < end; {
-		piece += m.compute(worker, m.bands[piece/m.halves], piece%m.halves, end-piece)
+		piece += m.compute(worker, m.bands[piece/m.halves], m.firstHalf+piece%m.halves, end-piece)
 	}
 }
 
 // compute computes a band's outputs in a half panel, or in the whole panel if the task has both its halves left.
 // It returns how many pieces that was.
 func (m *product) compute(worker int, b band, half, piecesLeft int) (pieces int) {
-	parts, column := b.parts, 0
+	parts, column := b.parts, -m.firstHalf*asm.HalfLanes
 	for ; half >= parts[0].halves(); parts = parts[1:] {
 		half, column = half-parts[0].halves(), column+parts[0].weights.Out
 	}

@@ -92,13 +92,38 @@ func (p *pass) addProjection(j *projection, x *buffer) {
 // projectEach is project with a projection for each group of rows, all of one
 // shape. Group i is the rows from bounds[i] up to bounds[i+1].
 func (p *pass) projectEach(dst *buffer, each []projection, bounds []int, x *buffer, e ending) *buffer {
+	p.includeEach(each, bounds)
+	return p.setOutputs(dst, bounds[len(each)], each[0].width(), x, e)
+}
+
+func (p *pass) includeEach(each []projection, bounds []int) {
 	rows := bounds[len(each)]
 	p.product.bands = slices.Grow(p.product.bands, rows) // enough however they are grouped
 	p.product.before = slices.Grow(p.product.before[:0], rows+1)
 	for i := range each {
 		p.product.include(&each[i], bounds[i], bounds[i+1]-bounds[i], 0)
 	}
-	return p.setOutputs(dst, rows, each[0].width(), x, e)
+}
+
+// sliceFloats is about the most outputs that projectEachInSlices holds at once.
+const sliceFloats = 1 << 20
+
+// projectEachInSlices is projectEach for projections of a single part, a few columns at a time. It calls use
+// whenever dst has the next, with the number of the first.
+func (p *pass) projectEachInSlices(dst *buffer, each []projection, bounds []int, x *buffer, use func(column int)) {
+	rows, width := bounds[len(each)], each[0].width()
+	if rows == 0 {
+		return
+	}
+	p.includeEach(each, bounds)
+	p.product.prepare(x)
+	step := ceilDiv(sliceFloats, rows*asm.TileLanes) * asm.TileLanes
+	for column := 0; column < width; column += step {
+		dst.resize(rows, min(step, width-column))
+		p.product.computeColumns(dst, setting, column/asm.HalfLanes, ceilDiv(dst.width, asm.HalfLanes))
+		use(column)
+	}
+	p.product.bands = p.product.bands[:0]
 }
 
 // setOutputs sizes dst, and runs the product that has been set up.

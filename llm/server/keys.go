@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -28,13 +29,14 @@ type Key struct {
 	Admin bool
 }
 
-var tenantName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.@-]{0,63}$`)
+// tenantName leaves the length open: a counted repeat of these classes takes megabytes to compile, at every start.
+var tenantName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.@-]*$`)
 
 func (k *Key) check() error {
 	switch {
 	case k.Secret == "" || strings.ContainsFunc(k.Secret, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return errors.New("an API key must be printable ASCII without spaces, or no client could send it")
-	case k.Name != "" && !tenantName.MatchString(k.Name):
+	case utf8.RuneCountInString(k.Name) > 64 || k.Name != "" && !tenantName.MatchString(k.Name):
 		return errors.New("a key's name must be up to 64 letters, digits, and signs among _ . @ -")
 	}
 	return nil

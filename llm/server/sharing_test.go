@@ -225,14 +225,15 @@ func TestFilesOfKeys(t *testing.T) {
 		require.Equal(t, want, keys)
 	}
 	for file, message := range map[string]string{
-		"# none\n":              "no key",
-		"a k\nSECRET\n":         "line 2: it must have a name",
-		"SECRET admin":          "line 1: it must have a name",
-		"alice = SECRET":        "line 1: it must have a name",
-		"alice: SECRET":         "line 1: a key's name",
-		`alice "SECRET"`:        "without quotes",
-		"alice SECRET\u200b":    "printable ASCII",
-		"alice SECRET, admin\n": "ends in a comma",
+		"# none\n":                          "no key",
+		"a k\nSECRET\n":                     "line 2: it must have a name",
+		"SECRET admin":                      "line 1: it must have a name",
+		"alice = SECRET":                    "line 1: it must have a name",
+		strings.Repeat("é", 65) + " SECRET": "line 1: a key's name",
+		"alice: SECRET":                     "line 1: a key's name",
+		`alice "SECRET"`:                    "without quotes",
+		"alice SECRET\u200b":                "printable ASCII",
+		"alice SECRET, admin\n":             "ends in a comma",
 	} {
 		_, err := server.ReadKeys(strings.NewReader(file))
 		require.ErrorContains(t, err, message)

@@ -25,7 +25,7 @@ type division struct {
 	least   int   // cost of a task, unless there is too little
 }
 
-// divide cuts up that many half panels of each band, and returns the number of tasks.
+// divide returns the number of tasks. Halves is how many half panels each band has in the phase.
 func (d *division) divide(bands []band, halves, workers int) (tasks int) {
 	weights := bands[0].parts[0].weights
 	halfBytes := len(weights.Data) / weights.Panels() / 2

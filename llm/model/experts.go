@@ -24,7 +24,7 @@ type mixing struct {
 	// weights are read once. Expert i's are from bounds[i] up to bounds[i+1].
 	grouped buffer // [hidden] of inputs that stay floats, and then some columns of the outputs
 	bounds  []int
-	column  int    // the first of those
+	column  int    // the first output column in grouped
 	common  buffer // [hidden], the shared expert's outputs
 }
 

@@ -66,6 +66,9 @@ func TestExpertsGiveTheSameBitsInSlicesOfColumns(t *testing.T) {
 		for token := 0; token < tokens; token += 37 {
 			require.Equal(t, mix(inputs[token*hidden:][:hidden]), together[token*hidden:][:hidden], "token %d", token)
 		}
+		room := cap(p.mixing.grouped.data)
+		mix(inputs[:(tokens-40)*hidden])
+		require.Equal(t, room, cap(p.mixing.grouped.data), "a smaller step needs no more memory")
 		require.NoError(t, p.err)
 	}
 }

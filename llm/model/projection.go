@@ -105,7 +105,7 @@ func (p *pass) includeEach(each []projection, bounds []int) {
 	}
 }
 
-// sliceFloats is about the most outputs that projectEachInSlices holds at once.
+// sliceFloats is the most outputs that projectEachInSlices holds at once, unless one panel has more.
 const sliceFloats = 1 << 20
 
 // projectEachInSlices is projectEach for projections of a single part, a few columns at a time. It calls use
@@ -117,7 +117,12 @@ func (p *pass) projectEachInSlices(dst *buffer, each []projection, bounds []int,
 	}
 	p.includeEach(each, bounds)
 	p.product.prepare(x)
-	step := ceilDiv(sliceFloats, rows*asm.TileLanes) * asm.TileLanes
+	room := min(rows*width, max(sliceFloats, rows*asm.TileLanes))
+	dst.data = resized(dst.data, room) // enough for any fewer rows too
+	step := width
+	if rows*width > room {
+		step = room / rows / asm.TileLanes * asm.TileLanes
+	}
 	for column := 0; column < width; column += step {
 		dst.resize(rows, min(step, width-column))
 		p.product.computeColumns(dst, setting, column/asm.HalfLanes, ceilDiv(dst.width, asm.HalfLanes))

@@ -49,6 +49,9 @@ func (k Kernels) Scores(scores, queries []float32, rows int, h *Head, from, to i
 			next, skip = from, firstValues
 		}
 		runs[0].precede(unsafe.Add(strip(next), skip), unsafe.Add(strip(next+2*lanes), skip))
+		if to <= first+tokens/2 {
+			t.spareStrips = tileStrips / 2
+		}
 		t.c = grid(scores[first%Segment:], rows, (tileStrips-1)*lanes+stripLanes, ScoreStride)
 		k.tileAhead(h.Type, &t, runs[:], h.Ahead)
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // A latent head stores only keys, with tokens along the lanes. Values need their dimensions along the lanes, so a
-// worker transposes each segment into scratch memory, once for up to 96 query rows. It takes a panel of TileLanes
+// worker transposes each segment into scratch memory, once for all its query rows. It takes a panel of TileLanes
 // dimensions at a time, which stays in the nearest caches while all those rows read it.
 
 // PanelLayout returns the layout that ExtractValues writes: up to TileLanes dimensions of the head's values

@@ -89,7 +89,7 @@ func (k Kernels) MultiplyQuantized(dst []float32, x *Quantized, first, rows int,
 		p.rows, p.batched = cmp.Or(batched, p.rows), batched > 0
 		p.c = unsafe.Pointer(&dst[done*TileLanes])
 		perCall := nestGroups
-		if p.headerBytes == 0 { // It has no nests, so few rows can go further.
+		if p.headerBytes == 0 { // Without nests, a call takes more groups when it has fewer rows.
 			perCall *= productRows / p.rows
 		}
 		for group := 0; group < groups; group += perCall {
@@ -109,7 +109,7 @@ type product struct {
 	format
 	planes      unsafe.Pointer // of the first group in the first strip; the kernel may move it
 	stripStride int
-	nest        unsafe.Pointer // the nest's scales
+	nest        unsafe.Pointer // the scales from the first group's nest on
 	groups      int            // at least 1; all in the nest, if the format has a header
 	x           *inputGroup    // of the first group and row; the other rows' follow
 	xStride     int            // from group to group
@@ -117,7 +117,7 @@ type product struct {
 	c           unsafe.Pointer // [rows][TileLanes]float32, which begin with the lane from
 	rows        int            // at least 1
 	lessZero    float32        // −zero
-	coding      Coding         // which has the format
+	coding      Coding         // of the weights
 	batched     bool           // the rows go in whole tiles, which changes no bit
 }
 

@@ -1,4 +1,4 @@
-// The product with a nest of quantized weights, written once for all of x86. Its
+// The product with groups of quantized weights, written once for all of x86. Its
 // twin is productGo, and the layout is described at format. A vector of outputs
 // has one group's codes unpacked into registers, which are then multiplied by every row.
 // That takes three stages, each chosen by a field of the format: scaling, bits and summing.

@@ -1,4 +1,4 @@
-// The product with a nest of quantized weights, included once with SDOT and once
+// The product with groups of quantized weights, included once with SDOT and once
 // without. Its twin is productGo, and the layout is described at format. Eight
 // outputs, a pair of vectors, have one group's codes unpacked into registers,
 // which are then multiplied by every row. The stages are those of product_amd64.h.

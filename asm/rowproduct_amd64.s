@@ -1,6 +1,6 @@
-// The product of the commonest codings in AVX2 without VNNI. It gives the bits of product_amd64.h, and has the
-// same twin. Where that holds a vector's codes in registers and goes through the rows, this holds a row's sums
-// for all lanes and takes the codes from memory. A lone row then needs half the instructions.
+// The row kernel: the product of the commonest codings in AVX2 without VNNI. Its twin is productGo, and it gives
+// the bits of the general kernel in product_amd64.h. That one holds a vector's codes in registers and goes through
+// the rows. The row kernel holds one row's sums for all lanes instead, so a lone row needs half the instructions.
 //
 //	DI   the product            SI, R12-R14  the group's codes in each strip     AX   the first lane
 //	R11  the nest's header      R8   the group's inputs                          BX   the row of c

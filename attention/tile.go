@@ -135,7 +135,7 @@ type tile struct {
 
 // attend runs a band of rows, from first on, over some keys of the current segment. It leaves the band's tiles in
 // s.tiles, each with e^(score − Max) in the interval of scores that it has seen.
-// A row that sees nothing gets a sum of zero, which Merge skips.
+// A row that sees nothing gets a Stat.Sum of zero, which Merge skips.
 func (s *scratch) attend(k asm.Kernels, head *asm.Head, keys interval, first int, scores []float32, out results) {
 	s.tiles = grow(s.tiles, ceilDiv(len(out.stats), asm.TileRows))
 	for i := range s.tiles {

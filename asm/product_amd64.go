@@ -22,7 +22,7 @@ func (k Kernels) batched(p *product) int {
 }
 
 // byRows reports whether the row kernel knows a product's coding, and is the faster. It unpacks the codes again
-// for each row, unless they are bytes.
+// for each row, so the more that costs, the fewer rows it takes.
 func (k Kernels) byRows(p *product) bool {
 	if k.tier != AVX2 || k.dotProducts {
 		return false
@@ -32,6 +32,8 @@ func (k Kernels) byRows(p *product) bool {
 		return true
 	case Symmetric4, Affine4, Nested4, MXFP4, IQ4NL, IQ4XS:
 		return p.rows < batchRowsAVX2
+	case Symmetric5, Nested5, Halved6:
+		return p.rows == 1
 	}
 	return false
 }

@@ -9,7 +9,7 @@
 //
 //	Y0-Y7    the sums of eight vectors, or of four for half a panel     Y13  ones in 16 bits
 //	Y8, Y9   the row's quads, and then its scale and total              Y14  the mask of a nibble
-//	Y10-Y12  operands; Y12 has the levels while codes are summed        Y15  product.lessZero, or where sums start
+//	Y10-Y12  operands; Y12 has levels or high bits while summing        Y15  product.lessZero, or where sums start
 
 #include "textflag.h"
 #include "go_asm.h"
@@ -41,16 +41,44 @@
 #define WIDEN(unused, n, strip, at, sum) VPMADDWD Y13, sum, sum
 #define SUM_NIBBLES                      FOUR_PLANES(FIRST_NIBBLES, MORE_NIBBLES); EACH_VECTOR(WIDEN, 0)
 
-// Those with levels of 5 bits are widened plane by plane.
-#define LEVEL_PRODUCTS(codes, v) \
-	LOW_NIBBLES(codes, Y10);  VPSHUFB Y10, Y12, Y10; VPMADDUBSW Y8, Y10, Y10; \
-	HIGH_NIBBLES(codes, Y11); VPSHUFB Y11, Y12, Y11; VPMADDUBSW Y9, Y11, Y11; \
-	VPADDW   Y11, Y10, Y10;                                                   \
-	VPMADDWD Y13, Y10, v
+// Codes or levels of 5 or 6 bits are widened every two quads. UNPACK puts those in Y10 and Y11.
+#define TWO_PRODUCTS(UNPACK, v) \
+	UNPACK; VPMADDUBSW Y8, Y10, Y10; VPMADDUBSW Y9, Y11, Y11; VPADDW Y11, Y10, Y10; VPMADDWD Y13, Y10, v
 
-#define FIRST_LEVELS(p, n, strip, at, sum) LEVEL_PRODUCTS(PLANE(p, strip, at), sum)
-#define MORE_LEVELS(p, n, strip, at, sum)  LEVEL_PRODUCTS(PLANE(p, strip, at), Y10); VPADDD Y10, sum, sum
+#define ADD_TWO_PRODUCTS(UNPACK, sum) TWO_PRODUCTS(UNPACK, Y10); VPADDD Y10, sum, sum
+
+#define LEVELS(codes) LOW_NIBBLES(codes, Y10); VPSHUFB Y10, Y12, Y10; HIGH_NIBBLES(codes, Y11); VPSHUFB Y11, Y12, Y11
+
+#define FIRST_LEVELS(p, n, strip, at, sum) TWO_PRODUCTS(LEVELS(PLANE(p, strip, at)), sum)
+#define MORE_LEVELS(p, n, strip, at, sum)  ADD_TWO_PRODUCTS(LEVELS(PLANE(p, strip, at)), sum)
 #define SUM_NARROW_LEVELS                  LOAD_LEVELS; FOUR_PLANES(FIRST_LEVELS, MORE_LEVELS)
+
+// HIGH_BITS moves a quad's bits from Y12 to above its nibbles in v.
+#define HIGH_BITS(SHIFT, by, mask, spare, v) \
+	SHIFT $(by), Y12, spare; VPAND ·constants+mask(SB), spare, spare; VPOR spare, v, v
+
+#define FIVE_BITS(p, strip, at) \
+	VMOVDQU PLANE(4, strip, at), Y12;                                                                \
+	LOW_NIBBLES(PLANE(p, strip, at), Y10);  HIGH_BITS(VPSLLW, 4-p, constantTable_fifthBit, Y11, Y10); \
+	HIGH_NIBBLES(PLANE(p, strip, at), Y11); HIGH_BITS(VPSRLW, p, constantTable_fifthBit, Y12, Y11)
+
+#define FIRST_FIVES(p, n, strip, at, sum) TWO_PRODUCTS(FIVE_BITS(p, strip, at), sum)
+#define MORE_FIVES(p, n, strip, at, sum)  ADD_TWO_PRODUCTS(FIVE_BITS(p, strip, at), sum)
+#define SUM_FIVES                         FOUR_PLANES(FIRST_FIVES, MORE_FIVES)
+
+// 6-bit codes go by halves of the group. A half has one nibble of planes 0 to 3, and its top bits in plane top.
+#define SIX_BITS(NIBBLES, top, p, strip, at, SHIFT, by) \
+	VMOVDQU PLANE(top, strip, at), Y12;                                                           \
+	NIBBLES(PLANE(p, strip, at), Y10);   HIGH_BITS(VPSLLW, 4-2*p, constantTable_topBits, Y11, Y10); \
+	NIBBLES(PLANE(p+1, strip, at), Y11); HIGH_BITS(SHIFT, by, constantTable_topBits, Y12, Y11)
+
+#define FIRST_SIXES(NIBBLES, top, strip, at, sum) TWO_PRODUCTS(SIX_BITS(NIBBLES, top, 0, strip, at, VPSLLW, 2), sum)
+#define MORE_SIXES(NIBBLES, top, strip, at, sum)  ADD_TWO_PRODUCTS(SIX_BITS(NIBBLES, top, 2, strip, at, VPSRLW, 2), sum)
+#define IN_LOW_HALF(ADD, n, strip, at, sum)       ADD(LOW_NIBBLES, 4, strip, at, sum)
+#define IN_HIGH_HALF(ADD, n, strip, at, sum)      ADD(HIGH_NIBBLES, 5, strip, at, sum)
+#define SUM_SIXES(IN_HALF, q) \
+	QUAD(q, Y8);   QUAD(q+1, Y9); EACH_VECTOR(IN_HALF, FIRST_SIXES); \
+	QUAD(q+2, Y8); QUAD(q+3, Y9); EACH_VECTOR(IN_HALF, MORE_SIXES)
 
 // A pair of 8-bit products fits 16 bits only if the unsigned side is below 128. So that side is the inputs'
 // magnitudes, and the weights of negative inputs are inverted. That is one less than negating them, so the sums
@@ -100,10 +128,27 @@
 #define SCALED(SCALING, n, strip, at, sum)    SCALING(n); ADD_SCALED(n, sum, OF_C(n))
 #define WITH_BASE(SCALING, n, strip, at, sum) SCALING(n); VFMADD213PS OF_C(n), Y9, Y11; ADD_SCALED(n, sum, Y11)
 
+// BY_HALVES likewise adds one half of a group. It leaves out the unit, which is 1 for 6-bit codes.
+#define BY_HALVES(half, n, strip, at, sum) \
+	HALVES(R11, 0, n, Y10);                 \
+	TIMES_FACTORS(VPMOVSXBD, half, n, Y10); \
+	VCVTDQ2PS   sum, sum;                   \
+	VFMADD231PS Y9, Y15, sum;               \
+	VMULPS      Y10, Y8, Y10;               \
+	VFMADD213PS OF_C(n), Y10, sum;          \
+	VMOVUPS     sum, OF_C(n)
+
+// These add a row's products with a group to c.
+#define LOAD_FLOATS(second)       VBROADCASTSS inputGroup_scale(DX), Y8; VBROADCASTSS (second)(DX), Y9
+#define ROW(SUM, FINISH, SCALING) SUM; LOAD_FLOATS(inputGroup_total); EACH_VECTOR(FINISH, SCALING)
+#define ROW_OF_SIXES \
+	SUM_SIXES(IN_LOW_HALF, 0);  LOAD_FLOATS(inputGroup_halfSums);   EACH_VECTOR(BY_HALVES, 0); \
+	SUM_SIXES(IN_HIGH_HALF, 4); LOAD_FLOATS(inputGroup_halfSums+4); EACH_VECTOR(BY_HALVES, 1)
+
 #define SCALES_AHEAD 1024 // bytes
 
 // GROUPS is the whole loop for one coding. Prefetching the codes would disturb the hardware prefetcher.
-#define GROUPS(group, row, SUM, FINISH, SCALING) \
+#define GROUPS(group, row, PRODUCTS) \
 	PCALIGN      $64;                         \
 group:                                        \
 	PREFETCHT0   SCALES_AHEAD(CX)(AX*2);      \
@@ -111,10 +156,7 @@ group:                                        \
 	MOVQ         R8, DX;                      \
 	MOVQ         product_c(DI), BX;           \
 row:                                          \
-	SUM;                                      \
-	VBROADCASTSS inputGroup_scale(DX), Y8;    \
-	VBROADCASTSS inputGroup_total(DX), Y9;    \
-	EACH_VECTOR(FINISH, SCALING);             \
+	PRODUCTS;                                 \
 	ADDQ         $(4*const_TileLanes), BX;    \
 	ADDQ         $inputGroup__size, DX;       \
 	CMPQ         DX, R9;                      \

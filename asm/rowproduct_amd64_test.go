@@ -23,7 +23,7 @@ func TestTheRowKernelGivesTheBitsOfTheGeneralOne(t *testing.T) {
 	}
 	compared := 0
 	for coding := Symmetric4; coding <= IQ1; coding++ {
-		if !k.byRows(&product{coding: coding, rows: rows}) {
+		if !k.byRows(&product{coding: coding, rows: 1}) {
 			continue
 		}
 		compared++

@@ -27,14 +27,20 @@
 	CMPB DX, $const_Symmetric4; JEQ symmetric4
 	CMPB DX, $const_Symmetric8; JEQ symmetric8
 	CMPB DX, $const_Nested4;    JEQ nested4
+	CMPB DX, $const_Halved6;    JEQ halved6
+	CMPB DX, $const_Nested5;    JEQ nested5
+	CMPB DX, $const_Symmetric5; JEQ symmetric5
 	CMPB DX, $const_Affine4;    JEQ affine4
 	CMPB DX, $const_MXFP4;      JEQ mxfp4
 	CMPB DX, $const_IQ4NL;      JEQ iq4nl
 
-	GROUPS(iq4xs, iq4xsRow, SUM_WIDE_LEVELS, SCALED, FACTORED_SCALES)
-	GROUPS(iq4nl, iq4nlRow, SUM_WIDE_LEVELS, SCALED, PLAIN_SCALES)
-	GROUPS(mxfp4, mxfp4Row, SUM_NARROW_LEVELS, WITH_BASE, EXPONENTIAL)
-	GROUPS(affine4, affine4Row, SUM_NIBBLES, WITH_BASE, AFFINE)
-	GROUPS(nested4, nested4Row, SUM_NIBBLES, WITH_BASE, NESTED)
-	GROUPS(symmetric8, symmetric8Row, SUM_BYTES, SCALED, PLAIN_SCALES)
-	GROUPS(symmetric4, symmetric4Row, SUM_NIBBLES, WITH_BASE, SYMMETRIC)
+	GROUPS(iq4xs, iq4xsRow, ROW(SUM_WIDE_LEVELS, SCALED, FACTORED_SCALES))
+	GROUPS(iq4nl, iq4nlRow, ROW(SUM_WIDE_LEVELS, SCALED, PLAIN_SCALES))
+	GROUPS(mxfp4, mxfp4Row, ROW(SUM_NARROW_LEVELS, WITH_BASE, EXPONENTIAL))
+	GROUPS(affine4, affine4Row, ROW(SUM_NIBBLES, WITH_BASE, AFFINE))
+	GROUPS(symmetric5, symmetric5Row, ROW(SUM_FIVES, WITH_BASE, SYMMETRIC))
+	GROUPS(nested5, nested5Row, ROW(SUM_FIVES, WITH_BASE, NESTED))
+	GROUPS(halved6, halved6Row, ROW_OF_SIXES)
+	GROUPS(nested4, nested4Row, ROW(SUM_NIBBLES, WITH_BASE, NESTED))
+	GROUPS(symmetric8, symmetric8Row, ROW(SUM_BYTES, SCALED, PLAIN_SCALES))
+	GROUPS(symmetric4, symmetric4Row, ROW(SUM_NIBBLES, WITH_BASE, SYMMETRIC))

@@ -32,11 +32,19 @@ func cuts(spans []messages.Range, length int) bool {
 	return slices.ContainsFunc(spans, func(span messages.Range) bool { return span.From < length && length < span.To })
 }
 
-// promptWithImages prefills a prompt with spans and grids in chunks, and between those forks, saves or suspends it.
-// Most edits would be refused for its sequences, so it ends them all.
+// promptWithImages prefills a prompt with spans and grids, and at times once more, which finds it in the cache.
 func (u *user) promptWithImages(*sequence) error {
-	defer u.closeAllBut(slices.Clone(u.sequences))
 	prompt := u.imagePrompt()
+	if err := u.prefillImages(prompt); err != nil || !u.chance(3) {
+		return err
+	}
+	return u.prefillImages(prompt)
+}
+
+// prefillImages prefills a prompt in chunks, and between those forks, saves or suspends it.
+// Most edits would be refused for its sequences, so it ends them all.
+func (u *user) prefillImages(prompt messages.Prompt) error {
+	defer u.closeAllBut(slices.Clone(u.sequences))
 	h, err := u.openPrompt(&messages.Open{Prompt: prompt})
 	if err != nil {
 		return err

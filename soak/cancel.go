@@ -40,6 +40,8 @@ func (u *user) cancellably(arrange func(), operation func() error) error {
 	u.cancel()
 	u.ctx = lasting
 	switch {
+	case lasting.Err() != nil && isLate(err): // The operation's own deadline is no fault.
+		return lasting.Err()
 	case lasting.Err() != nil:
 		return err
 	case errors.Is(err, context.Canceled):
